@@ -1,0 +1,12 @@
+// Package codec turns keys and values into bytes, for topics and for state.
+package codec
+
+// A Codec encodes and decodes values of one type. It must be safe for
+// concurrent use.
+type Codec[T any] interface {
+	// Append appends the encoding of v to dst.
+	Append(dst []byte, v T) ([]byte, error)
+
+	// Decode decodes all of data. The result must not point into data.
+	Decode(data []byte) (T, error)
+}

@@ -1,0 +1,47 @@
+package local
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrBadRow marks an error of [Writer.Write] that concerns one row alone.
+var ErrBadRow = errors.New("the row cannot be written")
+
+// A Sink is an output that commits in two phases, so that each row appears
+// exactly once. Writers stage rows and prepare them for a checkpoint; once the
+// checkpoint is durable, the Sink commits them.
+//
+// A job is one life of a state directory, across restarts. Its id is fit for a
+// file name, and later jobs have ids that sort later.
+type Sink[T any] interface {
+	// Open returns the Writer for one task of a job. Tasks are numbered from
+	// zero, and their Writers run at the same time.
+	Open(ctx context.Context, job string, task int) (Writer[T], error)
+
+	// Commit makes prepared rows visible, while the Writers go on. After a
+	// restart it is called again for the last checkpoint, before any Open, so it
+	// must accept receipts that it has already committed.
+	Commit(ctx context.Context, receipts []string) error
+
+	// Discard removes whatever the job has staged or prepared but not committed.
+	// It is called at the start of each run, after Commit and before any Open.
+	Discard(ctx context.Context, job string) error
+}
+
+// A Writer stages the rows of one task for a [Sink]. One goroutine uses it.
+type Writer[T any] interface {
+	// Write stages rows and returns how many it took. It must not keep the
+	// slice. An error that wraps [ErrBadRow] sends rows[n] to the topology's
+	// failure policy; any other error stops the job.
+	Write(ctx context.Context, rows []T) (n int, err error)
+
+	// Prepare makes the rows staged since the last call durable but not
+	// visible. The receipt, valid UTF-8, is saved in the checkpoint and passed
+	// to [Sink.Commit]. It is empty if there is nothing to commit. Checkpoint
+	// numbers rise over the life of a job.
+	Prepare(ctx context.Context, checkpoint int64) (receipt string, err error)
+
+	// Close releases the Writer. It may drop staged rows, never prepared ones.
+	Close() error
+}

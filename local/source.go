@@ -1,0 +1,64 @@
+package local
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrInputChanged marks an input that no longer matches what the job has
+// already read from it.
+var ErrInputChanged = errors.New("the input has changed")
+
+// A Source is a replayable input, divided into partitions. Each partition is
+// read in order and has its own watermark.
+type Source[T any] interface {
+	// Partitions names the partitions. Positions are saved under these names,
+	// so a name must mean the same data in every run.
+	Partitions(ctx context.Context) ([]string, error)
+
+	// Open reads a partition from a position that one of its Readers gave, or
+	// from the start if position is empty. If the rows before the position are
+	// no longer the same, the error wraps [ErrInputChanged].
+	Open(ctx context.Context, partition, position string) (Reader[T], error)
+}
+
+// A Reader reads one partition of a [Source]. One goroutine uses it.
+type Reader[T any] interface {
+	// Read overwrites the first n elements of rows. It returns [io.EOF], with
+	// or without rows, at the end of a bounded partition. Any other error stops
+	// the job; a row that cannot be decoded belongs in [Row.Err] instead.
+	//
+	// Read may block until ctx ends. A live partition that has nothing left
+	// must first return 0, nil once: until then the runtime assumes a backlog,
+	// and joins that take their inputs in time order wait for it.
+	Read(ctx context.Context, rows []Row[T]) (n int, err error)
+
+	// Position returns the place after the last row that Read returned. It is
+	// called once for each Read and must be valid UTF-8.
+	Position() string
+
+	Close() error
+}
+
+// A Row is one record of a [Source]. The runtime keeps Value, so a Reader must
+// not reuse memory that it points to.
+type Row[T any] struct {
+	Value T
+
+	// Offset places the row in its partition, for errors: a line number in a
+	// file.
+	Offset int64
+
+	// Raw is the row as it was written, for dead letters. It is optional.
+	Raw string
+
+	// Err says why the row could not be decoded, and how to mend it. Such a row
+	// goes to the topology's failure policy.
+	Err error
+}
+
+// A Locator is a [Source] that words the place of a row for error messages,
+// such as "data/orders.csv, line 12".
+type Locator interface {
+	Locate(partition string, offset int64) string
+}
