@@ -1,0 +1,191 @@
+package backend
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+const (
+	maxBatchBytes = 256 << 10
+	maxRowBytes   = 1 << 30 // Pebble panics on a batch of 2 or 4 GiB, by platform.
+	maxSublevels  = 20
+)
+
+// A database is an Instance of the LSM backend.
+type database struct {
+	lsm     *LSM
+	dir     string
+	health  *health
+	db      *pebble.DB
+	flushed atomic.Bool // level 0 has grown since throttle last looked
+
+	batch *pebble.Batch // writes not yet applied
+	dirty bool          // written to since the last snapshot
+
+	// Iterators are costly to build, so they are kept until the next write.
+	points, ranges *pebble.Iterator
+
+	chain  chain
+	cut    *cut // the last snapshot, until it is known to be complete
+	closed bool
+}
+
+var _ state.Disk = (*database)(nil)
+
+func (d *database) Set(key, value []byte) error {
+	if size := len(key) + len(value); size > maxRowBytes {
+		return fmt.Errorf("a row of %d bytes is over the lsm backend's limit of %d; spread it over several keys", size, maxRowBytes)
+	}
+	return d.wrote(d.batch.Set(key, value, nil))
+}
+
+func (d *database) Delete(key []byte) error { return d.wrote(d.batch.Delete(key, nil)) }
+
+func (d *database) DeletePrefix(prefix []byte) error {
+	end := successor(prefix)
+	if end == nil {
+		// No key bounds such a prefix, so end just after the last row.
+		err := d.Scan(prefix, nil, true, func(key, _ []byte) bool {
+			end = append(bytes.Clone(key), 0)
+			return false
+		})
+		if end == nil || err != nil {
+			return err
+		}
+	}
+	return d.wrote(d.batch.DeleteRange(prefix, end, nil))
+}
+
+// successor returns the least key above all that have the prefix, or nil.
+func successor(prefix []byte) []byte {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xff {
+			return append(prefix[:i:i], prefix[i]+1)
+		}
+	}
+	return nil
+}
+
+func (d *database) wrote(err error) error {
+	d.dirty = true
+	// Pebble queues a batch of half a memtable as a memtable of its own.
+	if err := d.health.check(err); err != nil || d.batch.Len() < min(maxBatchBytes, d.lsm.memTableBytes()/8) {
+		return err
+	}
+	return d.settle()
+}
+
+// settle makes every write visible to reads.
+func (d *database) settle() error {
+	if d.batch.Empty() {
+		if d.cut != nil {
+			<-d.cut.applied
+		}
+		return d.health.err()
+	}
+	d.awaitCut()
+	d.closeIterators()
+	d.apply(d.batch)
+	d.batch.Reset()
+	return d.health.err()
+}
+
+func (d *database) apply(batch *pebble.Batch) {
+	if d.throttle(); d.health.err() == nil {
+		d.health.fail(d.db.Apply(batch, pebble.NoSync))
+	}
+}
+
+// throttle waits for compactions that have fallen behind. Pebble's own stall
+// would never end if they were failing.
+func (d *database) throttle() {
+	if !d.flushed.Swap(false) {
+		return
+	}
+	for d.health.err() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// Get seeks with an iterator because Pebble's Get ignores the bloom filters
+// of the bottom level, where most rows are.
+func (d *database) Get(key []byte, found func(value []byte)) error {
+	it, err := d.iterator(&d.points)
+	if err != nil {
+		return err
+	}
+	// The prefix of a key is all of it, so only the key itself can match.
+	if !it.SeekPrefixGE(key) {
+		return d.health.check(it.Error())
+	}
+	value, err := it.ValueAndErr()
+	if err = d.health.check(err); err == nil {
+		found(value)
+	}
+	return err
+}
+
+// Scan takes a nil to as no upper bound.
+func (d *database) Scan(from, to []byte, reverse bool, yield func(key, value []byte) bool) error {
+	it, err := d.iterator(&d.ranges)
+	if err != nil || to != nil && bytes.Compare(from, to) >= 0 {
+		return err
+	}
+	if len(from) == 0 {
+		from = nil
+	}
+	it.SetBounds(from, to)
+	start, step := it.First, it.Next
+	if reverse {
+		start, step = it.Last, it.Prev
+	}
+	for ok := start(); ok; ok = step() {
+		value, err := it.ValueAndErr()
+		if err = d.health.check(err); err != nil || !yield(it.Key(), value) {
+			return err
+		}
+	}
+	return d.health.check(it.Error())
+}
+
+// iterator returns *it, made anew if it would miss a write.
+func (d *database) iterator(it **pebble.Iterator) (*pebble.Iterator, error) {
+	err := d.settle()
+	if err == nil && *it == nil {
+		*it, err = d.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		err = d.health.check(err)
+	}
+	return *it, err
+}
+
+func (d *database) closeIterators() {
+	for _, it := range [...]*pebble.Iterator{d.points, d.ranges} {
+		if it != nil {
+			d.health.fail(it.Close())
+		}
+	}
+	d.points, d.ranges = nil, nil
+}
+
+func (d *database) Close() error {
+	if d.closed {
+		return nil
+	}
+	d.closed = true
+	defer d.lsm.release(d)
+	d.health.stop() // Pebble panics when it is used after Close.
+	var err error
+	if d.db != nil {
+		d.awaitCut()
+		d.closeIterators()
+		err = d.db.Close()
+	}
+	return errors.Join(err, d.lsm.fs.RemoveAll(d.dir))
+}

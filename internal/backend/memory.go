@@ -1,0 +1,154 @@
+package backend
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+const (
+	logFile   = "log"
+	logMagic  = "MRLG"
+	logFormat = 1
+)
+
+// The operations of a log record.
+const (
+	opSet byte = iota + 1
+	opDelete
+	opDeletePrefix
+)
+
+// memory only logs writes: the decoded stores above it are the state.
+type memory struct {
+	buf    buffer // the records since the last snapshot
+	chain  chain
+	stale  int // how many blobs at the chain's start the next renewal drops
+	closed bool
+}
+
+// OpenMemory replays the blobs of a snapshot into replay, in order, and
+// returns an Instance that goes on from there. After an error, whatever replay
+// received must be discarded.
+func OpenMemory(ctx context.Context, log *checkpoint.Log, from []checkpoint.Blob, replay state.Backend) (Instance, error) {
+	for _, b := range from {
+		err := log.ReadBlob(ctx, b, func(r io.Reader) error { return replayLog(r, b.Size, replay) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	return &memory{chain: chain{blobs: slices.Clone(from)}, stale: len(from)}, nil
+}
+
+func (m *memory) Set(key, value []byte) error { return m.record(opSet, key, value) }
+
+func (m *memory) Delete(key []byte) error { return m.record(opDelete, key, nil) }
+
+func (m *memory) DeletePrefix(prefix []byte) error { return m.record(opDeletePrefix, prefix, nil) }
+
+func (m *memory) record(op byte, key, value []byte) error {
+	// Most records have one-byte lengths and fit in the current chunk.
+	if size := 3 + len(key) + len(value); len(key)|len(value) < 0x80 && size <= len(m.buf.free) {
+		p := m.buf.free
+		p[0], p[1], p[2] = op, byte(len(key)), byte(len(value))
+		copy(p[3:], key)
+		copy(p[3+len(key):], value)
+		m.buf.free = p[size:]
+		return nil
+	}
+	if m.closed {
+		return errClosed
+	}
+	header := append(make([]byte, 0, 1+2*binary.MaxVarintLen64), op)
+	header = binary.AppendUvarint(header, uint64(len(key)))
+	header = binary.AppendUvarint(header, uint64(len(value)))
+	m.buf.write(header)
+	m.buf.write(key)
+	m.buf.write(value)
+	return nil
+}
+
+func (m *memory) Snapshot(renewed bool) (Upload, error) {
+	if m.closed {
+		return nil, errClosed
+	}
+	if m.chain.pending.Load() {
+		return nil, errUnfinished
+	}
+	records, kept := m.buf, m.chain.blobs
+	m.buf = buffer{chunks: make([]*chunk, 0, len(records.chunks))}
+	changed := len(records.chunks) > 0
+	if renewed {
+		kept = kept[m.stale:]
+		m.stale = len(kept)
+		if changed {
+			m.stale++
+		}
+	}
+	return m.chain.extend(func(ctx context.Context, log *checkpoint.Log) ([]checkpoint.Blob, error) {
+		if !changed {
+			return kept, nil
+		}
+		header := bytes.NewReader(append([]byte(logMagic), logFormat))
+		b, err := log.WriteBlob(ctx, logFile, io.MultiReader(header, &records))
+		return append(kept, b), err
+	}), nil
+}
+
+func (m *memory) Close() error {
+	m.buf, m.closed = buffer{}, true
+	return nil
+}
+
+var errMalformed = errors.New("it is not a log of the memory backend")
+
+// replayLog applies the records of a blob of the given size.
+func replayLog(blob io.Reader, size int64, to state.Backend) error {
+	r := bufio.NewReaderSize(blob, chunkSize)
+	var header [len(logMagic) + 1]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil || string(header[:len(logMagic)]) != logMagic {
+		return errMalformed
+	}
+	if version := int(header[len(logMagic)]); version > logFormat {
+		return &checkpoint.VersionError{Format: "memory log", Found: version, Known: logFormat}
+	}
+	var row []byte
+	for {
+		op, err := r.ReadByte()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		keyLen, keyErr := binary.ReadUvarint(r)
+		valueLen, valueErr := binary.ReadUvarint(r)
+		if keyErr != nil || valueErr != nil || max(keyLen, valueLen) > uint64(size) {
+			return fmt.Errorf("%w: a record has a bad length", errMalformed)
+		}
+		row = slices.Grow(row[:0], int(keyLen+valueLen))[:keyLen+valueLen]
+		if _, err := io.ReadFull(r, row); err != nil {
+			return fmt.Errorf("%w: %w", errMalformed, err)
+		}
+		switch key := row[:keyLen:keyLen]; op {
+		case opSet:
+			err = to.Set(key, row[keyLen:])
+		case opDelete:
+			err = to.Delete(key)
+		case opDeletePrefix:
+			err = to.DeletePrefix(key)
+		default:
+			err = fmt.Errorf("%w: unknown operation %d", errMalformed, op)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

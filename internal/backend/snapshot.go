@@ -1,0 +1,150 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+)
+
+// A cut is a snapshot of a database being taken in the background.
+type cut struct {
+	applied chan struct{} // closed once reads see the writes before it
+	done    chan struct{} // closed once later writes cannot get into it
+}
+
+func (d *database) liveDir() string { return d.lsm.fs.PathJoin(d.dir, "live") }
+
+func (d *database) cutDir() string { return d.lsm.fs.PathJoin(d.dir, "snapshot") }
+
+// Snapshot has no use for renewal: compactions drop what is obsolete.
+func (d *database) Snapshot(bool) (Upload, error) {
+	if err := d.health.err(); err != nil {
+		return nil, err
+	}
+	if d.chain.pending.Load() {
+		return nil, errUnfinished
+	}
+	d.closeIterators() // They pin tables that compactions have replaced.
+	if !d.dirty {
+		return d.chain.extend(func(context.Context, *checkpoint.Log) ([]checkpoint.Blob, error) {
+			return d.chain.blobs, nil
+		}), nil
+	}
+	batch, c := d.batch, &cut{applied: make(chan struct{}), done: make(chan struct{})}
+	d.batch, d.cut, d.dirty = d.db.NewBatch(), c, false
+	go d.take(c, batch)
+	return d.chain.extend(func(ctx context.Context, log *checkpoint.Log) ([]checkpoint.Blob, error) {
+		select {
+		case <-c.done:
+			return d.upload(ctx, log)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}), nil
+}
+
+func (d *database) take(c *cut, batch *pebble.Batch) {
+	defer close(c.done)
+	d.apply(batch)
+	d.health.fail(batch.Close())
+	close(c.applied)
+	if d.health.err() != nil {
+		return
+	}
+	// Without a write-ahead log, a checkpoint has only what was flushed.
+	flushed, err := d.db.AsyncFlush()
+	d.health.fail(err)
+	select {
+	case <-flushed:
+		d.health.fail(d.db.Checkpoint(d.cutDir()))
+	case <-d.health.failed:
+	}
+}
+
+func (d *database) awaitCut() {
+	if d.cut != nil {
+		<-d.cut.done
+		d.cut = nil
+	}
+}
+
+// upload stores the files of the last cut, except tables already stored.
+//
+// Pebble gives a number to one table only while it is open, and after a
+// restore skips those that it inherited. So a file name identifies a table
+// between one snapshot and the next, which is all it is used for.
+func (d *database) upload(ctx context.Context, log *checkpoint.Log) ([]checkpoint.Blob, error) {
+	fs := d.lsm.fs
+	names, err := fs.List(d.cutDir())
+	if err := d.health.check(err); err != nil {
+		return nil, err
+	}
+	slices.Sort(names)
+	tables := map[string]checkpoint.Blob{}
+	for _, b := range d.chain.blobs {
+		if strings.HasSuffix(b.File, ".sst") {
+			tables[b.File] = b
+		}
+	}
+	var blobs []checkpoint.Blob
+	for _, name := range names {
+		if strings.HasPrefix(name, "OPTIONS-") {
+			continue // Open is given its options.
+		}
+		b, stored := tables[name]
+		if !stored {
+			if b, err = d.uploadFile(ctx, log, name); err != nil {
+				return nil, err
+			}
+		}
+		blobs = append(blobs, b)
+	}
+	return blobs, d.health.check(fs.RemoveAll(d.cutDir()))
+}
+
+func (d *database) uploadFile(ctx context.Context, log *checkpoint.Log, name string) (checkpoint.Blob, error) {
+	f, err := d.lsm.fs.Open(d.lsm.fs.PathJoin(d.cutDir(), name))
+	if err != nil {
+		return checkpoint.Blob{}, d.health.check(err)
+	}
+	defer func() { _ = f.Close() }()
+	if info, err := f.Stat(); err != nil || info.Size() == 0 {
+		return checkpoint.Blob{File: name}, d.health.check(err)
+	}
+	return log.WriteBlob(ctx, name, f)
+}
+
+// open downloads a snapshot and starts Pebble on it.
+func (d *database) open(ctx context.Context, log *checkpoint.Log, from []checkpoint.Blob) error {
+	opts := d.lsm.options(d)
+	if err := d.health.check(opts.FS.MkdirAll(d.liveDir(), 0o777)); err != nil {
+		return err
+	}
+	for _, b := range from {
+		if !filepath.IsLocal(b.File) {
+			return fmt.Errorf("%w: blob %s has the file name %q", checkpoint.ErrDamaged, b.Name, b.File)
+		}
+		f, err := opts.FS.Create(opts.FS.PathJoin(d.liveDir(), b.File), vfs.WriteCategoryUnspecified)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(log.CopyBlob(ctx, f, b), f.Close(), d.health.err()); err != nil {
+			return err
+		}
+	}
+	opts.ErrorIfNotExists = len(from) > 0
+	db, err := pebble.Open(d.liveDir(), opts)
+	if err != nil {
+		return d.health.check(err)
+	}
+	d.db, d.batch, d.chain.blobs = db, db.NewBatch(), slices.Clone(from)
+	return d.health.err()
+}

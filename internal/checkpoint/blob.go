@@ -1,0 +1,101 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// A Blob refers to an immutable file of a backend. An empty file needs no
+// object: Blob{File: name} stands for it.
+type Blob struct {
+	Name string `json:"name"` // in the Storage
+	Size int64  `json:"size"`
+	CRC  uint32 `json:"crc32c"`
+	File string `json:"file"` // the backend's own name for it
+}
+
+func (b Blob) empty() bool { return b == Blob{File: b.File} }
+
+func (b Blob) valid() bool { return b.empty() || randomPattern.MatchString(b.Name) }
+
+// WriteBlob stores what r yields under a fresh name. Unless a manifest refers
+// to the blob by then, the next Prune deletes it.
+func (l *Log) WriteBlob(ctx context.Context, file string, r io.Reader) (Blob, error) {
+	name := randomName(blobPrefix)
+	sum := &summer{ctx: ctx, r: r}
+	if err := l.storage.Put(ctx, name, sum); err != nil {
+		return Blob{}, l.writeError(name, err)
+	}
+	return Blob{Name: name, Size: sum.size, CRC: sum.crc, File: file}, nil
+}
+
+// ReadBlob verifies a blob and only then streams it to use. It reads the blob
+// twice, so as not to hold it in memory.
+func (l *Log) ReadBlob(ctx context.Context, b Blob, use func(io.Reader) error) error {
+	if err := l.CopyBlob(ctx, io.Discard, b); err != nil {
+		return err
+	}
+	return l.stream(ctx, b, use)
+}
+
+// CopyBlob writes a blob to w in one pass. What w received is to be trusted
+// only if the error is nil.
+func (l *Log) CopyBlob(ctx context.Context, w io.Writer, b Blob) error {
+	return l.stream(ctx, b, func(r io.Reader) error {
+		_, err := io.Copy(w, r)
+		return err
+	})
+}
+
+func (l *Log) stream(ctx context.Context, b Blob, use func(io.Reader) error) error {
+	if b.empty() {
+		return use(io.MultiReader())
+	}
+	r, err := l.storage.Get(ctx, b.Name)
+	if err != nil {
+		return l.readError(b.Name, err)
+	}
+	defer func() { _ = r.Close() }()
+
+	sum := &summer{ctx: ctx, r: r}
+	useErr := use(sum)
+	// Read on even if use failed: damage would be the better explanation.
+	if _, err := io.Copy(io.Discard, sum); err != nil {
+		return l.readError(b.Name, err)
+	}
+	switch {
+	case sum.size != b.Size:
+		return l.damaged(b.Name, fmt.Errorf("it has %d bytes instead of %d", sum.size, b.Size))
+	case sum.crc != b.CRC:
+		return l.damaged(b.Name, errChecksum)
+	case useErr != nil:
+		return fmt.Errorf("restore %s: %w", l.storage.Locate(b.Name), useErr)
+	}
+	return nil
+}
+
+// A summer measures what is read through it, until an error or the end of its
+// context.
+type summer struct {
+	ctx  context.Context
+	r    io.Reader
+	size int64
+	crc  uint32
+	err  error
+}
+
+func (s *summer) Read(p []byte) (n int, err error) {
+	if s.err == nil {
+		s.err = s.ctx.Err()
+	}
+	if s.err == nil {
+		n, s.err = s.r.Read(p)
+		s.size += int64(n)
+		s.crc = crc32.Update(s.crc, castagnoli, p[:n])
+	}
+	return n, s.err
+}

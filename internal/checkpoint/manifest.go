@@ -1,0 +1,158 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"iter"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// A Manifest is all that a job needs to go on from one commit point.
+type Manifest struct {
+	Job        string     `json:"job"`
+	ID         int64      `json:"id"`
+	Time       time.Time  `json:"time"`
+	Backend    string     `json:"backend"`
+	Partitions int        `json:"partitions"`
+	Finished   bool       `json:"finished"`
+	Stores     []Store    `json:"stores"`
+	Groups     [][][]Blob `json:"groups"` // by group, then partition: one backend instance
+	Scalars    []Scalar   `json:"scalars"`
+	Inputs     []Input    `json:"inputs"`
+	Outputs    []Output   `json:"outputs"`
+}
+
+// A Store says where the rows of a named store are.
+type Store struct {
+	Name  string `json:"name"`
+	Kind  string `json:"kind"`
+	ID    uint32 `json:"id"`    // the prefix of its keys
+	Group int    `json:"group"` // an index into Manifest.Groups
+}
+
+// A Scalar is one number for each partition, such as a watermark.
+type Scalar struct {
+	Name   string  `json:"name"`
+	Values []int64 `json:"values"`
+}
+
+// An Input says how far one source partition has been read.
+type Input struct {
+	Topic     string  `json:"topic"`
+	Partition string  `json:"partition"`
+	Position  string  `json:"position"`
+	Skip      int     `json:"skip"`
+	Done      bool    `json:"done"`
+	Watermark []int64 `json:"watermark"`
+}
+
+// An Output holds what a sink needs to commit the output it has prepared.
+type Output struct {
+	Topic    string   `json:"topic"`
+	Receipts []string `json:"receipts"`
+}
+
+// Blobs yields every blob that the manifest refers to.
+func (m *Manifest) Blobs() iter.Seq[Blob] {
+	return func(yield func(Blob) bool) {
+		for _, group := range m.Groups {
+			for _, instance := range group {
+				for _, b := range instance {
+					if !yield(b) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+const manifestFormat = 1
+
+func encodeManifest(m *Manifest) ([]byte, error) {
+	escaped := *m
+	mapStrings(reflect.ValueOf(&escaped).Elem(), escape)
+	body, err := json.MarshalIndent(escaped, "  ", "  ")
+	if err != nil {
+		return nil, err
+	}
+	return seal(body), nil
+}
+
+func seal(body []byte) []byte {
+	return fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"crc32c\": %d,\n  \"manifest\": %s\n}\n",
+		manifestFormat, crc32.Checksum(body, castagnoli), body)
+}
+
+func decodeManifest(data []byte) (*Manifest, error) {
+	var envelope struct {
+		Format   int             `json:"format"`
+		Manifest json.RawMessage `json:"manifest"`
+	}
+	if err := json.Unmarshal(data, &envelope); err != nil {
+		return nil, err
+	}
+	if envelope.Format > manifestFormat {
+		return nil, &VersionError{Format: "manifest", Found: envelope.Format, Known: manifestFormat}
+	}
+	// Sealing again checks the checksum and every byte around the body too.
+	if !bytes.Equal(seal(envelope.Manifest), data) {
+		return nil, errChecksum
+	}
+	m := new(Manifest)
+	if err := json.Unmarshal(envelope.Manifest, m); err != nil {
+		return nil, err
+	}
+	mapStrings(reflect.ValueOf(m).Elem(), unescape)
+	for b := range m.Blobs() {
+		if !b.valid() {
+			return nil, errors.New("it refers to a blob named " + strconv.Quote(b.Name))
+		}
+	}
+	return m, nil
+}
+
+// escape protects bytes that are not UTF-8, which JSON would replace.
+func escape(s string) string {
+	if !utf8.ValidString(s) || strings.HasPrefix(s, `"`) {
+		return strconv.Quote(s)
+	}
+	return s
+}
+
+func unescape(s string) string {
+	if strings.HasPrefix(s, `"`) {
+		if plain, err := strconv.Unquote(s); err == nil {
+			return plain
+		}
+	}
+	return s
+}
+
+// mapStrings applies f to every string in v, in copies of its slices. It uses
+// reflection so that a field added to the manifest cannot be forgotten.
+func mapStrings(v reflect.Value, f func(string) string) {
+	if !v.CanSet() {
+		return
+	}
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(f(v.String()))
+	case reflect.Struct:
+		for i := range v.NumField() {
+			mapStrings(v.Field(i), f)
+		}
+	case reflect.Slice:
+		v.Set(reflect.AppendSlice(v.Slice3(0, 0, 0), v))
+		for i := range v.Len() {
+			mapStrings(v.Index(i), f)
+		}
+	}
+}
