@@ -1,0 +1,147 @@
+package file
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	maxColumns    = 1 << 16
+	maxTitleLines = 20
+)
+
+// A header is one reading of a line as the names of the columns.
+type header struct {
+	extent    record // its size and line breaks
+	source    string
+	delimiter byte
+	line      int64
+	names     []string
+	indexes   []int    // of each column's cell
+	missing   []string // columns that it does not name
+	err       error    // a name is ambiguous
+}
+
+// readHeader consumes the header and any title above it. It returns io.EOF if
+// the file is blank.
+func readHeader(s *scanner, columns []column, o Options) (header, error) {
+	var closest header
+	widestTitle := 0
+	for titles := 0; titles <= maxTitleLines; {
+		line, err := s.peekLine()
+		if errors.Is(err, io.EOF) && titles > 0 {
+			break
+		}
+		if err = cmp.Or(err, line.err); err != nil {
+			return header{}, err
+		}
+		if strings.Trim(string(line.text), delimiters+" ") == "" {
+			s.consume(line)
+			continue
+		}
+		h, err := bestHeader(s, columns, o)
+		if err != nil {
+			return h, err
+		}
+		if len(h.missing) == 0 {
+			if widestTitle > 1 && widestTitle >= len(h.names) {
+				return h, fmt.Errorf("the header is on line %d, below what look like rows; move it to the top", h.line)
+			}
+			s.consume(h.extent)
+			return h, h.err
+		}
+		if titles == 0 || len(h.missing) < len(closest.missing) {
+			closest = h
+		}
+		widestTitle = max(widestTitle, len(slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return name == "" })))
+		s.consume(line)
+		titles++
+	}
+	return closest, fmt.Errorf("line %d: the header has no column %s; it has %s; rename the column, or name it in the field's csv tag",
+		closest.line, listNames(closest.missing), listNames(closest.names))
+}
+
+// bestHeader reads the next line with the delimiter that finds the most columns.
+func bestHeader(s *scanner, columns []column, o Options) (header, error) {
+	candidates := delimiters
+	if o.Delimiter != 0 {
+		candidates = string(o.Delimiter)
+	}
+	var best header
+	for i := range len(candidates) {
+		p := splitter{delimiter: candidates[i], maxCells: maxColumns}
+		rec, err := p.peek(s)
+		if err != nil {
+			return best, err
+		}
+		if p.count > maxColumns {
+			return best, fmt.Errorf("line %d: more than the limit of %d columns; check that the file is CSV", s.line, maxColumns)
+		}
+		text := string(rec.text)
+		h := header{extent: record{size: rec.size, breaks: rec.breaks}, source: text, delimiter: p.delimiter, line: s.line}
+		for j := range p.cells {
+			name := p.cell(text, j)
+			if !o.RawText && strings.HasPrefix(name, "'") && isFormula(name) {
+				name = name[1:]
+			}
+			h.names = append(h.names, name)
+		}
+		if rec.err != nil {
+			h.names = []string{text}
+		}
+		h.match(columns)
+		if i == 0 || cmp.Or(len(best.missing)-len(h.missing), len(h.names)-len(best.names)) > 0 {
+			best = h
+		}
+	}
+	return best, nil
+}
+
+// match finds each column by its exact name, or else by its folded one.
+func (h *header) match(columns []column) {
+	folded := make([]string, len(h.names))
+	for i, name := range h.names {
+		folded[i] = foldName(name)
+	}
+	for _, c := range columns {
+		names, name := h.names, c.name
+		if !slices.Contains(names, name) {
+			names, name = folded, foldName(name)
+		}
+		i := slices.Index(names, name)
+		if i < 0 {
+			h.missing = append(h.missing, c.name)
+		} else if j := slices.Index(names[i+1:], name); j >= 0 {
+			h.err = fmt.Errorf("line %d: columns %d and %d of the header both match field %s; rename one", h.line, i+1, i+j+2, c.field)
+		} else if j := slices.Index(h.indexes, i); j >= 0 {
+			h.err = fmt.Errorf("line %d: fields %s and %s both match column %q; give each its own csv tag", h.line, columns[j].field, c.field, h.names[i])
+		}
+		h.indexes = append(h.indexes, i)
+	}
+}
+
+func foldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || r == '\ufeff' || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+func listNames(names []string) string {
+	const limit = 50
+	var quoted []string
+	for _, name := range names[:min(len(names), limit)] {
+		quoted = append(quoted, excerpt(name))
+	}
+	if len(names) > limit {
+		quoted = append(quoted, "...")
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,70 @@
+// Package file connects the embedded runtime to CSV and JSON Lines files.
+//
+// [CSV] and [JSONLines] read a file or a glob, and resume where a checkpoint
+// left off. [CSVSink] and [JSONLinesSink] write a directory in which each row
+// appears exactly once.
+package file
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Options settle what a file does not say about itself. The zero value reads
+// and writes most files. A source or sink takes at most one Options, and
+// ignores the fields that do not concern it.
+type Options struct {
+	// Delimiter separates CSV cells: ',', ';', '\t' or '|'. By default a source
+	// finds it in the header, and a sink writes commas.
+	Delimiter rune
+
+	// Decimal is the decimal mark in CSV numbers: '.' (the default) or ','.
+	Decimal rune
+
+	// TimeLayout is how a CSV source's times are written, if not in ISO 8601: a
+	// layout for [time.Parse], or "unix", "unixmilli", "unixmicro" or
+	// "unixnano" for a count since 1970.
+	TimeLayout string
+
+	// Zone is the zone of a CSV source's times that name none. Without it they
+	// are bad rows.
+	Zone *time.Location
+
+	// Windows1252 makes a source read files that have no byte-order mark as
+	// Windows-1252 instead of UTF-8.
+	Windows1252 bool
+
+	// RawText stops a CSV sink from putting an apostrophe before text that a
+	// spreadsheet would run as a formula, and a CSV source from removing it.
+	RawText bool
+}
+
+// delimiters are those that no number, time or duration contains, and the comma.
+const delimiters = ",;\t|"
+
+func oneOptions(options []Options) (Options, error) {
+	if len(options) == 0 {
+		return Options{}, nil
+	}
+	o := options[0]
+	switch {
+	case len(options) > 1:
+		return o, errors.New("more than one file.Options was given; set all the fields in one")
+	case o.Delimiter != 0 && !strings.ContainsRune(delimiters, o.Delimiter):
+		return o, fmt.Errorf(`file.Options.Delimiter is %q; use ',', ';', '\t' or '|'`, o.Delimiter)
+	case o.Decimal != 0 && o.Decimal != '.' && o.Decimal != ',':
+		return o, fmt.Errorf("file.Options.Decimal is %q; use '.' or ','", o.Decimal)
+	}
+	return o, nil
+}
+
+// excerpt quotes users' text for an error message, shortened if it is long.
+func excerpt(text string) string {
+	const limit = 200
+	if len(text) > limit {
+		return fmt.Sprintf("%q...", text[:limit])
+	}
+	return fmt.Sprintf("%q", text)
+}

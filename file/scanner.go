@@ -1,0 +1,156 @@
+package file
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	maxRecordBytes = 16 << 20
+	bufferBytes    = 64 << 10
+)
+
+var errTooLong = fmt.Errorf("the row is longer than the limit of %d MiB; split or remove it", maxRecordBytes>>20)
+
+// A record is the text of one row, at the front of a scanner's window.
+type record struct {
+	text   []byte // without its line ending; valid until the scanner reads on
+	size   int    // with its line ending
+	breaks int    // line endings within size
+	cut    bool   // text is only the start of an overlong line
+	err    error  // why the text is no row
+}
+
+// A scanner is a window on a file's text. It counts and checksums what is
+// consumed, and knows nothing of formats.
+type scanner struct {
+	file io.Closer
+	text io.Reader
+	err  error // the first error of text, io.EOF included
+	eol  byte  // '\n', or '\r' in a file from an old Mac
+
+	buf           []byte
+	summed, start int // buf[summed:start] is consumed, and not yet in sum
+	sum           xxhash.Digest
+
+	offset int64 // bytes consumed
+	line   int64 // the line that the window starts on
+	cut    bool  // the window starts within an overlong line
+}
+
+func openScanner(path string, o Options) (*scanner, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	text, err := openText(file, o)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	s := &scanner{file: file, text: text, eol: '\n', buf: make([]byte, 0, bufferBytes), line: 1}
+	s.sum.Reset()
+	s.fill()
+	if i := bytes.IndexAny(s.buf, "\r\n"); i >= 0 {
+		if rest := bytes.TrimLeft(s.buf[i:], "\r"); len(rest) > 0 && rest[0] != '\n' {
+			s.eol = '\r'
+		}
+	}
+	return s, nil
+}
+
+func (s *scanner) close() error { return s.file.Close() }
+
+// window returns the text that is read and not consumed.
+func (s *scanner) window() []byte { return s.buf[s.start:] }
+
+// fill extends the window, and reports whether it could. If not, s.err says why.
+func (s *scanner) fill() bool {
+	if s.err != nil {
+		return false
+	}
+	s.updateSum()
+	window := s.window()
+	if len(window) > cap(s.buf)/2 {
+		s.buf = make([]byte, 0, min(2*cap(s.buf), maxRecordBytes+2*bufferBytes))
+	}
+	s.buf = append(s.buf[:0], window...)
+	s.summed, s.start = 0, 0
+	for len(s.buf) < cap(s.buf) && s.err == nil {
+		var n int
+		n, s.err = s.text.Read(s.buf[len(s.buf):cap(s.buf)])
+		s.buf = s.buf[:len(s.buf)+n]
+	}
+	return len(s.buf) > len(window)
+}
+
+func (s *scanner) updateSum() {
+	_, _ = s.sum.Write(s.buf[s.summed:s.start]) // never fails
+	s.summed = s.start
+}
+
+// peekLine returns the first line of the window, or io.EOF.
+func (s *scanner) peekLine() (record, error) { return s.extend(record{}) }
+
+// extend returns rec with one more line, or io.EOF if there is none.
+func (s *scanner) extend(rec record) (record, error) {
+	for from := rec.size; ; {
+		window := s.window()
+		if i := bytes.IndexByte(window[from:], s.eol); i >= 0 {
+			return newRecord(window[:from+i], from+i+1, rec.breaks+1), nil
+		}
+		from = len(window)
+		if from > maxRecordBytes+len("\r") {
+			return newRecord(window, from, rec.breaks), nil
+		}
+		if s.fill() {
+			continue
+		}
+		if from == rec.size || !errors.Is(s.err, io.EOF) {
+			return record{}, s.err
+		}
+		return newRecord(s.window(), from, rec.breaks), nil
+	}
+}
+
+func newRecord(text []byte, size, breaks int) record {
+	for len(text) > 0 && text[len(text)-1] == '\r' && size <= maxRecordBytes+len("\r\n") {
+		text = text[:len(text)-1]
+	}
+	if len(text) > maxRecordBytes {
+		const kept = 1 << 10
+		return record{text: text[:kept], size: kept, cut: true, err: errTooLong}
+	}
+	return record{text: text, size: size, breaks: breaks}
+}
+
+func (s *scanner) consume(rec record) {
+	s.start += rec.size
+	s.offset += int64(rec.size)
+	s.line += int64(rec.breaks)
+	s.cut = rec.cut
+}
+
+// finishLine passes over the rest of an overlong line. That waits for the next
+// Read, so a job that stops at the bad row never reads it whole.
+func (s *scanner) finishLine(ctx context.Context) error {
+	for s.cut {
+		if i := bytes.IndexByte(s.window(), s.eol); i >= 0 {
+			s.consume(record{size: i + 1, breaks: 1})
+			break
+		}
+		s.consume(record{size: len(s.window()), cut: true})
+		if !s.fill() {
+			return s.err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,220 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/millrace-streams/millrace/local"
+)
+
+// A decoder divides one file into records and decodes them.
+type decoder[T any] interface {
+	// peek returns the next record without consuming it, or io.EOF.
+	peek(s *scanner) (record, error)
+
+	// decode fills a zero value from the text of the record last peeked.
+	decode(text string, value *T) error
+}
+
+// source is the part of a file source that every format shares.
+type source[T any] struct {
+	pattern string
+	options Options
+	err     error // why the type or the options are unusable
+
+	// start consumes whatever precedes a file's first row.
+	start func(*scanner) (decoder[T], error)
+}
+
+func (s *source[T]) Partitions(context.Context) ([]string, error) {
+	if s.err != nil {
+		return nil, fmt.Errorf("reading %s: %w", s.pattern, s.err)
+	}
+	dir, literal := fixedDir(s.pattern)
+	paths := []string{s.pattern}
+	if !literal {
+		var err error
+		if paths, err = glob(dir, s.pattern); err != nil {
+			return nil, fmt.Errorf(`reading %s: %w; see filepath.Match for the syntax`, s.pattern, err)
+		}
+	}
+	var names []string
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%w; check the path%s", err, relativeTo(path))
+		case info.IsDir() && literal:
+			return nil, fmt.Errorf("%s is a directory; name the files in it with a pattern such as %s", path, filepath.Join(path, "*"))
+		case info.IsDir():
+			continue
+		case !info.Mode().IsRegular():
+			return nil, fmt.Errorf("%s is a pipe or a device, which cannot be read again after a restart; save it to a file", path)
+		}
+		name, err := filepath.Rel(dir, path)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, filepath.ToSlash(name))
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("no file matches %s; check the pattern%s", s.pattern, relativeTo(s.pattern))
+	}
+	return names, nil
+}
+
+// fixedDir returns the directory that partition names are relative to, and
+// whether the pattern is a plain path. Whatever exists is taken literally.
+func fixedDir(pattern string) (dir string, literal bool) {
+	plain := func(path string) bool {
+		_, err := os.Lstat(path)
+		return err == nil || !strings.ContainsAny(path, "*?[")
+	}
+	dir = filepath.Dir(pattern)
+	for !plain(dir) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+	}
+	return dir, plain(pattern)
+}
+
+// glob matches the part of pattern below dir. Unlike [filepath.Glob], it
+// reports a directory that it cannot read, and like a shell it passes over
+// hidden files, such as a sink's uncommitted ones.
+func glob(dir, pattern string) ([]string, error) {
+	rest, err := filepath.Rel(dir, pattern)
+	if err != nil {
+		return nil, err
+	}
+	paths := []string{dir}
+	for part := range strings.SplitSeq(rest, string(filepath.Separator)) {
+		if _, err := filepath.Match(part, ""); err != nil {
+			return nil, err
+		}
+		var matches []string
+		for _, parent := range paths {
+			if info, err := os.Stat(parent); errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() {
+				continue
+			}
+			entries, err := os.ReadDir(parent)
+			if err != nil {
+				return nil, err
+			}
+			for _, entry := range entries {
+				name := entry.Name()
+				if ok, _ := filepath.Match(part, name); ok && (name[0] != '.' || part[0] == '.') {
+					matches = append(matches, filepath.Join(parent, name))
+				}
+			}
+		}
+		paths = matches
+	}
+	return paths, nil
+}
+
+func relativeTo(path string) string {
+	wd, err := os.Getwd()
+	if err != nil || filepath.IsAbs(path) {
+		return ""
+	}
+	return ", which is relative to " + wd
+}
+
+func (s *source[T]) path(partition string) string {
+	dir, _ := fixedDir(s.pattern)
+	return filepath.Join(dir, filepath.FromSlash(partition))
+}
+
+func (s *source[T]) Locate(partition string, offset int64) string {
+	return fmt.Sprintf("%s, line %d", s.path(partition), offset)
+}
+
+func (s *source[T]) Open(ctx context.Context, partition, position string) (local.Reader[T], error) {
+	r := &reader[T]{path: s.path(partition)}
+	if err := s.open(ctx, r, position); err != nil {
+		return nil, fmt.Errorf("%s: %w", r.path, err)
+	}
+	return r, nil
+}
+
+func (s *source[T]) open(ctx context.Context, r *reader[T], position string) error {
+	if s.err != nil {
+		return s.err
+	}
+	// The position is checked first, so that a changed header is reported as
+	// changed input.
+	resumed, err := openScanner(r.path, s.options)
+	if err != nil {
+		return err
+	}
+	if err := resumed.seek(ctx, position); err != nil {
+		return errors.Join(err, resumed.close())
+	}
+	head, err := openScanner(r.path, s.options)
+	if err != nil {
+		return errors.Join(err, resumed.close())
+	}
+	if r.decoder, err = s.start(head); err != nil {
+		return errors.Join(err, resumed.close(), head.close())
+	}
+	if head.offset > resumed.offset {
+		head, resumed = resumed, head
+	}
+	r.scanner = resumed
+	return head.close()
+}
+
+type reader[T any] struct {
+	path    string
+	scanner *scanner
+	decoder decoder[T]
+}
+
+// Read returns a bad row, or a last line that may yet grow, on its own. The
+// runtime resumes inside a batch by counting rows, which no checksum covers, so
+// the rows that users are likely to edit must have a position on either side.
+func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) {
+	if err := r.scanner.finishLine(ctx); err != nil {
+		return 0, r.fail(err)
+	}
+	const maxBatchBytes = 4 << 20
+	limit := r.scanner.offset + maxBatchBytes
+	for n := range rows {
+		rec, err := r.decoder.peek(r.scanner)
+		if err != nil {
+			if n > 0 && !errors.Is(err, io.EOF) {
+				return n, nil // the scanner repeats the error to the next Read
+			}
+			return n, r.fail(err)
+		}
+		row := &rows[n]
+		*row = local.Row[T]{Offset: r.scanner.line, Raw: string(rec.text), Err: rec.err}
+		if row.Err == nil {
+			row.Err = r.decoder.decode(row.Raw, &row.Value)
+		}
+		alone := row.Err != nil || rec.size == len(rec.text)
+		if alone && n > 0 {
+			return n, nil
+		}
+		r.scanner.consume(rec)
+		if alone || r.scanner.offset > limit {
+			return n + 1, nil
+		}
+	}
+	return len(rows), nil
+}
+
+func (r *reader[T]) fail(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.EOF
+	}
+	return fmt.Errorf("%s, line %d: %w", r.path, r.scanner.line, err)
+}
+
+func (r *reader[T]) Position() string { return r.scanner.position().String() }
+
+func (r *reader[T]) Close() error { return r.scanner.close() }
