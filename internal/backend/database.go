@@ -29,6 +29,8 @@ type database struct {
 	batch *pebble.Batch // writes not yet applied
 	dirty bool          // written to since the last snapshot
 
+	key, end keyBuffer
+
 	// Iterators are costly to build, so they are kept until the next write.
 	points, ranges *pebble.Iterator
 
@@ -39,38 +41,39 @@ type database struct {
 
 var _ state.Disk = (*database)(nil)
 
+// rowTag starts every key in Pebble, whose table writer panics on an empty
+// one. It also gives every prefix an upper bound.
+const rowTag = 1
+
+// A keyBuffer builds Pebble's keys, each valid until the next.
+type keyBuffer []byte
+
+func (b *keyBuffer) of(key []byte) []byte {
+	*b = append(append((*b)[:0], rowTag), key...)
+	return *b
+}
+
+// after returns the least key above all that have the prefix.
+func (b *keyBuffer) after(prefix []byte) []byte {
+	end := b.of(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return end
+}
+
 func (d *database) Set(key, value []byte) error {
 	if size := len(key) + len(value); size > maxRowBytes {
 		return fmt.Errorf("a row of %d bytes is over the lsm backend's limit of %d; spread it over several keys", size, maxRowBytes)
 	}
-	return d.wrote(d.batch.Set(key, value, nil))
+	return d.wrote(d.batch.Set(d.key.of(key), value, nil))
 }
 
-func (d *database) Delete(key []byte) error { return d.wrote(d.batch.Delete(key, nil)) }
+func (d *database) Delete(key []byte) error { return d.wrote(d.batch.Delete(d.key.of(key), nil)) }
 
 func (d *database) DeletePrefix(prefix []byte) error {
-	end := successor(prefix)
-	if end == nil {
-		// No key bounds such a prefix, so end just after the last row.
-		err := d.Scan(prefix, nil, true, func(key, _ []byte) bool {
-			end = append(bytes.Clone(key), 0)
-			return false
-		})
-		if end == nil || err != nil {
-			return err
-		}
-	}
-	return d.wrote(d.batch.DeleteRange(prefix, end, nil))
-}
-
-// successor returns the least key above all that have the prefix, or nil.
-func successor(prefix []byte) []byte {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xff {
-			return append(prefix[:i:i], prefix[i]+1)
-		}
-	}
-	return nil
+	return d.wrote(d.batch.DeleteRange(d.key.of(prefix), d.end.after(prefix), nil))
 }
 
 func (d *database) wrote(err error) error {
@@ -122,7 +125,7 @@ func (d *database) Get(key []byte, found func(value []byte)) error {
 		return err
 	}
 	// The prefix of a key is all of it, so only the key itself can match.
-	if !it.SeekPrefixGE(key) {
+	if !it.SeekPrefixGE(d.key.of(key)) {
 		return d.health.check(it.Error())
 	}
 	value, err := it.ValueAndErr()
@@ -138,17 +141,18 @@ func (d *database) Scan(from, to []byte, reverse bool, yield func(key, value []b
 	if err != nil || to != nil && bytes.Compare(from, to) >= 0 {
 		return err
 	}
-	if len(from) == 0 {
-		from = nil
+	if to == nil {
+		it.SetBounds(d.key.of(from), nil)
+	} else {
+		it.SetBounds(d.key.of(from), d.end.of(to))
 	}
-	it.SetBounds(from, to)
 	start, step := it.First, it.Next
 	if reverse {
 		start, step = it.Last, it.Prev
 	}
 	for ok := start(); ok; ok = step() {
 		value, err := it.ValueAndErr()
-		if err = d.health.check(err); err != nil || !yield(it.Key(), value) {
+		if err = d.health.check(err); err != nil || !yield(it.Key()[1:], value) {
 			return err
 		}
 	}
