@@ -1,0 +1,44 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"testing"
+)
+
+func TestJSONAgreesWithTheStandardLibrary(t *testing.T) {
+	c := JSON[record]()
+	const alphabet = "{}[]\",:\\0123456789-+.eEnu aN\x00\xff"
+	for seed := range uint64(150) {
+		v := random[record](seed, false)
+		want, err := json.Marshal(&v)
+		if got := mustAppend(t, c, v); err != nil || !bytes.Equal(got, want) {
+			t.Fatalf("seed %d: %v\ngot  %s\nwant %s", seed, err, got, want)
+		}
+		r := rand.New(rand.NewPCG(seed, 3))
+		for i := range 30 {
+			data, at := bytes.Clone(want), r.IntN(len(want))
+			if i > 0 {
+				data[at] = alphabet[r.IntN(len(alphabet))]
+			}
+			near := string(data[max(0, at-30):min(len(data), at+30)])
+			var theirs record
+			theirErr := json.Unmarshal(data, &theirs)
+			ours, err := c.Decode(data)
+			clear(data)
+			if (err == nil) != (theirErr == nil) || err == nil && !reflect.DeepEqual(ours, theirs) {
+				t.Errorf("seed %d: results differ near %q; errors %v and %v", seed, near, err, theirErr)
+			}
+		}
+	}
+}
+
+func TestFailedAppendLeavesTheBuffer(t *testing.T) {
+	got, err := JSON[[]float64]().Append([]byte("head"), []float64{1, math.NaN()})
+	if err == nil || string(got) != "head" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
