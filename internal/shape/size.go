@@ -48,7 +48,7 @@ func (c sizeCompiler) compile(t reflect.Type) weigher {
 	if c[t] == nil {
 		var weigh weigher
 		c[t] = func(p unsafe.Pointer, budget int) int {
-			if budget < 0 {
+			if budget < 0 || weigh == nil {
 				return 0
 			}
 			return weigh(p, budget)
