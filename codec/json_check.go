@@ -14,9 +14,11 @@ var (
 	jsonUnmarshaler = reflect.TypeFor[json.Unmarshaler]()
 )
 
-// A jsonChecker finds what the rules of encoding/json would lose. It holds the
-// types that it has met.
-type jsonChecker map[jsonSite]bool
+// A jsonChecker finds what the rules of encoding/json would lose.
+type jsonChecker struct {
+	seen   map[jsonSite]bool
+	quoted bool // Some field's tag has the string option.
+}
 
 // A jsonSite is a type in a position. Methods with pointer receivers are called
 // only on addressable values, and a map's values are not.
@@ -25,12 +27,12 @@ type jsonSite struct {
 	addressable bool
 }
 
-func (c jsonChecker) check(t reflect.Type, addressable bool, path string) *flaw {
+func (c *jsonChecker) check(t reflect.Type, addressable bool, path string) *flaw {
 	site := jsonSite{t, addressable}
-	if c[site] {
+	if c.seen[site] {
 		return nil
 	}
-	c[site] = true
+	c.seen[site] = true
 
 	marshal, unmarshal := firstOf(t, jsonMarshaler, textMarshaler), firstOf(t, jsonUnmarshaler, textUnmarshaler)
 	for _, method := range []reflect.Type{marshal, unmarshal} {
@@ -98,7 +100,7 @@ func isOptional(t reflect.Type) bool {
 		t.NumField() == 2 && t.Field(0).Name == "Value" && t.Field(1).Name == "Present"
 }
 
-func (c jsonChecker) byKind(t reflect.Type, addressable bool, path string) *flaw {
+func (c *jsonChecker) byKind(t reflect.Type, addressable bool, path string) *flaw {
 	switch t.Kind() {
 	case reflect.Pointer:
 		return c.check(t.Elem(), true, path)
@@ -135,7 +137,7 @@ func isJSONKey(t reflect.Type) bool {
 
 // fields checks the last struct of chain, in which each embeds the next. They
 // share one object, and owners maps its names to the fields that have them.
-func (c jsonChecker) fields(chain []reflect.Type, addressable bool, parent string, owners map[string]string) *flaw {
+func (c *jsonChecker) fields(chain []reflect.Type, addressable bool, parent string, owners map[string]string) *flaw {
 	for f := range chain[len(chain)-1].Fields() {
 		if f.Tag.Get("json") == "-" || !f.IsExported() && !holdsData(f) {
 			continue
@@ -161,6 +163,7 @@ func (c jsonChecker) fields(chain []reflect.Type, addressable bool, parent strin
 			return nameFlaw(path, owner, name, "json")
 		}
 		owners[name] = path
+		c.quoted = c.quoted || strings.Contains(f.Tag.Get("json"), ",string")
 		if flaw := c.check(f.Type, addressable, path); flaw != nil {
 			return flaw
 		}

@@ -21,7 +21,7 @@ type (
 		Label      label `json:"label,omitempty"`
 		OK         bool
 		Tiny       int8
-		Count      int `json:",string"`
+		Count      int
 		Big        uint64
 		Ratio      float32
 		Amount     float64
