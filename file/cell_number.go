@@ -105,6 +105,8 @@ func floatCell[N float32 | float64](o Options) numberCell {
 			dst = strconv.AppendFloat(dst, f, style, -1, bits)
 			if i := bytes.IndexByte(dst[start:], '.'); i >= 0 && o.Decimal == ',' {
 				dst[start+i] = ','
+			} else if o.Decimal == 0 && o.Delimiter == ';' && mayBeThousands(string(dst[start:])) {
+				dst = append(dst, '0')
 			}
 			return dst, nil
 		},

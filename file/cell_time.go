@@ -32,13 +32,10 @@ func timeParser(o Options) func(string) (time.Time, error) {
 	layouts := isoLayouts
 	unknown := errors.New("not a time such as 2024-01-31T09:30:00Z; correct the cell, " +
 		"or set file.Options.TimeLayout to give the order of day and month, or the unit of a count since 1970")
-	if o.TimeLayout != "" {
-		layouts = []string{o.TimeLayout}
-		unknown = fmt.Errorf("not a time in the layout %q; correct the cell or file.Options.TimeLayout", o.TimeLayout)
-	}
 	last := time.RFC3339 // the layout of the previous cell is the likeliest
 	if o.TimeLayout != "" {
-		last = o.TimeLayout
+		layouts, last = []string{o.TimeLayout}, o.TimeLayout
+		unknown = fmt.Errorf("not a time in the layout %q; correct the cell or file.Options.TimeLayout", o.TimeLayout)
 	}
 	return func(cell string) (time.Time, error) {
 		t, err := time.ParseInLocation(last, cell, time.UTC)

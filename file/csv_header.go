@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 const (
@@ -22,6 +23,7 @@ type header struct {
 	delimiter byte
 	line      int64
 	names     []string
+	padded    bool     // it has spaces around its delimiters, so the rows do too
 	indexes   []int    // of each column's cell
 	missing   []string // columns that it does not name
 	err       error    // a name is ambiguous
@@ -41,7 +43,7 @@ func readHeader(s *scanner, columns []column, o Options) (header, error) {
 			return header{}, err
 		}
 		if strings.Trim(string(line.text), delimiters+" ") == "" {
-			s.consume(line)
+			s.skip(line)
 			continue
 		}
 		h, err := bestHeader(s, columns, o)
@@ -49,7 +51,7 @@ func readHeader(s *scanner, columns []column, o Options) (header, error) {
 			return h, err
 		}
 		if len(h.missing) == 0 {
-			if widestTitle > 1 && widestTitle >= len(h.names) {
+			if widestTitle >= len(h.names) {
 				return h, fmt.Errorf("the header is on line %d, below what look like rows; move it to the top", h.line)
 			}
 			s.consume(h.extent)
@@ -61,6 +63,9 @@ func readHeader(s *scanner, columns []column, o Options) (header, error) {
 		widestTitle = max(widestTitle, len(slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return name == "" })))
 		s.consume(line)
 		titles++
+	}
+	if !utf8.ValidString(closest.source) {
+		return closest, fmt.Errorf("line %d: %w", closest.line, errNotUTF8)
 	}
 	return closest, fmt.Errorf("line %d: the header has no column %s; it has %s; rename the column, or name it in the field's csv tag",
 		closest.line, listNames(closest.missing), listNames(closest.names))
@@ -86,6 +91,7 @@ func bestHeader(s *scanner, columns []column, o Options) (header, error) {
 		h := header{extent: record{size: rec.size, breaks: rec.breaks}, source: text, delimiter: p.delimiter, line: s.line}
 		for j := range p.cells {
 			name := p.cell(text, j)
+			h.padded = h.padded || isPadded(text, p.cells[j])
 			if !o.RawText && strings.HasPrefix(name, "'") && isFormula(name) {
 				name = name[1:]
 			}
@@ -100,6 +106,13 @@ func bestHeader(s *scanner, columns []column, o Options) (header, error) {
 		}
 	}
 	return best, nil
+}
+
+func isPadded(text string, cell span) bool {
+	if cell.quoted {
+		cell.start, cell.end = max(cell.start-2, 0), min(cell.end+2, len(text))
+	}
+	return cell.end > cell.start && (text[cell.start] == ' ' || text[cell.end-1] == ' ')
 }
 
 // match finds each column by its exact name, or else by its folded one.

@@ -58,7 +58,7 @@ func startCSV[T any](s *scanner, columns []column, o Options) (decoder[T], error
 	o.Delimiter = rune(h.delimiter)
 	parsers, err := parsersFor(columns, o)
 	return &csvDecoder[T]{
-		splitter: splitter{delimiter: h.delimiter, maxCells: len(h.names)},
+		splitter: splitter{delimiter: h.delimiter, trim: h.padded, maxCells: len(h.names)},
 		header:   h,
 		parsers:  parsers,
 	}, err

@@ -18,6 +18,7 @@ type span struct {
 // keeps each row's own text and recovers from an unclosed quote.
 type splitter struct {
 	delimiter byte
+	trim      bool   // spaces around unquoted cells are padding
 	maxCells  int    // cells beyond these are counted and not kept
 	cells     []span // of the record last peeked
 	count     int
@@ -34,7 +35,7 @@ func (p *splitter) peek(s *scanner) (record, error) {
 		if !p.isBlank(rec.text) {
 			return p.split(s, rec)
 		}
-		s.consume(rec)
+		s.skip(rec)
 	}
 }
 
@@ -143,6 +144,9 @@ func (p *splitter) cell(text string, i int) string {
 	c := p.cells[i]
 	if c.quoted {
 		return p.unquote(text[c.start:c.end])
+	}
+	if p.trim {
+		return strings.Trim(text[c.start:c.end], " ")
 	}
 	return text[c.start:c.end]
 }

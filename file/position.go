@@ -39,6 +39,9 @@ func parsePosition(text string) (position, error) {
 }
 
 func (s *scanner) position() position {
+	if p, ok := s.beforeBlanks.Get(); ok {
+		return p
+	}
 	s.updateSum()
 	return position{offset: s.offset, line: s.line, cut: s.cut, sum: s.sum.Sum64()}
 }

@@ -49,7 +49,7 @@ func randomRows(n int) []everything {
 			Small: int8(r.Int()),
 			Big:   r.Uint64(),
 			Real:  r.NormFloat64() * math.Pow(10, float64(r.IntN(60)-30)),
-			Half:  r.Float32(),
+			Half:  float32(r.IntN(100)) / 8,
 			Addr:  netip.AddrFrom4([4]byte{192, 0, 2, byte(i)}),
 		}
 		if r.IntN(2) == 0 {
@@ -61,7 +61,7 @@ func randomRows(n int) []everything {
 
 func TestSourcesReadWhatSinksWrite(t *testing.T) {
 	rows := randomRows(2000)
-	for _, o := range []Options{{}, {RawText: true}, {Decimal: ','}, {Delimiter: ';', Decimal: ','}, {Delimiter: '\t'}} {
+	for _, o := range []Options{{}, {RawText: true}, {Decimal: ','}, {Delimiter: ';', Decimal: ','}, {Delimiter: ';'}, {Delimiter: '\t'}} {
 		dir := t.TempDir()
 		writeAll(t, CSVSink[everything](dir, o), rows...)
 		writeAll(t, JSONLinesSink[everything](dir), rows...)

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/millrace-streams/millrace"
 )
 
 const (
@@ -42,6 +44,9 @@ type scanner struct {
 	offset int64 // bytes consumed
 	line   int64 // the line that the window starts on
 	cut    bool  // the window starts within an overlong line
+
+	// beforeBlanks is the end of the last row, if blank lines were skipped since.
+	beforeBlanks millrace.Optional[position]
 }
 
 func openScanner(path string, o Options) (*scanner, error) {
@@ -134,6 +139,15 @@ func (s *scanner) consume(rec record) {
 	s.offset += int64(rec.size)
 	s.line += int64(rec.breaks)
 	s.cut = rec.cut
+	s.beforeBlanks.Present = false
+}
+
+// skip consumes a blank line and leaves the position before it, so that users
+// may remove it along with a bad row that follows.
+func (s *scanner) skip(blank record) {
+	before := s.position()
+	s.consume(blank)
+	s.beforeBlanks = millrace.Some(before)
 }
 
 // finishLine passes over the rest of an overlong line. That waits for the next
