@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
@@ -101,6 +102,38 @@ func TestFullDiskStopsAWriterThatNeverSnapshots(t *testing.T) {
 	in := lsmOpener(t, l).want(t, nil, nil, nil)
 	if err := fill(in, 0, 100_000); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("got: %v", err)
+	}
+}
+
+func TestWriterWaitsForCompactionsUntilTheyEndOrFail(t *testing.T) {
+	for _, outcome := range []error{nil, syscall.EIO} {
+		l, gate := newLSM(t, LSMConfig{MemoryBytes: 1}), make(chan struct{})
+		l.fs = errorfs.Wrap(l.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind != errorfs.OpFileReadAt { // Compactions read, and flushes do not.
+				return nil
+			}
+			<-gate
+			return outcome
+		}))
+		d := lsmOpener(t, l).want(t, nil, nil, nil).(*database)
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			for i := 0; i < 3*maxSublevels && err == nil; i++ {
+				err = fill(d, 0, 1200) // about one memtable
+			}
+			done <- err
+		}()
+		sublevels := func() int32 { return d.db.Metrics().Levels[0].Sublevels }
+		for sublevels() < maxSublevels && len(done) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(100 * time.Millisecond) // Time for a writer that does not wait to run on.
+		reached := sublevels()
+		close(gate)
+		if err := <-done; !errors.Is(err, outcome) || reached < maxSublevels || reached > maxSublevels+3 {
+			t.Fatalf("reached %d sublevels, then got %v, want %v", reached, err, outcome)
+		}
 	}
 }
 

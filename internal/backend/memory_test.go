@@ -78,7 +78,8 @@ func TestChunksAreReusedAndThenFreed(t *testing.T) {
 	log := checkpoint.Open(discardStorage{})
 	in := memoryOpener(t).want(t, log, nil, nil)
 	row := make([]byte, 200)
-	var first, second, idle runtime.MemStats
+	before := liveHeap()
+	var first, second runtime.MemStats
 	for _, stats := range []*runtime.MemStats{&first, &second} {
 		for range size / len(row) {
 			must(t, in.Set(row[:10], row[10:]))
@@ -90,12 +91,19 @@ func TestChunksAreReusedAndThenFreed(t *testing.T) {
 	if allocated := second.TotalAlloc - first.TotalAlloc; allocated > size/2 || second.Mallocs-first.Mallocs > 1000 {
 		t.Errorf("the second round allocated %d bytes in %d objects", allocated, second.Mallocs-first.Mallocs)
 	}
-	runtime.GC()
-	runtime.GC()
-	if runtime.ReadMemStats(&idle); idle.HeapAlloc > size/2 {
-		t.Errorf("an idle instance holds %d bytes", idle.HeapAlloc)
+	if after := liveHeap(); after > before+size/8 {
+		t.Errorf("an idle instance holds %d bytes", after-before)
 	}
 	must(t, in.Close())
+}
+
+// liveHeap collects twice, which empties every pool.
+func liveHeap() uint64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
 }
 
 func BenchmarkMemorySet(b *testing.B) {

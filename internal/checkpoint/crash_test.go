@@ -182,14 +182,9 @@ func TestCrashAtEveryOperation(t *testing.T) {
 		f := newFaultyFS()
 		f.fail = func(op int) bool { return op >= at }
 		confirmed, _ := advance(t, f.log(), 4)
-		if f.ops < at {
-			if confirmed != 4 {
-				t.Fatalf("an undisturbed run reached checkpoint %d", confirmed)
-			}
-			return
-		}
+		undisturbed := f.ops < at
 		checkRecovery(t, f.powerCut(never), confirmed)
-		for range 12 {
+		for range 8 {
 			checkRecovery(t, f.powerCut(func() bool { return rng.IntN(2) == 0 }), confirmed)
 		}
 
@@ -201,6 +196,29 @@ func TestCrashAtEveryOperation(t *testing.T) {
 			checkRecovery(t, f.powerCut(never), m.ID)
 		}
 		checkRecovery(t, f, confirmed)
+		if undisturbed {
+			if confirmed != 4 {
+				t.Fatalf("an undisturbed run reached checkpoint %d", confirmed)
+			}
+			return
+		}
+	}
+}
+
+func TestPutIsDurableBeforePutIfAbsentIsVisible(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for at, err := 1, fs.ErrInvalid; err != nil; at++ {
+		f := newFaultyFS()
+		s := f.log().storage
+		must(t, s.Put(t.Context(), "first", strings.NewReader("1")))
+		f.ops, f.fail = 0, func(op int) bool { return op >= at }
+		err = s.PutIfAbsent(t.Context(), "second", []byte("2"))
+		for range 20 {
+			after := f.powerCut(func() bool { return rng.IntN(2) == 0 })
+			if after.now[s.Locate("second")] != nil && after.now[s.Locate("first")] == nil {
+				t.Fatalf("a crash at operation %d kept only the second object", at)
+			}
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"syscall"
 )
 
 // fileSystem is every file operation of [Dir], so that tests can fail each.
@@ -54,5 +55,9 @@ func (osFileSystem) SyncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	err = f.Sync()
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
+		err = nil // Nor can some network file systems.
+	}
+	return errors.Join(err, f.Close())
 }
