@@ -37,7 +37,13 @@ func timeParser(o Options) func(string) (time.Time, error) {
 		layouts, last = []string{o.TimeLayout}, o.TimeLayout
 		unknown = fmt.Errorf("not a time in the layout %q; correct the cell or file.Options.TimeLayout", o.TimeLayout)
 	}
+	var day utcDay
 	return func(cell string) (time.Time, error) {
+		if o.TimeLayout == "" {
+			if t, ok := day.parse(cell); ok {
+				return t, nil
+			}
+		}
 		t, err := time.ParseInLocation(last, cell, time.UTC)
 		if err != nil && last != time.RFC3339 {
 			if t, err := time.ParseInLocation(time.RFC3339, cell, time.UTC); err == nil {
@@ -59,6 +65,41 @@ func timeParser(o Options) func(string) (time.Time, error) {
 		}
 		return inZone(t, o.Zone)
 	}
+}
+
+// A utcDay parses times such as 2024-01-31T09:30:00Z. Rows mostly share their
+// date with the row before, so it does the calendar's arithmetic once a day.
+type utcDay struct {
+	date     string // with its T
+	midnight int64
+}
+
+func (d *utcDay) parse(cell string) (time.Time, bool) {
+	if len(cell) != 20 || cell[13] != ':' || cell[16] != ':' || cell[19] != 'Z' {
+		return time.Time{}, false
+	}
+	hour, minute, second := twoDigits(cell[11:]), twoDigits(cell[14:]), twoDigits(cell[17:])
+	if hour > 23 || minute > 59 || second > 59 {
+		return time.Time{}, false
+	}
+	clock := hour*3600 + minute*60 + second
+	if cell[:11] != d.date {
+		t, err := time.Parse(time.RFC3339, cell)
+		if err != nil {
+			return t, false
+		}
+		d.date, d.midnight = cell[:11], t.Unix()-clock
+	}
+	return time.Unix(d.midnight+clock, 0).UTC(), true
+}
+
+// twoDigits returns 100 if s does not start with two.
+func twoDigits(s string) int64 {
+	tens, ones := s[0]-'0', s[1]-'0'
+	if tens > 9 || ones > 9 {
+		return 100
+	}
+	return int64(tens*10 + ones)
 }
 
 // inNamedZone resolves a time whose zone is an abbreviation. Package time takes

@@ -152,6 +152,21 @@ func TestTimeCells(t *testing.T) {
 	cellIs[time.Time](t, Options{TimeLayout: "unixmilli"}, "1704164645000", want, "-1", "1969-12-31 23:59:59.999 +0000 UTC")
 }
 
+func TestUTCDayAgreesWithPackageTime(t *testing.T) {
+	const model = "1968-02-29T23:59:50Z"
+	var day utcDay
+	for i := range len(model) {
+		for _, c := range "0123456789:-TZ /" {
+			for _, cell := range []string{model, model[:i] + string(c) + model[i+1:]} {
+				want, err := time.Parse(time.RFC3339, cell)
+				got, ok := day.parse(cell)
+				equal(t, ok, err == nil)
+				equal(t, got, want)
+			}
+		}
+	}
+}
+
 func refusesType[T any](t *testing.T, source func(string, ...Options) local.Source[T], sink func(string, ...Options) local.Sink[T], message string, o ...Options) {
 	t.Helper()
 	_, err := source(tempFile(t, ""), o...).Partitions(t.Context())

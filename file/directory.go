@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync"
 )
 
@@ -107,11 +108,12 @@ func (d *directory) Commit(_ context.Context, receipts []string) error {
 // would leave both names after a crash, and publish the rows twice if a
 // consumer then took the committed one away.
 func (d *directory) commit(receipts []string) error {
+	receipts = slices.DeleteFunc(slices.Clone(receipts), func(text string) bool { return text == "" })
+	if len(receipts) == 0 {
+		return nil
+	}
 	var due []receipt
 	for _, text := range receipts {
-		if text == "" {
-			continue
-		}
 		r, err := parseReceipt(text)
 		if err != nil {
 			return err
