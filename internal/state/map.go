@@ -1,0 +1,268 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/shape"
+)
+
+// A Map is a store of one timestamped value for each key.
+type Map[K comparable, V any] struct {
+	table[K, Row[V]]
+	space
+	*mapType[K, V]
+	partial bool // the Disk may hold keys that the table does not
+	written bool // the backend may hold rows
+	heap    gauge
+}
+
+// mapType is what all the Maps of one store share.
+type mapType[K comparable, V any] struct {
+	Schema[K, V]
+	keySize   func(*K) int
+	valueSize func(*V) int
+}
+
+func newMapType[K comparable, V any](schema Schema[K, V]) *mapType[K, V] {
+	return &mapType[K, V]{schema, shape.Sizer[K](), shape.Sizer[V]()}
+}
+
+// A Row is the value of a key in a [Map].
+type Row[V any] struct {
+	Value V
+	Time  int64
+
+	// Pin belongs to the record cache. A row stays in memory while it is not 0.
+	Pin int32
+
+	Present bool
+	stored  bool // the backend has a value for the key
+	used    bool // since the last eviction
+}
+
+// A Ref is a Row in place. It is valid until the Map is next used for anything
+// but saving it.
+type Ref[V any] struct {
+	*Row[V]
+	index int
+}
+
+// NewMap adds a Map to set.
+func NewMap[K comparable, V any](set *Set, schema Schema[K, V]) *Map[K, V] {
+	m := &Map[K, V]{table: newTable[K, Row[V]](schema.Order.Compare), mapType: newMapType(schema)}
+	m.space = set.add(schema.Name, "key-value", m)
+	return m
+}
+
+// Get returns the row of k, which may be absent.
+func (m *Map[K, V]) Get(k K) Row[V] {
+	if m.partial {
+		return *m.Ref(k).Row
+	}
+	if i, _ := m.find(m.normal(k)); i >= 0 {
+		return m.entries[i].row
+	}
+	return Row[V]{}
+}
+
+func (m *Map[K, V]) normal(k K) K {
+	if m.Order.Normalize != nil {
+		return m.Order.Normalize(k)
+	}
+	return k
+}
+
+// Ref returns the row of k, which may be absent, to be changed in place. Follow
+// it with [Map.Save], [Map.Remove] or [Map.Release].
+func (m *Map[K, V]) Ref(k K) Ref[V] {
+	k = m.normal(k)
+	i, h := m.find(k)
+	if i < 0 {
+		i = m.insert(k, h, m.fetch(k))
+		return Ref[V]{&m.entries[i].row, i}
+	}
+	row := &m.entries[i].row
+	row.used = true
+	return Ref[V]{row, i}
+}
+
+func (m *Map[K, V]) fetch(k K) Row[V] {
+	if !m.partial {
+		return Row[V]{}
+	}
+	var row Row[V]
+	m.check(m.set.disk.Get(keyOf(&m.space, &m.Order, k), func(value []byte) { row = m.decode(value) }))
+	return row
+}
+
+func (m *Map[K, V]) decode(value []byte) Row[V] {
+	time, n := binary.Varint(value)
+	if n <= 0 {
+		m.checkSaved("value", errors.New("it has no timestamp"))
+	}
+	return Row[V]{Value: decodeValue(&m.space, m.Codec, value[n:]), Time: time, Present: true, stored: true}
+}
+
+// Save makes r's Value and Time the key's row.
+func (m *Map[K, V]) Save(r Ref[V]) {
+	r.Present = true
+	m.mark(r.index)
+}
+
+// Remove deletes r's row.
+func (m *Map[K, V]) Remove(r Ref[V]) {
+	if r.stored {
+		m.delete(keyOf(&m.space, &m.Order, m.entries[r.index].key))
+	}
+	m.unmark(r.index)
+	*r.Row = Row[V]{Pin: r.Pin}
+	m.Release(r)
+}
+
+// Release ends the use of a Ref without a write.
+func (m *Map[K, V]) Release(r Ref[V]) {
+	// An absent row is worth keeping only to spare the Disk another miss.
+	if !r.Present && r.Pin == 0 && !m.partial {
+		m.remove(r.index)
+	}
+}
+
+// Put sets the row of k.
+func (m *Map[K, V]) Put(k K, v V, time int64) {
+	r := m.Ref(k)
+	r.Value, r.Time = v, time
+	m.Save(r)
+}
+
+// Delete removes the row of k, if it has one.
+func (m *Map[K, V]) Delete(k K) { m.Remove(m.Ref(k)) }
+
+// Scan visits the rows of a Range. The loop may change the Map, and may or may
+// not see its own changes.
+func (m *Map[K, V]) Scan(r Range[K]) iter.Seq2[K, Row[V]] {
+	if m.partial {
+		return m.scanDisk(r)
+	}
+	return func(yield func(K, Row[V]) bool) {
+		for k, i := range walk(r, m.compare, m.seek) {
+			if row := m.entries[i].row; row.Present && !yield(k, row) {
+				return
+			}
+		}
+	}
+}
+
+// All is a quicker Scan of every row, for a loop that leaves the Map alone.
+func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
+	if m.partial {
+		return m.scanDisk(Range[K]{})
+	}
+	return func(yield func(K, Row[V]) bool) {
+		for _, i := range m.ordered() {
+			if e := &m.entries[i]; e.row.Present && !yield(e.key, e.row) {
+				return
+			}
+		}
+	}
+}
+
+// scanDisk reads in growing pages, so that the Disk is free during the loop
+// and a scan that stops early has read little.
+func (m *Map[K, V]) scanDisk(r Range[K]) iter.Seq2[K, Row[V]] {
+	return func(yield func(K, Row[V]) bool) {
+		var page []entry[K, Row[V]]
+		for rest, size := r, 4; ; size = min(2*size, 1024) {
+			m.flush()
+			page = page[:0]
+			scan(&m.space, &m.Order, rest, func(k K, value []byte) bool {
+				page = append(page, entry[K, Row[V]]{k, m.decode(value)})
+				return len(page) < size
+			})
+			for _, e := range page {
+				if !yield(e.key, e.row) {
+					return
+				}
+			}
+			if len(page) < size {
+				return
+			}
+			start, _ := rest.ends()
+			*start = Past(page[size-1].key)
+		}
+	}
+}
+
+func (m *Map[K, V]) load(key, value []byte) {
+	k, _ := decodeKey(&m.space, &m.Order, key)
+	*m.Ref(k).Row = m.decode(value)
+	m.written = true
+}
+
+func (m *Map[K, V]) unload(key []byte) {
+	k, _ := decodeKey(&m.space, &m.Order, key)
+	if i, _ := m.find(k); i >= 0 {
+		m.remove(i)
+	}
+}
+
+func (m *Map[K, V]) chill() { m.partial, m.written = true, true }
+
+func (m *Map[K, V]) changed() int { return m.changes }
+
+func (m *Map[K, V]) flush() {
+	if m.changes == 0 {
+		return
+	}
+	m.written = true
+	indexes := m.drain()
+	if m.set.disk != nil {
+		// An LSM takes keys in order several times faster.
+		sorted := slices.AppendSeq(make([]int, 0, m.changes), indexes)
+		m.sort(sorted)
+		indexes = slices.Values(sorted)
+	}
+	var time [binary.MaxVarintLen64]byte
+	for i := range indexes {
+		e := &m.entries[i]
+		put(&m.space, &m.Schema, e.key, binary.AppendVarint(time[:0], e.row.Time), e.row.Value)
+		e.row.stored = true
+	}
+}
+
+func (m *Map[K, V]) renew(quota *int) bool {
+	return m.table.renew(quota, func(i int) int {
+		if m.entries[i].row.Present && m.mark(i) {
+			return 1
+		}
+		return 0
+	})
+}
+
+func (m *Map[K, V]) settle() (int, int64) {
+	n := len(m.entries)
+	if n > 0 && m.set.disk != nil {
+		e := &m.entries[m.heap.pick(n)]
+		m.heap.add(sizeOf(m.keySize, &e.key) + sizeOf(m.valueSize, &e.row.Value))
+	}
+	return n, m.bytes() + m.heap.total(n)
+}
+
+func sizeOf[T any](size func(*T) int, v *T) int {
+	if size == nil {
+		return 0
+	}
+	return size(v)
+}
+
+func (m *Map[K, V]) evict() {
+	before := len(m.entries)
+	m.retain(func(row *Row[V]) bool {
+		keep := row.used || row.Pin != 0
+		row.used = false
+		return keep
+	})
+	m.partial = m.partial || len(m.entries) < before
+}

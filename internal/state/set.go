@@ -1,0 +1,222 @@
+// Package state keeps a task's stores as decoded values, the working set, and
+// writes them back to a [Backend] as rows of bytes.
+//
+// On a backend that cannot be read, the working set is the whole state. On a
+// [Disk] it is a cache, which [Set.Settle] keeps within a budget. Nothing here
+// is safe for concurrent use.
+package state
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// A Fault is the panic by which a store reports that it cannot go on. Stores
+// fail only when the job must stop, so the task recovers it once instead of
+// every operator checking every call.
+type Fault struct{ Err error }
+
+// Info describes a store to a snapshot.
+type Info struct {
+	Name string
+	Kind string // rows fit only a store of the same kind
+	ID   uint32 // the prefix of its rows
+}
+
+// store is what a Set needs from each kind of store.
+type store interface {
+	// load and unload replay a write and a delete. Keys come without the ID.
+	load(key, value []byte)
+	unload(key []byte)
+
+	// chill says that the Disk holds rows that the working set does not.
+	chill()
+
+	// changed counts the rows that flush would write to the backend.
+	changed() int
+	flush()
+
+	// renew marks unchanged rows as changed, from where its last call stopped,
+	// until the quota is spent. It reports whether it has been through them all.
+	renew(quota *int) bool
+
+	// settle runs between batches, and returns the rows and bytes in memory.
+	settle() (rows int, bytes int64)
+
+	// evict drops rows not used since its last call. It follows a flush.
+	evict()
+}
+
+// A Set is the stores of one task.
+type Set struct {
+	ids     func(name string) uint32
+	stores  []store
+	infos   []Info
+	scalars map[string]*int64
+
+	backend Backend
+	disk    Disk // nil unless the backend can be read
+	budget  int64
+
+	writes   int // since the last Flush
+	renewing int // the store that renewal has reached
+
+	key, value []byte // scratch for writes
+}
+
+// NewSet returns an empty Set whose stores get their IDs from ids. Add the
+// stores, then [Set.Attach] a backend.
+func NewSet(ids func(name string) uint32) *Set {
+	return &Set{ids: ids, scalars: map[string]*int64{}}
+}
+
+func (s *Set) add(name, kind string, st store) space {
+	info := Info{Name: name, Kind: kind, ID: s.ids(name)}
+	s.stores = append(s.stores, st)
+	s.infos = append(s.infos, info)
+	return space{set: s, name: name, prefix: Prefix(info.ID)}
+}
+
+// Prefix returns the bytes that the rows of a store start with.
+func Prefix(id uint32) []byte { return binary.AppendUvarint(nil, uint64(id)) }
+
+// Stores describes the stores in the order that they were added.
+func (s *Set) Stores() []Info { return s.infos }
+
+// Scalar returns a number that is saved with the stores, such as a watermark.
+func (s *Set) Scalar(name string, initial int64) *int64 {
+	s.scalars[name] = &initial
+	return &initial
+}
+
+// Scalars returns every scalar by name, to be saved or restored in place.
+func (s *Set) Scalars() map[string]*int64 { return s.scalars }
+
+// Attach gives the stores their backend. If it is a [Disk], budget bounds the
+// bytes of the working set, and restored says that it already has rows.
+func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
+	defer Recover(&err)
+	s.backend, s.budget = b, budget
+	if s.disk, _ = b.(Disk); s.disk != nil && restored {
+		for _, st := range s.stores {
+			st.chill()
+		}
+	}
+	return nil
+}
+
+// Settle tidies the stores and keeps the working set within its budget. It
+// runs between batches, because it invalidates every [Ref] and [Sorted].
+func (s *Set) Settle() {
+	if _, bytes := s.size(); s.disk == nil || bytes <= s.budget {
+		return
+	}
+	// The first round spares rows in use; the second cannot afford to.
+	for range 2 {
+		for _, st := range s.stores {
+			st.flush()
+			st.evict()
+		}
+		if _, bytes := s.size(); bytes <= s.budget/4*3 {
+			return
+		}
+	}
+}
+
+func (s *Set) size() (rows int, bytes int64) {
+	for _, st := range s.stores {
+		r, b := st.settle()
+		rows, bytes = rows+r, bytes+b
+	}
+	return rows, bytes
+}
+
+// Rows returns the number of rows in the working set.
+func (s *Set) Rows() int {
+	rows, _ := s.size()
+	return rows
+}
+
+// Flush writes every changed row to the backend.
+//
+// A backend that cannot be read is a log, which would grow for ever. So each
+// Flush that has something to write also writes a share of the unchanged rows.
+// It returns true when that has covered every row since it last returned true,
+// which makes the log up to then redundant.
+func (s *Set) Flush() (renewed bool) {
+	if s.disk == nil {
+		// Renewing before flushing lets rows that changed anyway count for free.
+		if changed := s.writes + s.changed(); changed > 0 {
+			renewed = s.renew(max(changed, s.Rows()/renewalRounds, minRenewal))
+		}
+	}
+	for _, st := range s.stores {
+		st.flush()
+	}
+	s.writes = 0
+	return renewed
+}
+
+const (
+	renewalRounds = 64   // the most flushes that one renewal may take
+	minRenewal    = 1024 // small state is always written whole
+)
+
+func (s *Set) renew(quota int) bool {
+	for ; s.renewing < len(s.stores); s.renewing++ {
+		if !s.stores[s.renewing].renew(&quota) {
+			return false
+		}
+	}
+	s.renewing = 0
+	return true
+}
+
+func (s *Set) changed() (rows int) {
+	for _, st := range s.stores {
+		rows += st.changed()
+	}
+	return rows
+}
+
+// Recover, when deferred, turns a [Fault] into an error.
+func Recover(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case Fault:
+		*err = r.Err
+	default:
+		panic(r)
+	}
+}
+
+// Loader returns the Backend through which a log is replayed into the stores,
+// before Attach.
+func (s *Set) Loader() Backend { return loader{s} }
+
+type loader struct{ set *Set }
+
+func (l loader) Set(key, value []byte) error {
+	return l.route(key, func(st store, rest []byte) { st.load(rest, value) })
+}
+
+func (l loader) Delete(key []byte) error { return l.route(key, store.unload) }
+
+// DeletePrefix is only ever written for a segment, which unload recognises.
+func (l loader) DeletePrefix(prefix []byte) error { return l.Delete(prefix) }
+
+// route ignores the rows of stores that the Set does not have: a log can still
+// hold those of a store that has moved to another task.
+func (l loader) route(key []byte, apply func(store, []byte)) (err error) {
+	defer Recover(&err)
+	id, n := binary.Uvarint(key)
+	if n <= 0 {
+		return fmt.Errorf("saved state has a row with the malformed key %x", key)
+	}
+	for i, info := range l.set.infos {
+		if uint64(info.ID) == id {
+			apply(l.set.stores[i], key[n:])
+		}
+	}
+	return nil
+}
