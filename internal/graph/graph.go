@@ -1,0 +1,186 @@
+// Package graph holds a topology without its types: the operators, the edges
+// between them, and the stages that shuffles cut them into.
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Graph is a topology. Its fields are unexported so that millrace.Topology
+// can be defined as a Graph and show none.
+type Graph struct {
+	nodes    []*Node // upstream first
+	mistakes []error
+	stores   map[string]*Node
+	outputs  []*Output
+
+	policy task.Policy
+}
+
+// A Node is an operator.
+type Node struct {
+	Kind string // the function that made it
+	Name string // the user's name for it, if any
+	Site string // the user's file and line
+
+	Inputs []*Edge
+	Source *Input // set if it reads a topic
+	Stores []string
+	Notes  []string // for the topology's description
+
+	// Stateful says that the operator must see all the records of a key.
+	Stateful bool
+
+	// Waits says that it acts on the watermark, so each input must have one.
+	Waits bool
+
+	// Ordered says that its result depends on how its inputs interleave, so their
+	// sources are read in time order.
+	Ordered bool
+
+	// Build makes the operator in one task.
+	Build func(o *task.Op)
+
+	group *group
+}
+
+// An Edge is an input of a Node.
+type Edge struct {
+	From *Node
+	Wire task.Wire
+
+	// Shuffled says that the records move to the task that owns their key. Set it
+	// to ask for that; [Graph.Add] sets it too where the stages need it.
+	Shuffled bool
+
+	// Aside says that the output watermark does not follow this input's.
+	Aside bool
+}
+
+// An Input is a topic that the topology reads.
+type Input struct {
+	Topic       string
+	Types       Types
+	Keyed       bool // the topic computes keys
+	Timed       bool // the topic computes times
+	Watermarked bool
+	Table       bool
+}
+
+// An Output is a topic that the topology writes.
+type Output struct {
+	Topic string
+	Types Types
+	Site  string
+}
+
+// Label names the operator in an error.
+func (n *Node) Label() string {
+	if n.Name != "" {
+		return fmt.Sprintf("%s %q (%s)", n.Kind, n.Name, n.Site)
+	}
+	return fmt.Sprintf("%s (%s)", n.Kind, n.Site)
+}
+
+// Mistake records an error in the user's call that made n. All are reported
+// together when the topology is planned.
+func (g *Graph) Mistake(n *Node, format string, args ...any) {
+	g.mistakes = append(g.mistakes, n.mistake(format, args...))
+}
+
+func (n *Node) mistake(format string, args ...any) error {
+	return fmt.Errorf("millrace: %s: %s: %w", n.Site, n.Kind, fmt.Errorf(format, args...))
+}
+
+// Add appends n, whose Inputs are set, and settles which of them are shuffled.
+func (g *Graph) Add(n *Node) {
+	if n.Source != nil {
+		if other := g.reader(n.Source.Topic); other != nil {
+			g.Mistake(n, "topic %q is already read at %s; read it once and use the result twice", n.Source.Topic, other.Site)
+		}
+	}
+	for _, e := range n.Inputs {
+		if !slices.Contains(g.nodes, e.From) {
+			g.Mistake(n, "an input was not made in this topology; pass only streams and tables that come from the same NewTopology")
+			n.Inputs = nil
+		}
+	}
+	g.place(n)
+	g.nodes = append(g.nodes, n)
+}
+
+func (g *Graph) reader(topic string) *Node {
+	for _, n := range g.nodes {
+		if n.Source != nil && n.Source.Topic == topic {
+			return n
+		}
+	}
+	return nil
+}
+
+// Claim gives n the store of that name. The remedy is for a name in use.
+func (g *Graph) Claim(n *Node, store, remedy string) {
+	if other := g.stores[store]; other != nil && store != "" {
+		g.Mistake(n, "the store name %q is already used at %s; %s", store, other.Site, remedy)
+		return
+	}
+	if g.stores == nil {
+		g.stores = map[string]*Node{}
+	}
+	g.stores[store] = n
+	n.Stores = append(n.Stores, store)
+}
+
+// Write records that n writes to a topic.
+func (g *Graph) Write(n *Node, topic string, types Types) *Output {
+	for _, out := range g.outputs {
+		if out.Topic == topic {
+			if out.Types != types {
+				g.Mistake(n, "topic %q is written as %v here and as %v at %s; declare it once and use that", topic, types, out.Types, out.Site)
+			}
+			return out
+		}
+	}
+	out := &Output{Topic: topic, Types: types, Site: n.Site}
+	g.outputs = append(g.outputs, out)
+	return out
+}
+
+// SetPolicy sets the failure policy.
+func (g *Graph) SetPolicy(p task.Policy) { g.policy = p }
+
+// Unwatermarked returns a source with no watermark that n's output watermark
+// depends on, or nil.
+func (n *Node) Unwatermarked() *Node {
+	return n.ancestor(true, func(a *Node) bool { return a.Source != nil && !a.Source.Watermarked })
+}
+
+// ancestor returns the first of n and the nodes upstream of it that matches. If
+// byWatermark, it leaves out those that the watermark does not come from.
+func (n *Node) ancestor(byWatermark bool, match func(*Node) bool) *Node {
+	seen := map[*Node]bool{n: true}
+	for queue := []*Node{n}; len(queue) > 0; queue = queue[1:] {
+		if match(queue[0]) {
+			return queue[0]
+		}
+		for _, e := range queue[0].Inputs {
+			if !seen[e.From] && (!byWatermark || !e.Aside) {
+				seen[e.From] = true
+				queue = append(queue, e.From)
+			}
+		}
+	}
+	return nil
+}
+
+// upstream returns n and the nodes upstream of it, as ancestor visits them.
+func (n *Node) upstream(byWatermark bool) (nodes []*Node) {
+	n.ancestor(byWatermark, func(a *Node) bool {
+		nodes = append(nodes, a)
+		return false
+	})
+	return nodes
+}

@@ -1,0 +1,221 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Plan is a checked topology, cut into stages.
+type Plan struct {
+	Stages  []*Stage // upstream first
+	Links   []*Link
+	Outputs []*Output
+
+	nodes  []*Node
+	stage  map[*Node]*Stage
+	timely map[*Node]bool
+	policy task.Policy
+}
+
+// A Stage is operators that run in one task, once for each partition.
+type Stage struct {
+	ID    int
+	Nodes []*Node
+
+	// Inputs are the topics that it reads, tables first. A stage that reads none
+	// has a task for each partition of the keys.
+	Inputs []*Input
+
+	// Ordered says that one task reads every partition of the Inputs, in time
+	// order. Otherwise there is one Input, and a task for each of its partitions.
+	Ordered bool
+}
+
+// A Link is all the shuffled edges from one stage to another.
+type Link struct {
+	ID       int
+	From, To *Stage
+}
+
+// Plan checks the topology and cuts it into stages.
+func (g *Graph) Plan() (*Plan, error) {
+	if err := g.check(); err != nil {
+		return nil, err
+	}
+	p := &Plan{Outputs: g.outputs, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
+	p.cut()
+	for _, n := range g.nodes {
+		for _, e := range n.Inputs {
+			if e.Shuffled && p.link(e.From, n) == nil {
+				p.Links = append(p.Links, &Link{ID: len(p.Links), From: p.stage[e.From], To: p.stage[n]})
+			}
+			if n.Waits {
+				for _, up := range e.From.upstream(true) {
+					p.timely[up] = true
+				}
+			}
+		}
+	}
+	return p, nil
+}
+
+func (g *Graph) check() error {
+	mistakes := slices.Clone(g.mistakes)
+	if len(g.nodes) == 0 {
+		mistakes = append(mistakes, errors.New("millrace: the topology is empty; start it with Read or ReadTable"))
+	}
+	for _, n := range g.nodes {
+		for _, e := range n.Inputs {
+			if source := e.From.Unwatermarked(); n.Waits && source != nil {
+				mistakes = append(mistakes, n.mistake(
+					"it waits for event time to pass, but topic %q (read at %s) declares no Watermark; set it to millrace.InOrder() if each partition is in time order, or to millrace.MaxDelay(d) if records can be up to d out of order",
+					source.Source.Topic, source.Site))
+			}
+		}
+	}
+	for _, out := range g.outputs {
+		if n := g.reader(out.Topic); n != nil {
+			mistakes = append(mistakes, n.mistake("topic %q is also written at %s; use the stream or table that is written there directly", out.Topic, out.Site))
+		}
+	}
+	return errors.Join(mistakes...)
+}
+
+// cut makes a stage of each group, but one stage of all the sources that feed
+// an Ordered operator. Ordering records before they are shuffled, and not
+// after, needs no waiting between tasks and is not upset by a checkpoint.
+func (p *Plan) cut() {
+	stages := map[*group]*Stage{}
+	for _, n := range p.nodes {
+		if stages[n.group] == nil {
+			stages[n.group] = new(Stage)
+		}
+	}
+	for _, n := range p.nodes {
+		if !n.Ordered {
+			continue
+		}
+		merged := &Stage{Ordered: true}
+		for _, up := range n.upstream(false) {
+			old := stages[up.group]
+			for g, s := range stages {
+				if up.Source != nil && s == old {
+					stages[g] = merged
+				}
+			}
+		}
+	}
+	for _, n := range p.nodes {
+		s := stages[n.group]
+		p.stage[n] = s
+		s.Nodes = append(s.Nodes, n)
+		switch {
+		case n.Source == nil:
+		case n.Source.Table:
+			s.Inputs = slices.Insert(s.Inputs, 0, n.Source)
+		default:
+			s.Inputs = append(s.Inputs, n.Source)
+		}
+	}
+	for _, n := range p.nodes {
+		p.number(p.stage[n])
+	}
+}
+
+// number appends s to the Stages, after those that feed it.
+func (p *Plan) number(s *Stage) {
+	if slices.Contains(p.Stages, s) {
+		return
+	}
+	for _, n := range s.Nodes {
+		for _, e := range n.Inputs {
+			if e.Shuffled {
+				p.number(p.stage[e.From])
+			}
+		}
+	}
+	s.ID = len(p.Stages)
+	p.Stages = append(p.Stages, s)
+}
+
+func (p *Plan) link(from, to *Node) *Link {
+	for _, l := range p.Links {
+		if l.From == p.stage[from] && l.To == p.stage[to] {
+			return l
+		}
+	}
+	return nil
+}
+
+// Input returns the topic of that name that the topology reads, checking its types.
+func (p *Plan) Input(topic string, types Types) (*Input, error) {
+	for _, n := range p.nodes {
+		if n.Source != nil && n.Source.Topic == topic {
+			return n.Source, sameTypes(topic, types, n.Source.Types)
+		}
+	}
+	return nil, fmt.Errorf("the topology does not read a topic %q", topic)
+}
+
+// Output checks that the topology writes a topic of that name and those types.
+func (p *Plan) Output(topic string, types Types) error {
+	for _, out := range p.Outputs {
+		if out.Topic == topic {
+			return sameTypes(topic, types, out.Types)
+		}
+	}
+	return fmt.Errorf("the topology does not write a topic %q", topic)
+}
+
+func sameTypes(topic string, got, want Types) error {
+	if got != want {
+		return fmt.Errorf("topic %q is a %v here and a %v in the topology; declare it once and use that", topic, got, want)
+	}
+	return nil
+}
+
+// StageOf returns the stage that has the named store, or nil.
+func (p *Plan) StageOf(store string) *Stage {
+	for _, n := range p.nodes {
+		if slices.Contains(n.Stores, store) {
+			return p.stage[n]
+		}
+	}
+	return nil
+}
+
+// NewTask builds one task of a stage. tasks holds each stage's task count.
+func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
+	t := task.New(env, p.policy)
+	ops := map[*Node]*task.Op{}
+	outboxes := map[*Link]*task.Outbox{}
+
+	// Going through the nodes in order runs consumers in the order that the user
+	// added them, and gives both ends of a link the same lanes.
+	for _, n := range p.nodes {
+		var watermarks []*int64
+		for _, e := range n.Inputs {
+			switch link := p.link(e.From, n); {
+			case !e.Shuffled && p.stage[n] == s:
+				watermarks = append(watermarks, &ops[e.From].Watermark)
+			case !e.Shuffled:
+			case link.To == s:
+				watermarks = append(watermarks, t.Inlet(link.ID, tasks[link.From.ID], e.Wire))
+			case link.From == s:
+				if outboxes[link] == nil {
+					outboxes[link] = t.Outbox(link.ID, tasks[link.To.ID])
+				}
+				e.Wire.Send(outboxes[link], &ops[e.From].Watermark)
+			}
+		}
+		if p.stage[n] == s {
+			ops[n] = t.Add(n.Label(), watermarks)
+			ops[n].Timely = p.timely[n]
+			n.Build(ops[n])
+		}
+	}
+	return t
+}

@@ -1,0 +1,99 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Fold turns values into an accumulator, which it may change in place.
+type Fold[K comparable, V, A any] struct {
+	// First returns the accumulator of a key's first value.
+	First func(K, V) A
+	Add   func(K, A, V) A
+
+	// Remove undoes Add, for the rows of a table. Merge combines two
+	// accumulators into the first. Either may be nil.
+	Remove func(K, A, V) A
+	Merge  func(K, A, A) A
+}
+
+// Apply adds v to an accumulator that may not be present yet.
+func (f *Fold[K, V, A]) Apply(k K, acc A, present bool, v V) (A, error) {
+	if present {
+		return task.Try3(f.Add, k, acc, v)
+	}
+	return task.Try(f.First, k, v)
+}
+
+// Aggregate folds a stream into a table.
+func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, V] {
+	return func(k K, v V, m *task.Meta) {
+		acc, present := table.Load(k)
+		acc, err := fold.Apply(k, acc, present, v)
+		if err != nil {
+			table.Abandon()
+			task.Fail(o, err, k, v, m)
+			return
+		}
+		table.Save(k, acc, m)
+	}
+}
+
+// Regroup turns a table's changes into changes of the groups that its rows are
+// in. A row that stays in its group gives one change, and one that moves gives
+// a removal and then an addition.
+func Regroup[K, G comparable, V, W any](o *task.Op, by func(K, V) task.Record[G, W], out *task.Outlet[G, Change[W]]) task.Emit[K, Change[V]] {
+	member := func(k K, row state.Maybe[V], m *task.Meta, report bool) (g G, w state.Maybe[W]) {
+		if !row.Present {
+			return g, w
+		}
+		r, err := task.Try(by, k, row.Value)
+		if err != nil && report {
+			task.Fail(o, err, k, row.Value, m)
+		}
+		return r.Key, state.Maybe[W]{Value: r.Value, Present: err == nil}
+	}
+	return func(k K, c Change[V], m *task.Meta) {
+		if c.Stale {
+			return
+		}
+		// An old row that fails did so when it was new, and never joined a group.
+		from, removed := member(k, c.Old, m, false)
+		to, added := member(k, c.New, m, true)
+		if removed.Present && added.Present && from == to {
+			out.Emit(to, Change[W]{New: added, Old: removed}, m)
+			return
+		}
+		if removed.Present {
+			out.Emit(from, Change[W]{Old: removed}, m)
+		}
+		if added.Present {
+			out.Emit(to, Change[W]{New: added}, m)
+		}
+	}
+}
+
+// AggregateGroups folds the changes that Regroup makes into a table.
+func AggregateGroups[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, Change[V]] {
+	return func(k K, c Change[V], m *task.Meta) {
+		acc, present := table.Load(k)
+		var err error
+		culprit := c.Old.Value
+		if c.Old.Present && present {
+			acc, err = task.Try3(fold.Remove, k, acc, culprit)
+		}
+		if c.New.Present && err == nil {
+			culprit = c.New.Value
+			acc, err = fold.Apply(k, acc, present, culprit)
+		}
+		switch {
+		case err != nil:
+			table.Abandon()
+			task.Fail(o, err, k, culprit, m)
+		case present || c.New.Present:
+			table.Save(k, acc, m)
+		default:
+			table.Abandon()
+		}
+	}
+}

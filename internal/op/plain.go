@@ -1,0 +1,106 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A plainTable keeps one value for each key: the last written.
+type plainTable[K comparable, V any] struct {
+	Spec[K, V]
+	rows  *state.Map[K, V]
+	cache *cache[K, V] // nil if it is off
+	out   *task.Outlet[K, Change[V]]
+
+	// The update in progress.
+	ref  state.Ref[V]
+	old  state.Maybe[V]
+	meta task.Meta
+}
+
+func newPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) *plainTable[K, V] {
+	t := &plainTable[K, V]{Spec: spec, rows: state.NewMap(o.State, spec.Schema), out: out}
+	*task.Store[*state.Map[K, V]](o.Task, spec.Name) = t.rows
+	if !spec.NoCache {
+		t.cache = newCache(o, out, t.take)
+	}
+	return t
+}
+
+func (t *plainTable[K, V]) Load(k K) (V, bool) {
+	ref := t.rows.Ref(k)
+	t.ref = ref
+	if ref.Pin == 0 {
+		t.old.Present = ref.Present
+		if t.WantsOld {
+			t.old.Value = t.Copy(ref.Value)
+		}
+	}
+	return ref.Value, ref.Present
+}
+
+func (t *plainTable[K, V]) Save(k K, v V, m *task.Meta) {
+	ref := t.ref
+	if ref.Present && ref.Time > m.Time {
+		t.meta = *m
+		t.meta.Time = ref.Time
+		m = &t.meta
+	}
+	ref.Value, ref.Time = v, m.Time
+	t.rows.Save(ref)
+	switch {
+	case !t.out.Subscribed():
+	case t.cache != nil:
+		t.cache.note(&ref.Pin, k, &ref.Value, t.old, m)
+		t.cache.enforce()
+	default:
+		t.out.Emit(k, Change[V]{New: state.Just(t.Copy(v)), Old: t.old}, m)
+	}
+}
+
+func (t *plainTable[K, V]) Abandon() { abandon(t.rows, t.ref) }
+
+// abandon ends an update that failed. What it changed in place stays changed,
+// so the backend must have that too.
+func abandon[K comparable, V any](rows *state.Map[K, V], ref state.Ref[V]) {
+	if ref.Present {
+		rows.Save(ref)
+	} else {
+		rows.Release(ref)
+	}
+}
+
+func (t *plainTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
+	t.Load(k)
+	switch {
+	case v.Present:
+		t.ref.Time = m.Time
+		t.Save(k, v.Value, m)
+	case t.cache != nil && t.out.Subscribed():
+		t.cache.note(&t.ref.Pin, k, &v.Value, t.old, m)
+		t.rows.Remove(t.ref)
+		t.cache.enforce()
+	default:
+		t.rows.Remove(t.ref)
+		t.out.Emit(k, Change[V]{Old: t.old}, m)
+	}
+}
+
+// take unpins a row for the cache, and returns it.
+func (t *plainTable[K, V]) take(k K) (v state.Maybe[V]) {
+	ref := t.rows.Ref(k)
+	if ref.Pin = 0; ref.Present {
+		v = state.Just(t.Copy(ref.Value))
+	}
+	t.rows.Release(ref)
+	return v
+}
+
+func (t *plainTable[K, V]) View() View[K, V] {
+	return View[K, V]{Lookup: func(k K, _ int64, _ *task.Meta) (v state.Maybe[V], time int64) {
+		if row := t.rows.Get(k); row.Present {
+			return state.Just(t.Copy(row.Value)), row.Time
+		}
+		return v, state.Dawn
+	}}
+}

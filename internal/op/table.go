@@ -1,0 +1,89 @@
+// Package op holds the operators that keep state. Each is written once against
+// a task, and never asks where it runs.
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Change is an update of a table's row: what flows between table operators.
+type Change[V any] struct {
+	New state.Maybe[V]
+
+	// Old is the row before. Its Value is dependable only if it was asked for.
+	Old state.Maybe[V]
+
+	// Stale marks a version that is not its key's newest, so the row is still Old.
+	Stale bool
+}
+
+// A View reads a table's rows from within its task.
+type View[K comparable, V any] struct {
+	// Lookup returns k's row and its timestamp: as of time if the table is
+	// versioned, where [state.End] is the newest. The caller may keep the value.
+	// m is the record that a failure is put down to.
+	Lookup func(k K, time int64, m *task.Meta) (state.Maybe[V], int64)
+
+	// Clock is that of the versioned store beneath, or nil.
+	Clock Clock
+}
+
+// A Clock is the clock of a versioned store, which its readers can keep back.
+type Clock interface {
+	Limit() *int64
+	Tick()
+}
+
+// A Table keeps a table's rows in a store, and emits a Change for each write.
+type Table[K comparable, V any] interface {
+	// Write sets or deletes k's row, with m's timestamp.
+	Write(k K, v state.Maybe[V], m *task.Meta)
+
+	// Load begins an update of k's row, whose value the caller may change in
+	// place. Save or Abandon must follow before anything is emitted.
+	Load(k K) (v V, present bool)
+
+	// Save ends the update. The row's timestamp is the later of its own and m's.
+	Save(k K, v V, m *task.Meta)
+	Abandon()
+
+	View() View[K, V]
+}
+
+// A Spec says how a Table is kept.
+type Spec[K comparable, V any] struct {
+	state.Schema[K, V]
+
+	// Clone copies a value that updates may change in place. It is nil if the
+	// values have nothing to change, or are only ever replaced.
+	Clone func(V) V
+
+	// WantsOld says that something downstream reads Change.Old.
+	WantsOld bool
+
+	NoCache bool
+
+	Versioned bool
+	History   int64
+
+	// Watermarked says that the input has a watermark, for a versioned store's
+	// clock to stay behind.
+	Watermarked bool
+}
+
+// Open adds the table's store to o's task. It follows any call of OnAdvance.
+func (s Spec[K, V]) Open(o *task.Op, out *task.Outlet[K, Change[V]]) Table[K, V] {
+	if s.Versioned {
+		return newVersionedTable(o, s, out)
+	}
+	return newPlainTable(o, s, out)
+}
+
+// Copy returns a value that later updates of v cannot change.
+func (s *Spec[K, V]) Copy(v V) V {
+	if s.Clone == nil {
+		return v
+	}
+	return s.Clone(v)
+}

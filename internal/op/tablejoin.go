@@ -1,0 +1,50 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// JoinTable joins each record to the table's row as of the record's time. An
+// inner join leaves out the records that have none.
+func JoinTable[K comparable, V, W, R any](o *task.Op, table *View[K, W], inner bool, join func(K, V, state.Maybe[W]) R, out *task.Outlet[K, R]) task.Emit[K, V] {
+	return func(k K, v V, m *task.Meta) {
+		row, _ := table.Lookup(k, m.Time, m)
+		if inner && !row.Present {
+			return
+		}
+		r, err := task.Try3(join, k, v, row)
+		if err != nil {
+			task.Fail(o, err, k, v, m)
+			return
+		}
+		out.Emit(k, r, m)
+	}
+}
+
+// Wait puts a buffer before join, so that each record meets the table only when
+// the table's watermark has passed it. Input 0 is the stream, and 1 the table.
+func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *View[K, W], join task.Emit[K, V]) task.Emit[K, V] {
+	buffer := NewBuffer(o, schema)
+	complete := o.State.Scalar(schema.Name+"/table-watermark", state.Dawn)
+
+	// A table that is read far ahead must expire nothing that the stream needs.
+	limit := table.Clock.Limit()
+	o.OnAdvance(func(in []int64) int64 {
+		*complete = max(*complete, in[1])
+		watermark := min(in[0], buffer.Release(*complete, join))
+		if watermark > *limit {
+			if *limit = watermark; watermark != state.End {
+				table.Clock.Tick()
+			}
+		}
+		return watermark
+	})
+	return func(k K, v V, m *task.Meta) {
+		if m.Time < *complete {
+			join(k, v, m)
+		} else {
+			buffer.Hold(k, v, m)
+		}
+	}
+}

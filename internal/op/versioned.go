@@ -1,0 +1,80 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A versionedTable keeps each key's values over time. It has no record cache,
+// because every version matters downstream.
+type versionedTable[K comparable, V any] struct {
+	Spec[K, V]
+	op   *task.Op
+	rows *state.Versioned[K, V]
+	out  *task.Outlet[K, Change[V]]
+
+	loaded int64 // the timestamp of the row being updated
+	meta   task.Meta
+}
+
+func newVersionedTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) *versionedTable[K, V] {
+	return &versionedTable[K, V]{Spec: spec, op: o, rows: OpenVersioned(o, spec), out: out}
+}
+
+// OpenVersioned adds a versioned store whose clock stays behind o's watermark,
+// so that it never rejects a write that is on time.
+func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *state.Versioned[K, V] {
+	rows := state.NewVersioned(o.State, spec.Schema, spec.History)
+	*task.Store[*state.Versioned[K, V]](o.Task, spec.Name) = rows
+	if spec.Watermarked {
+		limit := rows.Limit()
+		o.AfterAdvance(func(watermark int64) {
+			// The end of the input says nothing about how far its time has come.
+			if watermark > *limit && watermark != state.End {
+				*limit = watermark
+				rows.Tick()
+			}
+		})
+	}
+	return rows
+}
+
+func (t *versionedTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
+	var old state.Maybe[V]
+	if t.WantsOld {
+		old.Value, _, old.Present = t.rows.Get(k)
+	}
+	next, ok := t.rows.Put(k, v, m.Time, t.op.Horizon)
+	if !ok {
+		t.op.Counts.Dropped++
+		return
+	}
+	t.out.Emit(k, Change[V]{New: v, Old: old, Stale: next != state.End}, m)
+}
+
+// Load returns a copy, since the version that it comes from stays in the history.
+func (t *versionedTable[K, V]) Load(k K) (V, bool) {
+	v, from, ok := t.rows.Get(k)
+	if t.loaded = state.Dawn; !ok {
+		return v, false
+	}
+	t.loaded = from
+	return t.Copy(v), true
+}
+
+func (t *versionedTable[K, V]) Save(k K, v V, m *task.Meta) {
+	t.meta = *m
+	t.meta.Time = max(m.Time, t.loaded)
+	t.Write(k, state.Just(v), &t.meta)
+}
+
+func (t *versionedTable[K, V]) Abandon() {}
+
+func (t *versionedTable[K, V]) View() View[K, V] {
+	return View[K, V]{Clock: t.rows, Lookup: func(k K, time int64, _ *task.Meta) (v state.Maybe[V], from int64) {
+		if v.Value, from, v.Present = t.rows.AsOf(k, time); !v.Present {
+			from = state.Dawn
+		}
+		return v, from
+	}}
+}

@@ -1,0 +1,110 @@
+package task
+
+import (
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// An Op is one operator in one Task.
+type Op struct {
+	*Task
+
+	// Label names the operator in errors, with the user's file and line.
+	Label string
+
+	// Watermark is the output watermark. While the operator advances it still
+	// has its earlier value, which is what the records that it makes must carry.
+	Watermark int64
+
+	// Timely says that something downstream acts on the watermark, so records
+	// kept outside state must be emitted before it passes them.
+	Timely bool
+
+	inputs  []*int64
+	in      []int64
+	advance func(in []int64) int64
+	drains  []func()
+}
+
+// Add appends an operator, which must come after those that feed it. Each input
+// is the Watermark of one of them or the result of [Task.Inlet].
+func (t *Task) Add(label string, inputs []*int64) *Op {
+	o := &Op{Task: t, Label: label, Watermark: state.Dawn, inputs: inputs, in: make([]int64, len(inputs))}
+	t.ops = append(t.ops, o)
+	return o
+}
+
+// OnAdvance sets the function that runs after every batch. It gets the watermark
+// of each input, emits what is due, and returns the output watermark, which is
+// kept from falling. The default returns the lowest input.
+func (o *Op) OnAdvance(f func(in []int64) int64) { o.advance = f }
+
+// AfterAdvance adds a step to what OnAdvance has set. It gets the output
+// watermark before that takes effect.
+func (o *Op) AfterAdvance(f func(watermark int64)) {
+	first := o.advance
+	if first == nil {
+		first = slices.Min
+	}
+	o.advance = func(in []int64) int64 {
+		watermark := first(in)
+		f(watermark)
+		return watermark
+	}
+}
+
+// OnDrain adds a function for [Task.Drain].
+func (o *Op) OnDrain(f func()) { o.drains = append(o.drains, f) }
+
+// SetAlarm asks for an advance once the wall clock reaches time. It has to be
+// asked for again in each advance until then.
+func (o *Op) SetAlarm(time int64) { o.alarm = min(o.alarm, time) }
+
+func (o *Op) step() {
+	for i, watermark := range o.inputs {
+		o.in[i] = *watermark
+	}
+	if o.advance != nil {
+		o.Watermark = max(o.Watermark, o.advance(o.in))
+	} else {
+		o.Watermark = max(o.Watermark, slices.Min(o.in))
+	}
+}
+
+// An Emit takes one record. It must not change or keep m.
+type Emit[K comparable, V any] = func(k K, v V, m *Meta)
+
+// An Outlet is an output of an operator. Its consumers run depth first, in the
+// order that they subscribed.
+type Outlet[K comparable, V any] struct {
+	Emit       Emit[K, V]
+	subscribed bool
+}
+
+// A Port names an Outlet in every task.
+type Port[K comparable, V any] struct{ slot Slot[Outlet[K, V]] }
+
+// In returns the port's Outlet in t.
+func (p *Port[K, V]) In(t *Task) *Outlet[K, V] {
+	out := p.slot.In(t)
+	if out.Emit == nil {
+		out.Emit = func(K, V, *Meta) {}
+	}
+	return out
+}
+
+// Subscribed reports whether anything consumes the Outlet. That is settled only
+// once the whole task is built.
+func (out *Outlet[K, V]) Subscribed() bool { return out.subscribed }
+
+func (out *Outlet[K, V]) subscribe(next Emit[K, V]) {
+	if first := out.Emit; out.subscribed {
+		out.Emit = func(k K, v V, m *Meta) {
+			first(k, v, m)
+			next(k, v, m)
+		}
+		return
+	}
+	out.Emit, out.subscribed = next, true
+}

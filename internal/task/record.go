@@ -1,0 +1,139 @@
+package task
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/shape"
+)
+
+// Meta is all of a record but its key and value.
+type Meta struct {
+	Time int64
+
+	// Watermark is that of the record's own source partition when it was read,
+	// or of the operator that made it. Lateness is judged by it, so that it does
+	// not depend on how partitions happened to interleave.
+	Watermark int64
+
+	Offset int64
+	Origin uint32 // 0 for a record that an operator made
+
+	// Deleted marks a tombstone on its way from a source to a table, or from a
+	// table to an output. Streams carry none.
+	Deleted bool
+
+	Headers Headers
+}
+
+// A Record is a key, a value and their Meta, at rest.
+type Record[K comparable, V any] struct {
+	Key   K
+	Value V
+	Meta
+}
+
+// An Origin is a source partition.
+type Origin struct {
+	Topic, Partition string
+
+	// Locate words the place of an offset. It may be nil.
+	Locate func(offset int64) string
+}
+
+// OriginID returns the number that stands for a source partition in records.
+// It is a hash so that buffered records keep it when partitions come and go.
+func OriginID(topic, partition string) uint32 {
+	return max(1, crc32.ChecksumIEEE([]byte(topic+"\x00"+partition)))
+}
+
+// Headers is an immutable list of names and values. It is one word, so that
+// records without any pay next to nothing.
+type Headers struct{ list *[]Header }
+
+// A Header is one entry of [Headers].
+type Header struct{ Name, Value string }
+
+// List returns the entries, which must not be changed.
+func (h Headers) List() []Header {
+	if h.list == nil {
+		return nil
+	}
+	return *h.list
+}
+
+// With returns h with one more entry.
+func (h Headers) With(name, value string) Headers {
+	list := append(slices.Clip(h.List()), Header{name, value})
+	return Headers{&list}
+}
+
+// RecordCodec encodes the records that an operator holds in state.
+type RecordCodec[K comparable, V any] struct {
+	Key   shape.Order[K]
+	Value codec.Codec[V]
+}
+
+// Append implements codec.Codec.
+func (c RecordCodec[K, V]) Append(dst []byte, r Record[K, V]) ([]byte, error) {
+	headers := r.Headers.List()
+	for _, n := range [...]int64{r.Time, r.Time - r.Watermark, r.Offset, int64(r.Origin), int64(len(headers))} {
+		dst = binary.AppendVarint(dst, n)
+	}
+	for _, h := range headers {
+		for _, s := range [...]string{h.Name, h.Value} {
+			dst = append(binary.AppendVarint(dst, int64(len(s))), s...)
+		}
+	}
+	return c.Value.Append(c.Key.Append(dst, r.Key), r.Value)
+}
+
+// Decode implements codec.Codec.
+func (c RecordCodec[K, V]) Decode(data []byte) (r Record[K, V], err error) {
+	f := fields{rest: data}
+	r.Time = f.number()
+	r.Watermark = r.Time - f.number()
+	r.Offset = f.number()
+	r.Origin = uint32(f.number())
+	for n := f.number(); n > 0 && !f.short; n-- {
+		r.Headers = r.Headers.With(f.text(), f.text())
+	}
+	if f.short {
+		return r, errors.New("the record is cut short")
+	}
+	if r.Key, data, err = c.Key.Decode(f.rest); err != nil {
+		return r, fmt.Errorf("the record's key: %w", err)
+	}
+	r.Value, err = c.Value.Decode(data)
+	return r, err
+}
+
+type fields struct {
+	rest  []byte
+	short bool
+}
+
+func (f *fields) number() int64 {
+	v, n := binary.Varint(f.rest)
+	if n <= 0 {
+		f.short = true
+		return 0
+	}
+	f.rest = f.rest[n:]
+	return v
+}
+
+func (f *fields) text() string {
+	n := f.number()
+	if n < 0 || n > int64(len(f.rest)) {
+		f.short = true
+		return ""
+	}
+	s := string(f.rest[:n])
+	f.rest = f.rest[n:]
+	return s
+}

@@ -1,0 +1,145 @@
+// Package task is the core that every runtime drives. A Task is one partition
+// of one stage: its operators, stores and watermarks. It has no goroutine,
+// clock or network of its own. Records and the time are handed in, and output
+// is handed out.
+package task
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// Env is what a runtime supplies to a Task.
+type Env struct {
+	Context   context.Context
+	Logger    *slog.Logger
+	Partition int
+	State     *state.Set
+	Transport Transport
+
+	// Output returns the Emit[K, V] that writes to a topic. Tombstones reach it
+	// with Meta.Deleted set.
+	Output func(t *Task, topic string) any
+
+	// Origins describes each source partition by its [OriginID].
+	Origins map[uint32]Origin
+
+	// CacheBytes is the task's share of the record cache. Zero turns it off.
+	CacheBytes int
+
+	// MaxAhead is how many milliseconds past the wall clock a timestamp may be
+	// and still move a watermark or a store's clock.
+	MaxAhead int64
+
+	// Wake asks, from any goroutine, for a call of [Task.Run] soon.
+	Wake func()
+}
+
+// Counts are a task's totals since it was made.
+type Counts struct {
+	Read, Written, Late, Dropped, Ahead, Failed int64
+}
+
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	c.Read += other.Read
+	c.Written += other.Written
+	c.Late += other.Late
+	c.Dropped += other.Dropped
+	c.Ahead += other.Ahead
+	c.Failed += other.Failed
+}
+
+// A Task runs operators. Only one goroutine at a time may use it.
+type Task struct {
+	Env
+	Counts Counts
+
+	// Now is the wall clock as of this batch, and Horizon is MaxAhead past it.
+	Now, Horizon int64
+
+	// CacheUsed is the part of CacheBytes that the task's caches have taken.
+	CacheUsed int
+
+	ops      []*Op // upstream first
+	slots    map[any]any
+	inlets   map[int]*inlet
+	outboxes []*Outbox
+	alarm    int64
+
+	policy Policy
+	raw    func() string // the text of the source row in hand, if there is one
+}
+
+// New returns a Task with no operators.
+func New(env Env, policy Policy) *Task {
+	return &Task{Env: env, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
+}
+
+// Run does one batch of work at wall-clock time now. The work, if any, pushes
+// records into feeds or receives parcels; Run then moves the watermarks, which
+// fires what is due. After an error the Task must not be used again.
+func (t *Task) Run(now int64, work func()) (err error) {
+	defer state.Recover(&err)
+	t.Now, t.Horizon, t.alarm = now, state.Add(now, t.MaxAhead), state.End
+	if work != nil {
+		work()
+	}
+	t.raw = nil
+	for _, o := range t.ops {
+		o.step()
+	}
+	t.State.Settle()
+	return nil
+}
+
+// Drain has every operator emit what it keeps outside its stores, as it must
+// before a snapshot. It is work for [Task.Run].
+func (t *Task) Drain() {
+	for _, o := range t.ops {
+		for _, drain := range o.drains {
+			drain()
+		}
+	}
+}
+
+// Alarm returns the wall-clock time at which an operator next needs a Run even
+// without input, or [state.End].
+func (t *Task) Alarm() int64 { return t.alarm }
+
+// Abort stops the task with err. It does not return.
+func Abort(err error) { panic(state.Fault{Err: err}) }
+
+// A Slot is a typed place that each Task has its own copy of. It is how the
+// operators of a topology, declared once, find each other in every task.
+type Slot[T any] struct{ _ byte } // a size makes each Slot's address distinct
+
+// In returns t's copy, which starts as the zero T.
+func (s *Slot[T]) In(t *Task) *T { return lookup[T](t, s) }
+
+type storeName string
+
+// Store returns the place of the named store in t, through which it is read
+// from outside. It returns nil if the store's type is not T.
+func Store[T any](t *Task, name string) *T { return lookup[T](t, storeName(name)) }
+
+func lookup[T any](t *Task, key any) *T {
+	if _, ok := t.slots[key]; !ok {
+		t.slots[key] = new(T)
+	}
+	v, _ := t.slots[key].(*T)
+	return v
+}
+
+type outputName string
+
+// Output returns the function that writes to a topic from t.
+func Output[K comparable, V any](t *Task, topic string) Emit[K, V] {
+	emit := lookup[Emit[K, V]](t, outputName(topic))
+	if *emit == nil {
+		*emit = t.Env.Output(t, topic).(Emit[K, V])
+	}
+	return *emit
+}
