@@ -75,6 +75,9 @@ type Output struct {
 	Topic string
 	Types Types
 	Site  string
+
+	// DeadLetters says that failed records go here, so its own cannot.
+	DeadLetters bool
 }
 
 // Label names the operator in an error.

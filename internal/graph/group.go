@@ -12,23 +12,11 @@ type group struct {
 // directly, and otherwise beyond a shuffle.
 func (g *Graph) place(n *Node) {
 	n.group = &group{source: n.Source != nil}
-	mixed := slices.ContainsFunc(n.Inputs, func(e *Edge) bool {
-		return e.Shuffled || e.From.group != n.Inputs[0].From.group
-	})
-	for _, e := range n.Inputs {
-		e.Shuffled = e.Shuffled || e.From.group.source && (n.Stateful || mixed)
-	}
-
-	// Joining an input's group would close a cycle if that group also reaches n
-	// through a shuffle.
 	var homes []*group
-	for _, e := range n.Inputs {
-		home := e.From.group
-		e.Shuffled = slices.ContainsFunc(n.Inputs, func(other *Edge) bool {
-			return other == e && e.Shuffled || other.From.group == home && other.Shuffled || g.reaches(home, other.From.group)
-		})
-		if !e.Shuffled {
-			homes = append(homes, home)
+	for i, shuffled := range g.Route(n.Inputs, n.Stateful) {
+		e := n.Inputs[i]
+		if e.Shuffled = shuffled; !shuffled {
+			homes = append(homes, e.From.group)
 		}
 	}
 	if len(homes) == 0 {
@@ -40,6 +28,23 @@ func (g *Graph) place(n *Node) {
 			other.group = n.group
 		}
 	}
+}
+
+// Route says which of the inputs would be shuffled if a node were added with them.
+func (g *Graph) Route(inputs []*Edge, stateful bool) []bool {
+	mixed := slices.ContainsFunc(inputs, func(e *Edge) bool {
+		return e.Shuffled || e.From.group != inputs[0].From.group
+	})
+	shuffled := make([]bool, len(inputs))
+	for i, e := range inputs {
+		home := e.From.group
+		// Joining an input's group would close a cycle if that group also reaches
+		// the node through a shuffle.
+		shuffled[i] = home.source && (stateful || mixed) || slices.ContainsFunc(inputs, func(other *Edge) bool {
+			return other.From.group == home && other.Shuffled || g.reaches(home, other.From.group)
+		})
+	}
+	return shuffled
 }
 
 // reaches reports whether records of one group come to another through shuffles.

@@ -39,10 +39,16 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 	}
 }
 
+// A Member is a row's group, and the value that the row adds to it.
+type Member[G comparable, W any] struct {
+	Group G
+	Value W
+}
+
 // Regroup turns a table's changes into changes of the groups that its rows are
 // in. A row that stays in its group gives one change, and one that moves gives
 // a removal and then an addition.
-func Regroup[K, G comparable, V, W any](o *task.Op, by func(K, V) task.Record[G, W], out *task.Outlet[G, Change[W]]) task.Emit[K, Change[V]] {
+func Regroup[K, G comparable, V, W any](o *task.Op, by func(K, V) Member[G, W], out *task.Outlet[G, Change[W]]) task.Emit[K, Change[V]] {
 	member := func(k K, row state.Maybe[V], m *task.Meta, report bool) (g G, w state.Maybe[W]) {
 		if !row.Present {
 			return g, w
@@ -51,7 +57,7 @@ func Regroup[K, G comparable, V, W any](o *task.Op, by func(K, V) task.Record[G,
 		if err != nil && report {
 			task.Fail(o, err, k, row.Value, m)
 		}
-		return r.Key, state.Maybe[W]{Value: r.Value, Present: err == nil}
+		return r.Group, state.Maybe[W]{Value: r.Value, Present: err == nil}
 	}
 	return func(k K, c Change[V], m *task.Meta) {
 		if c.Stale {

@@ -34,7 +34,8 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 		*complete = max(*complete, in[1])
 		watermark := min(in[0], buffer.Release(*complete, join))
 		if watermark > *limit {
-			if *limit = watermark; watermark != state.End {
+			// The end of the stream says nothing about how far its time has come.
+			if *limit = watermark; in[0] != state.End {
 				table.Clock.Tick()
 			}
 		}

@@ -9,6 +9,7 @@ package state
 import (
 	"encoding/binary"
 	"fmt"
+	"runtime/debug"
 )
 
 // A Fault is the panic by which a store reports that it cannot go on. Stores
@@ -179,14 +180,15 @@ func (s *Set) changed() (rows int) {
 	return rows
 }
 
-// Recover, when deferred, turns a [Fault] into an error.
+// Recover, when deferred, turns a [Fault] into an error. It does the same with
+// any other panic, such as a user's codec's, so that the process lives.
 func Recover(err *error) {
 	switch r := recover().(type) {
 	case nil:
 	case Fault:
 		*err = r.Err
 	default:
-		panic(r)
+		*err = fmt.Errorf("panic: %v\n\n%s", r, debug.Stack())
 	}
 }
 

@@ -1,0 +1,16 @@
+// Package millrace builds typed stream-processing topologies, with tables,
+// joins, event-time windows and durable state.
+//
+// Declare [Topic] and [Store] values once, connect them in a [Topology], and
+// hand that to a runtime: package local to run it in this process, or package
+// millracetest to test it.
+//
+// A [Stream] is a sequence of events, and a [Table] is the current row of each
+// key. Operators that keep the types are their methods. Those that change a type
+// are functions, because methods cannot have type parameters.
+//
+// The functions that you pass to operators are called from several goroutines,
+// one for each partition. They must not change the values that they are given,
+// except for an accumulator. If one panics, the record goes to the topology's
+// failure policy.
+package millrace

@@ -1,0 +1,104 @@
+package millrace
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A RecordError says that a record could not be decoded, processed or written,
+// and has stopped the job.
+type RecordError struct {
+	// Operator names the operator, with the file and line that added it.
+	Operator string
+
+	// Topic, Partition and Offset say where the record was read. They are zero
+	// for a record that an operator made, such as a window's result.
+	Topic     string
+	Partition string
+	Offset    int64
+
+	Cause error
+
+	// Stack is the stack trace if the Cause is a panic.
+	Stack string
+
+	place string
+}
+
+func (e *RecordError) Error() string {
+	return fmt.Sprintf("millrace: %s: %v\n\tin %s; nothing committed is lost: mend the record or the code and run again, or get past such records with SkipFailures or DeadLetterTo",
+		e.place, e.Cause, e.Operator)
+}
+
+// Unwrap returns the Cause.
+func (e *RecordError) Unwrap() error { return e.Cause }
+
+func stop(_ *task.Task, f task.Failure) error {
+	err := &RecordError{
+		Operator: f.Operator, Topic: f.Origin.Topic, Partition: f.Origin.Partition, Offset: f.Meta.Offset,
+		Cause: f.Cause, place: f.Place,
+	}
+	if p, ok := errors.AsType[*task.Panic](f.Cause); ok {
+		err.Stack = p.Stack
+	}
+	return err
+}
+
+// loggedFailures is how many failures each task logs before it only counts them.
+const loggedFailures = 10
+
+func logFailure(t *task.Task, f task.Failure, outcome string) {
+	if t.Counts.Failed <= loggedFailures {
+		t.Logger.Warn("a record failed and was "+outcome, "record", f.Place, "operator", f.Operator,
+			"cause", f.Cause, "further_logged", loggedFailures-t.Counts.Failed)
+	}
+}
+
+// SkipFailures makes the topology count and log a record that cannot be decoded,
+// processed or written, and go on.
+//
+// Only the operator that failed skips the record. If that is an aggregation, the
+// key keeps its accumulator, but with whatever the function had already changed
+// in place, through a map, slice or pointer.
+func (t *Topology) SkipFailures() {
+	(*graph.Graph)(t).SetPolicy(func(t *task.Task, f task.Failure) error {
+		logFailure(t, f, "skipped")
+		return nil
+	})
+}
+
+// A DeadLetter is a record that failed, and why.
+type DeadLetter struct {
+	// Topic, Partition and Offset are as in a [RecordError].
+	Topic     string `json:"topic" csv:"topic"`
+	Partition string `json:"partition" csv:"partition"`
+	Offset    int64  `json:"offset" csv:"offset"`
+	Operator  string `json:"operator" csv:"operator"`
+	Cause     string `json:"cause" csv:"cause"`
+
+	// Value is the row as it was read, and Key is then empty. After a shuffle the
+	// row is gone, and they are the record as it came to the operator, encoded again.
+	Key   Verbatim `json:"key" csv:"key"`
+	Value Verbatim `json:"value" csv:"value"`
+}
+
+// DeadLetterTo is like [Topology.SkipFailures], and also writes each failed
+// record to a topic, exactly once, with the name of its input as the key.
+func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
+	s := newStep[Option]((*graph.Graph)(t), "DeadLetterTo", nil)
+	topic.check(s)
+	s.graph.Write(s.Node, topic.Name, graph.TypesOf[string, DeadLetter]()).DeadLetters = true
+	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
+		logFailure(t, f, "sent to "+topic.Name)
+		key, value := f.Encode()
+		f.Meta.Deleted = false
+		task.Output[string, DeadLetter](t, topic.Name)(f.Origin.Topic, DeadLetter{
+			Topic: f.Origin.Topic, Partition: f.Origin.Partition, Offset: f.Meta.Offset,
+			Operator: f.Operator, Cause: f.Cause.Error(), Key: Verbatim(key), Value: Verbatim(value),
+		}, &f.Meta)
+		return nil
+	})
+}

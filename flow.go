@@ -1,0 +1,105 @@
+package millrace
+
+import (
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A flow is an output of an operator: what a Stream and a Table have in common.
+type flow[K comparable, V any] struct {
+	graph *graph.Graph
+	node  *graph.Node
+	port  *task.Port[K, V]
+
+	// scattered says that the records of one key may be in several tasks.
+	scattered bool
+
+	// lineage is the nearest topic or store upstream. State that the user has not
+	// named is named after it, so that no edit elsewhere can rename it.
+	lineage string
+}
+
+// output returns a new output of s, in the same tasks and lineage as from.
+func output[K2 comparable, V2 any, K comparable, V any](s *step, from flow[K, V]) flow[K2, V2] {
+	return flow[K2, V2]{graph: s.graph, node: s.Node, port: new(task.Port[K2, V2]), scattered: from.scattered, lineage: from.lineage}
+}
+
+// connect makes f the next input of s. If s is Stateful, each record comes to
+// the task that owns its key.
+func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
+	e := &task.Edge[K, V]{From: f.port}
+	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Shuffled: s.Stateful && f.scattered})
+	s.ifShuffled = append(s.ifShuffled, func() {
+		var err error
+		// A stateful operator reports such a key once, for its store.
+		if e.Hasher, err = hasherOf[K](); err != nil && !s.Stateful {
+			s.mistake("%w", err)
+		}
+	})
+	return e
+}
+
+// pipe adds s with one input, and the output that build emits to.
+func pipe[K, K2 comparable, V, V2 any](s *step, from flow[K, V], build func(o *task.Op, out *task.Outlet[K2, V2]) task.Emit[K, V]) flow[K2, V2] {
+	in, out := connect(s, from), output[K2, V2](s, from)
+	out.scattered = from.scattered && !s.Stateful
+	s.Build = func(o *task.Op) { in.Subscribe(o.Task, build(o, out.port.In(o.Task))) }
+	s.add()
+	return out
+}
+
+// drain adds s with one input and no output.
+func drain[K comparable, V any](s *step, from flow[K, V], build func(o *task.Op) task.Emit[K, V]) {
+	pipe(s, from, func(o *task.Op, _ *task.Outlet[K, V]) task.Emit[K, V] { return build(o) })
+}
+
+// hasherOf returns what makes the hash function that partitions keys. It
+// depends on the type alone, so any two inputs with one key type are
+// co-partitioned.
+func hasherOf[K comparable]() (func() func(K) uint32, error) {
+	var key K
+	if w, ok := any(key).(interface {
+		hasher() (func() func(K) uint32, error)
+	}); ok {
+		return w.hasher()
+	}
+	order, err := shape.OrderOf[K]()
+	return func() func(K) uint32 { return shape.Hasher(order) }, err
+}
+
+// orderOf returns the encoding of K in stores.
+func orderOf[K comparable](s *step) shape.Order[K] {
+	order, err := shape.OrderOf[K]()
+	if err != nil {
+		s.mistake("%w", err)
+	}
+	return order
+}
+
+// normalizer returns what gives keys that mean the same one form, or nil if
+// each has only one. A key that no store could hold needs none.
+func normalizer[K comparable]() func(K) K {
+	order, _ := shape.OrderOf[K]()
+	return order.Normalize
+}
+
+// stateCodec returns the codec for values in state: the chosen one, or else the
+// default, or, for a type that the default refuses, the one that they came with.
+func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V] {
+	if chosen == nil {
+		c, err := codec.State[V]()
+		if err == nil {
+			return c
+		}
+		if chosen = inherited; chosen == nil {
+			s.mistake("%w", err)
+			return nil
+		}
+	}
+	if err := codec.Check(chosen); err != nil {
+		s.mistake("%w", err)
+	}
+	return chosen
+}

@@ -1,0 +1,69 @@
+package millrace
+
+import (
+	"encoding/json"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Record is all that a topic holds for one event or update. A Record with no
+// Value is a tombstone: it deletes its key from a table.
+type Record[K comparable, V any] struct {
+	Key     K           `json:"key"`
+	Value   Optional[V] `json:"value"`
+	Time    time.Time   `json:"time,omitzero"`
+	Headers Headers     `json:"headers,omitzero" csv:"-"`
+}
+
+// Headers are the names and values that travel beside a record. They cannot be
+// changed, only extended into new Headers. In JSON they are a list of pairs.
+type Headers task.Headers
+
+// With returns h with one more header. A name may occur more than once.
+func (h Headers) With(name, value string) Headers { return Headers(task.Headers(h).With(name, value)) }
+
+// Get returns the last value of a name.
+func (h Headers) Get(name string) (value string, ok bool) {
+	for _, header := range slices.Backward(task.Headers(h).List()) {
+		if header.Name == name {
+			return header.Value, true
+		}
+	}
+	return "", false
+}
+
+// All visits the names and values in the order that they were added.
+func (h Headers) All() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for _, header := range task.Headers(h).List() {
+			if !yield(header.Name, header.Value) {
+				return
+			}
+		}
+	}
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (h Headers) MarshalJSON() ([]byte, error) {
+	pairs := [][2]Verbatim{}
+	for name, value := range h.All() {
+		pairs = append(pairs, [2]Verbatim{Verbatim(name), Verbatim(value)})
+	}
+	return json.Marshal(pairs)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (h *Headers) UnmarshalJSON(data []byte) error {
+	var pairs [][2]Verbatim
+	if err := json.Unmarshal(data, &pairs); err != nil {
+		return err
+	}
+	*h = Headers{}
+	for _, pair := range pairs {
+		*h = h.With(string(pair[0]), string(pair[1]))
+	}
+	return nil
+}

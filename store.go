@@ -1,0 +1,117 @@
+package millrace
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// A Store keeps one value for each key. State is saved and found again by the
+// store's Name, wherever in the topology the store is used.
+type Store[K comparable, V any] struct {
+	Name string
+
+	// Codec replaces [codec.State].
+	Codec codec.Codec[V]
+
+	// Initial returns a key's accumulator before its first record, for the
+	// Aggregate functions. The default is the zero V.
+	Initial func() V
+
+	// Clone copies an accumulator when it is emitted or looked up, so that later
+	// changes in place cannot reach the copy. The default is a deep copy.
+	Clone func(V) V
+
+	// NoCache turns the record cache off for this store, so that every update is
+	// emitted.
+	NoCache bool
+}
+
+// A VersionedStore keeps each key's values over time, so that a join can look
+// one up as of a record's timestamp. A version is valid until the next one, and
+// a write that arrives out of order does not replace a newer value.
+type VersionedStore[K comparable, V any] struct {
+	Name string
+
+	// History is how far behind the store's clock a write is accepted and a
+	// lookup finds old versions. A key's newest value never expires. The clock is
+	// the highest timestamp in the partition, but no later than its watermark or
+	// any record that a waiting join still has to look up.
+	History time.Duration
+
+	// Codec, Initial and Clone are as in a [Store].
+	Codec   codec.Codec[V]
+	Initial func() V
+	Clone   func(V) V
+}
+
+// A WindowStore keeps one value for each key and window.
+type WindowStore[K comparable, V any] struct {
+	Name string
+
+	// Codec, Initial and Clone are as in a [Store].
+	Codec   codec.Codec[V]
+	Initial func() V
+	Clone   func(V) V
+}
+
+// A TableStore is a [Store] or a [VersionedStore].
+type TableStore[K comparable, V any] interface{ declare() declaration[K, V] }
+
+// A declaration is what the kinds of store have in common.
+type declaration[K comparable, V any] struct {
+	Store[K, V]
+	versioned bool
+	history   time.Duration
+}
+
+func (s Store[K, V]) declare() declaration[K, V] { return declaration[K, V]{Store: s} }
+
+func (s VersionedStore[K, V]) declare() declaration[K, V] {
+	return declaration[K, V]{Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}, true, s.History}
+}
+
+func (s WindowStore[K, V]) declaration() declaration[K, V] {
+	return declaration[K, V]{Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}}
+}
+
+// claim checks the declaration and gives its store to s. inherited is the codec
+// that the values came with, if any.
+func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V] {
+	s.Stateful = true
+	s.checkName("the store's Name", d.Name)
+	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
+	return op.Spec[K, V]{
+		Schema:    state.Schema[K, V]{Name: d.Name, Order: orderOf[K](s), Codec: stateCodec(s, d.Codec, inherited)},
+		NoCache:   d.NoCache,
+		Versioned: d.versioned,
+		History:   s.millis("the store's History", d.history, 0),
+	}
+}
+
+// cloner returns what copies an accumulator, or nil if it needs no copying.
+func (d declaration[K, V]) cloner(s *step) func(V) V {
+	if d.Clone != nil {
+		return d.Clone
+	}
+	clone, err := shape.Cloner[V]()
+	if err != nil {
+		s.mistake("store %q: %w", d.Name, err)
+	}
+	return clone
+}
+
+// ownStore names a store that s needs for itself: by the operator's name if it
+// has one, and else by derived.
+func (s *step) ownStore(derived string) string {
+	name := derived
+	if s.Name != "" {
+		s.checkName("the operator's name", s.Name)
+		name = s.Name
+	}
+	s.graph.Claim(s.Node, name, "give this operator a name of its own with millrace.Named")
+	return name
+}

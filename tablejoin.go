@@ -1,0 +1,63 @@
+package millrace
+
+import (
+	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// JoinTable joins each record of a stream to the table's row of the same key,
+// and leaves out the records that have none. If the table is versioned, that is
+// the row that was valid at the record's time. Updates of the table emit nothing.
+//
+// By default a record is looked up at once, and the sources of both inputs are
+// read in time order. See [Waiting] for inputs that are out of order.
+func JoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], join func(key K, v V, row W) R, options ...JoinOption) Stream[K, R] {
+	st := newStep(s.flow.graph, "JoinTable", options)
+	st.need(join != nil, "join")
+	return joinTable(st, s, t, true, func(k K, v V, row state.Maybe[W]) R { return join(k, v, row.Value) })
+}
+
+// LeftJoinTable is like [JoinTable], but keeps the records that have no row.
+func LeftJoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], join func(key K, v V, row Optional[W]) R, options ...JoinOption) Stream[K, R] {
+	st := newStep(s.flow.graph, "LeftJoinTable", options)
+	st.need(join != nil, "join")
+	return joinTable(st, s, t, false, func(k K, v V, row state.Maybe[W]) R { return join(k, v, Optional[W](row)) })
+}
+
+// Waiting makes a join hold each record, in state, until the table's watermark
+// has passed the record's time. The record then meets the right version however
+// the inputs interleave, and none is dropped as late. The table must be
+// versioned, and both inputs need a [Watermark].
+func Waiting() JoinOption { return setting(func(s *settings) { s.waiting = true }) }
+
+func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W], inner bool, join func(K, V, state.Maybe[W]) R) Stream[K, R] {
+	st.Stateful, st.Waits, st.Ordered = true, st.waiting, !st.waiting
+	name := s.flow.lineage + "-join-" + t.flow.lineage
+	var buffer state.Schema[K, V]
+	if st.waiting {
+		if !t.versioned {
+			st.mistake("a Waiting join needs a versioned table, and %q is not one; keep it in a VersionedStore", t.flow.lineage)
+		}
+		buffer = state.Schema[K, V]{Name: st.ownStore(name), Order: orderOf[K](st), Codec: stateCodec(st, nil, s.codec)}
+	}
+	t = beside(st, t, s.flow, name)
+
+	in := connect(st, s.flow)
+	connect(st, t.flow)
+	st.Inputs[1].Aside = !st.waiting
+	out := output[K, R](st, s.flow)
+	out.scattered = false
+	st.Build = func(o *task.Op) {
+		table := t.view.In(o.Task)
+		emit := op.JoinTable(o, table, inner, join, out.port.In(o.Task))
+		if st.waiting {
+			emit = op.Wait(o, buffer, table, emit)
+		} else {
+			o.OnAdvance(func(in []int64) int64 { return in[0] })
+		}
+		in.Subscribe(o.Task, emit)
+	}
+	st.add()
+	return Stream[K, R]{flow: out}
+}

@@ -1,0 +1,89 @@
+package millrace
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Topic is a named input or output of keys K and values V. It is only a name
+// until a runtime binds it to a file or a test.
+type Topic[K comparable, V any] struct {
+	Name string
+
+	// Key computes the key of each record that is read. If nil, records keep the
+	// keys that they come with.
+	Key func(V) K
+
+	// Time computes the event time of each record that is read. If nil, records
+	// keep the times that they come with, or get the time of reading.
+	Time func(V) time.Time
+
+	// Watermark says how far out of order each partition may be. Windows and
+	// waiting joins need one.
+	Watermark Watermark
+
+	// KeyCodec and ValueCodec replace [codec.Default].
+	KeyCodec   codec.Codec[K]
+	ValueCodec codec.Codec[V]
+}
+
+func (t Topic[K, V]) check(s *step) {
+	s.checkName("the topic's Name", t.Name)
+	checkTopicCodec(s, t.Name, "key", t.KeyCodec)
+	checkTopicCodec(s, t.Name, "value", t.ValueCodec)
+}
+
+func checkTopicCodec[T any](s *step, topic, part string, c codec.Codec[T]) {
+	var err error
+	if c == nil {
+		_, err = codec.Default[T]()
+	} else {
+		err = codec.Check(c)
+	}
+	if err != nil {
+		s.mistake("the %s of topic %q: %w", part, topic, err)
+	}
+}
+
+// Read returns the records of a topic as a stream. Tombstones are no events, so
+// they are dropped and counted.
+func Read[K comparable, V any](t *Topology, topic Topic[K, V], options ...Option) Stream[K, V] {
+	s := newStep((*graph.Graph)(t), "Read", options)
+	return Stream[K, V]{read(s, topic, false), topic.ValueCodec}
+}
+
+// ReadTable returns the records of a topic as a table, kept in store. Each
+// record sets its key's row, and a tombstone deletes it.
+func ReadTable[K comparable, V any](t *Topology, topic Topic[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
+	s := newStep((*graph.Graph)(t), "ReadTable", options)
+	rows := read(s.helper("Read"), topic, true)
+	return materialize(s, rows, store, topic.ValueCodec, func(v V, m *task.Meta) Optional[V] {
+		return Optional[V]{v, !m.Deleted}
+	})
+}
+
+func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V] {
+	topic.check(s)
+	source := task.Source[K, V]{
+		Topic: topic.Name, Key: topic.Key, Time: topic.Time, Normalize: normalizer[K](),
+		MaxDelay: topic.Watermark.maxDelay(s), Table: table,
+	}
+	s.Source = &graph.Input{
+		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table,
+		Keyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.MaxDelay >= 0,
+	}
+	out := output[K, V](s, flow[K, V]{scattered: true, lineage: topic.Name})
+	s.Build = func(o *task.Op) { source.Build(o, out.port.In(o.Task)) }
+	s.add()
+	return out
+}
+
+// write adds s as a writer of a topic. build gets the topic's input.
+func write[K comparable, V, In any](s *step, from flow[K, In], topic Topic[K, V], build func(task.Emit[K, V]) task.Emit[K, In]) {
+	topic.check(s)
+	s.graph.Write(s.Node, topic.Name, graph.TypesOf[K, V]())
+	drain(s, from, func(o *task.Op) task.Emit[K, In] { return build(task.Output[K, V](o.Task, topic.Name)) })
+}
