@@ -90,7 +90,7 @@ type DeadLetter struct {
 func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 	s := newStep[Option]((*graph.Graph)(t), "DeadLetterTo", nil)
 	topic.check(s)
-	s.graph.Write(s.Node, topic.Name, graph.TypesOf[string, DeadLetter]()).DeadLetters = true
+	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name).DeadLetters = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
 		logFailure(t, f, "sent to "+topic.Name)
 		key, value := f.Encode()

@@ -48,6 +48,14 @@ type VersionedStore[K comparable, V any] struct {
 	Clone   func(V) V
 }
 
+// A Version is a value of a [VersionedStore], valid from ValidFrom up to but not
+// including ValidTo, which a key's newest version does not have.
+type Version[V any] struct {
+	Value     V                   `json:"value"`
+	ValidFrom time.Time           `json:"validFrom"`
+	ValidTo   Optional[time.Time] `json:"validTo"`
+}
+
 // A WindowStore keeps one value for each key and window.
 type WindowStore[K comparable, V any] struct {
 	Name string

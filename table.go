@@ -28,6 +28,7 @@ type Table[K comparable, V any] struct {
 
 // keep adds s as the operator that keeps a table in a store. build returns its input.
 func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V], build func(*task.Op, op.Table[K, V]) task.Emit[K, In]) Table[K, V] {
+	s.Cached = !spec.NoCache && !spec.Versioned
 	t := stored(&spec)
 	t.flow = pipe(s, from, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, In] {
 		rows := spec.Open(o, out)

@@ -74,6 +74,9 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 	s.Source = &graph.Input{
 		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table,
 		Keyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.MaxDelay >= 0,
+		NewFeed: func(t *task.Task, partition string, saved []int64) task.Partition {
+			return task.NewFeed[K, V](t, topic.Name, partition, saved)
+		},
 	}
 	out := output[K, V](s, flow[K, V]{scattered: true, lineage: topic.Name})
 	s.Build = func(o *task.Op) { source.Build(o, out.port.In(o.Task)) }
@@ -84,6 +87,6 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 // write adds s as a writer of a topic. build gets the topic's input.
 func write[K comparable, V, In any](s *step, from flow[K, In], topic Topic[K, V], build func(task.Emit[K, V]) task.Emit[K, In]) {
 	topic.check(s)
-	s.graph.Write(s.Node, topic.Name, graph.TypesOf[K, V]())
+	graph.Write[K, V](s.graph, s.Node, topic.Name)
 	drain(s, from, func(o *task.Op) task.Emit[K, In] { return build(task.Output[K, V](o.Task, topic.Name)) })
 }

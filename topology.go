@@ -23,6 +23,12 @@ func NewTopology() *Topology {
 	return (*Topology)(g)
 }
 
+// Validate returns the mistakes that a runtime would report, or nil.
+func (t *Topology) Validate() error {
+	_, err := (*graph.Graph)(t).Plan()
+	return err
+}
+
 // A step is an operator that is being added to a topology.
 type step struct {
 	*graph.Node

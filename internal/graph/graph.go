@@ -34,6 +34,9 @@ type Node struct {
 	// Stateful says that the operator must see all the records of a key.
 	Stateful bool
 
+	// Cached says that it uses the record cache.
+	Cached bool
+
 	// Waits says that it acts on the watermark, so each input must have one.
 	Waits bool
 
@@ -68,6 +71,9 @@ type Input struct {
 	Timed       bool // the topic computes times
 	Watermarked bool
 	Table       bool
+
+	// NewFeed is [task.NewFeed] for a runtime that does not know the types.
+	NewFeed func(t *task.Task, partition string, saved []int64) task.Partition
 }
 
 // An Output is a topic that the topology writes.
@@ -78,6 +84,10 @@ type Output struct {
 
 	// DeadLetters says that failed records go here, so its own cannot.
 	DeadLetters bool
+
+	// Box returns a task.Emit of the topic's types that calls emit, for a runtime
+	// that does not know them.
+	Box func(emit task.Emit[any, any]) any
 }
 
 // Label names the operator in an error.
@@ -138,7 +148,8 @@ func (g *Graph) Claim(n *Node, store, remedy string) {
 }
 
 // Write records that n writes to a topic.
-func (g *Graph) Write(n *Node, topic string, types Types) *Output {
+func Write[K comparable, V any](g *Graph, n *Node, topic string) *Output {
+	types := TypesOf[K, V]()
 	for _, out := range g.outputs {
 		if out.Topic == topic {
 			if out.Types != types {
@@ -148,6 +159,9 @@ func (g *Graph) Write(n *Node, topic string, types Types) *Output {
 		}
 	}
 	out := &Output{Topic: topic, Types: types, Site: n.Site}
+	out.Box = func(emit task.Emit[any, any]) any {
+		return func(k K, v V, m *task.Meta) { emit(k, v, m) }
+	}
 	g.outputs = append(g.outputs, out)
 	return out
 }

@@ -32,6 +32,14 @@ type Stage struct {
 	// Ordered says that one task reads every partition of the Inputs, in time
 	// order. Otherwise there is one Input, and a task for each of its partitions.
 	Ordered bool
+
+	// Cached says that its tasks need a share of the record cache.
+	Cached bool
+}
+
+// Input returns the stage's input of that name.
+func (s *Stage) Input(topic string) *Input {
+	return s.Inputs[slices.IndexFunc(s.Inputs, func(in *Input) bool { return in.Topic == topic })]
 }
 
 // A Link is all the shuffled edges from one stage to another.
@@ -112,6 +120,7 @@ func (p *Plan) cut() {
 		s := stages[n.group]
 		p.stage[n] = s
 		s.Nodes = append(s.Nodes, n)
+		s.Cached = s.Cached || n.Cached
 		switch {
 		case n.Source == nil:
 		case n.Source.Table:
@@ -160,14 +169,14 @@ func (p *Plan) Input(topic string, types Types) (*Input, error) {
 	return nil, fmt.Errorf("the topology does not read a topic %q", topic)
 }
 
-// Output checks that the topology writes a topic of that name and those types.
-func (p *Plan) Output(topic string, types Types) error {
+// Output returns the topic of that name that the topology writes, checking its types.
+func (p *Plan) Output(topic string, types Types) (*Output, error) {
 	for _, out := range p.Outputs {
 		if out.Topic == topic {
-			return sameTypes(topic, types, out.Types)
+			return out, sameTypes(topic, types, out.Types)
 		}
 	}
-	return fmt.Errorf("the topology does not write a topic %q", topic)
+	return nil, fmt.Errorf("the topology does not write a topic %q", topic)
 }
 
 func sameTypes(topic string, got, want Types) error {

@@ -20,11 +20,24 @@ type Tumbling[K, WK comparable, V, A any] struct {
 	Late *task.Outlet[K, V]
 }
 
+// WindowRows is how a window store is read from outside its operator.
+type WindowRows[K comparable, A any] struct {
+	Each func(visit func(k K, start, end int64, v A))
+}
+
 // Build adds the operator to o's task, and returns its input.
 func (w Tumbling[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	kind := fmt.Sprintf("tumbling windows of %v", time.Duration(w.Size)*time.Millisecond)
 	windows := state.NewSegments(o.State, w.Schema, kind)
 	closed := o.State.Scalar(w.Schema.Name+"/watermark", state.Dawn)
+
+	*task.Store[*WindowRows[K, A]](o.Task, w.Schema.Name) = &WindowRows[K, A]{Each: func(visit func(K, int64, int64, A)) {
+		for start, rows := range windows.Scan(state.Range[int64]{}) {
+			for k, row := range rows.All() {
+				visit(k, start, start+w.Size, row.Value)
+			}
+		}
+	}}
 
 	var result task.Meta
 	o.OnAdvance(func(in []int64) int64 {

@@ -67,6 +67,12 @@ type Feed[K comparable, V any] struct {
 	warned    bool
 }
 
+// A Partition is a [Feed] without its types.
+type Partition interface {
+	Save() []int64
+	End()
+}
+
 // NoTime is the Time of a record that has none of its own.
 const NoTime = state.Dawn
 
@@ -105,6 +111,15 @@ func (f *Feed[K, V]) Save() []int64 { return []int64{f.watermark} }
 
 // End says that the partition has no more records, now or ever.
 func (f *Feed[K, V]) End() { f.ended = true }
+
+// Fill sets Next to a record that has its own key and, unless it is zero, time.
+func (f *Feed[K, V]) Fill(k K, v V, present bool, at time.Time, headers Headers) (err error) {
+	f.Next = Record[K, V]{k, v, Meta{Time: NoTime, Deleted: !present, Headers: headers}}
+	if !at.IsZero() {
+		f.Next.Time, err = Millis(at)
+	}
+	return err
+}
 
 // Prepare gives Next the key and time that the topic computes for it.
 func (f *Feed[K, V]) Prepare() (err error) {

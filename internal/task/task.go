@@ -21,7 +21,7 @@ type Env struct {
 
 	// Output returns the Emit[K, V] that writes to a topic. Tombstones reach it
 	// with Meta.Deleted set.
-	Output func(t *Task, topic string) any
+	Output func(topic string) any
 
 	// Origins describes each source partition by its [OriginID].
 	Origins map[uint32]Origin
@@ -139,7 +139,7 @@ type outputName string
 func Output[K comparable, V any](t *Task, topic string) Emit[K, V] {
 	emit := lookup[Emit[K, V]](t, outputName(topic))
 	if *emit == nil {
-		*emit = t.Env.Output(t, topic).(Emit[K, V])
+		*emit = t.Env.Output(topic).(Emit[K, V])
 	}
 	return *emit
 }

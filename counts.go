@@ -1,0 +1,20 @@
+package millrace
+
+// Counts say what has become of the records that a topology was given.
+type Counts struct {
+	// Read and Written are the records of all inputs and of all outputs.
+	Read, Written int64
+
+	// Late records came after their window had closed.
+	Late int64
+
+	// Dropped are tombstones read as a stream, and writes older than a versioned
+	// store's history.
+	Dropped int64
+
+	// Ahead records were so far past the wall clock that they moved no watermark.
+	Ahead int64
+
+	// Failed records went to the failure policy.
+	Failed int64
+}

@@ -1,0 +1,207 @@
+// Package job makes all the tasks of a plan in one process, gives them their
+// backends, and saves and restores them through checkpoints. It leaves it to a
+// runtime to move records between them.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// The defaults of the runtimes' settings.
+const (
+	DefaultCacheBytes  = 10 << 20
+	DefaultMemoryBytes = 256 << 20
+	DefaultMaxAhead    = time.Hour
+)
+
+// The names of the backends in a manifest.
+const (
+	Memory = "memory"
+	LSM    = "lsm"
+)
+
+// Config describes a Job.
+type Config struct {
+	Plan       *graph.Plan
+	Partitions int                      // of the keys
+	Inputs     map[string][]task.Origin // the partitions of each topic
+
+	Backend     string
+	Dir         string // for the lsm backend's files; empty keeps them in memory
+	MemoryBytes int64
+	CacheBytes  int64 // zero is off
+	MaxAhead    time.Duration
+	Logger      *slog.Logger
+
+	Log  *checkpoint.Log
+	From *checkpoint.Manifest // the zero Manifest for a new job
+
+	// Connect returns the Transport and Wake of a task that is about to be built.
+	Connect func(t *Task) (task.Transport, func())
+
+	// Output returns the task.Emit, of the topic's types, that t writes to it with.
+	Output func(t *Task, out *graph.Output) any
+}
+
+// A Job is the tasks of a plan.
+type Job struct {
+	Stages [][]*Task // by stage, then partition
+
+	cfg Config
+	ids map[string]uint32
+	lsm *backend.LSM
+}
+
+// A Task is a task and its place in the Job.
+type Task struct {
+	*task.Task
+	Stage *graph.Stage
+	Index int           // among all the Job's tasks
+	Reads []task.Origin // the source partitions that it is to read
+
+	backend backend.Instance // nil if it has no stores
+}
+
+// Open builds the tasks and restores their state. The Job must be closed.
+func Open(ctx context.Context, cfg Config) (*Job, error) {
+	cfg.MemoryBytes = cmp.Or(cfg.MemoryBytes, DefaultMemoryBytes)
+	j := &Job{cfg: cfg, ids: map[string]uint32{}}
+	for _, s := range cfg.From.Stores {
+		j.ids[s.Name] = s.ID
+	}
+	j.layOut()
+	j.build(ctx)
+	if err := j.restore(ctx); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	return j, nil
+}
+
+func (j *Job) layOut() {
+	index := 0
+	for _, stage := range j.cfg.Plan.Stages {
+		var reads []task.Origin
+		for _, in := range stage.Inputs {
+			reads = append(reads, j.cfg.Inputs[in.Topic]...)
+		}
+		var tasks []*Task
+		switch {
+		case stage.Ordered:
+			tasks = []*Task{{Reads: reads}}
+		case len(stage.Inputs) > 0:
+			for i := range reads {
+				tasks = append(tasks, &Task{Reads: reads[i : i+1]})
+			}
+		default:
+			for range j.cfg.Partitions {
+				tasks = append(tasks, new(Task))
+			}
+		}
+		for _, t := range tasks {
+			t.Stage, t.Index = stage, index
+			index++
+		}
+		j.Stages = append(j.Stages, tasks)
+	}
+}
+
+func (j *Job) build(ctx context.Context) {
+	origins := map[uint32]task.Origin{}
+	for _, partitions := range j.cfg.Inputs {
+		for _, o := range partitions {
+			origins[task.OriginID(o.Topic, o.Partition)] = o
+		}
+	}
+	var counts []int
+	caching := 0
+	for i, tasks := range j.Stages {
+		counts = append(counts, len(tasks))
+		if j.cfg.Plan.Stages[i].Cached {
+			caching += len(tasks)
+		}
+	}
+	share := min(j.cfg.CacheBytes, 1)
+	if caching > 0 {
+		share = max(share, j.cfg.CacheBytes/int64(caching))
+	}
+	for _, tasks := range j.Stages {
+		for partition, t := range tasks {
+			env := task.Env{
+				Context: ctx, Logger: j.cfg.Logger, Partition: partition, State: state.NewSet(j.storeID), Origins: origins,
+				CacheBytes: int(share), MaxAhead: cmp.Or(j.cfg.MaxAhead, DefaultMaxAhead).Milliseconds(),
+			}
+			env.Transport, env.Wake = j.cfg.Connect(t)
+			env.Output = func(topic string) any {
+				outputs := j.cfg.Plan.Outputs
+				return j.cfg.Output(t, outputs[slices.IndexFunc(outputs, func(out *graph.Output) bool { return out.Topic == topic })])
+			}
+			t.Task = j.cfg.Plan.NewTask(t.Stage, counts, env)
+		}
+	}
+}
+
+// storeID gives a store the prefix of its rows, which it keeps for good.
+func (j *Job) storeID(name string) uint32 {
+	if j.ids[name] == 0 {
+		var highest uint32
+		for _, id := range j.ids {
+			highest = max(highest, id)
+		}
+		j.ids[name] = highest + 1
+	}
+	return j.ids[name]
+}
+
+// Tasks returns every task, upstream first, in the order of their Index.
+func (j *Job) Tasks() (all []*Task) {
+	for _, tasks := range j.Stages {
+		all = append(all, tasks...)
+	}
+	return all
+}
+
+// Saved returns how far a source partition had been read at the checkpoint that
+// the Job started from. It is zero for a new partition.
+func (j *Job) Saved(o task.Origin) checkpoint.Input {
+	for _, in := range j.cfg.From.Inputs {
+		if in.Topic == o.Topic && in.Partition == o.Partition {
+			return in
+		}
+	}
+	return checkpoint.Input{Topic: o.Topic, Partition: o.Partition}
+}
+
+// stateful returns the tasks of each stage that has stores.
+func (j *Job) stateful() (stages [][]*Task) {
+	for _, tasks := range j.Stages {
+		if len(tasks[0].State.Stores()) > 0 {
+			stages = append(stages, tasks)
+		}
+	}
+	return stages
+}
+
+// Close discards the working state. No task may be running.
+func (j *Job) Close() error {
+	var errs []error
+	for _, t := range j.Tasks() {
+		if t.backend != nil {
+			errs = append(errs, t.backend.Close())
+		}
+	}
+	if j.lsm != nil {
+		errs = append(errs, j.lsm.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,119 @@
+// Package local runs a topology inside this process, on all its cores, with no
+// broker. Topics are bound to sources and sinks, such as those of package file.
+//
+// State, input positions and output are committed together at each checkpoint.
+// After a crash or a stop, running again goes on from the last one, and every
+// record counts exactly once.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// An App is a topology that is ready to run.
+type App struct {
+	cfg     Config
+	plan    *graph.Plan
+	sources map[string]source
+	sinks   map[string]sink
+
+	mu     sync.Mutex
+	stats  Stats
+	counts []task.Counts // by task
+}
+
+// Stats describe the current or last call of [App.Run].
+type Stats struct {
+	millrace.Counts
+
+	// Checkpoints is how many it has committed.
+	Checkpoints int64
+
+	// Resumed says that it went on from an earlier run's checkpoint.
+	Resumed bool
+
+	// Finished says that all input has been read and all output committed.
+	Finished bool
+}
+
+// New checks a topology and its bindings, and reports all their mistakes
+// together. Every topic that the topology reads or writes needs one binding.
+func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, error) {
+	cfg, cfgErr := cfg.withDefaults()
+	plan, err := (*graph.Graph)(topology).Plan()
+	if err != nil {
+		return nil, errors.Join(err, cfgErr)
+	}
+	a := &App{cfg: cfg, plan: plan, sources: map[string]source{}, sinks: map[string]sink{}}
+	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Run processes records until all input has ended, ctx ends, or something fails.
+//
+// The end of the input fires every window and finishes the job: running it again
+// adds nothing, and fails with [ErrInputChanged] if the input is no longer the
+// same. The end of ctx stops the job with a last checkpoint and fires nothing.
+// Run returns nil in both cases, and [Stats.Finished] tells them apart.
+func (a *App) Run(ctx context.Context) (err error) {
+	unlock, err := lock(a.cfg.StateDir)
+	if err != nil {
+		return fmt.Errorf("millrace: %w", err)
+	}
+	defer func() { err = errors.Join(err, unlock()) }()
+	a.update(func() { a.stats, a.counts = Stats{}, nil })
+
+	err = (&run{App: a}).run(ctx)
+	if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {
+		err = fmt.Errorf("millrace: %w", err)
+	}
+	return err
+}
+
+// Stats may be called from any goroutine.
+func (a *App) Stats() Stats {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var total task.Counts
+	for _, counts := range a.counts {
+		total.Add(counts)
+	}
+	stats := a.stats
+	stats.Counts = millrace.Counts(total)
+	return stats
+}
+
+func (a *App) update(change func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change()
+}
+
+// lock takes a state directory for this run. The operating system gives it up
+// when the process ends, so a crash leaves nothing to clean.
+func lock(dir string) (unlock func() error, err error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, fmt.Errorf("cannot make the state directory: %w; set StateDir to a place that this process may write", err)
+	}
+	file := flock.New(filepath.Join(dir, "lock"))
+	switch locked, err := file.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("cannot lock the state directory %s: %w; set StateDir to a local directory that this process may write", dir, err)
+	case !locked:
+		return nil, fmt.Errorf("the state directory %s is in use by another run; stop that one, or give this one a state directory of its own", dir)
+	}
+	return file.Unlock, nil
+}

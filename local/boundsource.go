@@ -1,0 +1,74 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A source is a [Source] bound to a topic, without its types.
+type source interface {
+	Partitions(ctx context.Context) ([]string, error)
+	locator(partition string) func(offset int64) string
+
+	// grown reports whether a partition has rows after a saved position.
+	grown(ctx context.Context, saved checkpoint.Input) (bool, error)
+
+	open(r *runner, saved checkpoint.Input, batchRows int) partition
+}
+
+type boundSource[K comparable, V, T any] struct {
+	Source[T]
+	fill func(*task.Feed[K, V], *T) error // sets the feed's next record from a row
+}
+
+func bindSource[K comparable, V, T any](topic millrace.Topic[K, V], from Source[T], fill func(*task.Feed[K, V], *T) error) Binding {
+	b := Binding{topic: topic.Name, types: graph.TypesOf[K, V]()}
+	if from != nil {
+		b.source = boundSource[K, V, T]{from, fill}
+	}
+	return b
+}
+
+func (s boundSource[K, V, T]) locator(partition string) func(int64) string {
+	if l, ok := s.Source.(Locator); ok {
+		return func(offset int64) string { return l.Locate(partition, offset) }
+	}
+	return nil
+}
+
+func (s boundSource[K, V, T]) grown(ctx context.Context, saved checkpoint.Input) (_ bool, err error) {
+	reader, err := s.Open(ctx, saved.Partition, saved.Position)
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, reader.Close()) }()
+	n, err := reader.Read(ctx, make([]Row[T], 1))
+	if errors.Is(err, io.EOF) {
+		return n > 0, nil
+	}
+	return true, err
+}
+
+func (s boundSource[K, V, T]) open(r *runner, saved checkpoint.Input, batchRows int) partition {
+	p := &reading[K, V, T]{
+		boundSource: s, runner: r, start: saved, saved: saved,
+		feed:  task.NewFeed[K, V](r.Task.Task, saved.Topic, saved.Partition, saved.Watermark),
+		input: r.Stage.Input(saved.Topic),
+		full:  make(chan batch[T], readAhead), free: make(chan []Row[T], readAhead),
+	}
+	p.feed.Raw = func() string { return p.batch.rows[p.next].Raw }
+	if saved.Done {
+		p.end()
+		return p
+	}
+	for range readAhead {
+		p.free <- make([]Row[T], batchRows)
+	}
+	return p
+}

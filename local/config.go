@@ -1,0 +1,96 @@
+package local
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/job"
+)
+
+// Config sets up an App. Only StateDir is required: zero means the default.
+type Config struct {
+	// StateDir holds the checkpoints and the working files. One run at a time may
+	// use it, and it is made if it is missing.
+	StateDir string
+
+	// Backend keeps the working state. The default is [millrace.Memory]. It may
+	// change between runs.
+	Backend millrace.Backend
+
+	// Partitions is the number of tasks that share the keys of each stage, up to
+	// 1,024. It is recorded with the state and cannot change between runs. The
+	// default is the recorded number, or at first GOMAXPROCS.
+	Partitions int
+
+	// Workers is the most tasks that process records at once. It may change
+	// between runs. By default only GOMAXPROCS limits them.
+	Workers int
+
+	// CheckpointEvery is the time between checkpoints, and so between commits of
+	// output. The default is 5 seconds.
+	CheckpointEvery time.Duration
+
+	// CacheBytes is the size of the record cache, shared evenly among the tasks
+	// that use it. The default is 10 MiB. NoCache turns it off, so that tables
+	// emit every update.
+	CacheBytes int64
+	NoCache    bool
+
+	// MemoryBytes is what the lsm backend may keep in memory: decoded values, the
+	// record cache, and Pebble's caches and memtables. The default is 256 MiB.
+	MemoryBytes int64
+
+	// MaxAhead is how far past the wall clock a timestamp may be and still move a
+	// watermark or a store's clock. The default is an hour.
+	MaxAhead time.Duration
+
+	// StopTimeout is how long a stop waits for its last checkpoint before it
+	// cancels the contexts of sinks and fails. The default is 30 seconds.
+	StopTimeout time.Duration
+
+	// Logger receives warnings. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// maxPartitions keeps the queues between two stages, one for each pair of
+// tasks, within reason.
+const maxPartitions = 1024
+
+func (c Config) withDefaults() (Config, error) {
+	var errs []error
+	wrong := func(format string, args ...any) {
+		errs = append(errs, fmt.Errorf("millrace: local.Config: "+format, args...))
+	}
+	if c.StateDir == "" {
+		wrong("StateDir is empty; name a directory for the job's checkpoints")
+	}
+	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
+		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)
+	}
+	if c.Partitions > maxPartitions {
+		wrong("Partitions is %d; use at most %d, and about as many as there are cores", c.Partitions, maxPartitions)
+	}
+	for _, setting := range []struct {
+		name  string
+		value int64
+	}{
+		{"Partitions", int64(c.Partitions)}, {"Workers", int64(c.Workers)},
+		{"CheckpointEvery", int64(c.CheckpointEvery)}, {"CacheBytes", c.CacheBytes}, {"MemoryBytes", c.MemoryBytes},
+		{"MaxAhead", int64(c.MaxAhead)}, {"StopTimeout", int64(c.StopTimeout)},
+	} {
+		if setting.value < 0 {
+			wrong("%s is negative; make it positive, or zero for the default", setting.name)
+		}
+	}
+	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, 5*time.Second)
+	c.StopTimeout = cmp.Or(c.StopTimeout, 30*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.CacheBytes = cmp.Or(c.CacheBytes, job.DefaultCacheBytes); c.NoCache {
+		c.CacheBytes = 0
+	}
+	return c, errors.Join(errs...)
+}

@@ -1,0 +1,128 @@
+package local
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+)
+
+// A barrier divides the records before a checkpoint from those after it. It
+// starts at the sources, and each task passes it on once it has come from every
+// task upstream.
+type barrier struct {
+	id    int64
+	last  bool // tasks stop after it
+	parts chan part
+}
+
+// A part is one task's share of a checkpoint.
+type part struct {
+	task     int
+	state    job.Snapshot
+	inputs   []checkpoint.Input
+	receipts map[string]string // by topic
+}
+
+// coordinate takes checkpoints until the input ends or stop does.
+func (r *run) coordinate(ctx, stop context.Context) error {
+	reading := 0
+	for _, runner := range r.runners {
+		if len(runner.partitions) > 0 {
+			reading++
+		}
+	}
+	tick := time.NewTicker(r.cfg.CheckpointEvery)
+	defer tick.Stop()
+	for last := false; !last; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick.C:
+		case <-stop.Done():
+		case <-r.ended:
+			if reading--; reading > 0 {
+				continue
+			}
+		}
+		last = reading == 0 || stop.Err() != nil
+		if err := r.checkpoint(ctx, last); err != nil {
+			return fmt.Errorf("checkpoint %d: %w", r.last.ID+1, err)
+		}
+		if err := r.commit(ctx); err != nil {
+			return err
+		}
+		r.update(func() {
+			r.stats.Checkpoints++
+			r.stats.Finished = r.last.Finished
+		})
+		if err := r.log.Prune(ctx, 1); err != nil {
+			r.cfg.Logger.Warn("old checkpoints could not be deleted, and will be tried again after the next", "cause", err)
+		}
+	}
+	return nil
+}
+
+// checkpoint sends a barrier through the tasks, and publishes what they hand in.
+func (r *run) checkpoint(ctx context.Context, last bool) error {
+	b := &barrier{id: r.last.ID + 1, last: last, parts: make(chan part, len(r.runners))}
+	for _, runner := range r.runners {
+		if len(runner.partitions) > 0 {
+			runner.inbox <- message{barrier: b}
+		}
+	}
+	parts := make([]part, len(r.runners))
+	snapshots := make([]job.Snapshot, len(r.runners))
+	for range r.runners {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case p := <-b.parts:
+			parts[p.task], snapshots[p.task] = p, p.state
+		}
+	}
+
+	m, err := r.job.Store(ctx, snapshots)
+	if err != nil {
+		return err
+	}
+	m.Job, m.ID, m.Time = r.id, b.id, time.Now()
+	for _, p := range parts {
+		m.Inputs = append(m.Inputs, p.inputs...)
+	}
+	m.Finished = !slices.ContainsFunc(m.Inputs, func(in checkpoint.Input) bool { return !in.Done })
+	for _, topic := range r.plan.Outputs {
+		out := checkpoint.Output{Topic: topic.Topic}
+		for _, p := range parts {
+			if receipt := p.receipts[out.Topic]; receipt != "" {
+				out.Receipts = append(out.Receipts, receipt)
+			}
+		}
+		if len(out.Receipts) > 0 {
+			m.Outputs = append(m.Outputs, out)
+		}
+	}
+	if err := r.log.Publish(ctx, m); err != nil {
+		return err
+	}
+	r.last = m
+	return nil
+}
+
+// commit makes the output of the last checkpoint visible.
+func (r *run) commit(ctx context.Context) error {
+	for _, out := range r.last.Outputs {
+		sink := r.sinks[out.Topic]
+		if sink == nil {
+			r.cfg.Logger.Warn("the topology no longer writes a topic, whose last rows stay uncommitted if the previous run crashed", "topic", out.Topic)
+			continue
+		}
+		if err := sink.Commit(ctx, out.Receipts); err != nil {
+			return fmt.Errorf("output %q: %w; the next run will commit these rows", out.Topic, err)
+		}
+	}
+	return nil
+}

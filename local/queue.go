@@ -1,0 +1,73 @@
+package local
+
+import "github.com/millrace-streams/millrace/internal/task"
+
+// credits is how many parcels may be on their way between two tasks. A sender
+// that has none left waits for the receiver, which is all the back-pressure.
+const credits = 4
+
+// A queue carries parcels from one task to another.
+type queue struct {
+	to   *runner
+	free chan *task.Parcel
+
+	// The receiver holds back what follows a barrier until it has come through
+	// every queue.
+	blocked bool
+	held    []message
+}
+
+// A message is a parcel or a barrier. A barrier from the coordinator has no queue.
+type message struct {
+	from    *queue
+	parcel  *task.Parcel
+	barrier *barrier
+}
+
+// connect makes a queue from each task to each task downstream of it.
+func (r *run) connect() {
+	for _, runner := range r.runners {
+		runner.out = make([][]*queue, len(r.plan.Links))
+	}
+	for _, link := range r.plan.Links {
+		for _, from := range r.job.Stages[link.From.ID] {
+			for _, to := range r.job.Stages[link.To.ID] {
+				q := &queue{to: r.runners[to.Index], free: make(chan *task.Parcel, credits)}
+				for range credits {
+					q.free <- new(task.Parcel)
+				}
+				sender := r.runners[from.Index]
+				sender.out[link.ID] = append(sender.out[link.ID], q)
+				q.to.in = append(q.to.in, q)
+			}
+		}
+	}
+	// An inbox has room for all that can be on its way, so sending never blocks.
+	for _, runner := range r.runners {
+		runner.inbox = make(chan message, len(runner.in)*(credits+1)+1)
+	}
+}
+
+// Acquire implements [task.Transport].
+func (r *runner) Acquire(link, to int) (p *task.Parcel) {
+	free := r.out[link][to].free
+	select {
+	case p = <-free:
+		return p
+	default:
+	}
+	r.park(func() {
+		select {
+		case p = <-free:
+		case <-r.Context.Done():
+			task.Abort(r.Context.Err())
+		}
+	})
+	return p
+}
+
+// Send implements [task.Transport].
+func (r *runner) Send(link, to int, p *task.Parcel) {
+	q := r.out[link][to]
+	q.to.inbox <- message{from: q, parcel: p}
+}

@@ -1,0 +1,196 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// A runner drives one task on a goroutine of its own. Go's scheduler shares the
+// cores among them, so a task that waits for a queue or a barrier holds up no other.
+type runner struct {
+	*job.Task
+	shared *run
+
+	inbox   chan message
+	woken   chan struct{}
+	in      []*queue
+	out     [][]*queue // by link, then destination
+	aligned int        // the queues whose barrier has come
+
+	partitions []partition
+	ended      bool // all of them
+	writers    []writer
+
+	flushed time.Time
+	stopped bool
+}
+
+// linger bounds how long a busy task keeps a partly filled parcel.
+const linger = 5 * time.Millisecond
+
+func (r *runner) run(ctx context.Context) error {
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for !r.stopped && ctx.Err() == nil {
+		var err error
+		switch {
+		case len(r.inbox) > 0:
+			err = r.receive(<-r.inbox)
+		case r.readable():
+			err = r.work(r.read)
+		default:
+			err = r.wait(ctx, alarm)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wait sends on all that is pending, and sleeps until there is something to do.
+func (r *runner) wait(ctx context.Context, alarm *time.Timer) error {
+	if err := r.flush(); err != nil {
+		return err
+	}
+	if due := r.Alarm(); due != state.End {
+		alarm.Reset(time.Until(time.UnixMilli(due)))
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case m := <-r.inbox:
+		return r.receive(m)
+	case <-r.woken:
+	case <-alarm.C:
+	}
+	return r.work(r.read)
+}
+
+func (r *runner) wake() {
+	select {
+	case r.woken <- struct{}{}:
+	default:
+	}
+}
+
+// work runs the task for one batch, as one of the workers.
+func (r *runner) work(batch func()) error {
+	r.clockIn()
+	now := time.Now()
+	err := r.Run(now.UnixMilli(), batch)
+	r.clockOut()
+	r.report()
+	if err == nil && now.Sub(r.flushed) > linger {
+		return r.flush()
+	}
+	return err
+}
+
+// flush sends on the parcels and the output that the task has gathered.
+func (r *runner) flush() (err error) {
+	r.clockIn()
+	defer r.clockOut()
+	defer r.report()
+	defer state.Recover(&err)
+	r.flushed = time.Now()
+	r.write()
+	return r.Flush()
+}
+
+func (r *runner) report() { r.shared.update(func() { r.shared.counts[r.Index] = r.Counts }) }
+
+func (r *runner) clockIn() {
+	if r.shared.workers != nil {
+		r.shared.workers <- struct{}{}
+	}
+}
+
+func (r *runner) clockOut() {
+	if r.shared.workers != nil {
+		<-r.shared.workers
+	}
+}
+
+// park lets another task be the worker while this one, in the middle of its
+// work, waits for something.
+func (r *runner) park(wait func()) {
+	r.clockOut()
+	defer r.clockIn()
+	wait()
+}
+
+func (r *runner) receive(m message) error {
+	q := m.from
+	switch {
+	case q == nil:
+		return r.checkpoint(m.barrier)
+	case q.blocked:
+		q.held = append(q.held, m)
+		return nil
+	case m.barrier == nil:
+		return r.work(func() {
+			r.Receive(m.parcel)
+			q.free <- m.parcel
+		})
+	}
+	q.blocked = true
+	if r.aligned++; r.aligned < len(r.in) {
+		return nil
+	}
+	r.aligned = 0
+	if err := r.checkpoint(m.barrier); err != nil {
+		return err
+	}
+	// These are all parcels: the next barrier starts only after this checkpoint.
+	for _, q := range r.in {
+		held := q.held
+		q.blocked, q.held = false, nil
+		for _, m := range held {
+			if err := r.receive(m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkpoint passes a barrier on, and hands in the task's part.
+func (r *runner) checkpoint(b *barrier) (err error) {
+	if err := r.work(r.Drain); err != nil {
+		return err
+	}
+	if err := r.flush(); err != nil {
+		return err
+	}
+	for _, queues := range r.out {
+		for _, q := range queues {
+			q.to.inbox <- message{from: q, barrier: b}
+		}
+	}
+	p := part{task: r.Index}
+	if p.receipts, err = r.prepare(b.id); err != nil {
+		return err
+	}
+	if p.state, err = r.Snapshot(); err != nil {
+		return err
+	}
+	for _, partition := range r.partitions {
+		p.inputs = append(p.inputs, partition.save())
+	}
+	b.parts <- p
+	r.stopped = b.last
+	return nil
+}
+
+func (r *runner) close() error {
+	var errs []error
+	for _, w := range r.writers {
+		errs = append(errs, w.close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,71 @@
+package millracetest
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+)
+
+// Commit flushes the record cache and takes a checkpoint.
+func (d *Driver) Commit() {
+	d.tb.Helper()
+	d.runAll(func(t *job.Task) { t.Drain() })
+	var snapshots []job.Snapshot
+	for _, t := range d.job.Tasks() {
+		s, err := t.Snapshot()
+		d.check(err)
+		snapshots = append(snapshots, s)
+	}
+	ctx := context.Background()
+	m, err := d.job.Store(ctx, snapshots)
+	d.check(err)
+	m.ID = d.saved.ID + 1
+	for topic, feeds := range d.feeds {
+		for p, f := range feeds {
+			m.Inputs = append(m.Inputs, checkpoint.Input{
+				Topic: topic, Partition: strconv.Itoa(p), Skip: f.sent, Done: f.ended, Watermark: f.Save(),
+			})
+		}
+	}
+	d.check(d.log.Publish(ctx, m))
+	d.check(d.log.Prune(ctx, 1))
+	d.saved = m
+	for _, records := range d.outputs {
+		for i := range records {
+			records[i].committed = true
+		}
+	}
+}
+
+// Restart commits, stops, and starts again from the checkpoint.
+func (d *Driver) Restart() {
+	d.tb.Helper()
+	d.Upgrade(d.topology)
+}
+
+// Upgrade is like [Driver.Restart], but starts an edited topology.
+func (d *Driver) Upgrade(topology *millrace.Topology) {
+	d.tb.Helper()
+	d.Commit()
+	d.topology = topology
+	d.Crash()
+}
+
+// Crash starts again from the last Commit. The records sent since then are
+// forgotten, as is their output if it has not been taken yet.
+func (d *Driver) Crash() {
+	d.tb.Helper()
+	d.err = nil
+	d.check(d.close())
+	for topic, records := range d.outputs {
+		n := 0
+		for n < len(records) && records[n].committed {
+			n++
+		}
+		d.outputs[topic] = records[:n]
+	}
+	d.start()
+}

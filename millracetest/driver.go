@@ -1,0 +1,260 @@
+// Package millracetest runs a topology in a test: synchronously, with a manual
+// clock, and with no files. It drives the same tasks as the real runtimes,
+// shuffles included.
+package millracetest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// TB is the part of [testing.TB] that a Driver uses. Fatalf must not return.
+type TB interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
+// Config sets up a Driver. The zero Config is one partition on the memory
+// backend, with no record cache.
+type Config struct {
+	// Partitions is the number of tasks that the keys are shared among.
+	Partitions int
+
+	// SourcePartitions gives the number of partitions of the topics, by name,
+	// that have more than one. Each holds the watermark back until it is sent to.
+	SourcePartitions map[string]int
+
+	// Cache turns the record cache on, so that tables hold their updates back
+	// until [Driver.Commit] or until it has CacheBytes (by default 10 MiB).
+	Cache      bool
+	CacheBytes int64
+
+	Backend millrace.Backend
+
+	// MemoryBytes is the lsm backend's budget. A tiny one makes every read go to
+	// the backend, which tests the stores' codecs.
+	MemoryBytes int64
+
+	// Now is where the wall clock starts. The default is the start of 2100, so
+	// that no ordinary timestamp is in the future.
+	Now time.Time
+
+	// MaxAhead is how far past the wall clock a timestamp may be and still move
+	// a watermark. The default is an hour.
+	MaxAhead time.Duration
+
+	// Logger receives warnings. By default they are discarded.
+	Logger *slog.Logger
+}
+
+// A Driver runs a topology. Each of its calls returns once everything that the
+// call causes has been processed, and an error fails the test.
+type Driver struct {
+	tb       TB
+	cfg      Config
+	topology *millrace.Topology
+	plan     *graph.Plan
+	log      *checkpoint.Log
+	now      time.Time
+
+	job     *job.Job
+	cancel  context.CancelFunc
+	saved   *checkpoint.Manifest
+	feeds   map[string][]feed // by topic, then partition
+	transit []delivery
+	outputs map[string][]output
+	counts  task.Counts // of the tasks before the last restart
+
+	err    error // what has stopped the topology
+	trying bool
+}
+
+type delivery struct {
+	to     *job.Task
+	parcel *task.Parcel
+}
+
+// New starts a topology, which stops when the test ends.
+func New(tb TB, topology *millrace.Topology, cfg Config) *Driver {
+	tb.Helper()
+	if cfg.Now.IsZero() {
+		cfg.Now = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+	}
+	d := &Driver{
+		tb: tb, cfg: cfg, topology: topology, now: cfg.Now, outputs: map[string][]output{},
+		log: checkpoint.Open(checkpoint.InMemory()), saved: new(checkpoint.Manifest),
+	}
+	tb.Cleanup(func() {
+		if err := d.close(); err != nil {
+			tb.Fatalf("millracetest: %v", err)
+		}
+	})
+	d.start()
+	return d
+}
+
+func (d *Driver) start() {
+	d.tb.Helper()
+	var err error
+	d.plan, err = (*graph.Graph)(d.topology).Plan()
+	d.check(err)
+	cfg := job.Config{
+		Plan: d.plan, Partitions: max(d.cfg.Partitions, 1), Inputs: d.origins(),
+		Backend: d.cfg.Backend.String(), MemoryBytes: d.cfg.MemoryBytes, MaxAhead: d.cfg.MaxAhead,
+		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved,
+		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, func() {} },
+		Output:  d.output,
+	}
+	if d.cfg.Cache {
+		cfg.CacheBytes = cmp.Or(d.cfg.CacheBytes, job.DefaultCacheBytes)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	d.cancel = cancel
+	d.job, err = job.Open(ctx, cfg)
+	d.check(err)
+	d.openFeeds()
+	d.runAll(nil)
+}
+
+func (d *Driver) origins() map[string][]task.Origin {
+	d.tb.Helper()
+	origins := map[string][]task.Origin{}
+	for _, stage := range d.plan.Stages {
+		for _, in := range stage.Inputs {
+			for p := range max(d.cfg.SourcePartitions[in.Topic], 1) {
+				origins[in.Topic] = append(origins[in.Topic], task.Origin{Topic: in.Topic, Partition: strconv.Itoa(p)})
+			}
+		}
+	}
+	for topic := range d.cfg.SourcePartitions {
+		if origins[topic] == nil {
+			d.check(fmt.Errorf("millracetest: SourcePartitions names %q, a topic that the topology does not read", topic))
+		}
+	}
+	return origins
+}
+
+func (d *Driver) close() error {
+	if d.cancel != nil {
+		d.cancel()
+	}
+	if d.job == nil {
+		return nil
+	}
+	for _, t := range d.job.Tasks() {
+		d.counts.Add(t.Counts)
+	}
+	old := d.job
+	d.job, d.transit = nil, nil
+	return old.Close()
+}
+
+// stopped unwinds a call of [Driver.Try].
+type stopped struct{}
+
+func (d *Driver) check(err error) {
+	d.tb.Helper()
+	if err == nil {
+		return
+	}
+	if d.err = err; d.trying {
+		panic(stopped{})
+	}
+	d.tb.Fatalf("%v", err)
+}
+
+// Try calls f, and returns the error that would have failed the test, at which
+// f is cut short. After an error, only [Driver.Crash] gets the topology going again.
+func (d *Driver) Try(f func()) (err error) {
+	d.trying = true
+	defer func() {
+		d.trying = false
+		if r := recover(); r != nil && r != (stopped{}) {
+			panic(r)
+		}
+		err = d.err
+	}()
+	f()
+	return nil
+}
+
+// run has t do some work, and then delivers all that follows from it.
+func (d *Driver) run(t *job.Task, work func()) {
+	d.tb.Helper()
+	d.check(d.err)
+	for {
+		d.check(t.Run(d.now.UnixMilli(), work))
+		d.check(t.Flush())
+		if len(d.transit) == 0 {
+			return
+		}
+		next := d.transit[0]
+		d.transit = d.transit[1:]
+		t, work = next.to, func() { next.to.Receive(next.parcel) }
+	}
+}
+
+// runAll runs every task, upstream first.
+func (d *Driver) runAll(work func(*job.Task)) {
+	d.tb.Helper()
+	d.check(d.err)
+	for _, t := range d.job.Tasks() {
+		d.run(t, func() {
+			if work != nil {
+				work(t)
+			}
+		})
+	}
+}
+
+type transport struct{ d *Driver }
+
+func (transport) Acquire(int, int) *task.Parcel { return new(task.Parcel) }
+
+func (t transport) Send(link, to int, p *task.Parcel) {
+	t.d.transit = append(t.d.transit, delivery{t.d.job.Stages[t.d.plan.Links[link].To.ID][to], p})
+}
+
+// Now returns the time on the wall clock.
+func (d *Driver) Now() time.Time { return d.now }
+
+// Sleep moves the wall clock on.
+func (d *Driver) Sleep(duration time.Duration) {
+	d.tb.Helper()
+	d.now = d.now.Add(duration)
+	d.runAll(nil)
+}
+
+// Finish ends every input, which fires all windows, and commits.
+func (d *Driver) Finish() {
+	d.tb.Helper()
+	for _, feeds := range d.feeds {
+		for i := range feeds {
+			feeds[i].end()
+		}
+	}
+	d.runAll(nil)
+	d.Commit()
+}
+
+// Counts returns what has become of the records so far, over all restarts.
+func (d *Driver) Counts() millrace.Counts {
+	counts := d.counts
+	if d.job != nil {
+		for _, t := range d.job.Tasks() {
+			counts.Add(t.Counts)
+		}
+	}
+	return millrace.Counts(counts)
+}
