@@ -2,8 +2,9 @@ package millrace
 
 // settings are what the options of one operator have set.
 type settings struct {
-	name    string
-	waiting bool
+	name string
+	joinSettings
+	windowSettings
 }
 
 type option interface{ apply(*settings) }

@@ -25,6 +25,8 @@ func LeftJoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], joi
 	return joinTable(st, s, t, false, func(k K, v V, row state.Maybe[W]) R { return join(k, v, Optional[W](row)) })
 }
 
+type joinSettings struct{ waiting bool }
+
 // Waiting makes a join hold each record, in state, until the table's watermark
 // has passed the record's time. The record then meets the right version however
 // the inputs interleave, and none is dropped as late. The table must be

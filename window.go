@@ -16,6 +16,8 @@ type Tumbling struct{ Size time.Duration }
 
 func (w Tumbling) size(s *step) int64 { return s.millis("the windows' Size", w.Size, time.Millisecond) }
 
+type windowSettings struct{}
+
 // Windowed is the key of a window's result: the records' key and the window,
 // from Start up to but not including End. The times are in UTC.
 type Windowed[K comparable] struct {

@@ -149,7 +149,7 @@ func (p *reading[K, V, T]) prepare() {
 		*next = task.Record[K, V]{}
 	} else if p.bad = p.fill(p.feed, &row.Value); p.bad == nil {
 		// A table with no times of its own is reference data, to be loaded first.
-		timeless := p.input.Table && !p.input.Timed && next.Time == task.NoTime
+		timeless := p.input.Global || p.input.Table && !p.input.Timed && next.Time == task.NoTime
 		if p.bad = p.feed.Prepare(); p.bad == nil && !timeless {
 			p.sortTime = next.Time
 		}

@@ -71,6 +71,7 @@ type Input struct {
 	Timed       bool // the topic computes times
 	Watermarked bool
 	Table       bool
+	Global      bool // a table that is loaded before the streams that it joins are read
 
 	// NewFeed is [task.NewFeed] for a runtime that does not know the types.
 	NewFeed func(t *task.Task, partition string, saved []int64) task.Partition

@@ -62,6 +62,9 @@ type Edge[K comparable, V any] struct {
 	// Hasher returns a key's hash function, for one task.
 	Hasher func() func(K) uint32
 
+	// Broadcast sends every record to every task beyond the shuffle.
+	Broadcast bool
+
 	remote Slot[*Outlet[K, V]]
 }
 
@@ -81,31 +84,40 @@ func (e *Edge[K, V]) Send(out *Outbox, watermark *int64) {
 	out.newLanes = append(out.newLanes, func() lane { return new(records[K, V]) })
 	out.sent = append(out.sent, state.Dawn)
 
+	from, n := e.From.In(out.task), uint64(len(out.parcels))
+	if e.Broadcast || n == 1 {
+		from.subscribe(func(k K, v V, m *Meta) {
+			for to := range out.parcels {
+				pack(out, to, index, k, v, m)
+			}
+		})
+		return
+	}
 	// The remainder comes from two multiplications instead of a division.
-	hash, n := e.Hasher(), uint64(len(out.parcels))
-	inverse := ^uint64(0)/n + 1
-	e.From.In(out.task).subscribe(func(k K, v V, m *Meta) {
-		var to uint64
-		if n > 1 {
-			to, _ = bits.Mul64(inverse*uint64(hash(k)), n)
-		}
-		p := out.parcels[to]
-		if p == nil {
-			p = out.open(int(to))
-		}
-		r := p.lanes[index].(*records[K, V])
-		r.list = slices.Grow(r.list, 1)[:len(r.list)+1]
-		record := &r.list[len(r.list)-1]
-		record.Key, record.Value, record.Meta = k, v, *m
-		if last := len(p.runs) - 1; last >= 0 && p.runs[last].lane == index {
-			p.runs[last].length++
-		} else {
-			p.runs = append(p.runs, run{index, 1})
-		}
-		if p.size++; p.size == ParcelSize {
-			out.send(int(to))
-		}
+	hash, inverse := e.Hasher(), ^uint64(0)/n+1
+	from.subscribe(func(k K, v V, m *Meta) {
+		to, _ := bits.Mul64(inverse*uint64(hash(k)), n)
+		pack(out, int(to), index, k, v, m)
 	})
+}
+
+func pack[K comparable, V any](out *Outbox, to, lane int, k K, v V, m *Meta) {
+	p := out.parcels[to]
+	if p == nil {
+		p = out.open(to)
+	}
+	r := p.lanes[lane].(*records[K, V])
+	r.list = slices.Grow(r.list, 1)[:len(r.list)+1]
+	record := &r.list[len(r.list)-1]
+	record.Key, record.Value, record.Meta = k, v, *m
+	if last := len(p.runs) - 1; last >= 0 && p.runs[last].lane == lane {
+		p.runs[last].length++
+	} else {
+		p.runs = append(p.runs, run{lane, 1})
+	}
+	if p.size++; p.size == ParcelSize {
+		out.send(to)
+	}
 }
 
 func (e *Edge[K, V]) receive(t *Task) func(lane, int) {
