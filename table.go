@@ -33,6 +33,7 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 	t.flow = pipe(s, from, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, In] {
 		rows := spec.Open(o, out)
 		*t.view.In(o.Task) = rows.View()
+		s.Inputs[0].Wire.(*task.Edge[K, In]).Preview(o.Task, op.Previewer[K, In](rows))
 		return build(o, rows)
 	})
 	t.flow.lineage = spec.Name

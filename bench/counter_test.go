@@ -5,8 +5,11 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/local"
 )
+
+type update = millrace.Record[int64, int64]
 
 // A counter is a sink that counts the updates and keeps each key's last.
 type counter struct {
@@ -17,7 +20,7 @@ type counter struct {
 
 func newCounter(keys int64) *counter { return &counter{keys: keys} }
 
-func (c *counter) Open(context.Context, string, int) (local.Writer[event], error) {
+func (c *counter) Open(context.Context, string, int) (local.Writer[update], error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w := &counting{last: make([]int64, c.keys)}
@@ -62,9 +65,9 @@ type counting struct {
 	last    []int64
 }
 
-func (w *counting) Write(_ context.Context, rows []event) (int, error) {
-	for _, e := range rows {
-		w.last[e.Key] = e.Amount
+func (w *counting) Write(_ context.Context, rows []update) (int, error) {
+	for i := range rows {
+		w.last[rows[i].Key] = rows[i].Value.Value
 	}
 	w.updates += int64(len(rows))
 	return len(rows), nil

@@ -70,17 +70,16 @@ func bareMap(b *testing.B, keys int64) float64 {
 
 func keyedSum(b *testing.B, backend millrace.Backend, keys int64) float64 {
 	events := millrace.Topic[int64, event]{Name: "events", Key: func(e event) int64 { return e.Key }}
-	totals := millrace.Topic[int64, event]{Name: "totals"}
+	totals := millrace.Topic[int64, int64]{Name: "totals"}
 	topology := millrace.NewTopology()
-	amounts := millrace.Map(millrace.Read(topology, events), func(_ int64, e event) int64 { return e.Amount })
-	sums := millrace.Reduce(amounts, millrace.Store[int64, int64]{Name: "sums"}, func(_, sum, n int64) int64 { return sum + n })
-	millrace.Map(sums.Updates(), func(key, sum int64) event { return event{key, sum} }).Write(totals)
+	millrace.Aggregate(millrace.Read(topology, events), millrace.Store[int64, int64]{Name: "sums"},
+		func(_, sum int64, e event) int64 { return sum + e.Amount }).Write(totals)
 
 	source := &generator{keys: keys}
 	sink := newCounter(keys)
 	app, err := local.New(topology,
 		local.Config{StateDir: b.TempDir(), Backend: backend, NoCache: true, CheckpointEvery: checkpointEvery},
-		local.From(events, source), local.To(totals, sink))
+		local.From(events, source), local.ToRecords(totals, sink))
 	if err != nil {
 		b.Fatal(err)
 	}

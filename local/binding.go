@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -23,9 +24,11 @@ type Binding struct {
 // From reads a topic's values from a source. The topic computes their keys and
 // times; if it has no Time, they get the time of reading.
 func From[K comparable, V any](topic millrace.Topic[K, V], from Source[V]) Binding {
-	b := bindSource(topic, from, func(f *task.Feed[K, V], v *V) error {
-		f.Next.Value, f.Next.Time = *v, task.NoTime
-		return nil
+	b := bindSource(topic, from, func(records []task.Record[K, V], rows []Row[V]) {
+		for i := range rows {
+			r := &records[i]
+			r.Value, r.Time, r.Offset = rows[i].Value, task.NoTime, rows[i].Offset
+		}
 	})
 	// A key type with only one value, such as struct{}, needs no computing.
 	b.needsKey = b.types.Key.Size() > 0
@@ -34,8 +37,12 @@ func From[K comparable, V any](topic millrace.Topic[K, V], from Source[V]) Bindi
 
 // FromRecords reads a topic from a source that has keys, times or tombstones.
 func FromRecords[K comparable, V any](topic millrace.Topic[K, V], from Source[millrace.Record[K, V]]) Binding {
-	return bindSource(topic, from, func(f *task.Feed[K, V], r *millrace.Record[K, V]) error {
-		return f.Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers))
+	return bindSource(topic, from, func(records []task.Record[K, V], rows []Row[millrace.Record[K, V]]) {
+		for i := range rows {
+			row, r := &rows[i], &rows[i].Value
+			row.Err = cmp.Or(row.Err, records[i].Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers)))
+			records[i].Offset = row.Offset
+		}
 	})
 }
 
@@ -48,7 +55,7 @@ func To[K comparable, V any](topic millrace.Topic[K, V], to Sink[V]) Binding {
 				w.reject(errTombstone, m, func() (string, string) { return task.Encode(k), "" })
 				return
 			}
-			w.add(v, m)
+			*w.next(m) = v
 		}
 	})
 }
@@ -59,10 +66,10 @@ var errTombstone = errors.New("a deleted row has no value to write; bind the top
 func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace.Record[K, V]]) Binding {
 	return bindSink(topic, to, func(w *sinkWriter[millrace.Record[K, V]]) task.Emit[K, V] {
 		return func(k K, v V, m *task.Meta) {
-			w.add(millrace.Record[K, V]{
-				Key: k, Value: millrace.Optional[V]{Value: v, Present: !m.Deleted},
-				Time: time.UnixMilli(m.Time).UTC(), Headers: millrace.Headers(m.Headers),
-			}, m)
+			r := w.next(m)
+			r.Key, r.Value.Value, r.Value.Present = k, v, !m.Deleted
+			r.Headers = millrace.Headers(m.Headers)
+			r.Time = time.UnixMilli(m.Time).UTC()
 		}
 	})
 }

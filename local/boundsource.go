@@ -24,10 +24,10 @@ type source interface {
 
 type boundSource[K comparable, V, T any] struct {
 	Source[T]
-	fill func(*task.Feed[K, V], *T) error // sets the feed's next record from a row
+	fill func([]task.Record[K, V], []Row[T]) // sets records from rows, or the rows' errors
 }
 
-func bindSource[K comparable, V, T any](topic millrace.Topic[K, V], from Source[T], fill func(*task.Feed[K, V], *T) error) Binding {
+func bindSource[K comparable, V, T any](topic millrace.Topic[K, V], from Source[T], fill func([]task.Record[K, V], []Row[T])) Binding {
 	b := Binding{topic: topic.Name, types: graph.TypesOf[K, V]()}
 	if from != nil {
 		b.source = boundSource[K, V, T]{from, fill}
@@ -60,15 +60,15 @@ func (s boundSource[K, V, T]) open(r *runner, saved checkpoint.Input, batchRows 
 		boundSource: s, runner: r, start: saved, saved: saved,
 		feed:  task.NewFeed[K, V](r.Task.Task, saved.Topic, saved.Partition, saved.Watermark),
 		input: r.Stage.Input(saved.Topic),
-		full:  make(chan batch[T], readAhead), free: make(chan []Row[T], readAhead),
+		full:  make(chan *batch[K, V, T], readAhead), free: make(chan *batch[K, V, T], readAhead),
 	}
-	p.feed.Raw = func() string { return p.batch.rows[p.next].Raw }
+	p.feed.Raw = func(i int) string { return p.batch.rows[p.next+i].Raw }
 	if saved.Done {
 		p.end()
 		return p
 	}
 	for range readAhead {
-		p.free <- make([]Row[T], batchRows)
+		p.free <- &batch[K, V, T]{rows: make([]Row[T], batchRows), records: make([]task.Record[K, V], batchRows)}
 	}
 	return p
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -41,9 +42,11 @@ const (
 )
 
 // A batch is the result of one Read.
-type batch[T any] struct {
+type batch[K comparable, V, T any] struct {
 	rows     []Row[T]
-	position string // after the rows
+	records  []task.Record[K, V] // one for each row, prepared
+	bad      []int               // the rows that have an Err
+	position string              // after the rows
 	err      error
 }
 
@@ -65,20 +68,15 @@ type reading[K comparable, V, T any] struct {
 	input  *graph.Input
 	feed   *task.Feed[K, V]
 	start  checkpoint.Input
-	full   chan batch[T]
-	free   chan []Row[T]
+	full   chan *batch[K, V, T]
+	free   chan *batch[K, V, T]
 
 	// A Reader gives positions only between batches, so the place within one is
 	// saved as a number of rows to skip.
 	saved  checkpoint.Input
 	status status
-	batch  batch[T]
+	batch  *batch[K, V, T]
 	next   int
-
-	// The next row, once prepared, is in the feed.
-	prepared bool
-	sortTime int64
-	bad      error
 }
 
 func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
@@ -95,11 +93,15 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 		}
 	}()
 	for quiet := false; err == nil; {
-		var rows []Row[T]
+		var b *batch[K, V, T]
 		select {
 		case <-ctx.Done():
 			return nil
-		case rows = <-p.free:
+		case b = <-p.free:
+		}
+		rows := b.rows[:cap(b.rows)]
+		for _, i := range b.bad {
+			rows[i].Err = nil // for a Reader that sets it only on bad rows
 		}
 		var n int
 		n, err = reader.Read(ctx, rows)
@@ -113,10 +115,36 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 		}
 		quiet = n == 0
 		// An error waits its turn, so that a stop before it is a clean one.
-		p.full <- batch[T]{rows[:n], reader.Position(), err}
+		b.rows, b.position, b.err = rows[:n], reader.Position(), err
+		p.prepare(b)
+		p.full <- b
 		p.runner.wake()
 	}
 	return nil
+}
+
+// prepare makes records of the rows, and finds the bad ones.
+func (p *reading[K, V, T]) prepare(b *batch[K, V, T]) {
+	b.records, b.bad = b.records[:len(b.rows)], b.bad[:0]
+	p.fill(b.records, b.rows)
+	for start := 0; start < len(b.rows); {
+		end := start
+		for end < len(b.rows) && b.rows[end].Err == nil {
+			end++
+		}
+		for start < end {
+			n, err := p.feed.Prepare(b.records[start:end])
+			if start += n; err != nil {
+				b.rows[start].Err = err
+				b.bad = append(b.bad, start)
+				start++
+			}
+		}
+		if end < len(b.rows) {
+			b.bad = append(b.bad, end)
+		}
+		start = end + 1
+	}
 }
 
 func (p *reading[K, V, T]) failed(err error) error {
@@ -133,48 +161,56 @@ func (p *reading[K, V, T]) poll() status {
 }
 
 func (p *reading[K, V, T]) peek() int64 {
-	switch {
-	case p.next == len(p.batch.rows):
+	if p.next == len(p.batch.rows) || p.batch.rows[p.next].Err != nil {
 		return state.Dawn
-	case !p.prepared:
-		p.prepare()
 	}
-	return p.sortTime
+	return p.sortTime(p.next)
 }
 
-func (p *reading[K, V, T]) prepare() {
-	row, next := &p.batch.rows[p.next], &p.feed.Next
-	p.prepared, p.sortTime = true, state.Dawn
-	if p.bad = row.Err; p.bad != nil {
-		*next = task.Record[K, V]{}
-	} else if p.bad = p.fill(p.feed, &row.Value); p.bad == nil {
-		// A table with no times of its own is reference data, to be loaded first.
-		timeless := p.input.Global || p.input.Table && !p.input.Timed && next.Time == task.NoTime
-		if p.bad = p.feed.Prepare(); p.bad == nil && !timeless {
-			p.sortTime = next.Time
+func (p *reading[K, V, T]) sortTime(i int) int64 {
+	// A table with no times of its own is reference data, to be loaded first.
+	switch time := p.batch.records[i].Time; {
+	case p.input.Global:
+		return state.Dawn
+	case time == task.NoTime && !p.input.Table:
+		return p.runner.Now
+	default:
+		return time
+	}
+}
+
+// runEnd returns the end of the good rows from next on that are not after until.
+func (p *reading[K, V, T]) runEnd(until int64) int {
+	end := len(p.batch.rows)
+	if i, _ := slices.BinarySearch(p.batch.bad, p.next); i < len(p.batch.bad) {
+		end = p.batch.bad[i]
+	}
+	for i := p.next; i < end && until != state.End; i++ {
+		if p.sortTime(i) > until {
+			return i
 		}
 	}
-	next.Offset = row.Offset
+	return end
 }
 
 func (p *reading[K, V, T]) push(until int64) int {
-	first := p.next
-	for ; p.next < len(p.batch.rows); p.next++ {
-		if !p.prepared {
-			p.prepare()
+	first, done := p.next, p.batch
+	for p.next < len(done.rows) {
+		if err := done.rows[p.next].Err; err != nil {
+			p.feed.Reject(&done.records[p.next], err)
+			p.next++
+			continue
 		}
-		if p.sortTime > until {
+		end := p.runEnd(until)
+		if end == p.next {
 			return p.next - first
 		}
-		if p.prepared = false; p.bad != nil {
-			p.feed.Reject(p.bad)
-		} else {
-			p.feed.Push()
-		}
+		p.feed.Push(done.records[p.next:end])
+		p.next = end
 	}
 
-	done, pushed := p.batch, p.next-first
-	p.batch, p.next, p.saved.Position = batch[T]{}, 0, done.position
+	pushed := p.next - first
+	p.batch, p.next, p.saved.Position = nil, 0, done.position
 	switch {
 	case errors.Is(done.err, io.EOF) && p.saved.Skip > 0:
 		task.Abort(p.failed(p.runner.shared.changed("%s is shorter than what has been read of it", p.start.Partition)))
@@ -187,7 +223,7 @@ func (p *reading[K, V, T]) push(until int64) int {
 	default:
 		p.status = behind
 	}
-	p.free <- done.rows[:cap(done.rows)]
+	p.free <- done
 	return max(pushed, 1)
 }
 

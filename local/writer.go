@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -47,13 +49,16 @@ func (s boundSink[K, V, T]) open(r *runner, out *graph.Output) any {
 
 // A sinkWriter gathers rows into batches for a [Writer], which it opens at the first.
 type sinkWriter[T any] struct {
+	_      cpu.CacheLinePad
 	runner *runner
 	out    *graph.Output
 	sink   Sink[T]
 	to     Writer[T]
 
+	n      int // of the rows in use
 	rows   []T
 	places []place // of each row, should it fail
+	_      cpu.CacheLinePad
 }
 
 type place struct {
@@ -61,22 +66,36 @@ type place struct {
 	origin       uint32
 }
 
-func (w *sinkWriter[T]) add(row T, m *task.Meta) {
-	w.rows = append(w.rows, row)
-	w.places = append(w.places, place{m.Time, m.Offset, m.Origin})
-	if len(w.rows) == task.ParcelSize {
-		w.flush()
+// writeRows is the most rows in one Write: few enough to stay in the
+// processor's cache until the Writer has had them.
+const writeRows = 256
+
+// next returns the place of one more row.
+func (w *sinkWriter[T]) next(m *task.Meta) *T {
+	if w.n == len(w.rows) {
+		w.makeRoom()
+	}
+	i := w.n
+	w.n++
+	at := &w.places[i]
+	at.time, at.offset, at.origin = m.Time, m.Offset, m.Origin
+	return &w.rows[i]
+}
+
+func (w *sinkWriter[T]) makeRoom() {
+	if w.flush(); w.rows == nil {
+		w.rows, w.places = make([]T, writeRows), make([]place, writeRows)
 	}
 }
 
 func (w *sinkWriter[T]) flush() {
 	defer w.runner.Detach()()
-	for done := 0; done < len(w.rows); {
-		n, err := w.write(w.rows[done:])
+	for done := 0; done < w.n; {
+		n, err := w.write(w.rows[done:w.n])
 		done += n
 		w.runner.Counts.Written += int64(n)
 		switch {
-		case errors.Is(err, ErrBadRow) && done < len(w.rows) && !w.out.DeadLetters:
+		case errors.Is(err, ErrBadRow) && done < w.n && !w.out.DeadLetters:
 			row, at := w.rows[done], w.places[done]
 			w.reject(err, &task.Meta{Time: at.time, Offset: at.offset, Origin: at.origin},
 				func() (string, string) { return "", task.Encode(row) })
@@ -87,8 +106,7 @@ func (w *sinkWriter[T]) flush() {
 			task.Abort(w.failed(errors.New("its Writer took no rows and gave no error")))
 		}
 	}
-	clear(w.rows)
-	w.rows, w.places = w.rows[:0], w.places[:0]
+	w.n = 0
 }
 
 func (w *sinkWriter[T]) write(rows []T) (n int, err error) {

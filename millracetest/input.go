@@ -93,16 +93,17 @@ func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 	}
 	typed := f.Partition.(*task.Feed[K, V])
 	in.d.run(f.reader, func() {
-		err := typed.Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers))
-		typed.Next.Offset = int64(f.sent)
+		one := make([]task.Record[K, V], 1)
+		err := one[0].Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers))
+		one[0].Offset = int64(f.sent)
 		f.sent++
 		if err == nil {
-			err = typed.Prepare()
+			_, err = typed.Prepare(one)
 		}
 		if err != nil {
-			typed.Reject(err)
+			typed.Reject(&one[0], err)
 		} else {
-			typed.Push()
+			typed.Push(one)
 		}
 	})
 }

@@ -1,21 +1,27 @@
 package op
 
 import (
+	"golang.org/x/sys/cpu"
+
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A plainTable keeps one value for each key: the last written.
 type plainTable[K comparable, V any] struct {
+	_ cpu.CacheLinePad
 	Spec[K, V]
 	rows  *state.Map[K, V]
 	cache *cache[K, V] // nil if it is off
 	out   *task.Outlet[K, Change[V]]
 
+	locator locator[K]
+
 	// The update in progress.
 	ref  state.Ref[V]
 	old  state.Maybe[V]
 	meta task.Meta
+	_    cpu.CacheLinePad
 }
 
 func newPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) *plainTable[K, V] {
@@ -28,7 +34,10 @@ func newPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.O
 }
 
 func (t *plainTable[K, V]) Load(k K) (V, bool) {
-	ref := t.rows.Ref(k)
+	ref := t.rows.Hinted(k, t.locator.next())
+	if ref.Row == nil {
+		ref = t.rows.Ref(k)
+	}
 	t.ref = ref
 	if ref.Pin == 0 {
 		t.old.Present = ref.Present
@@ -54,7 +63,10 @@ func (t *plainTable[K, V]) Save(k K, v V, m *task.Meta) {
 		t.cache.note(&ref.Pin, k, &ref.Value, t.old, m)
 		t.cache.enforce()
 	default:
-		t.out.Emit(k, Change[V]{New: state.Just(t.Copy(v)), Old: t.old}, m)
+		if t.Clone != nil {
+			v = t.Clone(v)
+		}
+		t.out.Emit(k, Change[V]{New: state.Maybe[V]{Value: v, Present: true}, Old: state.Maybe[V]{Value: t.old.Value, Present: t.old.Present}}, m)
 	}
 }
 

@@ -62,23 +62,38 @@ func (m *Map[K, V]) Get(k K) Row[V] {
 	if m.partial {
 		return *m.Ref(k).Row
 	}
-	if i, _ := m.find(m.normal(k)); i >= 0 {
+	if m.Order.Normalize != nil {
+		k = m.Order.Normalize(k)
+	}
+	if i, _ := m.find(k); i >= 0 {
 		return m.entries[i].row
 	}
 	return Row[V]{}
 }
 
-func (m *Map[K, V]) normal(k K) K {
-	if m.Order.Normalize != nil {
-		return m.Order.Normalize(k)
+// A Hint is a guess at where a key's row is. A wrong one only costs time.
+type Hint uint32
+
+// Locate finds several keys at once, which is quicker than one at a time. It
+// sets a hint for each, to be passed to [Map.Hinted].
+func (m *Map[K, V]) Locate(keys []K, hints []Hint) { m.locateAll(keys, hints) }
+
+// Hinted is [Map.Ref] if the hint is right. Otherwise the Ref has no Row.
+func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
+	if uint(hint) >= uint(len(m.entries)) || m.entries[hint].key != k {
+		return Ref[V]{}
 	}
-	return k
+	row := &m.entries[hint].row
+	row.used = true
+	return Ref[V]{row, int(hint)}
 }
 
 // Ref returns the row of k, which may be absent, to be changed in place. Follow
 // it with [Map.Save], [Map.Remove] or [Map.Release].
 func (m *Map[K, V]) Ref(k K) Ref[V] {
-	k = m.normal(k)
+	if m.Order.Normalize != nil {
+		k = m.Order.Normalize(k)
+	}
 	i, h := m.find(k)
 	if i < 0 {
 		i = m.insert(k, h, m.fetch(k))

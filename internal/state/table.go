@@ -23,6 +23,7 @@ type table[K comparable, R any] struct {
 	slots   []uint64
 	entries []entry[K, R]
 	word    bool // K is an 8-byte integer
+	touched byte // keeps the compiler from dropping the loads of locateAll
 
 	dirty   []uint64 // a bit for each entry
 	changes int      // the bits set
@@ -49,10 +50,14 @@ const minSlots = 8
 
 func (t *table[K, R]) hash(k K) uint32 {
 	if unsafe.Sizeof(k) == 8 && t.word {
-		hi, lo := bits.Mul64(*(*uint64)(unsafe.Pointer(&k))^wordSeed, 0x9e3779b97f4a7c15)
-		return uint32((hi ^ lo) * 0xff51afd7ed558ccd >> 32)
+		return hashWord(unsafe.Pointer(&k))
 	}
 	return uint32(maphash.Comparable(hashSeed, k))
+}
+
+func hashWord(k unsafe.Pointer) uint32 {
+	hi, lo := bits.Mul64(*(*uint64)(k)^wordSeed, 0x9e3779b97f4a7c15)
+	return uint32((hi ^ lo) * 0xff51afd7ed558ccd >> 32)
 }
 
 // find returns the index of k's entry, or -1, and k's hash.
@@ -70,17 +75,42 @@ func (t *table[K, R]) find(k K) (int, uint32) {
 	}
 }
 
+// locateAll sets each hint to the likely index of its key's entry. A lookup is
+// two loads from memory, the second waiting for the first; here the loads of
+// different keys do not wait for each other, so their cache misses overlap.
+func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
+	hints = hints[:len(keys)]
+	slots, mask, touched := t.slots, uint32(len(t.slots)-1), t.touched
+	for i := range keys {
+		if unsafe.Sizeof(keys[i]) == 8 && t.word {
+			hints[i] = Hint(hashWord(unsafe.Pointer(&keys[i])))
+		} else {
+			hints[i] = Hint(t.hash(keys[i]))
+		}
+	}
+	for _, h := range hints {
+		touched += byte(slots[uint32(h)&mask])
+	}
+	for i, h := range hints {
+		p := uint32(h) & mask
+		for Hint(slots[p]>>32) != h && slots[p] != 0 {
+			p = (p + 1) & mask
+		}
+		hints[i] = Hint(slots[p]) - 1
+	}
+	for _, i := range hints {
+		if uint(i) < uint(len(t.entries)) {
+			touched += *(*byte)(unsafe.Pointer(&t.entries[i])) + byte(t.dirty[i>>6])
+		}
+	}
+	t.touched = touched
+}
+
 // insert adds an entry for a key that find did not find.
 func (t *table[K, R]) insert(k K, h uint32, row R) int {
 	i := len(t.entries)
-	if i >= len(t.slots)/8*5 {
-		old := t.slots
-		t.slots = make([]uint64, 2*len(old))
-		for _, slot := range old {
-			if slot != 0 {
-				t.place(slot)
-			}
-		}
+	if i >= len(t.slots)/2 {
+		t.grow()
 	}
 	t.entries = append(t.entries, entry[K, R]{k, row})
 	if i/64 == len(t.dirty) {
@@ -91,6 +121,26 @@ func (t *table[K, R]) insert(k K, h uint32, row R) int {
 		t.index.put(t.compare, k)
 	}
 	return i
+}
+
+func (t *table[K, R]) grow() {
+	old := t.slots
+	t.slots = allocate[uint64](2 * len(old))
+	for _, slot := range old {
+		if slot != 0 {
+			t.place(slot)
+		}
+	}
+	if cap(t.entries) < len(old) {
+		t.entries = append(allocate[entry[K, R]](len(old))[:0], t.entries...)
+	}
+}
+
+// allocate makes a slice that will be used at random.
+func allocate[T any](n int) []T {
+	s := make([]T, n)
+	preferHugePages(unsafe.Slice((*byte)(unsafe.Pointer(&s[0])), uintptr(n)*unsafe.Sizeof(s[0])))
+	return s
 }
 
 func slotFor(h uint32, i int) uint64 { return uint64(h)<<32 | uint64(i+1) }

@@ -30,6 +30,13 @@ type Meta struct {
 	Headers Headers
 }
 
+// set copies field by field. A wide copy stalls when its source has just been
+// written in narrow pieces, as a record's Meta usually has.
+func (m *Meta) set(from *Meta) {
+	m.Time, m.Watermark, m.Offset = from.Time, from.Watermark, from.Offset
+	m.Origin, m.Deleted, m.Headers = from.Origin, from.Deleted, from.Headers
+}
+
 // A Record is a key, a value and their Meta, at rest.
 type Record[K comparable, V any] struct {
 	Key   K

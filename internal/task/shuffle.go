@@ -29,6 +29,9 @@ type Parcel struct {
 	runs       []run
 	watermarks []int64
 	size       int
+
+	// filling is the sender of the last run, until that is counted in runs and size.
+	filling interface{ endRun(to int, p *Parcel) }
 }
 
 // A run is consecutive records of one lane.
@@ -65,7 +68,8 @@ type Edge[K comparable, V any] struct {
 	// Broadcast sends every record to every task beyond the shuffle.
 	Broadcast bool
 
-	remote Slot[*Outlet[K, V]]
+	remote  Slot[*Outlet[K, V]]
+	preview Slot[func([]Record[K, V])]
 }
 
 // Subscribe sets the consumer in t.
@@ -84,149 +88,52 @@ func (e *Edge[K, V]) Send(out *Outbox, watermark *int64) {
 	out.newLanes = append(out.newLanes, func() lane { return new(records[K, V]) })
 	out.sent = append(out.sent, state.Dawn)
 
-	from, n := e.From.In(out.task), uint64(len(out.parcels))
+	n := len(out.parcels)
+	s := &sender[K, V]{out: out, lane: index, filling: padded[[]Record[K, V]](n)}
+	from := e.From.In(out.task)
 	if e.Broadcast || n == 1 {
 		from.subscribe(func(k K, v V, m *Meta) {
-			for to := range out.parcels {
-				pack(out, to, index, k, v, m)
+			for to := range n {
+				r := s.next(to)
+				r.Key, r.Value = k, v
+				r.Meta.set(m)
 			}
 		})
 		return
 	}
 	// The remainder comes from two multiplications instead of a division.
-	hash, inverse := e.Hasher(), ^uint64(0)/n+1
+	hash, inverse := e.Hasher(), ^uint64(0)/uint64(n)+1
 	from.subscribe(func(k K, v V, m *Meta) {
-		to, _ := bits.Mul64(inverse*uint64(hash(k)), n)
-		pack(out, int(to), index, k, v, m)
+		to, _ := bits.Mul64(inverse*uint64(hash(k)), uint64(n))
+		r := s.next(int(to))
+		r.Key, r.Value = k, v
+		r.Meta.set(m)
 	})
 }
 
-func pack[K comparable, V any](out *Outbox, to, lane int, k K, v V, m *Meta) {
-	p := out.parcels[to]
-	if p == nil {
-		p = out.open(to)
-	}
-	r := p.lanes[lane].(*records[K, V])
-	r.list = slices.Grow(r.list, 1)[:len(r.list)+1]
-	record := &r.list[len(r.list)-1]
-	record.Key, record.Value, record.Meta = k, v, *m
-	if last := len(p.runs) - 1; last >= 0 && p.runs[last].lane == lane {
-		p.runs[last].length++
-	} else {
-		p.runs = append(p.runs, run{lane, 1})
-	}
-	if p.size++; p.size == ParcelSize {
-		out.send(to)
-	}
-}
+// Preview has f see the records of a shuffle a few at a time, just before the
+// consumer does, so that it can fetch their state together.
+func (e *Edge[K, V]) Preview(t *Task, f func([]Record[K, V])) { *e.preview.In(t) = f }
+
+// Previewed is enough records to overlap their cache misses, and few enough
+// that what was fetched is still there.
+const Previewed = 128
 
 func (e *Edge[K, V]) receive(t *Task) func(lane, int) {
 	out := &Outlet[K, V]{Emit: func(K, V, *Meta) {}}
 	*e.remote.In(t) = out
+	preview := e.preview.In(t)
 	return func(l lane, n int) {
-		r := l.(*records[K, V])
-		list, emit := r.list[r.next:r.next+n], out.Emit
-		for i := range list {
-			record := &list[i]
-			emit(record.Key, record.Value, &record.Meta)
+		r, emit := l.(*records[K, V]), out.Emit
+		for list := range slices.Chunk(r.list[r.next:r.next+n], Previewed) {
+			if *preview != nil {
+				(*preview)(list)
+			}
+			for i := range list {
+				record := &list[i]
+				emit(record.Key, record.Value, &record.Meta)
+			}
 		}
 		r.next += n
 	}
-}
-
-// An Outbox is a task's end of a link that it sends on.
-type Outbox struct {
-	task       *Task
-	link       int
-	parcels    []*Parcel // being filled, by destination
-	newLanes   []func() lane
-	watermarks []*int64 // by lane
-	sent       []int64  // the watermarks that every destination has been sent
-}
-
-// Outbox adds a link to a stage of so many tasks.
-func (t *Task) Outbox(link, tasks int) *Outbox {
-	out := &Outbox{task: t, link: link, parcels: make([]*Parcel, tasks)}
-	t.outboxes = append(t.outboxes, out)
-	return out
-}
-
-func (out *Outbox) open(to int) *Parcel {
-	p := out.task.Transport.Acquire(out.link, to)
-	if p.lanes == nil {
-		p.link, p.from = out.link, out.task.Partition
-		p.watermarks = make([]int64, len(out.newLanes))
-		for _, newLane := range out.newLanes {
-			p.lanes = append(p.lanes, newLane())
-		}
-	}
-	out.parcels[to] = p
-	return p
-}
-
-func (out *Outbox) send(to int) {
-	p := out.parcels[to]
-	out.parcels[to] = nil
-	for i, watermark := range out.watermarks {
-		p.watermarks[i] = *watermark
-	}
-	out.task.Transport.Send(out.link, to, p)
-}
-
-// Flush sends the parcels that are partly filled, and tells every destination
-// of the watermarks that have moved.
-func (t *Task) Flush() (err error) {
-	defer state.Recover(&err)
-	for _, out := range t.outboxes {
-		moved := false
-		for i, watermark := range out.watermarks {
-			moved = moved || *watermark != out.sent[i]
-			out.sent[i] = *watermark
-		}
-		for to, p := range out.parcels {
-			if p == nil && moved {
-				p = out.open(to)
-			}
-			if p != nil {
-				out.send(to)
-			}
-		}
-	}
-	return nil
-}
-
-// An inlet is a task's end of a link that it receives on.
-type inlet struct{ lanes []*inletLane }
-
-type inletLane struct {
-	deliver   func(l lane, n int)
-	senders   []int64 // the watermark of each
-	watermark int64   // the lowest of them
-}
-
-// Inlet makes w the next lane of a link from a stage of so many tasks, and
-// returns its watermark.
-func (t *Task) Inlet(link, tasks int, w Wire) *int64 {
-	if t.inlets[link] == nil {
-		t.inlets[link] = new(inlet)
-	}
-	l := &inletLane{deliver: w.receive(t), senders: slices.Repeat([]int64{state.Dawn}, tasks), watermark: state.Dawn}
-	t.inlets[link].lanes = append(t.inlets[link].lanes, l)
-	return &l.watermark
-}
-
-// Receive processes a Parcel and empties it. It is work for [Task.Run].
-func (t *Task) Receive(p *Parcel) {
-	lanes := t.inlets[p.link].lanes
-	for _, r := range p.runs {
-		lanes[r.lane].deliver(p.lanes[r.lane], r.length)
-	}
-	for i, l := range lanes {
-		if p.watermarks[i] > l.senders[p.from] {
-			l.senders[p.from] = p.watermarks[i]
-			l.watermark = slices.Min(l.senders)
-		}
-		p.lanes[i].reset()
-	}
-	p.runs, p.size = p.runs[:0], 0
 }

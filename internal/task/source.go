@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -49,22 +51,23 @@ func (s Source[K, V]) Build(o *Op, out *Outlet[K, V]) {
 	})
 }
 
-// A Feed is one source partition. To hand in a record, a runtime fills Next,
-// calls Prepare, and then calls Push or Reject, all as work for [Task.Run].
+// A Feed is one source partition. A runtime has its records prepared, and then
+// pushes or rejects each, as work for [Task.Run].
 type Feed[K comparable, V any] struct {
+	_ cpu.CacheLinePad
 	*source[K, V]
 
-	// Next is the record in hand. A Time of [NoTime] stands for the time of
-	// reading.
-	Next Record[K, V]
+	// Raw, if not nil, returns a record of the current Push or Reject as it was
+	// written, for a dead letter.
+	Raw func(index int) string
 
-	// Raw, if not nil, returns Next as it was written, for a dead letter.
-	Raw func() string
-
+	raw       func() string
+	index     int
 	origin    uint32
 	watermark int64
 	ended     bool
 	warned    bool
+	_         cpu.CacheLinePad
 }
 
 // A Partition is a [Feed] without its types.
@@ -102,6 +105,12 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 	if len(saved) > 0 {
 		f.watermark = saved[0]
 	}
+	f.raw = func() string {
+		if f.Raw == nil {
+			return ""
+		}
+		return f.Raw(f.index)
+	}
 	s.feeds = append(s.feeds, f)
 	return f
 }
@@ -112,73 +121,84 @@ func (f *Feed[K, V]) Save() []int64 { return []int64{f.watermark} }
 // End says that the partition has no more records, now or ever.
 func (f *Feed[K, V]) End() { f.ended = true }
 
-// Fill sets Next to a record that has its own key and, unless it is zero, time.
-func (f *Feed[K, V]) Fill(k K, v V, present bool, at time.Time, headers Headers) (err error) {
-	f.Next = Record[K, V]{k, v, Meta{Time: NoTime, Deleted: !present, Headers: headers}}
+// Fill sets a record that has its own key and, unless it is zero, time.
+func (r *Record[K, V]) Fill(k K, v V, present bool, at time.Time, headers Headers) (err error) {
+	*r = Record[K, V]{k, v, Meta{Time: NoTime, Deleted: !present, Headers: headers}}
 	if !at.IsZero() {
-		f.Next.Time, err = Millis(at)
+		r.Time, err = Millis(at)
 	}
 	return err
 }
 
-// Prepare gives Next the key and time that the topic computes for it.
-func (f *Feed[K, V]) Prepare() (err error) {
-	done := false
+// Prepare gives records the keys and times that the topic computes for them, up
+// to the first that fails. It may run on another goroutine than the task.
+func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 	defer func() {
-		if !done {
-			err = Caught(recover())
+		if recovered := recover(); recovered != nil {
+			err = Caught(recovered)
 		}
 	}()
-	r := &f.Next
-	if f.Key != nil && !r.Deleted {
-		r.Key = f.Key(r.Value)
+	key, normalize, timeOf := f.Key, f.Normalize, f.Time
+	for ; n < len(records); n++ {
+		r := &records[n]
+		if key != nil && !r.Deleted {
+			r.Key = key(r.Value)
+		}
+		if normalize != nil {
+			r.Key = normalize(r.Key)
+		}
+		if timeOf != nil && !r.Deleted {
+			if r.Time, err = Millis(timeOf(r.Value)); err != nil {
+				break
+			}
+		}
 	}
-	if f.Normalize != nil {
-		r.Key = f.Normalize(r.Key)
-	}
-	if f.Time != nil && !r.Deleted {
-		r.Time, err = Millis(f.Time(r.Value))
-	} else if r.Time == NoTime {
-		r.Time = f.op.Now
-	}
-	done = true
-	return err
+	return n, err
 }
 
-// Push processes Next.
-func (f *Feed[K, V]) Push() {
-	t, r := f.op.Task, &f.Next
-	t.Counts.Read++
-	t.raw = f.Raw
-	r.Origin, r.Watermark = f.origin, f.watermark
-	if r.Time > t.Horizon {
-		f.ahead()
-	} else if f.MaxDelay >= 0 {
-		f.watermark = max(f.watermark, r.Time-f.MaxDelay)
+// Push processes prepared records.
+func (f *Feed[K, V]) Push(records []Record[K, V]) {
+	t, emit := f.op.Task, f.out.Emit
+	t.Counts.Read += int64(len(records))
+	t.raw = f.raw
+	for i := range records {
+		r := &records[i]
+		f.index = i
+		r.Origin, r.Watermark = f.origin, f.watermark
+		if r.Time == NoTime {
+			r.Time = t.Now
+		}
+		if r.Time > t.Horizon {
+			f.ahead(&r.Meta)
+		} else if f.MaxDelay >= 0 {
+			f.watermark = max(f.watermark, r.Time-f.MaxDelay)
+		}
+		if r.Deleted && !f.Table {
+			t.Counts.Dropped++
+			continue
+		}
+		emit(r.Key, r.Value, &r.Meta)
 	}
-	if r.Deleted && !f.Table {
-		t.Counts.Dropped++
-		return
-	}
-	f.out.Emit(r.Key, r.Value, &r.Meta)
+	t.raw = nil
 }
 
 // ahead notes a record from the future, which would otherwise close every
 // window before it and make the rest of the input late.
-func (f *Feed[K, V]) ahead() {
+func (f *Feed[K, V]) ahead(m *Meta) {
 	f.op.Counts.Ahead++
 	if !f.warned {
 		f.warned = true
 		f.op.Logger.Warn("a record is too far ahead of the wall clock to move the watermark; check the producer's clock and time unit, or raise MaxAhead (further ones from this partition are only counted)",
-			"record", f.op.place(&f.Next.Meta), "time", time.UnixMilli(f.Next.Time).UTC())
+			"record", f.op.place(m), "time", time.UnixMilli(m.Time).UTC())
 	}
 }
 
-// Reject sends Next, which could not be decoded or prepared, to the failure policy.
-func (f *Feed[K, V]) Reject(cause error) {
+// Reject sends a record that could not be decoded or prepared to the failure policy.
+func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
 	t := f.op.Task
 	t.Counts.Read++
-	t.raw = f.Raw
-	f.Next.Origin, f.Next.Time = f.origin, t.Now
-	Fail(f.op, cause, f.Next.Key, f.Next.Value, &f.Next.Meta)
+	t.raw, f.index = f.raw, 0
+	r.Origin, r.Time = f.origin, t.Now
+	Fail(f.op, cause, r.Key, r.Value, &r.Meta)
+	t.raw = nil
 }

@@ -87,7 +87,6 @@ func (t *Task) Run(now int64, work func()) (err error) {
 	if work != nil {
 		work()
 	}
-	t.raw = nil
 	for _, o := range t.ops {
 		o.step()
 	}

@@ -1,0 +1,36 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A locator looks up the keys of the records that are about to arrive all
+// together, and hands out the results as they do.
+type locator[K comparable] struct {
+	keys  [task.Previewed]K
+	hints [task.Previewed]state.Hint
+	used  uint
+}
+
+func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], records []task.Record[K, V]) {
+	for i := range records {
+		l.keys[i] = records[i].Key
+	}
+	rows.Locate(l.keys[:len(records)], l.hints[:])
+	l.used = 0
+}
+
+func (l *locator[K]) next() state.Hint {
+	l.used++
+	return l.hints[(l.used-1)%task.Previewed]
+}
+
+// Previewer returns the function for [task.Edge.Preview] of the records that
+// update a table, or nil if the table has no use for one.
+func Previewer[K comparable, V, A any](table Table[K, A]) func([]task.Record[K, V]) {
+	if t, ok := table.(*plainTable[K, A]); ok {
+		return func(records []task.Record[K, V]) { locate(&t.locator, t.rows, records) }
+	}
+	return nil
+}

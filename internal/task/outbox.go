@@ -1,0 +1,131 @@
+package task
+
+import (
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// An Outbox is a task's end of a link that it sends on.
+type Outbox struct {
+	task       *Task
+	link       int
+	parcels    []*Parcel // being filled, by destination
+	newLanes   []func() lane
+	watermarks []*int64 // by lane
+	sent       []int64  // the watermarks that every destination has been sent
+}
+
+// Outbox adds a link to a stage of so many tasks.
+func (t *Task) Outbox(link, tasks int) *Outbox {
+	out := &Outbox{task: t, link: link, parcels: make([]*Parcel, tasks)}
+	t.outboxes = append(t.outboxes, out)
+	return out
+}
+
+func (out *Outbox) open(to int) *Parcel {
+	p := out.task.Transport.Acquire(out.link, to)
+	if p.lanes == nil {
+		p.link, p.from = out.link, out.task.Partition
+		p.watermarks = make([]int64, len(out.newLanes))
+		for _, newLane := range out.newLanes {
+			p.lanes = append(p.lanes, newLane())
+		}
+	}
+	out.parcels[to] = p
+	return p
+}
+
+func (out *Outbox) send(to int) {
+	out.endRun(to)
+	p := out.parcels[to]
+	out.parcels[to] = nil
+	for i, watermark := range out.watermarks {
+		p.watermarks[i] = *watermark
+	}
+	out.task.Transport.Send(out.link, to, p)
+}
+
+// Flush sends the parcels that are partly filled, and tells every destination
+// of the watermarks that have moved.
+func (t *Task) Flush() (err error) {
+	defer state.Recover(&err)
+	for _, out := range t.outboxes {
+		moved := false
+		for i, watermark := range out.watermarks {
+			moved = moved || *watermark != out.sent[i]
+			out.sent[i] = *watermark
+		}
+		for to, p := range out.parcels {
+			if p == nil && moved {
+				p = out.open(to)
+			}
+			if p != nil {
+				out.send(to)
+			}
+		}
+	}
+	return nil
+}
+
+// A sender fills one lane of an Outbox's parcels.
+type sender[K comparable, V any] struct {
+	out  *Outbox
+	lane int
+
+	// filling has, for each destination whose current run is of this lane, the
+	// lane's records with as much capacity as the parcel may still take.
+	filling [][]Record[K, V]
+}
+
+// next returns the place of one more record for a destination.
+func (s *sender[K, V]) next(to int) *Record[K, V] {
+	list := &s.filling[to]
+	if len(*list) == cap(*list) {
+		s.startRun(to)
+	}
+	*list = (*list)[:len(*list)+1]
+	return &(*list)[len(*list)-1]
+}
+
+func (s *sender[K, V]) startRun(to int) {
+	out := s.out
+	out.endRun(to)
+	p := out.parcels[to]
+	if p != nil && p.size == ParcelSize {
+		out.send(to)
+		p = nil
+	}
+	if p == nil {
+		p = out.open(to)
+	}
+	r := p.lanes[s.lane].(*records[K, V])
+	r.list = slices.Grow(r.list, 1)
+	s.filling[to] = r.list[:len(r.list):min(cap(r.list), len(r.list)+ParcelSize-p.size)]
+	p.filling = s
+}
+
+func (s *sender[K, V]) endRun(to int, p *Parcel) {
+	r := p.lanes[s.lane].(*records[K, V])
+	added := len(s.filling[to]) - len(r.list)
+	r.list, s.filling[to] = r.list[:len(r.list)+added], nil
+	p.runs = append(p.runs, run{s.lane, added})
+	p.size += added
+}
+
+func (out *Outbox) endRun(to int) {
+	if p := out.parcels[to]; p != nil && p.filling != nil {
+		p.filling.endRun(to, p)
+		p.filling = nil
+	}
+}
+
+// padded returns a slice that shares no cache line with another allocation.
+func padded[T any](n int) []T {
+	var element T
+	pad := int(unsafe.Sizeof(cpu.CacheLinePad{})/unsafe.Sizeof(element)) + 1
+	return make([]T, n+2*pad)[pad : pad+n]
+}
