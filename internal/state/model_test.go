@@ -1,0 +1,443 @@
+package state_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// A subject is a store beside a plain model of it.
+type subject interface {
+	add(set *state.Set)
+	hold() (putBack func())
+
+	// change makes one random write to both, and probe compares one random read.
+	change(d dice)
+	probe(d dice)
+
+	// verify compares all that they hold.
+	verify(d dice)
+}
+
+// dice make the choices of one test.
+type dice struct {
+	*rand.Rand
+	*testing.T
+	keys int64 // how many a store may have
+}
+
+func (d dice) key() int64 { return d.Int64N(d.keys) - d.keys/2 }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) bound(key func() int64) state.Bound[int64] {
+	return state.Bound[int64]{Key: key(), Set: !d.oneIn(3), Excluded: d.oneIn(2)}
+}
+
+func (d dice) span(key func() int64) state.Range[int64] {
+	return state.Range[int64]{Low: d.bound(key), High: d.bound(key), Reverse: d.oneIn(2)}
+}
+
+var subjects = map[string]func() subject{
+	"Map":       func() subject { return &mapSubject{model: rows{}} },
+	"Segments":  func() subject { return &segmentsSubject{model: map[int64]rows{}} },
+	"Queue":     func() subject { return &queueSubject{model: rows{}} },
+	"Series":    func() subject { return &seriesSubject{model: map[string]rows{}} },
+	"Expiry":    func() subject { return &expirySubject{model: map[note]bool{}} },
+	"Versioned": func() subject { return newVersionedSubject() },
+}
+
+func TestStoresMatchTheirModels(t *testing.T) {
+	for name, newSubject := range subjects {
+		for _, setting := range settings {
+			for seed, keys := range []int64{12, 900} {
+				t.Run(fmt.Sprintf("%s/%s/seed=%d", name, setting.name, seed), func(t *testing.T) {
+					d, s := dice{rand.New(rand.NewPCG(uint64(seed), 1)), t, keys}, newSubject()
+					r := newRig(t, setting, s.add)
+					for range 500 {
+						for range d.IntN(10) {
+							s.change(d)
+						}
+						s.probe(d)
+						if d.oneIn(3) {
+							r.set.Settle()
+						}
+						if d.oneIn(40) {
+							if r.checkpoint(); d.oneIn(2) {
+								r.restore()
+							}
+						}
+					}
+					s.verify(d)
+					r.checkpoint()
+					r.restore()
+					s.verify(d)
+				})
+			}
+		}
+	}
+}
+
+// Each checkpoint writes again only a share of the unchanged rows, and blobs are
+// dropped once all have had their turn. A row that was passed over would be lost.
+func TestRenewalLosesNoRowAndBoundsTheLog(t *testing.T) {
+	for name, newSubject := range subjects {
+		t.Run(name, func(t *testing.T) {
+			d, s := dice{rand.New(rand.NewPCG(7, 7)), t, 8000}, newSubject()
+			r := newRig(t, memory, s.add)
+			for r.set.Rows() < 2600 {
+				for range 500 {
+					s.change(d)
+				}
+			}
+			longest := 0
+			for round := range 30 {
+				for range 60 {
+					s.change(d)
+				}
+				r.set.Settle()
+				r.checkpoint()
+				longest = max(longest, len(r.blobs))
+
+				// The original goes on, for a restore would start its renewal afresh.
+				keep := s.hold()
+				_, copied := r.open(s.add)
+				s.verify(d)
+				r.check(copied.Close())
+				if keep(); round == 20 {
+					r.restore()
+				}
+			}
+			if longest < 3 || longest > 16 {
+				t.Errorf("the log had up to %d blobs, want 3 to 16", longest)
+			}
+		})
+	}
+}
+
+// held is a subject's store, which a test can set aside while it looks at a copy.
+type held[S any] struct{ store S }
+
+func (h *held[S]) hold() (putBack func()) {
+	store := h.store
+	return func() { h.store = store }
+}
+
+type rows map[int64]int64
+
+func rowsAt[K comparable](model map[K]rows, k K) rows {
+	if model[k] == nil {
+		model[k] = rows{}
+	}
+	return model[k]
+}
+
+type mapStore = state.Map[int64, int64]
+
+func changeMap(d dice, m *mapStore, model rows) {
+	k := d.key()
+	switch d.IntN(5) {
+	case 0:
+		m.Delete(k)
+		delete(model, k)
+	case 1:
+		m.Release(m.Ref(k))
+	case 2:
+		ref := m.Ref(k)
+		ref.Value++
+		ref.Time = -ref.Value
+		m.Save(ref)
+		model[k]++
+	default:
+		model[k] = d.Int64N(1000)
+		m.Put(k, model[k], -model[k])
+	}
+}
+
+func probeMap(d dice, m *mapStore, model rows) {
+	k := d.key()
+	want, present := model[k]
+	if row := m.Get(k); row.Present != present || row.Value != want || row.Time != -want {
+		d.Fatalf("Get(%d) = %+v, want %d, %t", k, row, want, present)
+	}
+	span, limit := d.span(d.key), 1+d.IntN(20)
+	keys, n := keysIn(model, span), 0
+	for k, row := range m.Scan(span) {
+		if n == len(keys) || k != keys[n] || row.Value != model[k] {
+			d.Fatalf("row %d of Scan(%+v) is %d=%d, want the keys %v", n, span, k, row.Value, keys)
+		}
+		switch d.IntN(8) {
+		case 0:
+			m.Delete(k)
+			delete(model, k)
+		case 1:
+			model[k]++
+			m.Put(k, model[k], -model[k])
+		}
+		if n++; n == limit {
+			return
+		}
+	}
+	if n != len(keys) {
+		d.Fatalf("Scan(%+v) stopped after %d of %v", span, n, keys)
+	}
+}
+
+func verifyMap(d dice, m *mapStore, model rows) {
+	got, keys := rows{}, []int64{}
+	for k, row := range m.All() {
+		got[k], keys = row.Value, append(keys, k)
+	}
+	if !maps.Equal(got, model) || len(keys) != len(model) || !slices.IsSorted(keys) {
+		d.Fatalf("All gives %d rows that differ from the model's %d, or are out of order", len(keys), len(model))
+	}
+}
+
+type mapSubject struct {
+	held[*mapStore]
+	model rows
+}
+
+func (s *mapSubject) add(set *state.Set) { s.store = state.NewMap(set, schemaOf[int64, int64]("map")) }
+func (s *mapSubject) change(d dice)      { changeMap(d, s.store, s.model) }
+func (s *mapSubject) probe(d dice)       { probeMap(d, s.store, s.model) }
+func (s *mapSubject) verify(d dice)      { verifyMap(d, s.store, s.model) }
+
+type segmentsSubject struct {
+	held[*state.Segments[int64, int64]]
+	model map[int64]rows
+}
+
+func (s *segmentsSubject) add(set *state.Set) {
+	s.store = state.NewSegments(set, schemaOf[int64, int64]("segments"), "test")
+}
+
+func (s *segmentsSubject) change(d dice) {
+	time := d.Int64N(6) - 3
+	if d.oneIn(int(d.keys) / 4) {
+		s.store.Drop(time)
+		delete(s.model, time)
+		return
+	}
+	changeMap(d, s.store.Open(time), rowsAt(s.model, time))
+}
+
+func (s *segmentsSubject) probe(d dice) {
+	s.scan(d, d.span(func() int64 { return d.Int64N(8) - 4 }), func(time int64, m *mapStore) {
+		probeMap(d, m, rowsAt(s.model, time))
+		if d.oneIn(200) {
+			s.store.Drop(time)
+			delete(s.model, time)
+		}
+	})
+}
+
+func (s *segmentsSubject) verify(d dice) {
+	s.scan(d, state.Range[int64]{}, func(time int64, m *mapStore) { verifyMap(d, m, s.model[time]) })
+}
+
+// scan allows for segments with no rows, which a restore forgets.
+func (s *segmentsSubject) scan(d dice, span state.Range[int64], visit func(int64, *mapStore)) {
+	maps.DeleteFunc(s.model, func(_ int64, r rows) bool { return len(r) == 0 })
+	var got []int64
+	want := keysIn(s.model, span)
+	for time, m := range s.store.Scan(span) {
+		if len(s.model[time]) > 0 {
+			got = append(got, time)
+		}
+		visit(time, m)
+	}
+	if !slices.Equal(got, want) {
+		d.Fatalf("Scan(%+v) visits the segments %v, want %v", span, got, want)
+	}
+}
+
+type sortedStore = state.Sorted[int64, int64]
+
+func changeSorted(d dice, o *sortedStore, model rows) {
+	k := d.key()
+	switch d.IntN(12) {
+	case 0:
+		k, _, _ = o.Seek(state.Bound[int64]{}, d.oneIn(2))
+		fallthrough
+	case 1:
+		o.Delete(k)
+		delete(model, k)
+	default:
+		model[k] = d.Int64N(1000)
+		o.Put(k, model[k])
+	}
+}
+
+// probeSorted makes changes anywhere during a scan, which must see them.
+func probeSorted(d dice, o *sortedStore, model rows, writable bool) {
+	k := d.key()
+	want, present := model[k]
+	if got, ok := o.Get(k); ok != present || got != want {
+		d.Fatalf("Get(%d) = %d, %t, want %d, %t", k, got, ok, want, present)
+	}
+	span, limit := d.span(d.key), 1+d.IntN(6)
+	for k, v := range o.Scan(span) {
+		if next, ok := firstIn(model, span); !ok || k != next || v != model[k] {
+			d.Fatalf("the first row of %+v is %d=%d, want %d=%d, %t", span, k, v, next, model[next], ok)
+		}
+		if span.Reverse {
+			span.High = state.Past(k)
+		} else {
+			span.Low = state.Past(k)
+		}
+		if writable && d.oneIn(2) {
+			changeSorted(d, o, model)
+		}
+		if limit--; limit == 0 {
+			return
+		}
+	}
+	if next, ok := firstIn(model, span); ok {
+		d.Fatalf("a scan of %+v missed %d", span, next)
+	}
+}
+
+func firstIn(model rows, span state.Range[int64]) (first int64, ok bool) {
+	for k := range model {
+		if inRange(k, span) && (!ok || (k > first) == span.Reverse) {
+			first, ok = k, true
+		}
+	}
+	return first, ok
+}
+
+func verifySorted(d dice, o *sortedStore, model rows) {
+	span := state.Range[int64]{Reverse: d.oneIn(2)}
+	var got []int64
+	for k, v := range o.Scan(span) {
+		if got = append(got, k); v != model[k] {
+			d.Fatalf("row %d is %d, want %d", k, v, model[k])
+		}
+	}
+	if want := keysIn(model, span); !slices.Equal(got, want) {
+		d.Fatalf("a whole scan gives %d keys that differ from the model's %d", len(got), len(want))
+	}
+}
+
+type queueSubject struct {
+	held[*state.Queue[int64, int64]]
+	model rows
+}
+
+func (s *queueSubject) add(set *state.Set) {
+	s.store = state.NewQueue(set, schemaOf[int64, int64]("queue"), "test")
+}
+func (s *queueSubject) change(d dice) { changeSorted(d, &s.store.Sorted, s.model) }
+func (s *queueSubject) probe(d dice)  { probeSorted(d, &s.store.Sorted, s.model, true) }
+func (s *queueSubject) verify(d dice) { verifySorted(d, &s.store.Sorted, s.model) }
+
+type seriesSubject struct {
+	held[*state.Series[string, int64, int64]]
+	model map[string]rows
+}
+
+// seriesKey favours a few keys whose encodings nearly start with one another.
+func seriesKey(d dice) string {
+	if d.oneIn(2) {
+		return fmt.Sprint(d.key())
+	}
+	return []string{"", "a", "a\x00", "a\xff", "\xff"}[min(d.IntN(12), 4)]
+}
+
+func (s *seriesSubject) add(set *state.Set) {
+	s.store = state.NewSeries(set, orderOf[string](), schemaOf[int64, int64]("series"), "test")
+}
+
+func (s *seriesSubject) change(d dice) {
+	k := seriesKey(d)
+	changeSorted(d, s.store.Open(k), rowsAt(s.model, k))
+}
+
+func (s *seriesSubject) probe(d dice) {
+	k := seriesKey(d)
+	switch d.IntN(30) {
+	case 0:
+		s.keys(d, state.Range[string]{Low: state.Past(k), High: state.At(seriesKey(d)), Reverse: d.oneIn(2)}, func(k string) {
+			for time := range s.model[k] {
+				if d.oneIn(4) {
+					s.store.Open(k).Delete(time)
+					delete(s.model[k], time)
+				}
+			}
+		})
+	case 1, 2, 3, 4, 5, 6, 7, 8:
+		probeSorted(d, s.store.Read(k), s.model[k], false)
+	default:
+		probeSorted(d, s.store.Open(k), rowsAt(s.model, k), true)
+	}
+}
+
+func (s *seriesSubject) verify(d dice) {
+	s.keys(d, state.Range[string]{}, func(k string) { verifySorted(d, s.store.Read(k), s.model[k]) })
+}
+
+func (s *seriesSubject) keys(d dice, span state.Range[string], visit func(string)) {
+	maps.DeleteFunc(s.model, func(_ string, r rows) bool { return len(r) == 0 })
+	var got []string
+	want := keysIn(s.model, span)
+	for k := range s.store.Keys(span) {
+		got = append(got, k)
+		visit(k)
+	}
+	if !slices.Equal(got, want) {
+		d.Fatalf("Keys(%+v) = %q, want %q", span, got, want)
+	}
+}
+
+type note struct{ key, due int64 }
+
+type expirySubject struct {
+	held[*state.Expiry[int64]]
+	model  map[note]bool
+	cutoff int64
+}
+
+const expirySpan = 40
+
+func (s *expirySubject) add(set *state.Set) {
+	s.store = state.NewExpiry(set, "store", orderOf[int64](), expirySpan)
+}
+
+func (s *expirySubject) change(d dice) {
+	k, time := d.key(), s.cutoff+d.Int64N(2*expirySpan)
+	s.store.Note(k, time)
+	s.model[note{k, state.Floor(time, expirySpan/4) + expirySpan/4}] = true
+}
+
+func (s *expirySubject) probe(d dice) {
+	s.cutoff += d.Int64N(3)
+	s.expire(d, s.cutoff)
+	maps.DeleteFunc(s.model, func(n note, _ bool) bool { return n.due <= s.cutoff })
+}
+
+// verify uses the notes up, and puts them back.
+func (s *expirySubject) verify(d dice) {
+	s.expire(d, state.End)
+	for n := range s.model {
+		s.store.Note(n.key, n.due-1)
+	}
+}
+
+func (s *expirySubject) expire(d dice, cutoff int64) {
+	var got, want []int64
+	s.store.Expire(cutoff, func(k int64) { got = append(got, k) })
+	for n := range s.model {
+		if n.due <= cutoff {
+			want = append(want, n.key)
+		}
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		d.Fatalf("Expire(%d) visits %d keys that differ from the model's %d", cutoff, len(got), len(want))
+	}
+}
