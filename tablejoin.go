@@ -1,6 +1,8 @@
 package millrace
 
 import (
+	"time"
+
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -11,7 +13,7 @@ import (
 // the row that was valid at the record's time. Updates of the table emit nothing.
 //
 // By default a record is looked up at once, and the sources of both inputs are
-// read in time order. See [Waiting] for inputs that are out of order.
+// read in time order. See [Waiting] and [Grace] for inputs that are out of order.
 func JoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], join func(key K, v V, row W) R, options ...JoinOption) Stream[K, R] {
 	st := newStep(s.flow.graph, "JoinTable", options)
 	st.need(join != nil, "join")
@@ -25,7 +27,10 @@ func LeftJoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], joi
 	return joinTable(st, s, t, false, func(k K, v V, row state.Maybe[W]) R { return join(k, v, Optional[W](row)) })
 }
 
-type joinSettings struct{ waiting bool }
+type joinSettings struct {
+	waiting bool
+	grace   Optional[time.Duration]
+}
 
 // Waiting makes a join hold each record, in state, until the table's watermark
 // has passed the record's time. The record then meets the right version however
@@ -33,14 +38,37 @@ type joinSettings struct{ waiting bool }
 // versioned, and both inputs need a [Watermark].
 func Waiting() JoinOption { return setting(func(s *settings) { s.waiting = true }) }
 
+// Grace makes a join hold each record, in state, until the stream's highest
+// timestamp is d past it, so that the table's updates have that long to arrive.
+// A record that is already further behind is joined at once. The table must be
+// versioned, with a History of at least d. Unlike [Waiting] it needs no
+// watermarks, and its results can depend on how the inputs interleave.
+func Grace(d time.Duration) JoinOption { return setting(func(s *settings) { s.grace = Some(d) }) }
+
+// checkHolding checks the options that make a join hold records, and returns the grace.
+func checkHolding[K comparable, W any](st *step, t Table[K, W]) (grace int64) {
+	grace = st.millis("the Grace", st.grace.Value, 0)
+	switch {
+	case st.waiting && st.grace.Present:
+		st.mistake("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
+	case !t.versioned && st.waiting:
+		st.mistake("a Waiting join needs a versioned table, and %q is not one; keep it in a VersionedStore", t.flow.lineage)
+	case !t.versioned:
+		st.mistake("a join with Grace needs a versioned table, and %q is not one; keep it in a VersionedStore", t.flow.lineage)
+	case grace > t.history:
+		st.mistake("the Grace of %v is longer than the History of %q, %v, so a record's version could expire while it waits; shorten the one or lengthen the other",
+			st.grace.Value, t.flow.lineage, time.Duration(t.history)*time.Millisecond)
+	}
+	return grace
+}
+
 func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W], inner bool, join func(K, V, state.Maybe[W]) R) Stream[K, R] {
 	st.Stateful, st.Waits, st.Ordered = true, st.waiting, !st.waiting
 	name := s.flow.lineage + "-join-" + t.flow.lineage
 	var buffer state.Schema[K, V]
-	if st.waiting {
-		if !t.versioned {
-			st.mistake("a Waiting join needs a versioned table, and %q is not one; keep it in a VersionedStore", t.flow.lineage)
-		}
+	var grace int64
+	if st.waiting || st.grace.Present {
+		grace = checkHolding(st, t)
 		buffer = state.Schema[K, V]{Name: st.ownStore(name), Order: orderOf[K](st), Codec: stateCodec(st, nil, s.codec)}
 	}
 	t = beside(st, t, s.flow, name)
@@ -53,9 +81,12 @@ func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W
 	st.Build = func(o *task.Op) {
 		table := t.view.In(o.Task)
 		emit := op.JoinTable(o, table, inner, join, out.port.In(o.Task))
-		if st.waiting {
+		switch {
+		case st.waiting:
 			emit = op.Wait(o, buffer, table, emit)
-		} else {
+		case st.grace.Present:
+			emit = op.Delay(o, buffer, grace, emit)
+		default:
 			o.OnAdvance(func(in []int64) int64 { return in[0] })
 		}
 		in.Subscribe(o.Task, emit)

@@ -1,32 +1,56 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
+// A ticket is a record's place in a queue: its time, then its number among the
+// task's records, then its key. The key keeps the tickets of two tasks apart
+// when their rows are put together.
+type ticket[K comparable] = state.Timed[state.Timed[K]]
+
+func ticketOf[K comparable](time, number int64, k K) ticket[K] {
+	return ticket[K]{Time: time, Tie: state.Timed[K]{Time: number, Tie: k}}
+}
+
+func ticketOrder[K comparable](key shape.Order[K]) shape.Order[ticket[K]] {
+	return state.TimedOrder(state.TimedOrder(key))
+}
+
+// A keyless record is one whose key is in its row's key.
+type keyless[V any] = task.Record[struct{}, V]
+
+func keylessCodec[V any](value codec.Codec[V]) codec.Codec[keyless[V]] {
+	return task.RecordCodec[struct{}, V]{Value: value, Key: shape.Order[struct{}]{
+		Append: func(dst []byte, _ struct{}) []byte { return dst },
+		Decode: func(src []byte) (struct{}, []byte, error) { return struct{}{}, src, nil },
+	}}
+}
+
 // A Buffer holds records in state, and gives them back in time order.
 type Buffer[K comparable, V any] struct {
-	queue *state.Queue[state.Timed[int64], task.Record[K, V]]
+	queue *state.Queue[ticket[K], keyless[V]]
 	count *int64 // of all records ever held, to keep those of equal time in order
-	taken task.Record[K, V]
+	taken task.Meta
 }
 
 // NewBuffer adds a Buffer to o's task.
 func NewBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V]) *Buffer[K, V] {
-	rows := state.Schema[state.Timed[int64], task.Record[K, V]]{
-		Name:  schema.Name,
-		Order: state.TimedOrder(state.TimeOrder),
-		Codec: task.RecordCodec[K, V]{Key: schema.Order, Value: schema.Codec},
-	}
+	rows := state.Schema[ticket[K], keyless[V]]{Name: schema.Name, Order: ticketOrder(schema.Order), Codec: keylessCodec(schema.Codec)}
 	return &Buffer[K, V]{queue: state.NewQueue(o.State, rows, "buffer"), count: o.State.Scalar(schema.Name+"/count", 0)}
 }
 
 // Hold adds a record.
 func (b *Buffer[K, V]) Hold(k K, v V, m *task.Meta) {
 	*b.count++
-	b.queue.Put(state.Timed[int64]{Time: m.Time, Tie: *b.count}, task.Record[K, V]{Key: k, Value: v, Meta: *m})
+	b.queue.Put(ticketOf(m.Time, *b.count, k), keyless[V]{Value: v, Meta: *m})
 }
+
+// Oldest returns the time of the oldest record, or [state.End].
+func (b *Buffer[K, V]) Oldest() int64 { return firstTime(b.queue) }
 
 // Release emits the records with times below limit. It returns the time of the
 // oldest that is left, or [state.End].
@@ -40,7 +64,15 @@ func (b *Buffer[K, V]) Release(limit int64, emit task.Emit[K, V]) (oldest int64)
 			return at.Time
 		}
 		b.queue.Delete(at)
-		b.taken = r
-		emit(r.Key, r.Value, &b.taken.Meta)
+		b.taken = r.Meta
+		emit(at.Tie.Tie, r.Value, &b.taken)
 	}
+}
+
+// firstTime returns the time at the head of a queue, or [state.End].
+func firstTime[T comparable, V any](q *state.Queue[state.Timed[T], V]) int64 {
+	if at, _, ok := q.First(); ok {
+		return at.Time
+	}
+	return state.End
 }

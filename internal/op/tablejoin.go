@@ -49,3 +49,46 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 		}
 	}
 }
+
+// Delay puts a buffer before join, so that each record meets the table only when
+// the stream's highest timestamp is grace past it. Input 0 is the stream.
+func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int64, join task.Emit[K, V]) task.Emit[K, V] {
+	buffer := NewBuffer(o, schema)
+	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
+	o.OnAdvance(func(in []int64) int64 {
+		return min(in[0], buffer.Release(state.Add(catchUp(o, clock, in[0]), 1-grace), join))
+	})
+	return func(k K, v V, m *task.Meta) {
+		if m.Time > o.Horizon {
+			// The clock may never get there.
+			join(k, v, m)
+			return
+		}
+		*clock = max(*clock, m.Time)
+		limit := *clock + 1 - grace
+		if buffer.Oldest() < limit {
+			restore := o.Detach()
+			buffer.Release(limit, join)
+			restore()
+		}
+		if m.Time < limit {
+			join(k, v, m)
+		} else {
+			buffer.Hold(k, v, m)
+		}
+	}
+}
+
+// catchUp returns the time for an operator whose clock is the highest timestamp
+// that it has seen, and which holds the watermark for the records that it keeps.
+// If something downstream waits for that watermark, the clock keeps up with the
+// input's too, or one task whose keys had gone quiet would stall them all.
+func catchUp(o *task.Op, clock *int64, watermark int64) int64 {
+	if watermark == state.End {
+		return state.End
+	}
+	if o.Timely {
+		*clock = max(*clock, watermark)
+	}
+	return *clock
+}
