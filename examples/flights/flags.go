@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/local"
+)
+
+const usage = `Usage: flights [flags]
+
+Joins flights to the weather at their airports, and sums them up by hour and by
+carrier. With no flags it runs on a generated week and keeps nothing.
+
+`
+
+// settings are what the command line asks for.
+type settings struct {
+	flights, weather string // both empty for generated input
+	out              string // empty to keep nothing
+	maxDelay         time.Duration
+	rate             int
+	config           local.Config
+}
+
+// parseFlags returns [flag.ErrHelp] if it was asked for help and has written it.
+func parseFlags(args []string, help io.Writer) (settings, error) {
+	var s settings
+	flags := flag.NewFlagSet("flights", flag.ContinueOnError)
+	flags.StringVar(&s.flights, "flights", "", "CSV `file` of flights, or a quoted glob; gzip is fine (default: generated)")
+	flags.StringVar(&s.weather, "weather", "", "CSV `file` of weather reports in time order (default: generated)")
+	flags.StringVar(&s.out, "out", "", "`directory` for hourly/, late/ and carriers/ (default: temporary)")
+	flags.StringVar(&s.config.StateDir, "state", "", "`directory` to keep state in and resume from (default: .state in --out)")
+	flags.TextVar(&s.config.Backend, "backend", millrace.Memory, "where working state is kept: `memory|lsm`")
+	flags.IntVar(&s.config.Partitions, "partitions", 0, "tasks per stage (default: as in the state, or one per core)")
+	flags.Int64Var(&s.config.CacheBytes, "cache-bytes", 10<<20, "size of the record cache; 0 is off")
+	flags.DurationVar(&s.maxDelay, "max-delay", 3*time.Hour, "how long an hour stays open for delayed flights")
+	flags.DurationVar(&s.config.CheckpointEvery, "checkpoint-every", 5*time.Second, "time between commits of state and output")
+	flags.IntVar(&s.rate, "rate", 0, "most flights to read in a second, over all files (default: no limit)")
+
+	flags.SetOutput(io.Discard) // the caller reports errors
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprint(help, usage)
+		flags.SetOutput(help)
+		flags.PrintDefaults()
+	}
+	if err != nil {
+		return s, fmt.Errorf("%w; see --help", err)
+	}
+	if flags.NArg() > 0 {
+		return s, fmt.Errorf("unexpected argument %q; name files with --flights and --weather, and put a glob in quotes", flags.Arg(0))
+	}
+	s.config.NoCache = s.config.CacheBytes == 0
+	if s.out != "" && s.config.StateDir == "" {
+		s.config.StateDir = filepath.Join(s.out, ".state")
+	}
+	return s, s.check()
+}
+
+func (s settings) check() error {
+	switch {
+	case (s.flights == "") != (s.weather == ""):
+		return errors.New("--flights and --weather go together; give both, or neither for a generated week")
+	case s.config.StateDir != "" && s.out == "":
+		return errors.New("--state needs --out, because a resumed run does not write the earlier results again")
+	case s.config.Partitions < 0:
+		return errors.New("--partitions is negative; give the number of tasks per stage")
+	case s.config.CacheBytes < 0:
+		return errors.New("--cache-bytes is negative; give a size, or 0 for no cache")
+	case s.maxDelay < 0:
+		return errors.New("--max-delay is negative; give a duration such as 3h")
+	case s.config.CheckpointEvery <= 0:
+		return errors.New("--checkpoint-every is not positive; give a duration such as 5s")
+	case s.rate < 0:
+		return errors.New("--rate is negative; give flights a second, or 0 for no limit")
+	}
+	return nil
+}
