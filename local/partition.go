@@ -172,6 +172,9 @@ func (p *reading[K, V, T]) sortTime(i int) int64 {
 	switch time := p.batch.records[i].Time; {
 	case p.input.Global:
 		return state.Dawn
+	case time > p.runner.Horizon:
+		// Waiting for its turn would hold up the rest of its partition.
+		return state.Dawn
 	case time == task.NoTime && !p.input.Table:
 		return p.runner.Now
 	default:
