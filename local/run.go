@@ -36,6 +36,8 @@ type run struct {
 // errOver ends the goroutines of a run that has made its last checkpoint.
 var errOver = errors.New("the run is over")
 
+var errGoexit = errors.New("a function, source or sink ended its goroutine with runtime.Goexit, as a test's Fatal does; have it panic or return an error instead")
+
 func (r *run) run(stop context.Context) (err error) {
 	// A stop has to leave the tasks and sinks running for a last checkpoint.
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(stop))
@@ -48,8 +50,11 @@ func (r *run) run(stop context.Context) (err error) {
 		}
 	})()
 
-	inputs, err := r.recover(ctx)
-	if err != nil || r.last.Finished {
+	var inputs map[string][]task.Origin
+	if err := guard(func() (err error) {
+		inputs, err = r.recover(ctx)
+		return err
+	}); err != nil || r.last.Finished {
 		return err
 	}
 	work := filepath.Join(r.cfg.StateDir, "work")
@@ -65,9 +70,13 @@ func (r *run) run(stop context.Context) (err error) {
 	var goroutines sync.WaitGroup
 	start := func(f func() error) {
 		goroutines.Go(func() {
-			if err := guard(f); err != nil {
-				cancel(err)
-			}
+			err := errGoexit
+			defer func() {
+				if err != nil {
+					cancel(err)
+				}
+			}()
+			err = guard(f)
 		})
 	}
 	for _, runner := range r.runners {

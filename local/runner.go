@@ -80,15 +80,19 @@ func (r *runner) wake() {
 
 // work runs the task for one batch, as one of the workers.
 func (r *runner) work(batch func()) error {
-	r.clockIn()
-	now := time.Now()
-	err := r.Run(now.UnixMilli(), batch)
-	r.clockOut()
+	now, err := r.runAsWorker(batch)
 	r.report()
 	if err == nil && now.Sub(r.flushed) > linger {
 		return r.flush()
 	}
 	return err
+}
+
+func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
+	r.clockIn()
+	defer r.clockOut()
+	now = time.Now()
+	return now, r.Run(now.UnixMilli(), batch)
 }
 
 // flush sends on the parcels and the output that the task has gathered.
@@ -190,7 +194,7 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 func (r *runner) close() error {
 	var errs []error
 	for _, w := range r.writers {
-		errs = append(errs, w.close())
+		errs = append(errs, guard(w.close))
 	}
 	return errors.Join(errs...)
 }
