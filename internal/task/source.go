@@ -199,6 +199,12 @@ func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
 	t.Counts.Read++
 	t.raw, f.index = f.raw, 0
 	r.Origin, r.Time = f.origin, t.Now
-	Fail(f.op, cause, r.Key, r.Value, &r.Meta)
+	Report(t, f.op.Label, cause, &r.Meta, func() (key, value string) {
+		// A key that the topic was to compute may still be an earlier record's.
+		if f.Key == nil || r.Deleted {
+			key = Encode(r.Key)
+		}
+		return key, Encode(r.Value)
+	})
 	t.raw = nil
 }
