@@ -42,7 +42,9 @@ func (t *plainTable[K, V]) Load(k K) (V, bool) {
 	if ref.Pin == 0 {
 		t.old.Present = ref.Present
 		if t.WantsOld {
-			t.old.Value = t.Copy(ref.Value)
+			if t.old.Value = ref.Value; ref.Present {
+				t.old.Value = t.Copy(ref.Value)
+			}
 		}
 	}
 	return ref.Value, ref.Present
