@@ -113,7 +113,7 @@ func (d *Driver) start() {
 		Plan: d.plan, Partitions: max(d.cfg.Partitions, 1), Inputs: d.origins(),
 		Backend: d.cfg.Backend.String(), MemoryBytes: d.cfg.MemoryBytes, MaxAhead: d.cfg.MaxAhead,
 		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved,
-		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, func() {} },
+		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, nil },
 		Output:  d.output,
 	}
 	if d.cfg.Cache {

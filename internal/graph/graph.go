@@ -44,6 +44,10 @@ type Node struct {
 	// sources are read in time order.
 	Ordered bool
 
+	// Check, if not nil, says what an operator that is built up over several
+	// calls still lacks when the topology is planned.
+	Check func() error
+
 	// Build makes the operator in one task.
 	Build func(o *task.Op)
 
@@ -124,6 +128,18 @@ func (g *Graph) Add(n *Node) {
 	}
 	g.place(n)
 	g.nodes = append(g.nodes, n)
+}
+
+// Withdraw takes n out, to be added again with more Inputs. It reports false if
+// another node already reads from n.
+func (g *Graph) Withdraw(n *Node) bool {
+	for _, other := range g.nodes {
+		if slices.ContainsFunc(other.Inputs, func(e *Edge) bool { return e.From == n }) {
+			return false
+		}
+	}
+	g.nodes = slices.DeleteFunc(g.nodes, func(other *Node) bool { return other == n })
+	return true
 }
 
 func (g *Graph) reader(topic string) *Node {

@@ -76,8 +76,13 @@ func (g *Graph) check() error {
 		mistakes = append(mistakes, errors.New("millrace: the topology is empty; start it with Read or ReadTable"))
 	}
 	for _, n := range g.nodes {
+		if n.Check != nil {
+			if err := n.Check(); err != nil {
+				mistakes = append(mistakes, n.mistake("%w", err))
+			}
+		}
 		for _, e := range n.Inputs {
-			if source := e.From.Unwatermarked(); n.Waits && source != nil {
+			if source := e.From.Unwatermarked(); n.Waits && !e.Aside && source != nil {
 				mistakes = append(mistakes, n.mistake(
 					"it waits for event time to pass, but topic %q (read at %s) declares no Watermark; set it to millrace.InOrder() if each partition is in time order, or to millrace.MaxDelay(d) if records can be up to d out of order",
 					source.Source.Topic, source.Site))
@@ -198,6 +203,7 @@ func (p *Plan) StageOf(store string) *Stage {
 
 // NewTask builds one task of a stage. tasks holds each stage's task count.
 func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
+	env.Partitions = tasks[s.ID]
 	t := task.New(env, p.policy)
 	ops := map[*Node]*task.Op{}
 	outboxes := map[*Link]*task.Outbox{}

@@ -52,8 +52,13 @@ type Ref[V any] struct {
 
 // NewMap adds a Map to set.
 func NewMap[K comparable, V any](set *Set, schema Schema[K, V]) *Map[K, V] {
+	return NewMapOfKind(set, schema, "key-value")
+}
+
+// NewMapOfKind is NewMap for rows that mean something else than a table's.
+func NewMapOfKind[K comparable, V any](set *Set, schema Schema[K, V], kind string) *Map[K, V] {
 	m := &Map[K, V]{table: newTable[K, Row[V]](schema.Order.Compare), mapType: newMapType(schema)}
-	m.space = set.add(schema.Name, "key-value", m)
+	m.space = set.add(schema.Name, kind, m)
 	return m
 }
 

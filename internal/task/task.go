@@ -19,6 +19,9 @@ type Env struct {
 	State     *state.Set
 	Transport Transport
 
+	// Partitions is the number of tasks in the stage.
+	Partitions int
+
 	// Output returns the Emit[K, V] that writes to a topic. Tombstones reach it
 	// with Meta.Deleted set.
 	Output func(topic string) any
@@ -33,7 +36,8 @@ type Env struct {
 	// and still move a watermark or a store's clock.
 	MaxAhead int64
 
-	// Wake asks, from any goroutine, for a call of [Task.Run] soon.
+	// Wake asks, from any goroutine, for a call of [Task.Run] soon. It is nil
+	// if the driver cannot be woken, and operators then finish their work at once.
 	Wake func()
 }
 
@@ -98,9 +102,13 @@ func (t *Task) Run(now int64, work func()) (err error) {
 // before a snapshot. It is work for [Task.Run].
 func (t *Task) Drain() {
 	for _, o := range t.ops {
+		// A drain can release a watermark, and what that fires downstream must
+		// reach the operators there before they drain in turn.
+		o.step()
 		for _, drain := range o.drains {
 			drain()
 		}
+		o.step()
 	}
 }
 
