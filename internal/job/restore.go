@@ -72,26 +72,28 @@ func (j *Job) restoreTask(ctx context.Context, t *Task, budget int64) (err error
 	from := j.cfg.From
 	mine := filter{}
 	var groups []int
+	// A replica is saved in each group that has it.
+	stores, wanted, seen := map[int]int{}, map[int]int{}, map[uint32]bool{}
 	for _, s := range from.Stores {
-		if slices.ContainsFunc(t.State.Stores(), func(info state.Info) bool { return info.ID == s.ID }) {
-			mine.prefixes = append(mine.prefixes, state.Prefix(s.ID))
-			if !slices.Contains(groups, s.Group) {
-				groups = append(groups, s.Group)
-			}
+		stores[s.Group]++
+		if !slices.ContainsFunc(t.State.Stores(), func(info state.Info) bool { return info.ID == s.ID }) {
+			continue
 		}
-	}
-	sharers := 0
-	for _, s := range from.Stores {
-		if slices.Contains(groups, s.Group) {
-			sharers++
+		if wanted[s.Group]++; wanted[s.Group] == 1 {
+			groups = append(groups, s.Group)
+		}
+		if !seen[s.ID] {
+			seen[s.ID] = true
+			mine.prefixes = append(mine.prefixes, state.Prefix(s.ID))
 		}
 	}
 
 	// A backend goes on from its own blobs if it has the same stores as before.
 	// An edit that moves stores between stages, or a new backend, means a copy.
 	var blobs []checkpoint.Blob
-	if len(groups) == 1 && sharers == len(mine.prefixes) && from.Backend == j.cfg.Backend {
-		blobs, groups = from.Groups[groups[0]][t.Partition], nil
+	own := slices.IndexFunc(groups, func(g int) bool { return wanted[g] == len(seen) && stores[g] == len(seen) })
+	if own >= 0 && from.Backend == j.cfg.Backend {
+		blobs, groups = from.Groups[groups[own]][t.Partition], nil
 	}
 	if j.cfg.Backend == LSM {
 		t.backend, err = j.lsm.Open(ctx, j.cfg.Log, blobs)
