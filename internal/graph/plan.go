@@ -89,12 +89,23 @@ func (g *Graph) check() error {
 			}
 		}
 	}
+	for _, n := range g.nodes {
+		if n.Source != nil && n.Source.Global && !g.consumed(n) {
+			mistakes = append(mistakes, n.mistake("the global table of topic %q is never joined, so nothing would keep its rows; join it or remove it", n.Source.Topic))
+		}
+	}
 	for _, out := range g.outputs {
 		if n := g.reader(out.Topic); n != nil {
 			mistakes = append(mistakes, n.mistake("topic %q is also written at %s; use the stream or table that is written there directly", out.Topic, out.Site))
 		}
 	}
 	return errors.Join(mistakes...)
+}
+
+func (g *Graph) consumed(from *Node) bool {
+	return slices.ContainsFunc(g.nodes, func(n *Node) bool {
+		return slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return e.From == from })
+	})
 }
 
 // cut makes a stage of each group, but one stage of all the sources that feed
