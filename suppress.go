@@ -1,0 +1,60 @@
+package millrace
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Suppression says how long [Table.Suppress] holds updates back.
+type Suppression struct {
+	// For is how long, in event time, from a key's first held update until its
+	// last is emitted. Later updates do not restart it.
+	For time.Duration
+
+	// MaxRecords and MaxBytes limit what each task holds: the keys, and the
+	// encoded size of each with its new and old rows. Zero is no limit. Over a
+	// limit, the keys that have waited longest are emitted early.
+	MaxRecords int
+	MaxBytes   int64
+
+	// FailWhenFull stops the job instead of emitting early.
+	FailWhenFull bool
+}
+
+// Suppress returns the table with fewer updates: a key's are held back, in
+// state, and only the last is emitted. Unlike the record cache it goes by event
+// time, namely the highest timestamp that its task has seen. Joins and old
+// values see the rows as they were last emitted. The table must not be versioned.
+func (t Table[K, V]) Suppress(how Suppression, options ...Option) Table[K, V] {
+	s := newStep(t.flow.graph, "Suppress", options)
+	s.Stateful = true
+	if t.versioned {
+		s.mistake("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.flow.lineage)
+	}
+	switch {
+	case how.MaxRecords < 0 || how.MaxBytes < 0:
+		s.mistake("MaxRecords is %d and MaxBytes is %d; make each positive, or zero for no limit", how.MaxRecords, how.MaxBytes)
+	case how.FailWhenFull && how.MaxRecords == 0 && how.MaxBytes == 0:
+		s.mistake("FailWhenFull is set with no limit to reach; set MaxRecords or MaxBytes")
+	}
+	spec := op.Suppress[K, V]{
+		Schema: state.Schema[K, V]{Name: s.ownStore(t.flow.lineage + "-suppress"), Order: orderOf[K](s), Codec: stateCodec(s, t.codec, nil)},
+		For:    s.millis("the suppression's For", how.For, 0), MaxRecords: int64(how.MaxRecords), MaxBytes: how.MaxBytes, FailWhenFull: how.FailWhenFull,
+	}
+	t.wantOld()
+	suppressed := Table[K, V]{codec: t.codec, wantOld: func() {}}
+	if t.view != nil {
+		suppressed.view = new(task.Slot[op.View[K, V]])
+	}
+	suppressed.flow = pipe(s, t.flow, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, op.Change[V]] {
+		suppressor := spec.Build(o, out)
+		if t.view != nil {
+			*suppressed.view.In(o.Task) = suppressor.View(t.view.In(o.Task))
+		}
+		return suppressor.Update
+	})
+	return suppressed
+}
