@@ -3,6 +3,7 @@ package millrace
 import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -23,6 +24,7 @@ type flow[K comparable, V any] struct {
 
 // output returns a new output of s, in the same tasks and lineage as from.
 func output[K2 comparable, V2 any, K comparable, V any](s *step, from flow[K, V]) flow[K2, V2] {
+	s.Table = s.Table || op.IsChange[V2]()
 	return flow[K2, V2]{graph: s.graph, node: s.Node, port: new(task.Port[K2, V2]), scattered: from.scattered, lineage: from.lineage}
 }
 

@@ -16,6 +16,7 @@ type Groups[K comparable, V any] struct{ flow flow[K, op.Change[V]] }
 func GroupBy[K, G comparable, V, W any](t Table[K, V], by func(K, V) (G, W), options ...Option) Groups[G, W] {
 	s := newStep(t.flow.graph, "GroupBy", options)
 	s.need(by != nil, "the grouping")
+	s.Rekeys = true
 	t.wantOld()
 	normalize := normalizer[G]()
 	member := func(k K, v V) op.Member[G, W] {
@@ -28,7 +29,7 @@ func GroupBy[K, G comparable, V, W any](t Table[K, V], by func(K, V) (G, W), opt
 	out := pipe(s, t.flow, func(o *task.Op, out *task.Outlet[G, op.Change[W]]) task.Emit[K, op.Change[V]] {
 		return op.Regroup(o, member, out)
 	})
-	out.scattered = true
+	out.scattered, s.Table = true, false
 	return Groups[G, W]{out}
 }
 

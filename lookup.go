@@ -10,28 +10,76 @@ import (
 // beside returns a table with t's rows that s can look up in its own tasks,
 // given that s has the other input too. That is t itself, unless the other
 // input has been through t's stage and a shuffle already. Going back would make
-// a cycle, so s then gets a copy of the table, in a store of the given name.
+// a cycle, so s then gets a copy of the table, in a store named after name.
 func beside[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In], name string) Table[K, V] {
+	if !t.keepsRows(s) || !apart(s, t, other) {
+		return t
+	}
+	return mirror(s, t, s.stateName(name)+"."+t.flow.lineage, t.versioned)
+}
+
+// together is like beside for two tables whose changes s follows, so that it
+// must read their rows as they were emitted.
+func together[K comparable, L, R any](s *step, left Table[K, L], right Table[K, R], name string) (Table[K, L], Table[K, R]) {
+	if l, r := left.keepsRows(s), right.keepsRows(s); !l || !r {
+		return left, right
+	}
+	// Only the newest rows are read, so a copy needs no history. It is in a new
+	// stage, which the other table's may feed, so each copy calls for another look.
+	for {
+		switch {
+		case left.keepers == nil || apart(s, left, right.flow):
+			left = mirror(s, left, name+".left", false)
+		case right.keepers == nil || apart(s, right, left.flow):
+			right = mirror(s, right, name+".right", false)
+		default:
+			left.wantOld()
+			right.wantOld()
+			return left, right
+		}
+	}
+}
+
+// keepsRows reports a table that s cannot join.
+func (t Table[K, V]) keepsRows(s *step) bool {
 	if t.view == nil {
-		s.mistake("the table of %q keeps no rows to look up; keep them with Updates().ToTable", t.flow.lineage)
-		return t
+		s.mistake("the table of %q keeps no rows to look up; keep them with Materialize", t.flow.lineage)
 	}
+	return t.view != nil
+}
+
+// apart reports whether s, with both inputs, could not be in t's stage.
+func apart[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]) bool {
 	inputs := []*graph.Edge{{From: t.flow.node}, {From: other.node, Shuffled: other.scattered}}
-	if t.flow.graph != other.graph || !s.graph.Route(inputs, true)[0] {
-		return t
-	}
-	mirror := s.helper("Copy")
-	mirror.Stateful = true
-	if s.Name != "" {
-		name = s.Name
-	}
+	return t.flow.graph == s.graph && other.graph == s.graph && s.graph.Route(inputs, true)[0]
+}
+
+// mirror returns a copy of t for s, in a new stage.
+func mirror[K comparable, V any](s *step, t Table[K, V], store string, versioned bool) Table[K, V] {
+	copier := s.helper("Copy")
+	copier.Stateful = true
 	spec := op.Spec[K, V]{
-		Schema:  state.Schema[K, V]{Name: mirror.ownStore(name + "." + t.flow.lineage), Order: orderOf[K](s), Codec: stateCodec(s, t.codec, nil)},
-		NoCache: true, Versioned: t.versioned, History: t.history,
+		Schema:  state.Schema[K, V]{Name: copier.ownStore(store), Order: orderOf[K](s), Codec: stateCodec(s, nil, t.codec)},
+		NoCache: true, Versioned: versioned, History: t.history,
 	}
 	changes := t.flow
 	changes.scattered = true
-	return keep(mirror, changes, spec, func(_ *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {
-		return func(k K, c op.Change[V], m *task.Meta) { rows.Write(k, c.New, m) }
+	return keep(copier, changes, spec, func(o *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {
+		return func(k K, c op.Change[V], m *task.Meta) {
+			if c.Stale && !versioned {
+				o.Counts.Dropped++
+				return
+			}
+			rows.Write(k, c.New, m)
+		}
 	})
+}
+
+// stateName returns what the state of s is named after: the operator's name if
+// it has one, and else derived.
+func (s *step) stateName(derived string) string {
+	if s.Name != "" {
+		return s.Name
+	}
+	return derived
 }

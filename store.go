@@ -28,6 +28,10 @@ type Store[K comparable, V any] struct {
 	// NoCache turns the record cache off for this store, so that every update is
 	// emitted.
 	NoCache bool
+
+	// EmitOnChange leaves out an update whose value encodes as the last one
+	// emitted for its key did, and a delete of a row that is not there.
+	EmitOnChange bool
 }
 
 // A VersionedStore keeps each key's values over time, so that a join can look
@@ -95,6 +99,7 @@ func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V
 	return op.Spec[K, V]{
 		Schema:    state.Schema[K, V]{Name: d.Name, Order: orderOf[K](s), Codec: stateCodec(s, d.Codec, inherited)},
 		NoCache:   d.NoCache,
+		OnChange:  d.EmitOnChange,
 		Versioned: d.versioned,
 		History:   s.millis("the store's History", d.history, 0),
 	}

@@ -120,6 +120,7 @@ func FlatMap[K comparable, V, W any](s Stream[K, V], f func(K, V) []W, options .
 func Rekey[K, K2 comparable, V any](s Stream[K, V], key func(K, V) K2, options ...Option) Stream[K2, V] {
 	st := newStep(s.flow.graph, "Rekey", options)
 	st.need(key != nil, "the key function")
+	st.Rekeys = true
 	if normalize, given := normalizer[K2](), key; normalize != nil {
 		key = func(k K, v V) K2 { return normalize(given(k, v)) }
 	}

@@ -2,6 +2,7 @@ package millrace
 
 import (
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -11,13 +12,18 @@ import (
 // record cache may merge a key's updates; its last is always emitted.
 //
 // A table kept in a [VersionedStore] is versioned: it emits every accepted
-// write, and streams join it as of their own time.
+// write, and streams join it as of their own time. [Table.Filter] and [MapTable]
+// keep it so. Any other operator's result is versioned only if its own store is.
 type Table[K comparable, V any] struct {
 	flow  flow[K, op.Change[V]]
 	codec codec.Codec[V]
 
 	// view reads the rows. It is nil if no store beneath keeps them.
 	view *task.Slot[op.View[K, V]]
+
+	// keepers are the operators whose stores the view reads. Without them, the
+	// view cannot be trusted to say what the table has emitted.
+	keepers []*graph.Node
 
 	// wantOld makes the table's changes carry the old rows.
 	wantOld func()
@@ -36,7 +42,7 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 		s.Inputs[0].Wire.(*task.Edge[K, In]).Preview(o.Task, op.Previewer[K, In](rows))
 		return build(o, rows)
 	})
-	t.flow.lineage = spec.Name
+	t.flow.lineage, t.keepers, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned
 	spec.Watermarked = s.Unwatermarked() == nil
 	return t
 }
@@ -68,6 +74,35 @@ func materialize[K comparable, V, In any](s *step, from flow[K, In], store Table
 func (s Stream[K, V]) ToTable(store TableStore[K, V], options ...Option) Table[K, V] {
 	return materialize(newStep(s.flow.graph, "ToTable", options), s.flow, store, s.codec,
 		func(v V, _ *task.Meta) Optional[V] { return Some(v) })
+}
+
+// TableOf is like [Stream.ToTable], but an absent value deletes its key's row.
+func TableOf[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, V], options ...Option) Table[K, V] {
+	return materialize(newStep(s.flow.graph, "TableOf", options), s.flow, store, nil,
+		func(v Optional[V], _ *task.Meta) Optional[V] { return v })
+}
+
+// Materialize returns the table with its rows kept in store, where they can be
+// queried and need no computing when they are looked up. The result is
+// versioned if the store is. In a plain [Store] the last update wins, even one
+// that was out of order.
+func (t Table[K, V]) Materialize(store TableStore[K, V], options ...Option) Table[K, V] {
+	return materialize(newStep(t.flow.graph, "Materialize", options), t.flow, store, t.codec,
+		func(c op.Change[V], _ *task.Meta) Optional[V] { return Optional[V](c.New) })
+}
+
+// WithCodec is [Stream.WithCodec] for a table.
+func (t Table[K, V]) WithCodec(c codec.Codec[V]) Table[K, V] {
+	t.codec = c
+	return t
+}
+
+// whyUnversioned words, for a mistake, why the table is not versioned.
+func (t Table[K, V]) whyUnversioned() string {
+	if why := t.flow.node.VersioningEnd(); why != "" {
+		return why + "; give the result a VersionedStore of its own, as with Materialize"
+	}
+	return "keep it in a VersionedStore"
 }
 
 // Write sends the table's updates to a topic, with a tombstone for each delete.

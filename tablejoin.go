@@ -52,9 +52,9 @@ func checkHolding[K comparable, W any](st *step, t Table[K, W]) (grace int64) {
 	case st.waiting && st.grace.Present:
 		st.mistake("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
 	case !t.versioned && st.waiting:
-		st.mistake("a Waiting join needs a versioned table, and %q is not one; keep it in a VersionedStore", t.flow.lineage)
+		st.mistake("a Waiting join needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
 	case !t.versioned:
-		st.mistake("a join with Grace needs a versioned table, and %q is not one; keep it in a VersionedStore", t.flow.lineage)
+		st.mistake("a join with Grace needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
 	case grace > t.history:
 		st.mistake("the Grace of %v is longer than the History of %q, %v, so a record's version could expire while it waits; shorten the one or lengthen the other",
 			st.grace.Value, t.flow.lineage, time.Duration(t.history)*time.Millisecond)

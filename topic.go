@@ -78,6 +78,9 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 			return task.NewFeed[K, V](t, topic.Name, partition, saved)
 		},
 	}
+	if s.Source.KeyCodec = topic.KeyCodec; topic.KeyCodec == nil {
+		s.Source.KeyCodec, _ = codec.Default[K]()
+	}
 	out := output[K, V](s, flow[K, V]{scattered: true, lineage: topic.Name})
 	s.Build = func(o *task.Op) { source.Build(o, out.port.In(o.Task)) }
 	s.add()

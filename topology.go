@@ -53,7 +53,7 @@ func newStep[O option](g *graph.Graph, kind string, options []O) *step {
 
 // helper returns a step that the engine adds on behalf of s.
 func (s *step) helper(kind string) *step {
-	return &step{Node: &graph.Node{Kind: kind, Site: s.Site}, graph: s.graph}
+	return &step{Node: &graph.Node{Kind: kind, Site: s.Site, Owner: s.Node}, graph: s.graph}
 }
 
 // add puts the step in the topology, once its inputs are connected.

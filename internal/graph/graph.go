@@ -28,8 +28,19 @@ type Node struct {
 
 	Inputs []*Edge
 	Source *Input // set if it reads a topic
+	Sink   string // the topic that it writes, if any
 	Stores []string
 	Notes  []string // for the topology's description
+
+	// Owner is the operator that this one was added on behalf of, if any.
+	Owner *Node
+
+	// Table says that it emits a table's updates, and Versioned that the table
+	// keeps its rows over time.
+	Table, Versioned bool
+
+	// Rekeys says that the keys that it emits are not those of its input.
+	Rekeys bool
 
 	// Stateful says that the operator must see all the records of a key.
 	Stateful bool
@@ -71,6 +82,7 @@ type Edge struct {
 type Input struct {
 	Topic       string
 	Types       Types
+	KeyCodec    any  // the codec.Codec of its keys
 	Keyed       bool // the topic computes keys
 	Timed       bool // the topic computes times
 	Watermarked bool
@@ -166,6 +178,7 @@ func (g *Graph) Claim(n *Node, store, remedy string) {
 
 // Write records that n writes to a topic.
 func Write[K comparable, V any](g *Graph, n *Node, topic string) *Output {
+	n.Sink = topic
 	types := TypesOf[K, V]()
 	for _, out := range g.outputs {
 		if out.Topic == topic {
@@ -218,3 +231,6 @@ func (n *Node) upstream(byWatermark bool) (nodes []*Node) {
 	})
 	return nodes
 }
+
+// Follows reports whether n is other or downstream of it.
+func (n *Node) Follows(other *Node) bool { return slices.Contains(n.upstream(false), other) }

@@ -81,6 +81,9 @@ func (g *Graph) check() error {
 				mistakes = append(mistakes, n.mistake("%w", err))
 			}
 		}
+		if err := n.checkPartitioning(); err != nil {
+			mistakes = append(mistakes, err)
+		}
 		for _, e := range n.Inputs {
 			if source := e.From.Unwatermarked(); n.Waits && !e.Aside && source != nil {
 				mistakes = append(mistakes, n.mistake(

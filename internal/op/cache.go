@@ -30,6 +30,7 @@ type cache[K comparable, V any] struct {
 type pending[K comparable, V any] struct {
 	key        K
 	old        state.Maybe[V]
+	oldTime    int64 // set by a table whose rows can be read as last emitted
 	meta       task.Meta
 	prev, next int32
 	valueBytes int

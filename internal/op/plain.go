@@ -18,10 +18,11 @@ type plainTable[K comparable, V any] struct {
 	locator locator[K]
 
 	// The update in progress.
-	ref  state.Ref[V]
-	old  state.Maybe[V]
-	meta task.Meta
-	_    cpu.CacheLinePad
+	ref     state.Ref[V]
+	old     state.Maybe[V]
+	oldTime int64
+	meta    task.Meta
+	_       cpu.CacheLinePad
 }
 
 func newPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) *plainTable[K, V] {
@@ -40,7 +41,7 @@ func (t *plainTable[K, V]) Load(k K) (V, bool) {
 	}
 	t.ref = ref
 	if ref.Pin == 0 {
-		t.old.Present = ref.Present
+		t.old.Present, t.oldTime = ref.Present, ref.Time
 		if t.WantsOld {
 			if t.old.Value = ref.Value; ref.Present {
 				t.old.Value = t.Copy(ref.Value)
@@ -62,13 +63,22 @@ func (t *plainTable[K, V]) Save(k K, v V, m *task.Meta) {
 	switch {
 	case !t.out.Subscribed():
 	case t.cache != nil:
-		t.cache.note(&ref.Pin, k, &ref.Value, t.old, m)
+		t.hold(k, &ref.Value, m)
 		t.cache.enforce()
 	default:
 		if t.Clone != nil {
 			v = t.Clone(v)
 		}
 		t.out.Emit(k, Change[V]{New: state.Maybe[V]{Value: v, Present: true}, Old: state.Maybe[V]{Value: t.old.Value, Present: t.old.Present}}, m)
+	}
+}
+
+// hold leaves the update in progress to the cache.
+func (t *plainTable[K, V]) hold(k K, v *V, m *task.Meta) {
+	first := t.ref.Pin == 0
+	t.cache.note(&t.ref.Pin, k, v, t.old, m)
+	if first {
+		t.cache.entries[t.ref.Pin].oldTime = t.oldTime
 	}
 }
 
@@ -91,7 +101,7 @@ func (t *plainTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
 		t.ref.Time = m.Time
 		t.Save(k, v.Value, m)
 	case t.cache != nil && t.out.Subscribed():
-		t.cache.note(&t.ref.Pin, k, &v.Value, t.old, m)
+		t.hold(k, &v.Value, m)
 		t.rows.Remove(t.ref)
 		t.cache.enforce()
 	default:
@@ -111,10 +121,23 @@ func (t *plainTable[K, V]) take(k K) (v state.Maybe[V]) {
 }
 
 func (t *plainTable[K, V]) View() View[K, V] {
-	return View[K, V]{Lookup: func(k K, _ int64, _ *task.Meta) (v state.Maybe[V], time int64) {
-		if row := t.rows.Get(k); row.Present {
+	current := func(row state.Row[V]) (v state.Maybe[V], time int64) {
+		if row.Present {
 			return state.Just(t.Copy(row.Value)), row.Time
 		}
 		return v, state.Dawn
-	}}
+	}
+	return View[K, V]{
+		Lookup: func(k K, _ int64, _ *task.Meta) (state.Maybe[V], int64) { return current(t.rows.Get(k)) },
+		Emitted: func(k K) (v state.Maybe[V], time int64) {
+			row := t.rows.Get(k)
+			if row.Pin == 0 {
+				return current(row)
+			}
+			if held := &t.cache.entries[row.Pin]; held.old.Present {
+				return held.old, held.oldTime
+			}
+			return v, state.Dawn
+		},
+	}
 }

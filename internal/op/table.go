@@ -18,12 +18,25 @@ type Change[V any] struct {
 	Stale bool
 }
 
+func (Change[V]) isChange() {}
+
+// IsChange reports whether T is a [Change].
+func IsChange[T any]() bool {
+	_, ok := any((*T)(nil)).(interface{ isChange() })
+	return ok
+}
+
 // A View reads a table's rows from within its task.
 type View[K comparable, V any] struct {
 	// Lookup returns k's row and its timestamp: as of time if the table is
 	// versioned, where [state.End] is the newest. The caller may keep the value.
 	// m is the record that a failure is put down to.
 	Lookup func(k K, time int64, m *task.Meta) (state.Maybe[V], int64)
+
+	// Emitted returns k's newest row as the table's changes have told it, which
+	// is behind Lookup while the record cache holds an update back. It needs the
+	// old values to be wanted, and reports no failure. It may be nil.
+	Emitted func(k K) (state.Maybe[V], int64)
 
 	// Clock is that of the versioned store beneath, or nil.
 	Clock Clock
@@ -64,6 +77,9 @@ type Spec[K comparable, V any] struct {
 
 	NoCache bool
 
+	// OnChange leaves out the updates that leave a row as it was.
+	OnChange bool
+
 	Versioned bool
 	History   int64
 
@@ -76,6 +92,9 @@ type Spec[K comparable, V any] struct {
 func (s Spec[K, V]) Open(o *task.Op, out *task.Outlet[K, Change[V]]) Table[K, V] {
 	if s.Versioned {
 		return newVersionedTable(o, s, out)
+	}
+	if s.OnChange {
+		s.WantsOld, out = true, onChange(o, s.Codec, out)
 	}
 	return newPlainTable(o, s, out)
 }

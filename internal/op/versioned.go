@@ -71,10 +71,11 @@ func (t *versionedTable[K, V]) Save(k K, v V, m *task.Meta) {
 func (t *versionedTable[K, V]) Abandon() {}
 
 func (t *versionedTable[K, V]) View() View[K, V] {
-	return View[K, V]{Clock: t.rows, Lookup: func(k K, time int64, _ *task.Meta) (v state.Maybe[V], from int64) {
+	lookup := func(k K, time int64, _ *task.Meta) (v state.Maybe[V], from int64) {
 		if v.Value, from, v.Present = t.rows.AsOf(k, time); !v.Present {
 			from = state.Dawn
 		}
 		return v, from
-	}}
+	}
+	return View[K, V]{Clock: t.rows, Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) }}
 }

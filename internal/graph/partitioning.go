@@ -1,0 +1,73 @@
+package graph
+
+import "reflect"
+
+// checkPartitioning refuses an operator that matches the keys of topics which
+// encode them differently. A topic is partitioned by the bytes of its keys, so
+// their equal keys are not in the same partitions.
+func (n *Node) checkPartitioning() error {
+	if !n.Stateful {
+		return nil
+	}
+	var earlier []*Node
+	for _, e := range n.Inputs {
+		sources := e.From.keySources(map[*Node]bool{})
+		for _, a := range earlier {
+			for _, b := range sources {
+				if !sameCodec(a.Source.KeyCodec, b.Source.KeyCodec) {
+					return n.mistake(
+						"its inputs are not co-partitioned: topic %q (read at %s) and topic %q (read at %s) have different KeyCodecs, so one key has two partitions; give them the same KeyCodec, or compute the keys of one with Topic.Key or Rekey",
+						a.Source.Topic, a.Site, b.Source.Topic, b.Site)
+				}
+			}
+		}
+		earlier = append(earlier, sources...)
+	}
+	return nil
+}
+
+// keySources returns the sources whose records' own keys n emits. It leaves out
+// global tables, which are not partitioned, and the far side of an earlier join,
+// which has been checked against the near side.
+func (n *Node) keySources(seen map[*Node]bool) (sources []*Node) {
+	if seen[n] || n.Rekeys {
+		return nil
+	}
+	seen[n] = true
+	if in := n.Source; in != nil && !in.Keyed && !in.Global && in.KeyCodec != nil {
+		return []*Node{n}
+	}
+	for _, e := range n.Inputs {
+		if sources = append(sources, e.From.keySources(seen)...); n.Stateful && len(sources) > 0 {
+			break
+		}
+	}
+	return sources
+}
+
+// sameCodec takes codecs of one type to be the same, unless they are plain
+// values that differ: what a pointer or function leads to cannot be compared.
+func sameCodec(a, b any) bool {
+	if reflect.TypeOf(a) != reflect.TypeOf(b) {
+		return false
+	}
+	return !plain(reflect.TypeOf(a)) || a == b
+}
+
+func plain(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !plain(field.Type) {
+				return false
+			}
+		}
+		return true
+	case reflect.Array:
+		return plain(t.Elem())
+	case reflect.Pointer, reflect.Interface, reflect.Chan, reflect.UnsafePointer:
+		return false
+	default:
+		return t.Comparable()
+	}
+}
