@@ -77,6 +77,7 @@ func orderOf[K comparable](s *step) shape.Order[K] {
 	if err != nil {
 		s.mistake("%w", err)
 	}
+	order.Hasher, _ = hasherOf[K]()
 	return order
 }
 

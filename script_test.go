@@ -33,6 +33,8 @@ type driver struct {
 	*millracetest.Driver
 	restarts bool // after every record
 	anyOrder bool // between keys
+	rescales bool // at each restart
+	turn     int
 }
 
 // everywhere runs a test in each setting that must not change its results.
@@ -49,16 +51,21 @@ func everywhereWith(t *testing.T, topology *millrace.Topology, cfg millracetest.
 		memory     int64
 		partitions int
 		restarts   bool
+		rescales   bool
 	}{
 		{name: "memory"},
 		{name: "memory, 3 partitions, restarting", partitions: 3, restarts: true},
 		{name: "lsm, evicting", backend: millrace.LSM, memory: 1},
 		{name: "lsm, restarting", backend: millrace.LSM, restarts: true},
+		{name: "rescaling", partitions: 3, restarts: true, rescales: true},
 	} {
 		t.Run(setting.name, func(t *testing.T) {
 			cfg.Backend, cfg.MemoryBytes, cfg.Partitions = setting.backend, setting.memory, setting.partitions
 			// A restart commits, which a test of the cache would notice.
-			test(t, &driver{millracetest.New(t, topology, cfg), setting.restarts && !cfg.Cache, setting.partitions > 1})
+			test(t, &driver{
+				Driver: millracetest.New(t, topology, cfg), restarts: setting.restarts && !cfg.Cache, anyOrder: setting.partitions > 1,
+				rescales: setting.rescales,
+			})
 		})
 	}
 }
@@ -80,8 +87,16 @@ func (d *driver) sendTo(name string, partition int, records string) {
 			in.Put(key, value, at(millis))
 		}
 		if d.restarts {
-			d.Restart()
+			d.restart()
 		}
+	}
+}
+
+func (d *driver) restart() {
+	if d.turn++; d.rescales {
+		d.Rescale(1+d.turn%4, millrace.Backend(d.turn/2%2))
+	} else {
+		d.Restart()
 	}
 }
 

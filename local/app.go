@@ -28,9 +28,10 @@ type App struct {
 	sources map[string]source
 	sinks   map[string]sink
 
-	mu     sync.Mutex
-	stats  Stats
-	counts []task.Counts // by task
+	mu      sync.Mutex
+	current *run // nil between runs
+	stats   Stats
+	counts  []task.Counts // by task
 }
 
 // Stats describe the current or last call of [App.Run].
@@ -68,20 +69,34 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 // adds nothing, and fails with [ErrInputChanged] if the input is no longer the
 // same. The end of ctx stops the job with a last checkpoint and fires nothing.
 // Run returns nil in both cases, and [Stats.Finished] tells them apart.
-func (a *App) Run(ctx context.Context) (err error) {
-	unlock, err := lock(a.cfg.StateDir)
-	if err != nil {
-		return fmt.Errorf("millrace: %w", err)
-	}
-	defer func() { err = errors.Join(err, unlock()) }()
-	a.update(func() { a.stats, a.counts = Stats{}, nil })
-
-	err = (&run{App: a}).run(ctx)
+func (a *App) Run(ctx context.Context) error {
+	r := &run{App: a, requests: make(chan request), over: make(chan struct{})}
+	defer close(r.over)
+	err := a.exclusively(func() error {
+		a.update(func() { a.current, a.stats, a.counts = r, Stats{}, nil })
+		defer a.update(func() { a.current = nil })
+		return r.run(ctx)
+	})
 	if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {
 		err = fmt.Errorf("millrace: %w", err)
 	}
 	return err
 }
+
+// exclusively calls f with the state directory locked and no working files in it.
+func (a *App) exclusively(f func() error) (err error) {
+	unlock, err := lock(a.cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(a.workDir()), unlock()) }()
+	if err := os.RemoveAll(a.workDir()); err != nil {
+		return err
+	}
+	return f()
+}
+
+func (a *App) workDir() string { return filepath.Join(a.cfg.StateDir, "work") }
 
 // Stats may be called from any goroutine.
 func (a *App) Stats() Stats {

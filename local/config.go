@@ -17,13 +17,30 @@ type Config struct {
 	// use it, and it is made if it is missing.
 	StateDir string
 
+	// Checkpoints is where checkpoints are kept, as a path or a URL, if not in
+	// StateDir. The job then survives the loss of StateDir.
+	Checkpoints string
+
+	// KeepCheckpoints is how many of the newest are kept. The default is 1.
+	KeepCheckpoints int
+
+	// FromSavepoint is the location of a savepoint to start from, with a new
+	// StateDir. The savepoint is only read, and is not needed once the job has
+	// taken a checkpoint; later runs go on from that, with or without this setting.
+	FromSavepoint string
+
+	// DropUnclaimedState discards saved stores that the topology no longer has.
+	// Otherwise they are an error, since a store that is renamed by mistake
+	// would silently start empty.
+	DropUnclaimedState bool
+
 	// Backend keeps the working state. The default is [millrace.Memory]. It may
 	// change between runs.
 	Backend millrace.Backend
 
 	// Partitions is the number of tasks that share the keys of each stage, up to
-	// 1,024. It is recorded with the state and cannot change between runs. The
-	// default is the recorded number, or at first GOMAXPROCS.
+	// 1,024. It is recorded with the state, and changes only through a savepoint.
+	// The default is the recorded number, or at first GOMAXPROCS.
 	Partitions int
 
 	// Workers is the most tasks that process records at once. It may change
@@ -78,7 +95,7 @@ func (c Config) withDefaults() (Config, error) {
 		name  string
 		value int64
 	}{
-		{"Partitions", int64(c.Partitions)}, {"Workers", int64(c.Workers)},
+		{"Partitions", int64(c.Partitions)}, {"Workers", int64(c.Workers)}, {"KeepCheckpoints", int64(c.KeepCheckpoints)},
 		{"CheckpointEvery", int64(c.CheckpointEvery)}, {"CacheBytes", c.CacheBytes}, {"MemoryBytes", c.MemoryBytes},
 		{"MaxAhead", int64(c.MaxAhead)}, {"StopTimeout", int64(c.StopTimeout)},
 	} {

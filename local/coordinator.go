@@ -38,30 +38,52 @@ func (r *run) coordinate(ctx, stop context.Context) error {
 	tick := time.NewTicker(r.cfg.CheckpointEvery)
 	defer tick.Stop()
 	for last := false; !last; {
+		var ask request
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick.C:
 		case <-stop.Done():
+		case ask = <-r.requests:
 		case <-r.ended:
 			if reading--; reading > 0 {
 				continue
 			}
 		}
-		last = reading == 0 || stop.Err() != nil
-		if err := r.checkpoint(ctx, last); err != nil {
-			return fmt.Errorf("checkpoint %d: %w", r.last.ID+1, err)
-		}
-		if err := r.commit(ctx); err != nil {
+		last = reading == 0 || stop.Err() != nil || ask.stop
+		if err := r.advance(ctx, last, ask.reply); err != nil {
 			return err
 		}
-		r.update(func() {
-			r.stats.Checkpoints++
-			r.stats.Finished = r.last.Finished
-		})
-		if err := r.log.Prune(ctx, 1); err != nil {
-			r.cfg.Logger.Warn("old checkpoints could not be deleted, and will be tried again after the next", "cause", err)
-		}
+	}
+	return nil
+}
+
+// advance takes and commits one checkpoint. If it is wanted for a savepoint, it
+// is sent to export, or nil is if it fails.
+func (r *run) advance(ctx context.Context, last bool, export chan<- *checkpoint.Manifest) error {
+	if export != nil {
+		r.exports.Add(1)
+		r.exporters.Add(1)
+		defer close(export)
+	}
+	if err := r.checkpoint(ctx, last); err != nil {
+		return fmt.Errorf("checkpoint %d: %w", r.last.ID+1, err)
+	}
+	if err := r.commit(ctx); err != nil {
+		return err
+	}
+	r.update(func() {
+		r.stats.Checkpoints++
+		r.stats.Finished = r.last.Finished
+	})
+	if export != nil {
+		export <- r.last
+	}
+	if r.exports.Load() > 0 {
+		return nil // pruning could delete a checkpoint that is being read
+	}
+	if err := r.log.Prune(ctx, r.cfg.KeepCheckpoints); err != nil {
+		r.cfg.Logger.Warn("old checkpoints could not be deleted, and will be tried again after the next", "cause", err)
 	}
 	return nil
 }
@@ -89,7 +111,7 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	m.Job, m.ID, m.Time = r.id, b.id, time.Now()
+	m.Job, m.ID, m.Time, m.Origin = r.id, b.id, time.Now(), r.last.Origin
 	for _, p := range parts {
 		m.Inputs = append(m.Inputs, p.inputs...)
 	}

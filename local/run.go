@@ -6,11 +6,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -31,6 +31,12 @@ type run struct {
 
 	workers chan struct{} // a token for each task at work; nil for no limit
 	ended   chan struct{} // a token from each source task that has read all
+
+	fromLog   *checkpoint.Log // the savepoint's, while last is one
+	requests  chan request
+	exports   atomic.Int32 // the savepoints being written
+	exporters sync.WaitGroup
+	over      chan struct{} // closed once the state directory is free
 }
 
 // errOver ends the goroutines of a run that has made its last checkpoint.
@@ -50,22 +56,34 @@ func (r *run) run(stop context.Context) (err error) {
 		}
 	})()
 
-	var inputs map[string][]task.Origin
-	if err := guard(func() (err error) {
-		inputs, err = r.recover(ctx)
-		return err
-	}); err != nil || r.last.Finished {
-		return err
-	}
-	work := filepath.Join(r.cfg.StateDir, "work")
-	if err := os.RemoveAll(work); err != nil {
-		return err
-	}
-	if err := r.open(ctx, inputs, work); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, r.job.Close(), os.RemoveAll(work)) }()
+	return r.withLog(ctx, func() error {
+		defer r.exporters.Wait()
+		if err := guard(func() error { return r.restore(ctx) }); err != nil || r.job == nil {
+			return err
+		}
+		return errors.Join(r.process(ctx, stop, cancel), r.job.Close())
+	})
+}
 
+// withLog calls f with the job's checkpoints open, and last set to the newest.
+func (r *run) withLog(ctx context.Context, f func() error) (err error) {
+	storage, release, err := r.storage(ctx, cmp.Or(r.cfg.Checkpoints, filepath.Join(r.cfg.StateDir, "checkpoints")))
+	if err != nil {
+		return fmt.Errorf("checkpoints: %w", err)
+	}
+	defer func() { err = errors.Join(err, release()) }()
+	r.log = checkpoint.Open(storage)
+	if r.last, err = r.log.Latest(ctx); err != nil {
+		return err
+	}
+	if r.last != nil && r.last.Backend == job.Savepoint {
+		return fmt.Errorf("%s holds a savepoint, which the job would delete as an old checkpoint; give it as FromSavepoint instead", storage.Locate(""))
+	}
+	return f()
+}
+
+// process runs the tasks until the last checkpoint or a failure.
+func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc) (err error) {
 	// The first failure cancels the rest, and is kept as the context's cause.
 	var goroutines sync.WaitGroup
 	start := func(f func() error) {
@@ -102,34 +120,29 @@ func guard(f func() error) (err error) {
 	return f()
 }
 
-// recover finds the last checkpoint, completes its commit, and checks the
-// inputs against it.
-func (r *run) recover(ctx context.Context) (map[string][]task.Origin, error) {
-	r.log = checkpoint.Open(checkpoint.Dir(filepath.Join(r.cfg.StateDir, "checkpoints")))
-	var err error
-	if r.last, err = r.log.Latest(ctx); err != nil {
-		return nil, err
-	}
-	if r.last == nil {
-		// The job's id is saved before any output bears it, so that a crash leaves
-		// no staged files that the next run does not know as its own.
-		r.last = &checkpoint.Manifest{Job: newJobID(), ID: 1, Time: time.Now()}
-		if err := r.log.Publish(ctx, r.last); err != nil {
-			return nil, err
-		}
+// restore completes the commit of the last checkpoint, checks the inputs against
+// it, and opens the job from it, unless that has finished.
+func (r *run) restore(ctx context.Context) (err error) {
+	release, err := r.origin(ctx)
+	defer func() { err = errors.Join(err, release()) }()
+	if err != nil {
+		return err
 	}
 	r.id = r.last.Job
 	if err := r.commit(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	for _, out := range r.plan.Outputs {
 		if err := r.sinks[out.Topic].Discard(ctx, r.id); err != nil {
-			return nil, fmt.Errorf("output %q: %w", out.Topic, err)
+			return fmt.Errorf("output %q: %w", out.Topic, err)
 		}
 	}
 	inputs, err := r.listInputs(ctx)
 	r.update(func() { r.stats.Resumed, r.stats.Finished = len(r.last.Inputs) > 0, r.last.Finished && err == nil })
-	return inputs, err
+	if err != nil || r.last.Finished {
+		return err
+	}
+	return r.open(ctx, inputs)
 }
 
 func newJobID() string {
@@ -138,11 +151,12 @@ func newJobID() string {
 }
 
 // open restores the tasks and joins them up.
-func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, dir string) (err error) {
+func (r *run) open(ctx context.Context, inputs map[string][]task.Origin) (err error) {
 	r.job, err = job.Open(ctx, job.Config{
 		Plan: r.plan, Partitions: cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0)), Inputs: inputs,
-		Backend: r.cfg.Backend.String(), Dir: dir, MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
+		Backend: r.cfg.Backend.String(), Dir: filepath.Join(r.workDir(), "lsm"), MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
 		MaxAhead: r.cfg.MaxAhead, Logger: r.cfg.Logger, Log: r.log, From: r.last,
+		FromLog: r.fromLog, DropUnclaimed: r.cfg.DropUnclaimedState,
 		Connect: func(t *job.Task) (task.Transport, func()) {
 			runner := &runner{Task: t, shared: r, woken: make(chan struct{}, 1)}
 			r.runners = append(r.runners, runner)
@@ -151,6 +165,9 @@ func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, dir str
 		Output: func(t *job.Task, out *graph.Output) any { return r.sinks[out.Topic].open(r.runners[t.Index], out) },
 	})
 	if err != nil {
+		if r.fromLog != nil {
+			return fmt.Errorf("savepoint %s: %w", r.last.Origin, err)
+		}
 		return fmt.Errorf("state directory %s: %w", r.cfg.StateDir, err)
 	}
 	if r.cfg.Workers > 0 {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 )
@@ -51,6 +52,21 @@ func (d *Driver) Upgrade(topology *millrace.Topology) {
 	d.tb.Helper()
 	d.Commit()
 	d.topology = topology
+	d.Crash()
+}
+
+// Rescale is like [Driver.Restart], but goes through a savepoint to another
+// partition count and backend.
+func (d *Driver) Rescale(partitions int, to millrace.Backend) {
+	d.tb.Helper()
+	d.Commit()
+	ctx, storage := context.Background(), checkpoint.InMemory()
+	w, err := job.NewSavepoint(ctx, storage)
+	d.check(err)
+	d.check(w.Export(ctx, d.log, d.saved, backend.LSMConfig{}))
+	d.savedIn, d.saved, err = job.OpenSavepoint(ctx, storage)
+	d.check(err)
+	d.cfg.Partitions, d.cfg.Backend = partitions, to
 	d.Crash()
 }
 

@@ -71,6 +71,7 @@ type Driver struct {
 	job     *job.Job
 	cancel  context.CancelFunc
 	saved   *checkpoint.Manifest
+	savedIn *checkpoint.Log   // if saved is a savepoint
 	feeds   map[string][]feed // by topic, then partition
 	transit []delivery
 	outputs map[string][]output
@@ -112,7 +113,7 @@ func (d *Driver) start() {
 	cfg := job.Config{
 		Plan: d.plan, Partitions: max(d.cfg.Partitions, 1), Inputs: d.origins(),
 		Backend: d.cfg.Backend.String(), MemoryBytes: d.cfg.MemoryBytes, MaxAhead: d.cfg.MaxAhead,
-		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved,
+		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved, FromLog: d.savedIn,
 		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, nil },
 		Output:  d.output,
 	}

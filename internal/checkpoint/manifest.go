@@ -22,6 +22,7 @@ type Manifest struct {
 	Backend    string     `json:"backend"`
 	Partitions int        `json:"partitions"`
 	Finished   bool       `json:"finished"`
+	Origin     string     `json:"origin,omitempty"` // the savepoint that the job started from
 	Stores     []Store    `json:"stores"`
 	Groups     [][][]Blob `json:"groups"` // by group, then partition: one backend instance
 	Scalars    []Scalar   `json:"scalars"`

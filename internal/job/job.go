@@ -47,6 +47,12 @@ type Config struct {
 	Log  *checkpoint.Log
 	From *checkpoint.Manifest // the zero Manifest for a new job
 
+	// FromLog has the blobs of From if that is a savepoint.
+	FromLog *checkpoint.Log
+
+	// DropUnclaimed discards the saved stores that the plan does not have.
+	DropUnclaimed bool
+
 	// Connect returns the Transport and Wake of a task that is about to be built.
 	Connect func(t *Task) (task.Transport, func())
 
@@ -71,6 +77,11 @@ type Task struct {
 	Reads []task.Origin // the source partitions that it is to read
 
 	backend backend.Instance // nil if it has no stores
+	intake  filter           // takes the rows that are copied in at a restore
+}
+
+func (t *Task) has(store uint32) bool {
+	return slices.ContainsFunc(t.State.Stores(), func(info state.Info) bool { return info.ID == store })
 }
 
 // Open builds the tasks and restores their state. The Job must be closed.

@@ -30,19 +30,29 @@ func (j *Job) restore(ctx context.Context) error {
 	if j.cfg.Backend == LSM || j.cfg.From.Backend == LSM {
 		j.lsm = backend.NewLSM(backend.LSMConfig{Dir: j.cfg.Dir, MemoryBytes: half, Instances: len(tasks), Logger: j.cfg.Logger})
 	}
-	g, ctx := errgroup.WithContext(ctx)
+	var g errgroup.Group
 	g.SetLimit(runtime.GOMAXPROCS(0))
 	for _, t := range tasks {
-		g.Go(func() error { return j.restoreTask(ctx, t, half/int64(len(tasks))) })
+		g.Go(func() error { return j.openBackend(ctx, t) })
 	}
-	return g.Wait()
+	err := g.Wait()
+	if err == nil && j.cfg.From.Backend == Savepoint {
+		err = j.shareOut(ctx)
+	}
+	for _, t := range tasks {
+		if err == nil {
+			j.restoreScalars(t)
+			err = t.State.Attach(t.backend, half/int64(len(tasks)), len(t.intake.prefixes) > 0)
+		}
+	}
+	return err
 }
 
 // checkSaved makes sure that all the saved state has somewhere to go.
 func (j *Job) checkSaved() error {
 	from := j.cfg.From
-	if len(from.Stores) > 0 && from.Partitions != j.cfg.Partitions {
-		return fmt.Errorf("the saved state has %d partitions, not %d; run with %[1]d, or start with new state", from.Partitions, j.cfg.Partitions)
+	if len(from.Stores) > 0 && from.Partitions != j.cfg.Partitions && from.Backend != Savepoint {
+		return fmt.Errorf("the saved state has %d partitions, not %d; run with %[1]d, or take a savepoint and start from that with new state", from.Partitions, j.cfg.Partitions)
 	}
 	kinds := map[string]string{}
 	for _, tasks := range j.stateful() {
@@ -56,10 +66,10 @@ func (j *Job) checkSaved() error {
 		// A store's inner parts are named after it, and one error does for them all.
 		owner, _, _ := strings.Cut(s.Name, "/")
 		switch kind, ok := kinds[s.Name]; {
-		case kind == s.Kind || reported[owner]:
+		case kind == s.Kind || reported[owner] || !ok && j.cfg.DropUnclaimed:
 			continue
 		case !ok:
-			errs = append(errs, fmt.Errorf("the saved state has a store %q that the topology does not; give the store its old name, or start with new state", s.Name))
+			errs = append(errs, fmt.Errorf("the saved state has a store %q that the topology does not; give the store its old name, or set DropUnclaimedState to discard it", s.Name))
 		default:
 			errs = append(errs, fmt.Errorf("store %q was saved as %q and is now %q; change it back, or start with new state", s.Name, s.Kind, kind))
 		}
@@ -68,23 +78,23 @@ func (j *Job) checkSaved() error {
 	return errors.Join(errs...)
 }
 
-func (j *Job) restoreTask(ctx context.Context, t *Task, budget int64) (err error) {
+// openBackend gives t a backend with its rows from the checkpoint, or an empty
+// one if the job starts from a savepoint.
+func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 	from := j.cfg.From
-	mine := filter{}
 	var groups []int
 	// A replica is saved in each group that has it.
 	stores, wanted, seen := map[int]int{}, map[int]int{}, map[uint32]bool{}
 	for _, s := range from.Stores {
-		stores[s.Group]++
-		if !slices.ContainsFunc(t.State.Stores(), func(info state.Info) bool { return info.ID == s.ID }) {
+		if stores[s.Group]++; !t.has(s.ID) {
 			continue
 		}
-		if wanted[s.Group]++; wanted[s.Group] == 1 {
+		if wanted[s.Group]++; wanted[s.Group] == 1 && from.Backend != Savepoint {
 			groups = append(groups, s.Group)
 		}
 		if !seen[s.ID] {
 			seen[s.ID] = true
-			mine.prefixes = append(mine.prefixes, state.Prefix(s.ID))
+			t.intake.prefixes = append(t.intake.prefixes, state.Prefix(s.ID))
 		}
 	}
 
@@ -97,48 +107,47 @@ func (j *Job) restoreTask(ctx context.Context, t *Task, budget int64) (err error
 	}
 	if j.cfg.Backend == LSM {
 		t.backend, err = j.lsm.Open(ctx, j.cfg.Log, blobs)
-		mine.to = []state.Backend{t.backend}
+		t.intake.to = []state.Backend{t.backend}
 	} else {
 		t.backend, err = backend.OpenMemory(ctx, j.cfg.Log, blobs, t.State.Loader())
-		mine.to = []state.Backend{t.backend, t.State.Loader()}
+		t.intake.to = []state.Backend{t.backend, t.State.Loader()}
 	}
 	if err != nil {
 		t.backend = nil
 		return err
 	}
 	for _, group := range groups {
-		if err := j.copyRows(ctx, from.Groups[group][t.Partition], mine); err != nil {
+		if err := j.copyRows(ctx, from.Groups[group][t.Partition], t.intake); err != nil {
 			return err
 		}
 	}
+	return nil
+}
 
-	for _, scalar := range from.Scalars {
-		if value := t.State.Scalars()[scalar.Name]; value != nil {
+// restoreScalars sets t's watermarks, clocks and counters. After a savepoint its
+// keys may come from any task, so it takes the highest of each.
+func (j *Job) restoreScalars(t *Task) {
+	for _, scalar := range j.cfg.From.Scalars {
+		switch value := t.State.Scalars()[scalar.Name]; {
+		case value == nil:
+		case j.cfg.From.Backend == Savepoint:
+			*value = slices.Max(scalar.Values)
+		default:
 			*value = scalar.Values[t.Partition]
 		}
 	}
-	return t.State.Attach(t.backend, budget, len(mine.prefixes) > 0)
 }
 
 // copyRows writes the content of a saved backend to another.
 func (j *Job) copyRows(ctx context.Context, blobs []checkpoint.Blob, to state.Backend) error {
 	if j.cfg.From.Backend != LSM {
-		old, err := backend.OpenMemory(ctx, j.cfg.Log, blobs, to)
-		if err != nil {
-			return err
-		}
-		return old.Close()
+		return Replay(ctx, j.cfg.Log, blobs, to)
 	}
 	old, err := j.lsm.Open(ctx, j.cfg.Log, blobs)
 	if err != nil {
 		return err
 	}
-	var writeErr error
-	err = old.(state.Disk).Scan(nil, nil, false, func(key, value []byte) bool {
-		writeErr = to.Set(key, value)
-		return writeErr == nil
-	})
-	return errors.Join(err, writeErr, old.Close())
+	return errors.Join(scanRows(old, nil, nil, to.Set), old.Close())
 }
 
 // A filter passes the rows of some stores on to several backends.

@@ -42,6 +42,22 @@ type Order[K comparable] struct {
 	// AppendPrefix appends the bytes that begin the encoding of just those keys
 	// that start with k. It is nil unless K is of string kind.
 	AppendPrefix func(dst []byte, k K) []byte
+
+	// Hasher makes the function that gives the hash by which a key's rows are
+	// partitioned. OrderOf leaves it nil: the store's owner knows which part of
+	// the key that is.
+	Hasher func() func(K) uint32
+}
+
+// HasherBy returns the Hasher of keys that are partitioned by one part.
+func HasherBy[K, P comparable](order Order[P], part func(K) P) func() func(K) uint32 {
+	if order.Hasher == nil {
+		return nil
+	}
+	return func() func(K) uint32 {
+		hash := order.Hasher()
+		return func(k K) uint32 { return hash(part(k)) }
+	}
 }
 
 // OrderOf returns the Order of K, or says why K cannot be a key.

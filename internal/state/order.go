@@ -31,6 +31,7 @@ type Timed[T comparable] struct {
 // TimedOrder orders by time, and then by tie.
 func TimedOrder[T comparable](tie shape.Order[T]) shape.Order[Timed[T]] {
 	return shape.Order[Timed[T]]{
+		Hasher: shape.HasherBy(tie, func(k Timed[T]) T { return k.Tie }),
 		Append: func(dst []byte, k Timed[T]) []byte { return tie.Append(appendTime(dst, k.Time), k.Tie) },
 		Decode: func(src []byte) (k Timed[T], rest []byte, err error) {
 			if k.Time, rest, err = decodeTime(src); err == nil {

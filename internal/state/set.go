@@ -30,6 +30,9 @@ type store interface {
 	load(key, value []byte)
 	unload(key []byte)
 
+	// hasher is for [Set.Hasher]. Keys come without the ID.
+	hasher() func(key []byte) uint32
+
 	// chill says that the Disk holds rows that the working set does not.
 	chill()
 

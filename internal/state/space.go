@@ -124,15 +124,15 @@ func walk[K comparable, R any](r Range[K], compare func(a, b K) int, seek func(f
 // scan reads a Range from the Disk. It passes visit each row's key and value,
 // without the bytes of the key that follow K.
 func scan[K comparable](sp *space, order *shape.Order[K], r Range[K], visit func(k K, value []byte) bool) {
-	from, to := sp.prefix, successor(sp.prefix)
+	from, to := sp.prefix, Successor(sp.prefix)
 	if r.Low.Set {
 		if from = order.Append(slices.Clip(sp.prefix), r.Low.Key); r.Low.Excluded {
-			from = successor(from)
+			from = Successor(from)
 		}
 	}
 	if r.High.Set {
 		if to = order.Append(slices.Clip(sp.prefix), r.High.Key); !r.High.Excluded {
-			to = successor(to)
+			to = Successor(to)
 		}
 	}
 	if slices.Compare(from, to) >= 0 {
@@ -161,9 +161,9 @@ func seekKey[K comparable](sp *space, order *shape.Order[K], b Bound[K], reverse
 	return key, ok
 }
 
-// successor returns the least key above all that start with prefix. There is
+// Successor returns the least key above all that start with prefix. There is
 // one, because a store's ID ends in a byte below 0x80.
-func successor(prefix []byte) []byte {
+func Successor(prefix []byte) []byte {
 	n := len(prefix)
 	for prefix[n-1] == 0xff {
 		n--

@@ -1,0 +1,183 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// Savepoint stands for the backend in the manifest of a savepoint. There, each
+// store is a group of its own, whose blobs hold each live row once.
+const Savepoint = "savepoint"
+
+// OpenSavepoint returns the manifest of the savepoint in a location.
+func OpenSavepoint(ctx context.Context, in checkpoint.Storage) (*checkpoint.Log, *checkpoint.Manifest, error) {
+	log := checkpoint.Open(in)
+	switch m, err := log.Latest(ctx); {
+	case err != nil:
+		return nil, nil, err
+	case m == nil:
+		return nil, nil, fmt.Errorf("there is no savepoint in %s; check the location, and that taking the savepoint succeeded", in.Locate(""))
+	case m.Backend != Savepoint:
+		return nil, nil, fmt.Errorf("%s holds a job's checkpoints, not a savepoint; take a savepoint of that job and use it instead", in.Locate(""))
+	default:
+		return log, m, nil
+	}
+}
+
+// A SavepointWriter writes a savepoint, one store at a time.
+type SavepointWriter struct {
+	log      *checkpoint.Log
+	manifest checkpoint.Manifest
+}
+
+// NewSavepoint starts a savepoint in a location that has none.
+func NewSavepoint(ctx context.Context, in checkpoint.Storage) (*SavepointWriter, error) {
+	log := checkpoint.Open(in)
+	switch m, err := log.Latest(ctx); {
+	case err != nil:
+		return nil, err
+	case m != nil:
+		return nil, fmt.Errorf("%s already holds a savepoint or checkpoints; choose a new location", in.Locate(""))
+	}
+	return &SavepointWriter{log: log}, nil
+}
+
+// blobBytes bounds the memory that writing a store takes.
+const blobBytes = 32 << 20
+
+// AddStore adds a store whose rows were in so many partitions. rows hands those
+// of one partition to set, with the store's ID at the start of their keys.
+func (w *SavepointWriter) AddStore(ctx context.Context, store checkpoint.Store, partitions int, rows func(partition int, set func(key, value []byte) error) error) error {
+	group := make([][]checkpoint.Blob, partitions)
+	for p := range group {
+		// A savepoint's blobs are logs of the memory backend with nothing but sets.
+		out, err := backend.OpenMemory(ctx, w.log, nil, nil)
+		if err != nil {
+			return err
+		}
+		size := 0
+		cut := func() error {
+			size = 0
+			upload, err := out.Snapshot(false)
+			if err == nil {
+				group[p], err = upload(ctx, w.log)
+			}
+			return err
+		}
+		err = rows(p, func(key, value []byte) error {
+			if size += len(key) + len(value); size > blobBytes {
+				return errors.Join(out.Set(key, value), cut())
+			}
+			return out.Set(key, value)
+		})
+		if err == nil {
+			err = cut()
+		}
+		if err = errors.Join(err, out.Close()); err != nil {
+			return fmt.Errorf("store %q: %w", store.Name, err)
+		}
+	}
+	store.Group = len(w.manifest.Groups)
+	w.manifest.Stores = append(w.manifest.Stores, store)
+	w.manifest.Groups = append(w.manifest.Groups, group)
+	return nil
+}
+
+// Publish completes the savepoint, with all but the stores taken from rest.
+func (w *SavepointWriter) Publish(ctx context.Context, rest checkpoint.Manifest) error {
+	rest.Backend, rest.Stores, rest.Groups = Savepoint, w.manifest.Stores, w.manifest.Groups
+	rest.Outputs, rest.Origin = nil, ""
+	if err := w.log.Publish(ctx, &rest); err != nil {
+		return err
+	}
+	// An earlier attempt may have left blobs here.
+	return w.log.Prune(ctx, 1)
+}
+
+// Export writes a checkpoint as a savepoint. It reads only the checkpoint, so
+// the tasks go on meanwhile. scratch is where it sorts the rows.
+func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (err error) {
+	scratch.Instances = m.Partitions
+	lsm := backend.NewLSM(scratch)
+	defer func() { err = errors.Join(err, lsm.Close()) }()
+	for g, group := range m.Groups {
+		// Replaying a memory log into an LSM leaves each live row once, in order.
+		var partitions []backend.Instance
+		for _, blobs := range group {
+			var own []checkpoint.Blob
+			if m.Backend == LSM {
+				own, blobs = blobs, nil
+			}
+			db, err := lsm.Open(ctx, log, own)
+			if err != nil {
+				return err
+			}
+			partitions = append(partitions, db)
+			if err := Replay(ctx, log, blobs, db); err != nil {
+				return err
+			}
+		}
+		for _, store := range m.Stores {
+			if store.Group == g {
+				if err := w.export(ctx, store, partitions); err != nil {
+					return err
+				}
+			}
+		}
+		for _, db := range partitions {
+			if err := db.Close(); err != nil {
+				return err
+			}
+		}
+	}
+	return w.Publish(ctx, *m)
+}
+
+func (w *SavepointWriter) export(ctx context.Context, store checkpoint.Store, partitions []backend.Instance) error {
+	if state.IsReplica(store.Name) {
+		if slices.ContainsFunc(w.manifest.Stores, func(s checkpoint.Store) bool { return s.ID == store.ID }) {
+			return nil
+		}
+		partitions = partitions[:1]
+	}
+	prefix := state.Prefix(store.ID)
+	return w.AddStore(ctx, store, len(partitions), func(p int, set func(key, value []byte) error) error {
+		return scanRows(partitions[p], prefix, state.Successor(prefix), set)
+	})
+}
+
+func scanRows(db backend.Instance, from, to []byte, set func(key, value []byte) error) error {
+	var setErr error
+	err := db.(state.Disk).Scan(from, to, false, func(key, value []byte) bool {
+		setErr = set(key, value)
+		return setErr == nil
+	})
+	return errors.Join(err, setErr)
+}
+
+// Replay writes the records of a memory log, or of a savepoint's store, to a backend.
+func Replay(ctx context.Context, log *checkpoint.Log, blobs []checkpoint.Blob, to state.Backend) error {
+	replayed, err := backend.OpenMemory(ctx, log, blobs, to)
+	if err != nil {
+		return err
+	}
+	return replayed.Close()
+}
+
+// Rows is a [state.Backend] that takes the rows of a savepoint.
+type Rows func(key, value []byte) error
+
+// Set implements [state.Backend].
+func (f Rows) Set(key, value []byte) error { return f(key, value) }
+
+// Delete implements [state.Backend].
+func (Rows) Delete([]byte) error { return errors.New("a savepoint cannot hold a deletion") }
+
+// DeletePrefix implements [state.Backend].
+func (f Rows) DeletePrefix(prefix []byte) error { return f.Delete(prefix) }

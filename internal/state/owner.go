@@ -1,0 +1,42 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/millrace-streams/millrace/internal/shape"
+)
+
+// Hasher returns the function that gives, for the key of one of a store's rows,
+// the hash of the record key that the row belongs to. That is how saved rows
+// find their task when the partition count has changed.
+func (s *Set) Hasher(id uint32) func(row []byte) uint32 {
+	for i, info := range s.infos {
+		if info.ID == id {
+			hash, skip := s.stores[i].hasher(), len(Prefix(id))
+			return func(row []byte) uint32 { return hash(row[skip:]) }
+		}
+	}
+	return nil
+}
+
+func leadingHasher[K comparable](sp *space, order *shape.Order[K]) func([]byte) uint32 {
+	if order.Hasher == nil {
+		sp.check(fmt.Errorf("its rows, with keys of type %T, cannot be shared out among partitions", *new(K)))
+	}
+	hash := order.Hasher()
+	return func(key []byte) uint32 {
+		k, _ := decodeKey(sp, order, key)
+		return hash(k)
+	}
+}
+
+func (m *Map[K, V]) hasher() func([]byte) uint32 { return leadingHasher(&m.space, &m.Order) }
+
+func (q *Queue[S, V]) hasher() func([]byte) uint32 { return leadingHasher(&q.space, &q.Order) }
+
+func (s *Series[K, S, V]) hasher() func([]byte) uint32 { return leadingHasher(&s.space, &s.order) }
+
+func (s *Segments[K, V]) hasher() func([]byte) uint32 {
+	order := TimedOrder(s.typ.Order)
+	return leadingHasher(&s.space, &order)
+}
