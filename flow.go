@@ -32,7 +32,7 @@ func output[K2 comparable, V2 any, K comparable, V any](s *step, from flow[K, V]
 // the task that owns its key.
 func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 	e := &task.Edge[K, V]{From: f.port}
-	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Shuffled: s.Stateful && f.scattered})
+	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Shuffled: s.Stateful && f.needsShuffle(s)})
 	s.ifShuffled = append(s.ifShuffled, func() {
 		var err error
 		// A stateful operator reports such a key once, for its store.
@@ -41,6 +41,14 @@ func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 		}
 	})
 	return e
+}
+
+// needsShuffle reports whether f's records must be shuffled on their way to a
+// stateful s. Besides scattered keys, that is so if s acts on a watermark that
+// differs between tasks. A savepoint could not share out such state: windows
+// that are closed in one task would be open in another.
+func (f flow[K, V]) needsShuffle(s *step) bool {
+	return f.scattered || (s.Waits || s.clocked) && f.node.Uneven()
 }
 
 // pipe adds s with one input, and the output that build emits to.

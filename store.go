@@ -93,7 +93,7 @@ func (s WindowStore[K, V]) declaration() declaration[K, V] {
 // claim checks the declaration and gives its store to s. inherited is the codec
 // that the values came with, if any.
 func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V] {
-	s.Stateful = true
+	s.Stateful, s.clocked = true, s.clocked || d.versioned
 	s.checkName("the store's Name", d.Name)
 	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
 	return op.Spec[K, V]{

@@ -51,7 +51,7 @@ func OuterJoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream
 }
 
 func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right Stream[K, R], within Within, outerLeft, outerRight bool, join func(K, state.Maybe[L], state.Maybe[R]) V) (Stream[K, V], Stream[K, L], Stream[K, R]) {
-	st.Stateful, st.Waits = true, true
+	st.Stateful, st.Waits, st.Holds = true, true, true
 	before := st.millis("the interval's Before", within.Before, math.MinInt64)
 	after := st.millis("the interval's After", within.After, math.MinInt64)
 	if before+after < 0 {

@@ -30,7 +30,7 @@ type Suppression struct {
 // values see the rows as they were last emitted. The table must not be versioned.
 func (t Table[K, V]) Suppress(how Suppression, options ...Option) Table[K, V] {
 	s := newStep(t.flow.graph, "Suppress", options)
-	s.Stateful = true
+	s.Stateful, s.Holds = true, true
 	if t.versioned {
 		s.mistake("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.flow.lineage)
 	}

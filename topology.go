@@ -35,6 +35,9 @@ type step struct {
 	settings
 	graph *graph.Graph
 
+	// clocked says that it has a versioned store, whose clock follows the watermark.
+	clocked bool
+
 	// ifShuffled has a check for each input, made once that is known.
 	ifShuffled []func()
 }

@@ -51,6 +51,10 @@ type Node struct {
 	// Waits says that it acts on the watermark, so each input must have one.
 	Waits bool
 
+	// Holds says that it keeps its output watermark back for records that it has
+	// yet to emit, so that the watermark differs from task to task.
+	Holds bool
+
 	// Ordered says that its result depends on how its inputs interleave, so their
 	// sources are read in time order.
 	Ordered bool

@@ -47,6 +47,12 @@ func (g *Graph) Route(inputs []*Edge, stateful bool) []bool {
 	return shuffled
 }
 
+// Uneven reports whether n's output watermark can differ between its tasks at a
+// checkpoint. Beyond a shuffle it cannot: each task has the lowest of them all.
+func (n *Node) Uneven() bool {
+	return n.Holds || slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return !e.Shuffled && !e.Aside && e.From.Uneven() })
+}
+
 // reaches reports whether records of one group come to another through shuffles.
 func (g *Graph) reaches(from, to *group) bool {
 	reached := map[*group]bool{}

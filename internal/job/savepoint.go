@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -103,6 +104,12 @@ func (w *SavepointWriter) Publish(ctx context.Context, rest checkpoint.Manifest)
 // Export writes a checkpoint as a savepoint. It reads only the checkpoint, so
 // the tasks go on meanwhile. scratch is where it sorts the rows.
 func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (err error) {
+	for _, scalar := range m.Scalars {
+		// The planner sees to this. A restore could not choose between them.
+		if strings.HasSuffix(scalar.Name, "watermark") && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
+			return fmt.Errorf("%s differs between partitions, which is a bug in Millrace; the checkpoint is unharmed", scalar.Name)
+		}
+	}
 	scratch.Instances = m.Partitions
 	lsm := backend.NewLSM(scratch)
 	defer func() { err = errors.Join(err, lsm.Close()) }()
