@@ -1,0 +1,196 @@
+package op
+
+import (
+	"iter"
+
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// The stores of a processor copy each value on its way in and on its way out.
+// The working set keeps decoded values for as long as memory allows, so without
+// that a change in place would last on one backend and be lost on the other.
+
+// A UserStore is a key-value store of a processor.
+type UserStore[K comparable, V any] struct {
+	Spec[K, V]
+	rows *state.Map[K, V]
+
+	writes int
+	last   K // the key of the last write
+}
+
+// NewUserStore adds a UserStore to o's task.
+func NewUserStore[K comparable, V any](o *task.Op, spec Spec[K, V], kind string) *UserStore[K, V] {
+	s := &UserStore[K, V]{Spec: spec, rows: state.NewMapOfKind(o.State, spec.Schema, kind)}
+	*task.Store[*state.Map[K, V]](o.Task, spec.Name) = s.rows
+	return s
+}
+
+// Get returns the value of k.
+func (s *UserStore[K, V]) Get(k K) state.Maybe[V] {
+	row := s.rows.Get(k)
+	return s.Copied(row.Value, row.Present)
+}
+
+// Copied returns a copy of a value that may be absent.
+func (s *Spec[K, V]) Copied(v V, present bool) state.Maybe[V] {
+	if !present {
+		return state.Maybe[V]{}
+	}
+	return state.Just(s.Copy(v))
+}
+
+// Put sets the value of k.
+func (s *UserStore[K, V]) Put(k K, v V, time int64) {
+	s.writes, s.last = s.writes+1, k
+	s.rows.Put(k, s.Copy(v), time)
+}
+
+// Delete removes the value of k.
+func (s *UserStore[K, V]) Delete(k K) {
+	s.writes, s.last = s.writes+1, k
+	s.rows.Delete(k)
+}
+
+// Scan visits the rows of a Range. The loop sees its own writes.
+func (s *UserStore[K, V]) Scan(r state.Range[K], yield func(K, V) bool) {
+	for again := true; again; {
+		again = false
+		for k, row := range s.rows.Scan(r) {
+			before := s.writes
+			if !yield(k, s.Copy(row.Value)) {
+				return
+			}
+			// A scan of the disk reads ahead, and would miss a write to another key.
+			if n := s.writes - before; n > 1 || n == 1 && s.last != k {
+				if again = true; r.Reverse {
+					r.High = state.Past(k)
+				} else {
+					r.Low = state.Past(k)
+				}
+				break
+			}
+		}
+	}
+}
+
+// A Span is a key's window, from Start to End.
+type Span[K comparable] struct {
+	Key        K
+	Start, End int64
+}
+
+// A UserWindows store keeps a value for each key and window, whatever its bounds,
+// until the store's clock is a retention past the window's end.
+type UserWindows[K comparable, V any] struct {
+	Spec[K, V]
+	p         *Processor
+	rows      *state.Series[K, state.Timed[int64], V] // by end, then start
+	expiry    *state.Expiry[K]
+	retention int64
+
+	// longest is the length of the longest window, which tells a scan where to stop.
+	highest, clock, longest *int64
+}
+
+// NewUserWindows adds a UserWindows store to p.
+func NewUserWindows[K comparable, V any](p *Processor, spec Spec[K, V], retention int64) *UserWindows[K, V] {
+	rows := state.Schema[state.Timed[int64], V]{Name: spec.Name, Order: state.TimedOrder(state.TimeOrder), Codec: spec.Codec}
+	s := &UserWindows[K, V]{
+		Spec: spec, p: p, retention: retention,
+		rows:    state.NewSeries(p.State, spec.Order, rows, "windows of a processor"),
+		expiry:  state.NewExpiry(p.State, spec.Name, spec.Order, retention),
+		highest: p.State.Scalar(spec.Name+"/highest", state.Dawn),
+		clock:   p.State.Scalar(spec.Name+"/clock", state.Dawn),
+		longest: p.State.Scalar(spec.Name+"/longest", 0),
+	}
+	p.AfterAdvance(func(watermark int64) {
+		if p.Watermarked && watermark != state.End {
+			*s.clock = max(*s.clock, min(*s.highest, watermark))
+		}
+		s.expiry.Expire(s.cutoff(), s.prune)
+	})
+	*task.Store[*WindowRows[K, V]](p.Task, spec.Name) = &WindowRows[K, V]{Each: func(visit func(K, int64, int64, V)) {
+		for w, v := range s.Scan(state.Range[K]{}, state.Dawn, state.End) {
+			visit(w.Key, w.Start, w.End, v)
+		}
+	}}
+	return s
+}
+
+// cutoff returns the latest end that has expired.
+func (s *UserWindows[K, V]) cutoff() int64 { return state.Add(*s.clock, -s.retention) }
+
+func (s *UserWindows[K, V]) prune(k K) {
+	rows := s.rows.Open(k)
+	for w := range rows.Scan(state.Range[state.Timed[int64]]{High: state.At(state.Timed[int64]{Time: s.cutoff(), Tie: state.End})}) {
+		rows.Delete(w)
+	}
+}
+
+// Get returns the value of a window.
+func (s *UserWindows[K, V]) Get(w Span[K]) state.Maybe[V] {
+	if w.End <= s.cutoff() {
+		return state.Maybe[V]{}
+	}
+	return s.Copied(s.rows.Read(w.Key).Get(state.Timed[int64]{Time: w.End, Tie: w.Start}))
+}
+
+// Put sets the value of a window, unless that has expired.
+func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
+	if w.End <= s.cutoff() {
+		s.p.Counts.Dropped++
+		return false
+	}
+	v = s.Copy(v)
+	s.rows.Open(w.Key).Put(state.Timed[int64]{Time: w.End, Tie: w.Start}, v)
+	s.expiry.Note(w.Key, w.End)
+	*s.longest = max(*s.longest, w.End-w.Start)
+
+	// Today's window ends beyond the horizon, and must still expire last month's.
+	if w.End <= s.p.Horizon {
+		*s.highest = max(*s.highest, w.End)
+	} else if w.Start <= s.p.Horizon {
+		*s.highest = max(*s.highest, w.Start)
+	}
+	if !s.p.Watermarked {
+		*s.clock = *s.highest
+	}
+	return true
+}
+
+// Delete removes a window.
+func (s *UserWindows[K, V]) Delete(w Span[K]) {
+	s.rows.Open(w.Key).Delete(state.Timed[int64]{Time: w.End, Tie: w.Start})
+}
+
+// Scan visits the windows of some keys that end no earlier than from and start
+// no later than to.
+func (s *UserWindows[K, V]) Scan(keys state.Range[K], from, to int64) iter.Seq2[Span[K], V] {
+	return func(yield func(Span[K], V) bool) {
+		if keys.Low.Set && keys.Low == keys.High && !keys.Low.Excluded {
+			s.scanKey(keys.Low.Key, from, to, keys.Reverse, yield)
+			return
+		}
+		for k := range s.rows.Keys(keys) {
+			if !s.scanKey(k, from, to, keys.Reverse, yield) {
+				return
+			}
+		}
+	}
+}
+
+func (s *UserWindows[K, V]) scanKey(k K, from, to int64, reverse bool, yield func(Span[K], V) bool) bool {
+	ends := state.Range[state.Timed[int64]]{
+		Low:     state.At(state.Timed[int64]{Time: max(from, s.cutoff()), Tie: state.Dawn}),
+		High:    state.At(state.Timed[int64]{Time: state.Add(to, *s.longest), Tie: state.End}),
+		Reverse: reverse,
+	}
+	for w, v := range s.rows.Read(k).Scan(ends) {
+		if w.Tie <= to && w.Time > s.cutoff() && !yield(Span[K]{k, w.Tie, w.Time}, s.Copy(v)) {
+			return false
+		}
+	}
+	return true
+}

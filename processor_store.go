@@ -1,0 +1,87 @@
+package millrace
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/millrace-streams/millrace/internal/op"
+)
+
+// A StoreHandle is a [Processor]'s way to its partition of a [Store].
+type StoreHandle[K comparable, V any] struct{ handle handle[storePart[K, V]] }
+
+type storePart[K comparable, V any] struct {
+	*op.UserStore[K, V]
+	strays    op.Strays[K]
+	broadcast bool
+}
+
+// UseStore gives p a store. Its keys need not be the processor's, but a partition
+// sees only the rows that it has put itself.
+func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V]) StoreHandle[K2, V] {
+	st := p.declare("UseStore")
+	spec := copying(st, store.declare())
+	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
+		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "key-value"), strays: straysOf[K2](keys, spec.Name)}
+	})}
+}
+
+// UseBroadcastStore gives p a store of which every partition has the same copy.
+// Only the functions of [OnBroadcast] may write to it. Partitions may get the
+// records of different source partitions in different orders.
+func UseBroadcastStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V]) StoreHandle[K2, V] {
+	st := p.declare("UseBroadcastStore")
+	spec := copying(st, store.declare())
+	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
+		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "broadcast"), broadcast: true}
+	})}
+}
+
+// copying claims a store that copies its values on their way in and out.
+func copying[K comparable, V any](st *step, store declaration[K, V]) op.Spec[K, V] {
+	spec := store.claim(st, nil)
+	spec.Clone = store.cloner(st)
+	return spec
+}
+
+func straysOf[K2, K comparable](keys *op.Keys[K], name string) op.Strays[K2] {
+	same, _ := any(keys).(*op.Keys[K2])
+	return op.NewStrays(keys.Processor, same, name)
+}
+
+// Get returns a copy of a key's value.
+func (h StoreHandle[K, V]) Get(c Context, key K) Optional[V] {
+	return Optional[V](h.handle.in(c).Get(key))
+}
+
+// Put makes a copy of v the key's value.
+func (h StoreHandle[K, V]) Put(c Context, key K, v V) {
+	s := h.writable(c)
+	if !s.broadcast {
+		s.strays.Note(key)
+	}
+	s.Put(key, v, c.time)
+}
+
+// Delete removes a key's value, if it has one.
+func (h StoreHandle[K, V]) Delete(c Context, key K) { h.writable(c).Delete(key) }
+
+func (h StoreHandle[K, V]) writable(c Context) *storePart[K, V] {
+	s := h.handle.in(c)
+	if s.broadcast && c.run.Scope != op.Broadcast {
+		panic(fmt.Errorf("the broadcast store %q would differ between partitions; write to it only in a function of OnBroadcast", s.Name))
+	}
+	return s
+}
+
+// All is [StoreHandle.Scan] for every key.
+func (h StoreHandle[K, V]) All(c Context) iter.Seq2[K, V] { return h.Scan(c, Range[K]{}) }
+
+// Scan visits the rows of a Range. The loop may put and delete, and sees what it
+// has done to the keys that it has yet to reach.
+func (h StoreHandle[K, V]) Scan(c Context, keys Range[K]) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		s := h.handle.in(c)
+		s.Scan(keys.bounds(s.Order.Normalize), yield)
+	}
+}
