@@ -6,8 +6,8 @@
 // millracetest to test it.
 //
 // A [Stream] is a sequence of events, and a [Table] is the current row of each
-// key. Operators that keep the types are their methods. Those that change a type
-// are functions, because methods cannot have type parameters.
+// key. Operators that change a type or keep state are functions, and the rest
+// are methods.
 //
 // The functions that you pass to operators are called from several goroutines,
 // one for each partition. They must not change the values that they are given,

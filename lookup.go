@@ -59,8 +59,8 @@ func mirror[K comparable, V any](s *step, t Table[K, V], store string, versioned
 	copier := s.helper("Copy")
 	copier.Stateful = true
 	spec := op.Spec[K, V]{
-		Schema:  state.Schema[K, V]{Name: copier.ownStore(store), Order: orderOf[K](s), Codec: stateCodec(s, nil, t.codec)},
-		NoCache: true, Versioned: versioned, History: t.history,
+		Schema: state.Schema[K, V]{Name: copier.ownStore(store), Order: orderOf[K](s), Codec: stateCodec(s, nil, t.codec)},
+		Keeper: op.KeepEither[K, V], NoCache: true, Versioned: versioned, History: t.history,
 	}
 	changes := t.flow
 	changes.scattered = true

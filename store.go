@@ -78,12 +78,15 @@ type declaration[K comparable, V any] struct {
 	Store[K, V]
 	versioned bool
 	history   time.Duration
+	keeper    op.Keeper[K, V]
 }
 
-func (s Store[K, V]) declare() declaration[K, V] { return declaration[K, V]{Store: s} }
+func (s Store[K, V]) declare() declaration[K, V] {
+	return declaration[K, V]{Store: s, keeper: op.KeepPlain[K, V]}
+}
 
 func (s VersionedStore[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}, true, s.History}
+	return declaration[K, V]{Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}, true, s.History, op.KeepVersioned[K, V]}
 }
 
 func (s WindowStore[K, V]) declaration() declaration[K, V] {
@@ -98,6 +101,7 @@ func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V
 	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
 	return op.Spec[K, V]{
 		Schema:    state.Schema[K, V]{Name: d.Name, Order: orderOf[K](s), Codec: stateCodec(s, d.Codec, inherited)},
+		Keeper:    d.keeper,
 		NoCache:   d.NoCache,
 		OnChange:  d.EmitOnChange,
 		Versioned: d.versioned,

@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A Suppression says how long [Table.Suppress] holds updates back.
+// A Suppression says how long [Suppress] holds updates back.
 type Suppression struct {
 	// For is how long, in event time, from a key's first held update until its
 	// last is emitted. Later updates do not restart it.
@@ -28,7 +28,7 @@ type Suppression struct {
 // state, and only the last is emitted. Unlike the record cache it goes by event
 // time, namely the highest timestamp that its task has seen. Joins and old
 // values see the rows as they were last emitted. The table must not be versioned.
-func (t Table[K, V]) Suppress(how Suppression, options ...Option) Table[K, V] {
+func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Option) Table[K, V] {
 	s := newStep(t.flow.graph, "Suppress", options)
 	s.Stateful, s.Holds = true, true
 	if t.versioned {

@@ -71,12 +71,12 @@ func materialize[K comparable, V, In any](s *step, from flow[K, In], store Table
 }
 
 // ToTable returns the table of each key's last value, kept in store.
-func (s Stream[K, V]) ToTable(store TableStore[K, V], options ...Option) Table[K, V] {
+func ToTable[K comparable, V any](s Stream[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
 	return materialize(newStep(s.flow.graph, "ToTable", options), s.flow, store, s.codec,
 		func(v V, _ *task.Meta) Optional[V] { return Some(v) })
 }
 
-// TableOf is like [Stream.ToTable], but an absent value deletes its key's row.
+// TableOf is like [ToTable], but an absent value deletes its key's row.
 func TableOf[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, V], options ...Option) Table[K, V] {
 	return materialize(newStep(s.flow.graph, "TableOf", options), s.flow, store, nil,
 		func(v Optional[V], _ *task.Meta) Optional[V] { return v })
@@ -86,7 +86,7 @@ func TableOf[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, 
 // queried and need no computing when they are looked up. The result is
 // versioned if the store is. In a plain [Store] the last update wins, even one
 // that was out of order.
-func (t Table[K, V]) Materialize(store TableStore[K, V], options ...Option) Table[K, V] {
+func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
 	return materialize(newStep(t.flow.graph, "Materialize", options), t.flow, store, t.codec,
 		func(c op.Change[V], _ *task.Meta) Optional[V] { return Optional[V](c.New) })
 }

@@ -97,8 +97,10 @@ func TestDerivedTables(t *testing.T) {
 		build: func(t *millrace.Topology) { versionedTable(t, "a").Filter(isEven).Write(out) },
 		steps: []string{"a: k=1@1 k=2@2 k=3@3 k=5@4", "out: k=∅@1 k=2@2 k=∅@3 k=∅@4"},
 	}, {
-		name:  "old rows are filtered and mapped",
-		build: func(t *millrace.Topology) { writeChanges(millrace.MapTable(plainTable(t, "a").Filter(isEven), exclaim)) },
+		name: "old rows are filtered and mapped",
+		build: func(t *millrace.Topology) {
+			writeChanges(millrace.MapTable(plainTable(t, "a").Filter(isEven), exclaim))
+		},
 		steps: []string{"a: k=1@1 k=2@2 k=4@3 k=∅@4", "out: k=none>2!@2 k=2!>4!@3 k=4!>none@4"},
 	}, {
 		name:    "a versioned table emits each accepted write",

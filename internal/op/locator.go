@@ -8,17 +8,10 @@ import (
 // A locator looks up the keys of the records that are about to arrive all
 // together, and hands out the results as they do.
 type locator[K comparable] struct {
-	keys  [task.Previewed]K
-	hints [task.Previewed]state.Hint
-	used  uint
-}
-
-func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], records []task.Record[K, V]) {
-	for i := range records {
-		l.keys[i] = records[i].Key
-	}
-	rows.Locate(l.keys[:len(records)], l.hints[:])
-	l.used = 0
+	locate func([]K, []state.Hint)
+	keys   [task.Previewed]K
+	hints  [task.Previewed]state.Hint
+	used   uint
 }
 
 func (l *locator[K]) next() state.Hint {
@@ -29,8 +22,15 @@ func (l *locator[K]) next() state.Hint {
 // Previewer returns the function for [task.Edge.Preview] of the records that
 // update a table, or nil if the table has no use for one.
 func Previewer[K comparable, V, A any](table Table[K, A]) func([]task.Record[K, V]) {
-	if t, ok := table.(*plainTable[K, A]); ok {
-		return func(records []task.Record[K, V]) { locate(&t.locator, t.rows, records) }
+	l := table.locator()
+	if l == nil {
+		return nil
 	}
-	return nil
+	return func(records []task.Record[K, V]) {
+		for i := range records {
+			l.keys[i] = records[i].Key
+		}
+		l.locate(l.keys[:len(records)], l.hints[:])
+		l.used = 0
+	}
 }

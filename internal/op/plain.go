@@ -15,7 +15,7 @@ type plainTable[K comparable, V any] struct {
 	cache *cache[K, V] // nil if it is off
 	out   *task.Outlet[K, Change[V]]
 
-	locator locator[K]
+	ahead locator[K]
 
 	// The update in progress.
 	ref     state.Ref[V]
@@ -25,9 +25,14 @@ type plainTable[K comparable, V any] struct {
 	_       cpu.CacheLinePad
 }
 
-func newPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) *plainTable[K, V] {
+// KeepPlain is the Keeper of a table with one value for each key.
+func KeepPlain[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
+	if spec.OnChange {
+		spec.WantsOld, out = true, onChange(o, spec.Codec, out)
+	}
 	t := &plainTable[K, V]{Spec: spec, rows: state.NewMap(o.State, spec.Schema), out: out}
 	*task.Store[*state.Map[K, V]](o.Task, spec.Name) = t.rows
+	t.ahead.locate = t.rows.Locate
 	if !spec.NoCache {
 		t.cache = newCache(o, out, t.take)
 	}
@@ -35,7 +40,7 @@ func newPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.O
 }
 
 func (t *plainTable[K, V]) Load(k K) (V, bool) {
-	ref := t.rows.Hinted(k, t.locator.next())
+	ref := t.rows.Hinted(k, t.ahead.next())
 	if ref.Row == nil {
 		ref = t.rows.Ref(k)
 	}
@@ -141,3 +146,5 @@ func (t *plainTable[K, V]) View() View[K, V] {
 		},
 	}
 }
+
+func (t *plainTable[K, V]) locator() *locator[K] { return &t.ahead }

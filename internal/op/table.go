@@ -62,11 +62,16 @@ type Table[K comparable, V any] interface {
 	Abandon()
 
 	View() View[K, V]
+
+	// locator is nil if the table does not look keys up ahead.
+	locator() *locator[K]
 }
 
 // A Spec says how a Table is kept.
 type Spec[K comparable, V any] struct {
 	state.Schema[K, V]
+
+	Keeper Keeper[K, V]
 
 	// Clone copies a value that updates may change in place. It is nil if the
 	// values have nothing to change, or are only ever replaced.
@@ -88,15 +93,21 @@ type Spec[K comparable, V any] struct {
 	Watermarked bool
 }
 
+// A Keeper makes a Table in one task. Choosing it where the kind of store is
+// known spares a program the compiling of the other kind.
+type Keeper[K comparable, V any] func(*task.Op, Spec[K, V], *task.Outlet[K, Change[V]]) Table[K, V]
+
+// KeepEither is the Keeper for the kind that the Spec says.
+func KeepEither[K comparable, V any](o *task.Op, s Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
+	if s.Versioned {
+		return KeepVersioned(o, s, out)
+	}
+	return KeepPlain(o, s, out)
+}
+
 // Open adds the table's store to o's task. It follows any call of OnAdvance.
 func (s Spec[K, V]) Open(o *task.Op, out *task.Outlet[K, Change[V]]) Table[K, V] {
-	if s.Versioned {
-		return newVersionedTable(o, s, out)
-	}
-	if s.OnChange {
-		s.WantsOld, out = true, onChange(o, s.Codec, out)
-	}
-	return newPlainTable(o, s, out)
+	return s.Keeper(o, s, out)
 }
 
 // Copy returns a value that later updates of v cannot change.

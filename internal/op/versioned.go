@@ -17,7 +17,8 @@ type versionedTable[K comparable, V any] struct {
 	meta   task.Meta
 }
 
-func newVersionedTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) *versionedTable[K, V] {
+// KeepVersioned is the Keeper of a versioned table.
+func KeepVersioned[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
 	return &versionedTable[K, V]{Spec: spec, op: o, rows: OpenVersioned(o, spec), out: out}
 }
 
@@ -79,3 +80,5 @@ func (t *versionedTable[K, V]) View() View[K, V] {
 	}
 	return View[K, V]{Clock: t.rows, Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) }}
 }
+
+func (*versionedTable[K, V]) locator() *locator[K] { return nil }

@@ -2,4 +2,6 @@
 
 package state
 
-func preferHugePages([]byte) {}
+import "unsafe"
+
+func preferHugePages(unsafe.Pointer, uintptr) {}

@@ -1,9 +1,6 @@
 package state
 
-import (
-	"iter"
-	"slices"
-)
+import "iter"
 
 // chunkSize bounds what an insert into a list has to move.
 const chunkSize = 128
@@ -68,14 +65,14 @@ func (l *list[S, R]) put(compare func(a, b S) int, s S) (*entry[S, R], bool) {
 	}
 	if chunk := l.chunks[c]; len(chunk) == chunkSize {
 		const half = chunkSize / 2
-		l.chunks = slices.Insert(l.chunks, c+1, append(make([]entry[S, R], 0, chunkSize), chunk[half:]...))
+		l.chunks = insert(l.chunks, c+1, append(make([]entry[S, R], 0, chunkSize), chunk[half:]...))
 		clear(chunk[half:])
 		l.chunks[c] = chunk[:half]
 		if i > half {
 			c, i = c+1, i-half
 		}
 	}
-	l.chunks[c] = slices.Insert(l.chunks[c], i, entry[S, R]{key: s})
+	l.chunks[c] = insert(l.chunks[c], i, entry[S, R]{key: s})
 	return &l.chunks[c][i], true
 }
 
@@ -98,7 +95,18 @@ func cut[T any](s []T, i int) []T {
 		clear(s[:1])
 		return s[1:]
 	}
-	return slices.Delete(s, i, i+1)
+	last := i + copy(s[i:], s[i+1:])
+	clear(s[last:])
+	return s[:last]
+}
+
+// insert is slices.Insert for one element, at a tenth of the code, which is
+// compiled for every type of row.
+func insert[T any](s []T, i int, v T) []T {
+	s = append(s, v)
+	copy(s[i+1:], s[i:])
+	s[i] = v
+	return s
 }
 
 // seek returns the first entry from b on, or nil.

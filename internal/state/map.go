@@ -4,14 +4,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
-	"slices"
 
 	"github.com/millrace-streams/millrace/internal/shape"
 )
 
 // A Map is a store of one timestamped value for each key.
 type Map[K comparable, V any] struct {
-	table[K, Row[V]]
+	table table[K, Row[V]]
 	space
 	*mapType[K, V]
 	partial bool // the Disk may hold keys that the table does not
@@ -70,8 +69,8 @@ func (m *Map[K, V]) Get(k K) Row[V] {
 	if m.Order.Normalize != nil {
 		k = m.Order.Normalize(k)
 	}
-	if i, _ := m.find(k); i >= 0 {
-		return m.entries[i].row
+	if i, _ := m.table.find(k); i >= 0 {
+		return m.table.entries[i].row
 	}
 	return Row[V]{}
 }
@@ -81,14 +80,14 @@ type Hint uint32
 
 // Locate finds several keys at once, which is quicker than one at a time. It
 // sets a hint for each, to be passed to [Map.Hinted].
-func (m *Map[K, V]) Locate(keys []K, hints []Hint) { m.locateAll(keys, hints) }
+func (m *Map[K, V]) Locate(keys []K, hints []Hint) { m.table.locateAll(keys, hints) }
 
 // Hinted is [Map.Ref] if the hint is right. Otherwise the Ref has no Row.
 func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
-	if uint(hint) >= uint(len(m.entries)) || m.entries[hint].key != k {
+	if uint(hint) >= uint(len(m.table.entries)) || m.table.entries[hint].key != k {
 		return Ref[V]{}
 	}
-	row := &m.entries[hint].row
+	row := &m.table.entries[hint].row
 	row.used = true
 	return Ref[V]{row, int(hint)}
 }
@@ -99,12 +98,12 @@ func (m *Map[K, V]) Ref(k K) Ref[V] {
 	if m.Order.Normalize != nil {
 		k = m.Order.Normalize(k)
 	}
-	i, h := m.find(k)
+	i, h := m.table.find(k)
 	if i < 0 {
-		i = m.insert(k, h, m.fetch(k))
-		return Ref[V]{&m.entries[i].row, i}
+		i = m.table.insert(k, h, m.fetch(k))
+		return Ref[V]{&m.table.entries[i].row, i}
 	}
-	row := &m.entries[i].row
+	row := &m.table.entries[i].row
 	row.used = true
 	return Ref[V]{row, i}
 }
@@ -129,15 +128,15 @@ func (m *Map[K, V]) decode(value []byte) Row[V] {
 // Save makes r's Value and Time the key's row.
 func (m *Map[K, V]) Save(r Ref[V]) {
 	r.Present = true
-	m.mark(r.index)
+	m.table.marks.set(r.index)
 }
 
 // Remove deletes r's row.
 func (m *Map[K, V]) Remove(r Ref[V]) {
 	if r.stored {
-		m.delete(keyOf(&m.space, &m.Order, m.entries[r.index].key))
+		m.delete(keyOf(&m.space, &m.Order, m.table.entries[r.index].key))
 	}
-	m.unmark(r.index)
+	m.table.marks.clear(r.index)
 	*r.Row = Row[V]{Pin: r.Pin}
 	m.Release(r)
 }
@@ -146,7 +145,7 @@ func (m *Map[K, V]) Remove(r Ref[V]) {
 func (m *Map[K, V]) Release(r Ref[V]) {
 	// An absent row is worth keeping only to spare the Disk another miss.
 	if !r.Present && r.Pin == 0 && !m.partial {
-		m.remove(r.index)
+		m.table.remove(r.index)
 	}
 }
 
@@ -167,8 +166,8 @@ func (m *Map[K, V]) Scan(r Range[K]) iter.Seq2[K, Row[V]] {
 		return m.scanDisk(r)
 	}
 	return func(yield func(K, Row[V]) bool) {
-		for k, i := range walk(r, m.compare, m.seek) {
-			if row := m.entries[i].row; row.Present && !yield(k, row) {
+		for k, i := range walk(r, m.table.compare, m.table.seek) {
+			if row := m.table.entries[i].row; row.Present && !yield(k, row) {
 				return
 			}
 		}
@@ -181,8 +180,8 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 		return m.scanDisk(Range[K]{})
 	}
 	return func(yield func(K, Row[V]) bool) {
-		for _, i := range m.ordered() {
-			if e := &m.entries[i]; e.row.Present && !yield(e.key, e.row) {
+		for _, i := range m.table.sort(upTo(len(m.table.entries))) {
+			if e := &m.table.entries[i]; e.row.Present && !yield(e.key, e.row) {
 				return
 			}
 		}
@@ -223,38 +222,41 @@ func (m *Map[K, V]) load(key, value []byte) {
 
 func (m *Map[K, V]) unload(key []byte) {
 	k, _ := decodeKey(&m.space, &m.Order, key)
-	if i, _ := m.find(k); i >= 0 {
-		m.remove(i)
+	if i, _ := m.table.find(k); i >= 0 {
+		m.table.remove(i)
 	}
 }
 
 func (m *Map[K, V]) chill() { m.partial, m.written = true, true }
 
-func (m *Map[K, V]) changed() int { return m.changes }
+func (m *Map[K, V]) changed() int { return m.table.marks.count }
 
 func (m *Map[K, V]) flush() {
-	if m.changes == 0 {
+	if m.table.marks.count == 0 {
 		return
 	}
 	m.written = true
-	indexes := m.drain()
-	if m.set.disk != nil {
-		// An LSM takes keys in order several times faster.
-		sorted := slices.AppendSeq(make([]int, 0, m.changes), indexes)
-		m.sort(sorted)
-		indexes = slices.Values(sorted)
-	}
 	var time [binary.MaxVarintLen64]byte
-	for i := range indexes {
-		e := &m.entries[i]
+	write := func(i int) {
+		e := &m.table.entries[i]
 		put(&m.space, &m.Schema, e.key, binary.AppendVarint(time[:0], e.row.Time), e.row.Value)
 		e.row.stored = true
+	}
+	if m.set.disk == nil {
+		m.table.marks.drain(write)
+		return
+	}
+	// An LSM takes keys in order several times faster.
+	changed := make([]int, 0, m.table.marks.count)
+	m.table.marks.drain(func(i int) { changed = append(changed, i) })
+	for _, i := range m.table.sort(changed) {
+		write(i)
 	}
 }
 
 func (m *Map[K, V]) renew(quota *int) bool {
-	return m.table.renew(quota, func(i int) int {
-		if m.entries[i].row.Present && m.mark(i) {
+	return m.table.marks.renew(len(m.table.entries), quota, func(i int) int {
+		if m.table.entries[i].row.Present && m.table.marks.set(i) {
 			return 1
 		}
 		return 0
@@ -262,12 +264,12 @@ func (m *Map[K, V]) renew(quota *int) bool {
 }
 
 func (m *Map[K, V]) settle() (int, int64) {
-	n := len(m.entries)
+	n := len(m.table.entries)
 	if n > 0 && m.set.disk != nil {
-		e := &m.entries[m.heap.pick(n)]
+		e := &m.table.entries[m.heap.pick(n)]
 		m.heap.add(sizeOf(m.keySize, &e.key) + sizeOf(m.valueSize, &e.row.Value))
 	}
-	return n, m.bytes() + m.heap.total(n)
+	return n, m.table.bytes() + m.heap.total(n)
 }
 
 func sizeOf[T any](size func(*T) int, v *T) int {
@@ -278,11 +280,11 @@ func sizeOf[T any](size func(*T) int, v *T) int {
 }
 
 func (m *Map[K, V]) evict() {
-	before := len(m.entries)
-	m.retain(func(row *Row[V]) bool {
+	before := len(m.table.entries)
+	m.table.retain(func(row *Row[V]) bool {
 		keep := row.used || row.Pin != 0
 		row.used = false
 		return keep
 	})
-	m.partial = m.partial || len(m.entries) < before
+	m.partial = m.partial || len(m.table.entries) < before
 }

@@ -75,7 +75,7 @@ func (s *Segments[K, V]) Drop(time int64) {
 func (s *Segments[K, V]) forget(time int64) *Map[K, V] {
 	m, found := s.maps.delete(cmp.Compare, time)
 	if found {
-		m.reset()
+		m.table.retain(func(*Row[V]) bool { return false })
 		s.recent, s.spare = nil, &m.table
 	}
 	return m

@@ -87,7 +87,7 @@ func (s *Series[K, S, V]) unload(key []byte) {
 func (s *Series[K, S, V]) chill() { s.partial = true }
 
 func (s *Series[K, S, V]) renew(quota *int) bool {
-	return s.keys.renew(quota, func(i int) (cost int) {
+	return s.keys.marks.renew(len(s.keys.entries), quota, func(i int) (cost int) {
 		o := s.keys.entries[i].row
 		for e := range o.rows.all() {
 			if o.mark(&e.row) {

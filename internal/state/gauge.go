@@ -1,0 +1,23 @@
+package state
+
+import "math/bits"
+
+// A gauge estimates the mean heap size of many values from a few samples
+// between batches, which keeps measuring off the per-record path.
+type gauge struct {
+	mean    float64
+	samples int
+}
+
+func (g *gauge) add(size int) {
+	g.samples++
+	g.mean += (float64(size) - g.mean) / float64(min(g.samples, 64))
+}
+
+// pick returns the index of the next sample among n, evenly spread.
+func (g *gauge) pick(n int) int {
+	i, _ := bits.Mul64(uint64(g.samples)*0x9e3779b97f4a7c15, uint64(n))
+	return int(i)
+}
+
+func (g *gauge) total(n int) int64 { return int64(g.mean * float64(n)) }

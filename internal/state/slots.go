@@ -1,0 +1,134 @@
+package state
+
+import (
+	"math/bits"
+	"unsafe"
+)
+
+// slots is the open-addressing index of a [table]. Like marks, it knows nothing
+// of keys, so it is compiled once and not for each type of store.
+//
+// Each slot is 0, or a key's hash above its entry's index plus one.
+type slots []uint64
+
+const minSlots = 8
+
+func slotFor(h uint32, i int) uint64 { return uint64(h)<<32 | uint64(i+1) }
+
+func (s slots) mask() uint32 { return uint32(len(s) - 1) }
+
+func (s slots) place(slot uint64) {
+	p := uint32(slot>>32) & s.mask()
+	for s[p] != 0 {
+		p = (p + 1) & s.mask()
+	}
+	s[p] = slot
+}
+
+func (s slots) doubled() slots {
+	grown := make(slots, 2*len(s))
+	preferHugePages(unsafe.Pointer(&grown[0]), uintptr(len(grown))*8)
+	for _, slot := range s {
+		if slot != 0 {
+			grown.place(slot)
+		}
+	}
+	return grown
+}
+
+// position returns the place of the slot of entry i, whose hash is h.
+func (s slots) position(h uint32, i int) uint32 {
+	p := h & s.mask()
+	for s[p] != slotFor(h, i) {
+		p = (p + 1) & s.mask()
+	}
+	return p
+}
+
+// vacate empties a slot, and closes the gap by moving back each that probed past it.
+func (s slots) vacate(gap uint32) {
+	mask := s.mask()
+	for p := (gap + 1) & mask; s[p] != 0; p = (p + 1) & mask {
+		if home := uint32(s[p] >> 32); (p-home)&mask >= (p-gap)&mask {
+			s[gap], gap = s[p], p
+		}
+	}
+	s[gap] = 0
+}
+
+// resolve replaces each hash by the index of the first entry that has it, if any.
+// It returns a sum of what it has loaded, which the caller must keep so that the
+// compiler keeps the loads.
+func (s slots) resolve(hints []Hint) (touched byte) {
+	mask := s.mask()
+	for _, h := range hints {
+		touched += byte(s[uint32(h)&mask])
+	}
+	for i, h := range hints {
+		p := uint32(h) & mask
+		for Hint(s[p]>>32) != h && s[p] != 0 {
+			p = (p + 1) & mask
+		}
+		hints[i] = Hint(s[p]) - 1
+	}
+	return touched
+}
+
+// marks says which entries of a [table] have changed.
+type marks struct {
+	words []uint64
+	count int
+
+	unrenewed int // renewal has yet to reach the entries below this
+	renewing  bool
+}
+
+// set marks entry i, and reports whether that is news.
+func (m *marks) set(i int) bool {
+	word, bit := &m.words[i>>6], uint64(1)<<(i&63)
+	if *word&bit != 0 {
+		return false
+	}
+	*word |= bit
+	m.count++
+	return true
+}
+
+func (m *marks) clear(i int) bool {
+	word, bit := &m.words[i>>6], uint64(1)<<(i&63)
+	if *word&bit == 0 {
+		return false
+	}
+	*word &^= bit
+	m.count--
+	return true
+}
+
+// drain visits the marked entries in memory order, and clears the marks.
+func (m *marks) drain(visit func(i int)) {
+	for w := 0; m.count > 0; w++ {
+		for m.words[w] != 0 {
+			i := w<<6 + bits.TrailingZeros64(m.words[w])
+			m.words[w] &= m.words[w] - 1
+			m.count--
+			visit(i)
+		}
+	}
+}
+
+// renew calls visit for each of n entries, over as many calls as the quota
+// needs. It goes downwards, so that a removal can only move an entry that it
+// has been to.
+func (m *marks) renew(n int, quota *int, visit func(i int) (cost int)) bool {
+	if !m.renewing {
+		m.renewing, m.unrenewed = true, n
+	}
+	for m.unrenewed = min(m.unrenewed, n); m.unrenewed > 0; m.unrenewed-- {
+		if *quota <= 0 {
+			return false
+		}
+		*quota -= visit(m.unrenewed - 1)
+	}
+	m.renewing = false
+	return true
+}
