@@ -90,7 +90,7 @@ func TestGlobalTableMistakes(t *testing.T) {
 	topology := millrace.NewTopology()
 	in := millrace.Read(topology, topic{Name: "in"})
 	cities := millrace.ReadGlobalTable(topology, topic{Name: "cities"}, cityNames)
-	in.ToTable(cityNames)
+	millrace.ToTable(in, cityNames)
 	millrace.JoinGlobal(in, cities, nil, plus)
 	millrace.JoinGlobal(in, millrace.GlobalTable[string, string]{}, valueAsKey, plus)
 	millrace.JoinGlobal(millrace.Rekey(in, func(string, string) chan int { return nil }), cities, func(_ chan int, v string) string { return v },

@@ -9,7 +9,7 @@ import (
 )
 
 func suppressedRows(topology *millrace.Topology, in topic, how millrace.Suppression) millrace.Table[string, string] {
-	return millrace.ReadTable(topology, in, millrace.Store[string, string]{Name: "rows", NoCache: true}).Suppress(how)
+	return millrace.Suppress(millrace.ReadTable(topology, in, millrace.Store[string, string]{Name: "rows", NoCache: true}), how)
 }
 
 func suppression(how millrace.Suppression) *millrace.Topology {
@@ -75,8 +75,9 @@ func TestSuppressEmitsTheOldestEarlyOverALimit(t *testing.T) {
 	})
 	// An int64 key and its value are 8 bytes each, and so is an old value.
 	topology, numbers := millrace.NewTopology(), millrace.Topic[int64, int64]{Name: "numbers"}
-	millrace.ReadTable(topology, millrace.Topic[int64, int64]{Name: "in"}, millrace.Store[int64, int64]{Name: "rows"}).
-		Suppress(millrace.Suppression{For: ms(100), MaxBytes: 32}).Write(numbers)
+	millrace.Suppress(millrace.ReadTable(topology, millrace.Topic[int64, int64]{Name: "in"}, millrace.Store[int64, int64]{Name: "rows"}),
+		millrace.Suppression{For: ms(100), MaxBytes: 32}).
+		Write(numbers)
 	inOneTask(t, topology, func(t *testing.T, d *driver) {
 		for i, step := range []struct {
 			key  int64
@@ -128,10 +129,10 @@ func TestARecordFromTheFutureEndsNoSuppression(t *testing.T) {
 
 func TestSuppressMistakes(t *testing.T) {
 	topology := millrace.NewTopology()
-	millrace.ReadTable(topology, barePrices, priceHistory(1)).Suppress(millrace.Suppression{})
+	millrace.Suppress(millrace.ReadTable(topology, barePrices, priceHistory(1)), millrace.Suppression{})
 	rows := suppressedRows(topology, topic{Name: "in"}, millrace.Suppression{For: -ms(1)})
-	rows.Suppress(millrace.Suppression{})
-	rows.Suppress(millrace.Suppression{MaxBytes: -1}, millrace.Named("a"))
-	rows.Suppress(millrace.Suppression{FailWhenFull: true}, millrace.Named("b"))
+	millrace.Suppress(rows, millrace.Suppression{})
+	millrace.Suppress(rows, millrace.Suppression{MaxBytes: -1}, millrace.Named("a"))
+	millrace.Suppress(rows, millrace.Suppression{FailWhenFull: true}, millrace.Named("b"))
 	expectMistakes(t, topology, "is versioned", "at least 0s", "millrace.Named", "MaxBytes is -1", "no limit to reach")
 }

@@ -130,13 +130,15 @@ func TestDerivedTables(t *testing.T) {
 		},
 		steps: []string{"a: k=0@0 j=2@20 j=1@10", "s: k=j@15 k=j@20", "out: j=j+1!@15 j=j+2!@20"},
 	}, {
-		name:  "a plain store ends versioning, and its last update wins",
-		build: func(t *millrace.Topology) { writeChanges(versionedTable(t, "a").Materialize(rowStore{Name: "m"})) },
+		name: "a plain store ends versioning, and its last update wins",
+		build: func(t *millrace.Topology) {
+			writeChanges(millrace.Materialize(versionedTable(t, "a"), rowStore{Name: "m"}))
+		},
 		steps: []string{"a: k=1@20 k=2@10 k=∅@30", "out: k=none>1@20 k=1>2@10 k=2>none@30"},
 	}, {
 		name: "a versioned store starts versioning",
 		build: func(t *millrace.Topology) {
-			writeChanges(plainTable(t, "a").Materialize(historyStore{Name: "m", History: time.Second}))
+			writeChanges(millrace.Materialize(plainTable(t, "a"), historyStore{Name: "m", History: time.Second}))
 		},
 		steps: []string{"a: k=1@20 k=2@10", "out: k=none>1@20 k=1<2@10"},
 	}, {

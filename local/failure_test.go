@@ -36,7 +36,7 @@ func newPill(place string) *pill {
 	topic := in
 	topic.Key = func(e event) int64 { poison("key")(0, e); return e.Key }
 	stream := millrace.Read(p.topology, topic).Peek(poison("before"), millrace.Named("before"))
-	stream = stream.ToTable(millrace.Store[int64, event]{Name: "last"}).Updates().Peek(poison("after"), millrace.Named("after"))
+	stream = millrace.ToTable(stream, millrace.Store[int64, event]{Name: "last"}).Updates().Peek(poison("after"), millrace.Named("after"))
 	millrace.Map(stream, func(_ int64, e event) string { return fmt.Sprint(e.At) }).Write(out)
 	p.to.refuse = func(row string) bool { return row == "6" && p.place == "sink" }
 	return p

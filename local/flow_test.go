@@ -19,7 +19,7 @@ func diamonds() *millrace.Topology {
 	topology := millrace.NewTopology()
 	hop := func(s millrace.Stream[int64, event], store string) millrace.Stream[int64, event] {
 		s = millrace.Rekey(s, func(k int64, _ event) int64 { return k*7 + 1 })
-		return s.ToTable(millrace.Store[int64, event]{Name: store}).Updates()
+		return millrace.ToTable(s, millrace.Store[int64, event]{Name: store}).Updates()
 	}
 	stream := millrace.Read(topology, in)
 	first := hop(stream, "first")

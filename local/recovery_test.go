@@ -31,9 +31,9 @@ func tallyTopology(store string, apart bool) *millrace.Topology {
 	stream := millrace.Read(topology, in)
 	if !apart {
 		// What follows a stateful operator shares its stage.
-		stream = stream.ToTable(millrace.Store[int64, event]{Name: "last"}).Updates()
+		stream = millrace.ToTable(stream, millrace.Store[int64, event]{Name: "last"}).Updates()
 	} else {
-		stream.ToTable(millrace.Store[int64, event]{Name: "last"})
+		millrace.ToTable(stream, millrace.Store[int64, event]{Name: "last"})
 	}
 	counts := millrace.Count(stream, millrace.Store[int64, int64]{Name: store})
 	millrace.Map(counts.Updates(), func(k, n int64) string { return fmt.Sprint(k, "=", n) }).Write(out)
