@@ -1,6 +1,8 @@
 package local
 
 import (
+	"time"
+
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -39,6 +41,13 @@ func (r *runner) read() {
 			}
 		}
 		budget -= first.push(until)
+		// The last rows of a partition, and its end, go out before the others run
+		// on. Else a stream could overtake a global table by way of another stage,
+		// and a table expire the versions that a stream's last records wait for.
+		if status := first.poll(); len(r.partitions) > 1 && (status == ended || status == caughtUp) {
+			r.flushed = time.Time{}
+			break
+		}
 	}
 	if len(r.partitions) == 0 || r.ended {
 		return

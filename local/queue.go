@@ -14,7 +14,6 @@ type queue struct {
 	// The receiver holds back what follows a barrier until it has come through
 	// every queue.
 	blocked bool
-	held    []message
 }
 
 // A message is a parcel or a barrier. A barrier from the coordinator has no queue.

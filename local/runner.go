@@ -20,6 +20,7 @@ type runner struct {
 	in      []*queue
 	out     [][]*queue // by link, then destination
 	aligned int        // the queues whose barrier has come
+	held    []message  // what has followed those barriers, in the order that it came
 
 	partitions []partition
 	ended      bool // all of them
@@ -134,7 +135,7 @@ func (r *runner) receive(m message) error {
 	case q == nil:
 		return r.checkpoint(m.barrier)
 	case q.blocked:
-		q.held = append(q.held, m)
+		r.held = append(r.held, m)
 		return nil
 	case m.barrier == nil:
 		return r.work(func() {
@@ -152,12 +153,13 @@ func (r *runner) receive(m message) error {
 	}
 	// These are all parcels: the next barrier starts only after this checkpoint.
 	for _, q := range r.in {
-		held := q.held
-		q.blocked, q.held = false, nil
-		for _, m := range held {
-			if err := r.receive(m); err != nil {
-				return err
-			}
+		q.blocked = false
+	}
+	held := r.held
+	r.held = nil
+	for _, m := range held {
+		if err := r.receive(m); err != nil {
+			return err
 		}
 	}
 	return nil
