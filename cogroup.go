@@ -52,6 +52,7 @@ func Folds[K comparable, A any](first CogroupInput[K, A], rest ...CogroupInput[K
 func CogroupWindows[K comparable, A any](windows Windows, store WindowStore[K, A], inputs CogroupInputs[K, A], options ...WindowOption) (results Table[Windowed[K], A], late CogroupLate[K, A]) {
 	st := newStep(inputs.graph, "CogroupWindows", options)
 	spec, fold := aggregating(st, store.declaration(), addTo[K, A])
+	st.Waits = true
 	results, all := aggregateWindows(st, gather(st, inputs), windows, spec, fold)
 	return results, CogroupLate[K, A]{all.flow, inputs.all}
 }
@@ -114,7 +115,8 @@ func (f *Folding[K, V, A]) connect(s *step) func(*task.Op, *task.Outlet[K, adden
 // own type, and merges them there.
 func gather[K comparable, A any](st *step, inputs CogroupInputs[K, A]) Stream[K, addend[K, A]] {
 	s := st.helper("Gather")
-	s.Stateful = true
+	// Any shuffle that st would ask for has to come before the merge.
+	s.Stateful, s.clocked = true, st.clocked || st.Waits
 	out := output[K, addend[K, A]](s, flow[K, A]{})
 	var builds []func(*task.Op, *task.Outlet[K, addend[K, A]])
 	for _, in := range inputs.all {

@@ -50,6 +50,21 @@ func TestCogroupWindowsWaitForAllInputsAndKeepTheirLateRecordsApart(t *testing.T
 	})
 }
 
+func TestCogroupAfterAJoinThatHoldsTheWatermark(t *testing.T) {
+	topology := millrace.NewTopology()
+	in := millrace.Read(topology, ordered("in"))
+	joined, _, _ := joinOfKind("left", in, in, 0, 0)
+	fold := millrace.Fold(joined, func(_, acc, v string) string { return acc + v })
+	results, _ := millrace.CogroupWindows(millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"}, millrace.Folds(fold))
+	millrace.Rekey(results.Updates(), func(w millrace.Windowed[string], _ string) string { return w.Key }).Write(out)
+	// Both pairs come of one batch, so an addend that crossed a shuffle would be overwritten.
+	everywhere(t, topology, func(t *testing.T, d *driver) {
+		d.send("in", "k=a@1 k=b@1")
+		d.Finish()
+		d.expect(t, "k=a+ab+aa+bb+b@9")
+	})
+}
+
 func TestCogroupMistakes(t *testing.T) {
 	topology := millrace.NewTopology()
 	words, lengths := wordsAndLengths(topology)

@@ -75,6 +75,7 @@ type joinRig struct {
 	transit []func()
 	free    map[int][]*task.Parcel
 	now     int64
+	batch   [joinBatch / 2]task.Record[int64, int64]
 
 	feeds   []*task.Feed[int64, int64]
 	readers []*job.Task
@@ -137,12 +138,11 @@ const joinBatch = 1000 // records, half of them to each topic
 func (r *joinRig) send(batches int, keys int64) {
 	for range batches {
 		for i, feed := range r.feeds {
-			r.run(r.readers[i], func() {
-				for time := r.now; time < r.now+joinBatch/2; time++ {
-					feed.Next = task.Record[int64, int64]{Key: time % keys, Value: time, Meta: task.Meta{Time: time}}
-					feed.Push()
-				}
-			})
+			for j := range r.batch {
+				time := r.now + int64(j)
+				r.batch[j] = task.Record[int64, int64]{Key: time % keys, Value: time, Meta: task.Meta{Time: time}}
+			}
+			r.run(r.readers[i], func() { feed.Push(r.batch[:]) })
 		}
 		for i := 0; i < len(r.transit); i++ {
 			r.transit[i]()

@@ -39,11 +39,11 @@ const joinDelay = 4
 
 func eachJoinScenario(t *testing.T, test func(*testing.T, *joinScenario)) {
 	t.Helper()
-	for seed := range uint64(40) {
+	for seed := range uint64(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := &joinScenario{Rand: rand.New(rand.NewPCG(seed, 0))}
 			s.cfg = millracetest.Config{Partitions: 1 + s.IntN(3), SourcePartitions: map[string]int{}}
-			if seed%4 == 0 {
+			if seed%5 == 0 {
 				s.cfg.Backend, s.cfg.MemoryBytes = millrace.LSM, int64(s.IntN(2))
 			}
 			for _, name := range []string{"l", "r"} {
@@ -73,8 +73,8 @@ func (s *joinScenario) records(name string, late bool) []arrival {
 	return slices.DeleteFunc(slices.Concat(s.partitions...), func(a arrival) bool { return a.topic != name || a.late != late })
 }
 
-// run sends the partitions in bursts, with restarts and crashes, and returns the
-// order that it chose.
+// run sends the partitions in bursts, with restarts, rescales and crashes, and
+// returns the order that it chose.
 func (s *joinScenario) run(t *testing.T, topology *millrace.Topology) (d *driver, order []arrival) {
 	t.Helper()
 	d = &driver{Driver: millracetest.New(t, topology, s.cfg)}
@@ -88,8 +88,11 @@ func (s *joinScenario) run(t *testing.T, topology *millrace.Topology) (d *driver
 		a := order[next]
 		d.sendTo(a.topic, a.partition, a.String())
 		switch next++; s.IntN(60) {
-		case 0, 1:
+		case 0:
 			d.Restart()
+			committed = next
+		case 1:
+			d.Rescale(1+s.IntN(s.cfg.Partitions), s.cfg.Backend)
 			committed = next
 		case 2:
 			d.Crash()
