@@ -104,6 +104,9 @@ func TestJoinForeignKey(t *testing.T) {
 		name: "to and from no foreign key", build: inner,
 		steps: []string{"r: p=X@1 q=Y@1", "l: a=-@2 a=p@3 a=m@4 a=q@5 a=-@6 a=-@7 a=m@8 a=∅@9", "out: a=p+X@3 a=∅@4 a=q+Y@5 a=∅@6"},
 	}, {
+		name: "a delete is no older than the right row that it leaves", build: inner,
+		steps: []string{"r: p=X@10", "l: a=p@1 a=-@2 a=p@3 a=∅@4", "out: a=p+X@10 a=∅@10 a=p+X@10 a=∅@10"},
+	}, {
 		name: "a right update reaches every row, with its own timestamp", build: inner,
 		steps: []string{
 			"r: p=X@10", "l: b=p1@5 a=p2@20 b=p3@6", "out: b=p1+X@10 a=p2+X@20 b=p3+X@10",
