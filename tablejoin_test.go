@@ -100,6 +100,14 @@ func TestGraceGivesTheTableTimeToArrive(t *testing.T) {
 	})
 }
 
+func TestGraceReleasesEqualTimesInOrderOfKey(t *testing.T) {
+	everywhere(t, priceJoin(bareOrders, barePrices, priceHistory(5), millrace.Grace(ms(5))), func(t *testing.T, d *driver) {
+		d.send("orders", "b=1@10 a=3@10 a=2@10")
+		d.Finish()
+		d.expect(t, "a=3+none@10 a=2+none@10 b=1+none@10")
+	})
+}
+
 func TestGraceOfZeroJoinsAtOnce(t *testing.T) {
 	everywhere(t, priceJoin(bareOrders, barePrices, priceHistory(0), millrace.Grace(0)), func(t *testing.T, d *driver) {
 		d.send("orders", "k=a@10")

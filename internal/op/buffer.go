@@ -20,6 +20,21 @@ func ticketOrder[K comparable](key shape.Order[K]) shape.Order[ticket[K]] {
 	return state.TimedOrder(state.TimedOrder(key))
 }
 
+// ticketOrderByKey puts the key before the number.
+func ticketOrderByKey[K comparable](key shape.Order[K]) shape.Order[ticket[K]] {
+	swapped := ReferenceOrder(key, state.TimeOrder)
+	swap := func(t state.Timed[K]) Reference[K, int64] { return Reference[K, int64]{t.Tie, t.Time} }
+	return state.TimedOrder(shape.Order[state.Timed[K]]{
+		Hasher:  state.TimedOrder(key).Hasher,
+		Append:  func(dst []byte, t state.Timed[K]) []byte { return swapped.Append(dst, swap(t)) },
+		Compare: func(a, b state.Timed[K]) int { return swapped.Compare(swap(a), swap(b)) },
+		Decode: func(src []byte) (state.Timed[K], []byte, error) {
+			r, rest, err := swapped.Decode(src)
+			return state.Timed[K]{Time: r.Foreign, Tie: r.Key}, rest, err
+		},
+	})
+}
+
 // A keyless record is one whose key is in its row's key.
 type keyless[V any] = task.Record[struct{}, V]
 
@@ -37,10 +52,14 @@ type Buffer[K comparable, V any] struct {
 	taken task.Meta
 }
 
-// NewBuffer adds a Buffer to o's task.
+// NewBuffer adds a Buffer to o's task. Records of equal time leave as they came.
 func NewBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V]) *Buffer[K, V] {
-	rows := state.Schema[ticket[K], keyless[V]]{Name: schema.Name, Order: ticketOrder(schema.Order), Codec: keylessCodec(schema.Codec)}
-	return &Buffer[K, V]{queue: state.NewQueue(o.State, rows, "buffer"), count: o.State.Scalar(schema.Name+"/count", 0)}
+	return newBuffer(o, schema, ticketOrder(schema.Order), "buffer")
+}
+
+func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order shape.Order[ticket[K]], kind string) *Buffer[K, V] {
+	rows := state.Schema[ticket[K], keyless[V]]{Name: schema.Name, Order: order, Codec: keylessCodec(schema.Codec)}
+	return &Buffer[K, V]{queue: state.NewQueue(o.State, rows, kind), count: o.State.Scalar(schema.Name+"/count", 0)}
 }
 
 // Hold adds a record.

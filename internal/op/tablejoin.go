@@ -53,7 +53,8 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 // Delay puts a buffer before join, so that each record meets the table only when
 // the stream's highest timestamp is grace past it. Input 0 is the stream.
 func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int64, join task.Emit[K, V]) task.Emit[K, V] {
-	buffer := NewBuffer(o, schema)
+	// Records of equal time leave in order of key, as in Kafka Streams.
+	buffer := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
 	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
 	o.OnAdvance(func(in []int64) int64 {
 		return min(in[0], buffer.Release(state.Add(catchUp(o, clock, in[0]), 1-grace), join))
