@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,6 +21,10 @@ type Config struct {
 	// Checkpoints is where checkpoints are kept, as a path or a URL, if not in
 	// StateDir. The job then survives the loss of StateDir.
 	Checkpoints string
+
+	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
+	// Set it to cloud.Open for s3://, gs:// and azblob://.
+	OpenBucket func(ctx context.Context, url string) (Bucket, error)
 
 	// KeepCheckpoints is how many of the newest are kept. The default is 1.
 	KeepCheckpoints int

@@ -120,16 +120,21 @@ func (r *run) begin(ctx context.Context, savepoint string) error {
 func (r *run) origin(ctx context.Context) (release func() error, err error) {
 	release = func() error { return nil }
 	location := absolute(r.cfg.FromSavepoint)
+	name := checkpoint.Redact(location)
 	switch {
 	case r.last == nil && location == "":
 		return release, r.begin(ctx, "")
 	case r.last == nil:
-	case location != "" && location != r.last.Origin:
-		return release, fmt.Errorf("%s already holds a job that did not start from the savepoint %s; use a new state directory to start from it, or leave the savepoint out to go on with that job", r.cfg.StateDir, location)
+	case location != "" && name != r.last.Origin:
+		return release, fmt.Errorf("%s already holds a job that did not start from the savepoint %s; use a new state directory to start from it, or leave the savepoint out to go on with that job", r.cfg.StateDir, name)
 	case r.last.Origin == "" || r.last.Backend != "":
 		return release, nil
+	case location != "":
+	case checkpoint.IsBucket(r.last.Origin):
+		// The manifest has the URL without its settings, which may be secret.
+		return release, fmt.Errorf("the job has yet to take a checkpoint since it started from the savepoint %s; give that as FromSavepoint again", r.last.Origin)
 	default:
-		location = r.last.Origin
+		location, name = r.last.Origin, r.last.Origin
 	}
 
 	storage, closeStorage, err := r.storage(ctx, location)
@@ -138,12 +143,12 @@ func (r *run) origin(ctx context.Context) (release func() error, err error) {
 	}
 	log, saved, err := job.OpenSavepoint(ctx, storage)
 	if err == nil && r.last == nil {
-		err = r.begin(ctx, location)
+		err = r.begin(ctx, name)
 	}
 	if err != nil {
 		return closeStorage, err
 	}
-	saved.Job, saved.ID, saved.Origin, saved.Finished = r.last.Job, r.last.ID, location, false
+	saved.Job, saved.ID, saved.Origin, saved.Finished = r.last.Job, r.last.ID, name, false
 	r.last, r.fromLog = saved, log
 	return closeStorage, nil
 }

@@ -13,12 +13,10 @@ type chunk [chunkSize]byte
 // collector have those that stay unused.
 var chunkPool = sync.Pool{New: func() any { return new(chunk) }}
 
-// A buffer is a queue of bytes that grows without copying. It is written
-// first and then read.
+// A buffer is a run of bytes that grows without copying.
 type buffer struct {
 	chunks []*chunk
 	free   []byte // the unwritten end of the last chunk
-	offset int    // the bytes already read from the first chunk
 }
 
 func (b *buffer) write(p []byte) {
@@ -32,19 +30,22 @@ func (b *buffer) write(p []byte) {
 	}
 }
 
-// Read gives each chunk back to the pool as soon as it has been read.
-func (b *buffer) Read(p []byte) (int, error) {
-	if len(b.chunks) == 0 {
-		return 0, io.EOF
+func (b *buffer) size() int64 { return int64(len(b.chunks))*chunkSize - int64(len(b.free)) }
+
+func (b *buffer) ReadAt(p []byte, offset int64) (n int, err error) {
+	if rest := max(b.size()-offset, 0); int64(len(p)) > rest {
+		p, err = p[:rest], io.EOF
 	}
-	first, end := b.chunks[0], chunkSize
-	if len(b.chunks) == 1 {
-		end -= len(b.free)
+	for n < len(p) {
+		at := offset + int64(n)
+		n += copy(p[n:], b.chunks[at/chunkSize][at%chunkSize:])
 	}
-	n := copy(p, first[b.offset:end])
-	if b.offset += n; b.offset == end {
-		b.chunks[0], b.chunks, b.offset = nil, b.chunks[1:], 0
-		chunkPool.Put(first)
+	return n, err
+}
+
+func (b *buffer) release() {
+	for _, c := range b.chunks {
+		chunkPool.Put(c)
 	}
-	return n, nil
+	*b = buffer{}
 }

@@ -2,7 +2,6 @@ package backend
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -67,6 +66,9 @@ func (m *memory) record(op byte, key, value []byte) error {
 	if m.closed {
 		return errClosed
 	}
+	if len(m.buf.chunks) == 0 {
+		m.buf.write(append([]byte(logMagic), logFormat))
+	}
 	header := append(make([]byte, 0, 1+2*binary.MaxVarintLen64), op)
 	header = binary.AppendUvarint(header, uint64(len(key)))
 	header = binary.AppendUvarint(header, uint64(len(value)))
@@ -97,8 +99,8 @@ func (m *memory) Snapshot(renewed bool) (Upload, error) {
 		if !changed {
 			return kept, nil
 		}
-		header := bytes.NewReader(append([]byte(logMagic), logFormat))
-		b, err := log.WriteBlob(ctx, logFile, io.MultiReader(header, &records))
+		defer records.release()
+		b, err := log.WriteBlob(ctx, logFile, io.NewSectionReader(&records, 0, records.size()))
 		return append(kept, b), err
 	}), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -116,10 +117,11 @@ func (d *database) uploadFile(ctx context.Context, log *checkpoint.Log, name str
 		return checkpoint.Blob{}, d.health.check(err)
 	}
 	defer func() { _ = f.Close() }()
-	if info, err := f.Stat(); err != nil || info.Size() == 0 {
+	info, err := f.Stat()
+	if err != nil || info.Size() == 0 {
 		return checkpoint.Blob{File: name}, d.health.check(err)
 	}
-	return log.WriteBlob(ctx, name, f)
+	return log.WriteBlob(ctx, name, io.NewSectionReader(f, 0, info.Size()))
 }
 
 // open downloads a snapshot and starts Pebble on it.

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -24,9 +25,9 @@ func (b Blob) valid() bool { return b.empty() || randomPattern.MatchString(b.Nam
 
 // WriteBlob stores what r yields under a fresh name. Unless a manifest refers
 // to the blob by then, the next Prune deletes it.
-func (l *Log) WriteBlob(ctx context.Context, file string, r io.Reader) (Blob, error) {
+func (l *Log) WriteBlob(ctx context.Context, file string, r io.ReadSeeker) (Blob, error) {
 	name := randomName(blobPrefix)
-	sum := &summer{ctx: ctx, r: r}
+	sum := &rewinder{summer{ctx: ctx, r: r}, r}
 	if err := l.storage.Put(ctx, name, sum); err != nil {
 		return Blob{}, l.writeError(name, err)
 	}
@@ -98,4 +99,18 @@ func (s *summer) Read(p []byte) (n int, err error) {
 		s.crc = crc32.Update(s.crc, castagnoli, p[:n])
 	}
 	return n, s.err
+}
+
+// A rewinder is a summer that can start again, for another try at an upload.
+type rewinder struct {
+	summer
+	source io.ReadSeeker
+}
+
+func (r *rewinder) Seek(offset int64, whence int) (int64, error) {
+	if offset != 0 || whence != io.SeekStart {
+		return 0, errors.ErrUnsupported
+	}
+	r.summer = summer{ctx: r.ctx, r: r.source}
+	return r.source.Seek(0, io.SeekStart)
 }

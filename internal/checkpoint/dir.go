@@ -27,7 +27,7 @@ type dir struct {
 
 func (d *dir) Locate(name string) string { return filepath.Join(d.path, name) }
 
-func (d *dir) Put(ctx context.Context, name string, r io.Reader) error {
+func (d *dir) Put(ctx context.Context, name string, r io.ReadSeeker) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

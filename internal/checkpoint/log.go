@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -131,12 +130,8 @@ func (l *Log) list(ctx context.Context) (listing, error) {
 
 func (l *Log) load(ctx context.Context, id int64) (*Manifest, error) {
 	name := manifestName(id)
-	r, err := l.storage.Get(ctx, name)
+	data, err := readAll(ctx, l.storage, name)
 	if err != nil {
-		return nil, l.readError(name, err)
-	}
-	data, err := io.ReadAll(r)
-	if err = errors.Join(err, r.Close()); err != nil {
 		return nil, l.readError(name, err)
 	}
 	m, err := decodeManifest(data)

@@ -15,7 +15,7 @@ type Storage interface {
 	// Put stores what r yields under a name never used before. A failure or
 	// a crash may leave part of it behind, and it need not be durable until
 	// the next PutIfAbsent.
-	Put(ctx context.Context, name string, r io.Reader) error
+	Put(ctx context.Context, name string, r io.ReadSeeker) error
 
 	// PutIfAbsent stores data atomically and durably, after every Put that
 	// has returned. If the name is taken, the error is [fs.ErrExist].
@@ -45,7 +45,7 @@ type memory struct {
 	objects map[string][]byte
 }
 
-func (m *memory) Put(ctx context.Context, name string, r io.Reader) error {
+func (m *memory) Put(ctx context.Context, name string, r io.ReadSeeker) error {
 	data, err := io.ReadAll(r)
 	if err != nil {
 		return err
