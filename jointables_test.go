@@ -14,29 +14,30 @@ func eitherRow(_ string, l, r optionalValue) string { return fmt.Sprint(l, "+", 
 
 func TestJoinTables(t *testing.T) {
 	// Every kind of update meets a present and an absent row.
-	updates := []string{
-		"l: k=∅@1", "r: k=∅@2", "l: k=a@3 k=∅@4", "r: k=x@5 k=∅@6",
-		"l: k=b@20", "r: k=y@8 k=∅@9 k=z@30", "l: k=c@11 k=∅@12",
+	then := func(want string) []string {
+		return []string{
+			"l: k=∅@1", "r: k=∅@2", "l: k=a@3 k=∅@4", "r: k=x@5 k=∅@6",
+			"l: k=b@20", "r: k=y@8 k=∅@9 k=z@30", "l: k=c@11 k=∅@12", want,
+		}
 	}
-	updates = updates[:len(updates):len(updates)]
 	runTableScripts(t, []tableScript{{
 		name: "inner",
 		build: func(t *millrace.Topology) {
 			millrace.JoinTables(plainTable(t, "l"), plainTable(t, "r"), bothRows).Write(out)
 		},
-		steps: append(updates, "out: k=b+y@20 k=∅@20 k=b+z@30 k=c+z@30 k=∅@30"),
+		steps: then("out: k=b+y@20 k=∅@20 k=b+z@30 k=c+z@30 k=∅@30"),
 	}, {
 		name: "left",
 		build: func(t *millrace.Topology) {
 			millrace.LeftJoinTables(plainTable(t, "l"), plainTable(t, "r"), pair).Write(out)
 		},
-		steps: append(updates, "out: k=a+none@3 k=∅@4 k=b+none@20 k=b+y@20 k=b+none@20 k=b+z@30 k=c+z@30 k=∅@30"),
+		steps: then("out: k=a+none@3 k=∅@4 k=b+none@20 k=b+y@20 k=b+none@20 k=b+z@30 k=c+z@30 k=∅@30"),
 	}, {
 		name: "outer",
 		build: func(t *millrace.Topology) {
 			millrace.OuterJoinTables(plainTable(t, "l"), plainTable(t, "r"), eitherRow).Write(out)
 		},
-		steps: append(updates, "out: k=a+none@3 k=∅@4 k=none+x@5 k=∅@6 k=b+none@20 k=b+y@20 k=b+none@20 k=b+z@30 k=c+z@30 k=none+z@30"),
+		steps: then("out: k=a+none@3 k=∅@4 k=none+x@5 k=∅@6 k=b+none@20 k=b+y@20 k=b+none@20 k=b+z@30 k=c+z@30 k=none+z@30"),
 	}, {
 		name: "only a versioned side drops writes that are out of order, and it is read at its newest",
 		build: func(t *millrace.Topology) {
@@ -157,8 +158,11 @@ func TestJoinedTopicsMustEncodeKeysAlike(t *testing.T) {
 		join    func(l, r table)
 		matches bool // the topics' own keys
 	}{
-		"tables":      {func(l, r table) { millrace.JoinTables(l.Filter(isEven), r, bothRows) }, true},
-		"stream":      {func(l, r table) { millrace.JoinTable(l.Updates(), r, bothRows) }, true},
+		"tables": {func(l, r table) { millrace.JoinTables(l.Filter(isEven), r, bothRows) }, true},
+		"stream": {func(l, r table) { millrace.JoinTable(l.Updates(), r, bothRows) }, true},
+		"cogroup": {func(l, r table) {
+			millrace.Cogroup(rowStore{Name: "c"}, millrace.Fold(l.Updates(), bothRows), millrace.Fold(r.Updates(), bothRows))
+		}, true},
 		"new keys":    {func(l, r table) { millrace.JoinTable(millrace.Rekey(l.Updates(), same), r, bothRows) }, false},
 		"foreign key": {func(l, r table) { millrace.JoinForeignKey(l, r, firstLetter, bothRows) }, false},
 	}

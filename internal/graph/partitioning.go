@@ -1,12 +1,16 @@
 package graph
 
-import "reflect"
+import (
+	"cmp"
+	"reflect"
+)
 
 // checkPartitioning refuses an operator that matches the keys of topics which
 // encode them differently. A topic is partitioned by the bytes of its keys, so
 // their equal keys are not in the same partitions.
 func (n *Node) checkPartitioning() error {
-	if !n.Stateful {
+	call := cmp.Or(n.Owner, n)
+	if !call.Stateful {
 		return nil
 	}
 	var earlier []*Node
@@ -15,7 +19,7 @@ func (n *Node) checkPartitioning() error {
 		for _, a := range earlier {
 			for _, b := range sources {
 				if !sameCodec(a.Source.KeyCodec, b.Source.KeyCodec) {
-					return n.mistake(
+					return call.mistake(
 						"its inputs are not co-partitioned: topic %q (read at %s) and topic %q (read at %s) have different KeyCodecs, so one key has two partitions; give them the same KeyCodec, or compute the keys of one with Topic.Key or Rekey",
 						a.Source.Topic, a.Site, b.Source.Topic, b.Site)
 				}
