@@ -63,6 +63,7 @@ func pipe[K, K2 comparable, V, V2 any](s *step, from flow[K, V], build func(o *t
 // drain adds s with one input and no output.
 func drain[K comparable, V any](s *step, from flow[K, V], build func(o *task.Op) task.Emit[K, V]) {
 	pipe(s, from, func(o *task.Op, _ *task.Outlet[K, V]) task.Emit[K, V] { return build(o) })
+	s.Table = false
 }
 
 // hasherOf returns what makes the hash function that partitions keys. It

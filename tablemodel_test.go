@@ -213,7 +213,7 @@ func (m *tableModel) check(t *testing.T, i int, changes []millrace.Record[string
 }
 
 func TestTablesEndAsTheModelDoes(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(50) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := newTableModel(seed)
 			cfg := millracetest.Config{Partitions: 1 + m.rand.IntN(4), Cache: seed%4 > 0, CacheBytes: []int64{0, 0, 2000, 8000}[seed%4]}

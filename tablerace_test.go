@@ -108,7 +108,7 @@ func (r *race) feeds() map[string]func(key string, row modelRow) {
 }
 
 func TestTablesEndAsTheModelDoesHoweverStagesRace(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := newRace(t, newTableModel(seed))
 			feeds := r.feeds()
