@@ -14,7 +14,7 @@ var callSites = regexp.MustCompile(` \(\w+(_|#95;)test\.go(:|#58;)\d+\)`)
 func described(name string) *millrace.Topology {
 	topology := millrace.NewTopology()
 	topology.DeadLetterTo(millrace.Topic[string, millrace.DeadLetter]{Name: "failed"})
-	versionedTable(topology, "a").Filter(isEven, millrace.Named(name)).Materialize(rowStore{Name: "m"}).Write(out)
+	millrace.Materialize(versionedTable(topology, "a").Filter(isEven, millrace.Named(name)), rowStore{Name: "m"}).Write(out)
 	return topology
 }
 
@@ -95,17 +95,19 @@ func TestWhereVersioningEnds(t *testing.T) {
 		why    string
 	}{
 		{func(v, _ table) table { return millrace.MapTable(v.Filter(isEven), exclaim) }, stays},
-		{func(v, _ table) table { return v.Updates().ToTable(kept) }, stays},
-		{func(v, o table) table { return millrace.JoinTables(v, o, bothRows).Materialize(kept) }, stays},
+		{func(v, _ table) table { return millrace.ToTable(v.Updates(), kept) }, stays},
+		{func(v, o table) table { return millrace.Materialize(millrace.JoinTables(v, o, bothRows), kept) }, stays},
 		{func(v, _ table) table { return millrace.ReduceGroups(groups(v), kept, bothRows, bothRows) }, stays},
-		{func(v, _ table) table { return v.Materialize(plain).Filter(isEven) }, "ends at Materialize, whose table keeps one value"},
-		{func(v, _ table) table { return v.Updates().ToTable(plain) }, "ends at Updates, which makes a stream"},
+		{func(v, _ table) table { return millrace.Materialize(v, plain).Filter(isEven) }, "ends at Materialize, whose table keeps one value"},
+		{func(v, _ table) table { return millrace.ToTable(v.Updates(), plain) }, "ends at Updates, which makes a stream"},
 		{func(v, _ table) table { return millrace.ReduceGroups(groups(v), plain, bothRows, bothRows) }, "ends at GroupBy, which groups only"},
 		{func(v, o table) table { return millrace.JoinTables(o, v, bothRows) }, "ends at JoinTables" + joins},
 		{func(v, _ table) table { return millrace.LeftJoinTables(v, v, pair) }, "ends at LeftJoinTables" + joins},
 		{func(v, o table) table { return millrace.JoinForeignKey(v, o, firstLetter, bothRows) }, "ends at JoinForeignKey" + joins},
 		{func(v, o table) table { return millrace.JoinForeignKey(o, v, firstLetter, bothRows) }, "ends at JoinForeignKey" + joins},
-		{func(v, o table) table { return millrace.JoinTable(o.Updates(), v, bothRows).ToTable(plain) }, "is not one; keep it in a VersionedStore"},
+		{func(v, o table) table {
+			return millrace.ToTable(millrace.JoinTable(o.Updates(), v, bothRows), plain)
+		}, "is not one; keep it in a VersionedStore"},
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			topology := millrace.NewTopology()

@@ -50,7 +50,7 @@ func (t Table[K, V]) keepsRows(s *step) bool {
 
 // apart reports whether s, with both inputs, could not be in t's stage.
 func apart[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]) bool {
-	inputs := []*graph.Edge{{From: t.flow.node}, {From: other.node, Shuffled: other.needsShuffle(s)}}
+	inputs := []*graph.Edge{{From: t.flow.node, Shuffled: t.flow.needsShuffle(s)}, {From: other.node, Shuffled: other.needsShuffle(s)}}
 	return t.flow.graph == s.graph && other.graph == s.graph && s.graph.Route(inputs, true)[0]
 }
 

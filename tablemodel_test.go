@@ -136,7 +136,7 @@ func (m *tableModel) derive(name string) modelTable {
 			return tabulate(func(k string) (string, bool) { return digest(k, rows[k]), rowOf(rows, k).Present })
 		}}
 	case 2:
-		return modelTable{l.Materialize(m.store(name, l.versioned)), l.versioned, l.rows}
+		return modelTable{millrace.Materialize(l.table, m.store(name, l.versioned)), l.versioned, l.rows}
 	case 3:
 		return joined(millrace.JoinTables(l.table, r.table, inner, named), nil, needBoth)
 	case 4:
@@ -150,7 +150,7 @@ func (m *tableModel) derive(name string) modelTable {
 		return joined(millrace.LeftJoinForeignKey(l.table, r.table, modelForeignKey, left, named), modelForeignKey, needLeft)
 	case 8:
 		if !l.versioned {
-			return modelTable{table: l.Suppress(millrace.Suppression{}, named), rows: l.rows}
+			return modelTable{table: millrace.Suppress(l.table, millrace.Suppression{}, named), rows: l.rows}
 		}
 	}
 	return sumByGroup(l, name)
