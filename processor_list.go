@@ -1,0 +1,58 @@
+package millrace
+
+import (
+	"iter"
+
+	"github.com/millrace-streams/millrace/internal/op"
+)
+
+// A ListState is a list for each key, or for each partition. Each element is
+// stored by itself, so an append reads nothing.
+type ListState[V any] struct{ handle handle[listPart[V]] }
+
+type listPart[V any] interface {
+	Append(V)
+	All(func(V) bool)
+	Clear()
+}
+
+// UseListState gives p a list for each key.
+func UseListState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
+	st := p.declare("UseListState")
+	spec := claimState[K](st, s)
+	return ListState[V]{addPart(p, st, func(keys *op.Keys[K]) *listPart[V] { return new(listPart[V](op.NewList(keys, spec))) })}
+}
+
+// UseSplitState gives p a list for each partition, which any of its functions
+// can use. Its elements are tied to no key, and may be dealt out again among
+// another number of partitions.
+func UseSplitState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
+	return usePartitionList(p, p.declare("UseSplitState"), s, "split list")
+}
+
+// UseUnionState is like [UseSplitState] for elements that each of another number
+// of partitions would need all of. An ordinary restart gives a partition its own.
+func UseUnionState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
+	return usePartitionList(p, p.declare("UseUnionState"), s, "union list")
+}
+
+func usePartitionList[K comparable, V any](p *Processor[K], st *step, s State[V], kind string) ListState[V] {
+	spec := claimState[struct{}](st, s)
+	if s.TTL != 0 {
+		st.mistake("state %q has a TTL, which only keyed state can; leave it out, and clear the list in a punctuation", s.Name)
+	}
+	return ListState[V]{addPart(p, st, func(keys *op.Keys[K]) *listPart[V] {
+		return new(listPart[V](op.NewTaskList(keys.Processor, spec.Spec, kind)))
+	})}
+}
+
+// Append adds a copy of v to the end of the list.
+func (s ListState[V]) Append(c Context, v V) { (*s.handle.in(c)).Append(v) }
+
+// All visits copies of the elements, oldest first, but not those that the loop appends.
+func (s ListState[V]) All(c Context) iter.Seq[V] {
+	return func(yield func(V) bool) { (*s.handle.in(c)).All(yield) }
+}
+
+// Clear removes every element.
+func (s ListState[V]) Clear(c Context) { (*s.handle.in(c)).Clear() }

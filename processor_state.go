@@ -1,0 +1,176 @@
+package millrace
+
+import (
+	"iter"
+	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// State declares a [Processor]'s keyed state: a value, list, map or accumulator
+// for each key. Its handle takes no key, and uses that of the record or timer in
+// hand. Like a store, it holds copies of its values V.
+type State[V any] struct {
+	Name string
+
+	// Codec, Initial and Clone are as in a [Store].
+	Codec   codec.Codec[V]
+	Initial func() V
+	Clone   func(V) V
+
+	// TTL, unless it is zero, is how long a value, a list element or a map entry
+	// lives after it was written. It is then hidden, and deleted soon after, even
+	// if its key is never seen again.
+	TTL time.Duration
+
+	// Clock measures the TTL. In [EventTime], a record finds the entries that are
+	// alive at its own timestamp, or at the watermark if that is later.
+	Clock Clock
+
+	// RefreshOnRead starts an entry's TTL again each time that it is read.
+	RefreshOnRead bool
+}
+
+func declareState[K comparable, V any](s State[V]) declaration[K, V] {
+	return Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}.declare()
+}
+
+func (s State[V]) ttl(st *step) op.TTL {
+	if s.TTL == 0 && (s.RefreshOnRead || s.Clock != EventTime) {
+		st.mistake("state %q has a Clock or RefreshOnRead but no TTL; set one, or leave them out", s.Name)
+	}
+	return op.TTL{Span: st.millis("the state's TTL", s.TTL, 0), Domain: s.Clock.domain(st), Refresh: s.RefreshOnRead}
+}
+
+func claimState[K comparable, V any](st *step, s State[V]) op.Keyed[K, V] {
+	return op.Keyed[K, V]{Spec: copying(st, declareState[K](s)), TTL: s.ttl(st)}
+}
+
+// A ValueState is one value for each key.
+type ValueState[V any] struct{ handle handle[valuePart[V]] }
+
+// valuePart, listPart and mapPart hide the type of the processor's keys.
+type valuePart[V any] interface {
+	Get() state.Maybe[V]
+	Set(V)
+	Clear()
+}
+
+// UseValueState gives p a value for each key.
+func UseValueState[K comparable, V any](p *Processor[K], s State[V]) ValueState[V] {
+	st := p.declare("UseValueState")
+	spec := claimState[K](st, s)
+	return ValueState[V]{addPart(p, st, func(keys *op.Keys[K]) *valuePart[V] { return new(valuePart[V](op.NewValue(keys, spec))) })}
+}
+
+// Get returns a copy of the value.
+func (s ValueState[V]) Get(c Context) Optional[V] { return Optional[V]((*s.handle.in(c)).Get()) }
+
+// Set makes a copy of v the value.
+func (s ValueState[V]) Set(c Context, v V) { (*s.handle.in(c)).Set(v) }
+
+// Clear removes the value.
+func (s ValueState[V]) Clear(c Context) { (*s.handle.in(c)).Clear() }
+
+// A FoldState is an accumulator A of values V for each key. Adding to it does not
+// copy the accumulator, so it suits one that is large and seldom read.
+type FoldState[V, A any] struct{ handle handle[foldPart[V, A]] }
+
+type foldPart[V, A any] struct {
+	valuePart[A]
+	add func(V)
+}
+
+// UseReducingState gives p an accumulator for each key, as [Reduce] keeps.
+func UseReducingState[K comparable, V any](p *Processor[K], s State[V], add func(key K, total, v V) V) FoldState[V, V] {
+	st := p.declare("UseReducingState")
+	st.need(add != nil, "add")
+	spec := claimState[K](st, s)
+	return useFold(p, st, spec, op.Fold[K, V, V]{First: func(_ K, v V) V { return v }, Add: add}, spec.Clone)
+}
+
+// UseAggregatingState gives p an accumulator for each key, as [Aggregate] keeps.
+func UseAggregatingState[K comparable, V, A any](p *Processor[K], s State[A], add func(key K, acc A, v V) A) FoldState[V, A] {
+	st := p.declare("UseAggregatingState")
+	spec, fold := aggregating(st, declareState[K](s), add)
+
+	// Values that cannot be copied, such as those with a function, are shared.
+	clone, _ := shape.Cloner[V]()
+	return useFold(p, st, op.Keyed[K, A]{Spec: spec, TTL: s.ttl(st)}, fold, clone)
+}
+
+// useFold copies each value with clone, if not nil, because the accumulator may keep it.
+func useFold[K comparable, V, A any](p *Processor[K], st *step, spec op.Keyed[K, A], fold op.Fold[K, V, A], clone func(V) V) FoldState[V, A] {
+	return FoldState[V, A]{addPart(p, st, func(keys *op.Keys[K]) *foldPart[V, A] {
+		value := op.NewValue(keys, spec)
+		return &foldPart[V, A]{value, func(v V) {
+			if clone != nil {
+				v = clone(v)
+			}
+			op.Accumulate(value, &fold, v)
+		}}
+	})}
+}
+
+// Add folds a copy of v into the accumulator.
+func (s FoldState[V, A]) Add(c Context, v V) { s.handle.in(c).add(v) }
+
+// Get returns a copy of the accumulator.
+func (s FoldState[V, A]) Get(c Context) Optional[A] { return Optional[A](s.handle.in(c).Get()) }
+
+// Clear removes the accumulator.
+func (s FoldState[V, A]) Clear(c Context) { s.handle.in(c).Clear() }
+
+// A MapState is a sorted map for each key. Each entry is stored by itself, so a
+// large map costs no more to change than a small one.
+type MapState[E comparable, V any] struct{ handle handle[mapPart[E, V]] }
+
+type mapPart[E comparable, V any] struct {
+	entries[E, V]
+	normalize func(E) E
+}
+
+type entries[E comparable, V any] interface {
+	Get(E) state.Maybe[V]
+	Put(E, V)
+	Delete(E)
+	Scan(state.Range[E], func(E, V) bool)
+	Clear()
+}
+
+// UseMapState gives p a map from E to V for each key.
+func UseMapState[E, K comparable, V any](p *Processor[K], s State[V]) MapState[E, V] {
+	st := p.declare("UseMapState")
+	spec, order := claimState[K](st, s), orderOf[E](st)
+	return MapState[E, V]{addPart(p, st, func(keys *op.Keys[K]) *mapPart[E, V] {
+		return &mapPart[E, V]{op.NewKeyedMap(keys, spec, order), order.Normalize}
+	})}
+}
+
+// Get returns a copy of an entry's value.
+func (s MapState[E, V]) Get(c Context, entry E) Optional[V] {
+	return Optional[V](s.handle.in(c).Get(entry))
+}
+
+// Put makes a copy of v the entry's value.
+func (s MapState[E, V]) Put(c Context, entry E, v V) { s.handle.in(c).Put(entry, v) }
+
+// Delete removes an entry, if it is there.
+func (s MapState[E, V]) Delete(c Context, entry E) { s.handle.in(c).Delete(entry) }
+
+// All is [MapState.Scan] for every entry.
+func (s MapState[E, V]) All(c Context) iter.Seq2[E, V] { return s.Scan(c, Range[E]{}) }
+
+// Scan visits the entries of a Range, as [StoreHandle.Scan] does.
+func (s MapState[E, V]) Scan(c Context, r Range[E]) iter.Seq2[E, V] {
+	return func(yield func(E, V) bool) {
+		part := s.handle.in(c)
+		part.Scan(r.bounds(part.normalize), yield)
+	}
+}
+
+// Clear removes every entry.
+func (s MapState[E, V]) Clear(c Context) { s.handle.in(c).Clear() }
