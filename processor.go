@@ -139,6 +139,8 @@ func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, 
 		st.mistake("an output of the processor is already in use; add all its inputs first, and TransformTable last")
 		return new(task.Edge[K2, V])
 	}
+	// Timers and stores may yet be added whose clocks follow the watermark.
+	s.clocked = !aside
 	in := connect(s, from)
 	s.Inputs[len(s.Inputs)-1].Aside = aside
 	s.Ordered = len(s.Inputs) > 1

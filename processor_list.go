@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // A ListState is a list for each key, or for each partition. Each element is
@@ -24,16 +25,16 @@ func UseListState[K comparable, V any](p *Processor[K], s State[V]) ListState[V]
 }
 
 // UseSplitState gives p a list for each partition, which any of its functions
-// can use. Its elements are tied to no key, and may be dealt out again among
-// another number of partitions.
+// can use. When a savepoint changes the partition count, the elements are dealt
+// out evenly.
 func UseSplitState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
-	return usePartitionList(p, p.declare("UseSplitState"), s, "split list")
+	return usePartitionList(p, p.declare("UseSplitState"), s, state.KindSplit)
 }
 
-// UseUnionState is like [UseSplitState] for elements that each of another number
-// of partitions would need all of. An ordinary restart gives a partition its own.
+// UseUnionState is like [UseSplitState], but a change of the partition count
+// gives every partition all the elements.
 func UseUnionState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
-	return usePartitionList(p, p.declare("UseUnionState"), s, "union list")
+	return usePartitionList(p, p.declare("UseUnionState"), s, state.KindUnion)
 }
 
 func usePartitionList[K comparable, V any](p *Processor[K], st *step, s State[V], kind string) ListState[V] {

@@ -212,20 +212,21 @@ func TestPartitionStateIsSharedByItsKeys(t *testing.T) {
 		return w.topology
 	}
 	split, union := build(millrace.UseSplitState), build(millrace.UseUnionState)
-	for topology, other := range map[*millrace.Topology]*millrace.Topology{split: union, union: split} {
-		everywhere(t, topology, func(t *testing.T, d *driver) {
-			d.send("in", "c=@1 a=@1 b=@1 a=@1")
-			if got := millracetest.States[struct{}](d.Driver, pending)[struct{}{}]; len(got) != 4 {
-				t.Errorf("the lists have %v, want 4 elements", got)
+	for _, backend := range []millrace.Backend{millrace.Memory, millrace.LSM} {
+		for topology, copies := range map[*millrace.Topology]int{split: 1, union: 2} {
+			d := &driver{Driver: millracetest.New(t, topology, millracetest.Config{Partitions: 3, Backend: backend}), restarts: true, anyOrder: true}
+			d.send("in", "c=@1 a=@1 b=@1 d=@1 e=@1 a=@1")
+			d.Rescale(3, backend)
+			if got := millracetest.States[struct{}](d.Driver, pending)[struct{}{}]; len(got) != 6 {
+				t.Errorf("the lists have %v, want 6 elements", got)
 			}
+			d.Rescale(2, backend)
+			d.send("in", "f=@1")
 			d.Sleep(time.Second)
 			d.Restart()
 			d.Sleep(time.Second)
-			d.expect(t, "c=@0 a=@0 b=@0 a=@0")
-			if err := d.Try(func() { d.Upgrade(other) }); err == nil || !strings.Contains(err.Error(), `"union list"`) {
-				t.Errorf("restoring as the other kind gives %v, want a refusal", err)
-			}
-		})
+			d.expect(t, strings.Repeat("a=@0 a=@0 b=@0 c=@0 d=@0 e=@0 ", copies)+"f=@0")
+		}
 	}
 }
 

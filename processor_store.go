@@ -5,6 +5,8 @@ import (
 	"iter"
 
 	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // A StoreHandle is a [Processor]'s way to its partition of a [Store].
@@ -16,13 +18,14 @@ type storePart[K comparable, V any] struct {
 	broadcast bool
 }
 
-// UseStore gives p a store. Its keys need not be the processor's, but a partition
-// sees only the rows that it has put itself.
-func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V]) StoreHandle[K2, V] {
+// UseStore gives p a store. A partition sees only the rows that it has put itself.
+// Their keys need not be the processor's; see [OwnedBy].
+func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V], options ...StoreOption[K2, K]) StoreHandle[K2, V] {
 	st := p.declare("UseStore")
 	spec := copying(st, store.declare())
+	strays := ownRows(st, &spec.Order, spec.Name, options)
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
-		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "key-value"), strays: straysOf[K2](keys, spec.Name)}
+		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "key-value"), strays: strays(keys)}
 	})}
 }
 
@@ -33,7 +36,7 @@ func UseBroadcastStore[K, K2 comparable, V any](p *Processor[K], store Store[K2,
 	st := p.declare("UseBroadcastStore")
 	spec := copying(st, store.declare())
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
-		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "broadcast"), broadcast: true}
+		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, state.KindBroadcast), broadcast: true}
 	})}
 }
 
@@ -44,9 +47,28 @@ func copying[K comparable, V any](st *step, store declaration[K, V]) op.Spec[K, 
 	return spec
 }
 
-func straysOf[K2, K comparable](keys *op.Keys[K], name string) op.Strays[K2] {
-	same, _ := any(keys).(*op.Keys[K2])
-	return op.NewStrays(keys.Processor, same, name)
+// A StoreOption can be given to a store with keys K2 of a processor with keys K.
+type StoreOption[K2, K comparable] struct{ owner func(K2) K }
+
+// OwnedBy says which of the processor's keys a row belongs to, such as the user
+// in a key of a user and an item. By default a row belongs to its own key.
+//
+// When a savepoint changes the partition count, each row follows its owner. The
+// change is refused if a record or timer has ever put a row that was not its own.
+func OwnedBy[K2, K comparable](owner func(K2) K) StoreOption[K2, K] { return StoreOption[K2, K]{owner} }
+
+// ownRows makes a store's order partition rows by their owners, and returns what
+// watches the writes in one task.
+func ownRows[K, K2 comparable](st *step, order *shape.Order[K2], name string, options []StoreOption[K2, K]) func(*op.Keys[K]) op.Strays[K2] {
+	owner, _ := any(func(k K) K { return k }).(func(K2) K)
+	for _, option := range options {
+		st.need(option.owner != nil, "the function of OwnedBy")
+		owner = option.owner
+		order.Hasher = shape.HasherBy(orderOf[K](st), owner)
+	}
+	return func(keys *op.Keys[K]) op.Strays[K2] {
+		return op.NewStrays(keys.Processor, name, func(k K2) bool { return owner != nil && keys.Owns(owner(k)) })
+	}
 }
 
 // Get returns a copy of a key's value.

@@ -18,6 +18,9 @@ type processorCall struct {
 	do   func(c millrace.Context) any
 }
 
+// ownedByK ties every row to the one key that runCalls sends.
+var ownedByK = millrace.OwnedBy(func(string) string { return "k" })
+
 // runCalls makes each call for a record of one key, at time 0, in every setting.
 func runCalls(t *testing.T, w workbench, calls []processorCall, then func(*testing.T, *driver)) {
 	t.Helper()
@@ -48,7 +51,7 @@ func listRows[K comparable, V any](rows iter.Seq2[K, V]) string {
 
 func TestStoreScans(t *testing.T) {
 	w := newWorkbench()
-	s := millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"})
+	s := millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"}, ownedByK)
 	scan := func(r millrace.Range[string]) func(millrace.Context) any {
 		return func(c millrace.Context) any { return listRows(s.Scan(c, r)) }
 	}
@@ -123,7 +126,7 @@ func TestStoresHoldCopies(t *testing.T) {
 
 func TestVersionedHandle(t *testing.T) {
 	w, store := newWorkbench(), millrace.VersionedStore[string, string]{Name: "s", History: ms(30)}
-	s := millrace.UseVersionedStore(w.Processor, store)
+	s := millrace.UseVersionedStore(w.Processor, store, ownedByK)
 	show := func(v millrace.Optional[millrace.Version[string]]) string {
 		if !v.Present {
 			return "none"
@@ -182,7 +185,7 @@ func TestVersionedHandle(t *testing.T) {
 
 func TestWindowHandle(t *testing.T) {
 	w, store := newWorkbench(), millrace.WindowStore[string, int]{Name: "s"}
-	s := millrace.UseWindowStore(w.Processor, store, ms(100))
+	s := millrace.UseWindowStore(w.Processor, store, ms(100), ownedByK)
 	window := func(k string, start, end int64) millrace.Windowed[string] {
 		return millrace.Windowed[string]{Key: k, Start: at(start), End: at(end)}
 	}
@@ -224,4 +227,23 @@ func TestWindowStoreClockWaitsForTheWatermark(t *testing.T) {
 		d.send("in", "k=@200 k=@91 k=@90")
 		d.expect(t, "k=true@200 k=true@91 k=false@90")
 	})
+}
+
+func TestRowsOfOtherKeysKeepThePartitionCount(t *testing.T) {
+	w := newWorkbench()
+	s := millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"})
+	w.on(unmarked, func(c millrace.Context, _, v string) string {
+		s.Put(c, v, s.Get(c, v).Or(0)+1)
+		return s.Get(c, v).String()
+	})
+	d := &driver{Driver: millracetest.New(t, w.topology, millracetest.Config{})}
+	d.send("in", "a=a@1")
+	d.Rescale(3, millrace.Memory)
+	d.send("in", "a=v@1 a=w@1 a=x@1 a=y@1")
+	d.Rescale(3, millrace.LSM)
+	d.send("in", "a=a@1 a=v@1 a=w@1 a=x@1 a=y@1")
+	d.expect(t, strings.Repeat("a=1@1 ", 5)+strings.Repeat("a=2@1 ", 5))
+	if err := d.Try(func() { d.Rescale(2, millrace.LSM) }); err == nil || !strings.Contains(err.Error(), "run with 3 partitions") {
+		t.Errorf("got %v, want a refusal", err)
+	}
 }

@@ -18,13 +18,14 @@ type versionedPart[K comparable, V any] struct {
 }
 
 // UseVersionedStore gives p a versioned store, as [UseStore] does.
-func UseVersionedStore[K, K2 comparable, V any](p *Processor[K], store VersionedStore[K2, V]) VersionedHandle[K2, V] {
+func UseVersionedStore[K, K2 comparable, V any](p *Processor[K], store VersionedStore[K2, V], options ...StoreOption[K2, K]) VersionedHandle[K2, V] {
 	st := p.declare("UseVersionedStore")
 	spec := copying(st, store.declare())
+	strays := ownRows(st, &spec.Order, spec.Name, options)
 	return VersionedHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *versionedPart[K2, V] {
 		spec := spec
 		spec.Watermarked = keys.Watermarked
-		return &versionedPart[K2, V]{spec, op.OpenVersioned(keys.Op, spec), straysOf[K2](keys, spec.Name)}
+		return &versionedPart[K2, V]{spec, op.OpenVersioned(keys.Op, spec), strays(keys)}
 	})}
 }
 

@@ -21,11 +21,12 @@ type windowPart[K comparable, V any] struct {
 // UseWindowStore gives p a store of windows, as [UseStore] does. A window is
 // deleted once the store's clock is retention past its End. The clock is the
 // highest End in the partition, but no later than the watermark if there is one.
-func UseWindowStore[K, K2 comparable, V any](p *Processor[K], store WindowStore[K2, V], retention time.Duration) WindowHandle[K2, V] {
+func UseWindowStore[K, K2 comparable, V any](p *Processor[K], store WindowStore[K2, V], retention time.Duration, options ...StoreOption[K2, K]) WindowHandle[K2, V] {
 	st := p.declare("UseWindowStore")
 	spec, millis := copying(st, store.declaration()), st.millis("the retention", retention, time.Millisecond)
+	strays := ownRows(st, &spec.Order, spec.Name, options)
 	return WindowHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *windowPart[K2, V] {
-		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, millis), straysOf[K2](keys, spec.Name)}
+		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, millis), strays(keys)}
 	})}
 }
 

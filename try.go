@@ -28,7 +28,7 @@ func TryFlatMap[K comparable, V, W any](s Stream[K, V], f func(context.Context, 
 }
 
 // TryFilter is [Stream.Filter] with a test that can fail, as in [TryMap].
-func (s Stream[K, V]) TryFilter(keep func(context.Context, K, V) (bool, error), options ...Option) Stream[K, V] {
+func TryFilter[K comparable, V any](s Stream[K, V], keep func(context.Context, K, V) (bool, error), options ...Option) Stream[K, V] {
 	s.flow = try(newStep(s.flow.graph, "TryFilter", options), s, keep, func(out *task.Outlet[K, V], k K, v V, ok bool, m *task.Meta) {
 		if ok {
 			out.Emit(k, v, m)

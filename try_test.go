@@ -39,7 +39,7 @@ func TestFunctionsThatCanFail(t *testing.T) {
 		{"k=A@1 k=B@4", func(s stream) stream { return millrace.TryMap(s, shout) }},
 		{"k=A@1 k=B@4", func(s stream) stream { return millrace.AsyncMap(s, millrace.Async{}, shout) }},
 		{"k=b@4", func(s stream) stream {
-			return s.TryFilter(func(ctx context.Context, k, v string) (bool, error) {
+			return millrace.TryFilter(s, func(ctx context.Context, k, v string) (bool, error) {
 				v, err := shout(ctx, k, v)
 				return v != "A", err
 			})

@@ -181,8 +181,10 @@ type List[K comparable, V any] struct {
 	*Entries[K, int64, V]
 
 	// count numbers the elements of all keys, so that an append need not find
-	// the end of its list.
-	count *int64
+	// the end of its list. Each task takes its own share of the numbers, so that
+	// a savepoint can put the lists of several tasks together.
+	count           *int64
+	partition, step int64
 }
 
 // NewList adds a List to a processor.
@@ -197,7 +199,7 @@ func NewTaskList[V any](p *Processor, spec Spec[struct{}, V], kind string) *List
 }
 
 func newList[K comparable, V any](p *Processor, spec Keyed[K, V], kind string, key func() K) *List[K, V] {
-	s := &List[K, V]{newEntries(p, spec, state.TimeOrder, kind, key), p.State.Scalar(spec.Name+"/count", 0)}
+	s := &List[K, V]{newEntries(p, spec, state.TimeOrder, kind, key), p.State.Scalar(spec.Name+"/count", 0), int64(p.Partition), int64(p.Partitions)}
 	*task.Store[*KeyedValues[K, V]](p.Task, spec.Name) = new(KeyedValues[K, V](func(visit func(K, V)) {
 		s.each(func(k K, _ int64, v V) { visit(k, v) })
 	}))
@@ -206,7 +208,7 @@ func newList[K comparable, V any](p *Processor, spec Keyed[K, V], kind string, k
 
 // Append adds v to the end of the current key's list.
 func (s *List[K, V]) Append(v V) {
-	*s.count++
+	*s.count = state.Floor(*s.count, s.step) + s.step + s.partition
 	s.Put(*s.count, v)
 }
 

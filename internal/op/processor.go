@@ -179,21 +179,21 @@ func (s *Keys[K]) Owns(k K) bool {
 	return s.Hash(k)%uint32(s.Partitions) == uint32(s.Partition)
 }
 
-// Strays notes whether a processor has written to a store under a key that it
-// does not own. If not, the rows can be repartitioned by their keys.
+// Strays notes whether a processor has written a row of a store that its call
+// does not own. If not, a savepoint can share the rows out by their keys.
 type Strays[K comparable] struct {
-	keys *Keys[K] // nil if the processor's keys have another type
+	owns func(K) bool
 	seen *int64
 }
 
 // NewStrays returns the Strays of the named store.
-func NewStrays[K comparable](p *Processor, keys *Keys[K], name string) Strays[K] {
-	return Strays[K]{keys, p.State.Scalar(name+"/strays", 0)}
+func NewStrays[K comparable](p *Processor, name string, owns func(K) bool) Strays[K] {
+	return Strays[K]{owns, p.State.Scalar(state.Strays(name), 0)}
 }
 
 // Note records a write of k.
 func (s Strays[K]) Note(k K) {
-	if *s.seen == 0 && (s.keys == nil || !s.keys.Owns(k)) {
+	if *s.seen == 0 && !s.owns(k) {
 		*s.seen = 1
 	}
 }

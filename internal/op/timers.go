@@ -43,7 +43,7 @@ func NewTimers[K comparable](keys *Keys[K], name string, order shape.Order[K], d
 	t := &Timers[K]{
 		keys: keys, name: name, domain: domain, call: call,
 		queue:     state.NewQueue(p.State, schema, [...]string{"event-time timers", "wall-clock timers"}[domain]),
-		watermark: p.State.Scalar(name+"/watermark", state.Dawn),
+		watermark: p.State.Scalar(name+"/reached", state.Dawn),
 		highest:   p.State.Scalar(name+"/highest", state.Dawn),
 	}
 	p.timers[domain] = append(p.timers[domain], t)

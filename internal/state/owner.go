@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/millrace-streams/millrace/internal/shape"
 )
@@ -39,4 +40,20 @@ func (s *Series[K, S, V]) hasher() func([]byte) uint32 { return leadingHasher(&s
 func (s *Segments[K, V]) hasher() func([]byte) uint32 {
 	order := TimedOrder(s.typ.Order)
 	return leadingHasher(&s.space, &order)
+}
+
+// The kinds of store whose rows belong to no key, and where each row goes when
+// the partition count has changed. Rows of two tasks have one key only in a
+// broadcast store, whose copies are alike.
+const (
+	KindBroadcast = "broadcast"  // a task takes one saved copy
+	KindSplit     = "split list" // each row goes to one task, in turn
+	KindUnion     = "union list" // each row goes to every task
+)
+
+// Strays returns the name of the scalar that is 1 if a store has had a row whose
+// key does not say which task it belongs in. It is the same for the inner parts.
+func Strays(store string) string {
+	owner, _, _ := strings.Cut(store, "/")
+	return owner + "/strays"
 }
