@@ -83,8 +83,13 @@ type joinRig struct {
 
 func newJoinRig(tb testing.TB, load string) *joinRig {
 	tb.Helper()
+	return newRig(tb, joinLoads[load])
+}
+
+func newRig(tb testing.TB, build func(*millrace.Topology)) *joinRig {
+	tb.Helper()
 	topology, r := millrace.NewTopology(), &joinRig{tb: tb, free: map[int][]*task.Parcel{}}
-	joinLoads[load](topology)
+	build(topology)
 	var err error
 	r.plan, err = (*graph.Graph)(topology).Plan()
 	r.check(err)
