@@ -62,7 +62,7 @@ var joinLoads = map[string]func(*millrace.Topology){
 		millrace.CogroupWindows(millrace.Tumbling{Size: 10 * time.Second}, millrace.WindowStore[int64, int64]{Name: "sums"}, millrace.Folds(l, r))
 	},
 	"suppress": func(t *millrace.Topology) {
-		readNumbers(t, "l").Merge(readNumbers(t, "r")).ToTable(millrace.Store[int64, int64]{Name: "rows"}).Suppress(millrace.Suppression{For: time.Second})
+		millrace.Suppress(millrace.ToTable(readNumbers(t, "l").Merge(readNumbers(t, "r")), millrace.Store[int64, int64]{Name: "rows"}), millrace.Suppression{For: time.Second})
 	},
 }
 
