@@ -9,7 +9,7 @@ type Counts struct {
 	Late int64
 
 	// Dropped are tombstones read as a stream, and writes older than a versioned
-	// store's history.
+	// store's history or a processor's window store's retention.
 	Dropped int64
 
 	// Ahead records were so far past the wall clock that they moved no watermark.

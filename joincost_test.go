@@ -163,6 +163,17 @@ func (r *joinRig) rows() (rows int) {
 	return rows
 }
 
+// expectBounded checks that ten times the input leaves no more rows.
+func (r *joinRig) expectBounded(load string, keys int64) {
+	r.tb.Helper()
+	r.send(10, keys)
+	first := r.rows()
+	r.send(100, keys)
+	if last := r.rows(); first == 0 || last > first {
+		r.tb.Errorf("%s with %d keys had %d rows, and then %d", load, keys, first, last)
+	}
+}
+
 func TestJoinStateIsNoLargerAfterTenTimesTheInput(t *testing.T) {
 	const neverAgain = 1 << 40
 	for load, keyCounts := range map[string][]int64{
@@ -170,13 +181,7 @@ func TestJoinStateIsNoLargerAfterTenTimesTheInput(t *testing.T) {
 		"grace": {250}, "waiting": {250}, "global": {250}, "cogroup": {250}, "suppress": {250},
 	} {
 		for _, keys := range keyCounts {
-			r := newJoinRig(t, load)
-			r.send(10, keys)
-			first := r.rows()
-			r.send(100, keys)
-			if last := r.rows(); first == 0 || last > first {
-				t.Errorf("%s with %d keys had %d rows, and then %d", load, keys, first, last)
-			}
+			newJoinRig(t, load).expectBounded(load, keys)
 		}
 	}
 }

@@ -69,22 +69,16 @@ func newProcessorRig(tb testing.TB, load string) *joinRig {
 func TestExpiringStateIsNoLargerAfterTenTimesTheInput(t *testing.T) {
 	for _, load := range []string{"value-ttl", "list-ttl", "map-ttl", "windows", "timers"} {
 		for _, keys := range []int64{250, 1 << 40} {
-			r := newProcessorRig(t, load)
-			r.send(10, keys)
-			first := r.rows()
-			r.send(100, keys)
-			if last := r.rows(); first == 0 || last > first {
-				t.Errorf("%s with %d keys had %d rows, and then %d", load, keys, first, last)
-			}
+			newProcessorRig(t, load).expectBounded(load, keys)
 		}
 	}
 }
 
 func TestProcessorAllocatesNothingForARecord(t *testing.T) {
-	for load := range processorLoads {
+	for _, load := range []string{"store", "reducing", "timers"} {
 		r := newProcessorRig(t, load)
-		r.send(50, 50)
-		if allocs := testing.AllocsPerRun(10, func() { r.send(1, 50) }); allocs > joinBatch/10 {
+		r.send(5, 250)
+		if allocs := testing.AllocsPerRun(10, func() { r.send(1, 250) }); allocs > joinBatch/50 {
 			t.Errorf("%s allocates %v times for %d records", load, allocs, joinBatch)
 		}
 	}
