@@ -23,7 +23,16 @@ type Topic[K comparable, V any] struct {
 
 	// Watermark says how far out of order each partition may be. Windows and
 	// waiting joins need one.
-	Watermark Watermark
+	Watermark Watermark[K, V]
+
+	// IdleAfter is how long a partition may have nothing to read before event
+	// time goes on without it. What it delivers later may be late. Zero is never.
+	IdleAfter time.Duration
+
+	// FollowClock makes event time go on at the wall clock's pace once this topic,
+	// and every input that it meets, has had nothing to read for IdleAfter. So the
+	// last window of a quiet input closes.
+	FollowClock bool
 
 	// KeyCodec and ValueCodec replace [codec.Default].
 	KeyCodec   codec.Codec[K]
@@ -69,11 +78,12 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 	topic.check(s)
 	source := task.Source[K, V]{
 		Topic: topic.Name, Key: topic.Key, Time: topic.Time, Normalize: normalizer[K](),
-		MaxDelay: topic.Watermark.maxDelay(s), Table: table,
+		Table: table,
 	}
+	source.Timing, source.Rule = topic.timing(s)
 	s.Source = &graph.Input{
 		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table,
-		Keyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.MaxDelay >= 0,
+		Keyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.Watermarked,
 		NewFeed: func(t *task.Task, partition string, saved []int64) task.Partition {
 			return task.NewFeed[K, V](t, topic.Name, partition, saved)
 		},

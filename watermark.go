@@ -1,27 +1,123 @@
 package millrace
 
-import "time"
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
 
 // A Watermark says how event time advances in each partition of a topic. A
 // watermark W is the claim that no record below W is still to come; one that
-// does come may be late. It is a function of the partition's records alone, so
-// a replay finds the same records late.
+// does come may be late. Apart from [IngressTime], it is a function of the
+// partition's records alone, so a replay finds the same records late.
 //
-// The zero Watermark makes no claim.
-type Watermark struct {
-	declared bool
-	delay    time.Duration
-}
+// A watermark never falls, even if its kind changes between runs. A record that
+// is far ahead of the wall clock does not move it. The zero Watermark makes no
+// claim.
+type Watermark[K comparable, V any] AnyWatermark
+
+// An AnyWatermark goes by times alone, so it can be assigned to a [Watermark]
+// of any types.
+type AnyWatermark = struct{ kind watermarkKind }
+
+// A watermarkKind checks its settings and fills in a source's.
+type watermarkKind interface{ time(s *step, t *task.Timing) }
 
 // MaxDelay returns the Watermark that trails a partition's highest timestamp by d.
-func MaxDelay(d time.Duration) Watermark { return Watermark{declared: true, delay: d} }
+func MaxDelay(d time.Duration) AnyWatermark { return AnyWatermark{fixedDelay(d)} }
 
-// InOrder returns the Watermark of partitions whose timestamps never fall.
-func InOrder() Watermark { return MaxDelay(0) }
+type fixedDelay time.Duration
 
-func (w Watermark) maxDelay(s *step) int64 {
-	if !w.declared {
-		return -1
+func (d fixedDelay) time(s *step, t *task.Timing) {
+	t.MaxDelay = s.millis("the topic's MaxDelay", time.Duration(d), 0)
+}
+
+// InOrder returns the Watermark of partitions whose timestamps never fall. The
+// records that break the promise are counted in [PartitionStatus.Behind], and
+// each partition's first is logged with its place.
+func InOrder() AnyWatermark { return AnyWatermark{inOrder{}} }
+
+type inOrder struct{}
+
+func (inOrder) time(_ *step, t *task.Timing) { t.MaxDelay, t.InOrder = 0, true }
+
+// IngressTime stamps each record with the time at which it is read, and makes
+// the wall clock the watermark. Nothing is ever late and every window closes,
+// but a replay gives other times.
+func IngressTime() AnyWatermark { return AnyWatermark{ingressTime{}} }
+
+type ingressTime struct{}
+
+func (ingressTime) time(_ *step, t *task.Timing) { t.Ingress = true }
+
+// AdaptiveDelay is like [MaxDelay], but learns from each partition's recent
+// records the delay that keeps a share of them on time, such as 0.99. The delay
+// is never above limit, and is limit until there are enough records to go by.
+func AdaptiveDelay(onTime float64, limit time.Duration) AnyWatermark {
+	return AnyWatermark{adaptiveDelay{onTime, limit}}
+}
+
+type adaptiveDelay struct {
+	onTime float64
+	limit  time.Duration
+}
+
+func (a adaptiveDelay) time(s *step, _ *task.Timing) {
+	if !(a.onTime > 0 && a.onTime < 1) {
+		s.mistake("the topic's AdaptiveDelay is to keep a share of %v on time; give one between 0 and 1, such as 0.99", a.onTime)
 	}
-	return s.millis("the topic's MaxDelay", w.delay, 0)
+	s.millis("the limit of the topic's AdaptiveDelay", a.limit, time.Millisecond)
+}
+
+// Markers returns the Watermark of a topic whose producer says how far it has
+// come. mark returns the watermark that follows a record, or nothing. Markers
+// are records like any other, so filter out those that are not events.
+func Markers[K comparable, V any](mark func(key K, v V) Optional[time.Time]) Watermark[K, V] {
+	if mark == nil {
+		return CustomWatermark[K, V, bool](nil)
+	}
+	return CustomWatermark(func(_ *bool, k K, v V, _ time.Time) Optional[time.Time] { return mark(k, v) })
+}
+
+// CustomWatermark is [Markers] with a state for each partition, which starts as
+// the zero S and is saved in checkpoints. observe sees every record but
+// tombstones and those far ahead of the wall clock, with its event time. For
+// replays to agree, it must depend on nothing else.
+func CustomWatermark[K comparable, V, S any](observe func(state *S, key K, v V, at time.Time) Optional[time.Time]) Watermark[K, V] {
+	return Watermark[K, V]{customRule[K, V](func(s *step) func() task.Rule[K, V] {
+		s.need(observe != nil, "the function of the topic's Watermark")
+		return task.Custom(stateCodec[S](s, nil, nil), func(state *S, k K, v V, at time.Time) (time.Time, bool) {
+			return observe(state, k, v, at).Get()
+		})
+	})}
+}
+
+type customRule[K comparable, V any] func(s *step) func() task.Rule[K, V]
+
+func (customRule[K, V]) time(*step, *task.Timing) {}
+
+// timing checks the topic's settings of time, and returns them as a source's.
+func (t Topic[K, V]) timing(s *step) (timing task.Timing, rule func() task.Rule[K, V]) {
+	timing = task.Timing{MaxDelay: -1, IdleAfter: s.millis("the topic's IdleAfter", t.IdleAfter, 0), FollowClock: t.FollowClock}
+	if timing.Watermarked = t.Watermark.kind != nil; timing.Watermarked {
+		t.Watermark.kind.time(s, &timing)
+	}
+	switch kind := t.Watermark.kind.(type) {
+	case nil, fixedDelay, inOrder, ingressTime:
+	case adaptiveDelay:
+		rule = task.Adaptive[K, V](kind.onTime, kind.limit.Milliseconds())
+	case customRule[K, V]:
+		rule = kind(s)
+	default:
+		s.mistake("the Watermark of topic %q was converted from one of other types; give its function the topic's", t.Name)
+	}
+	switch quiet := t.IdleAfter != 0 || t.FollowClock; {
+	case timing.Ingress && (quiet || t.Time != nil):
+		s.mistake("topic %q has IngressTime, which takes all time from the wall clock; remove its Time, IdleAfter and FollowClock, or choose another Watermark", t.Name)
+	case quiet && !timing.Watermarked:
+		s.mistake("topic %q sets IdleAfter or FollowClock, but has no Watermark for them to move; declare one, such as millrace.InOrder()", t.Name)
+	case t.FollowClock && t.IdleAfter == 0:
+		s.mistake("topic %q sets FollowClock without IdleAfter; set IdleAfter to how long the inputs must be quiet first", t.Name)
+	}
+	return timing, rule
 }

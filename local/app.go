@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -32,6 +33,9 @@ type App struct {
 	current *run // nil between runs
 	stats   Stats
 	counts  []task.Counts // by task
+
+	watched *job.Job        // nil between runs
+	status  millrace.Status // at the end of the last
 }
 
 // Stats describe the current or last call of [App.Run].
@@ -73,7 +77,7 @@ func (a *App) Run(ctx context.Context) error {
 	r := &run{App: a, requests: make(chan request), over: make(chan struct{})}
 	defer close(r.over)
 	err := a.exclusively(func() error {
-		a.update(func() { a.current, a.stats, a.counts = r, Stats{}, nil })
+		a.update(func() { a.current, a.stats, a.counts, a.status = r, Stats{}, nil, millrace.Status{} })
 		defer a.update(func() { a.current = nil })
 		return r.run(ctx)
 	})

@@ -70,6 +70,17 @@ type Config struct {
 	// watermark or a store's clock. The default is an hour.
 	MaxAhead time.Duration
 
+	// MaxLead is about how many records the partitions that feed a window or a
+	// waiting join may read, between them, beyond the slowest that has a backlog.
+	// One that is further ahead is paused, which bounds the state of a backfill.
+	// The default is 131,072. NoAlignment turns the limit off.
+	MaxLead     int64
+	NoAlignment bool
+
+	// StallAfter is how long a watermark may stand still before a warning says
+	// why. The default is a minute.
+	StallAfter time.Duration
+
 	// StopTimeout is how long a stop waits for its last checkpoint before it
 	// cancels the contexts of sinks and fails. The default is 30 seconds.
 	StopTimeout time.Duration
@@ -103,6 +114,7 @@ func (c Config) withDefaults() (Config, error) {
 		{"Partitions", int64(c.Partitions)}, {"Workers", int64(c.Workers)}, {"KeepCheckpoints", int64(c.KeepCheckpoints)},
 		{"CheckpointEvery", int64(c.CheckpointEvery)}, {"CacheBytes", c.CacheBytes}, {"MemoryBytes", c.MemoryBytes},
 		{"MaxAhead", int64(c.MaxAhead)}, {"StopTimeout", int64(c.StopTimeout)},
+		{"MaxLead", c.MaxLead}, {"StallAfter", int64(c.StallAfter)},
 	} {
 		if setting.value < 0 {
 			wrong("%s is negative; make it positive, or zero for the default", setting.name)
@@ -110,6 +122,10 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, 5*time.Second)
 	c.StopTimeout = cmp.Or(c.StopTimeout, 30*time.Second)
+	c.StallAfter = cmp.Or(c.StallAfter, job.DefaultStallAfter)
+	if c.MaxLead = cmp.Or(c.MaxLead, job.DefaultLead); c.NoAlignment {
+		c.MaxLead = 0
+	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.CacheBytes = cmp.Or(c.CacheBytes, job.DefaultCacheBytes); c.NoCache {
 		c.CacheBytes = 0

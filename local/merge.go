@@ -11,6 +11,9 @@ import (
 // several partitions it may not while any has a backlog but no row in hand,
 // since that row could be the earliest.
 func (r *runner) readable() bool {
+	if r.Paused() {
+		return false
+	}
 	some := false
 	for _, p := range r.partitions {
 		switch p.poll() {
@@ -27,7 +30,7 @@ func (r *runner) readable() bool {
 // read processes about a batch of rows. It takes them in each partition's own
 // order, and between partitions earliest first, with tables first on a tie.
 func (r *runner) read() {
-	for budget := task.ParcelSize; budget > 0 && r.readable(); {
+	for budget := task.ParcelSize; budget > 0 && r.readable() && !r.waking; {
 		var first partition
 		earliest, until := state.End, state.End
 		for _, p := range r.partitions {

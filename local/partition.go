@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -71,6 +72,9 @@ type reading[K comparable, V, T any] struct {
 	full   chan *batch[K, V, T]
 	free   chan *batch[K, V, T]
 
+	// coming counts the batches that have been read and not yet taken from full.
+	coming atomic.Int32
+
 	// A Reader gives positions only between batches, so the place within one is
 	// saved as a number of rows to skip.
 	saved  checkpoint.Input
@@ -114,6 +118,7 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 			}
 		}
 		quiet = n == 0
+		p.coming.Add(1)
 		// An error waits its turn, so that a stop before it is a clean one.
 		b.rows, b.position, b.err = rows[:n], reader.Position(), err
 		p.prepare(b)
@@ -152,7 +157,15 @@ func (p *reading[K, V, T]) failed(err error) error {
 }
 
 func (p *reading[K, V, T]) poll() status {
-	if (p.status == behind || p.status == caughtUp) && len(p.full) > 0 {
+	if p.status == caughtUp && p.coming.Load() > 0 {
+		// The tasks downstream must hear that an idle partition has woken before
+		// its rows can hold this one up.
+		p.runner.waking = p.runner.waking || p.feed.Idle()
+		p.status = behind
+		p.feed.Behind()
+	}
+	if p.status == behind && len(p.full) > 0 {
+		p.coming.Add(-1)
 		p.batch, p.status = <-p.full, ready
 		p.next = min(p.saved.Skip, len(p.batch.rows))
 		p.saved.Skip -= p.next
@@ -223,6 +236,7 @@ func (p *reading[K, V, T]) push(until int64) int {
 		task.Abort(p.failed(done.err))
 	case len(done.rows) == 0:
 		p.status = caughtUp
+		p.feed.CaughtUp()
 	default:
 		p.status = behind
 	}

@@ -55,7 +55,7 @@ func (r *runner) Acquire(link, to int) (p *task.Parcel) {
 		return p
 	default:
 	}
-	r.park(func() {
+	r.park(task.Wait{Queue: true, Link: link, To: to}, func() {
 		select {
 		case p = <-free:
 		case <-r.Context.Done():

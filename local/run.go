@@ -61,6 +61,7 @@ func (r *run) run(stop context.Context) (err error) {
 		if err := guard(func() error { return r.restore(ctx) }); err != nil || r.job == nil {
 			return err
 		}
+		defer r.keepStatus()
 		return errors.Join(r.process(ctx, stop, cancel), r.job.Close())
 	})
 }
@@ -103,6 +104,7 @@ func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc)
 		}
 		start(func() error { return runner.run(ctx) })
 	}
+	start(func() error { return r.watch(ctx) })
 	start(func() error { return cmp.Or(r.coordinate(ctx, stop), errOver) })
 	goroutines.Wait()
 	if err = context.Cause(ctx); errors.Is(err, errOver) {
@@ -155,6 +157,7 @@ func (r *run) open(ctx context.Context, inputs map[string][]task.Origin) (err er
 	r.job, err = job.Open(ctx, job.Config{
 		Plan: r.plan, Partitions: cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0)), Inputs: inputs,
 		Backend: r.cfg.Backend.String(), Dir: filepath.Join(r.workDir(), "lsm"), MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
+		Lead: r.cfg.MaxLead, StallAfter: r.cfg.StallAfter,
 		MaxAhead: r.cfg.MaxAhead, Logger: r.cfg.Logger, Log: r.log, From: r.last,
 		FromLog: r.fromLog, DropUnclaimed: r.cfg.DropUnclaimedState,
 		Connect: func(t *job.Task) (task.Transport, func()) {
@@ -174,7 +177,7 @@ func (r *run) open(ctx context.Context, inputs map[string][]task.Origin) (err er
 		r.workers = make(chan struct{}, r.cfg.Workers)
 	}
 	r.ended = make(chan struct{}, len(r.runners))
-	r.update(func() { r.counts = make([]task.Counts, len(r.runners)) })
+	r.update(func() { r.counts, r.watched = make([]task.Counts, len(r.runners)), r.job })
 	r.connect()
 	for _, runner := range r.runners {
 		for _, origin := range runner.Reads {

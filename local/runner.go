@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A runner drives one task on a goroutine of its own. Go's scheduler shares the
@@ -24,6 +25,7 @@ type runner struct {
 
 	partitions []partition
 	ended      bool // all of them
+	waking     bool // one of them was idle until this batch
 	writers    []writer
 
 	flushed time.Time
@@ -83,7 +85,7 @@ func (r *runner) wake() {
 func (r *runner) work(batch func()) error {
 	now, err := r.runAsWorker(batch)
 	r.report()
-	if err == nil && now.Sub(r.flushed) > linger {
+	if err == nil && (now.Sub(r.flushed) > linger || r.Woke()) {
 		return r.flush()
 	}
 	return err
@@ -93,7 +95,13 @@ func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
 	r.clockIn()
 	defer r.clockOut()
 	now = time.Now()
-	return now, r.Run(now.UnixMilli(), batch)
+	// Rows may have come while the task was held up, and they rule out idleness.
+	for _, p := range r.partitions {
+		p.poll()
+	}
+	err = r.Run(now.UnixMilli(), batch)
+	r.waking = false
+	return now, err
 }
 
 // flush sends on the parcels and the output that the task has gathered.
@@ -103,6 +111,8 @@ func (r *runner) flush() (err error) {
 	defer r.report()
 	defer state.Recover(&err)
 	r.flushed = time.Now()
+	r.Busy(r.flushed.UnixMilli())
+	defer r.Busy(state.End)
 	r.write()
 	return r.Flush()
 }
@@ -123,7 +133,9 @@ func (r *runner) clockOut() {
 
 // park lets another task be the worker while this one, in the middle of its
 // work, waits for something.
-func (r *runner) park(wait func()) {
+func (r *runner) park(why task.Wait, wait func()) {
+	r.Waiting(why)
+	defer r.Waiting(task.Wait{})
 	r.clockOut()
 	defer r.clockIn()
 	wait()
@@ -178,6 +190,8 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 			q.to.inbox <- message{from: q, barrier: b}
 		}
 	}
+	r.Busy(time.Now().UnixMilli())
+	defer r.Busy(state.End)
 	p := part{task: r.Index}
 	if p.receipts, err = r.prepare(b.id); err != nil {
 		return err

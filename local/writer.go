@@ -111,7 +111,7 @@ func (w *sinkWriter[T]) flush() {
 
 func (w *sinkWriter[T]) write(rows []T) (n int, err error) {
 	ctx := w.runner.Context
-	w.runner.park(func() {
+	w.runner.park(task.Wait{Output: w.out.Topic}, func() {
 		if w.to == nil {
 			var to Writer[T]
 			if to, err = w.sink.Open(ctx, w.runner.shared.id, w.runner.Index); err != nil {
@@ -130,6 +130,8 @@ func (w *sinkWriter[T]) reject(cause error, m *task.Meta, encode func() (key, va
 
 func (w *sinkWriter[T]) prepare(checkpoint int64, receipts map[string]string) (err error) {
 	if w.to != nil {
+		w.runner.Waiting(task.Wait{Output: w.out.Topic})
+		defer w.runner.Waiting(task.Wait{})
 		receipts[w.out.Topic], err = w.to.Prepare(w.runner.Context, checkpoint)
 	}
 	return w.failed(err)

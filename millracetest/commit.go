@@ -26,8 +26,10 @@ func (d *Driver) Commit() {
 	m.ID = d.saved.ID + 1
 	for topic, feeds := range d.feeds {
 		for p, f := range feeds {
+			watermark, err := f.save()
+			d.check(err)
 			m.Inputs = append(m.Inputs, checkpoint.Input{
-				Topic: topic, Partition: strconv.Itoa(p), Skip: f.sent, Done: f.ended, Watermark: f.Save(),
+				Topic: topic, Partition: strconv.Itoa(p), Skip: f.sent, Done: f.ended, Watermark: watermark,
 			})
 		}
 	}

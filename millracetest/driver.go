@@ -54,6 +54,10 @@ type Config struct {
 	// a watermark. The default is an hour.
 	MaxAhead time.Duration
 
+	// StallAfter is how long a watermark may stand still before a warning says
+	// why. The default is a minute.
+	StallAfter time.Duration
+
 	// Logger receives warnings. By default they are discarded.
 	Logger *slog.Logger
 }
@@ -115,7 +119,7 @@ func (d *Driver) start() {
 		Backend: d.cfg.Backend.String(), MemoryBytes: d.cfg.MemoryBytes, MaxAhead: d.cfg.MaxAhead,
 		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved, FromLog: d.savedIn,
 		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, nil },
-		Output:  d.output,
+		Output:  d.output, StallAfter: d.cfg.StallAfter,
 	}
 	if d.cfg.Cache {
 		cfg.CacheBytes = cmp.Or(d.cfg.CacheBytes, job.DefaultCacheBytes)
@@ -230,11 +234,21 @@ func (t transport) Send(link, to int, p *task.Parcel) {
 // Now returns the time on the wall clock.
 func (d *Driver) Now() time.Time { return d.now }
 
-// Sleep moves the wall clock on.
+// Sleep moves the wall clock on. Every input counts as caught up meanwhile, so
+// it may go idle, and a watermark that has stalled is logged.
 func (d *Driver) Sleep(duration time.Duration) {
 	d.tb.Helper()
 	d.now = d.now.Add(duration)
 	d.runAll(nil)
+	d.job.Watch(d.now)
+}
+
+// Status says where event time stands and what holds it. Its counts start again
+// at each restart.
+func (d *Driver) Status() millrace.Status {
+	d.tb.Helper()
+	d.check(d.err)
+	return d.job.Status(d.now)
 }
 
 // Finish ends every input, which fires all windows, and commits.

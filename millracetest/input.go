@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -23,13 +24,18 @@ func (f *feed) end() {
 	f.End()
 }
 
+func (f *feed) save() (_ []int64, err error) {
+	defer state.Recover(&err)
+	return f.Save(), nil
+}
+
 func (d *Driver) openFeeds() {
 	d.feeds = map[string][]feed{}
 	for _, t := range d.job.Tasks() {
 		for _, origin := range t.Reads {
 			saved := d.job.Saved(origin)
 			f := feed{Partition: t.Stage.Input(origin.Topic).NewFeed(t.Task, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
-			if saved.Done {
+			if f.CaughtUp(); saved.Done {
 				f.end()
 			}
 			d.feeds[origin.Topic] = append(d.feeds[origin.Topic], f)
@@ -105,6 +111,7 @@ func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 		} else {
 			typed.Push(one)
 		}
+		typed.CaughtUp()
 	})
 }
 

@@ -35,6 +35,9 @@ type Stage struct {
 
 	// Cached says that its tasks need a share of the record cache.
 	Cached bool
+
+	// Group is the same for the source stages whose watermarks meet downstream.
+	Group int
 }
 
 // Input returns the stage's input of that name.
@@ -55,12 +58,13 @@ func (g *Graph) Plan() (*Plan, error) {
 	}
 	p := &Plan{Outputs: g.outputs, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
 	p.cut()
+	p.meet()
 	for _, n := range g.nodes {
 		for _, e := range n.Inputs {
 			if e.Shuffled && p.link(e.From, n) == nil {
 				p.Links = append(p.Links, &Link{ID: len(p.Links), From: p.stage[e.From], To: p.stage[n]})
 			}
-			if n.Waits {
+			if n.Waits && !e.Aside {
 				for _, up := range e.From.upstream(true) {
 					p.timely[up] = true
 				}
@@ -225,23 +229,26 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 	// Going through the nodes in order runs consumers in the order that the user
 	// added them, and gives both ends of a link the same lanes.
 	for _, n := range p.nodes {
-		var watermarks []*int64
+		var inputs []task.Input
 		for _, e := range n.Inputs {
 			switch link := p.link(e.From, n); {
 			case !e.Shuffled && p.stage[n] == s:
-				watermarks = append(watermarks, &ops[e.From].Watermark)
+				inputs = append(inputs, task.Input{From: &ops[e.From].Progress})
 			case !e.Shuffled:
 			case link.To == s:
-				watermarks = append(watermarks, t.Inlet(link.ID, tasks[link.From.ID], e.Wire))
+				inputs = append(inputs, t.Inlet(link.ID, tasks[link.From.ID], len(link.From.Inputs) > 0, e.Wire))
 			case link.From == s:
 				if outboxes[link] == nil {
 					outboxes[link] = t.Outbox(link.ID, tasks[link.To.ID])
 				}
-				e.Wire.Send(outboxes[link], &ops[e.From].Watermark)
+				e.Wire.Send(outboxes[link], &ops[e.From].Progress)
 			}
 		}
 		if p.stage[n] == s {
-			ops[n] = t.Add(n.Label(), watermarks)
+			for i, e := range n.Inputs {
+				inputs[i].Aside, inputs[i].Covers = e.Aside, n.covered(e)
+			}
+			ops[n] = t.Add(n.Label(), inputs)
 			ops[n].Timely = p.timely[n]
 			n.Build(ops[n])
 		}

@@ -23,6 +23,8 @@ const (
 	DefaultCacheBytes  = 10 << 20
 	DefaultMemoryBytes = 256 << 20
 	DefaultMaxAhead    = time.Hour
+	DefaultLead        = 1 << 17
+	DefaultStallAfter  = time.Minute
 )
 
 // The names of the backends in a manifest.
@@ -43,6 +45,13 @@ type Config struct {
 	CacheBytes  int64 // zero is off
 	MaxAhead    time.Duration
 	Logger      *slog.Logger
+
+	// Lead is how many records the sources that meet may read, between them,
+	// beyond the slowest. Zero is no limit.
+	Lead int64
+
+	// StallAfter is how long a watermark may stand still before [Job.Watch] warns.
+	StallAfter time.Duration
 
 	Log  *checkpoint.Log
 	From *checkpoint.Manifest // the zero Manifest for a new job
@@ -67,6 +76,9 @@ type Job struct {
 	cfg Config
 	ids map[string]uint32
 	lsm *backend.LSM
+
+	origins map[uint32]task.Origin
+	stalled map[place]bool // the root causes that have been warned of
 }
 
 // A Task is a task and its place in the Job.
@@ -134,6 +146,8 @@ func (j *Job) build(ctx context.Context) {
 			origins[task.OriginID(o.Topic, o.Partition)] = o
 		}
 	}
+	j.origins = origins
+	groups := j.groups()
 	var counts []int
 	caching := 0
 	for i, tasks := range j.Stages {
@@ -151,6 +165,7 @@ func (j *Job) build(ctx context.Context) {
 			env := task.Env{
 				Context: ctx, Logger: j.cfg.Logger, Partition: partition, State: state.NewSet(j.storeID), Origins: origins,
 				CacheBytes: int(share), MaxAhead: cmp.Or(j.cfg.MaxAhead, DefaultMaxAhead).Milliseconds(),
+				Group: groups[t.Stage.Group],
 			}
 			env.Transport, env.Wake = j.cfg.Connect(t)
 			env.Output = func(topic string) any {
@@ -160,6 +175,21 @@ func (j *Job) build(ctx context.Context) {
 			t.Task = j.cfg.Plan.NewTask(t.Stage, counts, env)
 		}
 	}
+}
+
+// groups returns a task.Group for each Group of stages, whose tasks share the Lead.
+func (j *Job) groups() []*task.Group {
+	sizes := make([]int64, len(j.Stages))
+	for i, tasks := range j.Stages {
+		sizes[j.cfg.Plan.Stages[i].Group] += int64(len(tasks))
+	}
+	groups := make([]*task.Group, len(sizes))
+	for i, size := range sizes {
+		if groups[i] = new(task.Group); j.cfg.Lead > 0 && size > 1 {
+			groups[i].Lead = max(j.cfg.Lead/(size-1), task.ParcelSize)
+		}
+	}
+	return groups
 }
 
 // storeID gives a store the prefix of its rows, which it keeps for good.

@@ -1,29 +1,30 @@
 package task
 
-import (
-	"slices"
-
-	"github.com/millrace-streams/millrace/internal/state"
-)
+import "slices"
 
 // An inlet is a task's end of a link that it receives on.
 type inlet struct{ lanes []*inletLane }
 
 type inletLane struct {
-	deliver   func(l lane, n int)
-	senders   []int64 // the watermark of each
-	watermark int64   // the lowest of them
+	deliver func(l lane, n int)
+	senders []Progress
+	merge   func([]Progress) (Progress, int)
+	all     Progress
+	holder  int
 }
 
-// Inlet makes w the next lane of a link from a stage of so many tasks, and
-// returns its watermark.
-func (t *Task) Inlet(link, tasks int, w Wire) *int64 {
+// Inlet makes w the next lane of a link from a stage of so many tasks. They
+// read sources of their own, or else they all share their inputs.
+func (t *Task) Inlet(link, tasks int, sources bool, w Wire) Input {
 	if t.inlets[link] == nil {
 		t.inlets[link] = new(inlet)
 	}
-	l := &inletLane{deliver: w.receive(t), senders: slices.Repeat([]int64{state.Dawn}, tasks), watermark: state.Dawn}
+	l := &inletLane{deliver: w.receive(t), senders: slices.Repeat([]Progress{unstarted}, tasks), merge: mergePeers, all: unstarted}
+	if sources {
+		l.merge = merge
+	}
 	t.inlets[link].lanes = append(t.inlets[link].lanes, l)
-	return &l.watermark
+	return Input{From: &l.all, Sender: &l.holder}
 }
 
 // Receive processes a Parcel and empties it. It is work for [Task.Run].
@@ -33,9 +34,11 @@ func (t *Task) Receive(p *Parcel) {
 		lanes[r.lane].deliver(p.lanes[r.lane], r.length)
 	}
 	for i, l := range lanes {
-		if p.watermarks[i] > l.senders[p.from] {
-			l.senders[p.from] = p.watermarks[i]
-			l.watermark = slices.Min(l.senders)
+		if p.progress[i] != l.senders[p.from] {
+			before := l.all.Watermark
+			l.senders[p.from] = p.progress[i]
+			l.all, l.holder = l.merge(l.senders)
+			l.all.Watermark = max(l.all.Watermark, before)
 		}
 		p.lanes[i].reset()
 	}

@@ -1,10 +1,6 @@
 package task
 
-import (
-	"slices"
-
-	"github.com/millrace-streams/millrace/internal/state"
-)
+import "github.com/millrace-streams/millrace/internal/state"
 
 // An Op is one operator in one Task.
 type Op struct {
@@ -13,31 +9,46 @@ type Op struct {
 	// Label names the operator in errors, with the user's file and line.
 	Label string
 
-	// Watermark is the output watermark. While the operator advances it still
-	// has its earlier value, which is what the records that it makes must carry.
-	Watermark int64
+	// Progress is that of the output.
+	Progress
+
+	// Counts are the operator's own in this batch. They then join the task's.
+	Counts Counts
 
 	// Timely says that something downstream acts on the watermark, so records
 	// kept outside state must be emitted before it passes them.
 	Timely bool
 
-	inputs  []*int64
-	in      []int64
+	inputs  []Input
+	seen    []Progress // of each input
+	in      []int64    // the watermark of each, raised while it is idle
+	input   int64      // the lowest of them that the output follows
+	holder  int
+	feeds   []int // for a source, the task's feed behind each input
+	moved   int64 // when the output watermark last did
+	late    int64
 	advance func(in []int64) int64
 	drains  []func()
 }
 
 // Add appends an operator, which must come after those that feed it. Each input
-// is the Watermark of one of them or the result of [Task.Inlet].
-func (t *Task) Add(label string, inputs []*int64) *Op {
-	o := &Op{Task: t, Label: label, Watermark: state.Dawn, inputs: inputs, in: make([]int64, len(inputs))}
+// is the Progress of one of them or the result of [Task.Inlet].
+func (t *Task) Add(label string, inputs []Input) *Op {
+	o := &Op{Task: t, Label: label, Progress: unstarted, input: state.Dawn, holder: -1, moved: state.Dawn}
+	for _, input := range inputs {
+		o.addInput(input)
+	}
 	t.ops = append(t.ops, o)
 	return o
 }
 
+func (o *Op) addInput(input Input) {
+	o.inputs, o.seen, o.in = append(o.inputs, input), append(o.seen, unstarted), append(o.in, state.Dawn)
+}
+
 // OnAdvance sets the function that runs after every batch. It gets the watermark
 // of each input, emits what is due, and returns the output watermark, which is
-// kept from falling. The default returns the lowest input.
+// kept from falling. The default returns the lowest input that is not aside.
 func (o *Op) OnAdvance(f func(in []int64) int64) { o.advance = f }
 
 // AfterAdvance adds a step to what OnAdvance has set. It gets the output
@@ -45,7 +56,7 @@ func (o *Op) OnAdvance(f func(in []int64) int64) { o.advance = f }
 func (o *Op) AfterAdvance(f func(watermark int64)) {
 	first := o.advance
 	if first == nil {
-		first = slices.Min
+		first = func([]int64) int64 { return o.input }
 	}
 	o.advance = func(in []int64) int64 {
 		watermark := first(in)
@@ -60,17 +71,6 @@ func (o *Op) OnDrain(f func()) { o.drains = append(o.drains, f) }
 // SetAlarm asks for an advance once the wall clock reaches time. It has to be
 // asked for again in each advance until then.
 func (o *Op) SetAlarm(time int64) { o.alarm = min(o.alarm, time) }
-
-func (o *Op) step() {
-	for i, watermark := range o.inputs {
-		o.in[i] = *watermark
-	}
-	if o.advance != nil {
-		o.Watermark = max(o.Watermark, o.advance(o.in))
-	} else {
-		o.Watermark = max(o.Watermark, slices.Min(o.in))
-	}
-}
 
 // An Emit takes one record. It must not change or keep m.
 type Emit[K comparable, V any] = func(k K, v V, m *Meta)

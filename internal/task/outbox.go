@@ -11,12 +11,12 @@ import (
 
 // An Outbox is a task's end of a link that it sends on.
 type Outbox struct {
-	task       *Task
-	link       int
-	parcels    []*Parcel // being filled, by destination
-	newLanes   []func() lane
-	watermarks []*int64 // by lane
-	sent       []int64  // the watermarks that every destination has been sent
+	task     *Task
+	link     int
+	parcels  []*Parcel // being filled, by destination
+	newLanes []func() lane
+	progress []*Progress // by lane
+	sent     []Progress  // what every destination has been sent
 }
 
 // Outbox adds a link to a stage of so many tasks.
@@ -30,7 +30,7 @@ func (out *Outbox) open(to int) *Parcel {
 	p := out.task.Transport.Acquire(out.link, to)
 	if p.lanes == nil {
 		p.link, p.from = out.link, out.task.Partition
-		p.watermarks = make([]int64, len(out.newLanes))
+		p.progress = make([]Progress, len(out.newLanes))
 		for _, newLane := range out.newLanes {
 			p.lanes = append(p.lanes, newLane())
 		}
@@ -43,8 +43,8 @@ func (out *Outbox) send(to int) {
 	out.endRun(to)
 	p := out.parcels[to]
 	out.parcels[to] = nil
-	for i, watermark := range out.watermarks {
-		p.watermarks[i] = *watermark
+	for i, progress := range out.progress {
+		p.progress[i] = *progress
 	}
 	out.task.Transport.Send(out.link, to, p)
 }
@@ -53,11 +53,12 @@ func (out *Outbox) send(to int) {
 // of the watermarks that have moved.
 func (t *Task) Flush() (err error) {
 	defer state.Recover(&err)
+	t.woke = false
 	for _, out := range t.outboxes {
 		moved := false
-		for i, watermark := range out.watermarks {
-			moved = moved || *watermark != out.sent[i]
-			out.sent[i] = *watermark
+		for i, progress := range out.progress {
+			moved = moved || *progress != out.sent[i]
+			out.sent[i] = *progress
 		}
 		for to, p := range out.parcels {
 			if p == nil && moved {

@@ -3,8 +3,6 @@ package task
 import (
 	"math/bits"
 	"slices"
-
-	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // ParcelSize is the most records that a Parcel holds.
@@ -27,7 +25,7 @@ type Parcel struct {
 	link, from int
 	lanes      []lane
 	runs       []run
-	watermarks []int64
+	progress   []Progress
 	size       int
 
 	// filling is the sender of the last run, until that is counted in runs and size.
@@ -52,7 +50,7 @@ func (r *records[K, V]) reset() {
 // A Wire is an edge of the topology, seen without its types.
 type Wire interface {
 	// Send makes the edge a new lane of out.
-	Send(out *Outbox, watermark *int64)
+	Send(out *Outbox, progress *Progress)
 
 	receive(t *Task) func(l lane, n int)
 }
@@ -82,11 +80,11 @@ func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 }
 
 // Send implements [Wire].
-func (e *Edge[K, V]) Send(out *Outbox, watermark *int64) {
-	index := len(out.watermarks)
-	out.watermarks = append(out.watermarks, watermark)
+func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
+	index := len(out.progress)
+	out.progress = append(out.progress, progress)
 	out.newLanes = append(out.newLanes, func() lane { return new(records[K, V]) })
-	out.sent = append(out.sent, state.Dawn)
+	out.sent = append(out.sent, unstarted)
 
 	n := len(out.parcels)
 	s := &sender[K, V]{out: out, lane: index, filling: padded[[]Record[K, V]](n)}

@@ -19,9 +19,10 @@ type Source[K comparable, V any] struct {
 	// Normalize, if not nil, gives the one form of keys that mean the same.
 	Normalize func(K) K
 
-	// MaxDelay is how far the watermark trails the highest timestamp. It is
-	// negative if the topic declares no watermark.
-	MaxDelay int64
+	Timing
+
+	// Rule, if not nil, makes what gives one partition its watermark.
+	Rule func() Rule[K, V]
 
 	// Table keeps tombstones, which a stream drops.
 	Table bool
@@ -31,24 +32,13 @@ type sourceName string
 
 type source[K comparable, V any] struct {
 	Source[K, V]
-	op    *Op
-	out   *Outlet[K, V]
-	feeds []*Feed[K, V]
+	op  *Op
+	out *Outlet[K, V]
 }
 
 // Build adds the source to a task. Its partitions come with [NewFeed].
 func (s Source[K, V]) Build(o *Op, out *Outlet[K, V]) {
-	built := lookup[source[K, V]](o.Task, sourceName(s.Topic))
-	*built = source[K, V]{Source: s, op: o, out: out}
-	o.OnAdvance(func([]int64) int64 {
-		watermark := state.End
-		for _, f := range built.feeds {
-			if !f.ended {
-				watermark = min(watermark, f.watermark)
-			}
-		}
-		return watermark
-	})
+	*lookup[source[K, V]](o.Task, sourceName(s.Topic)) = source[K, V]{Source: s, op: o, out: out}
 }
 
 // A Feed is one source partition. A runtime has its records prepared, and then
@@ -61,18 +51,18 @@ type Feed[K comparable, V any] struct {
 	// written, for a dead letter.
 	Raw func(index int) string
 
-	raw       func() string
-	index     int
-	origin    uint32
-	watermark int64
-	ended     bool
-	warned    bool
-	_         cpu.CacheLinePad
+	raw    func() string
+	rule   Rule[K, V]
+	warned bool
+	index  int
+	feedClock
+	_ cpu.CacheLinePad
 }
 
 // A Partition is a [Feed] without its types.
 type Partition interface {
 	Save() []int64
+	CaughtUp()
 	End()
 }
 
@@ -101,9 +91,21 @@ func Millis(t time.Time) (int64, error) {
 // returned, or nil.
 func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
 	s := lookup[source[K, V]](t, sourceName(topic))
-	f := &Feed[K, V]{source: s, origin: OriginID(topic, partition), watermark: state.Dawn}
+	f := &Feed[K, V]{source: s, feedClock: feedClock{
+		watermark: state.Dawn, origin: OriginID(topic, partition), reader: s.op, topic: topic, timing: &s.Timing,
+		progress: unstarted, quietSince: state.End, followedAt: state.Dawn,
+	}}
+	if s.Rule != nil {
+		f.rule = s.Rule()
+	}
 	if len(saved) > 0 {
 		f.watermark = saved[0]
+	}
+	if len(saved) > 1 && f.rule != nil {
+		if err := f.rule.Restore(saved[1:]); err != nil {
+			t.Logger.Warn("the saved state of a watermark does not fit its type, so it starts from zero; the watermark itself is kept",
+				"topic", topic, "partition", partition, "cause", err)
+		}
 	}
 	f.raw = func() string {
 		if f.Raw == nil {
@@ -111,15 +113,26 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 		}
 		return f.Raw(f.index)
 	}
-	s.feeds = append(s.feeds, f)
+	if t.member == nil {
+		t.member = t.Group.join(t.Wake)
+	}
+	s.op.addInput(Input{From: &f.progress})
+	s.op.feeds, t.feeds = append(s.op.feeds, len(t.feeds)), append(t.feeds, &f.feedClock)
 	return f
 }
 
-// Save returns the state of the partition's watermark.
-func (f *Feed[K, V]) Save() []int64 { return []int64{f.watermark} }
-
-// End says that the partition has no more records, now or ever.
-func (f *Feed[K, V]) End() { f.ended = true }
+// Save returns the partition's watermark, and then the state of its rule. It
+// aborts the task if that cannot be encoded.
+func (f *Feed[K, V]) Save() []int64 {
+	if f.rule == nil {
+		return []int64{f.watermark}
+	}
+	saved, err := f.rule.Save()
+	if err != nil {
+		Abort(fmt.Errorf("the state of the watermark of topic %q cannot be saved: %w", f.Topic, err))
+	}
+	return append([]int64{f.watermark}, saved...)
+}
 
 // Fill sets a record that has its own key and, unless it is zero, time.
 func (r *Record[K, V]) Fill(k K, v V, present bool, at time.Time, headers Headers) (err error) {
@@ -138,6 +151,11 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 			err = Caught(recovered)
 		}
 	}()
+	if f.Ingress {
+		for i := range records {
+			records[i].Time = NoTime
+		}
+	}
 	key, normalize, timeOf := f.Key, f.Normalize, f.Time
 	for ; n < len(records); n++ {
 		r := &records[n]
@@ -158,9 +176,27 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 
 // Push processes prepared records.
 func (f *Feed[K, V]) Push(records []Record[K, V]) {
-	t, emit := f.op.Task, f.out.Emit
+	t := f.op.Task
 	t.Counts.Read += int64(len(records))
+	f.Behind()
 	t.raw = f.raw
+	if f.rule != nil || f.Ingress {
+		f.pushRuled(records)
+	} else {
+		f.pushFixed(records)
+	}
+	t.raw = nil
+	if f.Watermarked {
+		for i := range records {
+			if m := &records[i].Meta; m.Time < m.Watermark {
+				f.noteBehind(m)
+			}
+		}
+	}
+}
+
+func (f *Feed[K, V]) pushFixed(records []Record[K, V]) {
+	t, emit := f.op.Task, f.out.Emit
 	for i := range records {
 		r := &records[i]
 		f.index = i
@@ -179,7 +215,6 @@ func (f *Feed[K, V]) Push(records []Record[K, V]) {
 		}
 		emit(r.Key, r.Value, &r.Meta)
 	}
-	t.raw = nil
 }
 
 // ahead notes a record from the future, which would otherwise close every
@@ -197,6 +232,7 @@ func (f *Feed[K, V]) ahead(m *Meta) {
 func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
 	t := f.op.Task
 	t.Counts.Read++
+	f.Behind()
 	t.raw, f.index = f.raw, 0
 	r.Origin, r.Time = f.origin, t.Now
 	Report(t, f.op.Label, cause, &r.Meta, func() (key, value string) {

@@ -36,6 +36,9 @@ type Env struct {
 	// and still move a watermark or a store's clock.
 	MaxAhead int64
 
+	// Group is shared by the source tasks whose watermarks meet. Nil is a group of one.
+	Group *Group
+
 	// Wake asks, from any goroutine, for a call of [Task.Run] soon. It is nil
 	// if the driver cannot be woken, and operators then finish their work at once.
 	Wake func()
@@ -72,6 +75,10 @@ type Task struct {
 	inlets   map[int]*inlet
 	outboxes []*Outbox
 	alarm    int64
+	feeds    []*feedClock
+	member   *member // nil if it reads no source
+	woke     bool
+	monitor  monitor
 
 	policy Policy
 	raw    func() string // the text of the source row in hand, if there is one
@@ -79,7 +86,12 @@ type Task struct {
 
 // New returns a Task with no operators.
 func New(env Env, policy Policy) *Task {
-	return &Task{Env: env, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
+	if env.Group == nil {
+		env.Group = new(Group)
+	}
+	t := &Task{Env: env, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
+	t.Busy(state.End)
+	return t
 }
 
 // Run does one batch of work at wall-clock time now. The work, if any, pushes
@@ -87,10 +99,13 @@ func New(env Env, policy Policy) *Task {
 // fires what is due. After an error the Task must not be used again.
 func (t *Task) Run(now int64, work func()) (err error) {
 	defer state.Recover(&err)
+	t.Busy(now)
+	defer t.publish()
 	t.Now, t.Horizon, t.alarm = now, state.Add(now, t.MaxAhead), state.End
 	if work != nil {
 		work()
 	}
+	t.tickFeeds()
 	for _, o := range t.ops {
 		o.step()
 	}

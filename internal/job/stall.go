@@ -1,0 +1,128 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// stuckAfter is the milliseconds over one batch that make a task the cause of
+// whatever it holds.
+const stuckAfter = 1000
+
+// A spot is one operator in one task.
+type spot struct {
+	stage           *graph.Stage
+	partition, node int
+}
+
+// trace follows what holds an operator's output watermark to its root.
+func (s survey) trace(at spot) []millrace.Cause {
+	if stuck := s.stuck(at.stage, at.partition); stuck != nil {
+		return stuck
+	}
+	view, n := s.views[at.stage.ID][at.partition], at.stage.Nodes[at.node]
+	op := view.Ops[at.node]
+	cause := millrace.Cause{Stage: at.stage.ID, Task: at.partition, Since: utc(op.Moved)}
+	var chain []millrace.Cause
+	switch {
+	case op.Holder < 0:
+	case n.Source != nil && !n.Source.Watermarked:
+		cause.Kind, cause.Topic = millrace.CauseUndeclared, n.Source.Topic
+		return []millrace.Cause{cause}
+	case n.Source != nil:
+		f := view.Feeds[op.Holder]
+		p := s.partition(f)
+		cause.Kind, cause.Topic, cause.Partition, cause.State = millrace.CausePartition, p.Topic, p.Partition, p.State
+		if f.QuietSince != state.End {
+			cause.Since = utc(f.QuietSince)
+		}
+		return []millrace.Cause{cause}
+	default:
+		e, up := n.Inputs[op.Holder], at
+		if up.stage, up.node = s.cfg.Plan.Locate(e.From); e.Shuffled {
+			up.partition = op.Sender
+			since := utc(s.views[up.stage.ID][up.partition].Ops[up.node].Moved)
+			chain = append(chain, millrace.Cause{Kind: millrace.CauseUpstream, Stage: up.stage.ID, Task: up.partition, Since: since})
+		}
+		chain = append(chain, s.trace(up)...)
+	}
+	if op.Out >= op.In {
+		return chain
+	}
+	// Most holds give way as the input advances, so a hold is the root only if it does.
+	if len(chain) > 0 && advancing(chain[len(chain)-1], s.now) {
+		chain = nil
+	}
+	cause.Kind, cause.Operator = millrace.CauseHold, n.Label()
+	return slices.Insert(chain, 0, cause)
+}
+
+func advancing(root millrace.Cause, now int64) bool {
+	return root.Kind == millrace.CausePartition && (root.State == millrace.PartitionFollowing || now-root.Since.UnixMilli() < stuckAfter)
+}
+
+// stuck returns why a task has been long over its work, or nil if it has not.
+func (s survey) stuck(stage *graph.Stage, partition int) []millrace.Cause {
+	view := s.views[stage.ID][partition]
+	if view.BusySince > s.now-stuckAfter {
+		return nil
+	}
+	cause := millrace.Cause{Stage: stage.ID, Task: partition, Since: utc(view.BusySince)}
+	switch wait := view.Wait; {
+	case wait.Queue:
+		cause.Kind = millrace.CauseBackPressure
+		return append([]millrace.Cause{cause}, s.stuck(s.cfg.Plan.Links[wait.Link].To, wait.To)...)
+	case wait.Output != "":
+		cause.Kind, cause.Topic = millrace.CauseSink, wait.Output
+	default:
+		var labels []string
+		for _, n := range stage.Nodes {
+			labels = append(labels, n.Label())
+		}
+		cause.Kind, cause.Operator = millrace.CauseStuck, strings.Join(labels, ", ")
+	}
+	return []millrace.Cause{cause}
+}
+
+// A place is a cause without what changes while a stall lasts.
+type place struct {
+	stage, task                int
+	operator, topic, partition string
+}
+
+// Watch logs one warning for each root cause of a stall: a watermark that
+// something waits for, or a batch, that has not moved for StallAfter. It warns
+// of the same cause again only once that stall is over. One goroutine may call it.
+func (j *Job) Watch(now time.Time) {
+	status, stalled := j.Status(now), map[place]bool{}
+	limit := status.At.Add(-cmp.Or(j.cfg.StallAfter, DefaultStallAfter))
+	for _, st := range status.Stages {
+		if len(st.HeldBy) == 0 {
+			continue
+		}
+		root, since := st.HeldBy[len(st.HeldBy)-1], st.Since
+		switch {
+		case root.Kind == millrace.CauseStuck || root.Kind == millrace.CauseSink:
+			since = root.Since
+		case root.Kind == millrace.CauseBackPressure || root.Kind == millrace.CauseUpstream || root.Kind == millrace.CauseUndeclared,
+			!slices.ContainsFunc(j.cfg.Plan.Stages[st.ID].Nodes, func(n *graph.Node) bool { return n.Waits }):
+			continue
+		}
+		if since.After(limit) {
+			continue
+		}
+		at := place{root.Stage, root.Task, root.Operator, root.Topic, root.Partition}
+		if !stalled[at] && !j.stalled[at] {
+			j.cfg.Logger.Warn("a watermark has stalled", "stage", st.ID, "watermark", st.Output.String(),
+				"for", status.At.Sub(since), "cause", root.String(), "remedy", root.Remedy())
+		}
+		stalled[at] = true
+	}
+	j.stalled = stalled
+}

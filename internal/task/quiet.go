@@ -1,0 +1,125 @@
+package task
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// Timing is how event time advances in a topic, but for what depends on its types.
+type Timing struct {
+	// Watermarked says that the topic declares a watermark.
+	Watermarked bool
+
+	// MaxDelay is how far the watermark trails the highest timestamp. It is
+	// negative if the watermark is made another way, or not at all.
+	MaxDelay int64
+
+	// InOrder says that a timestamp that falls is worth a warning.
+	InOrder bool
+
+	// Ingress makes the wall clock both the records' time and the watermark.
+	Ingress bool
+
+	// IdleAfter is how long a partition is caught up before it is idle. Zero is never.
+	IdleAfter int64
+
+	// FollowClock moves the watermark at the wall clock's pace once the whole
+	// [Group] has been caught up for IdleAfter.
+	FollowClock bool
+}
+
+// clockTick is how often a watermark that follows the wall clock moves.
+const clockTick = 100
+
+// A feedClock is the event time of one source partition.
+type feedClock struct {
+	watermark int64
+	origin    uint32
+	reader    *Op
+	topic     string
+	timing    *Timing
+	progress  Progress
+
+	caughtUp, ended, following bool
+
+	quietSince int64 // when it caught up or ended; state.End while it has a backlog
+	followedAt int64 // when the wall clock last moved the watermark
+
+	behind   int64     // records below the watermark
+	lateness Histogram // by how much
+}
+
+// CaughtUp says that the partition has no unread records, until the next Push,
+// Reject or Behind. Only such a partition can become idle.
+func (c *feedClock) CaughtUp() { c.caughtUp = true }
+
+// Behind says that the partition has unread records. A runtime must say so
+// before each [Task.Run] for which it knows, even one that does not read them.
+func (c *feedClock) Behind() {
+	c.caughtUp, c.quietSince, c.progress.Idle = false, state.End, false
+}
+
+// Idle reports whether the tasks downstream are not waiting for the partition.
+func (c *feedClock) Idle() bool { return c.progress.Idle }
+
+// End says that the partition has no more records, now or ever.
+func (c *feedClock) End() { c.ended = true }
+
+// tickFeeds brings the source partitions up to the wall clock.
+func (t *Task) tickFeeds() {
+	if len(t.feeds) == 0 {
+		return
+	}
+	for _, c := range t.feeds {
+		if c.caughtUp || c.ended {
+			c.quietSince = min(c.quietSince, t.Now)
+		}
+	}
+	t.member.report(t)
+	for _, c := range t.feeds {
+		c.tick(t)
+	}
+}
+
+func (c *feedClock) tick(t *Task) {
+	idle := false
+	c.following = false
+	switch idleAt := state.Add(c.quietSince, c.timing.IdleAfter); {
+	case c.ended:
+		c.progress = Progress{Watermark: state.End, Reached: c.watermark}
+		return
+	case c.timing.Ingress:
+		c.watermark = max(c.watermark, t.Now)
+		c.reader.SetAlarm(t.Now + clockTick)
+	case c.timing.IdleAfter == 0:
+	case t.Now < idleAt:
+		c.reader.SetAlarm(idleAt)
+	default:
+		if idle = true; c.timing.FollowClock {
+			c.follow(t)
+		}
+	}
+	c.progress = Progress{Watermark: c.watermark, Reached: c.watermark, Idle: idle}
+}
+
+// follow goes on from the topic's highest watermark by the time that has passed
+// in silence. Jumping to the wall clock instead would make the rest of an old
+// input late.
+func (c *feedClock) follow(t *Task) {
+	c.reader.SetAlarm(t.Now + clockTick)
+	since, watermark := t.Group.silence(c.topic, t.Now)
+	if c.following = t.Now >= state.Add(since, c.timing.IdleAfter); c.following {
+		c.watermark, c.followedAt = max(c.watermark, min(watermark, t.Horizon)), t.Now
+	}
+}
+
+// noteBehind counts a record that came below the watermark.
+func (c *feedClock) noteBehind(m *Meta) {
+	by := m.Watermark - m.Time
+	c.lateness[bucketOf(by)]++
+	if c.behind++; c.behind == 1 && c.timing.InOrder {
+		c.reader.Logger.Warn("a record is out of order in a topic that is declared InOrder, and may be late; sort the input, or declare a MaxDelay (further ones from this partition are only counted)",
+			"record", c.reader.place(m), "time", time.UnixMilli(m.Time).UTC(), "watermark", time.UnixMilli(m.Watermark).UTC())
+	}
+}

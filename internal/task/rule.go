@@ -1,0 +1,124 @@
+package task
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// A Rule makes one partition's watermark from its records.
+type Rule[K comparable, V any] interface {
+	// Observe returns the watermark that follows a record, or [state.Dawn].
+	Observe(r *Record[K, V]) (int64, error)
+
+	// Save returns the state, which starts with the kind of rule.
+	Save() ([]int64, error)
+
+	// Restore ignores the state of another kind.
+	Restore(saved []int64) error
+}
+
+// The kinds of saved state. Their numbers are in checkpoints.
+const (
+	savedAdaptive = 1
+	savedCustom   = 2
+)
+
+// Custom returns a [Source.Rule] that calls a user's function, with a state
+// that c encodes.
+func Custom[K comparable, V, S any](c codec.Codec[S], observe func(*S, K, V, time.Time) (time.Time, bool)) func() Rule[K, V] {
+	call := func(s *S, r *Record[K, V]) state.Maybe[time.Time] {
+		claim, ok := observe(s, r.Key, r.Value, time.UnixMilli(r.Time).UTC())
+		return state.Maybe[time.Time]{Value: claim, Present: ok}
+	}
+	return func() Rule[K, V] { return &custom[K, V, S]{codec: c, observe: call} }
+}
+
+type custom[K comparable, V, S any] struct {
+	codec   codec.Codec[S]
+	observe func(*S, *Record[K, V]) state.Maybe[time.Time]
+	state   S
+}
+
+func (c *custom[K, V, S]) Observe(r *Record[K, V]) (int64, error) {
+	if r.Deleted {
+		return state.Dawn, nil
+	}
+	claim, err := Try(c.observe, &c.state, r)
+	if err != nil || !claim.Present {
+		return state.Dawn, err
+	}
+	watermark, err := Millis(claim.Value)
+	if err != nil {
+		return state.Dawn, fmt.Errorf("it gives the watermark %v, which is zero or outside the years 1 to 9999; return an absent time to claim nothing", claim.Value)
+	}
+	return watermark, nil
+}
+
+// Save packs the encoded state into numbers, after its length.
+func (c *custom[K, V, S]) Save() ([]int64, error) {
+	data, err := c.codec.Append(nil, c.state)
+	saved := []int64{savedCustom, int64(len(data))}
+	for chunk := range slices.Chunk(data, 8) {
+		var word [8]byte
+		copy(word[:], chunk)
+		saved = append(saved, int64(binary.BigEndian.Uint64(word[:])))
+	}
+	return saved, err
+}
+
+func (c *custom[K, V, S]) Restore(saved []int64) error {
+	if len(saved) < 2 || saved[0] != savedCustom {
+		return nil
+	}
+	var data []byte
+	for _, word := range saved[2:] {
+		data = binary.BigEndian.AppendUint64(data, uint64(word))
+	}
+	s, err := c.codec.Decode(data[:min(uint64(saved[1]), uint64(len(data)))])
+	if err == nil {
+		c.state = s
+	}
+	return err
+}
+
+// pushRuled is Push for a watermark that is not a fixed delay.
+func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
+	t := f.op.Task
+	for i := range records {
+		r := &records[i]
+		f.index = i
+		r.Origin, r.Watermark = f.origin, f.watermark
+		if r.Time == NoTime {
+			r.Time = t.Now
+		}
+		claim, err := state.Dawn, error(nil)
+		switch {
+		case f.Ingress:
+			// The wall clock may be set back, and event time may not.
+			r.Time = max(t.Now, f.watermark)
+			claim = t.Now
+		case r.Time <= t.Horizon:
+			claim, err = f.rule.Observe(r)
+		default:
+			claim = r.Time
+		}
+		if claim > t.Horizon {
+			f.ahead(&r.Meta)
+		} else {
+			f.watermark = max(f.watermark, claim)
+		}
+		switch {
+		case err != nil:
+			Fail(f.op, err, r.Key, r.Value, &r.Meta)
+		case r.Deleted && !f.Table:
+			t.Counts.Dropped++
+		default:
+			f.out.Emit(r.Key, r.Value, &r.Meta)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package task
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// A View is a task's event time as of its last batch, and what it is doing now.
+type View struct {
+	Ops   []OpView
+	Feeds []FeedView
+
+	// BusySince is when the work in hand began, or [state.End] if there is none.
+	BusySince int64
+	Wait      Wait
+}
+
+// An OpView is one operator of a [View].
+type OpView struct {
+	In, Out int64
+	Idle    bool
+	Moved   int64 // when Out last did, by the wall clock
+	Late    int64
+
+	// Holder is the input that holds In, or -1, and Sender the task at its far end
+	// if it is shuffled. For a source, Holder is an index of Feeds.
+	Holder, Sender int
+}
+
+// A FeedView is one source partition of a [View].
+type FeedView struct {
+	Origin                         uint32
+	Watermark, QuietSince          int64
+	Ended, Idle, Following, Paused bool
+	Behind                         int64
+	Lateness                       Histogram
+}
+
+// A Wait is what a task has stopped for in the middle of its work. The zero
+// Wait is nothing.
+type Wait struct {
+	Output string // the topic whose sink it has called
+	Queue  bool   // room in the queue to a task:
+	Link   int
+	To     int
+}
+
+// A monitor lets other goroutines see a task, even while it is blocked.
+type monitor struct {
+	mu   sync.Mutex
+	view View
+}
+
+// View may be called from any goroutine.
+func (t *Task) View() View {
+	t.monitor.mu.Lock()
+	defer t.monitor.mu.Unlock()
+	v := t.monitor.view
+	v.Ops, v.Feeds = slices.Clone(v.Ops), slices.Clone(v.Feeds)
+	return v
+}
+
+// Busy says that work began at now, or with [state.End] that it is over. Run
+// does so itself; a runtime does for what it does between Runs.
+func (t *Task) Busy(now int64) {
+	t.monitor.mu.Lock()
+	defer t.monitor.mu.Unlock()
+	t.monitor.view.BusySince = now
+}
+
+// Waiting says what the work in hand has stopped for.
+func (t *Task) Waiting(w Wait) {
+	t.monitor.mu.Lock()
+	defer t.monitor.mu.Unlock()
+	t.monitor.view.Wait = w
+}
+
+// publish ends a batch: it totals the operators' counts, and renews the View.
+func (t *Task) publish() {
+	t.monitor.mu.Lock()
+	defer t.monitor.mu.Unlock()
+	v := &t.monitor.view
+	v.BusySince, v.Ops = state.End, v.Ops[:0]
+	for _, o := range t.ops {
+		t.Counts.Add(o.Counts)
+		o.late += o.Counts.Late
+		o.Counts = Counts{}
+		view := OpView{In: o.input, Out: o.Watermark, Idle: o.Idle, Moved: o.moved, Late: o.late, Holder: o.holder}
+		switch {
+		case o.holder < 0:
+		case o.feeds != nil:
+			view.Holder = o.feeds[o.holder]
+		case o.inputs[o.holder].Sender != nil:
+			view.Sender = max(*o.inputs[o.holder].Sender, 0)
+		}
+		v.Ops = append(v.Ops, view)
+	}
+	for i, c := range t.feeds {
+		if i == len(v.Feeds) {
+			v.Feeds = append(v.Feeds, FeedView{Origin: c.origin})
+		}
+		f := &v.Feeds[i]
+		f.Watermark, f.QuietSince = c.watermark, c.quietSince
+		f.Ended, f.Idle, f.Following, f.Paused = c.ended, c.progress.Idle, c.following, t.Paused()
+		if f.Behind != c.behind {
+			f.Behind, f.Lateness = c.behind, c.lateness
+		}
+	}
+}
