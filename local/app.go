@@ -74,9 +74,14 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 // same. The end of ctx stops the job with a last checkpoint and fires nothing.
 // Run returns nil in both cases, and [Stats.Finished] tells them apart.
 func (a *App) Run(ctx context.Context) error {
+	release, err := a.claimInboxes()
+	defer func() { release(err) }()
+	if err != nil {
+		return err
+	}
 	r := &run{App: a, requests: make(chan request), over: make(chan struct{})}
 	defer close(r.over)
-	err := a.exclusively(func() error {
+	err = a.exclusively(func() error {
 		a.update(func() { a.current, a.stats, a.counts, a.status = r, Stats{}, nil, millrace.Status{} })
 		defer a.update(func() { a.current = nil })
 		return r.run(ctx)

@@ -16,6 +16,9 @@ type source interface {
 	Partitions(ctx context.Context) ([]string, error)
 	locator(partition string) func(offset int64) string
 
+	// inbox returns nil unless the source is an [Inbox].
+	inbox() inbox
+
 	// grown reports whether a partition has rows after a saved position.
 	grown(ctx context.Context, saved checkpoint.Input) (bool, error)
 
@@ -42,7 +45,18 @@ func (s boundSource[K, V, T]) locator(partition string) func(int64) string {
 	return nil
 }
 
+func (s boundSource[K, V, T]) inbox() inbox {
+	if in, ok := s.Source.(*Inbox[T]); ok {
+		return in
+	}
+	return nil
+}
+
 func (s boundSource[K, V, T]) grown(ctx context.Context, saved checkpoint.Input) (_ bool, err error) {
+	if in := s.inbox(); in != nil {
+		in.refuse(errEnded)
+		return false, nil
+	}
 	reader, err := s.Open(ctx, saved.Partition, saved.Position)
 	if err != nil {
 		return false, err

@@ -69,6 +69,8 @@ func (r *run) advance(ctx context.Context, last bool, export chan<- *checkpoint.
 	if err := r.checkpoint(ctx, last); err != nil {
 		return fmt.Errorf("checkpoint %d: %w", r.last.ID+1, err)
 	}
+	// The records count even if the commit fails, since the next run completes it.
+	defer r.acknowledge()
 	if err := r.commit(ctx); err != nil {
 		return err
 	}

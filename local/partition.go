@@ -45,9 +45,10 @@ const (
 // A batch is the result of one Read.
 type batch[K comparable, V, T any] struct {
 	rows     []Row[T]
-	records  []task.Record[K, V] // one for each row, prepared
-	bad      []int               // the rows that have an Err
-	position string              // after the rows
+	records  []task.Record[K, V]   // one for each row, prepared
+	bad      []int                 // the rows that have an Err
+	position string                // after the rows
+	bookmark func(rows int) string // in its place, from a Bookmarker
 	err      error
 }
 
@@ -81,6 +82,10 @@ type reading[K comparable, V, T any] struct {
 	status status
 	batch  *batch[K, V, T]
 	next   int
+
+	// A Bookmarker's position is exact: after so many rows of the last batch begun.
+	bookmark func(rows int) string
+	marked   int
 }
 
 func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
@@ -120,7 +125,12 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 		quiet = n == 0
 		p.coming.Add(1)
 		// An error waits its turn, so that a stop before it is a clean one.
-		b.rows, b.position, b.err = rows[:n], reader.Position(), err
+		b.rows, b.err = rows[:n], err
+		if marker, ok := reader.(Bookmarker); ok {
+			b.bookmark = marker.Bookmark()
+		} else {
+			b.position = reader.Position()
+		}
 		p.prepare(b)
 		p.full <- b
 		p.runner.wake()
@@ -211,6 +221,7 @@ func (p *reading[K, V, T]) runEnd(until int64) int {
 
 func (p *reading[K, V, T]) push(until int64) int {
 	first, done := p.next, p.batch
+	p.bookmark = done.bookmark
 	for p.next < len(done.rows) {
 		if err := done.rows[p.next].Err; err != nil {
 			p.feed.Reject(&done.records[p.next], err)
@@ -219,6 +230,7 @@ func (p *reading[K, V, T]) push(until int64) int {
 		}
 		end := p.runEnd(until)
 		if end == p.next {
+			p.marked = p.next
 			return p.next - first
 		}
 		p.feed.Push(done.records[p.next:end])
@@ -226,7 +238,7 @@ func (p *reading[K, V, T]) push(until int64) int {
 	}
 
 	pushed := p.next - first
-	p.batch, p.next, p.saved.Position = nil, 0, done.position
+	p.batch, p.next, p.marked, p.saved.Position = nil, 0, p.next, done.position
 	switch {
 	case errors.Is(done.err, io.EOF) && p.saved.Skip > 0:
 		task.Abort(p.failed(p.runner.shared.changed("%s is shorter than what has been read of it", p.start.Partition)))
@@ -251,7 +263,11 @@ func (p *reading[K, V, T]) end() {
 
 func (p *reading[K, V, T]) save() checkpoint.Input {
 	in := p.saved
-	in.Skip += p.next
+	if p.bookmark != nil {
+		in.Position = p.bookmark(p.marked)
+	} else {
+		in.Skip += p.next
+	}
 	in.Watermark = p.feed.Save()
 	return in
 }

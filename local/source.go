@@ -40,6 +40,17 @@ type Reader[T any] interface {
 	Close() error
 }
 
+// A Bookmarker is a [Reader] that can give the position within a Read. A
+// checkpoint that falls inside one otherwise saves the position before it and a
+// number of rows to skip, which is right only if the same rows come again in the
+// same order.
+type Bookmarker interface {
+	// Bookmark is called after each Read, in place of Position. Its result gives
+	// the position after that many of the Read's rows, and is called later, if
+	// at all, from another goroutine.
+	Bookmark() func(rows int) string
+}
+
 // A Row is one record of a [Source]. The runtime keeps Value, so a Reader must
 // not reuse memory that it points to.
 type Row[T any] struct {

@@ -1,0 +1,217 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+)
+
+// ErrInboxClosed marks a send to an [Inbox] that has ended, or whose run has.
+var ErrInboxClosed = errors.New("the inbox takes no more records")
+
+// inboxRows is how many rows an Inbox queues before it makes senders wait.
+const inboxRows = 4096
+
+// An Inbox is a [Source] that the application sends records to. Bind it to one
+// topic, with [From] or [FromRecords]. The zero Inbox is ready to use, from any
+// number of goroutines.
+//
+// It keeps nothing on disk, so a record is safe only once its [Ack] says so.
+type Inbox[T any] struct {
+	mu      sync.Mutex
+	changed chan struct{} // closed at the next change, if anyone waits
+	queue   []T
+	ledger  *ledger
+	running bool
+	ended   bool
+}
+
+// A ledger counts the records of one run.
+type ledger struct {
+	mu      sync.Mutex
+	changed chan struct{}
+	sent    int64 // guarded by the Inbox
+	first   int64 // the offset of the run's first record; negative until it is known
+	covered int64
+	err     error // why no more will be covered
+}
+
+// Send queues values in order, and waits while the job is too far behind to take
+// them. It queues all of them or, with an error, none. They must not be changed
+// afterwards.
+//
+// Values sent before the first run wait for it. Once a run is over, Send fails
+// with [ErrInboxClosed] until the next has started.
+func (in *Inbox[T]) Send(ctx context.Context, values ...T) (Ack, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for {
+		l := in.current()
+		switch err := l.failure(); {
+		case in.ended:
+			return Ack{}, fmt.Errorf("millrace: %w: End has been called", ErrInboxClosed)
+		case err != nil:
+			return Ack{}, fmt.Errorf("millrace: %w: %w", ErrInboxClosed, err)
+		case len(in.queue) < inboxRows:
+			in.queue = append(in.queue, values...)
+			l.sent += int64(len(values))
+			signal(&in.changed)
+			return Ack{l, l.sent - int64(len(values)), l.sent}, nil
+		}
+		if err := await(ctx, &in.mu, &in.changed); err != nil {
+			return Ack{}, err
+		}
+	}
+}
+
+// End ends the input for good, after the records already sent. As with the end
+// of a file, that fires the windows that wait for it.
+func (in *Inbox[T]) End() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.ended = true
+	signal(&in.changed)
+}
+
+// An Ack tells what has become of the values of one [Inbox.Send]. A checkpoint
+// covers an Inbox's records in order, so an Ack also answers for those sent
+// before it in the same run.
+type Ack struct {
+	ledger     *ledger
+	start, end int64
+}
+
+// Wait returns nil once a checkpoint covers the values, so that they count
+// exactly once whatever happens next. If the run ends first, it returns an
+// [*UncoveredError]. If ctx does, the outcome is still open.
+func (a Ack) Wait(ctx context.Context) error {
+	if a.start == a.end {
+		return nil
+	}
+	l := a.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.covered < a.end {
+		if l.err != nil {
+			return &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
+		}
+		if err := await(ctx, &l.mu, &l.changed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An UncoveredError says that a run ended before a checkpoint covered all the
+// values of a Send. The first Covered of them count, and the rest must be sent
+// again. Only if Cause is a failure to write a checkpoint may they count already.
+type UncoveredError struct {
+	Covered, Sent int
+	Cause         error
+}
+
+func (e *UncoveredError) Error() string {
+	return fmt.Sprintf("millrace: no checkpoint covers the last %d of %d records sent; send them again in the next run: %v", e.Sent-e.Covered, e.Sent, e.Cause)
+}
+
+func (e *UncoveredError) Unwrap() error { return e.Cause }
+
+// await releases mu until the next signal, or the end of ctx.
+func await(ctx context.Context, mu *sync.Mutex, changed *chan struct{}) error {
+	if *changed == nil {
+		*changed = make(chan struct{})
+	}
+	next := *changed
+	mu.Unlock()
+	defer mu.Lock()
+	select {
+	case <-next:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func signal(changed *chan struct{}) {
+	if *changed != nil {
+		close(*changed)
+		*changed = nil
+	}
+}
+
+func (in *Inbox[T]) current() *ledger {
+	if in.ledger == nil {
+		in.ledger = &ledger{first: -1}
+	}
+	return in.ledger
+}
+
+func (l *ledger) failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+// Partitions implements [Source]. An Inbox has one.
+func (*Inbox[T]) Partitions(context.Context) ([]string, error) { return []string{"inbox"}, nil }
+
+// Open implements [Source]. A position is the number of records covered so far.
+func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], error) {
+	r := &inboxReader[T]{inbox: in}
+	if position != "" {
+		var err error
+		if r.next, err = strconv.ParseInt(position, 10, 64); err != nil {
+			return nil, fmt.Errorf("the saved position %q is not that of an Inbox; use the source that saved it, or a new state directory", position)
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.running {
+		return nil, errors.New("the Inbox cannot acknowledge records through another Source; pass it to From or FromRecords itself")
+	}
+	in.ledger.mu.Lock()
+	defer in.ledger.mu.Unlock()
+	in.ledger.first = r.next
+	return r, nil
+}
+
+type inboxReader[T any] struct {
+	inbox       *Inbox[T]
+	start, next int64 // the offsets around the last Read
+	caughtUp    bool
+}
+
+func (r *inboxReader[T]) Read(ctx context.Context, rows []Row[T]) (n int, err error) {
+	in := r.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	r.start = r.next
+	for r.caughtUp && len(in.queue) == 0 && !in.ended {
+		if err := await(ctx, &in.mu, &in.changed); err != nil {
+			return 0, err
+		}
+	}
+	n = min(len(rows), len(in.queue))
+	for i, v := range in.queue[:n] {
+		rows[i] = Row[T]{Value: v, Offset: r.start + int64(i)}
+	}
+	clear(in.queue[:n])
+	in.queue, r.next, r.caughtUp = in.queue[n:], r.start+int64(n), n == 0
+	signal(&in.changed)
+	if in.ended && len(in.queue) == 0 {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (r *inboxReader[T]) Bookmark() func(rows int) string {
+	start := r.start
+	return func(rows int) string { return strconv.FormatInt(start+int64(rows), 10) }
+}
+
+func (r *inboxReader[T]) Position() string { return strconv.FormatInt(r.next, 10) }
+
+func (*inboxReader[T]) Close() error { return nil }
