@@ -25,12 +25,13 @@ func CSV[T any](pattern string, options ...Options) local.Source[T] {
 	if err == nil {
 		_, err = parsersFor(columns, o)
 	}
-	return &source[T]{
+	s := &source[T]{
 		pattern: pattern,
 		options: o,
 		err:     errors.Join(optionsErr, err),
 		start:   func(s *scanner) (decoder[T], error) { return startCSV[T](s, columns, o) },
 	}
+	return s.orFollower()
 }
 
 func parsersFor(columns []column, o Options) ([]parser, error) {

@@ -39,6 +39,15 @@ type Options struct {
 	// RawText stops a CSV sink from putting an apostrophe before text that a
 	// spreadsheet would run as a formula, and a CSV source from removing it.
 	RawText bool
+
+	// Follow makes a source go on reading as files appear, grow and are rotated.
+	// The pattern may then be a directory. The files make one partition, which
+	// never ends, and must be plain UTF-8. A row is read once its line has ended.
+	Follow bool
+
+	// WholeFiles says that followed files appear complete, as by a rename, so a
+	// last line with no line break is a whole row.
+	WholeFiles bool
 }
 
 // delimiters are those that no number, time or duration contains, and the comma.
@@ -54,6 +63,8 @@ func oneOptions(options []Options) (Options, error) {
 		return o, errors.New("more than one file.Options was given; set all the fields in one")
 	case o.Delimiter != 0 && !strings.ContainsRune(delimiters, o.Delimiter):
 		return o, fmt.Errorf(`file.Options.Delimiter is %q; use ',', ';', '\t' or '|'`, o.Delimiter)
+	case o.Follow && o.Windows1252:
+		return o, errors.New("file.Options has both Follow and Windows1252, but only UTF-8 can be followed; have the files written in UTF-8")
 	case o.Decimal != 0 && o.Decimal != '.' && o.Decimal != ',':
 		return o, fmt.Errorf("file.Options.Decimal is %q; use '.' or ','", o.Decimal)
 	}

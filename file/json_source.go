@@ -26,7 +26,8 @@ func JSONLines[T any](pattern string, options ...Options) local.Source[T] {
 	o, optionsErr := oneOptions(options)
 	shape, err := shapes{}.of(reflect.TypeFor[T]())
 	d := jsonDecoder[T]{shape}
-	return &source[T]{pattern: pattern, options: o, err: errors.Join(optionsErr, err), start: d.start}
+	s := &source[T]{pattern: pattern, options: o, err: errors.Join(optionsErr, err), start: d.start}
+	return s.orFollower()
 }
 
 type jsonDecoder[T any] struct{ shape *shape }

@@ -168,6 +168,8 @@ func (s *source[T]) open(ctx context.Context, r *reader[T], position string) err
 	return head.close()
 }
 
+const maxBatchBytes = 4 << 20
+
 type reader[T any] struct {
 	path    string
 	scanner *scanner
@@ -181,7 +183,6 @@ func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) 
 	if err := r.scanner.finishLine(ctx); err != nil {
 		return 0, r.fail(err)
 	}
-	const maxBatchBytes = 4 << 20
 	limit := r.scanner.offset + maxBatchBytes
 	for n := range rows {
 		rec, err := r.decoder.peek(r.scanner)
