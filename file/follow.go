@@ -128,14 +128,17 @@ func (r *followReader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, e
 
 func (r *followReader[T]) list(ctx context.Context) error {
 	start := time.Now()
+	// Asking the open file works even if it has left the directory.
 	if r.current != nil && !r.current.recheck {
 		info, err := r.file.Stat()
 		if err != nil {
 			return err
 		}
 		if os.SameFile(info, r.current.info) && info.Size() > r.current.info.Size() {
-			r.current.info, r.current.unread = info, true
-			return nil
+			if ok, err := r.current.fits(r.file); ok || err != nil {
+				r.current.info, r.current.unread = info, true
+				return err
+			}
 		}
 	}
 	err := r.update(ctx, start)

@@ -185,16 +185,16 @@ func (r *roster) fresh(files []*listed) (fresh []*listed, err error) {
 	}
 	slices.SortStableFunc(fresh, func(a, b *listed) int {
 		// File times are coarse, and a rotated file is older than its successor.
-		return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), order(derived(b.name, a.name))-order(derived(a.name, b.name)))
+		switch order := a.info.ModTime().Compare(b.info.ModTime()); {
+		case order == 0 && derived(a.name, b.name):
+			return -1
+		case order == 0 && derived(b.name, a.name):
+			return 1
+		default:
+			return order
+		}
 	})
 	return fresh, nil
-}
-
-func order(later bool) int {
-	if later {
-		return 1
-	}
-	return 0
 }
 
 // repeats reports whether f is named after another file and holds nothing new:
