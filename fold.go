@@ -22,7 +22,7 @@ func reducing[K comparable, V any](s *step, store declaration[K, V], inherited c
 	spec := store.claim(s, inherited)
 	spec.Clone = store.cloner(s)
 	// The first value becomes the accumulator, and other operators share it.
-	return spec, op.Fold[K, V, V]{First: func(_ K, v V) V { return spec.Copy(v) }, Add: add}
+	return spec, op.Fold[K, V, V]{First: func(_ K, v V) V { return spec.Copy(v) }, Add: add, Merge: store.merge}
 }
 
 func aggregating[K comparable, V, A any](s *step, store declaration[K, A], add func(K, A, V) A) (op.Spec[K, A], op.Fold[K, V, A]) {
@@ -35,5 +35,5 @@ func aggregating[K comparable, V, A any](s *step, store declaration[K, A], add f
 		}
 		return add(k, acc, v)
 	}
-	return spec, op.Fold[K, V, A]{First: first, Add: add}
+	return spec, op.Fold[K, V, A]{First: first, Add: add, Merge: store.merge}
 }

@@ -60,16 +60,6 @@ type Version[V any] struct {
 	ValidTo   Optional[time.Time] `json:"validTo"`
 }
 
-// A WindowStore keeps one value for each key and window.
-type WindowStore[K comparable, V any] struct {
-	Name string
-
-	// Codec, Initial and Clone are as in a [Store].
-	Codec   codec.Codec[V]
-	Initial func() V
-	Clone   func(V) V
-}
-
 // A TableStore is a [Store] or a [VersionedStore].
 type TableStore[K comparable, V any] interface{ declare() declaration[K, V] }
 
@@ -79,6 +69,10 @@ type declaration[K comparable, V any] struct {
 	versioned bool
 	history   time.Duration
 	keeper    op.Keeper[K, V]
+
+	// merge and retention are those of a WindowStore.
+	merge     func(K, V, V) V
+	retention time.Duration
 }
 
 func (s Store[K, V]) declare() declaration[K, V] {
@@ -86,17 +80,17 @@ func (s Store[K, V]) declare() declaration[K, V] {
 }
 
 func (s VersionedStore[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}, true, s.History, op.KeepVersioned[K, V]}
-}
-
-func (s WindowStore[K, V]) declaration() declaration[K, V] {
-	return declaration[K, V]{Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}}
+	return declaration[K, V]{
+		Store:     Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone},
+		versioned: true, history: s.History, keeper: op.KeepVersioned[K, V],
+	}
 }
 
 // claim checks the declaration and gives its store to s. inherited is the codec
 // that the values came with, if any.
 func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V] {
 	s.Stateful, s.clocked = true, s.clocked || d.versioned
+	s.retention = s.millis("the store's Retention", d.retention, 0)
 	s.checkName("the store's Name", d.Name)
 	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
 	return op.Spec[K, V]{

@@ -7,19 +7,9 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// Windows cut event time into the spans that a stream is aggregated over.
-type Windows interface{ size(s *step) int64 }
-
-// Tumbling windows have one size, and neither gaps nor overlap. They start at
-// multiples of Size from the Unix epoch.
-type Tumbling struct{ Size time.Duration }
-
-func (w Tumbling) size(s *step) int64 { return s.millis("the windows' Size", w.Size, time.Millisecond) }
-
-type windowSettings struct{}
-
-// Windowed is the key of a window's result: the records' key and the window,
-// from Start up to but not including End. The times are in UTC.
+// Windowed is the key of a window's result: the records' key and the window. The
+// times are in UTC. End is excluded from [Tumbling] and [Hopping] windows and
+// [Days], and included in [Sliding] windows, [Sessions] and [Batches].
 type Windowed[K comparable] struct {
 	Key   K         `json:"key"`
 	Start time.Time `json:"start"`
@@ -47,35 +37,59 @@ func CountWindows[K comparable, V any](s Stream[K, V], windows Windows, store Wi
 }
 
 // ReduceWindows is [AggregateWindows] with a window's first value as its accumulator.
+// If the store has no Merge, add joins sessions.
 func ReduceWindows[K comparable, V any](s Stream[K, V], windows Windows, store WindowStore[K, V], add func(key K, total, v V) V, options ...WindowOption) (results Table[Windowed[K], V], late Stream[K, V]) {
 	st := newStep(s.flow.graph, "ReduceWindows", options)
 	spec, fold := reducing(st, store.declaration(), s.codec, add)
+	if fold.Merge == nil && areSessions(windows) {
+		fold.Merge = add
+	}
 	return aggregateWindows(st, s, windows, spec, fold)
 }
 
-// AggregateWindows is [Aggregate] for each key in each window. A window's result
-// is emitted once, when the watermark reaches its end, and is stamped with its
-// last millisecond.
+// AggregateWindows is [Aggregate] for each key in each window. By default a
+// window's result is emitted once, when the watermark has passed the window, and
+// is stamped with its last millisecond.
 //
-// A record is late if the watermark of its own source partition had reached the
-// end of its window when it was read. Late records are counted, and go to the
-// second result instead of the window.
+// A record is judged by the watermark of its own source partition when it was
+// read, and is left out of the windows which that had closed. If that is all its
+// windows it is late: it is counted, and goes to the second result. For [Sessions]
+// and [Sliding] windows it is late if it is below that watermark, though it still
+// counts in the sliding windows that are open.
 func AggregateWindows[K comparable, V, A any](s Stream[K, V], windows Windows, store WindowStore[K, A], add func(key K, acc A, v V) A, options ...WindowOption) (results Table[Windowed[K], A], late Stream[K, V]) {
 	st := newStep(s.flow.graph, "AggregateWindows", options)
 	spec, fold := aggregating(st, store.declaration(), add)
 	return aggregateWindows(st, s, windows, spec, fold)
 }
 
+// A windowSource is what the operators downstream know of a windowed aggregation.
+type windowSource struct {
+	op.Windowing
+	retention int64
+	panes     any // a *task.Port, of types that the graph does not know
+}
+
 func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows Windows, spec op.Spec[K, A], fold op.Fold[K, V, A]) (Table[Windowed[K], A], Stream[K, V]) {
-	st.Waits = true
-	size := windows.size(st)
+	w := st.windowing(windows)
+	if w.Kind == op.Sessions && fold.Merge == nil {
+		st.mistake("a record can join two sessions, but store %q has no Merge; set it to a function that combines two accumulators", spec.Name)
+	}
+	st.Waits = w.ByEventTime()
+	st.Holds = w.Uneven()
+	st.Cached = w.EveryUpdate && !spec.NoCache
+	panes := new(task.Port[Windowed[K], op.Pane[A]])
+	st.Windows = &windowSource{w, st.retention, panes}
+
 	late := output[K, V](st, s.flow)
 	late.scattered = false
 	results := pipe(st, s.flow, func(o *task.Op, out *task.Outlet[Windowed[K], op.Change[A]]) task.Emit[K, V] {
-		return op.Tumbling[K, Windowed[K], V, A]{
-			Size: size, Schema: spec.Schema, Fold: fold, Key: windowed[K], Out: out, Late: late.port.In(o.Task),
+		return op.Windows[K, Windowed[K], V, A]{
+			Windowing: w, Spec: spec, Fold: fold, Key: windowed[K], Out: out, Panes: panes.In(o.Task), Refused: late.port.In(o.Task),
 		}.Build(o)
 	})
+	if len(st.Inputs) > 0 {
+		st.Inputs[0].Aside = w.WallClock
+	}
 	results.lineage = spec.Name
-	return Table[Windowed[K], A]{flow: results, codec: spec.Codec, wantOld: func() {}}, Stream[K, V]{late, s.codec}
+	return Table[Windowed[K], A]{flow: results, codec: spec.Codec, wantOld: func() { spec.WantsOld = true }}, Stream[K, V]{late, s.codec}
 }

@@ -39,6 +39,9 @@ type Node struct {
 	// keeps its rows over time.
 	Table, Versioned bool
 
+	// Windows is set on an operator that makes windows, for those downstream.
+	Windows any
+
 	// Rekeys says that the keys that it emits are not those of its input.
 	Rekeys bool
 

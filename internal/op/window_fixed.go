@@ -1,0 +1,96 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// fixed keeps a row for each key in each window of a grid. It serves the windows
+// that are emitted more than once, and those that overlap and cannot be merged.
+type fixed[K, WK comparable, V, A any] struct {
+	*windowOp[K, WK, V, A]
+	windows *state.Segments[K, window[A]] // by start
+}
+
+func newFixed[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *fixed[K, WK, V, A] {
+	f := &fixed[K, WK, V, A]{w, state.NewSegments(w.op.State, windowSchema(&w.Spec, w.Spec.Order), w.describe())}
+	w.openAlarms(func(k K, start int64, change func(K, *window[A])) {
+		if rows := f.windows.Find(start); rows != nil {
+			if row := rows.Get(k); row.Present {
+				change(k, &row.Value)
+				rows.Put(k, row.Value, 0)
+			}
+		}
+	})
+	return f
+}
+
+func (f *fixed[K, WK, V, A]) add(k K, v V, m *task.Meta) {
+	start, end := f.Grid.First(max(m.Time, f.cutoff(m)))
+	if start > m.Time {
+		f.refuse(k, v, m)
+		return
+	}
+	for f.addTo(start, end, k, v, m) && f.Grid.overlaps() && start+f.Grid.Advance <= m.Time {
+		start, end = start+f.Grid.Advance, end+f.Grid.Advance
+	}
+}
+
+func (f *fixed[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) bool {
+	rows := f.windows.Open(start)
+	row := rows.Get(k)
+	win := &row.Value
+	if !row.Present {
+		*win = emptyWindow[A](start, end)
+	}
+	old := f.previous(k, win)
+	ok := f.fold(win, k, v, m)
+	if ok {
+		f.changed(k, win, old, m)
+	}
+	if ok || row.Present {
+		rows.Put(k, *win, 0)
+	}
+	return ok
+}
+
+func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
+	for passed := before; ; {
+		// Take the next window to be complete or to close, whichever comes first.
+		start, rows, ok := f.windows.Seek(state.Bound[int64]{}, false)
+		if !ok {
+			return f.gridHold(), state.End
+		}
+		due := f.Grid.end(start) + f.Lateness
+		if f.Triggered() {
+			if s, r, ok := f.windows.Seek(state.At(f.Earliest(passed)), false); ok && f.Grid.end(s) < due {
+				start, rows, due = s, r, f.Grid.end(s)
+			}
+		}
+		if due > *f.watermark {
+			return f.gridHold(), due
+		}
+		end := f.Grid.end(start)
+		if passed = max(passed, end); due < end+f.Lateness {
+			for k, row := range rows.Scan(state.Range[K]{}) {
+				f.settle(k, &row.Value, before, due)
+				rows.Put(k, row.Value, 0)
+			}
+			continue
+		}
+		if !f.EveryUpdate {
+			for k, row := range rows.All() {
+				f.settle(k, &row.Value, before, due)
+			}
+		}
+		f.windows.Drop(start)
+	}
+}
+
+func (f *fixed[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
+	for _, rows := range f.windows.Scan(state.Range[int64]{}) {
+		for k, row := range rows.All() {
+			show(k, &row.Value, visit)
+		}
+	}
+}

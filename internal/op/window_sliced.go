@@ -1,0 +1,211 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// sliced keeps hopping windows that have one result each, at a cost that does
+// not grow with their overlap. A record is added to one slice, the time between
+// two neighbouring window bounds, and a result is merged from the slices.
+//
+// To merge each slice only a few times, time is also cut into blocks of a
+// window's size. A window is then the tail of one block and the head of the next.
+// The head grows by merging. The tails of a block are all worked out at once,
+// newest first, when the first window that starts in it is complete.
+//
+// That needs slices that stay as they are once a window has used them. So a
+// straggler, which is late for some of its windows, is kept apart, under the end
+// of the first window that takes it.
+type sliced[K, WK comparable, V, A any] struct {
+	*windowOp[K, WK, V, A]
+	slices     *state.Segments[K, A] // by start, like the next two
+	stragglers *state.Segments[state.Timed[K], A]
+	tails      *state.Segments[K, A] // of a key in a slice: the rest of the block after it
+	parts      *state.Segments[K, A] // of the next window
+
+	// The last record's slice, and the ends of its first and last windows.
+	from, to, firstEnd, lastEnd int64
+}
+
+// The segments of sliced.parts.
+const (
+	tailPart int64 = iota
+	headPart
+	wholePart // exists only while a result is put together
+)
+
+func newSliced[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sliced[K, WK, V, A] {
+	kind, schema := w.describe()+", in slices", w.Spec.Schema
+	part := func(suffix string) *state.Segments[K, A] {
+		return state.NewSegments(w.op.State, state.Schema[K, A]{Name: schema.Name + suffix, Order: schema.Order, Codec: schema.Codec}, kind)
+	}
+	return &sliced[K, WK, V, A]{
+		windowOp: w, slices: part(""), tails: part("/tails"), parts: part("/parts"),
+		stragglers: state.NewSegments(w.op.State, state.Schema[state.Timed[K], A]{
+			Name: schema.Name + "/stragglers", Order: state.TimedOrder(schema.Order), Codec: schema.Codec,
+		}, kind),
+	}
+}
+
+func (s *sliced[K, WK, V, A]) add(k K, v V, m *task.Meta) {
+	if g := &s.Grid; m.Time < s.from || m.Time >= s.to {
+		lastStart := state.Floor(m.Time-g.Offset, g.Advance) + g.Offset
+		_, s.firstEnd = g.First(m.Time)
+		s.from, s.to = max(lastStart, s.firstEnd-g.Advance), min(lastStart+g.Advance, s.firstEnd)
+		s.lastEnd = lastStart + g.Size
+	}
+	var err error
+	switch cutoff := max(m.Watermark, *s.watermark); {
+	case cutoff < s.firstEnd:
+		err = foldInto(s.slices.Open(s.from), k, &s.Fold, k, v, m.Time, s.Stamp)
+	case cutoff < s.lastEnd:
+		_, end := s.Grid.First(cutoff)
+		err = foldInto(s.stragglers.Open(s.from), state.Timed[K]{Time: end, Tie: k}, &s.Fold, k, v, m.Time, s.Stamp)
+	default:
+		s.refuse(k, v, m)
+	}
+	if err != nil {
+		task.Fail(s.op, err, k, v, m)
+	}
+}
+
+func (s *sliced[K, WK, V, A]) advance(before int64) (hold, next int64) {
+	for {
+		start, end := s.following(before)
+		if end == state.End || end > *s.watermark {
+			return s.gridHold(), end
+		}
+		s.fire(start, end)
+		before = end
+	}
+}
+
+// following returns the first window with records that ends after a time.
+func (s *sliced[K, WK, V, A]) following(time int64) (start, end int64) {
+	from := state.At(s.Earliest(time))
+	oldest := state.End
+	if at, _, ok := s.slices.Seek(from, false); ok {
+		oldest = at
+	}
+	if at, _, ok := s.stragglers.Seek(from, false); ok {
+		oldest = min(oldest, at)
+	}
+	return s.Grid.First(max(time, oldest))
+}
+
+func (s *sliced[K, WK, V, A]) fire(start, end int64) {
+	g := &s.Grid
+	block, next := state.Floor(start, g.Size), start+g.Advance
+	if start-g.Advance < block {
+		s.makeTails(start, block+g.Size)
+	}
+	for _, rows := range s.slices.Scan(between(max(end-g.Advance, block+g.Size), end)) {
+		s.mergeAll(headPart, rows)
+	}
+
+	s.mergeAll(wholePart, s.parts.Open(tailPart))
+	s.mergeAll(wholePart, s.parts.Open(headPart))
+	s.emitRows(s.withStragglers(start, end), start, end)
+	s.parts.Drop(wholePart)
+
+	leavesBlock := next >= block+g.Size
+	if leavesBlock {
+		s.parts.Drop(tailPart)
+		s.parts.Drop(headPart)
+	}
+	for at, rows := range s.slices.Scan(between(state.Dawn, next)) {
+		if !leavesBlock {
+			s.shortenTail(rows, s.tails.Open(at))
+		}
+		s.slices.Drop(at)
+		s.tails.Drop(at)
+	}
+	for at := range s.stragglers.Scan(between(state.Dawn, next)) {
+		s.stragglers.Drop(at)
+	}
+}
+
+func between(from, to int64) state.Range[int64] {
+	return state.Range[int64]{Low: state.At(from), High: state.Past(to)}
+}
+
+func (s *sliced[K, WK, V, A]) makeTails(from, to int64) {
+	newestFirst := between(from, to)
+	newestFirst.Reverse = true
+	tail := s.parts.Open(tailPart)
+	for at, rows := range s.slices.Scan(newestFirst) {
+		rests := s.tails.Open(at)
+		for k, row := range rows.All() {
+			rest := tail.Get(k)
+			tail.Put(k, s.Spec.Copy(row.Value), row.Time)
+			if rest.Present {
+				rests.Put(k, rest.Value, rest.Time)
+				s.merge(tail, k, rest)
+			}
+		}
+	}
+}
+
+// shortenTail takes the oldest slice out of the tail.
+func (s *sliced[K, WK, V, A]) shortenTail(slice, rests *state.Map[K, A]) {
+	tail := s.parts.Open(tailPart)
+	for k := range slice.All() {
+		if rest := rests.Get(k); rest.Present {
+			tail.Put(k, rest.Value, rest.Time)
+		} else {
+			tail.Delete(k)
+		}
+	}
+}
+
+// withStragglers completes the whole of a window, and returns it.
+func (s *sliced[K, WK, V, A]) withStragglers(start, end int64) *state.Map[K, A] {
+	whole := s.parts.Open(wholePart)
+	for _, rows := range s.stragglers.Scan(between(start, end)) {
+		for first, row := range rows.All() {
+			if first.Time > end {
+				break
+			}
+			s.merge(whole, first.Tie, row)
+		}
+	}
+	return whole
+}
+
+func (s *sliced[K, WK, V, A]) mergeAll(part int64, rows *state.Map[K, A]) {
+	into := s.parts.Open(part)
+	for k, row := range rows.All() {
+		s.merge(into, k, row)
+	}
+}
+
+// merge adds a copy of row to k's, since Merge may keep or change either argument.
+func (s *sliced[K, WK, V, A]) merge(into *state.Map[K, A], k K, row state.Row[A]) {
+	ref, acc := into.Ref(k), s.Spec.Copy(row.Value)
+	if ref.Present {
+		var err error
+		if acc, err = task.Try3(s.Fold.Merge, k, ref.Value, acc); err != nil {
+			abandon(into, ref)
+			task.Fail(s.op, err, k, row.Value, s.stamped(row.Time))
+			return
+		}
+	}
+	if !ref.Present || s.Stamp.prefers(row.Time, ref.Time) {
+		ref.Time = row.Time
+	}
+	ref.Value = acc
+	into.Save(ref)
+}
+
+func (s *sliced[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
+	for start, end := s.following(*s.watermark); end != state.End; start, end = s.following(end) {
+		for _, rows := range s.slices.Scan(between(start, end)) {
+			s.mergeAll(wholePart, rows)
+		}
+		for k, row := range s.withStragglers(start, end).All() {
+			visit(k, start, end, row.Value)
+		}
+		s.parts.Drop(wholePart)
+	}
+}

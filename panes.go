@@ -1,0 +1,81 @@
+package millrace
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Pane is one of the results of a window.
+type Pane[V any] struct {
+	Value  V      `json:"value"`
+	Timing Timing `json:"timing"`
+
+	// Index counts a window's panes from zero. A session that absorbs others goes
+	// on from the highest of theirs.
+	Index int64 `json:"index"`
+
+	// First is Index == 0. Last says that the window has closed. With
+	// [AllowedLateness], a window that closes with no new records emits no such pane.
+	First bool `json:"first"`
+	Last  bool `json:"last"`
+
+	// Retraction marks the repeat of an earlier pane that takes it back; see
+	// [Retracting].
+	Retraction bool `json:"retraction,omitzero"`
+}
+
+// Timing says when a pane was emitted. As text it is "early", "on time" or "late".
+type Timing int
+
+// A window has any number of early panes, then at most one on time, when the
+// watermark says that it is complete, and then any number of late ones.
+const (
+	Early  = Timing(op.Early)
+	OnTime = Timing(op.OnTime)
+	Late   = Timing(op.Late)
+)
+
+var timings = []string{Early: "early", OnTime: "on time", Late: "late"}
+
+func (t Timing) String() string {
+	if t < 0 || int(t) >= len(timings) {
+		return fmt.Sprintf("Timing(%d)", int(t))
+	}
+	return timings[t]
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (t Timing) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (t *Timing) UnmarshalText(text []byte) error {
+	i := slices.Index(timings, string(text))
+	if i < 0 {
+		return fmt.Errorf("%q is not a pane's timing; use one of %q", text, timings)
+	}
+	*t = Timing(i)
+	return nil
+}
+
+// Panes returns the results of a windowed aggregation as a stream, each with
+// which of its window's panes it is. t must come straight from the aggregation.
+func Panes[K comparable, V any](t Table[Windowed[K], V], options ...Option) Stream[Windowed[K], Pane[V]] {
+	s := newStep(t.flow.graph, "Panes", options)
+	from := flow[Windowed[K], op.Pane[V]]{graph: t.flow.graph, node: t.flow.node, lineage: t.flow.lineage}
+	switch w, _ := t.flow.node.Windows.(*windowSource); {
+	case w == nil:
+		s.mistake("the table does not come straight from a windowed aggregation; call Panes on the result of one")
+	case w.EveryUpdate:
+		s.mistake("a table with EveryUpdate has no panes; use FireEarly(Trigger{Count: 1}) in its place")
+	default:
+		from.port = w.panes.(*task.Port[Windowed[K], op.Pane[V]])
+	}
+	return Stream[Windowed[K], Pane[V]]{flow: pipe(s, from, func(_ *task.Op, out *task.Outlet[Windowed[K], Pane[V]]) task.Emit[Windowed[K], op.Pane[V]] {
+		return func(k Windowed[K], p op.Pane[V], m *task.Meta) {
+			out.Emit(k, Pane[V]{p.Value, Timing(p.Timing), p.Index, p.Index == 0, p.Last, p.Retraction}, m)
+		}
+	})}
+}

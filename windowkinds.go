@@ -1,0 +1,114 @@
+package millrace
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/op"
+)
+
+// Windows cut a stream into the parts that it is aggregated over. They are
+// [Tumbling], [Hopping], [Days], [Sliding], [Sessions], [Batches] or [ProcessingTime].
+type Windows interface {
+	lay(s *step, w *op.Windowing)
+}
+
+// Tumbling windows have one size, and neither gaps nor overlap. They start Offset
+// after each multiple of Size from the Unix epoch, and exclude their End.
+type Tumbling struct{ Size, Offset time.Duration }
+
+func (t Tumbling) lay(s *step, w *op.Windowing) {
+	size := s.millis("the windows' Size", t.Size, time.Millisecond)
+	w.Grid = op.Grid{Size: size, Advance: size, Offset: s.offset(t.Offset, size)}
+}
+
+// Hopping windows have one size, and overlap. They start Offset after each
+// multiple of Advance from the Unix epoch, and exclude their End.
+type Hopping struct{ Size, Advance, Offset time.Duration }
+
+func (h Hopping) lay(s *step, w *op.Windowing) {
+	size := s.millis("the windows' Size", h.Size, time.Millisecond)
+	advance := s.millis("the windows' Advance", h.Advance, time.Millisecond)
+	if h.Size > 0 && h.Advance > h.Size {
+		s.mistake("the windows' Advance is %v, so records between two windows of %v would be lost; make it at most Size", h.Advance, h.Size)
+	}
+	w.Grid = op.Grid{Size: size, Advance: advance, Offset: s.offset(h.Offset, advance)}
+}
+
+// offset returns an Offset, of either sign, as the milliseconds from 0 up to period.
+func (s *step) offset(d time.Duration, period int64) int64 {
+	s.millis("the windows' Offset", d.Abs(), 0)
+	return (d.Milliseconds()%period + period) % period
+}
+
+// Days are the calendar days of a time zone, by default UTC, so a change of the
+// clocks makes one longer or shorter. A day starts at the first instant that the
+// clocks show Offset past its midnight, or a later time. It excludes its End.
+type Days struct {
+	Location *time.Location
+	Offset   time.Duration
+}
+
+func (d Days) lay(s *step, w *op.Windowing) {
+	w.Grid = op.Grid{Zone: cmp.Or(d.Location, time.UTC), Offset: s.offset(d.Offset, (24 * time.Hour).Milliseconds())}
+}
+
+// Sliding windows are each distinct set of a key's records that are at most
+// Difference apart. One ends at each record, and one starts a millisecond after
+// it if that has any records. They include their End, which is Start + Difference.
+type Sliding struct{ Difference time.Duration }
+
+func (l Sliding) lay(s *step, w *op.Windowing) {
+	w.Kind, w.Width = op.Sliding, s.millis("the windows' Difference", l.Difference, 0)
+}
+
+// Sessions are the runs of a key's records with at most Gap from one to the next.
+// Start and End are the times of the first record and the last.
+type Sessions struct{ Gap time.Duration }
+
+func (g Sessions) lay(s *step, w *op.Windowing) {
+	w.Kind, w.Width = op.Sessions, s.millis("the sessions' Gap", g.Gap, 0)
+}
+
+func areSessions(windows Windows) bool {
+	switch w := windows.(type) {
+	case Sessions, *Sessions:
+		return true
+	case ProcessingTime:
+		return areSessions(w.Of)
+	}
+	return false
+}
+
+// Batches are count windows: each has Size records of a key, in their order of
+// arrival, or fewer at the end of the input. They need no watermark. Start and
+// End are the times of the earliest record and the latest, so two batches can have
+// the same bounds: read them with [Table.Updates].
+type Batches struct{ Size int }
+
+func (b Batches) lay(s *step, w *op.Windowing) {
+	if b.Size < 1 {
+		s.mistake("the batches' Size is %d; make it at least 1", b.Size)
+	}
+	w.Kind, w.Width = op.Batches, int64(b.Size)
+}
+
+// ProcessingTime lays the windows Of on the wall clock: a record's time is
+// the wall clock when it reaches the operator, and the wall clock closes them.
+// They need no watermark and no record is late, but a replay gives other results.
+type ProcessingTime struct{ Of Windows }
+
+func (c ProcessingTime) lay(s *step, w *op.Windowing) {
+	s.layWindows(c.Of, w)
+	if w.WallClock = true; w.Kind == op.Batches {
+		s.mistake("Batches do not depend on a clock; use them without ProcessingTime")
+	}
+}
+
+func (s *step) layWindows(windows Windows, w *op.Windowing) {
+	if windows == nil {
+		s.mistake("the windows are nil; pass some, such as millrace.Tumbling{Size: time.Minute}")
+		windows = Tumbling{Size: time.Minute}
+	}
+	windows.lay(s, w)
+}

@@ -1,0 +1,91 @@
+package millrace
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/op"
+)
+
+type windowSettings struct {
+	everyUpdate bool
+	lateness    time.Duration
+	stamp       op.Stamp
+	early, late *Trigger
+	mode        op.PaneMode
+	retention   int64 // the store's
+}
+
+// EveryUpdate emits a window's result each time that it changes, through the
+// record cache, as Kafka Streams does. An update is stamped with the window's
+// latest record. A session that grows is deleted, and then emitted anew.
+func EveryUpdate() WindowOption { return setting(func(s *settings) { s.everyUpdate = true }) }
+
+// AllowedLateness keeps a window open for d after its on-time result. A record
+// that comes in that time emits a corrected result; see [FireLate].
+func AllowedLateness(d time.Duration) WindowOption {
+	return setting(func(s *settings) { s.lateness = d })
+}
+
+// StampEarliest gives a result the timestamp of its window's earliest record. The
+// watermark downstream waits for it, and so trails by up to the window's length.
+func StampEarliest() WindowOption { return setting(func(s *settings) { s.stamp = op.StampEarliest }) }
+
+// StampLatest is like [StampEarliest] for the window's latest record.
+func StampLatest() WindowOption { return setting(func(s *settings) { s.stamp = op.StampLatest }) }
+
+// A Trigger says when a window with new records emits a result. If both fields
+// are set, the first to be met does.
+type Trigger struct {
+	// Count is the number of records since the last result.
+	Count int
+
+	// Delay is the time on the wall clock since the first of those records.
+	Delay time.Duration
+}
+
+// FireEarly emits results before a window is complete too, each time that t is met.
+func FireEarly(t Trigger) WindowOption { return setting(func(s *settings) { s.early = &t }) }
+
+// FireLate emits the corrections that [AllowedLateness] permits when t is met, and
+// when the window closes, instead of for each record.
+func FireLate(t Trigger) WindowOption { return setting(func(s *settings) { s.late = &t }) }
+
+// Discarding makes each result of a window cover only the records since the one
+// before. A window that has none emits nothing, even on time.
+func Discarding() WindowOption { return setting(func(s *settings) { s.mode = op.Discarding }) }
+
+// Retracting makes [Panes] take back each pane before it emits the one that
+// replaces it.
+func Retracting() WindowOption { return setting(func(s *settings) { s.mode = op.Retracting }) }
+
+// windowing checks the windows and the options of s, and returns what they say.
+func (s *step) windowing(windows Windows) op.Windowing {
+	o := s.windowSettings
+	w := op.Windowing{
+		Lateness: s.millis("the AllowedLateness", o.lateness, 0), Stamp: o.stamp, EveryUpdate: o.everyUpdate, Mode: o.mode,
+		Early: s.trigger("FireEarly", o.early, op.Trigger{}), Late: s.trigger("FireLate", o.late, op.Trigger{Count: 1}),
+	}
+	s.layWindows(windows, &w)
+	panes := o.early != nil || o.late != nil || o.mode != op.Accumulating
+	switch {
+	case w.Kind == op.Batches && (panes || o.everyUpdate || o.lateness != 0):
+		s.mistake("a batch has one result, when it is full; leave out EveryUpdate, AllowedLateness and the triggers")
+	case w.WallClock && (o.lateness != 0 || o.late != nil):
+		s.mistake("no record is late by the wall clock; leave out AllowedLateness and FireLate")
+	case o.everyUpdate && (panes || o.stamp == op.StampEarliest):
+		s.mistake("EveryUpdate takes no trigger, pane mode or StampEarliest; use FireEarly(Trigger{Count: 1}) in its place")
+	case o.late != nil && o.lateness == 0:
+		s.mistake("FireLate would never fire, because windows close on time; add AllowedLateness")
+	}
+	return w
+}
+
+func (s *step) trigger(option string, t *Trigger, fallback op.Trigger) op.Trigger {
+	if t == nil {
+		return fallback
+	}
+	if t.Count < 0 || *t == (Trigger{}) {
+		s.mistake("the Trigger of %s is %+v; give it a Count or a Delay above zero", option, *t)
+	}
+	return op.Trigger{Count: int64(t.Count), Delay: s.millis("the Delay of "+option, t.Delay, 0)}
+}

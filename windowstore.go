@@ -1,0 +1,36 @@
+package millrace
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+)
+
+// A WindowStore keeps one value for each key and window, until the window closes.
+type WindowStore[K comparable, V any] struct {
+	Name string
+
+	// Codec, Initial and Clone are as in a [Store].
+	Codec   codec.Codec[V]
+	Initial func() V
+	Clone   func(V) V
+
+	// Merge combines the accumulators of two sets of records, and may change or
+	// keep either. Merging with Initial must change nothing. [Sessions] need it, to
+	// join two sessions. With it, [Hopping] windows add each record once, and not
+	// once for each window, but may combine records out of their order of arrival.
+	Merge func(key K, a, b V) V
+
+	// Retention is how long after a window has closed a join can still find its result.
+	Retention time.Duration
+
+	// NoCache turns the record cache off for [EveryUpdate].
+	NoCache bool
+}
+
+func (s WindowStore[K, V]) declaration() declaration[K, V] {
+	return declaration[K, V]{
+		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone, NoCache: s.NoCache},
+		merge: s.Merge, retention: s.Retention,
+	}
+}
