@@ -12,6 +12,10 @@ import (
 // input has been through t's stage and a shuffle already. Going back would make
 // a cycle, so s then gets a copy of the table, in a store named after name.
 func beside[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In], name string) Table[K, V] {
+	if kept, ok := retained(s, t, other, s.stateName(name)+"."+t.flow.lineage); ok {
+		s.checkRetention(sourcesOf(t.flow.node), t.flow.lineage)
+		return kept
+	}
 	if !t.keepsRows(s) || !apart(s, t, other) {
 		return t
 	}
@@ -21,6 +25,9 @@ func beside[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In], 
 // together is like beside for two tables whose changes s follows, so that it
 // must read their rows as they were emitted.
 func together[K comparable, L, R any](s *step, left Table[K, L], right Table[K, R], name string) (Table[K, L], Table[K, R]) {
+	lefts := left.flow
+	left, _ = retained(s, left, right.flow, name+".left-windows")
+	right, _ = retained(s, right, lefts, name+".right-windows")
 	if l, r := left.keepsRows(s), right.keepsRows(s); !l || !r {
 		return left, right
 	}

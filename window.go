@@ -62,13 +62,6 @@ func AggregateWindows[K comparable, V, A any](s Stream[K, V], windows Windows, s
 	return aggregateWindows(st, s, windows, spec, fold)
 }
 
-// A windowSource is what the operators downstream know of a windowed aggregation.
-type windowSource struct {
-	op.Windowing
-	retention int64
-	panes     any // a *task.Port, of types that the graph does not know
-}
-
 func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows Windows, spec op.Spec[K, A], fold op.Fold[K, V, A]) (Table[Windowed[K], A], Stream[K, V]) {
 	w := st.windowing(windows)
 	if w.Kind == op.Sessions && fold.Merge == nil {
