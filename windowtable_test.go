@@ -114,7 +114,7 @@ func TestWindowedTableMistakes(t *testing.T) {
 	tumbling := millrace.Tumbling{Size: ms(10)}
 	topology, results := spell(0, tumbling)
 	lookUpFirstWindow(topology, results)
-	millrace.SuppressUntilClose(results.Materialize(millrace.Store[window, string]{Name: "kept"}))
+	millrace.SuppressUntilClose(millrace.Materialize(results, millrace.Store[window, string]{Name: "kept"}))
 	millrace.Panes(millrace.MapTable(results, func(_ window, v string) string { return v }))
 	millrace.Panes(spellTopic(topology, "updates", tumbling, millrace.EveryUpdate()))
 	millrace.JoinTables(results, spellTopic(topology, "batches", millrace.Batches{Size: 2}), bothSides)
