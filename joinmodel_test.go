@@ -183,7 +183,7 @@ func TestWaitingJoinAgreesWithABatchJoin(t *testing.T) {
 		}
 		topology := millrace.NewTopology()
 		l, r := readBoth(topology)
-		joined := millrace.LeftJoinTable(l, r.ToTable(priceHistory(0)), pair, millrace.Waiting())
+		joined := millrace.LeftJoinTable(l, millrace.ToTable(r, priceHistory(0)), pair, millrace.Waiting())
 		joined.Write(out)
 		watchLateness(joined)
 
@@ -202,7 +202,7 @@ func TestGraceJoinAgreesWithAPlainModel(t *testing.T) {
 		s.cfg.Partitions = 1 // each task has a clock of its own
 		grace, topology := s.Int64N(8), millrace.NewTopology()
 		l, r := readBoth(topology)
-		millrace.LeftJoinTable(l, r.ToTable(priceHistory(1000)), pair, millrace.Grace(ms(int(grace)))).Write(out)
+		millrace.LeftJoinTable(l, millrace.ToTable(r, priceHistory(1000)), pair, millrace.Grace(ms(int(grace)))).Write(out)
 
 		d, order := s.run(t, topology)
 		var want []string
@@ -254,7 +254,7 @@ func TestSuppressAgreesWithAPlainModel(t *testing.T) {
 		s.cfg.Partitions = 1 // each task has a clock of its own
 		wait, limit, topology := s.Int64N(12), s.IntN(4), millrace.NewTopology()
 		l, r := readBoth(topology)
-		l.Merge(r).ToTable(millrace.Store[string, string]{Name: "rows"}).Suppress(millrace.Suppression{For: ms(int(wait)), MaxRecords: limit}).Write(out)
+		millrace.Suppress(millrace.ToTable(l.Merge(r), millrace.Store[string, string]{Name: "rows"}), millrace.Suppression{For: ms(int(wait)), MaxRecords: limit}).Write(out)
 
 		d, order := s.run(t, topology)
 		var timers []arrival
@@ -284,8 +284,8 @@ func TestSuppressedUpdatesAreNotLateDownstream(t *testing.T) {
 		}
 		topology, rows, emitted := millrace.NewTopology(), millrace.Store[string, string]{Name: "rows"}, millrace.Store[string, string]{Name: "emitted"}
 		l, r := readBoth(topology)
-		updates := l.Merge(r).ToTable(rows).Suppress(millrace.Suppression{For: ms(s.IntN(12))}).Updates()
-		updates.ToTable(emitted)
+		updates := millrace.Suppress(millrace.ToTable(l.Merge(r), rows), millrace.Suppression{For: ms(s.IntN(12))}).Updates()
+		millrace.ToTable(updates, emitted)
 		watchLateness(updates)
 
 		d, _ := s.run(t, topology)
