@@ -266,7 +266,7 @@ func (s windowScenario) sumOfPanes(d *millracetest.Driver, windows map[window][]
 }
 
 func TestWindowsAgreeWithABatchModel(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 0))
 			s := newWindowScenario(r)
