@@ -1,0 +1,70 @@
+// Package peer drives another stream processor in a process of its own, which
+// answers each line of JSON on its standard input with one on its standard
+// output, and exits when its input ends.
+package peer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+)
+
+// patience is how long a peer may take over one answer.
+const patience = 2 * time.Minute
+
+// A Process is a running peer that answers questions Q with answers A.
+type Process[Q, A any] struct {
+	cmd       *exec.Cmd
+	kill      context.CancelFunc
+	stdin     io.Closer
+	questions *json.Encoder
+	answers   *json.Decoder
+}
+
+// Start runs a peer until ctx ends or it is closed.
+func Start[Q, A any](ctx context.Context, name string, args ...string) (_ *Process[Q, A], err error) {
+	ctx, kill := context.WithCancel(ctx)
+	defer func() {
+		if err != nil {
+			kill()
+			err = fmt.Errorf("starting the peer: %w", err)
+		}
+	}()
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Stderr = os.Stderr
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	return &Process[Q, A]{cmd, kill, stdin, json.NewEncoder(stdin), json.NewDecoder(stdout)}, cmd.Start()
+}
+
+// Ask sends a question and waits for its answer. It is not safe for concurrent use.
+func (p *Process[Q, A]) Ask(question Q) (answer A, err error) {
+	defer time.AfterFunc(patience, p.kill).Stop()
+	if err = p.questions.Encode(question); err == nil {
+		err = p.answers.Decode(&answer)
+	}
+	if err != nil {
+		err = fmt.Errorf("the peer has stopped, or gave no answer within %v: %w", patience, err)
+	}
+	return answer, err
+}
+
+// Close ends the peer's input and waits for it to exit.
+func (p *Process[Q, A]) Close() error {
+	defer p.kill()
+	defer time.AfterFunc(patience, p.kill).Stop()
+	if err := p.stdin.Close(); err != nil {
+		return err
+	}
+	return p.cmd.Wait()
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/millrace-streams/millrace/conformance/internal/scenario"
+)
+
+// A foreign-key join of Kafka Streams deletes results that do not exist.
+func redundantDeletes(c *comparison) {
+	if c.Op != scenario.JoinForeignKey {
+		return
+	}
+	present := map[string]bool{}
+	c.theirs = where(c.theirs, func(r scenario.Record) bool {
+		was := present[r.Key]
+		present[r.Key] = r.Value.Present
+		return was || r.Value.Present
+	})
+}
+
+// A filter leaves out the delete of a row that is not there. If it has a store,
+// Kafka Streams asks that, and Millrace the filter's input. They can disagree
+// once a versioned store has had the key out of order.
+func filterIntoVersioned(c *comparison, step int) bool {
+	if c.Op != scenario.FilterTable || !c.Versioned || !slices.Equal(values(during(c.theirs, step)), values(during(c.ours, step))) {
+		return false
+	}
+	updates := c.output(c.In[0], step)
+	for i, r := range updates {
+		if r.Time < highest(updates[:i]) && slices.ContainsFunc(during(updates, step), func(u scenario.Record) bool { return u.Key == r.Key }) {
+			return true
+		}
+	}
+	return false
+}
+
+// When one step brings a foreign-key join several updates, their answers race,
+// and only the rows that it ends the step with are defined.
+func foreignKeyRaces(c *comparison) {
+	if c.Op != scenario.JoinForeignKey {
+		return
+	}
+	updates := slices.Concat(c.output(c.In[0], never), c.output(c.In[1], never))
+	c.both(func(records []scenario.Record) (settled []scenario.Record) {
+		rows := map[string]scenario.Record{}
+		for step := range c.Scenario.Inputs {
+			results, racing := during(records, step), len(during(updates, step)) > 1
+			if racing {
+				slices.SortStableFunc(results, func(a, b scenario.Record) int {
+					return byContent(scenario.Record{Key: a.Key}, scenario.Record{Key: b.Key})
+				})
+			}
+			for i, r := range results {
+				if racing && i+1 < len(results) && results[i+1].Key == r.Key {
+					continue
+				}
+				old := rows[r.Key]
+				if rows[r.Key] = r; racing {
+					r.Time = 0
+				}
+				if !racing || old.Value != r.Value {
+					settled = append(settled, r)
+				}
+			}
+		}
+		return settled
+	})
+}
+
+// tablesBehind returns the tables whose old values can reach a node.
+func (c *comparison) tablesBehind(node int) (tables []int) {
+	switch n := c.Scenario.Nodes[node]; n.Op {
+	case scenario.FilterTable, scenario.MapTable, scenario.Suppress, scenario.JoinTables, scenario.JoinForeignKey, scenario.GroupBy:
+		for _, in := range n.In {
+			tables = append(append(tables, in), c.tablesBehind(in)...)
+		}
+	}
+	return tables
+}
+
+// With no cache, Kafka Streams gives an aggregate's initial value as the old
+// value of a key's first update, as if there had been such a row.
+func initialAsOldValue(c *comparison, step int) bool {
+	tables := c.tablesBehind(c.node)
+	delayed := slices.ContainsFunc(tables, func(t int) bool { return c.Scenario.Nodes[t].Op == scenario.Suppress })
+	for _, table := range tables {
+		if n := c.Scenario.Nodes[table]; n.Op == scenario.Cogroup || n.Op == scenario.Aggregate && n.Fold != "reduce" {
+			seen := map[string]bool{}
+			for _, r := range c.output(table, step) {
+				if !seen[r.Key] && (r.Step == step || delayed) {
+					return true
+				}
+				seen[r.Key] = true
+			}
+		}
+	}
+	return false
+}
+
+// When Kafka Streams' suppression merges updates, it passes on the old value of
+// the last one, which nothing downstream has seen.
+func suppressedOldValue(c *comparison, step int) bool {
+	for _, table := range c.tablesBehind(c.node) {
+		n := c.Scenario.Nodes[table]
+		if n.Op != scenario.Suppress {
+			continue
+		}
+		for _, emitted := range during(c.output(table, step), step) {
+			ofKey := func(r scenario.Record) bool { return r.Key == emitted.Key }
+			if len(where(c.output(n.In[0], step), ofKey)) > len(where(c.output(table, step), ofKey)) {
+				return true
+			}
+		}
+	}
+	return false
+}
