@@ -105,9 +105,10 @@ func (w *SavepointWriter) Publish(ctx context.Context, rest checkpoint.Manifest)
 // the tasks go on meanwhile. scratch is where it sorts the rows.
 func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (err error) {
 	for _, scalar := range m.Scalars {
-		// The planner sees to this. A restore could not choose between them.
+		// The planner sees to this, but for an idle partition whose waking reached
+		// the tasks at different times. A restore could not choose between them.
 		if strings.HasSuffix(scalar.Name, "watermark") && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
-			return fmt.Errorf("%s differs between partitions, which is a bug in Millrace; the checkpoint is unharmed", scalar.Name)
+			return fmt.Errorf("%s differs between partitions, as it can after an idle input has woken; run the job until that input has caught up or is idle again, and take the savepoint then (the checkpoint is unharmed; with no IdleAfter, this is a bug in Millrace)", scalar.Name)
 		}
 	}
 	scratch.Instances = m.Partitions
