@@ -1,7 +1,6 @@
 package millrace
 
 import (
-	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
@@ -95,23 +94,4 @@ func orderOf[K comparable](s *step) shape.Order[K] {
 func normalizer[K comparable]() func(K) K {
 	order, _ := shape.OrderOf[K]()
 	return order.Normalize
-}
-
-// stateCodec returns the codec for values in state: the chosen one, or else the
-// default, or, for a type that the default refuses, the one that they came with.
-func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V] {
-	if chosen == nil {
-		c, err := codec.State[V]()
-		if err == nil {
-			return c
-		}
-		if chosen = inherited; chosen == nil {
-			s.mistake("%w", err)
-			return nil
-		}
-	}
-	if err := codec.Check(chosen); err != nil {
-		s.mistake("%w", err)
-	}
-	return chosen
 }

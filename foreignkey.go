@@ -47,8 +47,8 @@ func joinForeignKey[K, F comparable, L, R, V any](s *step, infix string, left Ta
 	}
 	name := s.stateName(left.flow.lineage + infix + right.flow.lineage)
 	results, joined := joinResults[K, V](s, name)
-	lefts := state.Schema[K, L]{Name: name + "/left", Order: results.Order, Codec: stateCodec(s, nil, left.codec)}
-	rows := state.Schema[F, R]{Name: name + "/right", Order: orderOf[F](s), Codec: stateCodec(s, nil, right.codec)}
+	lefts := schemaOf[K, L](s, name+"/left", nil, left.codec)
+	rows := schemaOf[F, R](s, name+"/right", nil, right.codec)
 	rights := state.Schema[op.Reference[K, F], state.Maybe[R]]{
 		Name: name + "/answers", Order: op.ReferenceOrder(results.Order, rows.Order), Codec: state.MaybeCodec[R]{Of: rows.Codec},
 	}

@@ -82,7 +82,7 @@ func joinResults[K comparable, V any](s *step, name string) (*op.Spec[K, V], Tab
 	if err != nil {
 		s.mistake("this join keeps its results in state, so return a type that can be kept there: %w", err)
 	}
-	spec := &op.Spec[K, V]{Schema: state.Schema[K, V]{Name: s.ownStore(name), Order: orderOf[K](s), Codec: c}, Keeper: op.KeepPlain[K, V], NoCache: true}
+	spec := &op.Spec[K, V]{Schema: schemaOf[K](s, s.ownStore(name), c, nil), Keeper: op.KeepPlain[K, V], NoCache: true}
 	t := stored(spec)
 	t.keepers = []*graph.Node{s.Node}
 	return spec, t

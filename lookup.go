@@ -3,7 +3,6 @@ package millrace
 import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -66,7 +65,7 @@ func mirror[K comparable, V any](s *step, t Table[K, V], store string, versioned
 	copier := s.helper("Copy")
 	copier.Stateful = true
 	spec := op.Spec[K, V]{
-		Schema: state.Schema[K, V]{Name: copier.ownStore(store), Order: orderOf[K](s), Codec: stateCodec(s, nil, t.codec)},
+		Schema: schemaOf[K, V](s, copier.ownStore(store), nil, t.codec),
 		Keeper: op.KeepEither[K, V], NoCache: true, Versioned: versioned, History: t.history,
 	}
 	changes := t.flow

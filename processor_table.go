@@ -87,7 +87,7 @@ func TransformTable[K comparable, V, W any](p *Processor[K], t Table[K, V], f fu
 
 	st.Stateful = true
 	spec := op.Spec[K, W]{
-		Schema: state.Schema[K, W]{Name: st.ownStore(t.flow.lineage + "-transformed"), Order: orderOf[K](st), Codec: stateCodec[W](st, nil, nil)},
+		Schema: schemaOf[K, W](st, st.ownStore(t.flow.lineage+"-transformed"), nil, nil),
 		Keeper: op.KeepEither[K, W], NoCache: true, Versioned: t.versioned, History: t.history,
 	}
 	return keep(st, results.flow, spec, func(_ *task.Op, rows op.Table[K, W]) task.Emit[K, Optional[W]] {

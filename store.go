@@ -6,7 +6,6 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
-	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // A Store keeps one value for each key. State is saved and found again by the
@@ -94,7 +93,7 @@ func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V
 	s.checkName("the store's Name", d.Name)
 	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
 	return op.Spec[K, V]{
-		Schema:    state.Schema[K, V]{Name: d.Name, Order: orderOf[K](s), Codec: stateCodec(s, d.Codec, inherited)},
+		Schema:    schemaOf[K, V](s, d.Name, d.Codec, inherited),
 		Keeper:    d.keeper,
 		NoCache:   d.NoCache,
 		OnChange:  d.EmitOnChange,

@@ -57,9 +57,9 @@ func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right S
 	if before+after < 0 {
 		st.mistake("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
 	}
-	name, order := st.ownStore(left.flow.lineage+"-join-"+right.flow.lineage), orderOf[K](st)
-	leftRows := state.Schema[K, L]{Name: name + "/left", Order: order, Codec: stateCodec(st, nil, left.codec)}
-	rightRows := state.Schema[K, R]{Name: name + "/right", Order: order, Codec: stateCodec(st, nil, right.codec)}
+	name := st.ownStore(left.flow.lineage+"-join-"+right.flow.lineage)
+	leftRows := schemaOf[K, L](st, name+"/left", nil, left.codec)
+	rightRows := schemaOf[K, R](st, name+"/right", nil, right.codec)
 
 	leftIn, rightIn := connect(st, left.flow), connect(st, right.flow)
 	out, lateLeft, lateRight := output[K, V](st, left.flow), output[K, L](st, left.flow), output[K, R](st, right.flow)

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -41,7 +40,7 @@ func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Op
 		s.mistake("FailWhenFull is set with no limit to reach; set MaxRecords or MaxBytes")
 	}
 	spec := op.Suppress[K, V]{
-		Schema: state.Schema[K, V]{Name: s.ownStore(t.flow.lineage + "-suppress"), Order: orderOf[K](s), Codec: stateCodec(s, t.codec, nil)},
+		Schema: schemaOf[K, V](s, s.ownStore(t.flow.lineage+"-suppress"), t.codec, nil),
 		For:    s.millis("the suppression's For", how.For, 0), MaxRecords: int64(how.MaxRecords), MaxBytes: how.MaxBytes, FailWhenFull: how.FailWhenFull,
 	}
 	t.wantOld()

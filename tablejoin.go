@@ -69,7 +69,7 @@ func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W
 	var grace int64
 	if st.waiting || st.grace.Present {
 		grace, st.Holds = checkHolding(st, t), true
-		buffer = state.Schema[K, V]{Name: st.ownStore(name), Order: orderOf[K](st), Codec: stateCodec(st, nil, s.codec)}
+		buffer = schemaOf[K, V](st, st.ownStore(name), nil, s.codec)
 	}
 	t = beside(st, t, s.flow, name)
 

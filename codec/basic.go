@@ -37,7 +37,7 @@ func lengthError[T any](got, want int) error {
 		got, reflect.TypeFor[T](), want)
 }
 
-type stringCodec[T any] struct{}
+type stringCodec[T any] struct{ kafkaLayout[T] }
 
 func (stringCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	return append(dst, as[string](v)...), nil
@@ -46,7 +46,7 @@ func (stringCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 func (stringCodec[T]) Decode(data []byte) (T, error) { return as[T](string(data)), nil }
 
 // bytesCodec has no way to write nil, which comes back empty.
-type bytesCodec[T any] struct{}
+type bytesCodec[T any] struct{ kafkaLayout[T] }
 
 func (bytesCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	return append(dst, as[[]byte](v)...), nil
@@ -54,7 +54,7 @@ func (bytesCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 
 func (bytesCodec[T]) Decode(data []byte) (T, error) { return as[T](append([]byte{}, data...)), nil }
 
-type boolCodec[T any] struct{}
+type boolCodec[T any] struct{ kafkaLayout[T] }
 
 func (boolCodec[T]) Append(dst []byte, v T) ([]byte, error) { return append(dst, as[byte](v)), nil }
 
@@ -70,7 +70,7 @@ func (boolCodec[T]) Decode(data []byte) (v T, err error) {
 
 // numberCodec writes a number's bits, big-endian. The compiler knows the size
 // of each T, so the switches cost nothing.
-type numberCodec[T any] struct{}
+type numberCodec[T any] struct{ kafkaLayout[T] }
 
 func (numberCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	switch unsafe.Sizeof(v) {
@@ -100,7 +100,7 @@ func (numberCodec[T]) Decode(data []byte) (v T, err error) {
 }
 
 // wordCodec writes 8 bytes whatever the platform's word size.
-type wordCodec[T any, W int | uint] struct{}
+type wordCodec[T any, W int | uint] struct{ kafkaLayout[T] }
 
 func (wordCodec[T, W]) Append(dst []byte, v T) ([]byte, error) {
 	return binary.BigEndian.AppendUint64(dst, uint64(as[W](v))), nil

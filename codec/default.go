@@ -21,11 +21,13 @@ func basicOr[T any](fallback func() Codec[T]) (Codec[T], error) {
 	return c, nil
 }
 
-// Check says why a codec from [JSON] or [CBOR] would lose part of a T or could
+// Check says why a codec from [JSON], [CBOR] or [Migrate] would lose part of a T or could
 // not decode one. It returns nil if it would not, and for every other codec.
 func Check[T any](c Codec[T]) error {
 	switch c := c.(type) {
 	case *jsonCodec[T]:
+		return c.refusal
+	case *migrating[T]:
 		return c.refusal
 	case *cborCodec[T]:
 		return c.refusal

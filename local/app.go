@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/gofrs/flock"
@@ -31,6 +32,7 @@ type App struct {
 
 	mu      sync.Mutex
 	current *run // nil between runs
+	jobs    []string
 	stats   Stats
 	counts  []task.Counts // by task
 
@@ -118,6 +120,13 @@ func (a *App) Stats() Stats {
 	stats := a.stats
 	stats.Counts = millrace.Counts(total)
 	return stats
+}
+
+// Jobs returns the ids that sinks know the job by, once a run has started. The
+// last is its own, and any before it are of the jobs whose savepoints led to it.
+func (a *App) Jobs() (ids []string) {
+	a.update(func() { ids = slices.Clone(a.jobs) })
+	return ids
 }
 
 func (a *App) update(change func()) {

@@ -113,7 +113,8 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	m.Job, m.ID, m.Time, m.Origin = r.id, b.id, time.Now(), r.last.Origin
+	m.Job, m.ID, m.Time = r.id, b.id, time.Now()
+	m.Origin, m.Ancestors = r.last.Origin, r.last.Ancestors
 	for _, p := range parts {
 		m.Inputs = append(m.Inputs, p.inputs...)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -131,6 +132,7 @@ func (r *run) restore(ctx context.Context) (err error) {
 		return err
 	}
 	r.id = r.last.Job
+	r.update(func() { r.jobs = append(slices.Clone(r.last.Ancestors), r.id) })
 	if err := r.commit(ctx); err != nil {
 		return err
 	}

@@ -148,6 +148,9 @@ func (r *run) origin(ctx context.Context) (release func() error, err error) {
 	if err != nil {
 		return closeStorage, err
 	}
+	if saved.Job != "" {
+		saved.Ancestors = append(saved.Ancestors, saved.Job)
+	}
 	saved.Job, saved.ID, saved.Origin, saved.Finished = r.last.Job, r.last.ID, name, false
 	r.last, r.fromLog = saved, log
 	return closeStorage, nil

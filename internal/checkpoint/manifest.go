@@ -12,22 +12,26 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/millrace-streams/millrace/internal/schema"
 )
 
 // A Manifest is all that a job needs to go on from one commit point.
 type Manifest struct {
-	Job        string     `json:"job"`
-	ID         int64      `json:"id"`
-	Time       time.Time  `json:"time"`
-	Backend    string     `json:"backend"`
-	Partitions int        `json:"partitions"`
-	Finished   bool       `json:"finished"`
-	Origin     string     `json:"origin,omitempty"` // the savepoint that the job started from
-	Stores     []Store    `json:"stores"`
-	Groups     [][][]Blob `json:"groups"` // by group, then partition: one backend instance
-	Scalars    []Scalar   `json:"scalars"`
-	Inputs     []Input    `json:"inputs"`
-	Outputs    []Output   `json:"outputs"`
+	Job        string         `json:"job"`
+	ID         int64          `json:"id"`
+	Time       time.Time      `json:"time"`
+	Backend    string         `json:"backend"`
+	Partitions int            `json:"partitions"`
+	Finished   bool           `json:"finished"`
+	Origin     string         `json:"origin,omitempty"`    // the savepoint that the job started from
+	Ancestors  []string       `json:"ancestors,omitempty"` // the jobs that it goes on from, oldest first
+	Stores     []Store        `json:"stores"`
+	Groups     [][][]Blob     `json:"groups"` // by group, then partition: one backend instance
+	Schemas    []schema.Store `json:"schemas"`
+	Scalars    []Scalar       `json:"scalars"`
+	Inputs     []Input        `json:"inputs"`
+	Outputs    []Output       `json:"outputs"`
 }
 
 // A Store says where the rows of a named store are.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -17,8 +18,12 @@ type Graph struct {
 	stores   map[string]*Node
 	outputs  []*Output
 
-	policy task.Policy
+	policy  task.Policy
+	catalog schema.Catalog
 }
+
+// Catalog returns the layouts of the stores.
+func (g *Graph) Catalog() *schema.Catalog { return &g.catalog }
 
 // A Node is an operator.
 type Node struct {

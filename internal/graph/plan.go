@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -13,6 +14,7 @@ type Plan struct {
 	Stages  []*Stage // upstream first
 	Links   []*Link
 	Outputs []*Output
+	Catalog *schema.Catalog
 
 	nodes  []*Node
 	stage  map[*Node]*Stage
@@ -56,7 +58,7 @@ func (g *Graph) Plan() (*Plan, error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	p := &Plan{Outputs: g.outputs, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
+	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
 	p.cut()
 	p.meet()
 	for _, n := range g.nodes {

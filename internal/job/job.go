@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -77,8 +78,9 @@ type Job struct {
 	ids map[string]uint32
 	lsm *backend.LSM
 
-	origins map[uint32]task.Origin
-	stalled map[place]bool // the root causes that have been warned of
+	origins  map[uint32]task.Origin
+	stalled  map[place]bool // the root causes that have been warned of
+	rewrites []schema.Rewrite
 }
 
 // A Task is a task and its place in the Job.
@@ -89,7 +91,8 @@ type Task struct {
 	Reads []task.Origin // the source partitions that it is to read
 
 	backend backend.Instance // nil if it has no stores
-	intake  filter           // takes the rows that are copied in at a restore
+	saved   bool             // some of its stores have saved state
+	intake  state.Backend    // takes the rows that are copied in at a restore
 }
 
 func (t *Task) has(store uint32) bool {
@@ -105,8 +108,15 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	}
 	j.layOut()
 	j.build(ctx)
-	if err := j.restore(ctx); err != nil {
-		return nil, errors.Join(err, j.Close())
+	err := j.checkSaved()
+	if err == nil {
+		err = cfg.Plan.Catalog.Restore(cfg.From.Schemas, func(rewrites []schema.Rewrite) error {
+			j.rewrites = rewrites
+			return j.restore(ctx)
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, j.closeBackends())
 	}
 	return j, nil
 }
@@ -235,6 +245,11 @@ func (j *Job) stateful() (stages [][]*Task) {
 
 // Close discards the working state. No task may be running.
 func (j *Job) Close() error {
+	j.cfg.Plan.Catalog.Release()
+	return j.closeBackends()
+}
+
+func (j *Job) closeBackends() error {
 	var errs []error
 	for _, t := range j.Tasks() {
 		if t.backend != nil {

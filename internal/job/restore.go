@@ -18,9 +18,6 @@ import (
 
 // restore gives every task with stores its backend and its saved state.
 func (j *Job) restore(ctx context.Context) error {
-	if err := j.checkSaved(); err != nil {
-		return err
-	}
 	tasks := slices.Concat(j.stateful()...)
 	if len(tasks) == 0 {
 		return nil
@@ -31,7 +28,9 @@ func (j *Job) restore(ctx context.Context) error {
 		j.lsm = backend.NewLSM(backend.LSMConfig{Dir: j.cfg.Dir, MemoryBytes: half, Instances: len(tasks), Logger: j.cfg.Logger})
 	}
 	var g errgroup.Group
-	g.SetLimit(runtime.GOMAXPROCS(0))
+	if g.SetLimit(runtime.GOMAXPROCS(0)); len(j.rewrites) > 0 {
+		g.SetLimit(1) // the tasks share their codecs' switches
+	}
 	for _, t := range tasks {
 		g.Go(func() error { return j.openBackend(ctx, t) })
 	}
@@ -42,7 +41,7 @@ func (j *Job) restore(ctx context.Context) error {
 	for _, t := range tasks {
 		if err == nil {
 			j.restoreScalars(t)
-			err = t.State.Attach(t.backend, half/int64(len(tasks)), len(t.intake.prefixes) > 0)
+			err = t.State.Attach(t.backend, half/int64(len(tasks)), t.saved)
 		}
 	}
 	return err
@@ -83,6 +82,7 @@ func (j *Job) checkSaved() error {
 func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 	from := j.cfg.From
 	var groups []int
+	var mine filter
 	// A replica is saved in each group that has it.
 	stores, wanted, seen := map[int]int{}, map[int]int{}, map[uint32]bool{}
 	for _, s := range from.Stores {
@@ -94,28 +94,30 @@ func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 		}
 		if !seen[s.ID] {
 			seen[s.ID] = true
-			t.intake.prefixes = append(t.intake.prefixes, state.Prefix(s.ID))
+			mine.prefixes = append(mine.prefixes, state.Prefix(s.ID))
 		}
 	}
 
 	// A backend goes on from its own blobs if it has the same stores as before.
-	// An edit that moves stores between stages, or a new backend, means a copy.
+	// An edit that moves stores between stages, or a new backend or type, means a copy.
 	var blobs []checkpoint.Blob
 	own := slices.IndexFunc(groups, func(g int) bool { return wanted[g] == len(seen) && stores[g] == len(seen) })
-	if own >= 0 && from.Backend == j.cfg.Backend {
+	rewritten := j.rewritten(t)
+	if own >= 0 && from.Backend == j.cfg.Backend && len(rewritten) == 0 {
 		blobs, groups = from.Groups[groups[own]][t.Partition], nil
 	}
 	if j.cfg.Backend == LSM {
 		t.backend, err = j.lsm.Open(ctx, j.cfg.Log, blobs)
-		t.intake.to = []state.Backend{t.backend}
+		mine.to = []state.Backend{t.backend}
 	} else {
 		t.backend, err = backend.OpenMemory(ctx, j.cfg.Log, blobs, t.State.Loader())
-		t.intake.to = []state.Backend{t.backend, t.State.Loader()}
+		mine.to = []state.Backend{t.backend, t.State.Loader()}
 	}
 	if err != nil {
 		t.backend = nil
 		return err
 	}
+	t.saved, t.intake = len(seen) > 0, rewriter{mine, t.State, rewritten}
 	for _, group := range groups {
 		if err := j.copyRows(ctx, from.Groups[group][t.Partition], t.intake); err != nil {
 			return err

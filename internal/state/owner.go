@@ -11,13 +11,8 @@ import (
 // the hash of the record key that the row belongs to. That is how saved rows
 // find their task when the partition count has changed.
 func (s *Set) Hasher(id uint32) func(row []byte) uint32 {
-	for i, info := range s.infos {
-		if info.ID == id {
-			hash, skip := s.stores[i].hasher(), len(Prefix(id))
-			return func(row []byte) uint32 { return hash(row[skip:]) }
-		}
-	}
-	return nil
+	hash, skip := s.byID(id).hasher(), len(Prefix(id))
+	return func(row []byte) uint32 { return hash(row[skip:]) }
 }
 
 func leadingHasher[K comparable](sp *space, order *shape.Order[K]) func([]byte) uint32 {

@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"runtime/debug"
+	"slices"
 )
 
 // A Fault is the panic by which a store reports that it cannot go on. Stores
@@ -32,6 +33,9 @@ type store interface {
 
 	// hasher is for [Set.Hasher]. Keys come without the ID.
 	hasher() func(key []byte) uint32
+
+	// recode is for [Set.Recode].
+	recode(value []byte) []byte
 
 	// chill says that the Disk holds rows that the working set does not.
 	chill()
@@ -83,6 +87,10 @@ func (s *Set) add(name, kind string, st store) space {
 
 // Prefix returns the bytes that the rows of a store start with.
 func Prefix(id uint32) []byte { return binary.AppendUvarint(nil, uint64(id)) }
+
+func (s *Set) byID(id uint32) store {
+	return s.stores[slices.IndexFunc(s.infos, func(info Info) bool { return info.ID == id })]
+}
 
 // Stores describes the stores in the order that they were added.
 func (s *Set) Stores() []Info { return s.infos }

@@ -1,0 +1,50 @@
+package codec
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"reflect"
+
+	"github.com/millrace-streams/millrace/internal/schema"
+)
+
+// The Layout methods tell a snapshot what each built-in codec writes.
+
+type kafkaLayout[T any] struct{}
+
+func (kafkaLayout[T]) Layout() schema.Layout {
+	return schema.Describe(schema.Kafka, reflect.TypeFor[T](), schema.Rules{})
+}
+
+func (*cborCodec[T]) Layout() schema.Layout {
+	return schema.Describe(schema.CBOR, reflect.TypeFor[T](), cborRules)
+}
+
+func (*jsonCodec[T]) Layout() schema.Layout {
+	return schema.Describe(schema.JSON, reflect.TypeFor[T](), jsonRules)
+}
+
+var cborRules = schema.Rules{
+	Field: func(f reflect.StructField) (string, bool) {
+		return cmp.Or(f.Tag.Get("cbor"), f.Name), f.IsExported() || holdsData(f)
+	},
+	Opaque: func(t reflect.Type) bool {
+		_, flaw := cborCompiler{}.byKind(t, "")
+		return flaw != nil || cborMethods.belongTo(t)
+	},
+}
+
+var jsonRules = schema.Rules{
+	Field: func(f reflect.StructField) (string, bool) {
+		name := jsonTagName(f)
+		if name == "" && embeddedStruct(f) != nil {
+			return "", true
+		}
+		return cmp.Or(name, f.Name), f.IsExported() && f.Tag.Get("json") != "-"
+	},
+	Opaque: func(t reflect.Type) bool {
+		decodes := firstOf(reflect.PointerTo(t), reflect.TypeFor[json.Unmarshaler](), reflect.TypeFor[encoding.TextUnmarshaler]())
+		return decodes != nil && !isOptional(t)
+	},
+}

@@ -1,0 +1,73 @@
+package millrace
+
+import (
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// schemaOf returns how a store of s is encoded, and records that for snapshots.
+// chosen is the store's own codec, and inherited the one that its values came
+// with. Either may be nil.
+func schemaOf[K comparable, V any](s *step, name string, chosen, inherited codec.Codec[V]) state.Schema[K, V] {
+	c := stateCodec(s, chosen, inherited)
+	described := schema.Of[K](name, c)
+	var migrations []schema.Migration
+	if m, ok := c.(migrator[V]); ok {
+		switchable := &switchCodec[V]{migrator: m}
+		for _, upgrade := range m.Upgrades() {
+			migrations = append(migrations, schema.Migration{From: upgrade.From, Switch: func(on bool) {
+				if switchable.upgrade = nil; on {
+					switchable.upgrade = upgrade.Decode
+				}
+			}})
+		}
+		c = switchable
+	}
+	s.graph.Catalog().Add(described, migrations)
+	return state.Schema[K, V]{Name: name, Order: orderOf[K](s), Codec: c}
+}
+
+// stateCodec returns the chosen codec, or else the default. The inherited one
+// stands in for that if it migrates, or if the default refuses the type.
+func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V] {
+	if _, migrates := inherited.(migrator[V]); chosen == nil && migrates {
+		chosen = inherited
+	}
+	if chosen == nil {
+		c, err := codec.State[V]()
+		if err == nil {
+			return c
+		}
+		if chosen = inherited; chosen == nil {
+			s.mistake("%w", err)
+			return nil
+		}
+	}
+	if other, ok := chosen.(*switchCodec[V]); ok {
+		return other.migrator // its switch is another store's
+	}
+	if err := codec.Check(chosen); err != nil {
+		s.mistake("%w", err)
+	}
+	return chosen
+}
+
+// A migrator is a result of [codec.Migrate].
+type migrator[V any] interface {
+	codec.Codec[V]
+	Upgrades() []schema.Upgrade[V]
+}
+
+// A switchCodec is a migrator in one store.
+type switchCodec[V any] struct {
+	migrator[V]
+	upgrade func([]byte) (V, error) // set only while a restore rewrites a row
+}
+
+func (c *switchCodec[V]) Decode(data []byte) (V, error) {
+	if c.upgrade != nil {
+		return c.upgrade(data)
+	}
+	return c.migrator.Decode(data)
+}
