@@ -57,7 +57,7 @@ func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right S
 	if before+after < 0 {
 		st.mistake("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
 	}
-	name := st.ownStore(left.flow.lineage+"-join-"+right.flow.lineage)
+	name := st.ownStore(left.flow.lineage + "-join-" + right.flow.lineage)
 	leftRows := schemaOf[K, L](st, name+"/left", nil, left.codec)
 	rightRows := schemaOf[K, R](st, name+"/right", nil, right.codec)
 

@@ -92,17 +92,9 @@ func (s *step) millis(what string, d, least time.Duration) int64 {
 	return max(d, least).Milliseconds()
 }
 
-// maxName leaves room for the prefixes and suffixes of derived names within
-// Kafka's limit of 249.
-const maxName = 200
-
-// checkName keeps names fit for a Kafka topic, a path and a URL.
 func (s *step) checkName(what, name string) {
-	legal := func(r rune) bool {
-		return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '.' || r == '_' || r == '-'
-	}
-	if strings.Trim(name, ".") == "" || len(name) > maxName || strings.TrimFunc(name, legal) != "" {
-		s.mistake("%s is %q; give it a name of up to %d ASCII letters, digits, '.', '_' and '-'", what, name, maxName)
+	if err := graph.CheckName(what, name); err != nil {
+		s.mistake("%w", err)
 	}
 }
 

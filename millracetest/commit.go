@@ -61,15 +61,32 @@ func (d *Driver) Upgrade(topology *millrace.Topology) {
 // partition count and backend.
 func (d *Driver) Rescale(partitions int, to millrace.Backend) {
 	d.tb.Helper()
-	d.Commit()
-	ctx, storage := context.Background(), checkpoint.InMemory()
-	w, err := job.NewSavepoint(ctx, storage)
-	d.check(err)
-	d.check(w.Export(ctx, d.log, d.saved, backend.LSMConfig{}))
-	d.savedIn, d.saved, err = job.OpenSavepoint(ctx, storage)
-	d.check(err)
+	storage := checkpoint.InMemory()
+	d.export(storage)
+	d.startFrom(storage)
 	d.cfg.Partitions, d.cfg.Backend = partitions, to
 	d.Crash()
+}
+
+// Savepoint commits, and writes a savepoint to a directory.
+func (d *Driver) Savepoint(dir string) {
+	d.tb.Helper()
+	d.export(checkpoint.Dir(dir))
+}
+
+func (d *Driver) export(to checkpoint.Storage) {
+	d.tb.Helper()
+	d.Commit()
+	w, err := job.NewSavepoint(context.Background(), to)
+	d.check(err)
+	d.check(w.Export(context.Background(), d.log, d.saved, backend.LSMConfig{}))
+}
+
+func (d *Driver) startFrom(savepoint checkpoint.Storage) {
+	d.tb.Helper()
+	var err error
+	d.savedIn, d.saved, err = job.OpenSavepoint(context.Background(), savepoint)
+	d.check(err)
 }
 
 // Crash starts again from the last Commit. The records sent since then are

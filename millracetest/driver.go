@@ -46,6 +46,10 @@ type Config struct {
 	// the backend, which tests the stores' codecs.
 	MemoryBytes int64
 
+	// FromSavepoint is the directory of a savepoint to start from, such as a real
+	// job's, to inspect its state or to try an upgrade on it.
+	FromSavepoint string
+
 	// Now is where the wall clock starts. The default is the start of 2100, so
 	// that no ordinary timestamp is in the future.
 	Now time.Time
@@ -105,6 +109,9 @@ func New(tb TB, topology *millrace.Topology, cfg Config) *Driver {
 			tb.Fatalf("millracetest: %v", err)
 		}
 	})
+	if cfg.FromSavepoint != "" {
+		d.startFrom(checkpoint.Dir(cfg.FromSavepoint))
+	}
 	d.start()
 	return d
 }

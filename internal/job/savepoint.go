@@ -133,7 +133,7 @@ func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *ch
 		}
 		for _, store := range m.Stores {
 			if store.Group == g {
-				if err := w.export(ctx, store, partitions); err != nil {
+				if err := w.AddFrom(ctx, store, partitions); err != nil {
 					return err
 				}
 			}
@@ -147,7 +147,8 @@ func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *ch
 	return w.Publish(ctx, *m)
 }
 
-func (w *SavepointWriter) export(ctx context.Context, store checkpoint.Store, partitions []backend.Instance) error {
+// AddFrom adds a store whose rows are in one lsm instance for each partition.
+func (w *SavepointWriter) AddFrom(ctx context.Context, store checkpoint.Store, partitions []backend.Instance) error {
 	if state.IsReplica(store.Name) {
 		if slices.ContainsFunc(w.manifest.Stores, func(s checkpoint.Store) bool { return s.ID == store.ID }) {
 			return nil

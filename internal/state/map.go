@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/shape"
 )
 
@@ -51,7 +52,7 @@ type Ref[V any] struct {
 
 // NewMap adds a Map to set.
 func NewMap[K comparable, V any](set *Set, schema Schema[K, V]) *Map[K, V] {
-	return NewMapOfKind(set, schema, "key-value")
+	return NewMapOfKind(set, schema, KeyValueKind)
 }
 
 // NewMapOfKind is NewMap for rows that mean something else than a table's.
@@ -113,16 +114,16 @@ func (m *Map[K, V]) fetch(k K) Row[V] {
 		return Row[V]{}
 	}
 	var row Row[V]
-	m.check(m.set.disk.Get(keyOf(&m.space, &m.Order, k), func(value []byte) { row = m.decode(value) }))
+	m.check(m.set.disk.Get(keyOf(&m.space, &m.Order, k), func(value []byte) { row = decodeRow(&m.space, m.Codec, value) }))
 	return row
 }
 
-func (m *Map[K, V]) decode(value []byte) Row[V] {
+func decodeRow[V any](sp *space, c codec.Codec[V], value []byte) Row[V] {
 	time, n := binary.Varint(value)
 	if n <= 0 {
-		m.checkSaved("value", errors.New("it has no timestamp"))
+		sp.checkSaved("value", errors.New("it has no timestamp"))
 	}
-	return Row[V]{Value: decodeValue(&m.space, m.Codec, value[n:]), Time: time, Present: true, stored: true}
+	return Row[V]{Value: decodeValue(sp, c, value[n:]), Time: time, Present: true, stored: true}
 }
 
 // Save makes r's Value and Time the key's row.
@@ -197,7 +198,7 @@ func (m *Map[K, V]) scanDisk(r Range[K]) iter.Seq2[K, Row[V]] {
 			m.flush()
 			page = page[:0]
 			scan(&m.space, &m.Order, rest, func(k K, value []byte) bool {
-				page = append(page, entry[K, Row[V]]{k, m.decode(value)})
+				page = append(page, entry[K, Row[V]]{k, decodeRow(&m.space, m.Codec, value)})
 				return len(page) < size
 			})
 			for _, e := range page {
@@ -216,7 +217,7 @@ func (m *Map[K, V]) scanDisk(r Range[K]) iter.Seq2[K, Row[V]] {
 
 func (m *Map[K, V]) load(key, value []byte) {
 	k, _ := decodeKey(&m.space, &m.Order, key)
-	*m.Ref(k).Row = m.decode(value)
+	*m.Ref(k).Row = decodeRow(&m.space, m.Codec, value)
 	m.written = true
 }
 

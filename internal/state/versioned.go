@@ -28,7 +28,7 @@ type Version[V any] struct {
 func NewVersioned[K comparable, V any](set *Set, schema Schema[K, V], history int64) *Versioned[K, V] {
 	rows := Schema[int64, Maybe[V]]{Name: schema.Name, Order: TimeOrder, Codec: MaybeCodec[V]{schema.Codec}}
 	return &Versioned[K, V]{
-		rows:    NewSeries(set, schema.Order, rows, "versioned"),
+		rows:    NewSeries(set, schema.Order, rows, VersionedKind),
 		expiry:  NewExpiry(set, schema.Name, schema.Order, history),
 		history: history,
 		highest: set.Scalar(schema.Name+"/highest", Dawn),

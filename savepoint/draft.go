@@ -1,0 +1,145 @@
+package savepoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/schema"
+)
+
+// A Draft is a savepoint to be written. Its changes are checked and carried out
+// by [Draft.Write]. The zero Draft is empty: a job that starts from it reads all
+// its inputs from their start.
+type Draft struct {
+	base    *Savepoint
+	changes []func(*writing) error
+}
+
+// Edit returns a Draft with all of the savepoint's state and input positions.
+// The savepoint itself never changes, and must stay open until the Write.
+func (s *Savepoint) Edit() *Draft { return &Draft{base: s} }
+
+// writing is a Draft being written.
+type writing struct {
+	ctx  context.Context
+	base *Savepoint
+	out  *job.SavepointWriter
+
+	// manifest has the stores that are to be copied from base, and all the rest.
+	manifest checkpoint.Manifest
+	lastID   uint32
+	fresh    []string // the stores that have been set
+}
+
+// Drop leaves a store out.
+func (d *Draft) Drop(store string) {
+	d.changes = append(d.changes, func(w *writing) error {
+		if !w.has(store) {
+			return w.base.missing(store)
+		}
+		w.drop(store)
+		return nil
+	})
+}
+
+// Rename gives a store the name that an edited topology has for it.
+func (d *Draft) Rename(store, to string) {
+	d.changes = append(d.changes, func(w *writing) error {
+		switch {
+		case !w.has(store):
+			return w.base.missing(store)
+		case w.has(to) || slices.Contains(w.fresh, to):
+			return fmt.Errorf("store %q cannot be renamed %q, which is taken; drop that one first", store, to)
+		}
+		w.eachName(func(name *string) {
+			if within(store, *name) {
+				*name = to + strings.TrimPrefix(*name, store)
+			}
+		})
+		return graph.CheckName("the new name of store "+store, to)
+	})
+}
+
+// Rewind forgets how far a topic has been read, so that a job that starts from
+// the savepoint reads whatever source the topic then has from its start. Windows
+// that have closed stay closed.
+func (d *Draft) Rewind(topic string) {
+	d.changes = append(d.changes, func(w *writing) error {
+		before := len(w.manifest.Inputs)
+		w.manifest.Inputs = slices.DeleteFunc(w.manifest.Inputs, func(in checkpoint.Input) bool { return in.Topic == topic })
+		if len(w.manifest.Inputs) == before {
+			return fmt.Errorf("there is no input %q; Inputs lists those that there are", topic)
+		}
+		return nil
+	})
+}
+
+func (w *writing) has(store string) bool {
+	return slices.ContainsFunc(w.manifest.Stores, func(s checkpoint.Store) bool { return within(store, s.Name) })
+}
+
+func (w *writing) drop(store string) {
+	m := &w.manifest
+	m.Stores = slices.DeleteFunc(m.Stores, func(s checkpoint.Store) bool { return within(store, s.Name) })
+	m.Scalars = slices.DeleteFunc(m.Scalars, func(s checkpoint.Scalar) bool { return within(store, s.Name) })
+	m.Schemas = slices.DeleteFunc(m.Schemas, func(s schema.Store) bool { return within(store, s.Name) })
+}
+
+func (w *writing) eachName(visit func(*string)) {
+	m := &w.manifest
+	for i := range m.Stores {
+		visit(&m.Stores[i].Name)
+	}
+	for i := range m.Scalars {
+		visit(&m.Scalars[i].Name)
+	}
+	for i := range m.Schemas {
+		visit(&m.Schemas[i].Name)
+	}
+}
+
+// Write writes the savepoint to a location that has none. If it fails, there is
+// no savepoint there.
+func (d *Draft) Write(ctx context.Context, at Location) (err error) {
+	defer func() { err = failed(err) }()
+	storage, release, err := checkpoint.Reach(ctx, at.URL, at.OpenBucket)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, release()) }()
+	w := &writing{ctx: ctx, base: d.base}
+	if w.out, err = job.NewSavepoint(ctx, storage); err != nil {
+		return err
+	}
+	if w.base == nil {
+		w.base = &Savepoint{manifest: &checkpoint.Manifest{Time: time.Now()}}
+	}
+	m := &w.manifest
+	*m = *w.base.manifest
+	m.Stores, m.Scalars, m.Schemas, m.Inputs = slices.Clone(m.Stores), slices.Clone(m.Scalars), slices.Clone(m.Schemas), slices.Clone(m.Inputs)
+	for _, store := range m.Stores {
+		w.lastID = max(w.lastID, store.ID)
+	}
+	for _, change := range d.changes {
+		if err := change(w); err != nil {
+			return err
+		}
+	}
+	for _, store := range m.Stores {
+		group := m.Groups[store.Group]
+		err := w.out.AddStore(ctx, store, len(group), func(p int, set func(key, value []byte) error) error {
+			return job.Replay(ctx, w.base.log, group[p], job.Rows(set))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return w.out.Publish(ctx, *m)
+}

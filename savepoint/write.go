@@ -1,0 +1,115 @@
+package savepoint
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"slices"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// SetRows makes a key-value store hold the given rows, in place of any that it
+// had. A key's last record wins, one with no Value deletes it, and a zero Time
+// stands for the Unix epoch. The rows need not fit in memory, and may come from
+// [Rows] of the savepoint being edited. An error among them fails the Write.
+func SetRows[K comparable, V any](d *Draft, store millrace.Store[K, V], rows iter.Seq2[millrace.Record[K, V], error]) {
+	set(d, store.Name, store.Codec, rows, func(stores *state.Set, schema state.Schema[K, V]) func(K, state.Maybe[V], int64) {
+		m := state.NewMap(stores, schema)
+		return func(k K, v state.Maybe[V], at int64) {
+			if v.Present {
+				m.Put(k, v.Value, at)
+			} else {
+				m.Delete(k)
+			}
+		}
+	})
+}
+
+// SetVersions is like [SetRows] for a versioned store. The versions may come in
+// any order, and all are kept until the job's own records move the store's clock.
+func SetVersions[K comparable, V any](d *Draft, store millrace.VersionedStore[K, V], versions iter.Seq2[millrace.Record[K, V], error]) {
+	set(d, store.Name, store.Codec, versions, func(stores *state.Set, schema state.Schema[K, V]) func(K, state.Maybe[V], int64) {
+		s := state.NewVersioned(stores, schema, store.History.Milliseconds())
+		return func(k K, v state.Maybe[V], at int64) { s.Put(k, v, at, state.Dawn) }
+	})
+}
+
+// scratchBytes is the memory for a store's decoded rows, and as much again for
+// the database that they are gathered in.
+const scratchBytes = 32 << 20
+
+func set[K comparable, V any](d *Draft, name string, chosen codec.Codec[V], records iter.Seq2[millrace.Record[K, V], error],
+	open func(*state.Set, state.Schema[K, V]) (put func(K, state.Maybe[V], int64)),
+) {
+	d.changes = append(d.changes, func(w *writing) error {
+		rows, err := schemaOf[K](name, chosen)
+		if err != nil {
+			return err
+		}
+		stores := state.NewSet(func(string) uint32 {
+			w.lastID++
+			return w.lastID
+		})
+		put := open(stores, rows)
+		return w.replace(schema.Of[K](name, rows.Codec), stores, func() error {
+			n := 0
+			for r, err := range records {
+				var at int64
+				if err == nil && !r.Time.IsZero() {
+					at, err = task.Millis(r.Time)
+				}
+				if n++; err != nil {
+					return fmt.Errorf("record %d for store %q: %w", n, name, err)
+				}
+				if put(r.Key, state.Maybe[V](r.Value), at); n%task.ParcelSize == 0 {
+					stores.Settle()
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// replace adds the stores that fill writes to, in place of the saved one.
+func (w *writing) replace(described schema.Store, stores *state.Set, fill func() error) (err error) {
+	if slices.Contains(w.fresh, described.Name) {
+		return fmt.Errorf("store %q is set twice; give it all its rows in one call", described.Name)
+	}
+	if err := graph.CheckName("the store's Name", described.Name); err != nil {
+		return err
+	}
+	w.fresh = append(w.fresh, described.Name)
+	w.drop(described.Name)
+	w.manifest.Schemas = append(w.manifest.Schemas, described)
+
+	dir, err := os.MkdirTemp("", "millrace-savepoint-")
+	if err != nil {
+		return err
+	}
+	lsm := backend.NewLSM(backend.LSMConfig{Dir: dir, MemoryBytes: scratchBytes, Instances: 1})
+	defer func() { err = errors.Join(err, lsm.Close(), os.RemoveAll(dir)) }()
+	db, err := lsm.Open(w.ctx, nil, nil)
+	if err != nil {
+		return err
+	}
+	defer state.Recover(&err)
+	if err := errors.Join(stores.Attach(db, scratchBytes, false), fill()); err != nil {
+		return err
+	}
+	stores.Flush()
+	for _, info := range stores.Stores() {
+		if err := w.out.AddFrom(w.ctx, checkpoint.Store{Name: info.Name, Kind: info.Kind, ID: info.ID}, []backend.Instance{db}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
