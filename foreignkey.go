@@ -49,6 +49,7 @@ func joinForeignKey[K, F comparable, L, R, V any](s *step, infix string, left Ta
 	results, joined := joinResults[K, V](s, name)
 	lefts := schemaOf[K, L](s, name+"/left", nil, left.codec)
 	rows := schemaOf[F, R](s, name+"/right", nil, right.codec)
+	s.graph.Catalog().AddCopy(rows.Name, right.flow.lineage)
 	rights := state.Schema[op.Reference[K, F], state.Maybe[R]]{
 		Name: name + "/answers", Order: op.ReferenceOrder(results.Order, rows.Order), Codec: state.MaybeCodec[R]{Of: rows.Codec},
 	}

@@ -68,6 +68,7 @@ func mirror[K comparable, V any](s *step, t Table[K, V], store string, versioned
 		Schema: schemaOf[K, V](s, copier.ownStore(store), nil, t.codec),
 		Keeper: op.KeepEither[K, V], NoCache: true, Versioned: versioned, History: t.history,
 	}
+	s.graph.Catalog().AddCopy(spec.Name, t.flow.lineage)
 	changes := t.flow
 	changes.scattered = true
 	return keep(copier, changes, spec, func(o *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {

@@ -2,6 +2,7 @@ package savepoint
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // A Draft is a savepoint to be written. Its changes are checked and carried out
@@ -51,20 +53,50 @@ func (d *Draft) Drop(store string) {
 
 // Rename gives a store the name that an edited topology has for it.
 func (d *Draft) Rename(store, to string) {
+	d.Copy(store, to)
+	d.Drop(store)
+}
+
+// Copy adds a store with the same content as another.
+func (d *Draft) Copy(store, to string) {
 	d.changes = append(d.changes, func(w *writing) error {
-		switch {
-		case !w.has(store):
-			return w.base.missing(store)
-		case w.has(to) || slices.Contains(w.fresh, to):
-			return fmt.Errorf("store %q cannot be renamed %q, which is taken; drop that one first", store, to)
+		if err := w.checkMove(store, to); err != nil {
+			return err
 		}
-		w.eachName(func(name *string) {
-			if within(store, *name) {
-				*name = to + strings.TrimPrefix(*name, store)
+		m := &w.manifest
+		for _, s := range m.Stores {
+			if within(store, s.Name) {
+				w.lastID++
+				s.Name, s.ID = renamed(s.Name, store, to), w.lastID
+				m.Stores = append(m.Stores, s)
 			}
-		})
-		return graph.CheckName("the new name of store "+store, to)
+		}
+		for _, s := range m.Scalars {
+			if within(store, s.Name) {
+				m.Scalars = append(m.Scalars, checkpoint.Scalar{Name: renamed(s.Name, store, to), Values: s.Values})
+			}
+		}
+		for _, s := range m.Schemas {
+			if within(store, s.Name) {
+				s.Name = renamed(s.Name, store, to)
+				m.Schemas = append(m.Schemas, s)
+			}
+		}
+		return nil
 	})
+}
+
+func renamed(part, store, to string) string { return to + strings.TrimPrefix(part, store) }
+
+func (w *writing) checkMove(store, to string) error {
+	switch {
+	case !w.has(store):
+		return w.base.missing(store)
+	case w.has(to) || slices.Contains(w.fresh, to):
+		return fmt.Errorf("the name %q, for store %q, is taken; drop that store first", to, store)
+	}
+	owner, _, _ := strings.Cut(to, "/")
+	return graph.CheckName("the new name of store "+store, owner)
 }
 
 // Rewind forgets how far a topic has been read, so that a job that starts from
@@ -90,19 +122,6 @@ func (w *writing) drop(store string) {
 	m.Stores = slices.DeleteFunc(m.Stores, func(s checkpoint.Store) bool { return within(store, s.Name) })
 	m.Scalars = slices.DeleteFunc(m.Scalars, func(s checkpoint.Scalar) bool { return within(store, s.Name) })
 	m.Schemas = slices.DeleteFunc(m.Schemas, func(s schema.Store) bool { return within(store, s.Name) })
-}
-
-func (w *writing) eachName(visit func(*string)) {
-	m := &w.manifest
-	for i := range m.Stores {
-		visit(&m.Stores[i].Name)
-	}
-	for i := range m.Scalars {
-		visit(&m.Scalars[i].Name)
-	}
-	for i := range m.Schemas {
-		visit(&m.Schemas[i].Name)
-	}
 }
 
 // Write writes the savepoint to a location that has none. If it fails, there is
@@ -135,7 +154,14 @@ func (d *Draft) Write(ctx context.Context, at Location) (err error) {
 	for _, store := range m.Stores {
 		group := m.Groups[store.Group]
 		err := w.out.AddStore(ctx, store, len(group), func(p int, set func(key, value []byte) error) error {
-			return job.Replay(ctx, w.base.log, group[p], job.Rows(set))
+			// A copy has an ID of its own.
+			key := state.Prefix(store.ID)
+			id := len(key)
+			return job.Replay(ctx, w.base.log, group[p], job.Rows(func(old, value []byte) error {
+				_, n := binary.Uvarint(old)
+				key = append(key[:id], old[max(n, 0):]...)
+				return set(key, value)
+			}))
 		})
 		if err != nil {
 			return err

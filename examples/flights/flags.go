@@ -25,6 +25,8 @@ type settings struct {
 	out              string // empty to keep nothing
 	maxDelay         time.Duration
 	rate             int
+	stopAfter        int
+	savepoint        string
 	config           local.Config
 }
 
@@ -42,6 +44,10 @@ func parseFlags(args []string, help io.Writer) (settings, error) {
 	flags.DurationVar(&s.maxDelay, "max-delay", 3*time.Hour, "how long an hour stays open for delayed flights")
 	flags.DurationVar(&s.config.CheckpointEvery, "checkpoint-every", 5*time.Second, "time between commits of state and output")
 	flags.IntVar(&s.rate, "rate", 0, "most flights to read in a second, over all files (default: no limit)")
+	flags.StringVar(&s.config.Checkpoints, "checkpoints", "", "path or `URL` (file, s3, gs, azblob) to keep checkpoints at (default: in --state)")
+	flags.StringVar(&s.savepoint, "savepoint", "", "new `directory` or URL to write a savepoint to when the job stops")
+	flags.IntVar(&s.stopAfter, "stop-after", 0, "stop with the --savepoint after about this many flights")
+	flags.StringVar(&s.config.FromSavepoint, "from-savepoint", "", "`directory` or URL of a savepoint to start from, with a new --state")
 
 	flags.SetOutput(io.Discard) // the caller reports errors
 	err := flags.Parse(args)
@@ -69,6 +75,12 @@ func (s settings) check() error {
 		return errors.New("--flights and --weather go together; give both, or neither for a generated week")
 	case s.config.StateDir != "" && s.out == "":
 		return errors.New("--state needs --out, because a resumed run does not write the earlier results again")
+	case s.out == "" && (s.config.Checkpoints != "" || s.savepoint != "" || s.config.FromSavepoint != ""):
+		return errors.New("--checkpoints and savepoints need --out, because a resumed run does not write the earlier results again")
+	case s.stopAfter < 0:
+		return errors.New("--stop-after is negative; give a number of flights")
+	case s.stopAfter > 0 && s.savepoint == "":
+		return errors.New("--stop-after needs --savepoint; name a new directory for it")
 	case s.config.Partitions < 0:
 		return errors.New("--partitions is negative; give the number of tasks per stage")
 	case s.config.CacheBytes < 0:

@@ -17,36 +17,44 @@ func limit[T any](source local.Source[T], perSecond int) local.Source[T] {
 		return source
 	}
 	// Rows come 10 ms' worth at a time, so none waits for a full batch.
-	return limitedSource[T]{source, rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/100))}
+	limiter := rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/100))
+	return paced[T]{source, func(ctx context.Context, read func(most int) int) error {
+		return limiter.WaitN(ctx, read(limiter.Burst()))
+	}}
 }
 
-type limitedSource[T any] struct {
+// A paced source has each of its reads made by pace, which chooses their size
+// and may wait.
+type paced[T any] struct {
 	local.Source[T]
-	limiter *rate.Limiter
+	pace func(ctx context.Context, read func(most int) int) error
 }
 
-func (s limitedSource[T]) Open(ctx context.Context, partition, position string) (local.Reader[T], error) {
+func (s paced[T]) Open(ctx context.Context, partition, position string) (local.Reader[T], error) {
 	reader, err := s.Source.Open(ctx, partition, position)
 	if err != nil {
 		return nil, err
 	}
-	return limitedReader[T]{reader, s.limiter}, nil
+	return pacedReader[T]{reader, s}, nil
 }
 
 // Locate keeps the file and line in errors: embedding a Source hides its other methods.
-func (s limitedSource[T]) Locate(partition string, offset int64) string {
+func (s paced[T]) Locate(partition string, offset int64) string {
 	if locator, ok := s.Source.(local.Locator); ok {
 		return locator.Locate(partition, offset)
 	}
 	return fmt.Sprintf("%s, offset %d", partition, offset)
 }
 
-type limitedReader[T any] struct {
+type pacedReader[T any] struct {
 	local.Reader[T]
-	limiter *rate.Limiter
+	source paced[T]
 }
 
-func (r limitedReader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) {
-	n, err := r.Reader.Read(ctx, rows[:min(len(rows), r.limiter.Burst())])
-	return n, cmp.Or(r.limiter.WaitN(ctx, n), err)
+func (r pacedReader[T]) Read(ctx context.Context, rows []local.Row[T]) (n int, err error) {
+	paceErr := r.source.pace(ctx, func(most int) int {
+		n, err = r.Reader.Read(ctx, rows[:min(len(rows), most)])
+		return n
+	})
+	return n, cmp.Or(paceErr, err)
 }

@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/millrace-streams/millrace/file"
@@ -58,22 +59,36 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		s.out, s.config.StateDir = filepath.Join(temp, "out"), filepath.Join(temp, "state")
 	}
 
-	out := &results{dir: s.out}
+	flights, allowed := limit(file.CSV[Flight](s.flights), s.rate), newQuota(s.stopAfter)
+	if s.stopAfter > 0 {
+		flights = paced[Flight]{flights, allowed.pace}
+	}
 	app, err := local.New(newTopology(s.maxDelay), s.config,
-		local.From(flightsTopic, limit(file.CSV[Flight](s.flights), s.rate)),
+		local.From(flightsTopic, flights),
 		local.From(weatherTopic, file.CSV[Weather](s.weather)),
-		local.To(hourlyTopic, sink[HourlyRow](out, hourlyTopic.Name)),
-		local.To(lateTopic, sink[Flight](out, lateTopic.Name)),
-		local.To(carriersTopic, sink[CarrierRow](out, carriersTopic.Name)),
+		local.To(hourlyTopic, file.CSVSink[HourlyRow](filepath.Join(s.out, hourlyTopic.Name))),
+		local.To(lateTopic, file.CSVSink[Flight](filepath.Join(s.out, lateTopic.Name))),
+		local.To(carriersTopic, file.CSVSink[CarrierRow](filepath.Join(s.out, carriersTopic.Name))),
 	)
 	if err != nil {
 		return err
 	}
-	if err := runWithProgress(ctx, app, stderr); err != nil {
+	if s.savepoint == "" {
+		err = runWithProgress(ctx, app, stderr)
+	} else if err = runToSavepoint(ctx, app, s.savepoint, allowed.spent, stderr); err == nil {
+		fmt.Fprintf(stdout, "Took a savepoint. To go on from it, give a new --state and --from-savepoint %s\n", s.savepoint)
+	}
+	if err != nil {
 		return err
 	}
+	return report(context.WithoutCancel(ctx), app, s, kept, stdout)
+}
 
+// report says how the run has ended, and sums up the results of a finished job.
+func report(ctx context.Context, app *local.App, s settings, kept bool, stdout io.Writer) error {
 	switch stats := app.Stats(); {
+	case !stats.Finished && s.savepoint != "":
+		return nil
 	case !stats.Finished && kept:
 		fmt.Fprintf(stdout, "Stopped, with the state saved in %s. Run the same command again to resume.\n", s.config.StateDir)
 		return nil
@@ -85,13 +100,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	case stats.Resumed:
 		fmt.Fprintln(stdout, "Resumed and finished. The figures include the earlier runs.")
 	}
-	sum, err := summarize(context.WithoutCancel(ctx), out)
+	sum, err := summarize(ctx, results{s.out, app.Jobs()})
 	if err != nil {
 		return fmt.Errorf("the job has finished, but its results cannot be read back: %w", err)
 	}
 	where := "Nothing was kept. Give --out DIR to keep the results."
 	if kept {
-		where = "The results are in " + filepath.Join(s.out, "{hourly,late,carriers}", out.job+"-*.csv")
+		jobs := strings.Join(app.Jobs(), ",")
+		if len(app.Jobs()) > 1 {
+			jobs = "{" + jobs + "}"
+		}
+		where = "The results are in " + filepath.Join(s.out, "{hourly,late,carriers}", jobs+"-*.csv")
 	}
 	_, err = fmt.Fprintf(stdout, "\n%v\n%s\n", sum, where)
 	return err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/millrace-streams/millrace/file"
@@ -16,35 +17,20 @@ import (
 // results are one job's files in an output directory, which other jobs may
 // have written to as well.
 type results struct {
-	dir string
-	job string // the prefix of their names, known once the job has run
-}
-
-// sink returns the sink of one topic's results.
-func sink[T any](r *results, topic string) local.Sink[T] {
-	return resultSink[T]{file.CSVSink[T](filepath.Join(r.dir, topic)), r}
-}
-
-type resultSink[T any] struct {
-	local.Sink[T]
-	results *results
-}
-
-// Discard starts every run, so it is where the job's id can be learned.
-func (s resultSink[T]) Discard(ctx context.Context, job string) error {
-	s.results.job = job
-	return s.Sink.Discard(ctx, job)
+	dir  string
+	jobs []string // the prefixes of their names: the job's id, and any it goes on from
 }
 
 // readBack visits the rows that all the job's runs have committed to a topic.
-func readBack[T any](ctx context.Context, r *results, topic string, visit func(T)) error {
+func readBack[T any](ctx context.Context, r results, topic string, visit func(T)) error {
 	dir := filepath.Join(r.dir, topic)
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, r.job+"-") && strings.HasSuffix(name, ".csv") {
+		name := entry.Name()
+		if job, _, _ := strings.Cut(name, "-"); slices.Contains(r.jobs, job) && strings.HasSuffix(name, ".csv") {
 			if err := readFile(ctx, filepath.Join(dir, name), visit); err != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ type summary struct {
 	carriers map[string]Total
 }
 
-func summarize(ctx context.Context, r *results) (summary, error) {
+func summarize(ctx context.Context, r results) (summary, error) {
 	s := summary{origins: map[string]Tally{}, carriers: map[string]Total{}}
 	err := errors.Join(
 		readBack(ctx, r, hourlyTopic.Name, func(row HourlyRow) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -51,6 +52,7 @@ type Migration struct {
 type Catalog struct {
 	stores     []Store
 	migrations map[string][]Migration
+	copies     [][2]string
 
 	mu   sync.Mutex
 	jobs int // that are using the stores' codecs
@@ -63,6 +65,9 @@ func (c *Catalog) Add(s Store, migrations []Migration) {
 	}
 	c.stores, c.migrations[s.Name] = append(c.stores, s), migrations
 }
+
+// AddCopy records that a store is filled by the changes of the table in another.
+func (c *Catalog) AddCopy(name, of string) { c.copies = append(c.copies, [2]string{name, of}) }
 
 // Stores returns what has been added.
 func (c *Catalog) Stores() []Store { return c.stores }
@@ -102,6 +107,14 @@ func (c *Catalog) Release() {
 
 func (c *Catalog) compare(saved []Store) (rewrites []Rewrite, migrating bool, _ error) {
 	var errs []error
+	for _, pair := range c.copies {
+		has := func(name string) bool {
+			return slices.ContainsFunc(saved, func(s Store) bool { return s.Name == name })
+		}
+		if name, of := pair[0], pair[1]; has(of) && !has(name) {
+			errs = append(errs, fmt.Errorf("a join now needs %q, a copy of the table in %q, and would miss that table's saved rows; fill the copy with package savepoint (Draft.Copy), or start with new state", name, of))
+		}
+	}
 	for _, old := range saved {
 		for _, now := range c.stores {
 			if now.Name != old.Name {

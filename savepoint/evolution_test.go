@@ -1,0 +1,122 @@
+package savepoint_test
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/millracetest"
+)
+
+type tallyV1 struct {
+	Orders int32
+	Note   string
+	Last   int64
+}
+
+type tallyV2 struct {
+	Orders int64 // widened
+	Last   int64
+	Sum    int64 // added; Note is gone
+}
+
+type tallyV3 struct {
+	Orders int64
+	Last   string // changed
+}
+
+// tallying keeps a tally of one type in a plain and in a versioned store.
+func tallying[T any](c codec.Codec[T], add func(T, int64) T) *millrace.Topology {
+	t := millrace.NewTopology()
+	in := millrace.Read(t, orders)
+	fold := func(_ string, tally T, n int64) T { return add(tally, n) }
+	millrace.Aggregate(in, millrace.Store[string, T]{Name: "tallies", Codec: c}, fold)
+	millrace.Aggregate(in, millrace.VersionedStore[string, T]{Name: "history", Codec: c}, fold)
+	return t
+}
+
+func v1() *millrace.Topology {
+	return tallying(nil, func(t tallyV1, n int64) tallyV1 { return tallyV1{t.Orders + 1, t.Note + "x", n} })
+}
+
+func v3(c codec.Codec[tallyV3]) *millrace.Topology {
+	return tallying(c, func(t tallyV3, _ int64) tallyV3 { return tallyV3{t.Orders + 1, t.Last + "!"} })
+}
+
+func expectTally[T comparable](t *testing.T, d *millracetest.Driver, key string, want T) {
+	t.Helper()
+	plain := millracetest.Rows(d, millrace.Store[string, T]{Name: "tallies"})[key]
+	versioned := millracetest.AsOf(d, millrace.VersionedStore[string, T]{Name: "history"}, key, at(100)).Value
+	if plain != want || versioned != want {
+		t.Errorf("%s has %v and %v, want %v", key, plain, versioned, want)
+	}
+}
+
+func startedOnV1(t *testing.T, test func(*testing.T, *millracetest.Driver)) {
+	for _, backend := range []millrace.Backend{millrace.Memory, millrace.LSM} {
+		t.Run(backend.String(), func(t *testing.T) {
+			d := millracetest.New(t, v1(), millracetest.Config{Backend: backend, Partitions: 2})
+			millracetest.InputOf(d, orders).Put("a", 7, at(1))
+			millracetest.InputOf(d, orders).Put("b", 9, at(1))
+			test(t, d)
+		})
+	}
+}
+
+func TestFieldsMayComeAndGo(t *testing.T) {
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		d.Upgrade(tallying(nil, func(t tallyV2, n int64) tallyV2 { return tallyV2{t.Orders + 1, n, t.Sum + n} }))
+		millracetest.InputOf(d, orders).Put("a", 5, at(2))
+		expectTally(t, d, "a", tallyV2{2, 5, 5})
+		expectTally(t, d, "b", tallyV2{1, 9, 0})
+
+		// A field that comes back has forgotten its past, in rows never written since too.
+		type tallyV4 struct{ Note string }
+		d.Upgrade(tallying(nil, func(t tallyV4, _ int64) tallyV4 { return t }))
+		expectTally(t, d, "b", tallyV4{})
+	})
+}
+
+func TestAChangedFieldIsRefusedUnlessItIsMigrated(t *testing.T) {
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		refused(t, d.Try(func() { d.Upgrade(v3(nil)) }),
+			`store "tallies"`, `store "history"`, "the field Last of its value was saved as int64 and is now string", "codec.Migrate")
+	})
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		converted := 0
+		d.Upgrade(v3(codec.Migrate(nil, nil, func(old tallyV1) (tallyV3, error) {
+			converted++
+			return tallyV3{int64(old.Orders), strconv.FormatInt(old.Last, 10)}, nil
+		})))
+		millracetest.InputOf(d, orders).Put("a", 5, at(2))
+		d.Restart()
+		d.Rescale(3, millrace.LSM)
+		expectTally(t, d, "a", tallyV3{2, "7!"})
+		expectTally(t, d, "b", tallyV3{1, "9"})
+		if converted != 4 {
+			t.Errorf("%d values were converted, want the 4 that were saved", converted)
+		}
+	})
+}
+
+func TestAFailedMigrationNamesTheStore(t *testing.T) {
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		refused(t, d.Try(func() {
+			d.Upgrade(v3(codec.Migrate(nil, nil, func(tallyV1) (tallyV3, error) { return tallyV3{}, errors.New("no way") })))
+		}), `store "`, "no way")
+	})
+}
+
+func TestAChangedCodecIsRefusedUnlessItIsMigrated(t *testing.T) {
+	same := func(t tallyV1, _ int64) tallyV1 { return t }
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		refused(t, d.Try(func() { d.Upgrade(tallying(codec.JSON[tallyV1](), same)) }), "struct in cbor encoding and is now struct in json encoding")
+	})
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		d.Upgrade(tallying(codec.Migrate(nil, codec.JSON[tallyV1](), func(t tallyV1) (tallyV1, error) { return t, nil }), same))
+		d.Upgrade(tallying(codec.JSON[tallyV1](), same))
+		expectTally(t, d, "b", tallyV1{1, "x", 9})
+	})
+}
