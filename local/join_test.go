@@ -74,9 +74,9 @@ func TestGlobalTableIsLoadedBeforeTheStreamIsRead(t *testing.T) {
 			stream := millrace.Read(topology, joinTopic("events"))
 			table := millrace.ReadGlobalTable(topology, joinTopic("table"), millrace.Store[int64, joinRow]{Name: "table"})
 			if detours > 0 {
-				stream = stream.ToTable(millrace.Store[int64, joinRow]{Name: "first", NoCache: true}).Updates()
+				stream = millrace.ToTable(stream, millrace.Store[int64, joinRow]{Name: "first", NoCache: true}).Updates()
 				stream = millrace.Rekey(stream, func(k int64, _ joinRow) int64 { return -k })
-				stream = stream.ToTable(millrace.Store[int64, joinRow]{Name: "second", NoCache: true}).Updates()
+				stream = millrace.ToTable(stream, millrace.Store[int64, joinRow]{Name: "second", NoCache: true}).Updates()
 			}
 			// The events are older than all the rows, and need the last ones first.
 			joined := millrace.JoinGlobal(stream, table, func(_ int64, e joinRow) int64 { return rows - 1 - e.At%rows }, streamSide)
