@@ -92,3 +92,6 @@ type scrubbed struct {
 func (e *scrubbed) Error() string { return e.text }
 
 func (e *scrubbed) Is(target error) bool { return errors.Is(e.cause, target) }
+
+// Scrub returns err without the secrets of a URL in its text.
+func Scrub(location string, err error) error { return secretsOf(location).scrub(err) }
