@@ -101,10 +101,10 @@ func mustMillis(method string, t time.Time) int64 {
 	return millis
 }
 
-// millisOr is like mustMillis for a bound, where the zero time means none.
-func millisOr(method string, t time.Time, none int64) int64 {
+// millisOr is like mustMillis for the bound of a scan, where the zero time means none.
+func millisOr(t time.Time, none int64) int64 {
 	if t.IsZero() {
 		return none
 	}
-	return mustMillis(method, t)
+	return mustMillis("a scan", t)
 }

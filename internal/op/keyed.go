@@ -12,12 +12,12 @@ type Keyed[K comparable, V any] struct {
 	TTL TTL
 }
 
-// KeyedValues and KeyedEntries are how keyed state is read from outside. They
-// visit what is stored, even if it has expired.
-type (
-	KeyedValues[K comparable, V any]     func(visit func(K, V))
-	KeyedEntries[K, S comparable, V any] func(visit func(K, S, V))
-)
+// KeyedValues is how keyed values and lists are read from outside. It visits what
+// is stored, even if that has expired.
+type KeyedValues[K comparable, V any] func(visit func(K, V))
+
+// KeyedEntries is [KeyedValues] for maps.
+type KeyedEntries[K, S comparable, V any] func(visit func(K, S, V))
 
 // A Value is one value for each key.
 type Value[K comparable, V any] struct {
