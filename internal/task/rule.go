@@ -96,7 +96,8 @@ func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 		if r.Time == NoTime {
 			r.Time = t.Now
 		}
-		claim, err := state.Dawn, error(nil)
+		var claim int64
+		var err error
 		switch {
 		case f.Ingress:
 			// The wall clock may be set back, and event time may not.

@@ -94,7 +94,7 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 			for to := range n {
 				r := s.next(to)
 				r.Key, r.Value = k, v
-				r.Meta.set(m)
+				r.set(m)
 			}
 		})
 		return
@@ -105,7 +105,7 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 		to, _ := bits.Mul64(inverse*uint64(hash(k)), uint64(n))
 		r := s.next(int(to))
 		r.Key, r.Value = k, v
-		r.Meta.set(m)
+		r.set(m)
 	})
 }
 

@@ -161,7 +161,7 @@ type outputName string
 func Output[K comparable, V any](t *Task, topic string) Emit[K, V] {
 	emit := lookup[Emit[K, V]](t, outputName(topic))
 	if *emit == nil {
-		*emit = t.Env.Output(topic).(Emit[K, V])
+		*emit = t.Output(topic).(Emit[K, V])
 	}
 	return *emit
 }
