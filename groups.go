@@ -47,7 +47,8 @@ func ReduceGroups[K comparable, V any](g Groups[K, V], store TableStore[K, V], a
 	return aggregateGroups(s, g, spec, fold, remove)
 }
 
-// AggregateGroups is [Aggregate] for groups. remove must undo add.
+// AggregateGroups is [Aggregate] for groups. remove must undo add. It is called
+// even for a value whose add failed and was skipped, and should then fail too.
 func AggregateGroups[K comparable, V, A any](g Groups[K, V], store TableStore[K, A], add, remove func(key K, acc A, v V) A, options ...Option) Table[K, A] {
 	s := newStep(g.flow.graph, "AggregateGroups", options)
 	spec, fold := aggregating(s, store.declare(), add)

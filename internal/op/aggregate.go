@@ -83,23 +83,30 @@ func Regroup[K, G comparable, V, W any](o *task.Op, by func(K, V) Member[G, W], 
 func AggregateGroups[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, Change[V]] {
 	return func(k K, c Change[V], m *task.Meta) {
 		acc, present := table.Load(k)
-		var err error
-		culprit := c.Old.Value
+		// Either half counts even if the other fails, as when they go to two groups.
+		var removeErr, addErr error
+		var next A
+		changed := false
 		if c.Old.Present && present {
-			acc, err = task.Try3(fold.Remove, k, acc, culprit)
+			if next, removeErr = task.Try3(fold.Remove, k, acc, c.Old.Value); removeErr == nil {
+				acc, changed = next, true
+			}
 		}
-		if c.New.Present && err == nil {
-			culprit = c.New.Value
-			acc, err = fold.Apply(k, acc, present, culprit)
+		if c.New.Present {
+			if next, addErr = fold.Apply(k, acc, present, c.New.Value); addErr == nil {
+				acc, changed = next, true
+			}
 		}
-		switch {
-		case err != nil:
-			table.Abandon()
-			task.Fail(o, err, k, culprit, m)
-		case present || c.New.Present:
+		if changed {
 			table.Save(k, acc, m)
-		default:
+		} else {
 			table.Abandon()
+		}
+		if removeErr != nil {
+			task.Fail(o, removeErr, k, c.Old.Value, m)
+		}
+		if addErr != nil {
+			task.Fail(o, addErr, k, c.New.Value, m)
 		}
 	}
 }
