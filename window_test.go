@@ -21,7 +21,7 @@ type (
 
 var (
 	windowsOut = millrace.Topic[window, string]{Name: "windows"}
-	lateOut    = topic{Name: "late"}
+	lateEvents = topic{Name: "late"}
 
 	// letters has no Merge, so ReduceWindows adds each record to each window.
 	letters = millrace.WindowStore[string, string]{Name: "letters"}
@@ -33,7 +33,7 @@ func appendText(_, a, b string) string { return a + b }
 func spell(delay int, windows millrace.Windows, options ...millrace.WindowOption) (*millrace.Topology, windowTable) {
 	topology := millrace.NewTopology()
 	results, late := millrace.ReduceWindows(millrace.Read(topology, delayed("in", delay)), windows, letters, appendText, options...)
-	late.Write(lateOut)
+	late.Write(lateEvents)
 	return topology, results
 }
 
@@ -116,7 +116,7 @@ func TestWindows(t *testing.T) {
 			results.Write(windowsOut)
 			everywhere(t, topology, func(t *testing.T, d *driver) {
 				d.play(t, test.steps...)
-				expect(t, d, lateOut, test.late)
+				expect(t, d, lateEvents, test.late)
 				if got, want := d.Counts().Late, len(strings.Fields(test.late)); got != int64(want) {
 					t.Errorf("%d records were counted as late, want %d", got, want)
 				}
@@ -131,7 +131,7 @@ func TestHoppingRecordIsLateForOpenWindows(t *testing.T) {
 		topology := millrace.NewTopology()
 		results, late := millrace.ReduceWindows(millrace.Read(topology, ordered("in")), millrace.Hopping{Size: ms(15), Advance: ms(5)}, store, appendText)
 		results.Write(windowsOut)
-		late.Write(lateOut)
+		late.Write(lateEvents)
 		everywhereWith(t, topology, millracetest.Config{SourcePartitions: map[string]int{"in": 2}}, func(t *testing.T, d *driver) {
 			d.play(t, "A=a@1 B=x@10 A=b@2 B=y@15 A=c@3", "")
 			span := func(key string, start int64) window { return window{Key: key, Start: at(start), End: at(start + 15)} }
@@ -143,7 +143,7 @@ func TestHoppingRecordIsLateForOpenWindows(t *testing.T) {
 				t.Errorf("the store holds %v, want %v", got, want)
 			}
 			d.play(t, "end", "A[-10,5)=a@4 A[-5,10)=a@9 A[0,15)=ab@14 B[0,15)=x@14 B[5,20)=xy@19 B[10,25)=xy@24 B[15,30)=y@29")
-			expect(t, d, lateOut, "A=c@3")
+			expect(t, d, lateEvents, "A=c@3")
 		})
 	}
 }
@@ -165,7 +165,7 @@ func TestSessionBoundary(t *testing.T) {
 				d.send("in", "A=a@0 "+test.first)
 				d.sendTo("in", 1, test.second)
 				d.play(t, "end", test.want)
-				expect(t, d, lateOut, test.late)
+				expect(t, d, lateEvents, test.late)
 			})
 		})
 	}
