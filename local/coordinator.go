@@ -113,7 +113,7 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	m.Job, m.ID, m.Time = r.id, b.id, time.Now()
+	m.Job, m.ID, m.Time = r.last.Job, b.id, time.Now()
 	m.Origin, m.Ancestors = r.last.Origin, r.last.Ancestors
 	for _, p := range parts {
 		m.Inputs = append(m.Inputs, p.inputs...)

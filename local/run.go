@@ -24,7 +24,7 @@ import (
 // A run is one call of [App.Run].
 type run struct {
 	*App
-	id      string // of the job
+	id      string // under which it stages output
 	log     *checkpoint.Log
 	last    *checkpoint.Manifest // the newest published
 	job     *job.Job
@@ -59,11 +59,11 @@ func (r *run) run(stop context.Context) (err error) {
 
 	return r.withLog(ctx, func() error {
 		defer r.exporters.Wait()
-		if err := guard(func() error { return r.restore(ctx) }); err != nil || r.job == nil {
-			return err
+		if err := guard(func() error { return r.takeOver(ctx) }); err != nil || r.job == nil {
+			return r.explain(ctx, err)
 		}
 		defer r.keepStatus()
-		return errors.Join(r.process(ctx, stop, cancel), r.job.Close())
+		return errors.Join(r.explain(ctx, r.process(ctx, stop, cancel)), r.job.Close())
 	})
 }
 
@@ -74,8 +74,7 @@ func (r *run) withLog(ctx context.Context, f func() error) (err error) {
 		return fmt.Errorf("checkpoints: %w", err)
 	}
 	defer func() { err = errors.Join(err, release()) }()
-	r.log = checkpoint.Open(storage)
-	if r.last, err = r.log.Latest(ctx); err != nil {
+	if err := r.openLog(ctx, storage); err != nil {
 		return err
 	}
 	if r.last != nil && r.last.Backend == job.Savepoint {
@@ -131,15 +130,13 @@ func (r *run) restore(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.id = r.last.Job
-	r.update(func() { r.jobs = append(slices.Clone(r.last.Ancestors), r.id) })
+	r.id = runID(r.last.Job, r.log.Run())
+	r.update(func() { r.jobs = append(slices.Clone(r.last.Ancestors), r.last.Job) })
 	if err := r.commit(ctx); err != nil {
 		return err
 	}
-	for _, out := range r.plan.Outputs {
-		if err := r.sinks[out.Topic].Discard(ctx, r.id); err != nil {
-			return fmt.Errorf("output %q: %w", out.Topic, err)
-		}
+	if err := r.discard(ctx); err != nil {
+		return err
 	}
 	inputs, err := r.listInputs(ctx)
 	r.update(func() { r.stats.Resumed, r.stats.Finished = len(r.last.Inputs) > 0, r.last.Finished && err == nil })

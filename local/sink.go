@@ -12,8 +12,9 @@ var ErrBadRow = errors.New("the row cannot be written")
 // exactly once. Writers stage rows and prepare them for a checkpoint; once the
 // checkpoint is durable, the Sink commits them.
 //
-// A job is one life of a state directory, across restarts. Its id is fit for a
-// file name, and later jobs have ids that sort later.
+// A job id names one run of a job, so that a run that has been replaced but is
+// still alive cannot touch its successor's rows. It is fit for a file name, and
+// later runs have ids that sort later.
 type Sink[T any] interface {
 	// Open returns the Writer for one task of a job. Tasks are numbered from
 	// zero, and their Writers run at the same time.
@@ -25,7 +26,8 @@ type Sink[T any] interface {
 	Commit(ctx context.Context, receipts []string) error
 
 	// Discard removes whatever the job has staged or prepared but not committed.
-	// It is called at the start of each run, after Commit and before any Open.
+	// It is called at the start of each run, after Commit and before any Open,
+	// with the ids of the earlier runs and then its own.
 	Discard(ctx context.Context, job string) error
 }
 

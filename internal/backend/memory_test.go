@@ -68,7 +68,7 @@ func FuzzReplay(f *testing.F) {
 
 type discardStorage struct{ checkpoint.Storage }
 
-func (discardStorage) Put(_ context.Context, _ string, r io.Reader) error {
+func (discardStorage) Put(_ context.Context, _ string, r io.ReadSeeker) error {
 	_, err := io.Copy(io.Discard, r)
 	return err
 }

@@ -11,9 +11,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 )
+
+// transfers bounds the files that one database uploads or downloads at once.
+const transfers = 3
 
 // A cut is a snapshot of a database being taken in the background.
 type cut struct {
@@ -91,28 +95,33 @@ func (d *database) upload(ctx context.Context, log *checkpoint.Log) ([]checkpoin
 	slices.Sort(names)
 	tables := map[string]checkpoint.Blob{}
 	for _, b := range d.chain.blobs {
-		if strings.HasSuffix(b.File, ".sst") {
+		if isTable(b.File) {
 			tables[b.File] = b
 		}
 	}
-	var blobs []checkpoint.Blob
-	for _, name := range names {
-		if strings.HasPrefix(name, "OPTIONS-") {
-			continue // Open is given its options.
+	// Open is given its options.
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "OPTIONS-") })
+	blobs := make([]checkpoint.Blob, len(names))
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(transfers)
+	for i, name := range names {
+		var stored bool
+		if blobs[i], stored = tables[name]; !stored {
+			g.Go(func() (err error) {
+				blobs[i], err = d.uploadFile(ctx, log, name)
+				return err
+			})
 		}
-		b, stored := tables[name]
-		if !stored {
-			if b, err = d.uploadFile(ctx, log, name); err != nil {
-				return nil, err
-			}
-		}
-		blobs = append(blobs, b)
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
 	}
 	return blobs, d.health.check(fs.RemoveAll(d.cutDir()))
 }
 
 func (d *database) uploadFile(ctx context.Context, log *checkpoint.Log, name string) (checkpoint.Blob, error) {
-	f, err := d.lsm.fs.Open(d.lsm.fs.PathJoin(d.cutDir(), name))
+	path := d.lsm.fs.PathJoin(d.cutDir(), name)
+	f, err := d.lsm.fs.Open(path)
 	if err != nil {
 		return checkpoint.Blob{}, d.health.check(err)
 	}
@@ -121,7 +130,10 @@ func (d *database) uploadFile(ctx context.Context, log *checkpoint.Log, name str
 	if err != nil || info.Size() == 0 {
 		return checkpoint.Blob{File: name}, d.health.check(err)
 	}
-	return log.WriteBlob(ctx, name, io.NewSectionReader(f, 0, info.Size()))
+	if d.lsm.fs != vfs.Default {
+		path = ""
+	}
+	return log.WriteFile(ctx, name, path, io.NewSectionReader(f, 0, info.Size()))
 }
 
 // open downloads a snapshot and starts Pebble on it.
@@ -130,17 +142,13 @@ func (d *database) open(ctx context.Context, log *checkpoint.Log, from []checkpo
 	if err := d.health.check(opts.FS.MkdirAll(d.liveDir(), 0o777)); err != nil {
 		return err
 	}
+	g, downloading := errgroup.WithContext(ctx)
+	g.SetLimit(transfers)
 	for _, b := range from {
-		if !filepath.IsLocal(b.File) {
-			return fmt.Errorf("%w: blob %s has the file name %q", checkpoint.ErrDamaged, b.Name, b.File)
-		}
-		f, err := opts.FS.Create(opts.FS.PathJoin(d.liveDir(), b.File), vfs.WriteCategoryUnspecified)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(log.CopyBlob(ctx, f, b), f.Close(), d.health.err()); err != nil {
-			return err
-		}
+		g.Go(func() error { return d.download(downloading, log, b, opts.FS) })
+	}
+	if err := g.Wait(); err != nil {
+		return err
 	}
 	opts.ErrorIfNotExists = len(from) > 0
 	db, err := pebble.Open(d.liveDir(), opts)
@@ -150,3 +158,22 @@ func (d *database) open(ctx context.Context, log *checkpoint.Log, from []checkpo
 	d.db, d.batch, d.chain.blobs = db, db.NewBatch(), slices.Clone(from)
 	return d.health.err()
 }
+
+func (d *database) download(ctx context.Context, log *checkpoint.Log, b checkpoint.Blob, fs vfs.FS) error {
+	if !filepath.IsLocal(b.File) {
+		return fmt.Errorf("%w: blob %s has the file name %q", checkpoint.ErrDamaged, b.Name, b.File)
+	}
+	path := fs.PathJoin(d.liveDir(), b.File)
+	if d.lsm.fs == vfs.Default && isTable(b.File) {
+		if linked, err := log.LinkBlob(ctx, b, path); linked || err != nil {
+			return err
+		}
+	}
+	f, err := fs.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(log.CopyBlob(ctx, f, b), f.Close(), d.health.err())
+}
+
+func isTable(file string) bool { return strings.HasSuffix(file, ".sst") }

@@ -284,7 +284,7 @@ func fill(to state.Backend, from, end int) error {
 
 type fullStorage struct{ checkpoint.Storage }
 
-func (fullStorage) Put(context.Context, string, io.Reader) error { return syscall.ENOSPC }
+func (fullStorage) Put(context.Context, string, io.ReadSeeker) error { return syscall.ENOSPC }
 
 func TestNoSnapshotBuildsOnAFailedUpload(t *testing.T) {
 	eachBackend(t, func(t *testing.T, open opener) {

@@ -26,37 +26,58 @@ func (b Blob) valid() bool { return b.empty() || randomPattern.MatchString(b.Nam
 // WriteBlob stores what r yields under a fresh name. Unless a manifest refers
 // to the blob by then, the next Prune deletes it.
 func (l *Log) WriteBlob(ctx context.Context, file string, r io.ReadSeeker) (Blob, error) {
+	return l.WriteFile(ctx, file, "", r)
+}
+
+// WriteFile is WriteBlob for the content of the file at path, which will never
+// change, so that the local copy can be a link to it.
+func (l *Log) WriteFile(ctx context.Context, file, path string, r io.ReadSeeker) (Blob, error) {
 	name := randomName(blobPrefix)
 	sum := &rewinder{summer{ctx: ctx, r: r}, r}
 	if err := l.storage.Put(ctx, name, sum); err != nil {
 		return Blob{}, l.writeError(name, err)
 	}
-	return Blob{Name: name, Size: sum.size, CRC: sum.crc, File: file}, nil
+	b := Blob{Name: name, Size: sum.size, CRC: sum.crc, File: file}
+	l.keep(b, path, r)
+	return b, nil
 }
 
 // ReadBlob verifies a blob and only then streams it to use. It reads the blob
 // twice, so as not to hold it in memory.
 func (l *Log) ReadBlob(ctx context.Context, b Blob, use func(io.Reader) error) error {
-	if err := l.CopyBlob(ctx, io.Discard, b); err != nil {
+	switch copied, err := l.fetch(ctx, b); {
+	case err != nil:
+		return err
+	case copied:
+		return l.stream(ctx, l.copies, b, use)
+	}
+	if err := l.stream(ctx, l.storage, b, copyTo(io.Discard)); err != nil {
 		return err
 	}
-	return l.stream(ctx, b, use)
+	return l.stream(ctx, l.storage, b, use)
 }
 
-// CopyBlob writes a blob to w in one pass. What w received is to be trusted
-// only if the error is nil.
+// CopyBlob writes a blob to w. What w received is to be trusted only if the
+// error is nil.
 func (l *Log) CopyBlob(ctx context.Context, w io.Writer, b Blob) error {
-	return l.stream(ctx, b, func(r io.Reader) error {
+	if l.copies != nil {
+		return l.ReadBlob(ctx, b, copyTo(w))
+	}
+	return l.stream(ctx, l.storage, b, copyTo(w))
+}
+
+func copyTo(w io.Writer) func(io.Reader) error {
+	return func(r io.Reader) error {
 		_, err := io.Copy(w, r)
 		return err
-	})
+	}
 }
 
-func (l *Log) stream(ctx context.Context, b Blob, use func(io.Reader) error) error {
+func (l *Log) stream(ctx context.Context, from Storage, b Blob, use func(io.Reader) error) error {
 	if b.empty() {
 		return use(io.MultiReader())
 	}
-	r, err := l.storage.Get(ctx, b.Name)
+	r, err := from.Get(ctx, b.Name)
 	if err != nil {
 		return l.readError(b.Name, err)
 	}

@@ -48,6 +48,14 @@ func (d *dir) Put(ctx context.Context, name string, r io.ReadSeeker) error {
 }
 
 func (d *dir) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	// Another job's first Prune may take the temporary file away.
+	if err := d.link(ctx, name, data); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return d.link(ctx, name, data)
+}
+
+func (d *dir) link(ctx context.Context, name string, data []byte) error {
 	temp := randomName(tempPrefix)
 	if err := d.Put(ctx, temp, bytes.NewReader(data)); err != nil {
 		return err

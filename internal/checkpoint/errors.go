@@ -14,6 +14,9 @@ var (
 	// ErrConflict marks a checkpoint that another job got to first.
 	ErrConflict = errors.New("another job writes checkpoints here")
 
+	// ErrFenced marks a run whose storage a later run has claimed.
+	ErrFenced = errors.New("a newer run has taken over the job")
+
 	errChecksum = errors.New("its checksum does not match")
 )
 

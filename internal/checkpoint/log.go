@@ -4,36 +4,49 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 )
 
 // A Log is the sequence of one job's checkpoints. It is safe for concurrent
-// use, except as Prune says.
+// use, except as Claim and Prune say.
 type Log struct {
 	storage Storage
+	copies  *dir // nil unless it keeps local copies
+
+	run     int64   // 0 until it is claimed
+	earlier []int64 // the runs that Claim found
+	swept   bool    // Prune has deleted the temporary files of earlier runs
 }
 
 // Open returns the Log kept in s.
 func Open(s Storage) *Log { return &Log{storage: s} }
 
 // Latest returns the newest manifest, or nil if none was ever published. If
-// that one is damaged or lost it fails: going on from an older one would
-// repeat output that is already committed.
+// that one is damaged or lost it fails; see [Log.FallBack].
 func (l *Log) Latest(ctx context.Context) (*Manifest, error) {
-	found, err := l.list(ctx)
-	if err != nil {
-		return nil, err
+	m, _, err := l.latest(ctx)
+	return m, err
+}
+
+func (l *Log) latest(ctx context.Context) (m *Manifest, _ listing, loadErr error) {
+	for tried := int64(-1); ; {
+		found, err := l.list(ctx)
+		if err != nil || found.newest() == tried {
+			return nil, found, cmp.Or(err, loadErr)
+		}
+		// A job that is running may prune it first, and then has a newer one.
+		tried = found.newest()
+		if m, loadErr = l.load(ctx, tried); !errors.Is(loadErr, ErrDamaged) {
+			return m, found, loadErr
+		}
 	}
-	ids := found.published()
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	return l.load(ctx, ids[len(ids)-1])
 }
 
 // Publish makes m the newest checkpoint. It fails with [ErrConflict] unless
@@ -43,30 +56,39 @@ func (l *Log) Publish(ctx context.Context, m *Manifest) error {
 	if m.ID < 0 {
 		return fmt.Errorf("checkpoint id %d is negative", m.ID)
 	}
-	name := manifestName(m.ID)
-	data, err := encodeManifest(m)
-	if err != nil {
-		return fmt.Errorf("encode checkpoint %d: %w", m.ID, err)
-	}
 	found, err := l.list(ctx)
-	if err != nil {
+	if err = cmp.Or(err, l.fenced(found)); err != nil {
 		return err
 	}
 	// The name alone would not tell: a job that is far ahead has pruned it.
-	if ids := found.published(); len(ids) > 0 && ids[len(ids)-1] >= m.ID {
-		return l.conflict(ids[len(ids)-1])
+	if found.newest() >= m.ID {
+		return l.conflict(found.newest())
 	}
 	// Publishing leads to pruning, so a checkpoint that cannot be restored
 	// would soon replace one that can.
 	for b := range m.Blobs() {
-		if _, ok := slices.BinarySearch(found.random, b.Name); !ok && !b.empty() {
+		if !found.has(b) {
 			return l.readError(b.Name, fs.ErrNotExist)
 		}
 	}
+	return l.put(ctx, m)
+}
+
+func (l *Log) put(ctx context.Context, m *Manifest) error {
+	signed, name := *m, manifestName(m.ID)
+	signed.Run = l.run
+	data, err := encodeManifest(&signed)
+	if err != nil {
+		return fmt.Errorf("encode checkpoint %d: %w", m.ID, err)
+	}
 	if err := l.storage.PutIfAbsent(ctx, name, data); errors.Is(err, fs.ErrExist) {
-		return l.conflict(m.ID)
+		return cmp.Or(l.CheckClaim(ctx), l.conflict(m.ID))
 	} else if err != nil {
 		return l.writeError(name, err)
+	}
+	// The name may have been free only because a later run had pruned it.
+	if err := l.CheckClaim(ctx); err != nil {
+		return err
 	}
 	if err := l.storage.Put(ctx, witnessName(m.ID), strings.NewReader("")); err != nil {
 		return l.writeError(witnessName(m.ID), err)
@@ -75,7 +97,7 @@ func (l *Log) Publish(ctx context.Context, m *Manifest) error {
 }
 
 func (l *Log) conflict(id int64) error {
-	return fmt.Errorf("%w: found %s; stop one of the jobs, or give each its own state directory",
+	return fmt.Errorf("%w: found %s; stop one of the jobs, or give each a checkpoint location of its own",
 		ErrConflict, l.storage.Locate(manifestName(id)))
 }
 
@@ -87,6 +109,11 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 	if err != nil {
 		return err
 	}
+	// A later run writes only after its claim. If there is none even after the
+	// listing, nothing in the listing is that run's.
+	if err := l.CheckClaim(ctx); err != nil {
+		return err
+	}
 	ids := found.published()
 	cut := max(len(ids)-max(keep, 1), 0)
 
@@ -96,8 +123,9 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 		if err != nil {
 			return err
 		}
-		for b := range m.Blobs() {
-			needed[b.Name] = true
+		maps.Copy(needed, m.blobNames())
+		if id == found.newest() {
+			l.pruneCopies(m)
 		}
 	}
 	var old []string
@@ -109,7 +137,16 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 			old = append(old, witnessName(id))
 		}
 	}
-	unused := slices.DeleteFunc(found.random, func(name string) bool { return needed[name] })
+	for _, run := range found.runs {
+		// The run before this one may still be alive, and staging output.
+		if run < l.run-1 {
+			old = append(old, runName(run))
+		}
+	}
+	// After the first time, a temporary file is a later run's claim on its way.
+	unused := slices.DeleteFunc(found.random, func(name string) bool {
+		return needed[name] || l.swept && strings.HasPrefix(name, tempPrefix)
+	})
 
 	// Manifests go first, so that none ever refers to a deleted blob.
 	for _, names := range [][]string{old, unused} {
@@ -117,6 +154,7 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 			return fmt.Errorf("delete old checkpoints in %s: %w", l.storage.Locate(""), err)
 		}
 	}
+	l.swept = l.run > 0
 	return nil
 }
 

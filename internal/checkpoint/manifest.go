@@ -26,6 +26,8 @@ type Manifest struct {
 	Finished   bool           `json:"finished"`
 	Origin     string         `json:"origin,omitempty"`    // the savepoint that the job started from
 	Ancestors  []string       `json:"ancestors,omitempty"` // the jobs that it goes on from, oldest first
+	Run        int64          `json:"run,omitempty"`       // that published it; see [Log.Claim]
+	Repeats    int64          `json:"repeats,omitempty"`   // the checkpoint whose state it has
 	Stores     []Store        `json:"stores"`
 	Groups     [][][]Blob     `json:"groups"` // by group, then partition: one backend instance
 	Schemas    []schema.Store `json:"schemas"`
@@ -77,6 +79,25 @@ func (m *Manifest) Blobs() iter.Seq[Blob] {
 			}
 		}
 	}
+}
+
+func (m *Manifest) blobNames() map[string]bool {
+	names := map[string]bool{}
+	for b := range m.Blobs() {
+		names[b.Name] = true
+	}
+	return names
+}
+
+// Size returns the bytes of m's blobs, and of those that earlier does not have.
+func (m *Manifest) Size(earlier *Manifest) (total, added int64) {
+	shared := earlier.blobNames()
+	for b := range m.Blobs() {
+		if total += b.Size; !shared[b.Name] {
+			added += b.Size
+		}
+	}
+	return total, added
 }
 
 const manifestFormat = 1

@@ -18,6 +18,7 @@ const (
 var (
 	randomPattern   = regexp.MustCompile(`^(` + blobPrefix + `|` + tempPrefix + `)[0-9a-f]{32}$`)
 	manifestPattern = regexp.MustCompile(`^checkpoint-(\d{19})\.json$`)
+	runPattern      = regexp.MustCompile(`^run-(\d{19})$`)
 	witnessPattern  = regexp.MustCompile(`^checkpoint-(\d{19})\.published$`)
 )
 
@@ -34,10 +35,12 @@ func manifestName(id int64) string { return fmt.Sprintf("checkpoint-%019d.json",
 // lost manifest would look like a checkpoint that was never taken.
 func witnessName(id int64) string { return fmt.Sprintf("checkpoint-%019d.published", id) }
 
+func runName(run int64) string { return fmt.Sprintf("run-%019d", run) }
+
 // A listing sorts the objects of a Storage by kind.
 type listing struct {
-	manifests, witnesses []int64  // ascending
-	random               []string // blobs and temporary files, ascending
+	manifests, witnesses, runs []int64  // ascending
+	random                     []string // blobs and temporary files, ascending
 }
 
 func classify(names []string) listing {
@@ -49,10 +52,13 @@ func classify(names []string) listing {
 			l.manifests = append(l.manifests, id)
 		} else if id, ok := parseID(witnessPattern, name); ok {
 			l.witnesses = append(l.witnesses, id)
+		} else if run, ok := parseID(runPattern, name); ok {
+			l.runs = append(l.runs, run)
 		}
 	}
 	slices.Sort(l.manifests)
 	slices.Sort(l.witnesses)
+	slices.Sort(l.runs)
 	slices.Sort(l.random)
 	return l
 }
@@ -75,4 +81,12 @@ func (l listing) published() []int64 {
 		}
 	}
 	return ids
+}
+
+// newest returns the id of the newest checkpoint, or -1.
+func (l listing) newest() int64 { return slices.Max(append(l.published(), -1)) }
+
+func (l listing) has(b Blob) bool {
+	_, ok := slices.BinarySearch(l.random, b.Name)
+	return ok || b.empty()
 }

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -43,7 +42,6 @@ type remote struct {
 	bucket  Bucket
 	url     string // redacted
 	secrets secrets
-	checked atomic.Bool // the server is known to honour PutIfAbsent
 }
 
 func (r *remote) Locate(name string) string { return strings.TrimSuffix(r.url, "/") + "/" + name }
@@ -117,13 +115,6 @@ func (p progress) Read(b []byte) (int, error) {
 }
 
 func (r *remote) PutIfAbsent(ctx context.Context, name string, data []byte) error {
-	if err := r.check(ctx); err != nil {
-		return err
-	}
-	return r.putIfAbsent(ctx, name, data)
-}
-
-func (r *remote) putIfAbsent(ctx context.Context, name string, data []byte) error {
 	err := r.call(ctx, func(w *watch) error { return r.bucket.PutIfAbsent(w.ctx, name, data) })
 	if !errors.Is(err, fs.ErrExist) {
 		return err
@@ -138,31 +129,6 @@ func (r *remote) putIfAbsent(ctx context.Context, name string, data []byte) erro
 	}
 	return err
 }
-
-// check makes sure that the server refuses to replace an object, which fencing
-// rests on. It precedes the first use and not the opening, so that a savepoint
-// can be read without the right to write.
-func (r *remote) check(ctx context.Context) error {
-	if r.checked.Load() {
-		return nil
-	}
-	probe := randomName(tempPrefix)
-	if err := r.putIfAbsent(ctx, probe, []byte("first")); err != nil {
-		return err
-	}
-	err := r.putIfAbsent(ctx, probe, []byte("second"))
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	_ = r.Delete(ctx, probe) // Prune removes what this leaves.
-	if err == nil {
-		return errUnconditional
-	}
-	r.checked.Store(true)
-	return nil
-}
-
-var errUnconditional = errors.New("the server replaced an object that it was told to write only if absent, so two jobs could overwrite each other's checkpoints; use a server or version that has conditional writes")
 
 func (r *remote) List(ctx context.Context) (names []string, err error) {
 	err = r.call(ctx, func(w *watch) (err error) {

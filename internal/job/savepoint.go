@@ -46,6 +46,9 @@ func NewSavepoint(ctx context.Context, in checkpoint.Storage) (*SavepointWriter,
 	case m != nil:
 		return nil, fmt.Errorf("%s already holds a savepoint or checkpoints; choose a new location", in.Locate(""))
 	}
+	if err := log.Probe(ctx); err != nil {
+		return nil, err
+	}
 	return &SavepointWriter{log: log}, nil
 }
 

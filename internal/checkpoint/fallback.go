@@ -1,0 +1,65 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// FallBack answers damage to the newest checkpoint. If an older one is whole and
+// no output has been committed since, it publishes that one again and returns
+// it. Otherwise it returns damage, with what else the operator can do.
+func (l *Log) FallBack(ctx context.Context, damage error) (*Manifest, error) {
+	found, err := l.list(ctx)
+	if err != nil {
+		return nil, errors.Join(damage, err)
+	}
+	var later *Manifest
+	safe, checked := l.run > 0, map[string]error{}
+	for _, id := range slices.Backward(found.published()) {
+		m, err := l.load(ctx, id)
+		if errors.Is(err, ErrDamaged) {
+			safe = false // There is no telling what it committed.
+			continue
+		} else if err != nil {
+			return nil, errors.Join(damage, err)
+		}
+		if m.Backend == "" {
+			break // The job had no state yet.
+		}
+		// A fenced run may have filled the gap left by a pruned checkpoint, with
+		// one whose output was never committed.
+		if later != nil && (id != later.ID-1 || m.Run != later.Run && later.Repeats == 0) {
+			break
+		}
+		if id != found.newest() {
+			switch err := l.verify(ctx, m, checked); {
+			case err == nil && safe:
+				m.Outputs = nil
+				return l.repeat(ctx, found, *m)
+			case err == nil:
+				return nil, fmt.Errorf("%w. Checkpoint %d is whole, but going on from it would repeat output that may have been committed since; to accept that, delete the files checkpoint-* with higher numbers in %s and run again",
+					damage, id, l.storage.Locate(""))
+			case !errors.Is(err, ErrDamaged):
+				return nil, errors.Join(damage, err)
+			}
+		}
+		later, safe = m, safe && (len(m.Outputs) == 0 || m.Repeats != 0)
+	}
+	return nil, damage
+}
+
+// verify reads the blobs of m, unless their result is among those checked.
+func (l *Log) verify(ctx context.Context, m *Manifest, checked map[string]error) error {
+	for b := range m.Blobs() {
+		if _, known := checked[b.Name]; !known {
+			checked[b.Name] = l.stream(ctx, l.storage, b, copyTo(io.Discard))
+		}
+		if err := checked[b.Name]; err != nil {
+			return err
+		}
+	}
+	return nil
+}
