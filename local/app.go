@@ -38,6 +38,8 @@ type App struct {
 
 	watched *job.Job        // nil between runs
 	status  millrace.Status // at the end of the last
+
+	storageStats StorageStats
 }
 
 // Stats describe the current or last call of [App.Run].
@@ -85,6 +87,7 @@ func (a *App) Run(ctx context.Context) error {
 	defer close(r.over)
 	err = a.exclusively(func() error {
 		a.update(func() { a.current, a.stats, a.counts, a.status = r, Stats{}, nil, millrace.Status{} })
+		a.update(func() { a.storageStats = StorageStats{} })
 		defer a.update(func() { a.current = nil })
 		return r.run(ctx)
 	})

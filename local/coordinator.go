@@ -25,6 +25,7 @@ type part struct {
 	state    job.Snapshot
 	inputs   []checkpoint.Input
 	receipts map[string]string // by topic
+	pause    time.Duration
 }
 
 // coordinate takes checkpoints until the input ends or stop does.
@@ -92,6 +93,7 @@ func (r *run) advance(ctx context.Context, last bool, export chan<- *checkpoint.
 
 // checkpoint sends a barrier through the tasks, and publishes what they hand in.
 func (r *run) checkpoint(ctx context.Context, last bool) error {
+	began := time.Now()
 	b := &barrier{id: r.last.ID + 1, last: last, parts: make(chan part, len(r.runners))}
 	for _, runner := range r.runners {
 		if len(runner.partitions) > 0 {
@@ -133,6 +135,7 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	if err := r.log.Publish(ctx, m); err != nil {
 		return err
 	}
+	r.measure(m, began, parts)
 	r.last = m
 	return nil
 }

@@ -179,6 +179,7 @@ func (r *runner) receive(m message) error {
 
 // checkpoint passes a barrier on, and hands in the task's part.
 func (r *runner) checkpoint(b *barrier) (err error) {
+	began := time.Now()
 	if err := r.work(r.Drain); err != nil {
 		return err
 	}
@@ -202,6 +203,7 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 	for _, partition := range r.partitions {
 		p.inputs = append(p.inputs, partition.save())
 	}
+	p.pause = time.Since(began)
 	b.parts <- p
 	r.stopped = b.last
 	return nil

@@ -15,7 +15,6 @@ import (
 const (
 	maxBatchBytes = 256 << 10
 	maxRowBytes   = 1 << 30 // Pebble panics on a batch of 2 or 4 GiB, by platform.
-	maxSublevels  = 20
 )
 
 // A database is an Instance of the LSM backend.
@@ -25,6 +24,8 @@ type database struct {
 	health  *health
 	db      *pebble.DB
 	flushed atomic.Bool // level 0 has grown since throttle last looked
+
+	scheduler *scheduler
 
 	batch *pebble.Batch // writes not yet applied
 	dirty bool          // written to since the last snapshot
@@ -109,10 +110,12 @@ func (d *database) apply(batch *pebble.Batch) {
 // throttle waits for compactions that have fallen behind. Pebble's own stall
 // would never end if they were failing.
 func (d *database) throttle() {
-	if !d.flushed.Swap(false) {
+	behind := func() bool { return d.health.err() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels }
+	if !d.flushed.Swap(false) || !behind() {
 		return
 	}
-	for d.health.err() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels {
+	defer d.lsm.counters.stall(time.Now())
+	for behind() {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -191,5 +194,6 @@ func (d *database) Close() error {
 		d.closeIterators()
 		err = d.db.Close()
 	}
+	d.scheduler.Unregister() // In case Pebble failed to open.
 	return errors.Join(err, d.lsm.fs.RemoveAll(d.dir))
 }

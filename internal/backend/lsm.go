@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -54,6 +55,8 @@ type LSM struct {
 	fs    vfs.FS
 	cache *pebble.Cache
 	files *pebble.FileCache
+
+	counters counters
 
 	mu     sync.Mutex
 	opened int // instances ever opened
@@ -109,7 +112,7 @@ func (l *LSM) reserve() (*database, error) {
 	}
 	l.opened++
 	dir := l.fs.PathJoin(l.cfg.Dir, "db-"+strconv.Itoa(l.opened))
-	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger)}
+	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger), scheduler: newScheduler()}
 	l.live[d] = struct{}{}
 	return d, nil
 }
@@ -160,8 +163,9 @@ func (l *LSM) memTableBytes() int {
 }
 
 func (l *LSM) options(d *database) *pebble.Options {
+	var stalled time.Time // Pebble has one writer here.
 	opts := &pebble.Options{
-		FS:                    scratchFS{FS: l.fs, health: d.health},
+		FS:                    scratchFS{FS: l.fs, health: d.health, read: &l.counters.read},
 		Cache:                 l.cache,
 		FileCache:             l.files,
 		FormatMajorVersion:    pebbleFormat,
@@ -174,9 +178,17 @@ func (l *LSM) options(d *database) *pebble.Options {
 		EventListener: &pebble.EventListener{
 			BackgroundError: d.health.backgroundError,
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.health.fail(fmt.Errorf("%s: %w", info.Path, info.Details)) },
-			FlushEnd:        func(pebble.FlushInfo) { d.flushed.Store(true) },
+			WriteStallBegin: func(pebble.WriteStallBeginInfo) { stalled = time.Now() },
+			WriteStallEnd:   func() { l.counters.stall(stalled) },
+			FlushEnd: func(pebble.FlushInfo) {
+				d.flushed.Store(true)
+				d.scheduler.poke()
+			},
+			TableStatsLoaded: func(pebble.TableStatsInfo) { d.scheduler.poke() },
 		},
 	}
+	opts.Experimental.CompactionScheduler = d.scheduler
+	opts.Experimental.ReadSamplingMultiplier = -1        // Reads alone must not cause uploads.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // Lower levels inherit it.
 	return opts
 }

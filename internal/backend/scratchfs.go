@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"sync/atomic"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -14,6 +16,26 @@ import (
 type scratchFS struct {
 	vfs.FS
 	health *health
+	read   *atomic.Int64 // bytes
+}
+
+func (s scratchFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	f, err := s.FS.Open(name, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return countedFile{f, s.read}, nil
+}
+
+type countedFile struct {
+	vfs.File
+	read *atomic.Int64
+}
+
+func (f countedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	f.read.Add(int64(n))
+	return n, err
 }
 
 func (s scratchFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -75,10 +76,16 @@ func (d *database) take(c *cut, batch *pebble.Batch) {
 }
 
 func (d *database) awaitCut() {
-	if d.cut != nil {
-		<-d.cut.done
-		d.cut = nil
+	if d.cut == nil {
+		return
 	}
+	select {
+	case <-d.cut.done:
+	default:
+		defer d.lsm.counters.stall(time.Now())
+		<-d.cut.done
+	}
+	d.cut = nil
 }
 
 // upload stores the files of the last cut, except tables already stored.

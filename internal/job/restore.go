@@ -35,12 +35,14 @@ func (j *Job) restore(ctx context.Context) error {
 		g.Go(func() error { return j.openBackend(ctx, t) })
 	}
 	err := g.Wait()
+	budget := state.NewBudget(half)
 	if err == nil && j.cfg.From.Backend == Savepoint {
 		err = j.shareOut(ctx)
 	}
 	for _, t := range tasks {
 		if err == nil {
 			j.restoreScalars(t)
+			t.State.Share(budget)
 			err = t.State.Attach(t.backend, half/int64(len(tasks)), t.saved)
 		}
 	}

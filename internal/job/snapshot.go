@@ -16,6 +16,7 @@ import (
 type Snapshot struct {
 	upload  backend.Upload
 	scalars map[string]int64
+	usage   []state.Usage
 }
 
 // Snapshot fixes the state of a task that has been drained. It runs on the
@@ -30,6 +31,7 @@ func (t *Task) Snapshot() (s Snapshot, err error) {
 		s.scalars[name] = *value
 	}
 	s.upload, err = t.backend.Snapshot(t.State.Flush())
+	s.usage = t.State.Usage()
 	return s, err
 }
 

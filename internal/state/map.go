@@ -71,6 +71,7 @@ func (m *Map[K, V]) Get(k K) Row[V] {
 		k = m.Order.Normalize(k)
 	}
 	if i, _ := m.table.find(k); i >= 0 {
+		m.tally.hits++
 		return m.table.entries[i].row
 	}
 	return Row[V]{}
@@ -90,6 +91,7 @@ func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
 	}
 	row := &m.table.entries[hint].row
 	row.used = true
+	m.tally.hits++
 	return Ref[V]{row, int(hint)}
 }
 
@@ -106,6 +108,7 @@ func (m *Map[K, V]) Ref(k K) Ref[V] {
 	}
 	row := &m.table.entries[i].row
 	row.used = true
+	m.tally.hits++
 	return Ref[V]{row, i}
 }
 
@@ -114,6 +117,7 @@ func (m *Map[K, V]) fetch(k K) Row[V] {
 		return Row[V]{}
 	}
 	var row Row[V]
+	m.tally.misses++
 	m.check(m.set.disk.Get(keyOf(&m.space, &m.Order, k), func(value []byte) { row = decodeRow(&m.space, m.Codec, value) }))
 	return row
 }
@@ -266,7 +270,7 @@ func (m *Map[K, V]) renew(quota *int) bool {
 
 func (m *Map[K, V]) settle() (int, int64) {
 	n := len(m.table.entries)
-	if n > 0 && m.set.disk != nil {
+	if n > 0 && m.set.sampling() {
 		e := &m.table.entries[m.heap.pick(n)]
 		m.heap.add(sizeOf(m.keySize, &e.key) + sizeOf(m.valueSize, &e.row.Value))
 	}

@@ -33,7 +33,7 @@ func (q *Queue[S, V]) renew(quota *int) bool {
 }
 
 func (q *Queue[S, V]) settle() (int, int64) {
-	if q.set.disk != nil {
+	if q.set.sampling() {
 		q.sample()
 	}
 	return q.total, q.bytes()

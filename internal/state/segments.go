@@ -68,7 +68,7 @@ func (s *Segments[K, V]) Scan(r Range[int64]) iter.Seq2[int64, *Map[K, V]] {
 func (s *Segments[K, V]) Drop(time int64) {
 	if m := s.forget(time); m != nil && m.written {
 		s.check(s.set.backend.DeletePrefix(m.prefix))
-		s.set.writes++
+		s.wrote()
 	}
 }
 

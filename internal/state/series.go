@@ -43,6 +43,7 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 	if i >= 0 {
 		o := s.keys.entries[i].row
 		o.used = true
+		s.tally.hits++
 		return o
 	}
 	if !create {
@@ -116,7 +117,7 @@ func (s *Series[K, S, V]) settle() (int, int64) {
 		return 0, 0
 	}
 	o := s.keys.entries[s.heap.pick(n)].row
-	if s.set.disk != nil {
+	if s.set.sampling() {
 		o.sample()
 	}
 	perKey := int64(unsafe.Sizeof(*o)) + 2*int64(cap(o.prefix)) + int64(unsafe.Sizeof(o.rows.chunks))

@@ -60,11 +60,17 @@ type Set struct {
 	ids     func(name string) uint32
 	stores  []store
 	infos   []Info
+	tallies []*tally
 	scalars map[string]*int64
 
 	backend Backend
 	disk    Disk // nil unless the backend can be read
 	budget  int64
+
+	shared   *Budget // may be nil
+	reported int64   // the bytes that shared knows of
+
+	describing bool // in Usage
 
 	writes   int // since the last Flush
 	renewing int // the store that renewal has reached
@@ -82,7 +88,9 @@ func (s *Set) add(name, kind string, st store) space {
 	info := Info{Name: name, Kind: kind, ID: s.ids(name)}
 	s.stores = append(s.stores, st)
 	s.infos = append(s.infos, info)
-	return space{set: s, name: name, prefix: Prefix(info.ID)}
+	t := new(tally)
+	s.tallies = append(s.tallies, t)
+	return space{set: s, tally: t, name: name, prefix: Prefix(info.ID)}
 }
 
 // Prefix returns the bytes that the rows of a store start with.
@@ -109,6 +117,9 @@ func (s *Set) Scalars() map[string]*int64 { return s.scalars }
 func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 	defer Recover(&err)
 	s.backend, s.budget = b, budget
+	for _, t := range s.tallies {
+		*t = tally{} // Loading is not use.
+	}
 	if s.disk, _ = b.(Disk); s.disk != nil && restored {
 		for _, st := range s.stores {
 			st.chill()
@@ -120,7 +131,7 @@ func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 // Settle tidies the stores and keeps the working set within its budget. It
 // runs between batches, because it invalidates every [Ref] and [Sorted].
 func (s *Set) Settle() {
-	if _, bytes := s.size(); s.disk == nil || bytes <= s.budget {
+	if _, bytes := s.size(); s.disk == nil || bytes <= s.limit(bytes) {
 		return
 	}
 	// The first round spares rows in use; the second cannot afford to.
@@ -129,7 +140,7 @@ func (s *Set) Settle() {
 			st.flush()
 			st.evict()
 		}
-		if _, bytes := s.size(); bytes <= s.budget/4*3 {
+		if _, bytes := s.size(); bytes <= s.limit(bytes)/4*3 {
 			return
 		}
 	}

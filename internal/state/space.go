@@ -19,6 +19,7 @@ type Schema[K comparable, V any] struct {
 // A space is the rows of a backend that start with one prefix.
 type space struct {
 	set    *Set
+	tally  *tally
 	name   string
 	prefix []byte
 }
@@ -49,12 +50,17 @@ func put[K comparable, V any](sp *space, schema *Schema[K, V], k K, head []byte,
 		sp.check(fmt.Errorf("cannot encode the value of key %v: %w; mend the value or give the store another Codec", k, err))
 	}
 	sp.check(set.backend.Set(keyOf(sp, &schema.Order, k), set.value))
-	set.writes++
+	sp.wrote()
 }
 
 func (sp *space) delete(key []byte) {
 	sp.check(sp.set.backend.Delete(key))
+	sp.wrote()
+}
+
+func (sp *space) wrote() {
 	sp.set.writes++
+	sp.tally.writes++
 }
 
 func decodeKey[K comparable](sp *space, order *shape.Order[K], data []byte) (K, []byte) {
@@ -138,6 +144,7 @@ func scan[K comparable](sp *space, order *shape.Order[K], r Range[K], visit func
 	if slices.Compare(from, to) >= 0 {
 		return
 	}
+	sp.tally.misses++
 	sp.check(sp.set.disk.Scan(from, to, r.Reverse, func(key, value []byte) bool {
 		k, _ := decodeKey(sp, order, key[len(sp.prefix):])
 		return visit(k, value)

@@ -1,0 +1,34 @@
+package state
+
+import "golang.org/x/sys/cpu"
+
+// A tally counts the uses of a store. Those of different tasks are made one
+// after the other, and must not share a cache line.
+type tally struct {
+	hits, misses, writes int64
+	_                    cpu.CacheLinePad
+}
+
+// Usage describes a store. local.StoreStats documents it.
+type Usage struct {
+	Name                 string
+	Rows, Bytes          int64
+	Hits, Misses, Writes int64
+}
+
+// Usage describes each store. Like [Set.Settle], it runs between batches.
+func (s *Set) Usage() []Usage {
+	s.describing = true
+	defer func() { s.describing = false }()
+	usage := make([]Usage, len(s.stores))
+	for i, st := range s.stores {
+		rows, bytes := st.settle()
+		t := s.tallies[i]
+		usage[i] = Usage{Name: s.infos[i].Name, Rows: int64(rows), Bytes: bytes, Hits: t.hits, Misses: t.misses, Writes: t.writes}
+	}
+	return usage
+}
+
+// sampling reports whether settle should measure a value. That takes time, so
+// with no budget to keep it is done only for Usage.
+func (s *Set) sampling() bool { return s.disk != nil || s.describing }

@@ -1,0 +1,103 @@
+package local
+
+import (
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+)
+
+// StorageStats describe a run's state as of its last checkpoint. Counts start
+// from zero with each run.
+type StorageStats struct {
+	Checkpoint CheckpointStats
+
+	// UploadedBytes is the sum over all the run's checkpoints.
+	UploadedBytes int64
+
+	// Stores are in the order of their names. A store's inner parts, such as
+	// its timers, are listed as NAME/PART.
+	Stores []StoreStats
+
+	// LSM is zero on the memory backend.
+	LSM LSMStats
+}
+
+// CheckpointStats describe one checkpoint.
+type CheckpointStats struct {
+	ID   int64
+	Time time.Time
+
+	// Bytes is what a restore reads. UploadedBytes is the part of it that the
+	// checkpoint before did not have.
+	Bytes, UploadedBytes int64
+
+	// Duration is from its start until it was durable.
+	Duration time.Duration
+
+	// Pause is the longest that a task spent on it instead of on records:
+	// flushing the record cache, preparing output and encoding changed rows.
+	Pause time.Duration
+}
+
+// StoreStats describe one store, over all its partitions.
+type StoreStats struct {
+	Name string
+
+	// Rows and Bytes are what is in memory, decoded. Bytes is an estimate.
+	Rows, Bytes int64
+
+	// Hits counts the lookups that found their key in memory, and Misses the
+	// reads that went to the lsm backend. Writes counts the rows written to or
+	// deleted from the backend, where many updates of a key make one.
+	Hits, Misses, Writes int64
+}
+
+// LSMStats describe all of the lsm backend's databases together.
+type LSMStats struct {
+	// CacheHits and CacheMisses are those of the block cache.
+	CacheHits, CacheMisses int64
+
+	// BytesRead is what was read from tables, by lookups and by compactions.
+	// BytesWritten is the tables made by flushes, and BytesCompacted those made
+	// by compactions.
+	BytesRead, BytesWritten, BytesCompacted int64
+
+	// Stalls counts the times that writes waited for a flush, a compaction or a
+	// checkpoint, and Stalled is how long they took in all.
+	Stalls  int64
+	Stalled time.Duration
+
+	// DiskBytes is the size of the live tables. MemoryBytes is that of the block
+	// cache and the memtables.
+	DiskBytes, MemoryBytes int64
+}
+
+// StorageStats may be called from any goroutine.
+func (a *App) StorageStats() StorageStats {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	stats := a.storageStats
+	stats.Stores = slices.Clone(stats.Stores)
+	return stats
+}
+
+// measure records the statistics of a checkpoint that is about to become last.
+func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []part) {
+	c := CheckpointStats{ID: m.ID, Time: m.Time, Duration: time.Since(began)}
+	c.Bytes, c.UploadedBytes = m.Size(r.last)
+	var snapshots []job.Snapshot
+	for _, p := range parts {
+		snapshots, c.Pause = append(snapshots, p.state), max(c.Pause, p.pause)
+	}
+	stores, lsm := r.job.Usage(snapshots)
+	stats := StorageStats{Checkpoint: c, LSM: LSMStats(lsm)}
+	for _, s := range stores {
+		stats.Stores = append(stats.Stores, StoreStats(s))
+	}
+	r.update(func() {
+		stats.UploadedBytes = r.storageStats.UploadedBytes + c.UploadedBytes
+		r.storageStats = stats
+	})
+}
