@@ -32,7 +32,7 @@ func (r *run) openLog(ctx context.Context, storage checkpoint.Storage) (err erro
 	switch r.last, err = r.log.Latest(ctx); {
 	case errors.Is(err, ErrDamaged):
 		// With no claim, this only adds advice.
-		_, err = r.log.FallBack(ctx, err)
+		_, err = r.log.FallBack(ctx, err, r.replayable())
 		return err
 	case err != nil || r.last != nil:
 		return err
@@ -65,13 +65,24 @@ func (r *run) takeOver(ctx context.Context) (err error) {
 		return err
 	}
 	damage := err
-	if r.last, err = r.log.FallBack(ctx, damage); err != nil {
+	if r.last, err = r.log.FallBack(ctx, damage, r.replayable()); err != nil {
 		return err
 	}
 	r.cfg.Logger.Warn("going on from an older checkpoint, since the newest is damaged and no output has been committed in between",
 		"checkpoint", r.last.Repeats, "damage", damage)
 	r.runners = nil
 	return r.restore(ctx)
+}
+
+// replayable reports whether every input can be read again from an older
+// checkpoint. An Inbox cannot: its senders have been told that it has their records.
+func (a *App) replayable() bool {
+	for _, source := range a.sources {
+		if source.inbox() != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // runID returns the id under which a run stages its output.

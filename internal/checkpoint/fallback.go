@@ -10,14 +10,19 @@ import (
 
 // FallBack answers damage to the newest checkpoint. If an older one is whole and
 // no output has been committed since, it publishes that one again and returns
-// it. Otherwise it returns damage, with what else the operator can do.
-func (l *Log) FallBack(ctx context.Context, damage error) (*Manifest, error) {
+// it. Otherwise it returns damage, with what else the operator can do. Unless all
+// input is replayable, going back is never safe.
+func (l *Log) FallBack(ctx context.Context, damage error, replayable bool) (*Manifest, error) {
 	found, err := l.list(ctx)
 	if err != nil {
 		return nil, errors.Join(damage, err)
 	}
 	var later *Manifest
-	safe, checked := l.run > 0, map[string]error{}
+	harm := "repeat output that may have been committed since"
+	if !replayable {
+		harm += ", and lose the records sent to an Inbox since"
+	}
+	safe, checked := l.run > 0 && replayable, map[string]error{}
 	for _, id := range slices.Backward(found.published()) {
 		m, err := l.load(ctx, id)
 		if errors.Is(err, ErrDamaged) {
@@ -40,8 +45,8 @@ func (l *Log) FallBack(ctx context.Context, damage error) (*Manifest, error) {
 				m.Outputs = nil
 				return l.repeat(ctx, found, *m)
 			case err == nil:
-				return nil, fmt.Errorf("%w. Checkpoint %d is whole, but going on from it would repeat output that may have been committed since; to accept that, delete the files checkpoint-* with higher numbers in %s and run again",
-					damage, id, l.storage.Locate(""))
+				return nil, fmt.Errorf("%w. Checkpoint %d is whole, but going on from it would %s; to accept that, delete the files checkpoint-* with higher numbers in %s and run again",
+					damage, id, harm, l.storage.Locate(""))
 			case !errors.Is(err, ErrDamaged):
 				return nil, errors.Join(damage, err)
 			}

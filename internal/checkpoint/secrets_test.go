@@ -1,0 +1,29 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestSecretsAreRemoved(t *testing.T) {
+	for location, want := range map[string]string{
+		"state/what?":                           "state/what?",
+		"s3://bucket/a@b":                       "s3://bucket/a@b",
+		"s3://bucket/job?sig=hunter2%2Bhunter3": "s3://bucket/job",
+		"s3://bucket/job#hunter2":               "s3://bucket/job",
+		"s3://me:hunter2@bucket/job":            "s3://bucket/job",
+		"s3://me:hunter2/hunter3@bucket/job":    "s3://bucket/job",
+		"s3://me:hunter2?hunter3@bucket/job":    "s3://...",
+		"s3://b?endpoint=http://me:hunter2@h":   "s3://b",
+	} {
+		if got := Redact(location); got != want {
+			t.Errorf("%s became %s, want %s", location, got, want)
+		}
+		cause := fmt.Errorf("open %q: GET https://host/x?signature=hunter4 failed", location)
+		if err := Scrub(location, cause); strings.Contains(err.Error(), "hunter") || !errors.Is(err, cause) || errors.Unwrap(err) != nil {
+			t.Errorf("%s gives the error: %v", location, err)
+		}
+	}
+}
