@@ -127,6 +127,7 @@ func (a *App) Stats() Stats {
 
 // Jobs returns the ids that sinks know the job by, once a run has started. The
 // last is its own, and any before it are of the jobs whose savepoints led to it.
+// After a restart, sinks get the id with "-r" and the number of the run added.
 func (a *App) Jobs() (ids []string) {
 	a.update(func() { ids = slices.Clone(a.jobs) })
 	return ids

@@ -90,7 +90,7 @@ func runID(job string, run int64) string {
 	if run <= 1 {
 		return job
 	}
-	return fmt.Sprintf("%sr%06d", job, run)
+	return fmt.Sprintf("%s-r%06d", job, run)
 }
 
 // discard removes the output that earlier runs have staged. It never names a
