@@ -1,7 +1,6 @@
-package main
+package kafkastreams
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/millrace-streams/millrace/conformance/internal/scenario"
@@ -43,7 +42,7 @@ var rules = []rule{
 // If it explains the first step that differs, the node is compared up to there.
 func endIf(explains func(c *comparison, step int) bool) func(*comparison) {
 	return func(c *comparison) {
-		if step := firstDifference(c.theirs, c.ours); explains(c, step) {
+		if step := scenario.FirstDifference(c.theirs, c.ours); explains(c, step) {
 			c.end(step)
 		}
 	}
@@ -92,8 +91,4 @@ func highest(records []scenario.Record) int64 {
 
 func during(records []scenario.Record, step int) []scenario.Record {
 	return where(records, func(r scenario.Record) bool { return r.Step == step })
-}
-
-func byContent(a, b scenario.Record) int {
-	return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Time, b.Time), cmp.Compare(a.Value.Value, b.Value.Value))
 }

@@ -1,4 +1,4 @@
-package main
+package kafkastreams
 
 import (
 	"slices"
@@ -30,7 +30,7 @@ func unmatchedWithinGrace(c *comparison) {
 		return
 	}
 	for input := range c.In {
-		for _, r := range c.events(input, never) {
+		for _, r := range c.events(input, scenario.Never) {
 			result := func(result scenario.Record) bool { return result.Step >= r.Step && alone(result, input, r) }
 			if r.Time+c.reach(input) < c.operatorTime(r.Step) && slices.ContainsFunc(during(c.theirs, r.Step), result) {
 				c.both(func(records []scenario.Record) []scenario.Record {
@@ -63,9 +63,9 @@ func unmatchedDelayed(c *comparison) {
 		if !c.unmatched(r) || !overlooked(r.Step) {
 			return true
 		}
-		i := slices.IndexFunc(rest, func(later scenario.Record) bool { return later.Step > r.Step && byContent(later, r) == 0 })
+		i := slices.IndexFunc(rest, func(later scenario.Record) bool { return later.Step > r.Step && scenario.ByContent(later, r) == 0 })
 		if i < 0 {
-			return !overlooked(min(c.limit, len(c.Scenario.Inputs))-1)
+			return !overlooked(min(c.limit, len(c.Scenario.Inputs)) - 1)
 		}
 		j := slices.Index(c.theirs, rest[i])
 		c.theirs, rest = slices.Delete(c.theirs, j, j+1), slices.Delete(rest, i, i+1)

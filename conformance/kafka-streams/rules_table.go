@@ -1,4 +1,4 @@
-package main
+package kafkastreams
 
 import (
 	"slices"
@@ -41,14 +41,14 @@ func foreignKeyRaces(c *comparison) {
 	if c.Op != scenario.JoinForeignKey {
 		return
 	}
-	updates := slices.Concat(c.output(c.In[0], never), c.output(c.In[1], never))
+	updates := slices.Concat(c.output(c.In[0], scenario.Never), c.output(c.In[1], scenario.Never))
 	c.both(func(records []scenario.Record) (settled []scenario.Record) {
 		rows := map[string]scenario.Record{}
 		for step := range c.Scenario.Inputs {
 			results, racing := during(records, step), len(during(updates, step)) > 1
 			if racing {
 				slices.SortStableFunc(results, func(a, b scenario.Record) int {
-					return byContent(scenario.Record{Key: a.Key}, scenario.Record{Key: b.Key})
+					return scenario.ByContent(scenario.Record{Key: a.Key}, scenario.Record{Key: b.Key})
 				})
 			}
 			for i, r := range results {

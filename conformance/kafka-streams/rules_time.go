@@ -1,4 +1,4 @@
-package main
+package kafkastreams
 
 import (
 	"cmp"
@@ -24,7 +24,7 @@ func windowsBeforeEpoch(c *comparison) {
 		return
 	}
 	early := func(r scenario.Record) bool { return r.Time < c.Size }
-	substitute := c.Windows == "sliding" && slices.ContainsFunc(c.In, func(in int) bool { return slices.ContainsFunc(c.output(in, never), early) })
+	substitute := c.Windows == "sliding" && slices.ContainsFunc(c.In, func(in int) bool { return slices.ContainsFunc(c.output(in, scenario.Never), early) })
 	c.both(func(records []scenario.Record) []scenario.Record {
 		return where(records, func(r scenario.Record) bool {
 			start, _ := bounds(r)
@@ -94,7 +94,7 @@ func orderOfDueResults(c *comparison) {
 	c.both(func(records []scenario.Record) []scenario.Record {
 		records = slices.Concat(
 			where(records, func(r scenario.Record) bool { return !due(r) }),
-			slices.SortedFunc(slices.Values(where(records, due)), byContent))
+			slices.SortedFunc(slices.Values(where(records, due)), scenario.ByContent))
 		slices.SortStableFunc(records, func(a, b scenario.Record) int { return cmp.Compare(a.Step, b.Step) })
 		return records
 	})
@@ -105,13 +105,13 @@ func orderOfDueResults(c *comparison) {
 // differed, results fall due in other steps. They must still be the same results,
 // unless a record was behind either clock's grace.
 func streamTime(c *comparison) {
-	step := firstDifference(c.theirs, c.ours)
+	step := scenario.FirstDifference(c.theirs, c.ours)
 	if !c.Timed() && c.Op != scenario.PunctuateEventTime || !c.clocksDiffered(step) {
 		return
 	}
 	last := len(c.Scenario.Inputs) - 1
 	slowest, fastest := c.clocks(last)
-	settled := c.limit == never && slowest == fastest && c.Scenario.Inputs[last].To == scenario.EverySource
+	settled := c.limit == scenario.Never && slowest == fastest && c.Scenario.Inputs[last].To == scenario.EverySource
 	if !settled || c.Op == scenario.PunctuateEventTime || c.anyBehind() {
 		c.end(step)
 		return
@@ -120,7 +120,7 @@ func streamTime(c *comparison) {
 		for i := range records {
 			records[i].Step = min(records[i].Step, step)
 		}
-		slices.SortStableFunc(records[len(before(records, step)):], byContent)
+		slices.SortStableFunc(records[len(before(records, step)):], scenario.ByContent)
 		return records
 	})
 }
@@ -148,7 +148,7 @@ func (c *comparison) clocksDiffered(until int) bool {
 
 func (c *comparison) anyBehind() bool {
 	for input := range c.In {
-		for _, r := range c.events(input, never) {
+		for _, r := range c.events(input, scenario.Never) {
 			if _, fastest := c.clocks(r.Step); r.Time < fastest-c.Scenario.Delay {
 				return true
 			}

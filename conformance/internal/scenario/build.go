@@ -78,6 +78,8 @@ func (b *builder) newStream() stream {
 		return b.joinTable(b.named())
 	case JoinTableGrace:
 		return b.joinTable(b.named(), millrace.Grace(millis(b.Size)))
+	case JoinTableWaiting:
+		return b.joinTable(b.named(), millrace.Waiting())
 	case JoinGlobal:
 		if b.Join == "inner" {
 			return millrace.JoinGlobal(b.stream(0), b.globals[b.In[1]], rekey, pair)

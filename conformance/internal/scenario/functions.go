@@ -45,6 +45,9 @@ func leftPair(key string, left int64, right optional) int64 { return pair(key, l
 
 func outerPair(key string, left, right optional) int64 { return leftPair(key, left.Or(absent), right) }
 
+// Joined returns what a join makes of two values.
+func Joined(left, right int64) int64 { return pair("", left, right) }
+
 // Alone returns what a join makes of a value that has no partner, on input 0 or 1.
 func Alone(input int, v int64) int64 {
 	if input == 0 {

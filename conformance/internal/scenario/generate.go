@@ -19,7 +19,7 @@ func Generate(seed uint64, index int) Scenario {
 		g.Nodes = nil
 		g.operator(last, g.IntN(3))
 	}
-	g.Delay = oneOf[int64](g.Rand, 0, 0, 1, 3, 6, 12)
+	g.Delay = OneOf[int64](g.Rand, 0, 0, 1, 3, 6, 12)
 	if g.has(PunctuateEventTime) {
 		g.Delay = 0
 	}
@@ -27,7 +27,8 @@ func Generate(seed uint64, index int) Scenario {
 	return g.Scenario
 }
 
-func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+// OneOf picks one of the choices.
+func OneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 func (g *generator) has(op Op) bool {
 	return slices.ContainsFunc(g.Nodes, func(n Node) bool { return n.Op == op })
@@ -44,7 +45,7 @@ func (g *generator) pick(out Op) signature {
 			choices = append(choices, s)
 		}
 	}
-	return oneOf(g.Rand, choices...)
+	return OneOf(g.Rand, choices...)
 }
 
 // operator adds an operator behind chains of up to depth others, and returns its index.
@@ -70,22 +71,22 @@ func (g *generator) settings(op Op) Node {
 	n := Node{Op: op}
 	switch op {
 	case Aggregate, GroupBy:
-		n.Fold = oneOf(g.Rand, "count", "reduce", "aggregate")
+		n.Fold = OneOf(g.Rand, "count", "reduce", "aggregate")
 	case Window, CogroupWindow:
 		g.windows(&n)
 	case Suppress:
-		n.Size, n.Limit = g.Int64N(10), oneOf(g.Rand, 0, 0, 1, 2)
+		n.Size, n.Limit = g.Int64N(10), OneOf(g.Rand, 0, 0, 1, 2)
 	case JoinStreams:
-		n.Join, n.Before, n.After = oneOf(g.Rand, "inner", "left", "outer"), g.Int64N(6), g.Int64N(6)
+		n.Join, n.Before, n.After = OneOf(g.Rand, "inner", "left", "outer"), g.Int64N(6), g.Int64N(6)
 	case JoinTables:
-		n.Join = oneOf(g.Rand, "inner", "left", "outer")
+		n.Join = OneOf(g.Rand, "inner", "left", "outer")
 	case JoinTable, JoinGlobal, JoinForeignKey:
-		n.Join = oneOf(g.Rand, "inner", "left")
+		n.Join = OneOf(g.Rand, "inner", "left")
 	case JoinTableGrace:
-		n.Join, n.Size = oneOf(g.Rand, "inner", "left"), g.Int64N(8)
+		n.Join, n.Size = OneOf(g.Rand, "inner", "left"), g.Int64N(8)
 	case WindowStore, SessionStore:
 		n.Size = 1 + g.Int64N(5)
-		n.History = n.Size + oneOf[int64](g.Rand, 0, 4, 10, 100)
+		n.History = n.Size + OneOf[int64](g.Rand, 0, 4, 10, 100)
 	case VersionedStore:
 		n.Versioned = true
 	case PunctuateEventTime, PunctuateWallClock:
@@ -97,25 +98,25 @@ func (g *generator) settings(op Op) Node {
 		n.Versioned = g.IntN(5) == 0 || op == Table && g.IntN(4) == 0
 	}
 	if n.Versioned {
-		n.History = oneOf[int64](g.Rand, 0, 2, 4, 7, 12, 100)
+		n.History = OneOf[int64](g.Rand, 0, 2, 4, 7, 12, 100)
 	}
 	return n
 }
 
 func (g *generator) windows(n *Node) {
-	n.Windows, n.Size = oneOf(g.Rand, "tumbling", "hopping", "sliding", "session"), 1+g.Int64N(8)
+	n.Windows, n.Size = OneOf(g.Rand, "tumbling", "hopping", "sliding", "session"), 1+g.Int64N(8)
 	if n.Windows == "hopping" {
 		n.Advance = 1 + g.Int64N(n.Size)
 	}
 	if n.Emit = "update"; n.Op == CogroupWindow {
 		return
 	}
-	n.Emit, n.Fold = oneOf(g.Rand, "update", "close", "suppress"), oneOf(g.Rand, "count", "reduce", "merge")
+	n.Emit, n.Fold = OneOf(g.Rand, "update", "close", "suppress"), OneOf(g.Rand, "count", "reduce", "merge")
 	n.DefaultStamp = n.Emit == "close" && g.IntN(6) == 0
 	if n.Windows == "tumbling" || n.Windows == "hopping" {
-		n.Fold = oneOf(g.Rand, n.Fold, n.Fold, "aggregate")
+		n.Fold = OneOf(g.Rand, n.Fold, n.Fold, "aggregate")
 		if n.Emit == "update" {
-			n.Lateness = oneOf[int64](g.Rand, 0, 0, 1, 4)
+			n.Lateness = OneOf[int64](g.Rand, 0, 0, 1, 4)
 		}
 	}
 }
@@ -129,10 +130,10 @@ func (g *generator) inputs() {
 		timed    = slices.ContainsFunc(g.Nodes, Node.Timed) || g.has(PunctuateEventTime)
 		ticking  = timed && len(g.Nodes) > 2 && g.IntN(8) > 0
 		keys     = []string{"a", "b", "c"}[:1+g.IntN(3)]
-		values   = oneOf[int64](g.Rand, 6, 98, 98)
-		stride   = oneOf[int64](g.Rand, 2, 4, 9)
-		disorder = oneOf[int64](g.Rand, 0, g.Delay, g.Delay+1, 4, 9, 16)
-		now      = oneOf[int64](g.Rand, 0, 20, 20, 1000, 1000, 1000, 1_700_000_000_000)
+		values   = OneOf[int64](g.Rand, 6, 98, 98)
+		stride   = OneOf[int64](g.Rand, 2, 4, 9)
+		disorder = OneOf[int64](g.Rand, 0, g.Delay, g.Delay+1, 4, 9, 16)
+		now      = OneOf[int64](g.Rand, 0, 20, 20, 1000, 1000, 1000, 1_700_000_000_000)
 		ticked   = int64(-1)
 	)
 	if timed && g.IntN(2) == 0 {
@@ -140,9 +141,9 @@ func (g *generator) inputs() {
 	}
 	for range 8 + g.IntN(25) {
 		now += g.Int64N(stride)
-		in := Input{To: oneOf(g.Rand, sources...), Key: oneOf(g.Rand, keys...), Value: new(1 + g.Int64N(values)), Time: now}
+		in := Input{To: OneOf(g.Rand, sources...), Key: OneOf(g.Rand, keys...), Value: new(1 + g.Int64N(values)), Time: now}
 		if g.IntN(5) < 2 {
-			in.Time = max(0, now-oneOf(g.Rand, disorder, g.Int64N(disorder+1)))
+			in.Time = max(0, now-OneOf(g.Rand, disorder, g.Int64N(disorder+1)))
 		}
 		odds := 5
 		if g.Nodes[in.To].Op == Stream {

@@ -62,6 +62,12 @@ const (
 	PunctuateWallClock Op = "punctuateWallClock"
 )
 
+// The operators that only Flink has a match for. [Generate] does not use them.
+const (
+	Timers           Op = "timers"
+	JoinTableWaiting Op = "joinTableWaiting"
+)
+
 // A signature is the sources that an operator's inputs and output could stand in for.
 type signature struct {
 	op  Op
@@ -116,6 +122,9 @@ func Ops() (ops []Op) {
 
 // output returns the source that an operator's output could stand in for.
 func (op Op) output() Op {
+	if op == Timers || op == JoinTableWaiting {
+		return Stream
+	}
 	if i := slices.Index(Ops(), op); i >= 0 {
 		return signatures[i].out
 	}
@@ -124,7 +133,7 @@ func (op Op) output() Op {
 
 // Timed reports whether the operator goes by the watermark in Millrace.
 func (n Node) Timed() bool {
-	return n.Windows != "" || n.Op == JoinStreams || n.OnWatermark
+	return n.Windows != "" || n.Op == JoinStreams || n.Op == JoinTableWaiting || n.Op == Timers || n.OnWatermark
 }
 
 // holds reports whether the operator can emit a record in a later step than its cause.
@@ -137,6 +146,9 @@ func (n Node) Variant() string {
 	parts := []string{string(n.Op), n.Join, n.Windows, n.Emit}
 	if n.Windows == "" {
 		parts = append(parts, n.Fold)
+	}
+	if n.Lateness > 0 {
+		parts = append(parts, "lateness")
 	}
 	if n.Op == Table && n.Versioned {
 		parts = append(parts, "versioned")

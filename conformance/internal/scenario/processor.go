@@ -26,7 +26,7 @@ func (b *builder) processor() stream {
 	out := millrace.NewOutput[string, int64](p)
 	run := map[Op]func(*processor, output) script{
 		KeyValueStore: b.keyValueScript, WindowStore: b.windowScript, SessionStore: b.sessionScript, VersionedStore: b.versionedScript,
-		PunctuateEventTime: b.punctuationScript, PunctuateWallClock: b.punctuationScript,
+		PunctuateEventTime: b.punctuationScript, PunctuateWallClock: b.punctuationScript, Timers: b.timerScript,
 	}[b.Op](p, out)
 	millrace.OnRecord(p, b.stream(0), func(c millrace.Context, key string, v int64) error {
 		run(c, key, v)

@@ -24,8 +24,11 @@ func (s Scenario) Run(backend millrace.Backend) (trace Trace) {
 	trace.Taps = map[string][]Record{}
 	sources := s.Sources(len(s.Nodes) - 1)
 	for step, in := range s.Inputs {
-		if in.To == WallClock {
+		switch in.To {
+		case WallClock:
 			d.Sleep(millis(in.Time))
+		case EndOfInput:
+			d.Finish()
 		}
 		for _, source := range sources {
 			switch input := millracetest.InputOf(d, b.topic(source)); {

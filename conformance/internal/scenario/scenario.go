@@ -44,6 +44,7 @@ type Node struct {
 	Windows  string `json:"windows,omitempty"`
 	Emit     string `json:"emit,omitempty"`
 	Advance  int64  `json:"advance,omitempty"`
+	Offset   int64  `json:"offset,omitempty"`
 	Lateness int64  `json:"lateness,omitempty"`
 
 	// Size is the operator's one length of time: a window's size, difference or
@@ -59,6 +60,9 @@ type Node struct {
 
 	// DefaultStamp leaves a window's results with Millrace's default timestamp.
 	DefaultStamp bool `json:"defaultStamp,omitempty"`
+
+	// TapLate puts the late records of any window in the trace, as a session's are.
+	TapLate bool `json:"tapLate,omitempty"`
 
 	// Limit is the most records that a suppression holds.
 	Limit int `json:"limit,omitempty"`
@@ -79,6 +83,9 @@ const (
 
 	// WallClock moves on by the input's Time.
 	WallClock = -2
+
+	// EndOfInput ends every source.
+	EndOfInput = -3
 )
 
 // Reaches reports whether the input is a record for a source.
@@ -142,6 +149,8 @@ func (s Scenario) String() string {
 		switch in.To {
 		case WallClock:
 			fmt.Fprintf(&b, "step %d: the wall clock moves by %d\n", step, in.Time)
+		case EndOfInput:
+			fmt.Fprintf(&b, "step %d: the input ends\n", step)
 		case EverySource:
 			fmt.Fprintf(&b, "step %d: %v to every source\n", step, r)
 		default:

@@ -14,7 +14,7 @@ func (b *builder) window() stream {
 	results.Write(tap(b, Tap(b.id), func(w window) string {
 		return fmt.Sprint(w.Key, ":", w.Start.UnixMilli(), ":", w.End.UnixMilli())
 	}))
-	if b.Windows == "session" {
+	if b.Windows == "session" || b.TapLate {
 		for input, records := range late {
 			records.Write(b.tap(LateTap(b.id, input)))
 		}
@@ -24,8 +24,8 @@ func (b *builder) window() stream {
 
 func (b *builder) aggregateWindows() (results millrace.Table[window, int64], late []stream) {
 	windows := map[string]millrace.Windows{
-		"tumbling": millrace.Tumbling{Size: millis(b.Size)},
-		"hopping":  millrace.Hopping{Size: millis(b.Size), Advance: millis(b.Advance)},
+		"tumbling": millrace.Tumbling{Size: millis(b.Size), Offset: millis(b.Offset)},
+		"hopping":  millrace.Hopping{Size: millis(b.Size), Advance: millis(b.Advance), Offset: millis(b.Offset)},
 		"sliding":  millrace.Sliding{Difference: millis(b.Size)},
 		"session":  millrace.Sessions{Gap: millis(b.Size)},
 	}[b.Windows]

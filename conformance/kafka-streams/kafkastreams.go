@@ -1,0 +1,47 @@
+// Package kafkastreams compares Millrace with Kafka Streams.
+package kafkastreams
+
+import (
+	"context"
+
+	"github.com/millrace-streams/millrace/conformance/internal/peer"
+	"github.com/millrace-streams/millrace/conformance/internal/scenario"
+	"github.com/millrace-streams/millrace/conformance/internal/suite"
+)
+
+// Suite is the comparison.
+var Suite = suite.Suite[scenario.Trace]{
+	Name: "kafka-streams", Size: 6000, Batch: 1,
+	Rules: ruleNames(), Generate: scenario.Generate, Start: start,
+	Compare: func(t suite.Trial[scenario.Trace], ours scenario.Trace, named map[string]bool) string {
+		return trial(t).compare(ours, named)
+	},
+}
+
+func ruleNames() (names []string) {
+	for _, r := range rules {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+// A driver runs scenarios one by one on Kafka Streams' test driver.
+type driver struct {
+	*peer.JVM[scenario.Scenario, scenario.Trace]
+}
+
+func start(ctx context.Context, dir string) (suite.Peer[scenario.Trace], error) {
+	java, err := peer.StartJVM[scenario.Scenario, scenario.Trace](ctx, dir)
+	return driver{java}, err
+}
+
+func (d driver) Run(scenarios []scenario.Scenario) ([]scenario.Trace, error) {
+	traces := make([]scenario.Trace, len(scenarios))
+	for i, s := range scenarios {
+		var err error
+		if traces[i], err = d.Ask(s); err != nil {
+			return nil, err
+		}
+	}
+	return traces, nil
+}

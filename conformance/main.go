@@ -1,0 +1,64 @@
+// This command compares Millrace with Kafka Streams and Flink on random
+// scenarios. Start it with conformance/run.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/millrace-streams/millrace/conformance/flink"
+	"github.com/millrace-streams/millrace/conformance/internal/suite"
+	kafkastreams "github.com/millrace-streams/millrace/conformance/kafka-streams"
+)
+
+type comparison struct {
+	peer string
+	run  func(context.Context, suite.Settings, io.Writer) (*suite.Tally, error)
+}
+
+func main() {
+	var set suite.Settings
+	only := flag.String("peer", "", "compare with only this one: kafka-streams or flink")
+	flag.Uint64Var(&set.Seed, "seed", 1, "the series of scenarios")
+	flag.IntVar(&set.First, "first", 0, "the number of the first scenario")
+	flag.IntVar(&set.Size, "scenarios", 0, fmt.Sprintf("how many scenarios to run on each peer (default %d on Kafka Streams, %d on Flink)", kafkastreams.Suite.Size, flink.Suite.Size))
+	flag.StringVar(&set.Record, "record", "", "save the scenarios and the peer's output in this `file`, relative to the peer's directory")
+	flag.Parse()
+	chosen := slices.DeleteFunc(
+		[]comparison{{kafkastreams.Suite.Name, kafkastreams.Suite.Run}, {flink.Suite.Name, flink.Suite.Run}},
+		func(c comparison) bool { return *only != "" && c.peer != *only })
+	if flag.NArg() > 0 || set.Size < 0 || len(chosen) == 0 {
+		fmt.Fprintln(os.Stderr, "conformance: it takes only flags, a peer from those below, and at least one scenario")
+		flag.Usage()
+		os.Exit(2)
+	}
+
+	scenarios, differences, err := run(chosen, set)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "conformance:", err)
+		os.Exit(2)
+	}
+	fmt.Printf("%d scenarios, %d differences\n", scenarios, differences)
+	if differences > 0 {
+		os.Exit(1)
+	}
+}
+
+func run(chosen []comparison, set suite.Settings) (scenarios, differences int, err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	for _, c := range chosen {
+		total, err := c.run(ctx, set, os.Stdout)
+		if err != nil {
+			return 0, 0, fmt.Errorf("%s: %w", c.peer, err)
+		}
+		scenarios, differences = scenarios+total.Scenarios, differences+total.Differences
+	}
+	return scenarios, differences, nil
+}
