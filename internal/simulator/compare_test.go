@@ -1,0 +1,64 @@
+package simulator
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-streams/millrace/internal/simulator/model"
+)
+
+// compare reports the topic furthest upstream that was not given what the model says.
+func compare(outputs []expectation, committed []written) error {
+	topics := map[string][]written{}
+	for _, r := range committed {
+		topics[r.topic] = append(topics[r.topic], r)
+	}
+	for _, want := range outputs {
+		if faults := want.differences(topics[want.topic]); len(faults) > 0 {
+			return fmt.Errorf("topic %s differs from the model in %d places:\n%s", want.topic, len(faults), strings.Join(faults[:min(len(faults), 10)], "\n"))
+		}
+	}
+	return nil
+}
+
+func (e expectation) differences(got []written) (faults []string) {
+	type item struct {
+		model.Cell
+		Time, Value int64
+	}
+	surplus := map[item]int{}
+	if e.rows == nil {
+		for _, r := range got {
+			surplus[item{r.cell, r.time, r.value}]++
+		}
+	} else {
+		for cell, value := range finalRows(got) {
+			surplus[item{Cell: cell, Value: value}]++
+		}
+	}
+	for _, r := range e.records {
+		surplus[item{model.Cell{Key: r.Key}, r.Time, r.Value}]--
+	}
+	for cell, value := range e.rows {
+		surplus[item{Cell: cell, Value: value}]--
+	}
+	for it, n := range surplus {
+		// A group that rows have only passed through is left at zero.
+		if n != 0 && (e.rows == nil || it.Value != 0) {
+			faults = append(faults, fmt.Sprintf("%+v: %+d", it, n))
+		}
+	}
+	slices.Sort(faults)
+	return faults
+}
+
+func finalRows(updates []written) map[model.Cell]int64 {
+	final := map[model.Cell]int64{}
+	for _, r := range updates {
+		if final[r.cell] = r.value; r.deleted {
+			delete(final, r.cell)
+		}
+	}
+	return final
+}

@@ -1,0 +1,9 @@
+// Package simulator tests that replays agree. From a seed it makes a topology and
+// its input, drives the real tasks through a random schedule of reads, deliveries,
+// checkpoints, crashes and rescales, and compares what they commit with the
+// answer of package model. It also checks that no operator's watermark falls.
+//
+//	go test ./internal/simulator                              # a fixed set of seeds
+//	go test ./internal/simulator -v -duration 20m -timeout 0  # new seeds for that long
+//	go test ./internal/simulator -v -seed 42                  # one run, described
+package simulator

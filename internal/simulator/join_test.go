@@ -1,0 +1,91 @@
+package simulator
+
+import (
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/simulator/model"
+)
+
+type optional = millrace.Optional[int64]
+
+func combine(_, l, r int64) int64               { return model.Combine(l, r) }
+func combineLeft(_, l int64, r optional) int64  { return model.Combine(l, r.Or(0)) }
+func combineOuter(_ int64, l, r optional) int64 { return model.Combine(l.Or(0), r.Or(0)) }
+
+func (s *scenario) joinStreams() {
+	left, right := s.pick(), oneOf(s.dice, s.streams...)
+	if int64(len(left.want)*len(right.want)) > 20*maxRecords*s.keys {
+		return
+	}
+	kind, before := oneOf(s.dice, "inner", "left", "outer"), s.between(-4, 8)
+	after := s.between(0, 10) - before
+	lefts, lateLefts := model.SplitLate(left.want)
+	rights, lateRights := model.SplitLate(right.want)
+	want := model.JoinStreams(lefts, rights, before, after, kind != "inner", kind == "outer")
+	if len(want) > maxRecords {
+		return
+	}
+
+	name := s.name("%s join of %s and %s, %d before to %d after", kind, left.name, right.name, before, after)
+	within, named := millrace.Within{Before: millis(before), After: millis(after)}, millrace.Named(name)
+	var joined, lateLeft, lateRight stream
+	switch kind {
+	case "inner":
+		joined, lateLeft, lateRight = millrace.JoinStreams(left.stream, right.stream, within, combine, named)
+	case "left":
+		joined, lateLeft, lateRight = millrace.LeftJoinStreams(left.stream, right.stream, within, combineLeft, named)
+	default:
+		joined, lateLeft, lateRight = millrace.OuterJoinStreams(left.stream, right.stream, within, combineOuter, named)
+	}
+	s.addLate(name+"-late-left", lateLeft, lateLefts, left)
+	s.addLate(name+"-late-right", lateRight, lateRights, right)
+	s.add(name, joined, want, 1, left, right)
+	s.count(len(want), kind+" stream join")
+}
+
+// versions are a versioned table and all that is written to it.
+type versions struct {
+	*flow
+	table   table
+	history int64
+}
+
+// versionedTable returns a table with at least that history: one that is joined
+// already, one made of a stream, or one read from a new topic.
+func (s *scenario) versionedTable(history int64) (_ *versions, kind string) {
+	if len(s.versioned) > 0 && s.oneIn(2) {
+		if v := oneOf(s.dice, s.versioned...); v.history >= history {
+			return v, "a shared table"
+		}
+	}
+	v := &versions{history: history + oneOf[int64](s.dice, 0, 0, 10)}
+	store := millrace.VersionedStore[int64, int64]{History: millis(v.history)}
+	if from := oneOf(s.dice, s.streams...); model.Versionable(from.want) {
+		store.Name = s.name("table of %s, history %d", from.name, v.history)
+		v.flow, v.table, kind = from, millrace.ToTable(from.stream, store), "a stream's table"
+	} else {
+		t, records := s.input(true)
+		store.Name = s.name("table of %s, history %d", t.Name, v.history)
+		v.flow, v.table, kind = &flow{name: t.Name, want: records}, millrace.ReadTable(s.topology, t, store), "a topic's table"
+	}
+	s.versioned = append(s.versioned, v)
+	s.offer(store.Name, "a versioned table", v.table, model.Newest(v.want))
+	return v, kind
+}
+
+func (s *scenario) joinTable() {
+	in, left := s.pick(), s.oneIn(2)
+	t, kind := s.versionedTable(model.History(in.want))
+	name := s.name("waiting join of %s and the table of %s, left %v", in.name, t.name, left)
+	var joined stream
+	if left {
+		joined = millrace.LeftJoinTable(in.stream, t.table, combineLeft, millrace.Waiting(), millrace.Named(name))
+	} else {
+		joined = millrace.JoinTable(in.stream, t.table, combine, millrace.Waiting(), millrace.Named(name))
+	}
+	want := model.JoinTable(in.want, t.want, left)
+	s.add(name, joined, want, 1, in, t.flow)
+	s.count(len(want), "waiting join on "+kind)
+	if s.oneIn(6) {
+		s.groupBy()
+	}
+}

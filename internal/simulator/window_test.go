@@ -1,0 +1,148 @@
+package simulator
+
+import (
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/simulator/model"
+)
+
+type (
+	windowed    = millrace.Windowed[int64]
+	windowTable = millrace.Table[windowed, int64]
+)
+
+func cellOf(w windowed) model.Cell {
+	return model.Cell{Key: w.Key, Start: w.Start.UnixMilli(), End: w.End.UnixMilli()}
+}
+
+// A windowing is one windowed aggregation, and the model's answer to it.
+type windowing struct {
+	kind, stamp, emits string
+	windows            millrace.Windows
+	lateness           int64
+	merges, counts     bool
+
+	results []model.Window
+	late    []model.Record
+}
+
+func (s *scenario) chooseWindows(in []model.Record) windowing {
+	w := windowing{
+		kind:   oneOf(s.dice, "tumbling", "hopping", "hopping with Merge", "sliding", "sessions"),
+		stamp:  oneOf(s.dice, "stamp end", "stamp earliest", "stamp latest"),
+		emits:  oneOf(s.dice, "final results", "final results", "final results", "panes", "every update"),
+		merges: true, counts: s.oneIn(5),
+	}
+	switch w.emits {
+	case "panes":
+		w.lateness = s.between(1, 15)
+	case "every update":
+		w.lateness, w.stamp = s.between(0, 1)*s.between(1, 15), "stamp latest"
+	}
+	size, offset := s.between(1, 20), s.between(-5, 5)
+	switch w.kind {
+	case "tumbling":
+		w.windows = millrace.Tumbling{Size: millis(size), Offset: millis(offset)}
+		w.results, w.late = model.Hopping(in, size, size, offset, w.lateness)
+	case "sliding":
+		w.windows = millrace.Sliding{Difference: millis(size - 1)}
+		w.results, w.late = model.Sliding(in, size-1, w.lateness)
+	case "sessions":
+		w.windows = millrace.Sessions{Gap: millis(size - 1)}
+		w.results, w.late = model.Sessions(in, size-1, w.lateness)
+	default:
+		advance := s.between(1+size/6, size)
+		w.windows = millrace.Hopping{Size: millis(size), Advance: millis(advance), Offset: millis(offset)}
+		w.results, w.late = model.Hopping(in, size, advance, offset, w.lateness)
+		if w.kind == "hopping" {
+			w.merges, w.counts = false, false
+		}
+	}
+	return w
+}
+
+func (s *scenario) windowOptions(w windowing) []millrace.WindowOption {
+	options := []millrace.WindowOption{millrace.AllowedLateness(millis(w.lateness))}
+	switch {
+	case w.emits == "every update":
+		return append(options, millrace.EveryUpdate())
+	case w.stamp == "stamp earliest":
+		options = append(options, millrace.StampEarliest())
+	case w.stamp == "stamp latest":
+		options = append(options, millrace.StampLatest())
+	}
+	if w.emits == "panes" && s.oneIn(2) {
+		options = append(options, millrace.FireEarly(millrace.Trigger{Count: 2}), millrace.FireLate(millrace.Trigger{Count: 3}))
+	}
+	return options
+}
+
+func (s *scenario) window() {
+	in := s.pick()
+	w := s.chooseWindows(in.want)
+	name := s.name("%s of %s %+v, %s, %s, lateness %d, counting %v", w.kind, in.name, w.windows, w.stamp, w.emits, w.lateness, w.counts)
+	store := millrace.WindowStore[int64, int64]{Name: name}
+	var results windowTable
+	var late stream
+	if w.counts {
+		results, late = millrace.CountWindows(in.stream, w.windows, store, s.windowOptions(w)...)
+	} else {
+		if w.merges {
+			store.Merge = add
+		}
+		results, late = millrace.AggregateWindows(in.stream, w.windows, store, add, s.windowOptions(w)...)
+	}
+	s.addLate(name+"-late", late, w.late, in)
+
+	final, events := w.expected()
+	results.Write(millrace.Topic[windowed, int64]{Name: name + "-table"})
+	s.outputs = append(s.outputs, expectation{topic: name + "-table", rows: final})
+	s.tables = append(s.tables, &rows{name, "windows", func(by func(k, v int64) (int64, int64)) millrace.Groups[int64, int64] {
+		return millrace.GroupBy(results, func(k windowed, v int64) (int64, int64) { return by(k.Key, v) })
+	}, final})
+	s.count(len(final), w.kind, w.stamp, w.emits)
+	if w.lateness > 0 {
+		s.count(len(final), "allowed lateness")
+	}
+	if in.window {
+		s.count(len(final), "windows of windows")
+	}
+
+	// Only a window's last result is the same in every run.
+	once := results
+	if w.emits != "final results" {
+		if w.kind == "sessions" && w.stamp == "stamp earliest" {
+			return // nothing bounds how far a suppression would have to hold the watermark
+		}
+		once = millrace.SuppressUntilClose(results, millrace.Named(name+"-closed"))
+		s.count(len(final), "suppress until close")
+	}
+	signed := millrace.Map(once.Updates(), func(k windowed, v int64) int64 { return sign(cellOf(k), v) })
+	s.add(name, millrace.Rekey(signed, func(k windowed, _ int64) int64 { return k.Key }), events, 1, in).window = true
+}
+
+// expected returns the windows' results as a table and as a stream.
+func (w windowing) expected() (final map[model.Cell]int64, events []model.Record) {
+	final = map[model.Cell]int64{}
+	for _, r := range w.results {
+		value, time := r.Sum, r.Last
+		if w.counts {
+			value = r.Count
+		}
+		switch w.stamp {
+		case "stamp earliest":
+			time = r.Earliest
+		case "stamp latest":
+			time = r.Latest
+		}
+		final[r.Cell], events = value, append(events, model.Made(r.Key, sign(r.Cell, value), time))
+	}
+	return final, events
+}
+
+// sign puts a window's bounds in its value, since its key is about to lose them.
+func sign(c model.Cell, v int64) int64 { return model.Combine(model.Combine(c.Start, c.End), v) }
+
+func (s *scenario) addLate(name string, late stream, want []model.Record, in *flow) {
+	s.add(name, late, want, 1, in)
+	s.count(len(want), "late stream")
+}
