@@ -78,11 +78,12 @@ func joinTables[K comparable, L, R, V any](s *step, infix string, left Table[K, 
 // joinResults gives s a store for its results. It returns their Table, but for
 // the flow.
 func joinResults[K comparable, V any](s *step, name string) (*op.Spec[K, V], Table[K, V]) {
-	c, err := codec.State[V]()
-	if err != nil {
+	spec := &op.Spec[K, V]{Keeper: op.KeepPlain[K, V], NoCache: true}
+	if _, err := codec.State[V](); err != nil {
 		s.mistake("this join keeps its results in state, so return a type that can be kept there: %w", err)
+	} else {
+		spec.Schema = schemaOf[K, V](s, s.ownStore(name), nil, nil)
 	}
-	spec := &op.Spec[K, V]{Schema: schemaOf[K](s, s.ownStore(name), c, nil), Keeper: op.KeepPlain[K, V], NoCache: true}
 	t := stored(spec)
 	t.keepers = []*graph.Node{s.Node}
 	return spec, t

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/cloud"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -32,7 +33,7 @@ type settings struct {
 
 // parseFlags returns [flag.ErrHelp] if it was asked for help and has written it.
 func parseFlags(args []string, help io.Writer) (settings, error) {
-	var s settings
+	s := settings{config: local.Config{OpenBucket: cloud.Open}}
 	flags := flag.NewFlagSet("flights", flag.ContinueOnError)
 	flags.StringVar(&s.flights, "flights", "", "CSV `file` of flights, or a quoted glob; gzip is fine (default: generated)")
 	flags.StringVar(&s.weather, "weather", "", "CSV `file` of weather reports in time order (default: generated)")
