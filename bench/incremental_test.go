@@ -85,8 +85,10 @@ func incremental(b *testing.B, backend millrace.Backend, keys int64) {
 	b.ReportMetric(float64(full)/(1<<20), "full-MiB")
 	b.ReportMetric(percent(read, keys), "changed-%")
 	b.ReportMetric(percent(last.UploadedBytes, full), "upload-%")
+	if backend == millrace.LSM {
+		b.ReportMetric(float64(last.LSM.BytesRead)/float64(read), "read-B/event")
+	}
 	for name, times := range map[string][]time.Duration{"pause": pauses, "delay": delays} {
-		b.Logf("%s: %v", name, times)
 		slices.Sort(times)
 		b.ReportMetric(times[len(times)/2].Seconds()*1000, name+"-p50-ms")
 		b.ReportMetric(times[(len(times)*99+99)/100-1].Seconds()*1000, name+"-p99-ms")

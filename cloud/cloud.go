@@ -59,6 +59,13 @@ func parse(location string) (root *url.URL, folder string, err error) {
 	case u.Query().Has("prefix") || u.Query().Has("key"):
 		return nil, "", errors.New("the URL has a prefix or key setting; name the folder in the path, as in s3://bucket/folder")
 	}
+	const validation = "response_checksum_validation"
+	if query := u.Query(); u.Scheme == s3blob.Scheme && !query.Has(validation) {
+		// Files have checksums of our own, and the client would write to standard
+		// error about each one that lacks the server's.
+		query.Set(validation, "when_required")
+		u.RawQuery = query.Encode()
+	}
 	folder = strings.TrimPrefix(path.Clean("/"+u.Path)+"/", "/")
 	u.Path, u.RawPath = "", ""
 	return u, strings.TrimPrefix(folder, "/"), nil

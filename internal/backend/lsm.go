@@ -187,6 +187,9 @@ func (l *LSM) options(d *database) *pebble.Options {
 			TableStatsLoaded: func(pebble.TableStatsInfo) { d.scheduler.poke() },
 		},
 	}
+	// A lookup is quickest if it can stay in one open table at each sublevel.
+	// Below them tables start small, since each has one filter that is read whole.
+	opts.TargetFileSizes[0], opts.TargetFileSizes[1], opts.FlushSplitBytes = 8<<20, 4<<20, 1<<30
 	opts.Experimental.CompactionScheduler = d.scheduler
 	opts.Experimental.ReadSamplingMultiplier = -1        // Reads alone must not cause uploads.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // Lower levels inherit it.

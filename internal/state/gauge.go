@@ -20,4 +20,6 @@ func (g *gauge) pick(n int) int {
 	return int(i)
 }
 
-func (g *gauge) total(n int) int64 { return int64(g.mean * float64(n)) }
+// total returns what n values cost. It is twice their size, since values that
+// come and go leave as much garbage as is live before Go's collector runs.
+func (g *gauge) total(n int) int64 { return int64(2 * g.mean * float64(n)) }
