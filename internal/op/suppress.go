@@ -59,6 +59,7 @@ func (spec Suppress[K, V]) Build(o *task.Op, out *task.Outlet[K, Change[V]]) *Su
 		Suppress: spec, op: o, out: out, clock: o.State.Scalar(spec.Name+"/clock", state.Dawn),
 		held: state.NewMap(o.State, held), timers: queue("/timers"), early: queue("/early"),
 	}
+	o.SaveWatermark(spec.Name)
 	o.OnAdvance(func(in []int64) int64 {
 		s.release(catchUp(o, s.clock, in[0]))
 		return min(in[0], firstTime(s.timers), firstTime(s.early))

@@ -26,6 +26,7 @@ func JoinTable[K comparable, V, W, R any](o *task.Op, table *View[K, W], inner b
 // the table's watermark has passed it. Input 0 is the stream, and 1 the table.
 func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *View[K, W], join task.Emit[K, V]) task.Emit[K, V] {
 	buffer := NewBuffer(o, schema)
+	o.SaveWatermark(schema.Name)
 	complete := o.State.Scalar(schema.Name+"/table-watermark", state.Dawn)
 
 	// A table that is read far ahead must expire nothing that the stream needs.
@@ -55,6 +56,7 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int64, join task.Emit[K, V]) task.Emit[K, V] {
 	// Records of equal time leave in order of key, as in Kafka Streams.
 	buffer := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
+	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
 	o.OnAdvance(func(in []int64) int64 {
 		return min(in[0], buffer.Release(state.Add(catchUp(o, clock, in[0]), 1-grace), join))

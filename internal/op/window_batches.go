@@ -13,6 +13,7 @@ type batches[K, WK comparable, V, A any] struct {
 }
 
 func newBatches[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *batches[K, WK, V, A] {
+	w.op.SaveWatermark(w.Spec.Name)
 	b := &batches[K, WK, V, A]{windowOp: w}
 	// One segment is a Map whose store has a kind of its own.
 	all := state.NewSegments(w.op.State, windowSchema(&w.Spec, w.Spec.Order), w.describe())

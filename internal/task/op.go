@@ -29,6 +29,7 @@ type Op struct {
 	late    int64
 	advance func(in []int64) int64
 	drains  []func()
+	saved   *int64 // the complement of the output watermark, if that is state
 }
 
 // Add appends an operator, which must come after those that feed it. Each input
@@ -62,6 +63,22 @@ func (o *Op) AfterAdvance(f func(watermark int64)) {
 		watermark := first(in)
 		f(watermark)
 		return watermark
+	}
+}
+
+// SaveWatermark makes the output watermark state, named after a store. It is for
+// an operator that can hold a record from behind that watermark, and so could not
+// work it out again after a restart.
+//
+// Each task's differs, and a rescale may give a task any other's records, so it
+// must take the lowest. Saving the complement makes that the highest scalar.
+func (o *Op) SaveWatermark(store string) { o.saved = o.State.Scalar(store+"/released", ^state.Dawn) }
+
+// resume takes up the saved watermark, unless that is the end of an input which
+// may since have grown.
+func (o *Op) resume() {
+	if o.saved != nil && ^*o.saved != state.End {
+		o.Watermark = ^*o.saved
 	}
 }
 

@@ -118,6 +118,9 @@ func (o *Op) step() {
 	if watermark > o.Watermark || o.moved == state.Dawn {
 		o.Watermark, o.moved = max(o.Watermark, watermark), o.Now
 	}
+	if o.saved != nil {
+		*o.saved = ^o.Watermark
+	}
 	if o.Reached = max(o.Reached, all.Reached); !o.ended() {
 		o.Reached = max(o.Reached, o.Watermark)
 	}

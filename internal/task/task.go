@@ -78,6 +78,7 @@ type Task struct {
 	feeds    []*feedClock
 	member   *member // nil if it reads no source
 	woke     bool
+	resumed  bool
 	monitor  monitor
 
 	policy Policy
@@ -102,6 +103,12 @@ func (t *Task) Run(now int64, work func()) (err error) {
 	t.Busy(now)
 	defer t.publish()
 	t.Now, t.Horizon, t.alarm = now, state.Add(now, t.MaxAhead), state.End
+	if !t.resumed {
+		t.resumed = true
+		for _, o := range t.ops {
+			o.resume()
+		}
+	}
 	if work != nil {
 		work()
 	}
