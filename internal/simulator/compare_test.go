@@ -22,6 +22,22 @@ func compare(outputs []expectation, committed []written) error {
 	return nil
 }
 
+// compareSettled is compare for the records that must be out before the input ends.
+func compareSettled(outputs []expectation, committed []written) error {
+	var streams []expectation
+	settled := map[string]int64{}
+	for _, e := range outputs {
+		if e.rows == nil {
+			e.records = slices.DeleteFunc(slices.Clone(e.records), func(r model.Record) bool { return r.Time >= e.settled })
+			streams, settled[e.topic] = append(streams, e), e.settled
+		}
+	}
+	if err := compare(streams, slices.DeleteFunc(slices.Clone(committed), func(r written) bool { return r.time >= settled[r.topic] })); err != nil {
+		return fmt.Errorf("with all input read but not ended, %w", err)
+	}
+	return nil
+}
+
 func (e expectation) differences(got []written) (faults []string) {
 	type item struct {
 		model.Cell

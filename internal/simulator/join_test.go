@@ -36,9 +36,10 @@ func (s *scenario) joinStreams() {
 	default:
 		joined, lateLeft, lateRight = millrace.OuterJoinStreams(left.stream, right.stream, within, combineOuter, named)
 	}
-	s.addLate(name+"-late-left", lateLeft, lateLefts, left)
-	s.addLate(name+"-late-right", lateRight, lateRights, right)
-	s.add(name, joined, want, 1, left, right)
+	lag := 1 + max(before, after)
+	s.addLate(name+"-late-left", lateLeft, lateLefts, lag, left, right)
+	s.addLate(name+"-late-right", lateRight, lateRights, lag, left, right)
+	s.add(name, joined, want, lag, left, right)
 	s.count(len(want), kind+" stream join")
 }
 
@@ -65,7 +66,7 @@ func (s *scenario) versionedTable(history int64) (_ *versions, kind string) {
 	} else {
 		t, records := s.input(true)
 		store.Name = s.name("table of %s, history %d", t.Name, v.history)
-		v.flow, v.table, kind = &flow{name: t.Name, want: records}, millrace.ReadTable(s.topology, t, store), "a topic's table"
+		v.flow, v.table, kind = &flow{name: t.Name, want: records, settled: s.settled(t.Name)}, millrace.ReadTable(s.topology, t, store), "a topic's table"
 	}
 	s.versioned = append(s.versioned, v)
 	s.offer(store.Name, "a versioned table", v.table, model.Newest(v.want))

@@ -16,7 +16,8 @@ import (
 
 // A cut is a checkpoint that is being taken.
 type cut struct {
-	missing    int // tasks
+	missing    int  // tasks
+	atRest     bool // nothing was left to read or deliver when it began
 	snapshots  []job.Snapshot
 	inputs     []checkpoint.Input
 	written    []written
@@ -113,6 +114,11 @@ func (s *simulation) completeCheckpoint() {
 	s.finished = !slices.ContainsFunc(c.inputs, func(in checkpoint.Input) bool { return !in.Done })
 	s.note("checkpoint %d, with %d records committed", m.ID, len(s.committed))
 	s.used.add("checkpoint")
+	if c.atRest && s.open {
+		must(compareSettled(s.outputs, s.committed))
+		s.used.add("rest before the end of input")
+		s.open = false
+	}
 	if s.faults > 0 && s.oneIn(3) {
 		s.fail()
 	}

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -45,6 +46,9 @@ type flow struct {
 	from   []*flow // itself and all upstream
 	depth  int     // the most operators with state on a path to it
 	window bool    // there is one upstream
+
+	// settled is a time that its watermark reaches without the input ending.
+	settled int64
 }
 
 // An expectation is what one topic must get: exactly these records, or, for a
@@ -53,6 +57,7 @@ type expectation struct {
 	topic   string
 	records []model.Record
 	rows    map[model.Cell]int64
+	settled int64 // the records before it do not wait for the input to end
 }
 
 // maxRecords keeps joins and overlapping windows from multiplying without end.
@@ -105,11 +110,12 @@ func (s *scenario) pick() *flow {
 }
 
 // add writes a stream to a topic of its own, and offers it to later operators.
-// stateful is 1 if its operator keeps state.
-func (s *scenario) add(name string, st stream, want []model.Record, stateful int, inputs ...*flow) *flow {
-	f := &flow{name: name, stream: st, want: want}
+// lag bounds how far its operator trails its inputs, and is zero if that has no state.
+func (s *scenario) add(name string, st stream, want []model.Record, lag int64, inputs ...*flow) *flow {
+	f := &flow{name: name, stream: st, want: want, settled: s.settled(name)}
 	for _, in := range inputs {
-		f.from, f.depth, f.window = append(f.from, in.from...), max(f.depth, in.depth+stateful), f.window || in.window
+		f.from, f.window = append(f.from, in.from...), f.window || in.window
+		f.depth, f.settled = max(f.depth, in.depth+int(min(lag, 1))), min(f.settled, max(in.settled, model.None+lag)-lag)
 	}
 	f.from = append(f.from, f)
 	if len(inputs) == 2 && slices.ContainsFunc(inputs[0].from, func(up *flow) bool { return slices.Contains(inputs[1].from, up) }) {
@@ -119,11 +125,20 @@ func (s *scenario) add(name string, st stream, want []model.Record, stateful int
 		s.count(len(want), "chain of three stores")
 	}
 	st.Write(topic{Name: name + "-out"})
-	s.outputs = append(s.outputs, expectation{topic: name + "-out", records: want})
+	s.outputs = append(s.outputs, expectation{topic: name + "-out", records: want, settled: f.settled})
 	if len(s.streams) == 0 || len(want) > 0 && len(want) <= maxRecords {
 		s.streams = append(s.streams, f)
 	}
 	return f
+}
+
+// settled returns the lowest watermark of a topic's partitions once all is read.
+func (s *scenario) settled(topic string) int64 {
+	lowest := int64(math.MaxInt64)
+	for _, p := range s.inputs[topic] {
+		lowest = min(lowest, p.Watermark())
+	}
+	return lowest
 }
 
 func (s *scenario) read() {

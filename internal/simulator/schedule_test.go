@@ -18,12 +18,17 @@ type simulation struct {
 	dice
 	topology *millrace.Topology
 	inputs   map[string][]*model.Partition
+	outputs  []expectation
 	used     tally
 	story    []string
 
 	// The habits of this run. A checkpoint or a fault comes once in so many reads.
 	batch, flushOdds, checkpointOdds, faultOdds int
 	faults                                      int // still to come, at most
+
+	// open keeps the input from ending, which would fire whatever is stuck, until
+	// a checkpoint has shown what the watermarks alone let out.
+	open bool
 
 	partitions int
 	backend    string
@@ -60,9 +65,10 @@ func must(err error) {
 func simulate(seed uint64, used tally) (story []string, err error) {
 	sc, d := newScenario(newDice(seed, 1), used), newDice(seed, 2)
 	s := &simulation{
-		dice: d, topology: sc.topology, inputs: sc.inputs, used: used, story: sc.story,
+		dice: d, topology: sc.topology, inputs: sc.inputs, outputs: sc.outputs, used: used, story: sc.story,
 		batch: max(oneOf(d, 1, 3, 10, 100), int(sc.records)/oneOf(d, 1, 100, 100, 100)), flushOdds: oneOf(d, 1, 2, 8), faults: d.IntN(7),
-		log: checkpoint.Open(checkpoint.InMemory()), saved: new(checkpoint.Manifest),
+		open: d.oneIn(2),
+		log:  checkpoint.Open(checkpoint.InMemory()), saved: new(checkpoint.Manifest),
 	}
 	reads := 4 + 3*int(sc.records)/s.batch
 	s.checkpointOdds, s.faultOdds = 1+reads/oneOf(d, 2, 6, 20), 1+reads/oneOf(d, 1, 4)
@@ -96,6 +102,7 @@ func (s *simulation) step() {
 			must(errors.New("a checkpoint can never complete"))
 		}
 		s.beginCheckpoint()
+		s.taking.atRest = true
 		return
 	}
 	total := 0
@@ -125,7 +132,7 @@ func (s *simulation) listMoves() {
 			allow(4, w.flush)
 		}
 		for _, f := range w.feeds {
-			if !f.ended {
+			if !f.ended && (!s.open || f.next < len(f.records)) {
 				allow(f.pace, func() { s.read(w, f) })
 			}
 		}

@@ -46,7 +46,7 @@ func (s *scenario) timers() {
 	for _, w := range windows {
 		want = append(want, model.Made(w.Key, w.Sum, w.Last))
 	}
-	s.addLate(name+"-late", late.Stream(), behind, in)
+	s.addLate(name+"-late", late.Stream(), behind, 1, in)
 	s.add(name, out.Stream(), want, 1, in)
 	s.count(len(want), "timers")
 }

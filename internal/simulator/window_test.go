@@ -1,6 +1,8 @@
 package simulator
 
 import (
+	"math"
+
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/simulator/model"
 )
@@ -18,7 +20,7 @@ func cellOf(w windowed) model.Cell {
 type windowing struct {
 	kind, stamp, emits string
 	windows            millrace.Windows
-	lateness           int64
+	lateness, lag      int64
 	merges, counts     bool
 
 	results []model.Window
@@ -39,6 +41,12 @@ func (s *scenario) chooseWindows(in []model.Record) windowing {
 		w.lateness, w.stamp = s.between(0, 1)*s.between(1, 15), "stamp latest"
 	}
 	size, offset := s.between(1, 20), s.between(-5, 5)
+	switch w.lag = size + w.lateness; {
+	case w.kind == "sessions" && w.stamp == "stamp earliest":
+		w.lag = math.MaxInt64 // a session can go on for ever
+	case w.emits == "panes":
+		w.lag += size // the suppression waits for a watermark that the windows have held
+	}
 	switch w.kind {
 	case "tumbling":
 		w.windows = millrace.Tumbling{Size: millis(size), Offset: millis(offset)}
@@ -91,7 +99,7 @@ func (s *scenario) window() {
 		}
 		results, late = millrace.AggregateWindows(in.stream, w.windows, store, add, s.windowOptions(w)...)
 	}
-	s.addLate(name+"-late", late, w.late, in)
+	s.addLate(name+"-late", late, w.late, w.lag, in)
 
 	final, events := w.expected()
 	results.Write(millrace.Topic[windowed, int64]{Name: name + "-table"})
@@ -117,7 +125,7 @@ func (s *scenario) window() {
 		s.count(len(final), "suppress until close")
 	}
 	signed := millrace.Map(once.Updates(), func(k windowed, v int64) int64 { return sign(cellOf(k), v) })
-	s.add(name, millrace.Rekey(signed, func(k windowed, _ int64) int64 { return k.Key }), events, 1, in).window = true
+	s.add(name, millrace.Rekey(signed, func(k windowed, _ int64) int64 { return k.Key }), events, w.lag, in).window = true
 }
 
 // expected returns the windows' results as a table and as a stream.
@@ -142,7 +150,7 @@ func (w windowing) expected() (final map[model.Cell]int64, events []model.Record
 // sign puts a window's bounds in its value, since its key is about to lose them.
 func sign(c model.Cell, v int64) int64 { return model.Combine(model.Combine(c.Start, c.End), v) }
 
-func (s *scenario) addLate(name string, late stream, want []model.Record, in *flow) {
-	s.add(name, late, want, 1, in)
+func (s *scenario) addLate(name string, late stream, want []model.Record, lag int64, inputs ...*flow) {
+	s.add(name, late, want, lag, inputs...)
 	s.count(len(want), "late stream")
 }

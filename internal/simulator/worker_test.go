@@ -138,7 +138,7 @@ func (w *worker) read(f *feed, n int) {
 	must(err)
 	w.work(func() {
 		f.Push(batch)
-		if f.ended = len(batch) < n && w.sim.oneIn(3); f.ended {
+		if f.ended = len(batch) < n && !w.sim.open && w.sim.oneIn(3); f.ended {
 			f.End()
 		}
 	})
