@@ -46,7 +46,7 @@ type StoreStats struct {
 	Name string
 
 	// Rows and Bytes are what is in memory, decoded. Bytes is an estimate,
-	// in which what values point to counts twice, to allow for garbage.
+	// in which rows with pointers count twice, to allow for garbage.
 	Rows, Bytes int64
 
 	// Hits counts the lookups that found their key in memory, and Misses the

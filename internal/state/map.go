@@ -274,7 +274,11 @@ func (m *Map[K, V]) settle() (int, int64) {
 		e := &m.table.entries[m.heap.pick(n)]
 		m.heap.add(sizeOf(m.keySize, &e.key) + sizeOf(m.valueSize, &e.row.Value))
 	}
-	return n, m.table.bytes() + m.heap.total(n)
+	flat := m.table.bytes()
+	if m.keySize != nil || m.valueSize != nil {
+		flat *= 2 // The garbage of such rows grows with all that is live; see gauge.total.
+	}
+	return n, flat + m.heap.total(n)
 }
 
 func sizeOf[T any](size func(*T) int, v *T) int {
