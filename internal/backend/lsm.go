@@ -57,6 +57,7 @@ type LSM struct {
 	files *pebble.FileCache
 
 	counters counters
+	trimmer  *trimmer
 
 	mu     sync.Mutex
 	opened int // instances ever opened
@@ -70,11 +71,12 @@ func NewLSM(cfg LSMConfig) *LSM {
 	cfg.MemoryBytes = max(cmp.Or(cfg.MemoryBytes, defaultMemoryBytes), 4*minMemTableBytes*int64(cfg.Instances))
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	l := &LSM{
-		cfg:   cfg,
-		fs:    vfs.Default,
-		cache: pebble.NewCache(cfg.MemoryBytes),
-		files: pebble.NewFileCache(min(runtime.GOMAXPROCS(0), 8), maxOpenTables),
-		live:  map[*database]struct{}{},
+		cfg:     cfg,
+		fs:      vfs.Default,
+		cache:   pebble.NewCache(cfg.MemoryBytes),
+		files:   pebble.NewFileCache(min(runtime.GOMAXPROCS(0), 8), maxOpenTables),
+		trimmer: &trimmer{every: max(cfg.MemoryBytes/2, defaultMemoryBytes)},
+		live:    map[*database]struct{}{},
 	}
 	if cfg.Dir == "" {
 		l.fs, l.cfg.Dir = vfs.NewMem(), "/"
@@ -165,7 +167,7 @@ func (l *LSM) memTableBytes() int {
 func (l *LSM) options(d *database) *pebble.Options {
 	var stalled time.Time // Pebble has one writer here.
 	opts := &pebble.Options{
-		FS:                    scratchFS{FS: l.fs, health: d.health, read: &l.counters.read},
+		FS:                    scratchFS{FS: l.fs, health: d.health, read: &l.counters.read, trimmer: l.trimmer},
 		Cache:                 l.cache,
 		FileCache:             l.files,
 		FormatMajorVersion:    pebbleFormat,
@@ -180,7 +182,8 @@ func (l *LSM) options(d *database) *pebble.Options {
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.health.fail(fmt.Errorf("%s: %w", info.Path, info.Details)) },
 			WriteStallBegin: func(pebble.WriteStallBeginInfo) { stalled = time.Now() },
 			WriteStallEnd:   func() { l.counters.stall(stalled) },
-			FlushEnd: func(pebble.FlushInfo) {
+			FlushEnd: func(info pebble.FlushInfo) {
+				l.trimmer.churn(int(info.InputBytes))
 				d.flushed.Store(true)
 				d.scheduler.poke()
 			},

@@ -15,8 +15,9 @@ import (
 // last, nothing read or uploaded after a lost write is used.
 type scratchFS struct {
 	vfs.FS
-	health *health
-	read   *atomic.Int64 // bytes
+	health  *health
+	read    *atomic.Int64 // bytes
+	trimmer *trimmer
 }
 
 func (s scratchFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
@@ -24,17 +25,19 @@ func (s scratchFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return countedFile{f, s.read}, nil
+	return countedFile{f, s.read, s.trimmer}, nil
 }
 
 type countedFile struct {
 	vfs.File
-	read *atomic.Int64
+	read    *atomic.Int64
+	trimmer *trimmer
 }
 
 func (f countedFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
 	f.read.Add(int64(n))
+	f.trimmer.churn(n)
 	return n, err
 }
 
