@@ -35,7 +35,7 @@ type step struct {
 	settings
 	graph *graph.Graph
 
-	// clocked says that it has a versioned store, whose clock follows the watermark.
+	// clocked says that it saves a clock that follows the watermark, as a versioned store does.
 	clocked bool
 
 	// ifShuffled has a check for each input, made once that is known.

@@ -67,7 +67,7 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 	if w.Kind == op.Sessions && fold.Merge == nil {
 		st.mistake("a record can join two sessions, but store %q has no Merge; set it to a function that combines two accumulators", spec.Name)
 	}
-	st.Waits = w.ByEventTime()
+	st.Waits, st.clocked = w.ByEventTime(), w.Kind == op.Batches
 	st.Holds = w.Uneven()
 	st.Cached = w.EveryUpdate && !spec.NoCache
 	panes := new(task.Port[Windowed[K], op.Pane[A]])

@@ -17,6 +17,8 @@ type barrier struct {
 	id    int64
 	last  bool // tasks stop after it
 	parts chan part
+
+	meetings []*meeting // by stage
 }
 
 // A part is one task's share of a checkpoint.
@@ -94,7 +96,7 @@ func (r *run) advance(ctx context.Context, last bool, export chan<- *checkpoint.
 // checkpoint sends a barrier through the tasks, and publishes what they hand in.
 func (r *run) checkpoint(ctx context.Context, last bool) error {
 	began := time.Now()
-	b := &barrier{id: r.last.ID + 1, last: last, parts: make(chan part, len(r.runners))}
+	b := &barrier{id: r.last.ID + 1, last: last, parts: make(chan part, len(r.runners)), meetings: r.meetings()}
 	for _, runner := range r.runners {
 		if len(runner.partitions) > 0 {
 			runner.inbox <- message{barrier: b}

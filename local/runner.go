@@ -183,6 +183,9 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 	if err := r.work(r.Drain); err != nil {
 		return err
 	}
+	if err := r.level(b.meetings[r.Stage.ID]); err != nil {
+		return err
+	}
 	if err := r.flush(); err != nil {
 		return err
 	}

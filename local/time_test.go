@@ -15,16 +15,10 @@ import (
 	"github.com/millrace-streams/millrace/local"
 )
 
-// perSecond counts each key's events by the second, as "key@start=count", and
-// writes late ones as "late@time".
+// perSecond counts each key's events by the second.
 func perSecond(topic millrace.Topic[int64, event]) *millrace.Topology {
 	topology := millrace.NewTopology()
-	counts, late := millrace.CountWindows(millrace.Read(topology, topic), millrace.Tumbling{Size: time.Second}, millrace.WindowStore[int64, int64]{Name: "counts"})
-	text := millrace.Map(counts.Updates(), func(w millrace.Windowed[int64], n int64) string {
-		return fmt.Sprint(w.Key, "@", w.Start.UnixMilli(), "=", n)
-	})
-	millrace.Rekey(text, func(w millrace.Windowed[int64], _ string) int64 { return w.Key }).Write(out)
-	millrace.Map(late, func(_ int64, e event) string { return fmt.Sprint("late@", e.At) }).Write(out)
+	writeCounts(millrace.Read(topology, topic), millrace.Tumbling{Size: time.Second})
 	return topology
 }
 

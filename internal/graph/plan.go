@@ -249,6 +249,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 		if p.stage[n] == s {
 			for i, e := range n.Inputs {
 				inputs[i].Aside, inputs[i].Covers = e.Aside, n.covered(e)
+				inputs[i].Uneven = !e.Shuffled && e.From.Uneven()
 			}
 			ops[n] = t.Add(n.Label(), inputs)
 			ops[n].Timely = p.timely[n]

@@ -108,10 +108,9 @@ func (w *SavepointWriter) Publish(ctx context.Context, rest checkpoint.Manifest)
 // the tasks go on meanwhile. scratch is where it sorts the rows.
 func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (err error) {
 	for _, scalar := range m.Scalars {
-		// The planner sees to this, but for an idle partition whose waking reached
-		// the tasks at different times. A restore could not choose between them.
-		if strings.HasSuffix(scalar.Name, "watermark") && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
-			return fmt.Errorf("%s differs between partitions, as it can after an idle input has woken; run the job until that input has caught up or is idle again, and take the savepoint then (the checkpoint is unharmed; with no IdleAfter, this is a bug in Millrace)", scalar.Name)
+		// The planner and [task.Level] see to this. A restore could not choose between them.
+		if isWatermark(scalar.Name) && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
+			return fmt.Errorf("%s differs between partitions, which is a bug in Millrace; the checkpoint is unharmed, so run the job on and take the savepoint later", scalar.Name)
 		}
 	}
 	scratch.Instances = m.Partitions
@@ -148,6 +147,19 @@ func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *ch
 		}
 	}
 	return w.Publish(ctx, *m)
+}
+
+func isWatermark(scalar string) bool { return strings.HasSuffix(scalar, "watermark") }
+
+// SavesWatermark reports whether the task's state can go into a savepoint only
+// if it is at the same [task.Level] as the rest of its stage.
+func (t *Task) SavesWatermark() bool {
+	for name := range t.State.Scalars() {
+		if isWatermark(name) {
+			return true
+		}
+	}
+	return false
 }
 
 // AddFrom adds a store whose rows are in one lsm instance for each partition.

@@ -77,6 +77,9 @@ type Input struct {
 	// Aside says that the output watermark does not follow this input's.
 	Aside bool
 
+	// Uneven says that From is kept back by what this task alone holds.
+	Uneven bool
+
 	// Covers lists the operator's other inputs that have no source that this one
 	// lacks. While one of them is active, this one's idleness is old news.
 	Covers []int
