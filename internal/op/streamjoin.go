@@ -68,6 +68,7 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 				right.expire(rightLimit)
 				return min(*left.watermark, *right.watermark, l, r)
 			}
+			o.Fired()
 		}
 	})
 
@@ -206,6 +207,7 @@ func (s *side[K, V]) expire(limit int64) {
 		for at, _, ok := rows.First(); ok && at.Time < limit; at, _, ok = rows.Seek(state.Past(at), false) {
 			rows.Delete(at)
 		}
+		s.op.Fired()
 	})
 }
 

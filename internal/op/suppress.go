@@ -61,7 +61,9 @@ func (spec Suppress[K, V]) Build(o *task.Op, out *task.Outlet[K, Change[V]]) *Su
 	}
 	o.SaveWatermark(spec.Name)
 	o.OnAdvance(func(in []int64) int64 {
-		s.release(catchUp(o, s.clock, in[0]))
+		for now := catchUp(o, s.clock, in[0]); s.release(now); {
+			o.Fired()
+		}
 		return min(in[0], firstTime(s.timers), firstTime(s.early))
 	})
 	return s
@@ -91,7 +93,9 @@ func (s *Suppressor[K, V]) Update(k K, c Change[V], m *task.Meta) {
 	}
 	s.held.Save(ref)
 	s.tally(k, &ref.Value.Value, 1)
-	s.release(*s.clock)
+	for more := true; more; {
+		more = s.release(*s.clock)
+	}
 }
 
 // forget undoes what Update has noted of a row, but for its timer.
@@ -102,23 +106,22 @@ func (s *Suppressor[K, V]) forget(k K, row *state.Row[keyless[Change[V]]]) {
 	s.tally(k, &row.Value.Value, -1)
 }
 
-// release emits the updates that are due, and then as many as the limits ask.
-func (s *Suppressor[K, V]) release(now int64) {
-	for {
-		timer, _, ok := s.timers.First()
-		if !ok {
-			return
-		}
-		if state.Add(timer.Time, s.For) > now {
-			if !s.full() {
-				return
-			}
-			if s.FailWhenFull {
-				task.Abort(s.overflow())
-			}
-		}
-		s.emit(timer)
+// release emits the oldest update, if it is due or the limits ask for it.
+func (s *Suppressor[K, V]) release(now int64) bool {
+	timer, _, ok := s.timers.First()
+	if !ok {
+		return false
 	}
+	if state.Add(timer.Time, s.For) > now {
+		if !s.full() {
+			return false
+		}
+		if s.FailWhenFull {
+			task.Abort(s.overflow())
+		}
+	}
+	s.emit(timer)
+	return true
 }
 
 func (s *Suppressor[K, V]) emit(timer state.Timed[K]) {

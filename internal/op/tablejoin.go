@@ -30,10 +30,10 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 	complete := o.State.Scalar(schema.Name+"/table-watermark", state.Dawn)
 
 	// A table that is read far ahead must expire nothing that the stream needs.
-	limit := table.Clock.Limit()
+	limit, fire := table.Clock.Limit(), firing(o, join)
 	o.OnAdvance(func(in []int64) int64 {
 		*complete = max(*complete, in[1])
-		watermark := min(in[0], buffer.Release(*complete, join))
+		watermark := min(in[0], buffer.Release(*complete, fire))
 		if watermark > *limit {
 			// The end of the stream says nothing about how far its time has come.
 			if *limit = watermark; in[0] != state.End {
@@ -58,8 +58,9 @@ func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int
 	buffer := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
 	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
+	fire := firing(o, join)
 	o.OnAdvance(func(in []int64) int64 {
-		return min(in[0], buffer.Release(state.Add(catchUp(o, clock, in[0]), 1-grace), join))
+		return min(in[0], buffer.Release(state.Add(catchUp(o, clock, in[0]), 1-grace), fire))
 	})
 	return func(k K, v V, m *task.Meta) {
 		if m.Time > o.Horizon {
@@ -79,6 +80,14 @@ func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int
 		} else {
 			buffer.Hold(k, v, m)
 		}
+	}
+}
+
+// firing returns emit for the records that an advance releases.
+func firing[K comparable, V any](o *task.Op, emit task.Emit[K, V]) task.Emit[K, V] {
+	return func(k K, v V, m *task.Meta) {
+		emit(k, v, m)
+		o.Fired()
 	}
 }
 

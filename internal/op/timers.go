@@ -135,6 +135,7 @@ func (p *Processor) fireBelow(domain TimeDomain, limit int64) (fired bool) {
 			return n > 1
 		}
 		next.fireFirst()
+		p.Fired()
 		if n%task.ParcelSize == 0 {
 			stopIfCancelled(p.Context)
 		}

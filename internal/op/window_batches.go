@@ -63,6 +63,7 @@ func (b *batches[K, WK, V, A]) advance(int64) (hold, next int64) {
 			b.windows.Delete(k)
 			b.stamps.remove(k, b.stamp(&row.Value))
 			b.emit(k, &row.Value)
+			b.op.Fired()
 		}
 	}
 	_, hold = b.stamps.first()

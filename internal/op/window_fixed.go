@@ -75,12 +75,14 @@ func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
 			for k, row := range rows.Scan(state.Range[K]{}) {
 				f.settle(k, &row.Value, before, due)
 				rows.Put(k, row.Value, 0)
+				f.op.Fired()
 			}
 			continue
 		}
 		if !f.EveryUpdate {
 			for k, row := range rows.All() {
 				f.settle(k, &row.Value, before, due)
+				f.op.Fired()
 			}
 		}
 		f.windows.Drop(start)

@@ -61,6 +61,7 @@ func (r WindowResults[WK, V]) Suppress(o *task.Op, hold func(watermark int64) in
 			row.Watermark = o.Watermark
 			// Nothing downstream has seen the row before, so it has no old value.
 			out.Emit(row.Key, Change[V]{New: state.Just(row.Value)}, &row.Meta)
+			o.Fired()
 		}
 		return hold(*watermark)
 	})

@@ -76,6 +76,7 @@ func (w *windowOp[K, WK, V, A]) emitRows(rows *state.Map[K, A], start, end int64
 			row.Time = end - 1
 		}
 		w.emitFinal(k, start, end, row.Value, row.Time)
+		w.op.Fired()
 	}
 }
 

@@ -16,6 +16,7 @@ type Map[K comparable, V any] struct {
 	*mapType[K, V]
 	partial bool // the Disk may hold keys that the table does not
 	written bool // the backend may hold rows
+	visits  int  // the loops that are going through the table
 	heap    gauge
 }
 
@@ -171,6 +172,8 @@ func (m *Map[K, V]) Scan(r Range[K]) iter.Seq2[K, Row[V]] {
 		return m.scanDisk(r)
 	}
 	return func(yield func(K, Row[V]) bool) {
+		m.visits++
+		defer m.leave()
 		for k, i := range walk(r, m.table.compare, m.table.seek) {
 			if row := m.table.entries[i].row; row.Present && !yield(k, row) {
 				return
@@ -185,6 +188,8 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 		return m.scanDisk(Range[K]{})
 	}
 	return func(yield func(K, Row[V]) bool) {
+		m.visits++
+		defer m.leave()
 		for _, i := range m.table.sort(upTo(len(m.table.entries))) {
 			if e := &m.table.entries[i]; e.row.Present && !yield(e.key, e.row) {
 				return
@@ -192,6 +197,8 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 		}
 	}
 }
+
+func (m *Map[K, V]) leave() { m.visits-- }
 
 // scanDisk reads in growing pages, so that the Disk is free during the loop
 // and a scan that stops early has read little.
@@ -237,7 +244,8 @@ func (m *Map[K, V]) chill() { m.partial, m.written = true, true }
 func (m *Map[K, V]) changed() int { return m.table.marks.count }
 
 func (m *Map[K, V]) flush() {
-	if m.table.marks.count == 0 {
+	// A loop that fires may have given values away, and is about to drop them.
+	if m.table.marks.count == 0 || m.visits > 0 && m.set.settling {
 		return
 	}
 	m.written = true
@@ -289,6 +297,9 @@ func sizeOf[T any](size func(*T) int, v *T) int {
 }
 
 func (m *Map[K, V]) evict() {
+	if m.visits > 0 {
+		return
+	}
 	before := len(m.table.entries)
 	m.table.retain(func(row *Row[V]) bool {
 		keep := row.used || row.Pin != 0

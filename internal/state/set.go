@@ -71,6 +71,7 @@ type Set struct {
 	reported int64   // the bytes that shared knows of
 
 	describing bool // in Usage
+	settling   bool // in Settle
 
 	writes   int // since the last Flush
 	renewing int // the store that renewal has reached
@@ -129,11 +130,13 @@ func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 }
 
 // Settle tidies the stores and keeps the working set within its budget. It
-// runs between batches, because it invalidates every [Ref] and [Sorted].
+// invalidates every [Ref] and [Sorted], but spares a [Map] that a loop is visiting.
 func (s *Set) Settle() {
 	if _, bytes := s.size(); s.disk == nil || bytes <= s.limit(bytes) {
 		return
 	}
+	s.settling = true
+	defer func() { s.settling = false }()
 	// The first round spares rows in use; the second cannot afford to.
 	for range 2 {
 		for _, st := range s.stores {

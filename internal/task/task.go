@@ -79,6 +79,7 @@ type Task struct {
 	member   *member // nil if it reads no source
 	woke     bool
 	resumed  bool
+	fired    uint
 	monitor  monitor
 
 	policy Policy
@@ -118,6 +119,15 @@ func (t *Task) Run(now int64, work func()) (err error) {
 	}
 	t.State.Settle()
 	return nil
+}
+
+// Fired follows each result of a loop that fires all that is due, which can be
+// more than fits in memory. Now and then it settles the state, so the loop may
+// hold no more than [state.Set.Settle] allows, and must not be inside an Emit.
+func (t *Task) Fired() {
+	if t.fired++; t.fired%ParcelSize == 0 {
+		t.State.Settle()
+	}
 }
 
 // Drain has every operator emit what it keeps outside its stores, as it must
