@@ -26,13 +26,14 @@ const (
 
 const receiptVersion = 1
 
-// A receipt describes a prepared file. It holds no directory, so the output can
-// be moved between runs.
+// A receipt describes a prepared file. The output can be moved between runs, so
+// Dir serves only to find a file that was left behind.
 type receipt struct {
 	Version int    `json:"v"`
 	Stem    string `json:"stem"` // the hidden name, less its suffix
 	Name    string `json:"name"`
 	Size    int64  `json:"size"`
+	Dir     string `json:"dir,omitzero"`
 }
 
 func parseReceipt(text string) (receipt, error) {
@@ -167,10 +168,14 @@ func (d *directory) isStaged(r receipt) (bool, error) {
 	if ignoreMissing(err) != nil {
 		return false, err
 	}
-	if _, err = d.disk.Size(d.path(r.Name)); errors.Is(err, fs.ErrNotExist) {
-		slog.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", d.path(r.Name))
+	if _, err = d.disk.Size(d.path(r.Name)); !errors.Is(err, fs.ErrNotExist) {
+		return false, err
 	}
-	return false, ignoreMissing(err)
+	if _, err := d.disk.Size(filepath.Join(r.Dir, staged)); err == nil && r.Dir != "" {
+		return false, fmt.Errorf("the last run left rows uncommitted in %s; run once more with that directory, or move its hidden files to this one", r.Dir)
+	}
+	slog.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", d.path(r.Name))
+	return false, nil
 }
 
 func (d *directory) discard(job string) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 
 	"github.com/millrace-streams/millrace/local"
 )
@@ -112,7 +113,8 @@ func (w *writer[T]) Prepare(_ context.Context, checkpoint int64) (string, error)
 	}
 	w.sink.uncommitted.Store(w.stem, struct{}{})
 	name := fmt.Sprintf("%s-%010d-%04d%s", w.job, checkpoint, w.task, w.sink.ext)
-	text, err := json.Marshal(receipt{Version: receiptVersion, Stem: w.stem, Name: name, Size: w.size})
+	dir, _ := filepath.Abs(w.sink.dir) // a receipt can do without
+	text, err := json.Marshal(receipt{Version: receiptVersion, Stem: w.stem, Name: name, Size: w.size, Dir: dir})
 	return string(text), err
 }
 

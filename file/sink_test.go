@@ -151,6 +151,15 @@ func TestDirectoryEmptiedUnderARunningJob(t *testing.T) {
 	wantError(t, s.Commit(t.Context(), []string{receipt}), "removed before it could be committed")
 }
 
+func TestRowsLeftInAFormerDirectoryAreNotForgotten(t *testing.T) {
+	former, next := t.TempDir(), CSVSink[item](t.TempDir())
+	receipts := []string{prepare(t, CSVSink[item](former), "job", item{"a", 1})}
+	wantError(t, next.Commit(t.Context(), receipts), "uncommitted in "+former)
+	check(t, CSVSink[item](former).Commit(t.Context(), receipts))
+	check(t, next.Commit(t.Context(), receipts))
+	equal(t, list(t, former, "*.csv"), []string{firstCSV})
+}
+
 func TestForeignReceiptsAndJobs(t *testing.T) {
 	s := CSVSink[item](t.TempDir())
 	wantError(t, s.Commit(t.Context(), []string{`{"v":2}`}), "format version 2")
