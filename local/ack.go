@@ -63,6 +63,8 @@ func (in *Inbox[T]) claim() bool {
 		return false
 	}
 	if in.running = true; in.current().failure() != nil {
+		// The end comes after the records that are to be sent again.
+		in.ended = in.ended && in.ledger.covered == in.ledger.sent
 		in.ledger = &ledger{first: -1}
 	}
 	return true

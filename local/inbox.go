@@ -68,7 +68,8 @@ func (in *Inbox[T]) Send(ctx context.Context, values ...T) (Ack, error) {
 }
 
 // End ends the input for good, after the records already sent. As with the end
-// of a file, that fires the windows that wait for it.
+// of a file, that fires the windows that wait for it. If a run is over before a
+// checkpoint covers those records, send them again in the next, and call End again.
 func (in *Inbox[T]) End() {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -134,3 +134,24 @@ func TestInboxSaysHowMuchOfASendCounts(t *testing.T) {
 		expectRows(t, to, []string{"10", "20", "30", "40"})
 	})
 }
+
+func TestInboxDoesNotEndBeforeRecordsThatMustBeSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, inbox, to := config(t), new(local.Inbox[event]), newSink[string]()
+		to.hook = nth("Prepare", 1, inject)
+		ack := mustSend(t, inbox, event{At: 1})
+		inbox.End()
+		_, err := run(t.Context(), echoed(), cfg, local.From(in, inbox), local.To(out, to))
+		expectError(t, err, "injected")
+		expectError(t, ack.Wait(t.Context()), "send them again")
+
+		app, stop := launch(t, echoed(), cfg, local.From(in, inbox), local.To(out, to))
+		mustSend(t, inbox, event{At: 1})
+		inbox.End()
+		synctest.Wait()
+		if stopCleanly(t, stop); !app.Stats().Finished {
+			t.Error("the job did not finish")
+		}
+		expectRows(t, to, []string{"1"})
+	})
+}
