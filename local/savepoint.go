@@ -63,11 +63,7 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 		case <-ctx.Done():
 			return ctx.Err()
 		case r.requests <- ask:
-			defer r.exported()
-			if m := <-ask.reply; m != nil {
-				return r.export(ctx, w, m)
-			}
-			return errors.New("the job failed before its checkpoint was committed; Run returns the cause")
+			return r.exportReply(ctx, w, ask.reply)
 		case <-r.over:
 		}
 	}
@@ -83,6 +79,23 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 			return r.export(ctx, w, r.last)
 		})
 	})
+}
+
+func (r *run) exportReply(ctx context.Context, w *job.SavepointWriter, reply <-chan *checkpoint.Manifest) error {
+	select {
+	case <-ctx.Done():
+		go func() {
+			<-reply
+			r.exported()
+		}()
+		return ctx.Err()
+	case m := <-reply:
+		defer r.exported()
+		if m == nil {
+			return errors.New("the job failed before its checkpoint was committed; Run returns the cause")
+		}
+		return r.export(ctx, w, m)
+	}
 }
 
 func (r *run) exported() {

@@ -2,6 +2,7 @@ package local_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -82,6 +83,21 @@ func TestSavepoints(t *testing.T) {
 		expectError(t, app.Savepoint(t.Context(), t.TempDir()), "the job failed")
 		expectError(t, <-done, errInjected.Error())
 		expectError(t, app.Savepoint(t.Context(), t.TempDir()), "no checkpoint yet")
+	})
+	inBubble(t, "the caller may give up on a job that is held up", func(t *testing.T) {
+		j := newTally(t)
+		j.cfg.CheckpointEvery, j.to.hook = time.Hour, nth("Prepare", 1, func(context.Context) error { time.Sleep(time.Minute); return nil })
+		app, done := j.start(t)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		start := time.Now()
+		if err := app.Savepoint(ctx, t.TempDir()); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != time.Second {
+			t.Errorf("after %v the savepoint gives %v", time.Since(start), err)
+		}
+		if err := <-done; err != nil {
+			t.Fatal(err)
+		}
+		expectRows(t, j.to, tallied(600, 6))
 	})
 	inBubble(t, "a job remembers its savepoint until it has a checkpoint", func(t *testing.T) {
 		j := newTally(t)
