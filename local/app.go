@@ -77,13 +77,27 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 // adds nothing, and fails with [ErrInputChanged] if the input is no longer the
 // same. The end of ctx stops the job with a last checkpoint and fires nothing.
 // Run returns nil in both cases, and [Stats.Finished] tells them apart.
+//
+// Go cannot end a function, source or sink that ignores its context. Run gives up
+// on one after [Config.StopTimeout], and the state directory stays locked until
+// it returns.
 func (a *App) Run(ctx context.Context) error {
+	result := make(chan error, 2)
+	go func() {
+		err := errGoexit
+		defer func() { result <- err }()
+		err = guard(func() error { return a.runOnce(ctx, result) })
+	}()
+	return <-result
+}
+
+func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	release, err := a.claimInboxes()
 	defer func() { release(err) }()
 	if err != nil {
 		return err
 	}
-	r := &run{App: a, requests: make(chan request), over: make(chan struct{})}
+	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{})}
 	defer close(r.over)
 	err = a.exclusively(func() error {
 		a.update(func() { a.current, a.stats, a.counts, a.status = r, Stats{}, nil, millrace.Status{} })
@@ -110,7 +124,8 @@ func (a *App) exclusively(f func() error) (err error) {
 	return f()
 }
 
-func (a *App) workDir() string { return filepath.Join(a.cfg.StateDir, "work") }
+// workDir is emptied at each run, so it has a name that nothing of the user's does.
+func (a *App) workDir() string { return filepath.Join(a.cfg.StateDir, "millrace-work") }
 
 // Stats may be called from any goroutine.
 func (a *App) Stats() Stats {

@@ -34,9 +34,9 @@ type Config struct {
 	// taken a checkpoint; later runs go on from that, with or without this setting.
 	FromSavepoint string
 
-	// DropUnclaimedState discards saved stores that the topology no longer has.
-	// Otherwise they are an error, since a store that is renamed by mistake
-	// would silently start empty.
+	// DropUnclaimedState discards saved stores and input positions that the
+	// topology no longer has. Otherwise they are an error, since a store that is
+	// renamed by mistake would silently start empty, and a topic be read twice.
 	DropUnclaimedState bool
 
 	// Backend keeps the working state. The default is [millrace.Memory]. It may
@@ -82,7 +82,8 @@ type Config struct {
 	StallAfter time.Duration
 
 	// StopTimeout is how long a stop waits for its last checkpoint before it
-	// cancels the contexts of sinks and fails. The default is 30 seconds.
+	// cancels the contexts of sinks and fails. Whatever ignores its context is
+	// waited for as long again. The default is 30 seconds.
 	StopTimeout time.Duration
 
 	// Logger receives warnings. The default is [slog.Default].

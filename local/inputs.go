@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -14,6 +15,12 @@ import (
 // listInputs returns each topic's partitions, once it has made sure that going
 // on from the last checkpoint would pass over nothing in them.
 func (r *run) listInputs(ctx context.Context) (map[string][]task.Origin, error) {
+	for _, in := range r.last.Inputs {
+		// A topic that came back, or was only renamed, would be read twice.
+		if r.sources[in.Topic] == nil && !r.cfg.DropUnclaimedState {
+			return nil, fmt.Errorf("the saved state has a position in topic %q, which the topology does not read; give the topic its old name, or set DropUnclaimedState to forget how far it was read", in.Topic)
+		}
+	}
 	inputs := map[string][]task.Origin{}
 	for _, topic := range slices.Sorted(maps.Keys(r.sources)) {
 		source := r.sources[topic]
@@ -47,7 +54,7 @@ func (r *run) checkInput(ctx context.Context, topic string, names []string) erro
 	ended := len(saved) > 0 || r.last.Finished
 	for _, in := range saved {
 		if !fresh[in.Partition] {
-			return r.changed("%s was being read and is gone", in.Partition)
+			return r.changed("the job was reading %s, and is now given %s", in.Partition, sample(names))
 		}
 		delete(fresh, in.Partition)
 		if ended = ended && in.Done; !in.Done {
@@ -67,7 +74,16 @@ func (r *run) checkInput(ctx context.Context, topic string, names []string) erro
 	return nil
 }
 
-func (r *run) changed(format, partition string) error {
+// sample lists the first few names.
+func sample(names []string) string {
+	const few = 3
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (r *run) changed(format string, args ...any) error {
 	return fmt.Errorf("%w: %s; put the input back as it was, or process it afresh with a state directory other than %s",
-		ErrInputChanged, fmt.Sprintf(format, partition), r.cfg.StateDir)
+		ErrInputChanged, fmt.Sprintf(format, args...), r.cfg.StateDir)
 }

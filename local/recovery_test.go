@@ -193,6 +193,47 @@ func TestStopGivesUpOnABlockedSink(t *testing.T) {
 	}
 }
 
+func TestRunDoesNotWaitForEverForWhatIgnoresItsContext(t *testing.T) {
+	t.Parallel()
+	for _, call := range []string{"Discard", "Read", "Write", "Commit"} {
+		inBubble(t, call, func(t *testing.T) {
+			j := newTally(t)
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			j.to.hook = nth(call, 1, func(context.Context) error {
+				stop()
+				time.Sleep(time.Hour)
+				return nil
+			})
+			j.from.hook = j.to.hook
+			start := time.Now()
+			expectError(t, j.run(ctx), "ignores its context")
+			if waited := time.Since(start); waited > 62*time.Second {
+				t.Errorf("it waited %v", waited)
+			}
+			expectError(t, j.run(t.Context()), "in use by another run")
+			time.Sleep(time.Hour)
+			j.finish(t)
+		})
+	}
+}
+
+func TestPositionsThatNothingClaimsAreRefused(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		j, renamed, topology := newTally(t), eventTopic("renamed"), millrace.NewTopology()
+		stopAfter(t, 4500*time.Millisecond, perSecond(in), j.cfg, j.bindings()...)
+		writeCounts(millrace.Read(topology, renamed), millrace.Tumbling{Size: time.Second})
+		bindings := []local.Binding{local.From(renamed, j.from), local.To(out, j.to)}
+		_, err := run(t.Context(), topology, j.cfg, bindings...)
+		expectError(t, err, `topic "in"`, "DropUnclaimedState")
+		j.cfg.DropUnclaimedState = true
+		if stats := finish(t, topology, j.cfg, bindings...); stats.Read != 600 {
+			t.Errorf("%d records of the new topic were read", stats.Read)
+		}
+	})
+}
+
 func TestStateDirectoryServesOneRunAtATime(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
@@ -208,6 +249,19 @@ func TestStateDirectoryServesOneRunAtATime(t *testing.T) {
 	})
 }
 
+func TestStateDirectoryMayHoldTheUsersOwnFiles(t *testing.T) {
+	t.Parallel()
+	cfg := config(t)
+	notes := filepath.Join(cfg.StateDir, "work", "notes")
+	if err := os.MkdirAll(notes, 0o750); err != nil {
+		t.Fatal(err)
+	}
+	finish(t, echoed(), cfg, local.From(in, sourceOf[event](1)), local.To(out, newSink[string]()))
+	if _, err := os.Stat(notes); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestInputMayNotChangeBeneathTheJob(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -217,7 +271,7 @@ func TestInputMayNotChangeBeneathTheJob(t *testing.T) {
 	}{
 		"grown":         {true, func(rows map[string][]local.Row[event]) { rows["1"] = append(rows["1"], rows["1"][0]) }, "1 has grown"},
 		"new partition": {true, func(rows map[string][]local.Row[event]) { rows["2"] = nil }, "2 is new"},
-		"gone":          {false, func(rows map[string][]local.Row[event]) { delete(rows, "0") }, "0 was being read and is gone"},
+		"gone":          {false, func(rows map[string][]local.Row[event]) { delete(rows, "0") }, "the job was reading 0, and is now given 1"},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			j := newTally(t)

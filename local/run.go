@@ -38,6 +38,7 @@ type run struct {
 	exports   atomic.Int32 // the savepoints being written
 	exporters sync.WaitGroup
 	over      chan struct{} // closed once the state directory is free
+	abandon   chan<- error  // makes Run return before the run is over
 }
 
 // errOver ends the goroutines of a run that has made its last checkpoint.
@@ -56,6 +57,8 @@ func (r *run) run(stop context.Context) (err error) {
 			cancel(fmt.Errorf("the job did not stop within %v, and will go on from its last checkpoint; look for a blocked sink or function, or raise StopTimeout", r.cfg.StopTimeout))
 		}
 	})()
+	returned := r.abandonIfStuck(ctx)
+	defer returned()
 
 	return r.withLog(ctx, func() error {
 		defer r.exporters.Wait()
@@ -63,8 +66,24 @@ func (r *run) run(stop context.Context) (err error) {
 			return r.explain(ctx, err)
 		}
 		defer r.keepStatus()
-		return errors.Join(r.explain(ctx, r.process(ctx, stop, cancel)), r.job.Close())
+		err := r.process(ctx, stop, cancel)
+		returned()
+		return errors.Join(r.explain(ctx, err), r.job.Close())
 	})
+}
+
+// abandonIfStuck lets Run return if the user's code has not done so within
+// StopTimeout of the end of ctx. Call the result once it has.
+func (r *run) abandonIfStuck(ctx context.Context) (returned func()) {
+	busy, returned := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() {
+		select {
+		case <-busy.Done():
+		case <-time.After(r.cfg.StopTimeout):
+			r.abandon <- fmt.Errorf("millrace: %w; a function, source or sink ignores its context, and the state directory stays locked until it returns or the process ends", context.Cause(ctx))
+		}
+	})
+	return returned
 }
 
 // withLog calls f with the job's checkpoints open, and last set to the newest.
