@@ -43,11 +43,15 @@ func derive[K comparable, V, W any](s *step, t Table[K, V], d *op.Derivation[K, 
 	if t.view != nil {
 		derived.view = new(task.Slot[op.View[K, W]])
 	}
+	all := new(task.Port[K, op.Change[W]])
+	if d.Quiet {
+		derived.unabridged = all
+	}
 	derived.flow = pipe(s, t.flow, func(o *task.Op, out *task.Outlet[K, op.Change[W]]) task.Emit[K, op.Change[V]] {
 		if t.view != nil {
 			*derived.view.In(o.Task) = d.View(o, t.view.In(o.Task))
 		}
-		return d.Build(o, out)
+		return d.Build(o, out, all.In(o.Task))
 	})
 	return derived
 }

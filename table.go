@@ -28,6 +28,10 @@ type Table[K comparable, V any] struct {
 	// wantOld makes the table's changes carry the old rows.
 	wantOld func()
 
+	// unabridged has the flow's changes, and the deletes that a filter has left out
+	// of them. It is nil for any other table.
+	unabridged *task.Port[K, op.Change[V]]
+
 	versioned bool
 	history   int64
 }
@@ -87,8 +91,25 @@ func TableOf[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, 
 // versioned if the store is. In a plain [Store] the last update wins, even one
 // that was out of order.
 func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
-	return materialize(newStep(t.flow.graph, "Materialize", options), t.flow, store, t.codec,
-		func(c op.Change[V], _ *task.Meta) Optional[V] { return Optional[V](c.New) })
+	s := newStep(t.flow.graph, "Materialize", options)
+	spec, changes := store.declare().claim(s, t.codec), t.flow
+	// After a write out of order, a versioned store can have a row that the filter
+	// has deleted, or lack one that it has. So the store says which deletes count.
+	sifts := spec.Versioned && t.unabridged != nil
+	if sifts {
+		changes.port = t.unabridged
+	}
+	return keep(s, changes, spec, func(_ *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {
+		newest := rows.View().Emitted
+		return func(k K, c op.Change[V], m *task.Meta) {
+			if sifts && !c.New.Present {
+				if row, _ := newest(k); !row.Present {
+					return
+				}
+			}
+			rows.Write(k, c.New, m)
+		}
+	})
 }
 
 // WithCodec is [Stream.WithCodec] for a table.

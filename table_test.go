@@ -97,6 +97,12 @@ func TestDerivedTables(t *testing.T) {
 		build: func(t *millrace.Topology) { versionedTable(t, "a").Filter(isEven).Write(out) },
 		steps: []string{"a: k=1@1 k=2@2 k=3@3 k=5@4", "out: k=∅@1 k=2@2 k=∅@3 k=∅@4"},
 	}, {
+		name: "a filter's versioned store says which deletes count",
+		build: func(t *millrace.Topology) {
+			millrace.Materialize(plainTable(t, "a").Filter(isEven), historyStore{Name: "m", History: ms(100)}).Write(out)
+		},
+		steps: []string{"a: k=2@10 k=1@5 k=3@12 k=5@13 k=4@6 k=7@7", "out: k=2@10 k=∅@5 k=∅@12 k=4@6"},
+	}, {
 		name: "old rows are filtered and mapped",
 		build: func(t *millrace.Topology) {
 			writeChanges(millrace.MapTable(plainTable(t, "a").Filter(isEven), exclaim))

@@ -32,8 +32,9 @@ func (d *Derivation[K, V, W]) row(o *task.Op, k K, v state.Maybe[V], m *task.Met
 	return w
 }
 
-// Build returns the input for the parent's changes.
-func (d *Derivation[K, V, W]) Build(o *task.Op, out *task.Outlet[K, Change[W]]) task.Emit[K, Change[V]] {
+// Build returns the input for the parent's changes. all gets even the changes
+// that are left out of out.
+func (d *Derivation[K, V, W]) Build(o *task.Op, out, all *task.Outlet[K, Change[W]]) task.Emit[K, Change[V]] {
 	return func(k K, c Change[V], m *task.Meta) {
 		next := Change[W]{New: d.row(o, k, c.New, m), Old: state.Maybe[W]{Present: c.Old.Present}, Stale: c.Stale}
 		if d.WantsOld {
@@ -41,6 +42,9 @@ func (d *Derivation[K, V, W]) Build(o *task.Op, out *task.Outlet[K, Change[W]]) 
 		}
 		if next.New.Present || next.Old.Present || !d.Quiet {
 			out.Emit(k, next, m)
+		}
+		if all.Subscribed() {
+			all.Emit(k, next, m)
 		}
 	}
 }
