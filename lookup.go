@@ -18,6 +18,10 @@ func beside[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In], 
 	if !t.keepsRows(s) || !apart(s, t, other) {
 		return t
 	}
+	// A lookup sees the rows that the record cache holds back, and a copy would not.
+	for _, keeper := range t.keepers {
+		keeper.Cached = false
+	}
 	return mirror(s, t, s.stateName(name)+"."+t.flow.lineage, t.versioned)
 }
 

@@ -41,6 +41,8 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 	s.Cached = !spec.NoCache && !spec.Versioned
 	t := stored(&spec)
 	t.flow = pipe(s, from, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, In] {
+		spec := spec
+		spec.NoCache = !s.Cached // which a later operator can turn off
 		rows := spec.Open(o, out)
 		*t.view.In(o.Task) = rows.View()
 		s.Inputs[0].Wire.(*task.Edge[K, In]).Preview(o.Task, op.Previewer[K, In](rows))

@@ -136,6 +136,15 @@ func TestDerivedTables(t *testing.T) {
 		},
 		steps: []string{"a: k=0@0 j=2@20 j=1@10", "s: k=j@15 k=j@20", "out: j=j+1!@15 j=j+2!@20"},
 	}, {
+		name: "the copy does not wait for the record cache",
+		build: func(t *millrace.Topology) {
+			rows := plainTable(t, "a")
+			first := millrace.JoinTable(millrace.Read(t, topic{Name: "s"}), rows, func(_, v, _ string) string { return v })
+			millrace.LeftJoinTable(millrace.Rekey(first, func(_, v string) string { return v }), rows, pair).Write(out)
+		},
+		cache: true,
+		steps: []string{"a: k=0@0 j=1@10", "s: k=j@15", "out: j=j+1@15"},
+	}, {
 		name: "a plain store ends versioning, and its last update wins",
 		build: func(t *millrace.Topology) {
 			writeChanges(millrace.Materialize(versionedTable(t, "a"), rowStore{Name: "m"}))
