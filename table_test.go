@@ -145,6 +145,16 @@ func TestDerivedTables(t *testing.T) {
 		cache: true,
 		steps: []string{"a: k=0@0 j=1@10", "s: k=j@15", "out: j=j+1@15"},
 	}, {
+		name: "a suppression hides the rows that are still in the record cache",
+		build: func(t *millrace.Topology) {
+			rows := millrace.Suppress(plainTable(t, "a"), millrace.Suppression{For: ms(10)})
+			millrace.LeftJoinTable(millrace.Read(t, topic{Name: "s"}), rows, pair).Write(out)
+		},
+		cache: true,
+		steps: []string{
+			"a: k=1@0", "s: k=x@0", "commit", "a: k=2@10", "commit", "a: k=3@11", "s: k=y@11", "out: k=x+none@0 k=y+2@11",
+		},
+	}, {
 		name: "a plain store ends versioning, and its last update wins",
 		build: func(t *millrace.Topology) {
 			writeChanges(millrace.Materialize(versionedTable(t, "a"), rowStore{Name: "m"}))

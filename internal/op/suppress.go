@@ -184,12 +184,13 @@ func (s *Suppressor[K, V]) tally(k K, c *Change[V], sign int64) {
 // View returns the table as it has been emitted, given the one that feeds it. A
 // row that has an update held back has no timestamp.
 func (s *Suppressor[K, V]) View(parent *View[K, V]) View[K, V] {
-	return View[K, V]{Lookup: func(k K, time int64, m *task.Meta) (state.Maybe[V], int64) {
+	emitted := func(k K) (state.Maybe[V], int64) {
 		if row := s.held.Get(k); row.Present {
 			return row.Value.Value.Old, state.Dawn
 		}
-		return parent.Lookup(k, time, m)
-	}}
+		return parent.Emitted(k)
+	}
+	return View[K, V]{Emitted: emitted, Lookup: func(k K, _ int64, _ *task.Meta) (state.Maybe[V], int64) { return emitted(k) }}
 }
 
 // heldCodec encodes a Change as its new row, its old row and the former's length.

@@ -35,7 +35,7 @@ type View[K comparable, V any] struct {
 
 	// Emitted returns k's newest row as the table's changes have told it, which
 	// is behind Lookup while the record cache holds an update back. It needs the
-	// old values to be wanted, and reports no failure. It may be nil.
+	// old values to be wanted, and reports no failure.
 	Emitted func(k K) (state.Maybe[V], int64)
 
 	// Clock is that of the versioned store beneath, or nil.
