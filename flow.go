@@ -16,6 +16,10 @@ type flow[K comparable, V any] struct {
 	// scattered says that the records of one key may be in several tasks.
 	scattered bool
 
+	// rekeyed says that these keys are not the ones that the operator's inputs
+	// have, though those of its other outputs may be.
+	rekeyed bool
+
 	// lineage is the nearest topic or store upstream. State that the user has not
 	// named is named after it, so that no edit elsewhere can rename it.
 	lineage string
@@ -31,7 +35,7 @@ func output[K2 comparable, V2 any, K comparable, V any](s *step, from flow[K, V]
 // the task that owns its key.
 func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 	e := &task.Edge[K, V]{From: f.port}
-	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Shuffled: s.Stateful && f.needsShuffle(s)})
+	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)})
 	s.ifShuffled = append(s.ifShuffled, func() {
 		var err error
 		// A stateful operator reports such a key once, for its store.

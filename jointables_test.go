@@ -154,6 +154,12 @@ func (c prefixCodec) Decode(data []byte) (string, error) { return string(data[le
 
 func TestJoinedTopicsMustEncodeKeysAlike(t *testing.T) {
 	same := func(k, _ string) string { return k }
+	ignore := func(millrace.Context, string, string) error { return nil }
+	fed := func(by table) *millrace.Processor[string] {
+		p := millrace.NewProcessor[string](by.Topology())
+		millrace.OnRecord(p, by.Updates(), ignore)
+		return p
+	}
 	joins := map[string]struct {
 		join    func(l, r table)
 		matches bool // the topics' own keys
@@ -163,6 +169,13 @@ func TestJoinedTopicsMustEncodeKeysAlike(t *testing.T) {
 		"cogroup": {func(l, r table) {
 			millrace.Cogroup(rowStore{Name: "c"}, millrace.Fold(l.Updates(), bothRows), millrace.Fold(r.Updates(), bothRows))
 		}, true},
+		"a processor's own keys": {func(l, r table) {
+			millrace.JoinTable(millrace.NewKeyedOutput[string](fed(l)).Stream(), r, bothRows)
+		}, true},
+		"a processor's new keys": {func(l, r table) {
+			millrace.JoinTable(millrace.NewOutput[string, string](fed(l)).Stream(), r, bothRows)
+		}, false},
+		"broadcast":   {func(l, r table) { millrace.OnBroadcast(fed(l), r.Updates(), ignore) }, false},
 		"new keys":    {func(l, r table) { millrace.JoinTable(millrace.Rekey(l.Updates(), same), r, bothRows) }, false},
 		"foreign key": {func(l, r table) { millrace.JoinForeignKey(l, r, firstLetter, bothRows) }, false},
 	}

@@ -113,7 +113,7 @@ func onKeyed[K comparable, V, Shown any](p *Processor[K], st *step, from flow[K,
 func OnBroadcast[K, K2 comparable, V any](p *Processor[K], s Stream[K2, V], f func(c Context, key K2, v V) error) {
 	st := p.declare("OnBroadcast")
 	st.need(f != nil, "the function")
-	s.flow.scattered = true
+	s.flow.scattered, s.flow.rekeyed = true, true
 	in := addInput(p, st, s.flow, true)
 	in.Broadcast = true
 	p.inputs = append(p.inputs, func(keys *op.Keys[K]) {

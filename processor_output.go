@@ -24,7 +24,7 @@ type outputPart[K comparable, V any] struct {
 // records are shuffled at the next operator that keeps state.
 func NewOutput[K2 comparable, V any, K comparable](p *Processor[K]) Output[K2, V] {
 	out := newOutput[K2, V](p, func(*op.Keys[K]) *op.Keys[K2] { return nil })
-	out.flow.scattered = true
+	out.flow.scattered, out.flow.rekeyed = true, true
 	return out
 }
 

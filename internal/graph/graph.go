@@ -86,6 +86,9 @@ type Edge struct {
 	// to ask for that; [Graph.Add] sets it too where the stages need it.
 	Shuffled bool
 
+	// Rekeyed says that the keys' topic has no bearing on where the records go.
+	Rekeyed bool
+
 	// Aside says that the output watermark does not follow this input's.
 	Aside bool
 }

@@ -15,7 +15,7 @@ func (n *Node) checkPartitioning() error {
 	}
 	var earlier []*Node
 	for _, e := range n.Inputs {
-		sources := e.From.keySources(map[*Node]bool{})
+		sources := e.keySources(map[*Node]bool{})
 		for _, a := range earlier {
 			for _, b := range sources {
 				if !sameCodec(a.Source.KeyCodec, b.Source.KeyCodec) {
@@ -30,19 +30,20 @@ func (n *Node) checkPartitioning() error {
 	return nil
 }
 
-// keySources returns the sources whose records' own keys n emits. It leaves out
+// keySources returns the sources whose records' own keys e carries. It leaves out
 // global tables, which are not partitioned, and the far side of an earlier join,
 // which has been checked against the near side.
-func (n *Node) keySources(seen map[*Node]bool) (sources []*Node) {
-	if seen[n] || n.Rekeys {
+func (e *Edge) keySources(seen map[*Node]bool) (sources []*Node) {
+	n := e.From
+	if seen[n] || n.Rekeys || e.Rekeyed {
 		return nil
 	}
 	seen[n] = true
 	if in := n.Source; in != nil && !in.Keyed && !in.Global && in.KeyCodec != nil {
 		return []*Node{n}
 	}
-	for _, e := range n.Inputs {
-		if sources = append(sources, e.From.keySources(seen)...); n.Stateful && len(sources) > 0 {
+	for _, in := range n.Inputs {
+		if sources = append(sources, in.keySources(seen)...); n.Stateful && len(sources) > 0 {
 			break
 		}
 	}
