@@ -264,3 +264,39 @@ func TestBroadcastReachesEveryPartition(t *testing.T) {
 		d.expect(t, "a=new@10 b=new@10 c=new@10 d=new@10 e=new@10")
 	})
 }
+
+// A touchyCodec panics at the value that names its method.
+type touchyCodec struct{}
+
+func (touchyCodec) Append(dst []byte, v string) ([]byte, error) {
+	if v == "Append" {
+		panic("touched")
+	}
+	return append(dst, v...), nil
+}
+
+func (touchyCodec) Decode(data []byte) (string, error) {
+	if string(data) == "Decode" {
+		panic("touched")
+	}
+	return string(data), nil
+}
+
+func TestAStoreCodecsPanicIsNotSkipped(t *testing.T) {
+	w := newWorkbench()
+	w.topology.SkipFailures()
+	store := millrace.UseStore(w.Processor, millrace.Store[string, string]{Name: "rows", Codec: touchyCodec{}})
+	w.on(unmarked, func(c millrace.Context, k, v string) string {
+		store.Put(c, k, v)
+		return fmt.Sprint(maps.Collect(store.All(c)))
+	})
+	for _, method := range []string{"Append", "Decode"} {
+		d := &driver{Driver: millracetest.New(t, w.topology, millracetest.Config{Backend: millrace.LSM})}
+		// After a restart, a scan writes to the backend and reads from it.
+		d.send("in", "j=fine@0")
+		d.Restart()
+		if err := d.Try(func() { d.send("in", "k="+method+"@1") }); err == nil || !strings.Contains(err.Error(), `store "rows": panic: touched`) {
+			t.Errorf("a panic in %s gives %v, want the job to stop and name the store", method, err)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"iter"
+	"runtime/debug"
 	"slices"
 
 	"github.com/millrace-streams/millrace/codec"
@@ -42,8 +43,22 @@ func (sp *space) check(err error) {
 	}
 }
 
+// guard, when deferred, makes a Fault of a codec's panic. Otherwise a processor
+// that was using the store would put it down to its record, and go on without
+// the rows that were being written.
+func (sp *space) guard() {
+	switch r := recover().(type) {
+	case nil:
+	case Fault:
+		panic(r)
+	default:
+		sp.check(fmt.Errorf("panic: %v\n\n%s", r, debug.Stack()))
+	}
+}
+
 // put writes a row whose value is head followed by v.
 func put[K comparable, V any](sp *space, schema *Schema[K, V], k K, head []byte, v V) {
+	defer sp.guard()
 	set := sp.set
 	var err error
 	if set.value, err = schema.Codec.Append(append(set.value[:0], head...), v); err != nil {
@@ -70,6 +85,7 @@ func decodeKey[K comparable](sp *space, order *shape.Order[K], data []byte) (K, 
 }
 
 func decodeValue[V any](sp *space, c codec.Codec[V], data []byte) V {
+	defer sp.guard()
 	v, err := c.Decode(data)
 	sp.checkSaved("value", err)
 	return v
