@@ -134,3 +134,28 @@ func TestCancelledCallsAreNotSkipped(t *testing.T) {
 		})
 	}
 }
+
+func TestAFailedRunWaitsForItsCalls(t *testing.T) {
+	for tidying, want := range map[time.Duration]int64{time.Second: 0, time.Hour: 3} {
+		synctest.Test(t, func(t *testing.T) {
+			var running atomic.Int64
+			topology := millrace.NewTopology()
+			millrace.AsyncMap(millrace.Read(topology, in), millrace.Async{}, func(ctx context.Context, _ int64, e event) (string, error) {
+				if e.At == 0 {
+					time.Sleep(time.Second)
+					return "", errors.New("a crash")
+				}
+				running.Add(1)
+				defer running.Add(-1)
+				<-ctx.Done()
+				time.Sleep(tidying)
+				return "", ctx.Err()
+			}).Write(out)
+			_, err := run(t.Context(), topology, config(t), local.From(in, sourceOf(1, events(4, 4)...)), local.To(out, newSink[string]()))
+			if expectError(t, err, "a crash"); running.Load() != want {
+				t.Errorf("Run left %d calls that take %v to end, want %d", running.Load(), tidying, want)
+			}
+			time.Sleep(tidying)
+		})
+	}
+}

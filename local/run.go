@@ -66,6 +66,7 @@ func (r *run) run(stop context.Context) (err error) {
 			return r.explain(ctx, err)
 		}
 		defer r.keepStatus()
+		defer r.awaitCalls()
 		err := r.process(ctx, stop, cancel)
 		returned()
 		return errors.Join(r.explain(ctx, err), r.job.Close())
@@ -84,6 +85,22 @@ func (r *run) abandonIfStuck(ctx context.Context) (returned func()) {
 		}
 	})
 	return returned
+}
+
+// awaitCalls waits for the asynchronous calls, whose contexts have ended, so that
+// the caller of Run can close what they use. One that is deaf to that is left.
+func (r *run) awaitCalls() {
+	tasks, done := r.job.Tasks(), make(chan struct{})
+	go func() {
+		defer close(done)
+		for _, t := range tasks {
+			t.Calls.Wait()
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(r.cfg.StopTimeout):
+	}
 }
 
 // withLog calls f with the job's checkpoints open, and last set to the newest.

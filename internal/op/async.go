@@ -65,7 +65,7 @@ func (t *asyncTask[K, V, W]) start(k K, v V, m *task.Meta) {
 		before.next, c.waits = c, true
 	}
 	t.newest[k], t.pending[c] = c, struct{}{}
-	go t.run(c)
+	t.op.Calls.Go(func() { t.run(c) })
 	if t.op.Wake == nil {
 		t.await(0)
 	}

@@ -7,6 +7,7 @@ package task
 import (
 	"context"
 	"log/slog"
+	"sync"
 
 	"github.com/millrace-streams/millrace/internal/state"
 )
@@ -69,6 +70,9 @@ type Task struct {
 
 	// CacheUsed is the part of CacheBytes that the task's caches have taken.
 	CacheUsed int
+
+	// Calls counts the goroutines that operators have started for a user's function.
+	Calls sync.WaitGroup
 
 	ops      []*Op // upstream first
 	slots    map[any]any
