@@ -2,9 +2,11 @@ package millrace_test
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/millracetest"
 )
 
 // wordsAndLengths are two cogroup inputs with different value types.
@@ -72,4 +74,30 @@ func TestCogroupMistakes(t *testing.T) {
 	_, late := millrace.CogroupWindows(millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"}, millrace.Folds(words, bare))
 	lengths.Late(late)
 	expectMistakes(t, topology, "the add of a Fold is nil", "not an input of that cogroup", `"bare"`)
+}
+
+func TestCogroupWindowsOfEveryKindAgreeWithAggregateWindows(t *testing.T) {
+	add := func(_, acc, v string) string { return acc + v }
+	for _, windows := range []millrace.Windows{
+		millrace.Hopping{Size: ms(6), Advance: ms(2)}, millrace.Sliding{Difference: ms(3)}, millrace.Sessions{Gap: ms(2)},
+		millrace.Days{}, millrace.Batches{Size: 2},
+	} {
+		topology, store := millrace.NewTopology(), millrace.WindowStore[string, string]{Name: "cogrouped", Merge: add}
+		l, r := millrace.Read(topology, delayed("l", 5)), millrace.Read(topology, delayed("r", 5))
+		cogrouped, _ := millrace.CogroupWindows(windows, store, millrace.Folds(millrace.Fold(l, add), millrace.Fold(r, add)))
+		store.Name = "merged"
+		merged, _ := millrace.AggregateWindows(l.Merge(r), windows, store, add)
+		got, want := millrace.Topic[millrace.Windowed[string], string]{Name: "got"}, millrace.Topic[millrace.Windowed[string], string]{Name: "want"}
+		cogrouped.Write(got)
+		merged.Write(want)
+		everywhere(t, topology, func(t *testing.T, d *driver) {
+			d.send("l", "k=a@1 k=b@5")
+			d.send("r", "k=c@3 k=d@12")
+			d.send("l", "k=e@11")
+			d.Finish()
+			if got, want := millracetest.Records(d.Driver, got), millracetest.Records(d.Driver, want); len(want) == 0 || !reflect.DeepEqual(got, want) {
+				t.Errorf("%T gives\n\t%v\nwant\n\t%v", windows, got, want)
+			}
+		})
+	}
 }
