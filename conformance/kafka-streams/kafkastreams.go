@@ -11,7 +11,7 @@ import (
 
 // Suite is the comparison.
 var Suite = suite.Suite[scenario.Trace]{
-	Name: "kafka-streams", Size: 6000, Batch: 1,
+	Name: "kafka-streams", Size: 6000, Batch: 100,
 	Rules: ruleNames(), Generate: scenario.Generate, Start: start,
 	Compare: func(t suite.Trial[scenario.Trace], ours scenario.Trace, named map[string]bool) string {
 		return trial(t).compare(ours, named)
@@ -25,23 +25,14 @@ func ruleNames() (names []string) {
 	return names
 }
 
-// A driver runs scenarios one by one on Kafka Streams' test driver.
+// A driver runs a batch of scenarios side by side, each on a test driver of its own.
 type driver struct {
-	*peer.JVM[scenario.Scenario, scenario.Trace]
+	*peer.JVM[[]scenario.Scenario, []scenario.Trace]
 }
 
 func start(ctx context.Context, dir string) (suite.Peer[scenario.Trace], error) {
-	java, err := peer.StartJVM[scenario.Scenario, scenario.Trace](ctx, dir)
+	java, err := peer.StartJVM[[]scenario.Scenario, []scenario.Trace](ctx, dir)
 	return driver{java}, err
 }
 
-func (d driver) Run(scenarios []scenario.Scenario) ([]scenario.Trace, error) {
-	traces := make([]scenario.Trace, len(scenarios))
-	for i, s := range scenarios {
-		var err error
-		if traces[i], err = d.Ask(s); err != nil {
-			return nil, err
-		}
-	}
-	return traces, nil
-}
+func (d driver) Run(scenarios []scenario.Scenario) ([]scenario.Trace, error) { return d.Ask(scenarios) }

@@ -7,6 +7,7 @@ import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -19,7 +20,7 @@ import org.apache.kafka.streams.StreamsConfig.InternalConfig;
 import org.apache.kafka.streams.TopologyTestDriver;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
 
-/** Answers each line of standard input, a scenario, with a line that says what Kafka Streams made of it. */
+/** Answers each line of standard input, a list of scenarios, with a line that says what Kafka Streams made of them. */
 public final class Peer {
     /** Where the wall clock starts, on both sides. */
     private static final Instant START = Instant.parse("2100-01-01T00:00:00Z");
@@ -31,17 +32,22 @@ public final class Peer {
         var json = new ObjectMapper();
         var lines = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line; (line = lines.readLine()) != null; ) {
-            Object answer;
-            try {
-                answer = Map.of("taps", run(json.readValue(line, Scenario.class), args[0]));
-            } catch (RuntimeException e) {
-                Throwable cause = e;
-                while (cause.getCause() != null) {
-                    cause = cause.getCause();
-                }
-                answer = Map.of("error", cause.toString());
+            var answers = Arrays.stream(json.readValue(line, Scenario[].class)).parallel()
+                    .map(scenario -> answer(scenario, args[0] + "/" + Thread.currentThread().getId()))
+                    .toList();
+            System.out.println(json.writeValueAsString(answers));
+        }
+    }
+
+    private static Object answer(Scenario scenario, String stateDir) {
+        try {
+            return Map.of("taps", run(scenario, stateDir));
+        } catch (RuntimeException e) {
+            Throwable cause = e;
+            while (cause.getCause() != null) {
+                cause = cause.getCause();
             }
-            System.out.println(json.writeValueAsString(answer));
+            return Map.of("error", cause.toString());
         }
     }
 
@@ -75,6 +81,7 @@ public final class Peer {
         p.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
         p.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.LongSerde.class);
         p.put(StreamsConfig.DSL_STORE_SUPPLIERS_CLASS_CONFIG, BuiltInDslStoreSuppliers.InMemoryDslStoreSuppliers.class);
+        p.put(StreamsConfig.ROCKSDB_CONFIG_SETTER_CLASS_CONFIG, SmallRocksDB.class);
         // These two throttles would make the step in which a result appears depend on the wall clock.
         p.put(InternalConfig.EMIT_INTERVAL_MS_KSTREAMS_OUTER_JOIN_SPURIOUS_RESULTS_FIX, 0L);
         p.put(InternalConfig.EMIT_INTERVAL_MS_KSTREAMS_WINDOWED_AGGREGATION, 0L);
