@@ -33,7 +33,6 @@ var rules = []rule{
 	{"stream-time", streamTime},
 	{"join-retention", endIf(joinRetention)},
 	{"store-clock", endIf(storeClock)},
-	{"filter-into-versioned", endIf(filterIntoVersioned)},
 	{"initial-as-old-value", endIf(initialAsOldValue)},
 	{"suppressed-old-value", endIf(suppressedOldValue)},
 }

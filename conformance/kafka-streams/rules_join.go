@@ -3,6 +3,7 @@ package kafkastreams
 import (
 	"slices"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/conformance/internal/scenario"
 )
 
@@ -14,13 +15,14 @@ func alone(result scenario.Record, input int, r scenario.Record) bool {
 	return result.Key == r.Key && result.Time == r.Time && result.Value.Value == scenario.Alone(input, r.Value.Value)
 }
 
-func (c *comparison) unmatched(result scenario.Record) bool {
+// unmatched returns the input whose record a result has alone, or -1 for a pair.
+func (c *comparison) unmatched(result scenario.Record) int {
 	for input := range c.In {
 		if slices.ContainsFunc(c.events(input, result.Step), func(r scenario.Record) bool { return alone(result, input, r) }) {
-			return true
+			return input
 		}
 	}
-	return false
+	return -1
 }
 
 // Kafka Streams gives up at once on a record whose interval has ended, though a
@@ -44,33 +46,23 @@ func unmatchedWithinGrace(c *comparison) {
 	}
 }
 
-// Kafka Streams can overlook an unmatched record that is due for as long as the
-// newest record before is within the longer side of the interval and the grace.
+// Kafka Streams emits some unmatched records after they are due. Each is moved
+// back to the step in which it fell due, if it came just when [overlooked] says.
 func unmatchedDelayed(c *comparison) {
-	if c.Op != scenario.JoinStreams {
+	if c.Op != scenario.JoinStreams || c.Join == "inner" {
 		return
 	}
-	overlooked := func(step int) bool {
-		open := c.operatorTime(step) - max(c.Before, c.After) - c.Scenario.Delay
-		return c.operatorTime(step-1) >= open
+	for _, h := range c.overlooked() {
+		result := scenario.Record{Step: h.emitted, Key: h.Key, Value: millrace.Some(scenario.Alone(h.input, h.Value.Value)), Time: h.Time}
+		if i := slices.Index(c.theirs, result); i >= 0 {
+			c.theirs = slices.Delete(c.theirs, i, i+1)
+		} else if h.emitted != scenario.Never {
+			continue
+		}
+		result.Step = h.due
+		at := len(before(c.theirs, h.due+1))
+		c.theirs = slices.Insert(c.theirs, at, result)
 	}
-	rest := slices.Clone(c.theirs)
-	c.ours = where(c.ours, func(r scenario.Record) bool {
-		if i := slices.Index(rest, r); i >= 0 {
-			rest = slices.Delete(rest, i, i+1)
-			return true
-		}
-		if !c.unmatched(r) || !overlooked(r.Step) {
-			return true
-		}
-		i := slices.IndexFunc(rest, func(later scenario.Record) bool { return later.Step > r.Step && scenario.ByContent(later, r) == 0 })
-		if i < 0 {
-			return !overlooked(min(c.limit, len(c.Scenario.Inputs)) - 1)
-		}
-		j := slices.Index(c.theirs, rest[i])
-		c.theirs, rest = slices.Delete(c.theirs, j, j+1), slices.Delete(rest, i, i+1)
-		return false
-	})
 }
 
 // A join store of Kafka Streams hides a record 1 ms before its last partner can

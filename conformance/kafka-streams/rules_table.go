@@ -2,6 +2,7 @@ package kafkastreams
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/millrace-streams/millrace/conformance/internal/scenario"
 )
@@ -19,39 +20,24 @@ func redundantDeletes(c *comparison) {
 	})
 }
 
-// A filter leaves out the delete of a row that is not there. If it has a store,
-// Kafka Streams asks that, and Millrace the filter's input. They can disagree
-// once a versioned store has had the key out of order.
-func filterIntoVersioned(c *comparison, step int) bool {
-	if c.Op != scenario.FilterTable || !c.Versioned || !slices.Equal(values(during(c.theirs, step)), values(during(c.ours, step))) {
-		return false
-	}
-	updates := c.output(c.In[0], step)
-	for i, r := range updates {
-		if r.Time < highest(updates[:i]) && slices.ContainsFunc(during(updates, step), func(u scenario.Record) bool { return u.Key == r.Key }) {
-			return true
-		}
-	}
-	return false
-}
-
-// When one step brings a foreign-key join several updates, their answers race,
-// and only the rows that it ends the step with are defined.
+// When one step updates a left row, and either that row again or the right table,
+// the answers race, and only the result that the row ends the step with is
+// defined. Those of other rows keep their order only within their key.
 func foreignKeyRaces(c *comparison) {
 	if c.Op != scenario.JoinForeignKey {
 		return
 	}
-	updates := slices.Concat(c.output(c.In[0], scenario.Never), c.output(c.In[1], scenario.Never))
+	lefts, rights := c.output(c.In[0], scenario.Never), c.output(c.In[1], scenario.Never)
 	c.both(func(records []scenario.Record) (settled []scenario.Record) {
 		rows := map[string]scenario.Record{}
 		for step := range c.Scenario.Inputs {
-			results, racing := during(records, step), len(during(updates, step)) > 1
-			if racing {
-				slices.SortStableFunc(results, func(a, b scenario.Record) int {
-					return scenario.ByContent(scenario.Record{Key: a.Key}, scenario.Record{Key: b.Key})
-				})
+			results, left, right := during(records, step), during(lefts, step), during(rights, step)
+			if len(left) > 0 && len(left)+len(right) > 1 {
+				slices.SortStableFunc(results, func(a, b scenario.Record) int { return strings.Compare(a.Key, b.Key) })
 			}
 			for i, r := range results {
+				own := len(where(left, func(u scenario.Record) bool { return u.Key == r.Key }))
+				racing := own > 0 && own+len(right) > 1
 				if racing && i+1 < len(results) && results[i+1].Key == r.Key {
 					continue
 				}

@@ -84,18 +84,29 @@ func slidingRepeats(c *comparison) {
 	})
 }
 
-// Final results and unmatched records that fall due in one step come in another
-// order, and in Millrace after the pairs of that step.
+// A watermark follows the record that moves it, so unmatched records come after
+// that step's pairs. What falls due in one step is in the same order only within
+// a key, and for a join within one side of it.
 func orderOfDueResults(c *comparison) {
-	if c.Emit != "close" && c.Emit != "suppress" && c.Op != scenario.JoinStreams {
+	if c.Emit != "close" && c.Emit != "suppress" && (c.Op != scenario.JoinStreams || c.Join == "inner") {
 		return
 	}
-	due := func(r scenario.Record) bool { return c.Windows != "" || c.unmatched(r) }
+	series := func(r scenario.Record) string {
+		if key, _, windowed := strings.Cut(r.Key, ":"); windowed {
+			return key
+		}
+		if input := c.unmatched(r); input >= 0 {
+			return r.Key + strconv.Itoa(input)
+		}
+		return ""
+	}
 	c.both(func(records []scenario.Record) []scenario.Record {
-		records = slices.Concat(
-			where(records, func(r scenario.Record) bool { return !due(r) }),
-			slices.SortedFunc(slices.Values(where(records, due)), scenario.ByContent))
-		slices.SortStableFunc(records, func(a, b scenario.Record) int { return cmp.Compare(a.Step, b.Step) })
+		slices.SortStableFunc(records, func(a, b scenario.Record) int {
+			if a.Step != b.Step {
+				return a.Step - b.Step
+			}
+			return cmp.Compare(series(a), series(b))
+		})
 		return records
 	})
 }
