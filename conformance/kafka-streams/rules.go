@@ -2,6 +2,7 @@ package kafkastreams
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/millrace-streams/millrace/conformance/internal/scenario"
 )
@@ -25,6 +26,7 @@ var rules = []rule{
 	{"result-timestamps", resultTimestamps},
 	{"suppress-closes-early", suppressClosesEarly},
 	{"sliding-repeats", slidingRepeats},
+	{"sliding-late-records", slidingLateRecords},
 	{"unmatched-within-grace", unmatchedWithinGrace},
 	{"unmatched-delayed", unmatchedDelayed},
 	{"order-of-due-results", orderOfDueResults},
@@ -33,6 +35,9 @@ var rules = []rule{
 	{"stream-time", streamTime},
 	{"join-retention", endIf(joinRetention)},
 	{"store-clock", endIf(storeClock)},
+	{"forgotten-delete", endIf(forgottenDelete)},
+	{"delete-moves-clock", endIf(deleteMovesClock)},
+	{"versioned-join-old-value", endIf(versionedJoinOldValue)},
 	{"initial-as-old-value", endIf(initialAsOldValue)},
 	{"suppressed-old-value", endIf(suppressedOldValue)},
 }
@@ -91,3 +96,5 @@ func highest(records []scenario.Record) int64 {
 func during(records []scenario.Record, step int) []scenario.Record {
 	return where(records, func(r scenario.Record) bool { return r.Step == step })
 }
+
+func byKey(a, b scenario.Record) int { return strings.Compare(a.Key, b.Key) }

@@ -12,13 +12,20 @@ import (
 // bounds returns those of a window's result.
 func bounds(r scenario.Record) (start, end int64) {
 	parts := strings.Split(r.Key, ":")
-	start, _ = strconv.ParseInt(parts[1], 10, 64)
-	end, _ = strconv.ParseInt(parts[2], 10, 64)
+	start, _ = strconv.ParseInt(parts[len(parts)-2], 10, 64)
+	end, _ = strconv.ParseInt(parts[len(parts)-1], 10, 64)
 	return start, end
 }
 
+// innerKey returns the key of a window's result without its bounds.
+func innerKey(r scenario.Record) string {
+	parts := strings.Split(r.Key, ":")
+	return strings.Join(parts[:len(parts)-2], ":")
+}
+
 // Kafka Streams has no window that starts before 0. For sliding ones it has the
-// window from 0 in their place.
+// window from 0 in their place, and updates the others in another order for a
+// record in that one.
 func windowsBeforeEpoch(c *comparison) {
 	if c.Windows == "" {
 		return
@@ -26,6 +33,11 @@ func windowsBeforeEpoch(c *comparison) {
 	early := func(r scenario.Record) bool { return r.Time < c.Size }
 	substitute := c.Windows == "sliding" && slices.ContainsFunc(c.In, func(in int) bool { return slices.ContainsFunc(c.output(in, scenario.Never), early) })
 	c.both(func(records []scenario.Record) []scenario.Record {
+		for step := range c.Scenario.Inputs {
+			if substitute && c.Emit == "update" && slices.ContainsFunc(c.In, func(in int) bool { return slices.ContainsFunc(during(c.output(in, step), step), early) }) {
+				slices.SortStableFunc(records[len(before(records, step)):len(before(records, step+1))], byKey)
+			}
+		}
 		return where(records, func(r scenario.Record) bool {
 			start, _ := bounds(r)
 			return start > 0 || start == 0 && !substitute
@@ -40,10 +52,8 @@ func resultTimestamps(c *comparison) {
 	}
 	for i, r := range c.theirs {
 		switch _, end := bounds(r); c.Windows {
-		case "sliding":
+		case "sliding", "session":
 			c.theirs[i].Time = end
-		case "session":
-			c.theirs[i].Time = end + c.Size
 		default:
 			c.theirs[i].Time = end - 1
 		}
@@ -77,11 +87,42 @@ func slidingRepeats(c *comparison) {
 	if c.Windows != "sliding" {
 		return
 	}
-	c.theirs = slices.CompactFunc(c.theirs, func(a, b scenario.Record) bool {
+	for i := len(c.theirs) - 1; i > 0; i-- {
+		a := c.theirs[i]
 		start, end := bounds(a)
-		follows := func(r scenario.Record) bool { return r.Time == start-1 && strings.HasPrefix(a.Key, r.Key+":") }
-		return a == b && a.Time == end && slices.ContainsFunc(c.In, func(in int) bool { return slices.ContainsFunc(c.output(in, a.Step), follows) })
-	})
+		if a != c.theirs[i-1] || a.Time != end {
+			continue
+		}
+		follows := func(r scenario.Record) bool { return r.Time == start-1 && r.Key == innerKey(a) }
+		same := func(r scenario.Record) bool { return r == a }
+		// A record that adds nothing repeats a result on both sides.
+		if len(where(c.theirs, same)) > len(where(c.ours, same)) &&
+			slices.ContainsFunc(c.In, func(in int) bool { return slices.ContainsFunc(c.output(in, a.Step), follows) }) {
+			c.theirs = slices.Delete(c.theirs, i, i+1)
+		}
+	}
+}
+
+// Kafka Streams makes a sliding window from its neighbours, and does not keep up
+// those that have closed. So after a record from beyond the grace, that key's
+// windows which hold it or start just after it can be missing or leave it out.
+func slidingLateRecords(c *comparison) {
+	if c.Windows != "sliding" {
+		return
+	}
+	for input := range c.In {
+		for _, late := range c.events(input, scenario.Never) {
+			if late.Time >= c.operatorTime(late.Step)-c.Scenario.Delay {
+				continue
+			}
+			c.both(func(records []scenario.Record) []scenario.Record {
+				return where(records, func(r scenario.Record) bool {
+					start, end := bounds(r)
+					return r.Step < late.Step || innerKey(r) != late.Key || start > late.Time+1 || end < late.Time
+				})
+			})
+		}
+	}
 }
 
 // A watermark follows the record that moves it, so unmatched records come after
@@ -92,8 +133,8 @@ func orderOfDueResults(c *comparison) {
 		return
 	}
 	series := func(r scenario.Record) string {
-		if key, _, windowed := strings.Cut(r.Key, ":"); windowed {
-			return key
+		if c.Windows != "" {
+			return innerKey(r)
 		}
 		if input := c.unmatched(r); input >= 0 {
 			return r.Key + strconv.Itoa(input)
@@ -123,6 +164,9 @@ func streamTime(c *comparison) {
 	last := len(c.Scenario.Inputs) - 1
 	slowest, fastest := c.clocks(last)
 	settled := c.limit == scenario.Never && slowest == fastest && c.Scenario.Inputs[last].To == scenario.EverySource
+	for later := step; settled && later <= last; later++ {
+		settled = !joinRetention(c, later)
+	}
 	if !settled || c.Op == scenario.PunctuateEventTime || c.anyBehind() {
 		c.end(step)
 		return
@@ -149,6 +193,15 @@ func (c *comparison) clocks(step int) (slowest, fastest int64) {
 }
 
 func (c *comparison) clocksDiffered(until int) bool {
+	// A punctuation of Kafka Streams goes by every source of its task, even one
+	// that it meets only downstream.
+	if c.Op == scenario.PunctuateEventTime {
+		for _, source := range c.Scenario.Sources(len(c.Scenario.Nodes) - 1) {
+			if !slices.Contains(c.Scenario.Clocks(c.node), source) && c.sourceTime(source, until) > dawn {
+				return true
+			}
+		}
+	}
 	for step := range until + 1 {
 		if slowest, fastest := c.clocks(step); slowest != fastest {
 			return true
@@ -180,4 +233,22 @@ func storeClock(c *comparison, step int) bool {
 	}
 	cutoff := highest(c.output(c.node, step)) - c.History
 	return slices.ContainsFunc(during(c.ours, step), func(r scenario.Record) bool { return r.Time < cutoff })
+}
+
+// A delete moves the clock of Kafka Streams' window store as a put does, though
+// not that of its session store. Millrace has one store for both.
+func deleteMovesClock(c *comparison, step int) bool {
+	if c.Op != scenario.WindowStore || len(during(c.ours, step)) <= len(during(c.theirs, step)) {
+		return false
+	}
+	put, deleted := dawn, dawn
+	for _, r := range c.events(0, step) {
+		switch start, writes, deletes := c.WindowWrite(r.Time, r.Value.Value); {
+		case deletes:
+			deleted = max(deleted, start)
+		case writes:
+			put = max(put, start)
+		}
+	}
+	return deleted > put
 }

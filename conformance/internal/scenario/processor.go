@@ -170,3 +170,12 @@ func (b *builder) versionedScript(p *processor, out output) script {
 		}
 	}
 }
+
+// WindowWrite returns the start of the window that a [WindowStore] node puts or
+// deletes for a record, if it does either.
+func (n Node) WindowWrite(at, v int64) (start int64, puts, deletes bool) {
+	if start = at / n.Size * n.Size; v%7 == 3 {
+		return max(0, start-v/7%4*n.Size), false, true
+	}
+	return start, v%7 > 3, false
+}
