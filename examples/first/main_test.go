@@ -46,3 +46,17 @@ func TestEachOrderIsBilledOnceAtItsOwnPrice(t *testing.T) {
 		t.Errorf("bills are %q, want %q", got, want)
 	}
 }
+
+func TestTheReadmeShowsThisProgram(t *testing.T) {
+	readme, err := os.ReadFile("../../README.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile("main.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, program, _ := strings.Cut(string(source), "\npackage main"); !strings.Contains(string(readme), "package main"+program+"```") {
+		t.Error("the README's first program differs from main.go")
+	}
+}
