@@ -149,7 +149,7 @@ func (r *joinRig) send(batches int, keys int64) {
 			}
 			r.run(r.readers[i], func() { feed.Push(r.batch[:]) })
 		}
-		for i := 0; i < len(r.transit); i++ {
+		for i := 0; i < len(r.transit); i++ { //nolint:intrange // a delivery can add more
 			r.transit[i]()
 		}
 		r.transit, r.now = r.transit[:0], r.now+joinBatch/2

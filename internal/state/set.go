@@ -205,7 +205,7 @@ func (s *Set) changed() (rows int) {
 	return rows
 }
 
-// Recover, when deferred, turns a [Fault] into an error. It does the same with
+// Recover turns a [Fault] into an error, when deferred. It does the same with
 // any other panic, such as a user's codec's, so that the process lives.
 func Recover(err *error) {
 	switch r := recover().(type) {

@@ -285,7 +285,8 @@ func BenchmarkVersioned(b *testing.B) {
 						if setting.budget == 1 {
 							r.set.Settle()
 						}
-						time, ok := random.Int64N(2*versions), false
+						time := random.Int64N(2 * versions)
+						var ok bool
 						if call == "AsOf" {
 							_, _, ok = s.AsOf(0, time)
 						} else {
