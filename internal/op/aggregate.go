@@ -28,13 +28,22 @@ func (f *Fold[K, V, A]) Apply(k K, acc A, present bool, v V) (A, error) {
 // Aggregate folds a stream into a table.
 func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, V] {
 	return func(k K, v V, m *task.Meta) {
+		// This is Fold.Apply by hand, to spare the commonest operator two calls.
 		acc, present := table.Load(k)
-		acc, err := fold.Apply(k, acc, present, v)
-		if err != nil {
-			table.Abandon()
-			task.Fail(o, err, k, v, m)
-			return
+		folded := false
+		defer func() {
+			if !folded {
+				err := task.Caught(recover())
+				table.Abandon()
+				task.Fail(o, err, k, v, m)
+			}
+		}()
+		if present {
+			acc = fold.Add(k, acc, v)
+		} else {
+			acc = fold.First(k, v)
 		}
+		folded = true
 		table.Save(k, acc, m)
 	}
 }

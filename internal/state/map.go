@@ -134,7 +134,10 @@ func decodeRow[V any](sp *space, c codec.Codec[V], value []byte) Row[V] {
 // Save makes r's Value and Time the key's row.
 func (m *Map[K, V]) Save(r Ref[V]) {
 	r.Present = true
-	m.table.marks.set(r.index)
+	// Most rows are marked already, and this spares those the call.
+	if marks := &m.table.marks; marks.words[r.index>>6]>>(r.index&63)&1 == 0 {
+		marks.set(r.index)
+	}
 }
 
 // Remove deletes r's row.

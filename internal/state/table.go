@@ -54,6 +54,12 @@ func hashWord(k unsafe.Pointer) uint32 {
 	return uint32((hi ^ lo) * 0xff51afd7ed558ccd >> 32)
 }
 
+func hashWords(keys []uint64, hashes []Hint) {
+	for i := range keys {
+		hashes[i] = Hint(hashWord(unsafe.Pointer(&keys[i])))
+	}
+}
+
 // find returns the index of k's entry, or -1, and k's hash.
 func (t *table[K, R]) find(k K) (int, uint32) {
 	h, mask := hashKey(k, t.word), t.slots.mask()
@@ -73,11 +79,11 @@ func (t *table[K, R]) find(k K) (int, uint32) {
 // different keys do not wait for each other, so their cache misses overlap.
 func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
 	hints = hints[:len(keys)]
-	for i := range keys {
-		if unsafe.Sizeof(keys[i]) == 8 && t.word {
-			hints[i] = Hint(hashWord(unsafe.Pointer(&keys[i])))
-		} else {
-			hints[i] = Hint(hashKey(keys[i], false))
+	if t.word {
+		hashWords(unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(keys))), len(keys)), hints)
+	} else {
+		for i := range keys {
+			hints[i] = Hint(maphash.Comparable(hashSeed, keys[i]))
 		}
 	}
 	touched := t.slots.resolve(hints)

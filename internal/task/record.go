@@ -11,7 +11,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/shape"
 )
 
-// Meta is all of a record but its key and value.
+// Meta is all of a record but its key and value. [Edge.Send] and [RecordCodec]
+// copy it field by field.
 type Meta struct {
 	Time int64
 
@@ -28,13 +29,6 @@ type Meta struct {
 	Deleted bool
 
 	Headers Headers
-}
-
-// set copies field by field. A wide copy stalls when its source has just been
-// written in narrow pieces, as a record's Meta usually has.
-func (m *Meta) set(from *Meta) {
-	m.Time, m.Watermark, m.Offset = from.Time, from.Watermark, from.Offset
-	m.Origin, m.Deleted, m.Headers = from.Origin, from.Deleted, from.Headers
 }
 
 // A Record is a key, a value and their Meta, at rest.

@@ -93,8 +93,7 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 		from.subscribe(func(k K, v V, m *Meta) {
 			for to := range n {
 				r := s.next(to)
-				r.Key, r.Value = k, v
-				r.set(m)
+				r.Key, r.Value, r.Meta = k, v, *m
 			}
 		})
 		return
@@ -103,9 +102,19 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 	hash, inverse := e.Hasher(), ^uint64(0)/uint64(n)+1
 	from.subscribe(func(k K, v V, m *Meta) {
 		to, _ := bits.Mul64(inverse*uint64(hash(k)), uint64(n))
-		r := s.next(int(to))
-		r.Key, r.Value = k, v
-		r.set(m)
+
+		// This is s.next by hand. Generic code is compiled in the user's package,
+		// where few calls are inlined.
+		list := &s.filling[to]
+		if len(*list) == cap(*list) {
+			s.startRun(int(to))
+		}
+		*list = (*list)[:len(*list)+1]
+		r := &(*list)[len(*list)-1]
+
+		// A wide copy would stall on a Meta just written in narrow pieces.
+		r.Key, r.Value, r.Time, r.Watermark, r.Offset = k, v, m.Time, m.Watermark, m.Offset
+		r.Origin, r.Deleted, r.Headers = m.Origin, m.Deleted, m.Headers
 	})
 }
 
