@@ -73,6 +73,8 @@ type Set struct {
 	describing bool // in Usage
 	settling   bool // in Settle
 
+	flushedMisses int64 // the stores' misses at the last trickle
+
 	writes   int // since the last Flush
 	renewing int // the store that renewal has reached
 
@@ -132,7 +134,12 @@ func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 // Settle tidies the stores and keeps the working set within its budget. It
 // invalidates every [Ref] and [Sorted], but spares a [Map] that a loop is visiting.
 func (s *Set) Settle() {
-	if _, bytes := s.size(); s.disk == nil || bytes <= s.limit(bytes) {
+	_, bytes := s.size()
+	if s.disk == nil {
+		return
+	}
+	if bytes <= s.limit(bytes) {
+		s.trickle()
 		return
 	}
 	s.settling = true
@@ -146,6 +153,23 @@ func (s *Set) Settle() {
 		if _, bytes := s.size(); bytes <= s.limit(bytes)/4*3 {
 			return
 		}
+	}
+}
+
+// trickleRows is few enough to be written back in a few milliseconds.
+const trickleRows = 2048
+
+// trickle writes changes back early while most are to rows that had to be read
+// from the Disk. Those are unlikely to change again soon, and left for the
+// checkpoint they would stop the task for all of them at once.
+func (s *Set) trickle() {
+	var misses int64
+	for _, t := range s.tallies {
+		misses += t.misses
+	}
+	if fresh := misses - s.flushedMisses; fresh >= trickleRows && 2*fresh >= int64(s.changed()) {
+		s.flushedMisses = misses
+		s.Flush()
 	}
 }
 
