@@ -1,0 +1,111 @@
+// Package host is what queries, the console and metrics know of a running
+// application, whichever runtime runs it.
+package host
+
+import (
+	"context"
+	"errors"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Host is one instance of an application. It outlives each run, and is safe
+// for concurrent use.
+type Host interface {
+	Plan() *graph.Plan
+
+	// Layout says who has which task, as far as this instance knows. It fails
+	// with [ErrUnavailable] until that is known.
+	Layout() (Layout, error)
+
+	// Advertise tells the other instances the URL at which this one answers.
+	Advertise(url string)
+
+	// Visit calls read with a task of this instance, between its batches. It may
+	// call it more than once, and only the last call counts. It fails with
+	// [ErrUnavailable] if the task is not here, or cannot meet the Want.
+	Visit(ctx context.Context, id TaskID, want Want, read func(*task.Task)) (Stamp, error)
+
+	Report() Report
+
+	// Savepoint takes one of the whole application, and may stop it there.
+	Savepoint(ctx context.Context, location string, stop bool) error
+}
+
+// ErrUnavailable says that a task is moving, restoring, or not running, so the
+// same call may succeed later or elsewhere.
+var ErrUnavailable = errors.New("the partition is not available on this instance")
+
+// An App is a runtime's App, which embeds an [Access].
+type App interface{ access() *Access }
+
+// Access hides a Host in a public type.
+type Access struct{ host Host }
+
+// Grant returns the Access to h.
+func Grant(h Host) Access { return Access{h} }
+
+func (a *Access) access() *Access { return a }
+
+// Of returns the Host of an App.
+func Of(app App) Host { return app.access().host }
+
+// A TaskID names one partition of one stage.
+type TaskID struct {
+	Stage     int `json:"stage"`
+	Partition int `json:"partition"`
+}
+
+// A Layout is an application's instances and their tasks. A key of a store is in
+// the partition that its hash gives, modulo the Tasks of the store's stage.
+type Layout struct {
+	Tasks     []int // by stage
+	Instances []Instance
+}
+
+// An Instance is one process of an application.
+type Instance struct {
+	ID      string
+	URL     string // empty if it has advertised none
+	Self    bool
+	Active  []TaskID
+	Standby []TaskID
+}
+
+// A Want is the consistency that a visit asks for. The zero Want is the latest
+// state of the active task.
+type Want struct {
+	// Committed reads at the next commit point, and returns once that is durable.
+	Committed bool
+
+	// Stale also accepts a standby, or a task that is restoring.
+	Stale bool
+
+	// AtLeast waits until all input before these positions has had its effect on
+	// the task, through any shuffles.
+	AtLeast []Position
+}
+
+// A Position is a place in a partition of an input: the offset after a record.
+type Position struct {
+	Topic     string `json:"topic"`
+	Partition string `json:"partition"`
+	Offset    int64  `json:"offset"`
+}
+
+// A Stamp describes the state that a visit saw.
+type Stamp struct {
+	// Position is the furthest that the task has had records from, in each input
+	// partition that it knows of.
+	Position []Position
+
+	// Stale marks a copy that is not the active task's. Lag is then how many
+	// changelog records it is known to be behind.
+	Stale bool
+	Lag   int64
+
+	// Gone is closed once the task has left this instance, or lost its state to
+	// an abort, so that whatever a visit left in it hears no more.
+	Gone <-chan struct{}
+}

@@ -1,0 +1,94 @@
+package host
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Report is the condition of one instance. Its totals never fall within a run.
+type Report struct {
+	Application string
+	Instance    string
+	Runtime     string // "local" or "kafka"
+	Phase       Phase
+
+	// Problems say why the instance is unhealthy, each with its remedy.
+	Problems []string
+
+	Counts task.Counts
+	Tasks  []TaskReport
+
+	// Commits and Aborts count transactions, on Kafka.
+	Commits, Aborts int64
+
+	// Checkpoints counts those taken, and Checkpoint is the last.
+	Checkpoints   int64
+	UploadedBytes int64
+	Checkpoint    Checkpoint
+
+	LSM backend.Stats
+}
+
+// A Phase is what an instance is doing.
+type Phase string
+
+// The phases of an instance.
+const (
+	Starting  Phase = "starting"  // it has yet to learn its tasks
+	Restoring Phase = "restoring" // some of them are not ready
+	Running   Phase = "running"
+	Finished  Phase = "finished" // its bounded input has ended
+	Stopped   Phase = "stopped"
+)
+
+// A Role is what an instance does with a task.
+type Role string
+
+// The roles of a task.
+const (
+	Active  Role = "active"
+	Loading Role = "restoring" // it will be active
+	Standby Role = "standby"
+)
+
+// A TaskReport describes one task. Only an active one has a View and Inputs.
+type TaskReport struct {
+	TaskID
+	Role   Role
+	View   task.View
+	Counts task.Counts
+	Inputs []Input
+	Stores []state.Usage // as of its last commit or checkpoint
+
+	// Restore is how far a task that is not active has come in its changelogs.
+	Restore Restore
+}
+
+// An Input is a partition that a task reads, of an input or a repartition topic.
+type Input struct {
+	Position
+	Internal bool
+
+	// Lag is the offsets not yet processed, or -1 if the source cannot say.
+	Lag int64
+
+	// Stalled says that it has a Lag, and that fetching it makes no progress.
+	Stalled bool
+}
+
+// Restore is the progress of a replay, in changelog offsets.
+type Restore struct {
+	Done, Total int64
+	Left        time.Duration // an estimate, or zero
+}
+
+// A Checkpoint describes one checkpoint. local.CheckpointStats documents it.
+type Checkpoint struct {
+	ID                   int64
+	Time                 time.Time
+	Bytes, UploadedBytes int64
+	Duration, Pause      time.Duration
+}

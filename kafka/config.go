@@ -1,0 +1,227 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
+)
+
+// Config sets up an App. Brokers, Application and StateDir are required: for the
+// rest, zero means the default.
+type Config struct {
+	// Brokers are the host:port of some of the cluster's brokers.
+	Brokers []string
+
+	// Application is the same for all the instances that share the work. It is
+	// their consumer group, and starts the names of their internal topics.
+	Application string
+
+	// StateDir holds this instance's checkpoints and working files. Losing it
+	// loses no data, and only makes the next start slower.
+	StateDir string
+
+	// TLS, if not nil, encrypts the connections, and SASL authenticates them.
+	TLS  *tls.Config
+	SASL sasl.Mechanism
+
+	// ClientOptions are given to every franz-go client. Those that correctness
+	// depends on, such as the isolation level and acks, are overridden.
+	ClientOptions []kgo.Opt
+
+	// AtLeastOnce writes outputs and shuffles outside transactions, so that they
+	// can be read before the commit, and are repeated after a failure.
+	AtLeastOnce bool
+
+	// CommitEvery is the time between commits, which make output visible. The
+	// default is 100 ms.
+	CommitEvery time.Duration
+
+	// Bounded reads the inputs up to their ends as of the application's first
+	// start, then fires every window and finishes.
+	Bounded bool
+
+	// Standbys is how many other instances keep a copy of each task's state.
+	Standbys int
+
+	// MaxWarmups is how many tasks may be copied at once, ahead of a move. The
+	// default is 2.
+	MaxWarmups int
+
+	// AcceptableLag is how many changelog records a copy may be behind and still
+	// take its task over. The default is 10,000.
+	AcceptableLag int64
+
+	// InstanceID makes this instance a static member: it keeps its tasks through
+	// a stop that is shorter than SessionTimeout.
+	InstanceID string
+
+	// SessionTimeout is how long an instance may be silent before its tasks move.
+	// The default is 10 seconds.
+	SessionTimeout time.Duration
+
+	// TransactionTimeout bounds a batch and its commit. The default is a minute.
+	TransactionTimeout time.Duration
+
+	// ConnectTimeout is how long a start waits for the brokers. The default is
+	// 10 seconds. Once running, an instance waits out their absence.
+	ConnectTimeout time.Duration
+
+	// Partitions is the number of tasks beyond a shuffle. It is recorded, and
+	// changes only through a savepoint. The default is the most that an input has.
+	Partitions int
+
+	// Reshuffle names inputs whose records are not in the partitions that murmur2
+	// of their keys gives, or whose partition count differs from that of an input
+	// that they are joined to. They go through a repartition topic.
+	Reshuffle []string
+
+	// ReplicationFactor is that of internal topics. The default is the broker's.
+	ReplicationFactor int
+
+	// MaxRecordBytes limits a record of an internal topic, and so a row of state.
+	// The default is 1 MiB.
+	MaxRecordBytes int
+
+	// SkipGaps goes on, and counts the offsets, when input was deleted before it
+	// was read. Otherwise that is an error.
+	SkipGaps bool
+
+	// CheckpointEvery is the longest between a changing task's checkpoints, which
+	// spare a restore the changelog before them. The default is 30 seconds.
+	CheckpointEvery time.Duration
+
+	// Checkpoints, if set, is a path or URL that all instances share. Checkpoints
+	// are copied there, for an instance that has none of its own.
+	Checkpoints string
+
+	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
+	// Set it to cloud.Open for s3://, gs:// and azblob://.
+	OpenBucket func(ctx context.Context, url string) (Bucket, error)
+
+	// FromSavepoint is the location of a savepoint for a new Application to start
+	// from. Later runs go on from Kafka, with or without this setting.
+	FromSavepoint string
+
+	// DropUnclaimedState lets the topology leave out stores and shuffles that it
+	// had before. Otherwise they are an error, since a store that is renamed by
+	// mistake would silently start empty.
+	DropUnclaimedState bool
+
+	// Backend keeps the working state. The default is [millrace.Memory].
+	Backend millrace.Backend
+
+	// Workers is the most tasks that process records at once. The default is
+	// GOMAXPROCS.
+	Workers int
+
+	// CacheBytes is the size of the record cache, which each commit flushes. The
+	// default is 10 MiB. NoCache turns it off, so that tables emit every update.
+	CacheBytes int64
+	NoCache    bool
+
+	// MemoryBytes is what the lsm backend may keep in memory. The default is 256 MiB.
+	MemoryBytes int64
+
+	// MaxAhead is how far past the wall clock a timestamp may be and still move a
+	// watermark or a store's clock. The default is an hour.
+	MaxAhead time.Duration
+
+	// MaxLead is about how many records the partitions that feed a window or a
+	// waiting join may read, between them, beyond the slowest that has a backlog.
+	// The default is 2,097,152. NoAlignment turns the limit off.
+	MaxLead     int64
+	NoAlignment bool
+
+	// StallAfter is how long a watermark, or a partition with unread records, may
+	// stand still before a warning says why. The default is a minute.
+	StallAfter time.Duration
+
+	// StopTimeout is how long a stop waits for its last commit and checkpoints.
+	// The default is 30 seconds.
+	StopTimeout time.Duration
+
+	// Logger receives warnings and progress. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Bucket is an object store for checkpoints or a savepoint. It is the same
+// type as local.Bucket, which lists its methods.
+type Bucket = checkpoint.Bucket
+
+// maxPartitions keeps the watermarks between two stages, one for each pair of
+// tasks, within reason.
+const maxPartitions = 1024
+
+func (c Config) withDefaults() (Config, error) {
+	var errs []error
+	wrong := func(format string, args ...any) {
+		errs = append(errs, fmt.Errorf("millrace: kafka.Config: "+format, args...))
+	}
+	if len(c.Brokers) == 0 {
+		wrong("Brokers is empty; give the host:port of at least one broker")
+	}
+	if err := graph.CheckName("Application", c.Application); err != nil {
+		wrong("%w", err)
+	}
+	if c.StateDir == "" {
+		wrong("StateDir is empty; name a directory for this instance's checkpoints")
+	}
+	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
+		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)
+	}
+	if c.Partitions > maxPartitions {
+		wrong("Partitions is %d; use at most %d", c.Partitions, maxPartitions)
+	}
+	for _, setting := range []struct {
+		name  string
+		value int64
+	}{
+		{"CommitEvery", int64(c.CommitEvery)}, {"Standbys", int64(c.Standbys)}, {"MaxWarmups", int64(c.MaxWarmups)},
+		{"AcceptableLag", c.AcceptableLag}, {"SessionTimeout", int64(c.SessionTimeout)},
+		{"TransactionTimeout", int64(c.TransactionTimeout)}, {"ConnectTimeout", int64(c.ConnectTimeout)},
+		{"Partitions", int64(c.Partitions)}, {"ReplicationFactor", int64(c.ReplicationFactor)},
+		{"MaxRecordBytes", int64(c.MaxRecordBytes)}, {"CheckpointEvery", int64(c.CheckpointEvery)},
+		{"Workers", int64(c.Workers)}, {"CacheBytes", c.CacheBytes}, {"MemoryBytes", c.MemoryBytes},
+		{"MaxAhead", int64(c.MaxAhead)}, {"MaxLead", c.MaxLead}, {"StallAfter", int64(c.StallAfter)},
+		{"StopTimeout", int64(c.StopTimeout)},
+	} {
+		if setting.value < 0 {
+			wrong("%s is negative; make it positive, or zero for the default", setting.name)
+		}
+	}
+	c.CommitEvery = cmp.Or(c.CommitEvery, 100*time.Millisecond)
+	c.MaxWarmups = cmp.Or(c.MaxWarmups, 2)
+	c.AcceptableLag = cmp.Or(c.AcceptableLag, 10_000)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, 10*time.Second)
+	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, time.Minute)
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, 10*time.Second)
+	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 1<<20)
+	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, 30*time.Second)
+	c.MemoryBytes = cmp.Or(c.MemoryBytes, job.DefaultMemoryBytes)
+	c.MaxAhead = cmp.Or(c.MaxAhead, job.DefaultMaxAhead)
+	c.StallAfter = cmp.Or(c.StallAfter, job.DefaultStallAfter)
+	c.StopTimeout = cmp.Or(c.StopTimeout, 30*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.MaxLead = cmp.Or(c.MaxLead, 1<<21); c.NoAlignment {
+		c.MaxLead = 0
+	}
+	if c.CacheBytes = cmp.Or(c.CacheBytes, job.DefaultCacheBytes); c.NoCache {
+		c.CacheBytes = 0
+	}
+	if c.CommitEvery > c.TransactionTimeout/2 {
+		wrong("CommitEvery is %v, so transactions would time out; raise TransactionTimeout to at least twice that", c.CommitEvery)
+	}
+	return c, errors.Join(errs...)
+}
