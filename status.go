@@ -18,6 +18,10 @@ type StageStatus struct {
 	ID    int `json:"id"`
 	Tasks int `json:"tasks"`
 
+	// Absent are the tasks that the rest leaves out, on Kafka: they are restoring,
+	// unassigned, or on an instance that was not asked or did not answer.
+	Absent []int `json:"absent,omitempty"`
+
 	// Input and Output are the lowest watermarks of the operators that act on
 	// event time or feed one that does; with none, of all that have a watermark.
 	// Their difference is what the stage itself holds back.
@@ -113,7 +117,7 @@ type Cause struct {
 	Kind  CauseKind `json:"kind"`
 	Stage int       `json:"stage"`
 	Task  int       `json:"task"`
-	Since time.Time `json:"since"`
+	Since time.Time `json:"since,omitzero"`
 
 	// The Kind says which of these are set.
 	Operator  string         `json:"operator,omitempty"`
@@ -134,6 +138,8 @@ const (
 	CauseStuck        CauseKind = "stuck"        // a task is long over one batch; Operator lists its operators
 	CauseSink         CauseKind = "sink"         // a task waits for the sink of a Topic
 	CauseBackPressure CauseKind = "backPressure" // a task waits for the next to take its records
+	CauseRestoring    CauseKind = "restoring"    // a task is loading its state
+	CauseAbsent       CauseKind = "absent"       // a task is on another instance, or on none
 )
 
 // String says the cause in words.
@@ -166,6 +172,11 @@ func (c Cause) words() (cause, remedy string) {
 			"check the sink and what it writes to"
 	case CauseBackPressure:
 		return task + ", which waits for the next stage to take its records", "give the job more workers, or make the next stage faster"
+	case CauseRestoring:
+		return task + ", which is restoring its state", "wait for the restore; Standbys and shared Checkpoints shorten the next"
+	case CauseAbsent:
+		return task + ", which is on an instance that has not reported, or on none",
+			"run millrace status, which asks every instance, and check that all are running"
 	default:
 		return task, "wait for it to start"
 	}
@@ -215,6 +226,9 @@ func (s Status) String() string {
 		}
 		if wait := s.At.Sub(stage.ProcessingTime); wait >= time.Second {
 			fmt.Fprintf(&b, "; work has been unfinished for %v", wait)
+		}
+		if len(stage.Absent) > 0 {
+			fmt.Fprintf(&b, "; no word of tasks %v", stage.Absent)
 		}
 		b.WriteByte('\n')
 		for i, cause := range stage.HeldBy {

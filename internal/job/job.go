@@ -78,8 +78,7 @@ type Job struct {
 	ids map[string]uint32
 	lsm *backend.LSM
 
-	origins  map[uint32]task.Origin
-	stalled  map[place]bool // the root causes that have been warned of
+	watcher  Watcher
 	rewrites []schema.Rewrite
 }
 
@@ -102,7 +101,7 @@ func (t *Task) has(store uint32) bool {
 // Open builds the tasks and restores their state. The Job must be closed.
 func Open(ctx context.Context, cfg Config) (*Job, error) {
 	cfg.MemoryBytes = cmp.Or(cfg.MemoryBytes, DefaultMemoryBytes)
-	j := &Job{cfg: cfg, ids: map[string]uint32{}}
+	j := &Job{cfg: cfg, ids: map[string]uint32{}, watcher: Watcher{Logger: cfg.Logger, StallAfter: cfg.StallAfter}}
 	for _, s := range cfg.From.Stores {
 		j.ids[s.Name] = s.ID
 	}
@@ -156,7 +155,6 @@ func (j *Job) build(ctx context.Context) {
 			origins[task.OriginID(o.Topic, o.Partition)] = o
 		}
 	}
-	j.origins = origins
 	groups := j.groups()
 	var counts []int
 	caching := 0

@@ -2,12 +2,14 @@ package job
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -26,7 +28,10 @@ func (s survey) trace(at spot) []millrace.Cause {
 	if stuck := s.stuck(at.stage, at.partition); stuck != nil {
 		return stuck
 	}
-	view, n := s.views[at.stage.ID][at.partition], at.stage.Nodes[at.node]
+	view, n := s.view(at.stage, at.partition), at.stage.Nodes[at.node]
+	if view == nil {
+		return []millrace.Cause{s.absent(at.stage, at.partition)}
+	}
 	op := view.Ops[at.node]
 	cause := millrace.Cause{Stage: at.stage.ID, Task: at.partition, Since: utc(op.Moved)}
 	var chain []millrace.Cause
@@ -45,10 +50,12 @@ func (s survey) trace(at spot) []millrace.Cause {
 		return []millrace.Cause{cause}
 	default:
 		e, up := n.Inputs[op.Holder], at
-		if up.stage, up.node = s.cfg.Plan.Locate(e.From); e.Shuffled {
+		if up.stage, up.node = s.plan.Locate(e.From); e.Shuffled {
 			up.partition = op.Sender
-			since := utc(s.views[up.stage.ID][up.partition].Ops[up.node].Moved)
-			chain = append(chain, millrace.Cause{Kind: millrace.CauseUpstream, Stage: up.stage.ID, Task: up.partition, Since: since})
+			if sender := s.view(up.stage, up.partition); sender != nil {
+				since := utc(sender.Ops[up.node].Moved)
+				chain = append(chain, millrace.Cause{Kind: millrace.CauseUpstream, Stage: up.stage.ID, Task: up.partition, Since: since})
+			}
 		}
 		chain = append(chain, s.trace(up)...)
 	}
@@ -63,21 +70,29 @@ func (s survey) trace(at spot) []millrace.Cause {
 	return slices.Insert(chain, 0, cause)
 }
 
+func (s survey) absent(stage *graph.Stage, partition int) millrace.Cause {
+	cause := millrace.Cause{Kind: millrace.CauseAbsent, Stage: stage.ID, Task: partition}
+	if s.restoring[host.TaskID{Stage: stage.ID, Partition: partition}] {
+		cause.Kind = millrace.CauseRestoring
+	}
+	return cause
+}
+
 func advancing(root millrace.Cause, now int64) bool {
 	return root.Kind == millrace.CausePartition && (root.State == millrace.PartitionFollowing || now-root.Since.UnixMilli() < stuckAfter)
 }
 
 // stuck returns why a task has been long over its work, or nil if it has not.
 func (s survey) stuck(stage *graph.Stage, partition int) []millrace.Cause {
-	view := s.views[stage.ID][partition]
-	if view.BusySince > s.now-stuckAfter {
+	view := s.view(stage, partition)
+	if view == nil || view.BusySince > s.now-stuckAfter {
 		return nil
 	}
 	cause := millrace.Cause{Stage: stage.ID, Task: partition, Since: utc(view.BusySince)}
 	switch wait := view.Wait; {
 	case wait.Queue:
 		cause.Kind = millrace.CauseBackPressure
-		return append([]millrace.Cause{cause}, s.stuck(s.cfg.Plan.Links[wait.Link].To, wait.To)...)
+		return append([]millrace.Cause{cause}, s.stuck(s.plan.Links[wait.Link].To, wait.To)...)
 	case wait.Output != "":
 		cause.Kind, cause.Topic = millrace.CauseSink, wait.Output
 	default:
@@ -96,12 +111,23 @@ type place struct {
 	operator, topic, partition string
 }
 
+// Watch warns of stalls as a [Watcher] does.
+func (j *Job) Watch(now time.Time) { j.watcher.Watch(j.cfg.Plan, j.Status(now)) }
+
+// A Watcher warns of stalls.
+type Watcher struct {
+	Logger     *slog.Logger
+	StallAfter time.Duration // zero is the default
+
+	stalled map[place]bool // the root causes that have been warned of
+}
+
 // Watch logs one warning for each root cause of a stall: a watermark that
 // something waits for, or a batch, that has not moved for StallAfter. It warns
 // of the same cause again only once that stall is over. One goroutine may call it.
-func (j *Job) Watch(now time.Time) {
-	status, stalled := j.Status(now), map[place]bool{}
-	limit := status.At.Add(-cmp.Or(j.cfg.StallAfter, DefaultStallAfter))
+func (w *Watcher) Watch(plan *graph.Plan, status millrace.Status) {
+	stalled := map[place]bool{}
+	limit := status.At.Add(-cmp.Or(w.StallAfter, DefaultStallAfter))
 	for _, st := range status.Stages {
 		if len(st.HeldBy) == 0 {
 			continue
@@ -111,18 +137,18 @@ func (j *Job) Watch(now time.Time) {
 		case root.Kind == millrace.CauseStuck || root.Kind == millrace.CauseSink:
 			since = root.Since
 		case root.Kind == millrace.CauseBackPressure || root.Kind == millrace.CauseUpstream || root.Kind == millrace.CauseUndeclared,
-			!slices.ContainsFunc(j.cfg.Plan.Stages[st.ID].Nodes, func(n *graph.Node) bool { return n.Waits }):
+			!slices.ContainsFunc(plan.Stages[st.ID].Nodes, func(n *graph.Node) bool { return n.Waits }):
 			continue
 		}
-		if since.After(limit) {
+		if since.IsZero() || since.After(limit) {
 			continue
 		}
 		at := place{root.Stage, root.Task, root.Operator, root.Topic, root.Partition}
-		if !stalled[at] && !j.stalled[at] {
-			j.cfg.Logger.Warn("a watermark has stalled", "stage", st.ID, "watermark", st.Output.String(),
+		if !stalled[at] && !w.stalled[at] {
+			w.Logger.Warn("a watermark has stalled", "stage", st.ID, "watermark", st.Output.String(),
 				"for", status.At.Sub(since), "cause", root.String(), "remedy", root.Remedy())
 		}
 		stalled[at] = true
 	}
-	j.stalled = stalled
+	w.stalled = stalled
 }

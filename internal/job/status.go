@@ -7,34 +7,53 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A survey is a view of every task, each taken at about the same time.
+// A survey is a view of the tasks, each taken at about the same time.
 type survey struct {
-	*Job
-	now   int64
-	views [][]task.View // by stage, then partition
+	plan      *graph.Plan
+	now       int64
+	views     map[host.TaskID]*task.View // of the active tasks
+	restoring map[host.TaskID]bool
+	origins   map[uint32]host.Position
 }
 
 // Status describes event time as of now. It may be called from any goroutine.
 func (j *Job) Status(now time.Time) millrace.Status {
-	s := survey{Job: j, now: now.UnixMilli(), views: make([][]task.View, len(j.Stages))}
-	for i, tasks := range j.Stages {
-		for _, t := range tasks {
-			v := t.View()
-			for len(v.Ops) < len(t.Stage.Nodes) { // it has yet to finish a batch
-				v.Ops = append(v.Ops, task.OpView{In: state.Dawn, Out: state.Dawn, Moved: min(v.BusySince, s.now), Holder: -1})
+	var counts []int
+	var reports []host.TaskReport
+	for stage, tasks := range j.Stages {
+		counts = append(counts, len(tasks))
+		for partition, t := range tasks {
+			r := host.TaskReport{TaskID: host.TaskID{Stage: stage, Partition: partition}, Role: host.Active, View: t.View()}
+			for _, o := range t.Reads {
+				r.Inputs = append(r.Inputs, host.Input{Position: host.Position{Topic: o.Topic, Partition: o.Partition}})
 			}
-			s.views[i] = append(s.views[i], v)
+			reports = append(reports, r)
 		}
 	}
+	return Survey(j.cfg.Plan, counts, reports, now)
+}
+
+// Survey describes event time as of now, from the Views of the active tasks.
+// tasks holds each stage's task count. A task with no active report is absent:
+// its stage's watermarks leave it out, and a chain of causes ends at it.
+func Survey(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.Time) millrace.Status {
+	s := survey{
+		plan: plan, now: now.UnixMilli(),
+		views: map[host.TaskID]*task.View{}, restoring: map[host.TaskID]bool{}, origins: map[uint32]host.Position{},
+	}
+	for _, r := range reports {
+		s.add(r)
+	}
 	status := millrace.Status{At: utc(s.now)}
-	for _, stage := range j.cfg.Plan.Stages {
-		st := s.stage(stage)
-		for _, link := range j.cfg.Plan.Links {
-			if link.To == stage && status.Stages[link.From.ID].ProcessingTime.Before(st.ProcessingTime) {
+	for id, count := range tasks {
+		st := s.stage(plan.Stages[id], count)
+		for _, link := range plan.Links {
+			if link.To.ID == id && status.Stages[link.From.ID].ProcessingTime.Before(st.ProcessingTime) {
 				st.ProcessingTime = status.Stages[link.From.ID].ProcessingTime
 			}
 		}
@@ -43,21 +62,71 @@ func (j *Job) Status(now time.Time) millrace.Status {
 	return status
 }
 
-func (s survey) stage(stage *graph.Stage) millrace.StageStatus {
-	views := s.views[stage.ID]
-	st := millrace.StageStatus{ID: stage.ID, Tasks: len(views)}
+func (s survey) add(r host.TaskReport) {
+	switch r.Role {
+	case host.Loading:
+		s.restoring[r.TaskID] = true
+	case host.Active:
+		v := r.View
+		v.Ops = slices.Clip(v.Ops)
+		for len(v.Ops) < len(s.plan.Stages[r.Stage].Nodes) { // it has yet to finish a batch
+			v.Ops = append(v.Ops, task.OpView{In: state.Dawn, Out: state.Dawn, Moved: min(v.BusySince, s.now), Holder: -1})
+		}
+		s.views[r.TaskID] = &v
+		for _, in := range r.Inputs {
+			s.origins[task.OriginID(in.Topic, in.Partition)] = in.Position
+		}
+	case host.Standby:
+	}
+}
+
+// view returns nil for a task that is absent.
+func (s survey) view(stage *graph.Stage, partition int) *task.View {
+	return s.views[host.TaskID{Stage: stage.ID, Partition: partition}]
+}
+
+func (s survey) stage(stage *graph.Stage, tasks int) millrace.StageStatus {
+	st := millrace.StageStatus{ID: stage.ID, Tasks: tasks, ProcessingTime: utc(s.now)}
+	var views []*task.View
+	var present []int // the partition of each view
+	for partition := range tasks {
+		if v := s.view(stage, partition); v != nil {
+			views, present = append(views, v), append(present, partition)
+		} else {
+			st.Absent = append(st.Absent, partition)
+		}
+	}
+	if len(views) > 0 {
+		s.measure(&st, views, present)
+	} else {
+		for _, n := range stage.Nodes {
+			st.Operators = append(st.Operators, millrace.OperatorStatus{Name: n.Label()})
+		}
+	}
+	// A task that is restoring moves no watermark, whatever the others do.
+	for i, partition := range st.Absent {
+		if cause := s.absent(stage, partition); cause.Kind == millrace.CauseRestoring || len(views) == 0 && i == 0 {
+			st.HeldBy, st.Since = []millrace.Cause{cause}, time.Time{}
+		}
+	}
+	return st
+}
+
+// measure fills in what the active tasks of a stage say.
+func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions []int) {
+	stage := s.plan.Stages[st.ID]
 	counted := s.counted(stage)
 	in, out := state.End, state.End
 	var slowest spot
 	for i, n := range stage.Nodes {
-		op, partition := lowest(views, i)
+		op, holder := lowest(views, i)
 		st.Operators = append(st.Operators, millrace.OperatorStatus{Name: n.Label(), Input: instant(op.In), Output: instant(op.Out), Late: op.Late})
 		if !counted(n) {
 			continue
 		}
 		// On a tie the last wins, since the chain from it goes through the others.
 		if in = min(in, op.In); op.Out <= out {
-			out, slowest = op.Out, spot{stage, partition, i}
+			out, slowest = op.Out, spot{stage, partitions[holder], i}
 		}
 	}
 	st.Input, st.Output = instant(in), instant(out)
@@ -76,19 +145,18 @@ func (s survey) stage(stage *graph.Stage) millrace.StageStatus {
 	}
 	st.ProcessingTime = utc(min(views[busiest].BusySince, s.now))
 	if out != state.End {
-		st.Since = utc(views[slowest.partition].Ops[slowest.node].Moved)
+		st.Since = utc(s.view(stage, slowest.partition).Ops[slowest.node].Moved)
 		st.HeldBy = s.trace(slowest)
 	}
-	if stuck := s.stuck(stage, busiest); stuck != nil {
+	if stuck := s.stuck(stage, partitions[busiest]); stuck != nil {
 		st.HeldBy = stuck
 	}
-	return st
 }
 
 // counted returns the test for the operators whose watermarks stand for a stage's.
 func (s survey) counted(stage *graph.Stage) func(*graph.Node) bool {
 	watermarked := func(n *graph.Node) bool { return n.Unwatermarked() == nil }
-	for _, test := range []func(*graph.Node) bool{s.cfg.Plan.Timely, watermarked} {
+	for _, test := range []func(*graph.Node) bool{s.plan.Timely, watermarked} {
 		if slices.ContainsFunc(stage.Nodes, test) {
 			return test
 		}
@@ -98,7 +166,7 @@ func (s survey) counted(stage *graph.Stage) func(*graph.Node) bool {
 
 // lowest sums up an operator over its tasks, and returns the one that holds it.
 // An idle task counts only if all are, and then the furthest does.
-func lowest(views []task.View, node int) (all task.OpView, partition int) {
+func lowest(views []*task.View, node int) (all task.OpView, holder int) {
 	all = task.OpView{In: state.End, Out: state.End}
 	furthest := -1
 	for i, v := range views {
@@ -111,14 +179,14 @@ func lowest(views []task.View, node int) (all task.OpView, partition int) {
 			continue
 		}
 		if all.In = min(all.In, op.In); op.Out < all.Out {
-			all.Out, partition = op.Out, i
+			all.Out, holder = op.Out, i
 		}
 	}
 	if all.Out == state.End && furthest >= 0 {
 		op := views[furthest].Ops[node]
-		all.In, all.Out, partition = op.In, op.Out, furthest
+		all.In, all.Out, holder = op.In, op.Out, furthest
 	}
-	return all, partition
+	return all, holder
 }
 
 func (s survey) partition(f task.FeedView) millrace.PartitionStatus {
