@@ -57,6 +57,9 @@ type OperatorStatus struct {
 	Input  Instant `json:"input"`
 	Output Instant `json:"output"`
 	Late   int64   `json:"late"` // the records that it has found late in this run
+
+	// Received counts the records that have come to it through shuffles.
+	Received int64 `json:"received"`
 }
 
 // A PartitionStatus describes one partition of an input.
@@ -65,6 +68,7 @@ type PartitionStatus struct {
 	Partition string         `json:"partition"`
 	State     PartitionState `json:"state"`
 	Watermark Instant        `json:"watermark"`
+	Read      int64          `json:"read"` // the records of this run
 
 	// Behind counts the records of this run that came below the watermark, and
 	// Lateness says by how much. They are late unless their window was still open.

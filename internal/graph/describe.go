@@ -16,7 +16,8 @@ func (g *Graph) outline() *Plan {
 // id numbers an operator in a description.
 func (p *Plan) id(n *Node) int { return slices.Index(p.nodes, n) + 1 }
 
-func (s *Stage) title() string {
+// Title says what the stage's tasks are.
+func (s *Stage) Title() string {
 	tasks := "a task for each partition of the keys"
 	switch {
 	case s.Ordered:
@@ -27,8 +28,8 @@ func (s *Stage) title() string {
 	return fmt.Sprintf("Stage %d: %s", s.ID, tasks)
 }
 
-// remarks says what there is to know of an operator beyond its connections.
-func (n *Node) remarks() []string {
+// Remarks says what there is to know of an operator beyond its connections.
+func (n *Node) Remarks() []string {
 	var table []string
 	switch end := n.VersioningEnd(); {
 	case !n.Table:
@@ -44,13 +45,21 @@ func (n *Node) remarks() []string {
 
 // Describe returns the topology as text, followed by its mistakes.
 func (g *Graph) Describe() string {
+	text := g.outline().Describe()
+	if err := g.check(); err != nil {
+		text += "Mistakes\n    " + strings.ReplaceAll(err.Error(), "\n", "\n    ") + "\n"
+	}
+	return text
+}
+
+// Describe returns the plan as text.
+func (p *Plan) Describe() string {
 	var b strings.Builder
 	line := func(depth int, format string, args ...any) {
 		b.WriteString(strings.Repeat("    ", depth) + fmt.Sprintf(format, args...) + "\n")
 	}
-	p := g.outline()
 	for _, s := range p.Stages {
-		line(0, "%s", s.title())
+		line(0, "%s", s.Title())
 		for _, n := range s.Nodes {
 			line(1, "#%d %s", p.id(n), n.Label())
 			if n.Source != nil {
@@ -66,7 +75,7 @@ func (g *Graph) Describe() string {
 			for _, store := range n.Stores {
 				line(2, "store %q", store)
 			}
-			for _, remark := range n.remarks() {
+			for _, remark := range n.Remarks() {
 				line(2, "%s", remark)
 			}
 			if n.Sink != "" {
@@ -79,26 +88,22 @@ func (g *Graph) Describe() string {
 			line(0, "Failed records go to topic %q", out.Topic)
 		}
 	}
-	if err := g.check(); err != nil {
-		line(0, "Mistakes")
-		for mistake := range strings.SplitSeq(err.Error(), "\n") {
-			line(1, "%s", mistake)
-		}
-	}
 	return b.String()
 }
 
 // Mermaid returns the topology as a Mermaid flowchart.
-func (g *Graph) Mermaid() string {
+func (g *Graph) Mermaid() string { return g.outline().Mermaid() }
+
+// Mermaid returns the plan as a Mermaid flowchart.
+func (p *Plan) Mermaid() string {
 	var b strings.Builder
 	line := func(format string, args ...any) { b.WriteString(fmt.Sprintf(format, args...) + "\n") }
-	p := g.outline()
 	line("flowchart TD")
 	for _, s := range p.Stages {
-		line("  subgraph stage%d [%s]", s.ID, mermaidText(s.title()))
+		line("  subgraph stage%d [%s]", s.ID, mermaidText(s.Title()))
 		for _, n := range s.Nodes {
 			id := p.id(n)
-			line("    op%d[%s]", id, mermaidText(append([]string{n.Label()}, n.remarks()...)...))
+			line("    op%d[%s]", id, mermaidText(append([]string{n.Label()}, n.Remarks()...)...))
 			for i, store := range n.Stores {
 				line("    op%d -.- store%d_%d[(%s)]", id, id, i, mermaidText(store))
 			}

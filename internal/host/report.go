@@ -29,6 +29,12 @@ type Report struct {
 	UploadedBytes int64
 	Checkpoint    Checkpoint
 
+	// Recent is the last few checkpoints, oldest first, if the runtime keeps them.
+	Recent []Checkpoint
+
+	// StallAfter is the runtime's setting. Zero is the default.
+	StallAfter time.Duration
+
 	LSM backend.Stats
 }
 

@@ -120,7 +120,7 @@ func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions
 	var slowest spot
 	for i, n := range stage.Nodes {
 		op, holder := lowest(views, i)
-		st.Operators = append(st.Operators, millrace.OperatorStatus{Name: n.Label(), Input: instant(op.In), Output: instant(op.Out), Late: op.Late})
+		st.Operators = append(st.Operators, millrace.OperatorStatus{Name: n.Label(), Input: instant(op.In), Output: instant(op.Out), Late: op.Late, Received: op.Received})
 		if !counted(n) {
 			continue
 		}
@@ -172,6 +172,7 @@ func lowest(views []*task.View, node int) (all task.OpView, holder int) {
 	for i, v := range views {
 		op := v.Ops[node]
 		all.Late += op.Late
+		all.Received += op.Received
 		if op.Idle {
 			if furthest < 0 || op.Out > views[furthest].Ops[node].Out {
 				furthest = i
@@ -191,7 +192,7 @@ func lowest(views []*task.View, node int) (all task.OpView, holder int) {
 
 func (s survey) partition(f task.FeedView) millrace.PartitionStatus {
 	origin := s.origins[f.Origin]
-	p := millrace.PartitionStatus{Topic: origin.Topic, Partition: origin.Partition, Watermark: instant(f.Watermark), Behind: f.Behind}
+	p := millrace.PartitionStatus{Topic: origin.Topic, Partition: origin.Partition, Watermark: instant(f.Watermark), Read: f.Read, Behind: f.Behind}
 	switch {
 	case f.Ended:
 		p.State = millrace.PartitionEnded

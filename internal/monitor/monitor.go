@@ -5,17 +5,46 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/millrace-streams/millrace/internal/host"
 )
 
+type monitor struct {
+	host  host.Host
+	fetch func(ctx context.Context, baseURL, path string) ([]byte, error)
+	now   func() time.Time
+	shape string // of the topology
+}
+
 // New returns the routes. fetch does an authenticated GET of a path at another
 // instance, and returns the body.
 func New(h host.Host, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
+	return (&monitor{host: h, fetch: fetch, now: time.Now, shape: shapeOf(h.Plan())}).routes()
+}
+
+func (m *monitor) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /v1/report", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(h.Report())
+	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
+		reply(w, http.StatusOK, m.status(r.Context()))
 	})
+	mux.HandleFunc("GET "+reportPath, func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusOK, m.report())
+	})
+	mux.HandleFunc("GET /v1/topology", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusOK, topologyOf(m.host.Plan()))
+	})
+	mux.HandleFunc("GET /healthz", m.probe(func(h Health) bool { return len(h.Problems) == 0 }))
+	mux.HandleFunc("GET /readyz", m.probe(func(h Health) bool { return ready(h.Phase) }))
+	mux.Handle("GET /metrics", m.metrics())
+	mountConsole(mux)
 	return mux
+}
+
+func reply[T any](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // only the connection can fail
 }

@@ -64,6 +64,7 @@ func (c *cache[K, V]) note(pin *int32, k K, v *V, old state.Maybe[V], m *task.Me
 	if i == 0 {
 		i = int32(len(c.entries))
 		*pin = i
+		c.op.Cache.Misses++
 		c.entries = append(c.entries, pending[K, V]{key: k, old: old})
 		e := &c.entries[i]
 		grew = int(unsafe.Sizeof(*e) + unsafe.Sizeof(*v))
@@ -74,6 +75,7 @@ func (c *cache[K, V]) note(pin *int32, k K, v *V, old state.Maybe[V], m *task.Me
 			grew += c.valueSize(&e.old.Value)
 		}
 	} else {
+		c.op.Cache.Hits++
 		e := &c.entries[i]
 		c.entries[e.prev].next, c.entries[e.next].prev = e.next, e.prev
 	}
@@ -104,6 +106,7 @@ func (c *cache[K, V]) flush() {
 	}
 	defer c.op.Detach()()
 	c.op.CacheUsed -= c.bytes
+	c.op.Cache.Flushes++
 	for i := c.entries[0].next; i != 0; i = c.entries[i].next {
 		e := &c.entries[i]
 		// Nothing downstream has seen a row that came and went between flushes.

@@ -11,6 +11,7 @@ type inletLane struct {
 	merge   func([]Progress) (Progress, int)
 	all     Progress
 	holder  int
+	records int64
 }
 
 // Inlet makes w the next lane of a link from a stage of so many tasks. They
@@ -24,7 +25,7 @@ func (t *Task) Inlet(link, tasks int, sources bool, w Wire) Input {
 		l.merge = merge
 	}
 	t.inlets[link].lanes = append(t.inlets[link].lanes, l)
-	return Input{From: &l.all, Sender: &l.holder}
+	return Input{From: &l.all, Sender: &l.holder, received: &l.records}
 }
 
 // Receive processes a Parcel and empties it. It is work for [Task.Run].
@@ -32,6 +33,7 @@ func (t *Task) Receive(p *Parcel) {
 	lanes := t.inlets[p.link].lanes
 	for _, r := range p.runs {
 		lanes[r.lane].deliver(p.lanes[r.lane], r.length)
+		lanes[r.lane].records += int64(r.length)
 	}
 	for i, l := range lanes {
 		if p.progress[i] != l.senders[p.from] {

@@ -74,6 +74,8 @@ type Input struct {
 	// Sender is the task that holds From back, if it comes through a shuffle.
 	Sender *int
 
+	received *int64 // the records that have come, if through a shuffle
+
 	// Aside says that the output watermark does not follow this input's.
 	Aside bool
 

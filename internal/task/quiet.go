@@ -46,6 +46,7 @@ type feedClock struct {
 	quietSince int64 // when it caught up or ended; state.End while it has a backlog
 	followedAt int64 // when the wall clock last moved the watermark
 
+	read     int64
 	behind   int64     // records below the watermark
 	lateness Histogram // by how much
 }

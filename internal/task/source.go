@@ -178,6 +178,7 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 func (f *Feed[K, V]) Push(records []Record[K, V]) {
 	t := f.op.Task
 	t.Counts.Read += int64(len(records))
+	f.read += int64(len(records))
 	f.Behind()
 	t.raw = f.raw
 	if f.rule != nil || f.Ingress {
@@ -232,6 +233,7 @@ func (f *Feed[K, V]) ahead(m *Meta) {
 func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
 	t := f.op.Task
 	t.Counts.Read++
+	f.read++
 	f.Behind()
 	t.raw, f.index = f.raw, 0
 	r.Origin, r.Time = f.origin, t.Now

@@ -60,6 +60,10 @@ func (c *Counts) Add(other Counts) {
 	c.Failed += other.Failed
 }
 
+// CacheCounts are the totals of a task's record caches. A hit is an update that
+// replaced one still held back, and a miss is any other.
+type CacheCounts struct{ Hits, Misses, Flushes int64 }
+
 // A Task runs operators. Only one goroutine at a time may use it.
 type Task struct {
 	Env
@@ -70,6 +74,7 @@ type Task struct {
 
 	// CacheUsed is the part of CacheBytes that the task's caches have taken.
 	CacheUsed int
+	Cache     CacheCounts
 
 	// Calls counts the goroutines that operators have started for a user's function.
 	Calls sync.WaitGroup

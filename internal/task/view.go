@@ -11,6 +11,7 @@ import (
 type View struct {
 	Ops   []OpView
 	Feeds []FeedView
+	Cache CacheCounts
 
 	// BusySince is when the work in hand began, or [state.End] if there is none.
 	BusySince int64
@@ -24,6 +25,9 @@ type OpView struct {
 	Moved   int64 // when Out last did, by the wall clock
 	Late    int64
 
+	// Received counts the records that have come to it through shuffles.
+	Received int64
+
 	// Holder is the input that holds In, or -1, and Sender the task at its far end
 	// if it is shuffled. For a source, Holder is an index of Feeds.
 	Holder, Sender int
@@ -34,7 +38,7 @@ type FeedView struct {
 	Origin                         uint32
 	Watermark, QuietSince          int64
 	Ended, Idle, Following, Paused bool
-	Behind                         int64
+	Read, Behind                   int64
 	Lateness                       Histogram
 }
 
@@ -82,7 +86,7 @@ func (t *Task) publish() {
 	t.monitor.mu.Lock()
 	defer t.monitor.mu.Unlock()
 	v := &t.monitor.view
-	v.BusySince, v.Ops = state.End, v.Ops[:0]
+	v.BusySince, v.Ops, v.Cache = state.End, v.Ops[:0], t.Cache
 	for _, o := range t.ops {
 		t.Counts.Add(o.Counts)
 		o.late += o.Counts.Late
@@ -95,6 +99,11 @@ func (t *Task) publish() {
 		case o.inputs[o.holder].Sender != nil:
 			view.Sender = max(*o.inputs[o.holder].Sender, 0)
 		}
+		for _, in := range o.inputs {
+			if in.received != nil {
+				view.Received += *in.received
+			}
+		}
 		v.Ops = append(v.Ops, view)
 	}
 	for i, c := range t.feeds {
@@ -102,7 +111,7 @@ func (t *Task) publish() {
 			v.Feeds = append(v.Feeds, FeedView{Origin: c.origin})
 		}
 		f := &v.Feeds[i]
-		f.Watermark, f.QuietSince = c.watermark, c.quietSince
+		f.Watermark, f.QuietSince, f.Read = c.watermark, c.quietSince, c.read
 		f.Ended, f.Idle, f.Following, f.Paused = c.ended, c.progress.Idle, c.following, t.Paused()
 		if f.Behind != c.behind {
 			f.Behind, f.Lateness = c.behind, c.lateness

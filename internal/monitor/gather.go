@@ -1,0 +1,105 @@
+package monitor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+const (
+	reportPath = "/v1/report"
+
+	// peerTimeout is how long a status waits for another instance.
+	peerTimeout = 2 * time.Second
+)
+
+// A report is what instances tell each other.
+type report struct {
+	host.Report
+	At    time.Time
+	Shape string
+}
+
+func (m *monitor) report() report {
+	return report{Report: m.host.Report(), At: m.now(), Shape: m.shape}
+}
+
+// An answer is an instance's report, or why there is none.
+type answer struct {
+	host.Instance
+	report report
+	err    error
+}
+
+// gather asks every instance at once, and returns their reports as of one time.
+func (m *monitor) gather(ctx context.Context, instances []host.Instance) (_ []answer, own report) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	if !slices.ContainsFunc(instances, func(in host.Instance) bool { return in.Self }) {
+		instances = append(slices.Clip(instances), host.Instance{Self: true})
+	}
+	answers := make([]answer, len(instances))
+	var asking sync.WaitGroup
+	for i, in := range instances {
+		if answers[i].Instance = in; !in.Self {
+			asking.Go(func() { answers[i].report, answers[i].err = m.ask(ctx, in) })
+		}
+	}
+	asking.Wait()
+	own = m.report()
+	for i := range answers {
+		if a := &answers[i]; a.Self {
+			a.report = own
+		} else {
+			a.report.shift(own.At)
+		}
+	}
+	return answers, own
+}
+
+func (m *monitor) ask(ctx context.Context, in host.Instance) (report, error) {
+	if in.URL == "" {
+		return report{}, errors.New("it serves no HTTP; give it an address to listen on")
+	}
+	var r report
+	body, err := m.fetch(ctx, in.URL, reportPath)
+	if err == nil {
+		err = json.Unmarshal(body, &r)
+	}
+	switch {
+	case err != nil:
+		return report{}, fmt.Errorf("it did not answer: %w", err)
+	case r.Shape != m.shape:
+		return report{}, errors.New("it runs a different topology; ask it directly, or wait for the upgrade to end")
+	}
+	return r, nil
+}
+
+// shift moves a report's wall-clock times as if it had been made at now. Otherwise
+// a slow answer, or a clock that is behind, would make its tasks look stuck.
+func (r *report) shift(now time.Time) {
+	by := now.Sub(r.At).Milliseconds()
+	move := func(t *int64) {
+		if *t != state.Dawn && *t != state.End {
+			*t += by
+		}
+	}
+	for i := range r.Tasks {
+		v := &r.Tasks[i].View
+		move(&v.BusySince)
+		for j := range v.Ops {
+			move(&v.Ops[j].Moved)
+		}
+		for j := range v.Feeds {
+			move(&v.Feeds[j].QuietSince)
+		}
+	}
+	r.At = now
+}

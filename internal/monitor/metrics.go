@@ -1,0 +1,158 @@
+package monitor
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/host"
+)
+
+// metrics serves this instance's. They are worked out from a report when they
+// are asked for, so processing pays nothing for them.
+func (m *monitor) metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(m.collect),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+}
+
+// A scrape takes the samples of one request.
+type scrape chan<- prometheus.Metric
+
+func (s scrape) add(m metric, value float64, labels ...string) {
+	for i, label := range labels {
+		// A file's name need not be UTF-8, and two such must stay distinct.
+		if strings.ToValidUTF8(label, "") != label {
+			labels[i] = strconv.Quote(label)
+		}
+	}
+	s <- prometheus.MustNewConstMetric(m.desc, m.kind, value, labels...)
+}
+
+func (s scrape) count(m metric, n int64, labels ...string) { s.add(m, float64(n), labels...) }
+
+func (s scrape) flag(m metric, set bool, labels ...string) {
+	if set {
+		s.add(m, 1, labels...)
+	} else {
+		s.add(m, 0, labels...)
+	}
+}
+
+func (s scrape) instant(m metric, t millrace.Instant, labels ...string) {
+	if !t.Time.IsZero() {
+		s.add(m, float64(t.Time.UnixMilli())/1000, labels...)
+	}
+}
+
+func (m *monitor) collect(to chan<- prometheus.Metric) {
+	s, r := scrape(to), m.report()
+	own := m.survey(r)
+	s.add(info, 1, r.Application, r.Instance, r.Runtime)
+	s.flag(healthy, len(problems(r, own)) == 0)
+	s.flag(isReady, ready(r.Phase))
+	s.instance(r.Report)
+	for _, t := range r.Tasks {
+		s.task(t)
+	}
+	for _, stage := range own.Stages {
+		if len(stage.Absent) < stage.Tasks {
+			s.stage(stage, own)
+		}
+	}
+	for _, w := range waits(m.host.Plan(), own, r.stallAfter()) {
+		if stage := own.Stages[w.Stage]; len(stage.Absent) < stage.Tasks {
+			s.flag(watermarkStalled, w.Stalled, strconv.Itoa(w.Stage))
+		}
+	}
+}
+
+func (s scrape) instance(r host.Report) {
+	s.count(recordsRead, r.Counts.Read)
+	s.count(recordsWritten, r.Counts.Written)
+	s.count(recordsLate, r.Counts.Late)
+	s.count(recordsDropped, r.Counts.Dropped)
+	s.count(recordsAhead, r.Counts.Ahead)
+	s.count(recordsFailed, r.Counts.Failed)
+	s.count(commits, r.Commits)
+	s.count(aborts, r.Aborts)
+
+	roles := map[host.Role]int64{host.Active: 0, host.Loading: 0, host.Standby: 0}
+	for _, t := range r.Tasks {
+		roles[t.Role]++
+	}
+	for role, n := range roles {
+		s.count(taskCount, n, string(role))
+	}
+
+	s.count(checkpoints, r.Checkpoints)
+	s.count(checkpointUploaded, r.UploadedBytes)
+	if c := r.Checkpoint; !c.Time.IsZero() {
+		s.count(checkpointSize, c.Bytes)
+		s.add(checkpointDuration, c.Duration.Seconds())
+		s.add(checkpointPause, c.Pause.Seconds())
+		s.instant(checkpointTime, millrace.Instant{Time: c.Time})
+	}
+
+	s.count(blockCacheHits, r.LSM.CacheHits)
+	s.count(blockCacheMisses, r.LSM.CacheMisses)
+	s.count(lsmRead, r.LSM.BytesRead)
+	s.count(lsmFlushed, r.LSM.BytesWritten)
+	s.count(lsmCompacted, r.LSM.BytesCompacted)
+	s.count(lsmStalls, r.LSM.Stalls)
+	s.add(lsmStalled, r.LSM.Stalled.Seconds())
+	s.count(lsmDisk, r.LSM.DiskBytes)
+	s.count(lsmMemory, r.LSM.MemoryBytes)
+}
+
+func (s scrape) task(t host.TaskReport) {
+	stage, task := strconv.Itoa(t.Stage), strconv.Itoa(t.Partition)
+	if t.Role != host.Active {
+		s.count(restoreRemaining, max(t.Restore.Total-t.Restore.Done, 0), stage, task, string(t.Role))
+		return
+	}
+	var received int64
+	for _, op := range t.View.Ops {
+		received += op.Received
+	}
+	s.count(taskReceived, received, stage, task)
+	s.count(cacheHits, t.View.Cache.Hits, stage, task)
+	s.count(cacheMisses, t.View.Cache.Misses, stage, task)
+	s.count(cacheFlushes, t.View.Cache.Flushes, stage, task)
+	for _, in := range t.Inputs {
+		if in.Lag >= 0 {
+			s.count(inputLag, in.Lag, in.Topic, in.Partition)
+		}
+		s.flag(inputStalled, in.Stalled, in.Topic, in.Partition)
+	}
+	for _, store := range t.Stores {
+		s.count(storeRows, store.Rows, store.Name, task)
+		s.count(storeBytes, store.Bytes, store.Name, task)
+		s.count(storeHits, store.Hits, store.Name, task)
+		s.count(storeMisses, store.Misses, store.Name, task)
+		s.count(storeWrites, store.Writes, store.Name, task)
+	}
+}
+
+func (s scrape) stage(st millrace.StageStatus, own millrace.Status) {
+	stage := strconv.Itoa(st.ID)
+	s.instant(watermark, st.Output, stage)
+	if !st.Output.Time.IsZero() {
+		s.add(watermarkLag, st.Lag.Seconds(), stage)
+	}
+	if !st.Since.IsZero() {
+		s.add(watermarkHeld, max(own.At.Sub(st.Since), 0).Seconds(), stage)
+	}
+	s.add(unfinished, own.At.Sub(st.ProcessingTime).Seconds(), stage)
+	for _, p := range st.Partitions {
+		s.count(inputRead, p.Read, p.Topic, p.Partition)
+		s.count(inputBehind, p.Behind, p.Topic, p.Partition)
+		s.instant(inputWatermark, p.Watermark, p.Topic, p.Partition)
+	}
+}
