@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"time"
 	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/message"
 )
 
 // CBOR returns a codec for the binary format of RFC 8949, laid out so that a
@@ -22,6 +24,8 @@ import (
 //   - A string is text, or bytes if it is not UTF-8.
 //   - A time.Time is an array of Unix seconds, nanoseconds and, unless it is in
 //     UTC, the zone's offset in seconds. The zone's name is not kept.
+//   - A Protobuf message is bytes in its own encoding, in a program that imports
+//     package protobuf.
 //   - A type with MarshalCBOR and UnmarshalCBOR methods is what they make it. A
 //     type that these rules cannot carry, such as a struct with unexported
 //     fields, uses its own MarshalBinary, GobEncode or MarshalText, with the
@@ -38,6 +42,8 @@ type cborCodec[T any] struct {
 	root    *coder
 	refusal error
 }
+
+func (c *cborCodec[T]) Check() error { return c.refusal }
 
 func (c *cborCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	if c.refusal != nil {
@@ -86,6 +92,8 @@ func (c cborCompiler) compile(t reflect.Type, path string) (*coder, *flaw) {
 	switch {
 	case isTime(t):
 		*result = timeCoder
+	case message.Is(t):
+		*result, f = messageCoder(t, path)
 	case cborMethods.belongTo(t):
 		*result = cborMethods.coder(t)
 	default:

@@ -1,6 +1,13 @@
 // Package codec turns keys and values into bytes, for topics and for state.
 package codec
 
+import "errors"
+
+// ErrUnavailable marks an error that is no fault of the value in hand, such as
+// a schema registry that cannot be reached. It stops the job, whatever the
+// failure policy, because skipping would lose good records.
+var ErrUnavailable = errors.New("the codec is unavailable")
+
 // A Codec encodes and decodes values of one type. It must be safe for
 // concurrent use.
 //

@@ -21,16 +21,12 @@ func basicOr[T any](fallback func() Codec[T]) (Codec[T], error) {
 	return c, nil
 }
 
-// Check says why a codec from [JSON], [CBOR] or [Migrate] would lose part of a T or could
-// not decode one. It returns nil if it would not, and for every other codec.
+// Check says why a codec would lose part of a T, could not decode one, or is set
+// up wrongly. A codec tells that by a method Check() error, as those from [JSON],
+// [CBOR] and [Migrate] do. A topology refuses a codec that fails it.
 func Check[T any](c Codec[T]) error {
-	switch c := c.(type) {
-	case *jsonCodec[T]:
-		return c.refusal
-	case *migrating[T]:
-		return c.refusal
-	case *cborCodec[T]:
-		return c.refusal
+	if c, ok := c.(interface{ Check() error }); ok {
+		return c.Check()
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type jsonCodec[T any] struct {
 	refusal   error
 }
 
+func (c *jsonCodec[T]) Check() error { return c.refusal }
+
 func (c *jsonCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	b, err := c.marshal(&v)
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/millrace-streams/millrace/internal/message"
 )
 
 var (
@@ -41,6 +43,8 @@ func (c *jsonChecker) check(t reflect.Type, addressable bool, path string) *flaw
 		}
 	}
 	switch {
+	case marshal == nil && message.Is(t):
+		return &flaw{path, "is a Protobuf message", "use protobuf.New as the codec"}
 	case marshal == nil && unmarshal == textUnmarshaler && t.Kind() != reflect.String:
 		return &flaw{path, fmt.Sprintf("has type %v, which has UnmarshalText but no MarshalText", t), "add that method"}
 	case marshal == nil:

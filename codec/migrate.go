@@ -49,6 +49,8 @@ type migrating[T any] struct {
 	refusal  error
 }
 
+func (m *migrating[T]) Check() error { return m.refusal }
+
 func (m *migrating[T]) Layout() schema.Layout { return schema.OfCodec(m.Codec) }
 
 func (m *migrating[T]) Upgrades() []schema.Upgrade[T] {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"reflect"
 	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/message"
 )
 
 // Cloner returns a function that makes a deep copy of a T, or nil if nothing
@@ -66,6 +68,9 @@ func (c cloneCompiler) compile(t reflect.Type, path string) (detacher, error) {
 	if detach := byMethod(t); detach != nil {
 		return detach, nil
 	}
+	if detach := ofMessage(t); detach != nil {
+		return detach, nil
+	}
 	if !isRecursive(t) {
 		return c.byKind(t, path)
 	}
@@ -107,6 +112,18 @@ func byMethod(t reflect.Type) detacher {
 			v.Set(v.Method(m.Index).Call(nil)[0])
 		default:
 			v.Set(m.Func.Call([]reflect.Value{ptr})[0])
+		}
+	}
+}
+
+// ofMessage returns a detacher for a pointer to a Protobuf message, or nil.
+func ofMessage(t reflect.Type) detacher {
+	if message.Clone == nil || t.Kind() != reflect.Pointer || !message.Is(t.Elem()) {
+		return nil
+	}
+	return func(p unsafe.Pointer, _ copies) {
+		if v := reflect.NewAt(t, p).Elem(); !v.IsNil() {
+			v.Set(reflect.ValueOf(message.Clone(v.Interface())))
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"time"
 	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/message"
 )
 
 // sliceHeader is the layout of every slice.
@@ -27,7 +29,7 @@ func isTime(t reflect.Type) bool {
 // isShared reports whether t points only to immutable data whose address is
 // its identity, so that a copy must share it. netip.Addr holds such a handle.
 func isShared(t reflect.Type) bool {
-	return isTime(t) || t == reflect.TypeFor[*time.Location]() || t.PkgPath() == "unique"
+	return isTime(t) || t == reflect.TypeFor[*time.Location]() || t.PkgPath() == "unique" || message.IsState(t)
 }
 
 // isScalar reports whether t is a bool or a number.

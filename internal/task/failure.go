@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -32,6 +33,9 @@ func Fail[K comparable, V any](o *Op, cause error, k K, v V, m *Meta) {
 
 // Report is Fail for a runtime, which has no Op and may have no key.
 func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, value string)) {
+	if errors.Is(cause, codec.ErrUnavailable) {
+		Abort(fmt.Errorf("millrace: %s: %w\n\tin %s; nothing committed is lost, and the next run goes on from there", t.place(m), cause, operator))
+	}
 	t.Counts.Failed++
 	f := Failure{Cause: cause, Operator: operator, Place: t.place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
 	if t.raw != nil && m.Origin != 0 {
