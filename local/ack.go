@@ -10,7 +10,7 @@ import (
 // An inbox is the side of an [Inbox] that a run sees.
 type inbox interface {
 	// claim gives it to a run, unless it is in use.
-	claim() bool
+	claim(topic string) bool
 
 	// cover acknowledges the records before a position.
 	cover(position string)
@@ -38,7 +38,7 @@ func (a *App) claimInboxes() (release func(error), err error) {
 	for topic, source := range a.sources {
 		switch in := source.inbox(); {
 		case in == nil:
-		case in.claim():
+		case in.claim(topic):
 			claimed = append(claimed, in)
 		default:
 			err = fmt.Errorf("millrace: the Inbox of topic %q is in use by another topic or run; give each its own", topic)
@@ -56,7 +56,7 @@ func (r *run) acknowledge() {
 	}
 }
 
-func (in *Inbox[T]) claim() bool {
+func (in *Inbox[T]) claim(topic string) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.running {
@@ -67,6 +67,9 @@ func (in *Inbox[T]) claim() bool {
 		in.ended = in.ended && in.ledger.covered == in.ledger.sent
 		in.ledger = &ledger{first: -1}
 	}
+	in.ledger.mu.Lock()
+	defer in.ledger.mu.Unlock()
+	in.ledger.topic = topic
 	return true
 }
 

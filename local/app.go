@@ -19,12 +19,15 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // An App is a topology that is ready to run.
 type App struct {
+	access
+
 	cfg     Config
 	plan    *graph.Plan
 	sources map[string]source
@@ -40,6 +43,8 @@ type App struct {
 	status  millrace.Status // at the end of the last
 
 	storageStats StorageStats
+
+	serving serving
 }
 
 // Stats describe the current or last call of [App.Run].
@@ -68,6 +73,7 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}
+	a.access = host.Grant(instance{a})
 	return a, nil
 }
 
@@ -97,12 +103,14 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	if err != nil {
 		return err
 	}
-	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{})}
+	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{}), hurry: make(chan struct{}, 1)}
 	defer close(r.over)
-	err = a.exclusively(func() error {
+	err = a.exclusively(func() (err error) {
 		a.update(func() { a.current, a.stats, a.counts, a.status = r, Stats{}, nil, millrace.Status{} })
 		a.update(func() { a.storageStats = StorageStats{} })
+		a.update(func() { a.serving.begin() })
 		defer a.update(func() { a.current = nil })
+		defer func() { r.retire(err) }()
 		return r.run(ctx)
 	})
 	if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {
@@ -113,6 +121,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 
 // exclusively calls f with the state directory locked and no working files in it.
 func (a *App) exclusively(f func() error) (err error) {
+	defer a.wakeFromRest()()
 	unlock, err := lock(a.cfg.StateDir)
 	if err != nil {
 		return err

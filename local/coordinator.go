@@ -30,6 +30,10 @@ type part struct {
 	pause    time.Duration
 }
 
+// hurriedEvery keeps the checkpoints that committed queries ask for from cutting
+// the output into tiny files.
+const hurriedEvery = time.Second
+
 // coordinate takes checkpoints until the input ends or stop does.
 func (r *run) coordinate(ctx, stop context.Context) error {
 	reading := 0
@@ -40,12 +44,18 @@ func (r *run) coordinate(ctx, stop context.Context) error {
 	}
 	tick := time.NewTicker(r.cfg.CheckpointEvery)
 	defer tick.Stop()
+	var soon <-chan time.Time
+	earliest := time.Now()
 	for last := false; !last; {
 		var ask request
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick.C:
+		case <-r.hurry:
+			soon = time.After(time.Until(earliest))
+			continue
+		case <-soon:
 		case <-stop.Done():
 		case ask = <-r.requests:
 		case <-r.ended:
@@ -54,9 +64,15 @@ func (r *run) coordinate(ctx, stop context.Context) error {
 			}
 		}
 		last = reading == 0 || stop.Err() != nil || ask.stop
+		select {
+		case <-r.hurry: // this checkpoint does for it
+		default:
+		}
+		began := time.Now()
 		if err := r.advance(ctx, last, ask.reply); err != nil {
 			return err
 		}
+		soon, earliest = nil, began.Add(max(hurriedEvery, 4*time.Since(began)))
 	}
 	return nil
 }
@@ -139,6 +155,10 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	}
 	r.measure(m, began, parts)
 	r.last = m
+	r.update(func() {
+		r.progress.durable = m.ID
+		signal(&r.progress.news)
+	})
 	return nil
 }
 

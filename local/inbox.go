@@ -15,6 +15,8 @@ var ErrInboxClosed = errors.New("the inbox takes no more records")
 // inboxRows is how many rows an Inbox queues before it makes senders wait.
 const inboxRows = 4096
 
+const inboxPartition = "inbox"
+
 // An Inbox is a [Source] that the application sends records to. Bind it to one
 // topic, with [From] or [FromRecords]. The zero Inbox is ready to use, from any
 // number of goroutines.
@@ -33,6 +35,7 @@ type Inbox[T any] struct {
 type ledger struct {
 	mu      sync.Mutex
 	changed chan struct{}
+	topic   string
 	sent    int64 // guarded by the Inbox
 	first   int64 // the offset of the run's first record; negative until it is known
 	covered int64
@@ -106,6 +109,26 @@ func (a Ack) Wait(ctx context.Context) error {
 	return nil
 }
 
+// Position returns the place in the input after the values, so that a query can
+// wait for their effect. It waits only for the run to have opened the Inbox.
+func (a Ack) Position(ctx context.Context) (Position, error) {
+	l := a.ledger
+	if l == nil {
+		return Position{}, errors.New("millrace: the Ack is not that of a Send that succeeded")
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.first < 0 && l.err == nil {
+		if err := await(ctx, &l.mu, &l.changed); err != nil {
+			return Position{}, err
+		}
+	}
+	if l.err != nil && (l.first < 0 || l.covered < a.end) {
+		return Position{}, &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
+	}
+	return Position{Topic: l.topic, Partition: inboxPartition, Offset: l.first + a.end}, nil
+}
+
 // An UncoveredError says that a run ended before a checkpoint covered all the
 // values of a Send. The first Covered of them count, and the rest must be sent
 // again. Only if Cause is a failure to write a checkpoint may they count already.
@@ -157,7 +180,9 @@ func (l *ledger) failure() error {
 }
 
 // Partitions implements [Source]. An Inbox has one.
-func (*Inbox[T]) Partitions(context.Context) ([]string, error) { return []string{"inbox"}, nil }
+func (*Inbox[T]) Partitions(context.Context) ([]string, error) {
+	return []string{inboxPartition}, nil
+}
 
 // Open implements [Source]. A position is the number of records covered so far.
 func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], error) {
@@ -176,6 +201,7 @@ func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], erro
 	in.ledger.mu.Lock()
 	defer in.ledger.mu.Unlock()
 	in.ledger.first = r.next
+	signal(&in.ledger.changed)
 	return r, nil
 }
 

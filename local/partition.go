@@ -30,6 +30,9 @@ type partition interface {
 	// returns a count of at least 1.
 	push(until int64) int
 
+	// reached returns the offset after the last row that has begun to be processed.
+	reached() (offset int64, ended bool)
+
 	save() checkpoint.Input
 }
 
@@ -227,6 +230,7 @@ func (p *reading[K, V, T]) push(until int64) int {
 	p.bookmark = done.bookmark
 	for p.next < len(done.rows) {
 		if err := done.rows[p.next].Err; err != nil {
+			p.saved.Reached = max(p.saved.Reached, done.rows[p.next].Offset+1)
 			p.feed.Reject(&done.records[p.next], err)
 			p.next++
 			continue
@@ -236,6 +240,7 @@ func (p *reading[K, V, T]) push(until int64) int {
 			p.marked = p.next
 			return p.next - first
 		}
+		p.saved.Reached = max(p.saved.Reached, done.rows[end-1].Offset+1)
 		p.feed.Push(done.records[p.next:end])
 		p.next = end
 	}
@@ -263,6 +268,8 @@ func (p *reading[K, V, T]) end() {
 	p.status, p.saved.Done = ended, true
 	p.feed.End()
 }
+
+func (p *reading[K, V, T]) reached() (int64, bool) { return p.saved.Reached, p.saved.Done }
 
 func (p *reading[K, V, T]) save() checkpoint.Input {
 	in := p.saved

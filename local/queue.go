@@ -14,13 +14,19 @@ type queue struct {
 	// The receiver holds back what follows a barrier until it has come through
 	// every queue.
 	blocked bool
+
+	// The offsets that go with the parcels on their way, used in turn.
+	reached [credits][]int64
+	sent    uint
 }
 
-// A message is a parcel or a barrier. A barrier from the coordinator has no queue.
+// A message is a parcel, a barrier or a sweep. One that starts at a source has no queue.
 type message struct {
 	from    *queue
 	parcel  *task.Parcel
+	reached offsets // with a parcel
 	barrier *barrier
+	sweep   *sweep
 }
 
 // connect makes a queue from each task to each task downstream of it.
@@ -43,7 +49,7 @@ func (r *run) connect() {
 	}
 	// An inbox has room for all that can be on its way, so sending never blocks.
 	for _, runner := range r.runners {
-		runner.inbox = make(chan message, len(runner.in)*(credits+1)+1)
+		runner.inbox = make(chan message, len(runner.in)*(credits+2)+2)
 	}
 }
 
@@ -68,5 +74,9 @@ func (r *runner) Acquire(link, to int) (p *task.Parcel) {
 // Send implements [task.Transport].
 func (r *runner) Send(link, to int, p *task.Parcel) {
 	q := r.out[link][to]
-	q.to.inbox <- message{from: q, parcel: p}
+	r.noteReach()
+	kept := &q.reached[q.sent%credits]
+	q.sent++
+	*kept = append((*kept)[:0], r.reach.values...)
+	q.to.inbox <- message{from: q, parcel: p, reached: offsets{r.reach.first, *kept}}
 }

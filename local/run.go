@@ -39,6 +39,9 @@ type run struct {
 	exporters sync.WaitGroup
 	over      chan struct{} // closed once the state directory is free
 	abandon   chan<- error  // makes Run return before the run is over
+
+	hurry    chan struct{} // asks for a checkpoint soon
+	progress progress
 }
 
 // errOver ends the goroutines of a run that has made its last checkpoint.
@@ -67,7 +70,9 @@ func (r *run) run(stop context.Context) (err error) {
 		}
 		defer r.keepStatus()
 		defer r.awaitCalls()
+		r.admit()
 		err := r.process(ctx, stop, cancel)
+		r.dismiss()
 		returned()
 		return errors.Join(r.explain(ctx, err), r.job.Close())
 	})
@@ -179,7 +184,11 @@ func (r *run) restore(ctx context.Context) (err error) {
 	if err != nil || r.last.Finished {
 		return err
 	}
-	return r.open(ctx, inputs)
+	if err := r.open(ctx, inputs, cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0))); err != nil {
+		return err
+	}
+	r.update(func() { r.counts, r.watched = make([]task.Counts, len(r.runners)), r.job })
+	return nil
 }
 
 func newJobID() string {
@@ -188,15 +197,15 @@ func newJobID() string {
 }
 
 // open restores the tasks and joins them up.
-func (r *run) open(ctx context.Context, inputs map[string][]task.Origin) (err error) {
+func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, partitions int) (err error) {
 	r.job, err = job.Open(ctx, job.Config{
-		Plan: r.plan, Partitions: cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0)), Inputs: inputs,
+		Plan: r.plan, Partitions: partitions, Inputs: inputs,
 		Backend: r.cfg.Backend.String(), Dir: filepath.Join(r.workDir(), "lsm"), MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
 		Lead: r.cfg.MaxLead, StallAfter: r.cfg.StallAfter,
 		MaxAhead: r.cfg.MaxAhead, Logger: r.cfg.Logger, Log: r.log, From: r.last,
 		FromLog: r.fromLog, DropUnclaimed: r.cfg.DropUnclaimedState,
 		Connect: func(t *job.Task) (task.Transport, func()) {
-			runner := &runner{Task: t, shared: r, woken: make(chan struct{}, 1)}
+			runner := &runner{Task: t, shared: r, woken: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 			r.runners = append(r.runners, runner)
 			return runner, runner.wake
 		},
@@ -212,7 +221,6 @@ func (r *run) open(ctx context.Context, inputs map[string][]task.Origin) (err er
 		r.workers = make(chan struct{}, r.cfg.Workers)
 	}
 	r.ended = make(chan struct{}, len(r.runners))
-	r.update(func() { r.counts, r.watched = make([]task.Counts, len(r.runners)), r.job })
 	r.connect()
 	for _, runner := range r.runners {
 		for _, origin := range runner.Reads {
@@ -220,5 +228,6 @@ func (r *run) open(ctx context.Context, inputs map[string][]task.Origin) (err er
 			runner.partitions = append(runner.partitions, r.sources[origin.Topic].open(runner, r.job.Saved(origin), rows))
 		}
 	}
+	r.trackProgress()
 	return nil
 }

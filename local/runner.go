@@ -30,6 +30,12 @@ type runner struct {
 
 	flushed time.Time
 	stopped bool
+
+	// turn holds a token while the task is in use, by its batch or by a visit.
+	// Unlike a mutex, a channel hands it on in order of arrival.
+	turn    chan struct{}
+	visited visited
+	reach   reach
 }
 
 // linger bounds how long a busy task keeps a partly filled parcel.
@@ -94,13 +100,17 @@ func (r *runner) work(batch func()) error {
 func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
 	r.clockIn()
 	defer r.clockOut()
+	r.turn <- struct{}{}
+	defer func() { <-r.turn }()
 	now = time.Now()
 	// Rows may have come while the task was held up, and they rule out idleness.
 	for _, p := range r.partitions {
 		p.poll()
 	}
+	r.visited.changed, r.visited.closed = true, true // unless Run returns nil
 	err = r.Run(now.UnixMilli(), batch)
-	r.waking = false
+	r.waking, r.visited.closed = false, err != nil
+	r.noteReach()
 	return now, err
 }
 
@@ -117,7 +127,12 @@ func (r *runner) flush() (err error) {
 	return r.Flush()
 }
 
-func (r *runner) report() { r.shared.update(func() { r.shared.counts[r.Index] = r.Counts }) }
+func (r *runner) report() {
+	r.shared.update(func() {
+		r.shared.counts[r.Index] = r.Counts
+		r.publishReach()
+	})
+}
 
 func (r *runner) clockIn() {
 	if r.shared.workers != nil {
@@ -144,14 +159,17 @@ func (r *runner) park(why task.Wait, wait func()) {
 func (r *runner) receive(m message) error {
 	q := m.from
 	switch {
-	case q == nil:
-		return r.checkpoint(m.barrier)
-	case q.blocked:
+	case q != nil && q.blocked:
 		r.held = append(r.held, m)
 		return nil
+	case m.sweep != nil:
+		return r.pass(m.sweep)
+	case q == nil:
+		return r.checkpoint(m.barrier)
 	case m.barrier == nil:
 		return r.work(func() {
 			r.Receive(m.parcel)
+			r.reach.merge(m.reached)
 			q.free <- m.parcel
 		})
 	}
@@ -163,7 +181,7 @@ func (r *runner) receive(m message) error {
 	if err := r.checkpoint(m.barrier); err != nil {
 		return err
 	}
-	// These are all parcels: the next barrier starts only after this checkpoint.
+	// None of these is a barrier: the next barrier starts only after this checkpoint.
 	for _, q := range r.in {
 		q.blocked = false
 	}
@@ -200,7 +218,7 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 	if p.receipts, err = r.prepare(b.id); err != nil {
 		return err
 	}
-	if p.state, err = r.Snapshot(); err != nil {
+	if p.state, err = r.cut(b.id); err != nil {
 		return err
 	}
 	for _, partition := range r.partitions {

@@ -56,8 +56,8 @@ type Bookmarker interface {
 type Row[T any] struct {
 	Value T
 
-	// Offset places the row in its partition, for errors: a line number in a
-	// file.
+	// Offset places the row in its partition, for errors and for the positions
+	// of queries: a line number in a file.
 	Offset int64
 
 	// Raw is the row as it was written, for dead letters. It is optional.

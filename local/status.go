@@ -23,7 +23,8 @@ func (a *App) Status() millrace.Status {
 // keepStatus lets go of the tasks, and so of their state.
 func (r *run) keepStatus() {
 	status := r.Status()
-	r.update(func() { r.watched, r.status = nil, status })
+	tasks := r.taskReports()
+	r.update(func() { r.watched, r.status, r.serving.live, r.serving.tasks = nil, status, nil, tasks })
 }
 
 // watch warns of stalls. It has a goroutine of its own because a task that is

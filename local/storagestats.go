@@ -100,5 +100,9 @@ func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []part) {
 	r.update(func() {
 		stats.UploadedBytes = r.storageStats.UploadedBytes + c.UploadedBytes
 		r.storageStats = stats
+		r.serving.usage = r.serving.usage[:0]
+		for _, s := range snapshots {
+			r.serving.usage = append(r.serving.usage, s.Usage())
+		}
 	})
 }

@@ -58,6 +58,9 @@ type Input struct {
 	Skip      int     `json:"skip"`
 	Done      bool    `json:"done"`
 	Watermark []int64 `json:"watermark"`
+
+	// Reached is the offset after the last row processed, for queries.
+	Reached int64 `json:"reached,omitempty"`
 }
 
 // An Output holds what a sink needs to commit the output it has prepared.

@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -25,6 +26,9 @@ type Host interface {
 	// Visit calls read with a task of this instance, between its batches. It may
 	// call it more than once, and only the last call counts. It fails with
 	// [ErrUnavailable] if the task is not here, or cannot meet the Want.
+	//
+	// read does not panic, and is not called once Visit has returned. It changes
+	// no row, but may write changed ones back to a Disk, as Settle may.
 	Visit(ctx context.Context, id TaskID, want Want, read func(*task.Task)) (Stamp, error)
 
 	Report() Report
@@ -37,19 +41,28 @@ type Host interface {
 // same call may succeed later or elsewhere.
 var ErrUnavailable = errors.New("the partition is not available on this instance")
 
+// ErrPosition says that a Want names something that is no input partition.
+var ErrPosition = errors.New("no input has that position")
+
 // An App is a runtime's App, which embeds an [Access].
 type App interface{ access() *Access }
 
 // Access hides a Host in a public type.
-type Access struct{ host Host }
+type Access struct {
+	host  Host
+	route *atomic.Value
+}
 
 // Grant returns the Access to h.
-func Grant(h Host) Access { return Access{h} }
+func Grant(h Host) Access { return Access{h, new(atomic.Value)} }
 
 func (a *Access) access() *Access { return a }
 
 // Of returns the Host of an App.
 func Of(app App) Host { return app.access().host }
+
+// Route returns the place where package query keeps its way to an App's peers.
+func Route(app App) *atomic.Value { return app.access().route }
 
 // A TaskID names one partition of one stage.
 type TaskID struct {
@@ -104,6 +117,10 @@ type Stamp struct {
 	// changelog records it is known to be behind.
 	Stale bool
 	Lag   int64
+
+	// Ended says that all input has ended, for a task whose watermarks cannot,
+	// since it was restored after that.
+	Ended bool
 
 	// Gone is closed once the task has left this instance, or lost its state to
 	// an abort, so that whatever a visit left in it hears no more.

@@ -19,6 +19,9 @@ type Snapshot struct {
 	usage   []state.Usage
 }
 
+// Usage describes the task's stores at the snapshot.
+func (s Snapshot) Usage() []state.Usage { return s.usage }
+
 // Snapshot fixes the state of a task that has been drained. It runs on the
 // task's goroutine, which is then free to go on.
 func (t *Task) Snapshot() (s Snapshot, err error) {

@@ -1,0 +1,153 @@
+package local
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+type access = host.Access
+
+// An instance is an App as queries, the console and metrics see it.
+type instance struct{ *App }
+
+const instanceID = "local"
+
+// serving is what an instance answers from. The App's mutex guards it.
+type serving struct {
+	url        string
+	live       *run  // while its tasks can be visited
+	partitions []int // by stage; nil until known
+	usage      [][]state.Usage
+
+	// These describe the last run, once it is over.
+	over    bool
+	sound   bool // it ended with a checkpoint
+	failure error
+	tasks   []host.TaskReport
+
+	rest *rest
+	busy int // the calls that want the state directory
+}
+
+func (s *serving) begin() { *s = serving{url: s.url, busy: s.busy} }
+
+// retire records how a run has ended.
+func (r *run) retire(err error) {
+	r.update(func() {
+		s := &r.serving
+		s.over, s.failure, s.sound = true, err, err == nil && r.last != nil
+		if !s.sound || s.partitions != nil {
+			return
+		}
+		// The job had finished before, so this run has had no tasks.
+		inputs := inputsOf(r.last)
+		for _, stage := range r.plan.Stages {
+			switch {
+			case stage.Ordered:
+				s.partitions = append(s.partitions, 1)
+			case len(stage.Inputs) > 0:
+				s.partitions = append(s.partitions, len(inputs[stage.Inputs[0].Topic]))
+			default:
+				s.partitions = append(s.partitions, r.last.Partitions)
+			}
+		}
+	})
+}
+
+func (a instance) Plan() *graph.Plan { return a.plan }
+
+func (a instance) Advertise(url string) { a.update(func() { a.serving.url = url }) }
+
+func (a instance) Layout() (host.Layout, error) {
+	self := host.Instance{ID: instanceID, Self: true}
+	var counts []int
+	a.update(func() { self.URL, counts = a.serving.url, a.serving.partitions })
+	if counts == nil {
+		return host.Layout{}, fmt.Errorf("%w: the job has yet to restore its state", host.ErrUnavailable)
+	}
+	for stage, n := range counts {
+		for partition := range n {
+			self.Active = append(self.Active, host.TaskID{Stage: stage, Partition: partition})
+		}
+	}
+	return host.Layout{Tasks: counts, Instances: []host.Instance{self}}, nil
+}
+
+func (a instance) Visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {
+	var r *run
+	if a.update(func() { r = a.serving.live }); r != nil {
+		return r.visit(ctx, id, want, read)
+	}
+	if r, err = a.resting(ctx); err != nil {
+		return stamp, err
+	}
+	stamp, err = r.visit(ctx, id, want, read)
+	stamp.Ended = r.last.Finished
+	return stamp, err
+}
+
+func (a instance) Savepoint(ctx context.Context, location string, stop bool) error {
+	return a.savepoint(ctx, location, stop)
+}
+
+func (a instance) Report() host.Report {
+	stats, storage := a.Stats(), a.StorageStats()
+	report := host.Report{
+		Application: filepath.Base(absolute(a.cfg.StateDir)), Instance: instanceID, Runtime: "local",
+		Counts: task.Counts(stats.Counts), Checkpoints: stats.Checkpoints,
+		UploadedBytes: storage.UploadedBytes, Checkpoint: host.Checkpoint(storage.Checkpoint), LSM: backend.Stats(storage.LSM),
+	}
+	var s serving
+	var started bool
+	a.update(func() { s, started = a.serving, a.current != nil })
+	switch report.Tasks = slices.Clone(s.tasks); {
+	case s.live != nil:
+		report.Phase, report.Tasks = host.Running, s.live.taskReports()
+	case stats.Finished:
+		report.Phase = host.Finished
+	case s.over || s.tasks != nil:
+		report.Phase = host.Stopped
+	case started:
+		report.Phase = host.Restoring
+	default:
+		report.Phase = host.Starting
+	}
+	if s.failure != nil {
+		report.Problems = []string{s.failure.Error()}
+	}
+	return report
+}
+
+func (r *run) taskReports() []host.TaskReport {
+	reports := make([]host.TaskReport, len(r.runners))
+	for i, t := range r.runners {
+		reports[i] = host.TaskReport{TaskID: host.TaskID{Stage: t.Stage.ID, Partition: t.Partition}, Role: host.Active, View: t.View()}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, t := range r.runners {
+		report := &reports[i]
+		if i < len(r.counts) {
+			report.Counts = r.counts[i]
+		}
+		if i < len(r.serving.usage) {
+			report.Stores = r.serving.usage[i]
+		}
+		for j, o := range t.Reads {
+			in := host.Input{Position: Position{Topic: o.Topic, Partition: o.Partition, Offset: r.progress.read[t.reach.first+j].offset}, Lag: -1}
+			if r.progress.read[t.reach.first+j].ended {
+				in.Lag = 0
+			}
+			report.Inputs = append(report.Inputs, in)
+		}
+	}
+	return reports
+}
