@@ -79,8 +79,8 @@ type DeadLetter struct {
 	Operator  string `json:"operator" csv:"operator"`
 	Cause     string `json:"cause" csv:"cause"`
 
-	// Value is the row as it was read, and Key is then empty. After a shuffle the
-	// row is gone, and they are the record as it came to the operator, encoded again.
+	// Key and Value are the record as it was read: a file's row is all Value. After
+	// a shuffle they are the record as it came to the operator, encoded again.
 	Key   Verbatim `json:"key" csv:"key"`
 	Value Verbatim `json:"value" csv:"value"`
 }
@@ -90,7 +90,7 @@ type DeadLetter struct {
 func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 	s := newStep[Option]((*graph.Graph)(t), "DeadLetterTo", nil)
 	topic.check(s)
-	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name).DeadLetters = true
+	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name, topic.codecs(s)).DeadLetters = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
 		logFailure(t, f, "sent to "+topic.Name)
 		key, value := f.Encode()

@@ -4,12 +4,14 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // schemaOf returns how a store of s is encoded, and records that for snapshots.
 // chosen is the store's own codec, and inherited the one that its values came
 // with. Either may be nil.
 func schemaOf[K comparable, V any](s *step, name string, chosen, inherited codec.Codec[V]) state.Schema[K, V] {
+	task.Declare(s.graph.Codecs(), chosen)
 	c := stateCodec(s, chosen, inherited)
 	described := schema.Of[K](name, c)
 	var migrations []schema.Migration

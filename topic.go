@@ -1,15 +1,18 @@
 package millrace
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A Topic is a named input or output of keys K and values V. It is only a name
-// until a runtime binds it to a file or a test.
+// until a runtime binds it to a file, a Kafka topic or a test. On Kafka, a K of
+// struct{} stands for records that have no key.
 type Topic[K comparable, V any] struct {
 	Name string
 
@@ -43,6 +46,19 @@ func (t Topic[K, V]) check(s *step) {
 	s.checkName("the topic's Name", t.Name)
 	checkTopicCodec(s, t.Name, "key", t.KeyCodec)
 	checkTopicCodec(s, t.Name, "value", t.ValueCodec)
+}
+
+// codecs returns those in use, and offers the topic's own to shuffles.
+func (t Topic[K, V]) codecs(s *step) task.TopicCodecs[K, V] {
+	task.Declare(s.graph.Codecs(), t.ValueCodec)
+	codecs := task.TopicCodecs[K, V]{Key: t.KeyCodec, Value: t.ValueCodec}
+	if _, keyless := any(*new(K)).(struct{}); codecs.Key == nil && !keyless {
+		codecs.Key, _ = codec.Default[K]()
+	}
+	if codecs.Value == nil {
+		codecs.Value, _ = codec.Default[V]()
+	}
+	return codecs
 }
 
 func checkTopicCodec[T any](s *step, topic, part string, c codec.Codec[T]) {
@@ -81,15 +97,17 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 		Table: table,
 	}
 	source.Timing, source.Rule = topic.timing(s)
+	codecs := topic.codecs(s)
 	s.Source = &graph.Input{
-		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table,
+		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table, KeyCodec: codecs.Key,
 		Keyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.Watermarked,
+		HashedAlike: topic.KeyCodec == nil && shape.HashesAsKafka(reflect.TypeFor[K]()),
 		NewFeed: func(t *task.Task, partition string, saved []int64) task.Partition {
 			return task.NewFeed[K, V](t, topic.Name, partition, saved)
 		},
-	}
-	if s.Source.KeyCodec = topic.KeyCodec; topic.KeyCodec == nil {
-		s.Source.KeyCodec, _ = codec.Default[K]()
+		NewDecoder: func(t *task.Task, partition string, saved []int64) task.Decoder {
+			return task.NewDecoder(t, topic.Name, partition, saved, codecs)
+		},
 	}
 	out := output[K, V](s, flow[K, V]{scattered: true, lineage: topic.Name})
 	s.Build = func(o *task.Op) { source.Build(o, out.port.In(o.Task)) }
@@ -100,6 +118,6 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 // write adds s as a writer of a topic. build gets the topic's input.
 func write[K comparable, V, In any](s *step, from flow[K, In], topic Topic[K, V], build func(task.Emit[K, V]) task.Emit[K, In]) {
 	topic.check(s)
-	graph.Write[K, V](s.graph, s.Node, topic.Name)
+	graph.Write[K, V](s.graph, s.Node, topic.Name, topic.codecs(s))
 	drain(s, from, func(o *task.Op) task.Emit[K, In] { return build(task.Output[K, V](o.Task, topic.Name)) })
 }

@@ -9,7 +9,7 @@ import (
 // outline returns the stages of a topology, even of one with mistakes.
 func (g *Graph) outline() *Plan {
 	p := &Plan{Outputs: g.outputs, nodes: g.nodes, stage: map[*Node]*Stage{}}
-	p.cut()
+	p.cut(allSources)
 	return p
 }
 
@@ -30,17 +30,16 @@ func (s *Stage) Title() string {
 
 // Remarks says what there is to know of an operator beyond its connections.
 func (n *Node) Remarks() []string {
-	var table []string
 	switch end := n.VersioningEnd(); {
 	case !n.Table:
+		return nil
 	case n.Versioned:
-		table = []string{"versioned table"}
+		return []string{"versioned table"}
 	case end != "":
-		table = []string{"table, not versioned: " + end}
+		return []string{"table, not versioned: " + end}
 	default:
-		table = []string{"table, not versioned"}
+		return []string{"table, not versioned"}
 	}
-	return append(table, n.Notes...)
 }
 
 // Describe returns the topology as text, followed by its mistakes.

@@ -20,6 +20,15 @@ type Graph struct {
 
 	policy  task.Policy
 	catalog schema.Catalog
+	codecs  task.Codecs
+}
+
+// Codecs returns those that the topics and stores were given.
+func (g *Graph) Codecs() task.Codecs {
+	if g.codecs == nil {
+		g.codecs = task.Codecs{}
+	}
+	return g.codecs
 }
 
 // Catalog returns the layouts of the stores.
@@ -35,7 +44,6 @@ type Node struct {
 	Source *Input // set if it reads a topic
 	Sink   string // the topic that it writes, if any
 	Stores []string
-	Notes  []string // for the topology's description
 
 	// Owner is the operator that this one was added on behalf of, if any.
 	Owner *Node
@@ -106,6 +114,12 @@ type Input struct {
 
 	// NewFeed is [task.NewFeed] for a runtime that does not know the types.
 	NewFeed func(t *task.Task, partition string, saved []int64) task.Partition
+
+	// NewDecoder is [task.NewDecoder] with the topic's codecs.
+	NewDecoder func(t *task.Task, partition string, saved []int64) task.Decoder
+
+	// HashedAlike says that the encoded keys hash as a shuffle hashes them.
+	HashedAlike bool
 }
 
 // An Output is a topic that the topology writes.
@@ -120,6 +134,9 @@ type Output struct {
 	// Box returns a task.Emit of the topic's types that calls emit, for a runtime
 	// that does not know them.
 	Box func(emit task.Emit[any, any]) any
+
+	// EncodeTo is [task.EncodeTo] with the topic's codecs.
+	EncodeTo func(task.Encoder) any
 }
 
 // Label names the operator in an error.
@@ -192,7 +209,7 @@ func (g *Graph) Claim(n *Node, store, remedy string) {
 }
 
 // Write records that n writes to a topic.
-func Write[K comparable, V any](g *Graph, n *Node, topic string) *Output {
+func Write[K comparable, V any](g *Graph, n *Node, topic string, codecs task.TopicCodecs[K, V]) *Output {
 	n.Sink = topic
 	types := TypesOf[K, V]()
 	for _, out := range g.outputs {
@@ -207,6 +224,7 @@ func Write[K comparable, V any](g *Graph, n *Node, topic string) *Output {
 	out.Box = func(emit task.Emit[any, any]) any {
 		return func(k K, v V, m *task.Meta) { emit(k, v, m) }
 	}
+	out.EncodeTo = func(to task.Encoder) any { return task.EncodeTo(to, codecs) }
 	g.outputs = append(g.outputs, out)
 	return out
 }

@@ -35,6 +35,10 @@ type Stage struct {
 	// order. Otherwise there is one Input, and a task for each of its partitions.
 	Ordered bool
 
+	// Paired is set in a [Graph.Spread] plan on an Ordered stage whose Inputs are
+	// co-partitioned. It then has a task for each partition number.
+	Paired bool
+
 	// Cached says that its tasks need a share of the record cache.
 	Cached bool
 
@@ -51,20 +55,40 @@ func (s *Stage) Input(topic string) *Input {
 type Link struct {
 	ID       int
 	From, To *Stage
+	Lanes    []Lane
+	Route    Route
+}
+
+// A Lane is one edge of a Link: an input of a node.
+type Lane struct {
+	*Edge
+	To    *Node
+	Input int
 }
 
 // Plan checks the topology and cuts it into stages.
-func (g *Graph) Plan() (*Plan, error) {
+func (g *Graph) Plan() (*Plan, error) { return g.plan(allSources) }
+
+// allSources returns the readers upstream of n.
+func allSources(n *Node) []*Node {
+	return slices.DeleteFunc(n.upstream(false), func(up *Node) bool { return up.Source == nil })
+}
+
+// plan takes the function that gives the readers whose order an Ordered operator needs.
+func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
 	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
-	p.cut()
+	p.cut(ordered)
 	p.meet()
 	for _, n := range g.nodes {
-		for _, e := range n.Inputs {
+		for i, e := range n.Inputs {
 			if e.Shuffled && p.link(e.From, n) == nil {
 				p.Links = append(p.Links, &Link{ID: len(p.Links), From: p.stage[e.From], To: p.stage[n]})
+			}
+			if link := p.link(e.From, n); e.Shuffled {
+				link.Lanes = append(link.Lanes, Lane{e, n, i})
 			}
 			if n.Waits && !e.Aside {
 				for _, up := range e.From.upstream(true) {
@@ -120,7 +144,7 @@ func (g *Graph) consumed(from *Node) bool {
 // cut makes a stage of each group, but one stage of all the sources that feed
 // an Ordered operator. Ordering records before they are shuffled, and not
 // after, needs no waiting between tasks and is not upset by a checkpoint.
-func (p *Plan) cut() {
+func (p *Plan) cut(ordered func(*Node) []*Node) {
 	stages := map[*group]*Stage{}
 	for _, n := range p.nodes {
 		if stages[n.group] == nil {
@@ -132,10 +156,10 @@ func (p *Plan) cut() {
 			continue
 		}
 		merged := &Stage{Ordered: true}
-		for _, up := range n.upstream(false) {
+		for _, up := range ordered(n) {
 			old := stages[up.group]
 			for g, s := range stages {
-				if up.Source != nil && s == old {
+				if s == old {
 					stages[g] = merged
 				}
 			}
@@ -241,7 +265,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 				inputs = append(inputs, t.Inlet(link.ID, tasks[link.From.ID], len(link.From.Inputs) > 0, e.Wire))
 			case link.From == s:
 				if outboxes[link] == nil {
-					outboxes[link] = t.Outbox(link.ID, tasks[link.To.ID])
+					outboxes[link] = t.Outbox(link.ID, link.Fanout(tasks))
 				}
 				e.Wire.Send(outboxes[link], &ops[e.From].Progress)
 			}

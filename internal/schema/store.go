@@ -98,6 +98,16 @@ func (c *Catalog) Restore(saved []Store, restore func([]Rewrite) error) error {
 	return nil
 }
 
+// Fits checks saved stores against the catalog, for a runtime that cannot
+// rewrite their rows.
+func (c *Catalog) Fits(saved []Store) error {
+	_, migrating, err := c.compare(saved)
+	if err == nil && migrating {
+		return errors.New("a store needs its migration, which rewrites every row; stop the application with a savepoint, and start a new one from that")
+	}
+	return err
+}
+
 // Release follows a [Catalog.Restore].
 func (c *Catalog) Release() {
 	c.mu.Lock()

@@ -17,7 +17,7 @@ func Hasher[K comparable](o Order[K]) func(K) uint32 {
 	case k == reflect.String:
 		return func(k K) uint32 {
 			s := as[string](k)
-			return murmur2(unsafe.Slice(unsafe.StringData(s), len(s)))
+			return Murmur2(unsafe.Slice(unsafe.StringData(s), len(s)))
 		}
 	case (isSigned(k) || isUnsigned(k)) && t.Size() == 8:
 		return func(k K) uint32 {
@@ -30,14 +30,21 @@ func Hasher[K comparable](o Order[K]) func(K) uint32 {
 		l := &leaves[0]
 		return func(k K) uint32 {
 			var buf [8]byte
-			return murmur2(appendBigEndian(buf[:0], l.bits(unsafe.Pointer(&k)), l.width))
+			return Murmur2(appendBigEndian(buf[:0], l.bits(unsafe.Pointer(&k)), l.width))
 		}
 	}
 	buf := make([]byte, 0, 64)
 	return func(k K) uint32 {
 		buf = o.Append(buf[:0], k)
-		return murmur2(buf)
+		return Murmur2(buf)
 	}
+}
+
+// HashesAsKafka reports whether [Hasher] hashes the bytes that keys of a type
+// have on a topic by default. Floats are left out, since -0 hashes as 0.
+func HashesAsKafka(t reflect.Type) bool {
+	k := t.Kind()
+	return k == reflect.String || k == reflect.Bool || isSigned(k) || isUnsigned(k)
 }
 
 const (
@@ -45,7 +52,8 @@ const (
 	murmurMultiplier = 0x5bd1e995
 )
 
-func murmur2(b []byte) uint32 {
+// Murmur2 returns Kafka's hash of an encoded key, masked to 31 bits.
+func Murmur2(b []byte) uint32 {
 	h := murmurSeed ^ uint32(len(b))
 	for ; len(b) >= 4; b = b[4:] {
 		h = murmurMix(h, binary.LittleEndian.Uint32(b))

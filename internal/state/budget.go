@@ -25,3 +25,6 @@ func (s *Set) limit(bytes int64) int64 {
 	s.reported = bytes
 	return max(s.budget, s.shared.bytes-others)
 }
+
+// Leave gives back what a Set that will not be used again has of its Budget.
+func (s *Set) Leave() { s.limit(0) }

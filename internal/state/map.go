@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"reflect"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/shape"
@@ -59,7 +60,9 @@ func NewMap[K comparable, V any](set *Set, schema Schema[K, V]) *Map[K, V] {
 // NewMapOfKind is NewMap for rows that mean something else than a table's.
 func NewMapOfKind[K comparable, V any](set *Set, schema Schema[K, V], kind string) *Map[K, V] {
 	m := &Map[K, V]{table: newTable[K, Row[V]](schema.Order.Compare), mapType: newMapType(schema)}
-	m.space = set.add(schema.Name, kind, m)
+	if m.space = set.add(schema.Name, kind, m); kind == KeyValueKind {
+		set.infos[len(set.infos)-1].Key = reflect.TypeFor[K]()
+	}
 	return m
 }
 

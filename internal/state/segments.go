@@ -66,6 +66,9 @@ func (s *Segments[K, V]) Scan(r Range[int64]) iter.Seq2[int64, *Map[K, V]] {
 
 // Drop deletes the segment of a time, whose Map must not be used again.
 func (s *Segments[K, V]) Drop(time int64) {
+	if e := s.maps.seek(cmp.Compare, At(time), false); e != nil && e.key == time {
+		e.row.journalDrop()
+	}
 	if m := s.forget(time); m != nil && m.written {
 		s.check(s.set.backend.DeletePrefix(m.prefix))
 		s.wrote()
@@ -91,7 +94,10 @@ func (s *Segments[K, V]) unload(key []byte) {
 	if len(rest) == 0 {
 		s.forget(time)
 	} else if m := s.Find(time); m != nil {
-		m.unload(rest)
+		// A Journal has a dropped segment as the deletion of all its rows.
+		if m.unload(rest); len(m.table.entries) == 0 {
+			s.forget(time)
+		}
 	}
 }
 

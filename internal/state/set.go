@@ -9,6 +9,7 @@ package state
 import (
 	"encoding/binary"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 	"slices"
 )
@@ -23,6 +24,9 @@ type Info struct {
 	Name string
 	Kind string // rows fit only a store of the same kind
 	ID   uint32 // the prefix of its rows
+
+	// Key is the type of its keys if it is of the [KeyValueKind].
+	Key reflect.Type
 }
 
 // store is what a Set needs from each kind of store.
@@ -64,7 +68,8 @@ type Set struct {
 	scalars map[string]*int64
 
 	backend Backend
-	disk    Disk // nil unless the backend can be read
+	disk    Disk    // nil unless the backend can be read
+	journal Journal // may be nil
 	budget  int64
 
 	shared   *Budget // may be nil
@@ -194,6 +199,11 @@ func (s *Set) Rows() int {
 // It returns true when that has covered every row since it last returned true,
 // which makes the log up to then redundant.
 func (s *Set) Flush() (renewed bool) {
+	if journal := s.journal; journal != nil {
+		s.Commit()
+		s.journal = nil
+		defer s.Keep(journal)
+	}
 	if s.disk == nil {
 		// Renewing before flushing lets rows that changed anyway count for free.
 		if changed := s.writes + s.changed(); changed > 0 {
@@ -241,8 +251,8 @@ func Recover(err *error) {
 	}
 }
 
-// Loader returns the Backend through which a log is replayed into the stores,
-// before Attach.
+// Loader returns the Backend through which a log is replayed into the stores.
+// After Attach, that is only for a backend that is not a [Disk].
 func (s *Set) Loader() Backend { return loader{s} }
 
 type loader struct{ set *Set }
@@ -267,6 +277,9 @@ func (l loader) route(key []byte, apply func(store, []byte)) (err error) {
 	for i, info := range l.set.infos {
 		if uint64(info.ID) == id {
 			apply(l.set.stores[i], key[n:])
+			if l.set.backend != nil {
+				l.set.writes++ // The backend's log has it too, and needs renewing.
+			}
 		}
 	}
 	return nil

@@ -64,11 +64,18 @@ func put[K comparable, V any](sp *space, schema *Schema[K, V], k K, head []byte,
 	if set.value, err = schema.Codec.Append(append(set.value[:0], head...), v); err != nil {
 		sp.check(fmt.Errorf("cannot encode the value of key %v: %w; mend the value or give the store another Codec", k, err))
 	}
-	sp.check(set.backend.Set(keyOf(sp, &schema.Order, k), set.value))
+	key := keyOf(sp, &schema.Order, k)
+	if set.journal != nil {
+		journalSet(sp, k, key, set.value)
+	}
+	sp.check(set.backend.Set(key, set.value))
 	sp.wrote()
 }
 
 func (sp *space) delete(key []byte) {
+	if sp.set.journal != nil {
+		sp.check(sp.set.journal.Delete(key))
+	}
 	sp.check(sp.set.backend.Delete(key))
 	sp.wrote()
 }

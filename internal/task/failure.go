@@ -39,8 +39,8 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 	t.Counts.Failed++
 	f := Failure{Cause: cause, Operator: operator, Place: t.place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
 	if t.raw != nil && m.Origin != 0 {
-		if raw := t.raw(); raw != "" {
-			f.Encode = func() (string, string) { return "", raw }
+		if key, value := t.raw(); key != "" || value != "" {
+			f.Encode = func() (string, string) { return key, value }
 		}
 	}
 	if err := t.policy(t, f); err != nil {

@@ -39,7 +39,7 @@ type member struct {
 }
 
 type anchor struct {
-	topic                 string
+	topic                 uint32
 	watermark, followedAt int64
 }
 
@@ -105,7 +105,7 @@ func (g *Group) raiseFloor() {
 
 // silence returns since when every partition has been caught up, and where a
 // topic's watermark would be by now had it kept the wall clock's pace meanwhile.
-func (g *Group) silence(topic string, now int64) (since, watermark int64) {
+func (g *Group) silence(topic uint32, now int64) (since, watermark int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	since, watermark = state.Dawn, state.Dawn

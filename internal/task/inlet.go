@@ -36,13 +36,19 @@ func (t *Task) Receive(p *Parcel) {
 		lanes[r.lane].records += int64(r.length)
 	}
 	for i, l := range lanes {
-		if p.progress[i] != l.senders[p.from] {
-			before := l.all.Watermark
-			l.senders[p.from] = p.progress[i]
-			l.all, l.holder = l.merge(l.senders)
-			l.all.Watermark = max(l.all.Watermark, before)
-		}
-		p.lanes[i].reset()
+		l.hear(p.from, p.progress[i])
 	}
-	p.runs, p.size = p.runs[:0], 0
+	p.Discard()
+}
+
+// hear takes a sender's progress, and reports whether it has changed.
+func (l *inletLane) hear(from int, p Progress) bool {
+	if p == l.senders[from] {
+		return false
+	}
+	before := l.all.Watermark
+	l.senders[from] = p
+	l.all, l.holder = l.merge(l.senders)
+	l.all.Watermark = max(l.all.Watermark, before)
+	return true
 }

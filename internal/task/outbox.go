@@ -72,6 +72,21 @@ func (t *Task) Flush() (err error) {
 	return nil
 }
 
+// FlushTo sends one destination its parcel, even if that has only the watermarks.
+func (t *Task) FlushTo(link, to int) (err error) {
+	defer state.Recover(&err)
+	out := t.outbox(link)
+	if out.parcels[to] == nil {
+		out.open(to)
+	}
+	out.send(to)
+	return nil
+}
+
+func (t *Task) outbox(link int) *Outbox {
+	return t.outboxes[slices.IndexFunc(t.outboxes, func(out *Outbox) bool { return out.link == link })]
+}
+
 // A sender fills one lane of an Outbox's parcels.
 type sender[K comparable, V any] struct {
 	out  *Outbox

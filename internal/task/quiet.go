@@ -37,7 +37,7 @@ type feedClock struct {
 	watermark int64
 	origin    uint32
 	reader    *Op
-	topic     string
+	topic     uint32 // a hash of its name
 	timing    *Timing
 	progress  Progress
 

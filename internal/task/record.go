@@ -59,6 +59,15 @@ type Headers struct{ list *[]Header }
 // A Header is one entry of [Headers].
 type Header struct{ Name, Value string }
 
+// HeadersOf returns the Headers of a list, which must not be changed afterwards.
+func HeadersOf(list []Header) Headers {
+	if len(list) == 0 {
+		return Headers{}
+	}
+	kept := list // Only this copy escapes, so no headers cost no allocation.
+	return Headers{&kept}
+}
+
 // List returns the entries, which must not be changed.
 func (h Headers) List() []Header {
 	if h.list == nil {

@@ -32,6 +32,15 @@ type Parcel struct {
 	filling interface{ endRun(to int, p *Parcel) }
 }
 
+// Discard empties a Parcel, and returns how many records it had.
+func (p *Parcel) Discard() (records int) {
+	for _, l := range p.lanes {
+		l.reset()
+	}
+	records, p.runs, p.size = p.size, p.runs[:0], 0
+	return records
+}
+
 // A run is consecutive records of one lane.
 type run struct{ lane, length int }
 
@@ -51,6 +60,12 @@ func (r *records[K, V]) reset() {
 type Wire interface {
 	// Send makes the edge a new lane of out.
 	Send(out *Outbox, progress *Progress)
+
+	// Coder returns what encodes its records, for a shuffle between processes.
+	Coder(codecs Codecs) (Coder, error)
+
+	// Broadcasts reports whether every task beyond a shuffle gets every record.
+	Broadcasts() bool
 
 	receive(t *Task) func(l lane, n int)
 }

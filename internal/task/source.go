@@ -51,7 +51,8 @@ type Feed[K comparable, V any] struct {
 	// written, for a dead letter.
 	Raw func(index int) string
 
-	raw    func() string
+	rawKey func(index int) string // likewise, for a source that has keys apart
+	raw    func() (key, value string)
 	rule   Rule[K, V]
 	warned bool
 	index  int
@@ -92,7 +93,7 @@ func Millis(t time.Time) (int64, error) {
 func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
 	s := lookup[source[K, V]](t, sourceName(topic))
 	f := &Feed[K, V]{source: s, feedClock: feedClock{
-		watermark: state.Dawn, origin: OriginID(topic, partition), reader: s.op, topic: topic, timing: &s.Timing,
+		watermark: state.Dawn, origin: OriginID(topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
 		progress: unstarted, quietSince: state.End, followedAt: state.Dawn,
 	}}
 	if s.Rule != nil {
@@ -107,11 +108,14 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 				"topic", topic, "partition", partition, "cause", err)
 		}
 	}
-	f.raw = func() string {
-		if f.Raw == nil {
-			return ""
+	f.raw = func() (key, value string) {
+		if f.rawKey != nil {
+			key = f.rawKey(f.index)
 		}
-		return f.Raw(f.index)
+		if f.Raw != nil {
+			value = f.Raw(f.index)
+		}
+		return key, value
 	}
 	if t.member == nil {
 		t.member = t.Group.join(t.Wake)

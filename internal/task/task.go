@@ -92,7 +92,7 @@ type Task struct {
 	monitor  monitor
 
 	policy Policy
-	raw    func() string // the text of the source row in hand, if there is one
+	raw    func() (key, value string) // the text of the source row in hand, if there is one
 }
 
 // New returns a Task with no operators.

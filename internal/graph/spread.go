@@ -1,0 +1,122 @@
+package graph
+
+import "slices"
+
+// A Route is how the records of a Link travel in a [Graph.Spread] plan.
+type Route int
+
+// The routes.
+const (
+	// Shuffle sends each record to the task that owns its key.
+	Shuffle Route = iota
+
+	// InPlace is for records that are already in the partition of their key. They
+	// go to the task of the same number, and only watermarks go to the others.
+	InPlace
+
+	// Beside is like InPlace, for a stage to which any partition will do.
+	Beside
+
+	// Copied is from a global table, which each task beyond reads for itself.
+	Copied
+)
+
+// Fanout returns the number of destinations that a task sends to.
+func (l *Link) Fanout(tasks []int) int {
+	if l.Route == Beside || l.Route == Copied {
+		return 1
+	}
+	return tasks[l.To.ID]
+}
+
+// Global reports whether the stage reads a global table, in a [Graph.Spread] plan.
+func (s *Stage) Global() bool { return len(s.Inputs) == 1 && s.Inputs[0].Global }
+
+// Spread is [Graph.Plan] for tasks on several machines, whose inputs are
+// partitioned by key, except for the topics named in scattered. The operators
+// and their state are the same; fewer records have to move.
+func (g *Graph) Spread(scattered []string) (*Plan, error) {
+	p, err := g.plan(orderedSources)
+	if err != nil {
+		return nil, err
+	}
+	own := func(in *Input) bool { return !in.Keyed && !slices.Contains(scattered, in.Topic) }
+	for _, s := range p.Stages {
+		s.Paired = s.Ordered
+	}
+	for _, n := range p.nodes {
+		if sources := orderedSources(n); len(sources) > 0 && !allKeepKeys(n.Inputs, own) {
+			p.stage[sources[0]].Paired = false
+		}
+	}
+	for _, l := range p.Links {
+		l.Route = p.route(l, own)
+	}
+	return p, nil
+}
+
+// orderedSources returns the readers whose order decides n's results, which takes
+// one task to read them all unless they are co-partitioned. That price is not
+// paid for what has no promised order: broadcasts, and a table join's updates on
+// the way to its rows.
+func orderedSources(n *Node) (sources []*Node) {
+	inputs := direct(n.Inputs)
+	if !n.Ordered || n.Table || len(inputs) < 2 {
+		return nil
+	}
+	seen := map[*Node]bool{}
+	for ; len(inputs) > 0; inputs = inputs[1:] {
+		if from := inputs[0].From; !seen[from] {
+			seen[from], inputs = true, append(inputs, direct(from.Inputs)...)
+			if from.Source != nil {
+				sources = append(sources, from)
+			}
+		}
+	}
+	return sources
+}
+
+// direct returns the edges that are not broadcast.
+func direct(edges []*Edge) []*Edge {
+	return slices.DeleteFunc(slices.Clone(edges), func(e *Edge) bool { return e.Wire.Broadcasts() })
+}
+
+// allKeepKeys reports whether the edges carry only the keys that their records
+// were read with, from inputs that pass a test.
+func allKeepKeys(edges []*Edge, test func(*Input) bool) bool {
+	seen := map[*Node]bool{}
+	for edges = direct(edges); len(edges) > 0; edges = edges[1:] {
+		e := edges[0]
+		if e.Rekeyed || e.From.Rekeys || e.From.Source != nil && !test(e.From.Source) {
+			return false
+		}
+		if !seen[e.From] {
+			seen[e.From], edges = true, append(edges, direct(e.From.Inputs)...)
+		}
+	}
+	return true
+}
+
+func (p *Plan) route(l *Link, own func(*Input) bool) Route {
+	var edges []*Edge
+	for _, lane := range l.Lanes {
+		edges = append(edges, lane.Edge)
+	}
+	feeders := slices.DeleteFunc(slices.Clone(p.Links), func(other *Link) bool { return other.To != l.To || other.From.Global() })
+	keyed := slices.ContainsFunc(l.To.Nodes, func(n *Node) bool { return n.Stateful && !n.joinsGlobal() })
+	switch {
+	case l.From.Global():
+		return Copied
+	case len(l.From.Inputs) == 0 || l.From.Ordered && !l.From.Paired || len(direct(edges)) < len(edges):
+		return Shuffle
+	case !keyed && len(feeders) == 1:
+		return Beside
+	case keyed && allKeepKeys(edges, func(in *Input) bool { return own(in) && in.HashedAlike }):
+		return InPlace
+	}
+	return Shuffle
+}
+
+func (n *Node) joinsGlobal() bool {
+	return slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return e.From.Source != nil && e.From.Source.Global })
+}

@@ -1,0 +1,52 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Journal is told of every row that changes, and of nothing else: not of rows
+// that are only renewed, and of a dropped segment row by row. So its last word
+// on each key is the whole state, as a compacted changelog needs.
+type Journal interface {
+	Set(key, value []byte) error
+	Delete(key []byte) error
+}
+
+// Keep has j hear of the changes from now on.
+func (s *Set) Keep(j Journal) { s.journal = j }
+
+// Commit writes every changed row to the backend and the Journal.
+func (s *Set) Commit() {
+	for _, st := range s.stores {
+		st.flush()
+	}
+}
+
+// journalDrop deletes from the Journal the rows of a Map that is being dropped.
+func (m *Map[K, V]) journalDrop() {
+	journal := m.set.journal
+	if journal == nil || !m.written {
+		return
+	}
+	if !m.partial {
+		for i := range m.table.entries {
+			if e := &m.table.entries[i]; e.row.stored {
+				m.check(journal.Delete(keyOf(&m.space, &m.Order, e.key)))
+			}
+		}
+		return
+	}
+	var err error
+	m.check(m.set.disk.Scan(slices.Clip(m.prefix), Successor(m.prefix), false, func(key, _ []byte) bool {
+		err = journal.Delete(key)
+		return err == nil
+	}))
+	m.check(err)
+}
+
+func journalSet[K comparable](sp *space, k K, key, value []byte) {
+	if err := sp.set.journal.Set(key, value); err != nil {
+		sp.check(fmt.Errorf("key %v: %w", k, err))
+	}
+}

@@ -1,0 +1,175 @@
+package task
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+)
+
+// An Encoded is a record as a broker holds it. A nil Value is a tombstone.
+type Encoded struct {
+	Key, Value   []byte
+	Time, Offset int64
+	Headers      Headers
+}
+
+// TopicCodecs are a topic's codecs. Key is nil if its records have no keys.
+type TopicCodecs[K comparable, V any] struct {
+	Key   codec.Codec[K]
+	Value codec.Codec[V]
+}
+
+// A Decoder is a [Feed] for a runtime that has bytes, and does not know the types.
+type Decoder interface {
+	Partition
+	Behind()
+
+	// Load decodes a batch, once the last is used up. It keeps the slice.
+	Load(batch []Encoded)
+
+	// Next returns the time and offset of the next record, if there is one. A
+	// record that is going to fail has the earliest time.
+	Next() (time, offset int64, ok bool)
+
+	// PushThrough processes the next record, and those after it up to the first
+	// that is later than a time. It is work for [Task.Run].
+	PushThrough(time int64)
+}
+
+type decoder[K comparable, V any] struct {
+	*Feed[K, V]
+	codecs TopicCodecs[K, V]
+
+	batch    []Encoded
+	records  []Record[K, V]
+	failures []failure // in order
+	next     int
+}
+
+type failure struct {
+	index int
+	cause error
+}
+
+// NewDecoder is [NewFeed] for encoded records.
+func NewDecoder[K comparable, V any](t *Task, topic, partition string, saved []int64, codecs TopicCodecs[K, V]) Decoder {
+	d := &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved), codecs: codecs}
+	d.Raw = func(i int) string { return string(d.batch[d.next+i].Value) }
+	d.rawKey = func(i int) string { return string(d.batch[d.next+i].Key) }
+	return d
+}
+
+func (d *decoder[K, V]) Load(batch []Encoded) {
+	d.batch, d.next, d.failures = batch, 0, nil
+	d.records = slices.Grow(d.records[:0], len(batch))[:len(batch)]
+	for from := 0; from < len(batch); {
+		decoded, decodeErr := d.decode(from)
+		for from < decoded {
+			n, err := d.Prepare(d.records[from:decoded])
+			if from += n; err != nil {
+				d.failures = append(d.failures, failure{from, err})
+				from++
+			}
+		}
+		if decodeErr != nil {
+			d.failures = append(d.failures, failure{from, decodeErr})
+			from++
+		}
+	}
+}
+
+// decode goes on from a record, and returns the first that fails.
+func (d *decoder[K, V]) decode(from int) (n int, err error) {
+	defer func() {
+		if recovered := recover(); recovered != nil {
+			err = Caught(recovered)
+		}
+	}()
+	for n = from; n < len(d.batch); n++ {
+		e, r := &d.batch[n], &d.records[n]
+		*r = Record[K, V]{Meta: Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}}
+		if e.Key != nil && d.codecs.Key != nil && (d.Key == nil || r.Deleted) {
+			if r.Key, err = d.codecs.Key.Decode(e.Key); err != nil {
+				return n, fmt.Errorf("its key cannot be decoded: %w", err)
+			}
+		}
+		if !r.Deleted {
+			if r.Value, err = d.codecs.Value.Decode(e.Value); err != nil {
+				return n, fmt.Errorf("its value cannot be decoded: %w", err)
+			}
+		}
+		if (e.Time < minSeconds*1000 || e.Time > maxSeconds*1000) && e.Time != NoTime && d.Time == nil {
+			if _, err = Millis(time.UnixMilli(e.Time)); err != nil {
+				return n, err
+			}
+		}
+	}
+	return n, nil
+}
+
+func (d *decoder[K, V]) Next() (time, offset int64, ok bool) {
+	switch {
+	case d.next == len(d.batch):
+		return 0, 0, false
+	case len(d.failures) > 0 && d.failures[0].index == d.next:
+		return NoTime, d.batch[d.next].Offset, true
+	}
+	return d.records[d.next].Time, d.batch[d.next].Offset, true
+}
+
+func (d *decoder[K, V]) PushThrough(time int64) {
+	end := len(d.batch)
+	if len(d.failures) > 0 {
+		if end = d.failures[0].index; end == d.next {
+			d.Reject(&d.records[end], d.failures[0].cause)
+			d.next, d.failures = d.next+1, d.failures[1:]
+			return
+		}
+	}
+	to := d.next + 1
+	for to < end && d.records[to].Time <= time {
+		to++
+	}
+	d.Push(d.records[d.next:to])
+	d.next = to
+}
+
+// An Encoder takes the records of a topic as bytes, which it must copy. A nil key
+// is none, and a nil value a tombstone.
+type Encoder interface {
+	Put(key, value []byte, m *Meta) error
+
+	// Refuse deals with a record that could not be encoded or put.
+	Refuse(cause error, m *Meta, encode func() (key, value string))
+}
+
+// EncodeTo returns the Emit that encodes records for an Encoder.
+func EncodeTo[K comparable, V any](to Encoder, codecs TopicCodecs[K, V]) Emit[K, V] {
+	keys, values := make([]byte, 0, 64), make([]byte, 0, 64)
+	encode := func(k K, v V, m *Meta) (err error) {
+		var key, value []byte
+		if codecs.Key != nil {
+			if key, err = codecs.Key.Append(keys[:0], k); err != nil {
+				return fmt.Errorf("its key cannot be encoded: %w", err)
+			}
+			keys = key
+		}
+		if !m.Deleted {
+			if value, err = codecs.Value.Append(values[:0], v); err != nil {
+				return fmt.Errorf("its value cannot be encoded: %w", err)
+			}
+			values = value
+		}
+		return to.Put(key, value, m)
+	}
+	return func(k K, v V, m *Meta) {
+		if err, panicked := Try3(encode, k, v, m); err != nil || panicked != nil {
+			if err == nil {
+				err = panicked
+			}
+			to.Refuse(err, m, func() (string, string) { return Encode(k), Encode(v) })
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package task
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/shape"
+)
+
+// Codecs are those that a topology's topics and stores were given, by the type
+// that they encode. They stand in where a shuffle has no default.
+type Codecs map[reflect.Type]any
+
+// Declare adds c, unless it is nil or its type has one.
+func Declare[T any](codecs Codecs, c codec.Codec[T]) {
+	if t := reflect.TypeFor[T](); c != nil && codecs[t] == nil {
+		codecs[t] = c
+	}
+}
+
+// CodecOf returns the codec for values that cross between processes. A type of
+// the engine's that wraps a user's gives its own, through a Transit method.
+func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
+	if wrapper, ok := any((*V)(nil)).(interface {
+		Transit(Codecs) (codec.Codec[V], error)
+	}); ok {
+		return wrapper.Transit(codecs)
+	}
+	c, err := codec.State[V]()
+	if declared, ok := codecs[reflect.TypeFor[V]()].(codec.Codec[V]); ok && err != nil {
+		return declared, nil
+	}
+	return c, err
+}
+
+// A Coder encodes the keys and values of one lane. It is safe for concurrent use.
+type Coder interface {
+	newLane() lane
+	meta(l lane, i int) *Meta
+	append(dst []byte, l lane, i int) ([]byte, error)
+	decode(l lane, m *Meta, data []byte) error
+	text(l lane, i int) (key, value string)
+}
+
+type coder[K comparable, V any] struct {
+	key   shape.Order[K]
+	value codec.Codec[V]
+}
+
+// Coder implements [Wire].
+func (e *Edge[K, V]) Coder(codecs Codecs) (Coder, error) {
+	key, keyErr := shape.OrderOf[K]()
+	value, valueErr := CodecOf[V](codecs)
+	return &coder[K, V]{key, value}, errors.Join(keyErr, valueErr)
+}
+
+// Broadcasts implements [Wire].
+func (e *Edge[K, V]) Broadcasts() bool { return e.Broadcast }
+
+func (*coder[K, V]) newLane() lane { return new(records[K, V]) }
+
+func (*coder[K, V]) meta(l lane, i int) *Meta { return &l.(*records[K, V]).list[i].Meta }
+
+func (c *coder[K, V]) append(dst []byte, l lane, i int) ([]byte, error) {
+	r := &l.(*records[K, V]).list[i]
+	if dst = c.key.Append(dst, r.Key); r.Deleted {
+		return dst, nil
+	}
+	return c.value.Append(dst, r.Value)
+}
+
+func (c *coder[K, V]) decode(l lane, m *Meta, data []byte) (err error) {
+	to := l.(*records[K, V])
+	to.list = append(to.list, Record[K, V]{Meta: *m})
+	r := &to.list[len(to.list)-1]
+	if r.Key, data, err = c.key.Decode(data); err == nil && !m.Deleted {
+		r.Value, err = c.value.Decode(data)
+	}
+	return err
+}
+
+func (*coder[K, V]) text(l lane, i int) (key, value string) {
+	r := &l.(*records[K, V]).list[i]
+	return Encode(r.Key), Encode(r.Value)
+}

@@ -1,0 +1,126 @@
+package task
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// A Format is how the parcels of one link are written as chunks of bytes.
+// docs/formats.md describes them.
+type Format struct {
+	Link  int
+	Label string // names the link in errors
+	Lanes []LaneFormat
+}
+
+// A LaneFormat is one lane of a Format. Its ID outlasts edits of the topology.
+type LaneFormat struct {
+	ID uint32
+	Coder
+}
+
+const chunkFormat = 1
+
+// The kinds of item in a chunk.
+const (
+	itemRecord = iota
+	itemTombstone
+	itemLane
+	itemProgress
+	itemKinds
+)
+
+// A Packer turns one task's parcels into chunks.
+type Packer struct {
+	*Format
+
+	// Limit is the most bytes in a chunk.
+	Limit int
+
+	chunk, item []byte
+	last        Meta // what the next record's is written relative to
+	lane        int
+}
+
+// itemSlack is enough for all that can precede a record in a new chunk.
+const itemSlack = 64
+
+// Pack empties a parcel of t into chunks, which emit must copy. A record that
+// cannot be encoded, or that no chunk can hold, goes to the failure policy.
+func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
+	defer t.Detach()()
+	k.begin(p)
+	next := make([]int, len(p.lanes))
+	for _, r := range p.runs {
+		c, l := k.Lanes[r.lane].Coder, p.lanes[r.lane]
+		for end := next[r.lane] + r.length; next[r.lane] < end; next[r.lane]++ {
+			i := next[r.lane]
+			m := c.meta(l, i)
+			err := k.encode(c, l, i, m)
+			if err == nil && len(k.chunk)+len(k.item)+itemSlack > k.Limit && k.lane >= 0 {
+				emit(k.chunk)
+				k.begin(p)
+				err = k.encode(c, l, i, m)
+			}
+			if err == nil && len(k.item)+itemSlack > k.Limit {
+				err = fmt.Errorf("it takes %d bytes, and a repartition topic holds at most %d; raise MaxRecordBytes", len(k.item), k.Limit-itemSlack)
+			}
+			if err != nil {
+				Report(t, k.Label, err, m, func() (string, string) { return c.text(l, i) })
+				continue
+			}
+			k.turnTo(r.lane)
+			if k.last = *m; m.Deleted {
+				k.put(itemTombstone, k.item)
+			} else {
+				k.put(itemRecord, k.item)
+			}
+		}
+	}
+	for i, progress := range p.progress {
+		if len(k.chunk)+itemSlack > k.Limit {
+			emit(k.chunk)
+			k.begin(p)
+		}
+		k.turnTo(i)
+		k.item = k.item[:0]
+		for _, n := range progress.numbers() {
+			k.item = binary.AppendVarint(k.item, n)
+		}
+		k.put(itemProgress, k.item)
+	}
+	emit(k.chunk)
+	p.Discard()
+}
+
+func (k *Packer) begin(p *Parcel) {
+	k.chunk, k.last, k.lane = binary.AppendUvarint(append(k.chunk[:0], chunkFormat), uint64(p.from)), Meta{}, -1
+}
+
+func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
+	headers := m.Headers.List()
+	item := binary.AppendVarint(k.item[:0], m.Time-k.last.Time)
+	item = binary.AppendVarint(item, m.Watermark-k.last.Watermark)
+	item = binary.AppendVarint(item, m.Offset-k.last.Offset)
+	item = binary.AppendVarint(item, int64(m.Origin)-int64(k.last.Origin))
+	item = binary.AppendVarint(item, int64(len(headers)))
+	for _, h := range headers {
+		item = append(binary.AppendVarint(item, int64(len(h.Name))), h.Name...)
+		item = append(binary.AppendVarint(item, int64(len(h.Value))), h.Value...)
+	}
+	k.item, err = c.append(item, l, i)
+	return err
+}
+
+func (k *Packer) turnTo(lane int) {
+	if lane != k.lane {
+		var id [4]byte
+		binary.BigEndian.PutUint32(id[:], k.Lanes[lane].ID)
+		k.put(itemLane, id[:])
+		k.lane = lane
+	}
+}
+
+func (k *Packer) put(kind int, item []byte) {
+	k.chunk = append(binary.AppendUvarint(k.chunk, uint64(len(item)*itemKinds+kind)), item...)
+}

@@ -1,0 +1,131 @@
+package task
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// The ways in which a chunk can be foreign to a task.
+var (
+	ErrUnknownSender = errors.New("it comes from a task that this instance does not know of")
+	errUnknownLane   = errors.New("it holds records for an operator that the topology no longer has there; go back to the topology that wrote it, and change it through a savepoint")
+	errMalformed     = errors.New("it is not a chunk of a Millrace shuffle; let nothing else write to the topic")
+)
+
+// An Unpacker hands chunks to one task.
+type Unpacker struct {
+	*Format
+
+	// Seen has, for each source partition, the offset after its furthest record.
+	Seen map[uint32]int64
+
+	parcel Parcel
+}
+
+// Unpack processes a chunk in t, and returns how many records it had. It is work
+// for [Task.Run].
+func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
+	p, lanes := &u.parcel, t.inlets[u.Link].lanes
+	if p.lanes == nil {
+		p.link, p.progress, u.Seen = u.Link, make([]Progress, len(lanes)), map[uint32]int64{}
+		for _, l := range u.Lanes {
+			p.lanes = append(p.lanes, l.newLane())
+		}
+	}
+	if len(chunk) > 0 && chunk[0] > chunkFormat {
+		return 0, fmt.Errorf("it has shuffle format %d, and this release knows up to %d; upgrade Millrace, and let nothing else write to the topic", chunk[0], chunkFormat)
+	}
+	from, n := binary.Uvarint(chunk[min(1, len(chunk)):])
+	switch {
+	case n <= 0:
+		return 0, errMalformed
+	case from >= uint64(len(lanes[0].senders)):
+		return 0, ErrUnknownSender
+	}
+	p.from = int(from)
+	for i, l := range lanes {
+		p.progress[i] = l.senders[from]
+	}
+	if err := u.items(chunk[1+n:]); err != nil {
+		p.Discard()
+		return 0, err
+	}
+	records = p.size
+	t.Receive(p)
+	return records, nil
+}
+
+func (u *Unpacker) items(data []byte) error {
+	p, lane := &u.parcel, -1
+	var m Meta
+	for len(data) > 0 {
+		head, n := binary.Uvarint(data)
+		if n <= 0 || head/itemKinds > uint64(len(data)-n) {
+			return errMalformed
+		}
+		f, kind := fields{rest: data[n : n+int(head/itemKinds)]}, head%itemKinds
+		data = data[n+len(f.rest):]
+		switch {
+		case kind == itemLane && len(f.rest) == 4:
+			lane = u.laneOf(binary.BigEndian.Uint32(f.rest))
+		case kind == itemLane:
+			return errMalformed
+		case kind == itemProgress && lane >= 0:
+			p.progress[lane] = p.progress[lane].then([]int64{f.number(), f.number(), f.number()})
+		case kind == itemProgress:
+		case lane < 0:
+			return errUnknownLane
+		default:
+			if err := u.record(&f, lane, &m, kind == itemTombstone); err != nil {
+				return err
+			}
+		}
+		if f.short {
+			return errMalformed
+		}
+	}
+	u.note(m.Origin, m.Offset)
+	return nil
+}
+
+func (u *Unpacker) record(f *fields, lane int, m *Meta, deleted bool) error {
+	origin, offset := m.Origin, m.Offset
+	m.Time += f.number()
+	m.Watermark += f.number()
+	m.Offset += f.number()
+	m.Origin += uint32(f.number())
+	if m.Origin != origin {
+		u.note(origin, offset)
+	}
+	m.Deleted, m.Headers = deleted, Headers{}
+	var headers []Header
+	for n := f.number(); n > 0 && !f.short; n-- {
+		headers = append(headers, Header{f.text(), f.text()})
+	}
+	if m.Headers = HeadersOf(headers); f.short {
+		return errMalformed
+	}
+	p := &u.parcel
+	if len(p.runs) == 0 || p.runs[len(p.runs)-1].lane != lane {
+		p.runs = append(p.runs, run{lane: lane})
+	}
+	p.runs[len(p.runs)-1].length++
+	p.size++
+	return u.Lanes[lane].decode(p.lanes[lane], m, f.rest)
+}
+
+func (u *Unpacker) note(origin uint32, offset int64) {
+	if origin != 0 {
+		u.Seen[origin] = max(u.Seen[origin], offset+1)
+	}
+}
+
+func (u *Unpacker) laneOf(id uint32) int {
+	for i, l := range u.Lanes {
+		if l.ID == id {
+			return i
+		}
+	}
+	return -1
+}
