@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -26,6 +27,7 @@ type serving struct {
 	live       *run  // while its tasks can be visited
 	partitions []int // by stage; nil until known
 	usage      [][]state.Usage
+	recent     []host.Checkpoint
 
 	// These describe the last run, once it is over.
 	over    bool
@@ -101,13 +103,14 @@ func (a instance) Savepoint(ctx context.Context, location string, stop bool) err
 func (a instance) Report() host.Report {
 	stats, storage := a.Stats(), a.StorageStats()
 	report := host.Report{
-		Application: filepath.Base(absolute(a.cfg.StateDir)), Instance: instanceID, Runtime: "local",
+		Application: filepath.Base(os.Args[0]), Instance: instanceID, Runtime: "local", StallAfter: a.cfg.StallAfter,
 		Counts: task.Counts(stats.Counts), Checkpoints: stats.Checkpoints,
 		UploadedBytes: storage.UploadedBytes, Checkpoint: host.Checkpoint(storage.Checkpoint), LSM: backend.Stats(storage.LSM),
 	}
 	var s serving
 	var started bool
 	a.update(func() { s, started = a.serving, a.current != nil })
+	report.Recent = s.recent
 	switch report.Tasks = slices.Clone(s.tasks); {
 	case s.live != nil:
 		report.Phase, report.Tasks = host.Running, s.live.taskReports()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 )
 
@@ -84,6 +85,9 @@ func (a *App) StorageStats() StorageStats {
 	return stats
 }
 
+// recentCheckpoints is how many a status lists.
+const recentCheckpoints = 40
+
 // measure records the statistics of a checkpoint that is about to become last.
 func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []part) {
 	c := CheckpointStats{ID: m.ID, Time: m.Time, Duration: time.Since(began)}
@@ -100,6 +104,8 @@ func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []part) {
 	r.update(func() {
 		stats.UploadedBytes = r.storageStats.UploadedBytes + c.UploadedBytes
 		r.storageStats = stats
+		recent := r.serving.recent
+		r.serving.recent = append(slices.Clip(recent[max(len(recent)+1-recentCheckpoints, 0):]), host.Checkpoint(c))
 		r.serving.usage = r.serving.usage[:0]
 		for _, s := range snapshots {
 			r.serving.usage = append(r.serving.usage, s.Usage())
