@@ -56,18 +56,17 @@ func integerCell[N integer, Wide int64 | uint64](
 	o Options, parse func(string, int, int) (Wide, error), format func([]byte, Wide, int) []byte,
 ) numberCell {
 	bits := reflect.TypeFor[N]().Bits()
-	mark := "."
-	if o.Decimal == ',' {
-		mark = ","
-	}
 	return numberCell{
 		parse: func(field unsafe.Pointer, cell string) error {
 			n, err := parse(cell, 10, bits)
 			if err != nil {
-				// Exports write 5 as 5.0 or 5.00, but 5.000 may be five thousand.
-				if whole, zeros, _ := strings.Cut(cell, mark); zeros == "0" || zeros == "00" {
-					n, err = parse(whole, 10, bits)
+				if cell, err = plainNumber(cell, true, o); err != nil {
+					return err
 				}
+				if whole, fraction, _ := strings.Cut(cell, "."); strings.Trim(fraction, "0") == "" {
+					cell = whole // exports write 5 as 5.0
+				}
+				n, err = parse(cell, 10, bits)
 			}
 			switch {
 			case err == nil:
@@ -105,7 +104,7 @@ func floatCell[N float32 | float64](o Options) numberCell {
 			dst = strconv.AppendFloat(dst, f, style, -1, bits)
 			if i := bytes.IndexByte(dst[start:], '.'); i >= 0 && o.Decimal == ',' {
 				dst[start+i] = ','
-			} else if o.Decimal == 0 && o.Delimiter == ';' && mayBeThousands(string(dst[start:])) {
+			} else if o.Decimal == 0 && o.Delimiter == ';' && mayBeThousands(string(dst[start:]), ".") {
 				dst = append(dst, '0')
 			}
 			return dst, nil
@@ -114,24 +113,27 @@ func floatCell[N float32 | float64](o Options) numberCell {
 }
 
 func parseFloat(cell string, bits int, o Options) (float64, error) {
+	text, plain := cell, true
 	switch {
-	case o.Decimal == ',' && strings.Contains(cell, "."):
-		return 0, errors.New("a point in a number, though file.Options.Decimal is a comma; write it with no thousands separator")
 	case o.Decimal == ',':
-		cell = strings.Replace(cell, ",", ".", 1)
-	case o.Decimal == 0 && o.Delimiter == ';' && mayBeThousands(cell):
-		return 0, errors.New("in a file with semicolons, the point may be a decimal mark or a thousands separator; set file.Options.Decimal")
+		text, plain = strings.Replace(cell, ",", ".", 1), !strings.Contains(cell, ".")
+	case o.Decimal == 0 && o.Delimiter == ';':
+		plain = !mayBeThousands(cell, ".")
 	}
-	f, err := strconv.ParseFloat(cell, bits)
+	f, err := strconv.ParseFloat(text, bits)
+	if err != nil || !plain {
+		if text, err = plainNumber(cell, false, o); err != nil {
+			return 0, err
+		}
+		f, err = strconv.ParseFloat(text, bits)
+	}
 	switch {
-	case err == nil && hasOnlyNumerals(cell):
+	case err == nil && hasOnlyNumerals(text):
 		return f, nil
 	case errors.Is(err, strconv.ErrRange):
 		return 0, fmt.Errorf("out of range for float%d; correct the cell", bits)
-	case o.Decimal != ',' && strings.Contains(cell, ","):
-		return 0, errors.New("a comma in a number; set file.Options.Decimal if it is the decimal mark, or remove it")
 	}
-	return 0, errors.New("not a number; write one such as 12.5, with no unit or separator")
+	return 0, errors.New("not a number; write one such as 12.5, with no unit")
 }
 
 // hasOnlyNumerals tells decimal numbers from the rest of what ParseFloat takes:
@@ -143,9 +145,4 @@ func hasOnlyNumerals(s string) bool {
 		}
 	}
 	return true
-}
-
-func mayBeThousands(cell string) bool {
-	whole, fraction, _ := strings.Cut(strings.TrimLeft(cell, "+-"), ".")
-	return len(fraction) == 3 && whole != "" && len(whole) <= 3 && whole[0] != '0'
 }

@@ -13,58 +13,67 @@ var epochUnits = map[string]time.Duration{
 	"unix": time.Second, "unixmilli": time.Millisecond, "unixmicro": time.Microsecond, "unixnano": time.Nanosecond,
 }
 
-// isoLayouts are the spellings of a time that can be read in only one way.
-var isoLayouts = func() []string {
-	layouts := []string{time.DateOnly}
-	for _, clock := range []string{" 15:04:05", "T15:04:05", " 15:04", "T15:04"} {
-		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " MST", " -0700 MST"} {
-			layouts = append(layouts, time.DateOnly+clock+zone)
-		}
-	}
-	return layouts
-}()
-
 // timeParser returns a parser for the use of one goroutine.
 func timeParser(o Options) func(string) (time.Time, error) {
-	if unit, ok := epochUnits[o.TimeLayout]; ok {
-		return func(cell string) (time.Time, error) { return parseEpoch(cell, unit) }
+	r := &timeReader{options: o, last: time.RFC3339, unit: epochUnits[o.TimeLayout]}
+	if r.unit == 0 && o.TimeLayout != "" {
+		r.last = o.TimeLayout
+		return r.spelled
 	}
-	layouts := isoLayouts
-	unknown := errors.New("not a time such as 2024-01-31T09:30:00Z; correct the cell, " +
-		"or set file.Options.TimeLayout to give the order of day and month, or the unit of a count since 1970")
-	last := time.RFC3339 // the layout of the previous cell is the likeliest
-	if o.TimeLayout != "" {
-		layouts, last = []string{o.TimeLayout}, o.TimeLayout
-		unknown = fmt.Errorf("not a time in the layout %q; correct the cell or file.Options.TimeLayout", o.TimeLayout)
-	}
-	var day utcDay
 	return func(cell string) (time.Time, error) {
-		if o.TimeLayout == "" {
-			if t, ok := day.parse(cell); ok {
-				return t, nil
-			}
-		}
-		t, err := time.ParseInLocation(last, cell, time.UTC)
-		if err != nil && last != time.RFC3339 {
-			if t, err := time.ParseInLocation(time.RFC3339, cell, time.UTC); err == nil {
-				return t, nil
-			}
-		}
-		for i := 0; err != nil && i < len(layouts); i++ {
-			if t, err = time.ParseInLocation(layouts[i], cell, time.UTC); err == nil {
-				last = layouts[i]
-			}
-		}
-		switch {
-		case err != nil:
-			return time.Time{}, unknown
-		case last == time.RFC3339, strings.Contains(last, "Z07"), strings.Contains(last, "-07"):
+		if t, ok := r.day.parse(cell); ok {
 			return t, nil
-		case strings.Contains(last, "MST"):
-			return inNamedZone(t, last, cell, o.Zone)
 		}
-		return inZone(t, o.Zone)
+		return r.spelled(cell)
 	}
+}
+
+// A timeReader takes the times that its options settle, or that can be read in
+// only one way.
+type timeReader struct {
+	options Options
+	unit    time.Duration // of counts since 1970, if the options give one
+	last    string        // the layout of the previous cell is the likeliest
+	day     utcDay
+}
+
+func (r *timeReader) spelled(cell string) (time.Time, error) {
+	if r.unit != 0 && strings.Trim(strings.TrimPrefix(cell, "-"), "0123456789.eE+") == "" {
+		return parseEpoch(cell, r.unit)
+	}
+	given := r.unit == 0 && r.options.TimeLayout != ""
+	if unit, ok := epochUnitOf(cell); ok && !given {
+		return parseEpoch(cell, unit)
+	}
+	layout := r.last
+	t, err := time.ParseInLocation(layout, cell, time.UTC)
+	switch {
+	case err == nil:
+	case meansMissing(cell):
+		return t, errNoValue
+	case given:
+		// Another spelling could be the user's layout misread, but this one cannot.
+		if t, err = time.ParseInLocation(time.RFC3339, cell, time.UTC); err != nil {
+			err = fmt.Errorf("not a time in the layout %q; correct it or file.Options.TimeLayout", layout)
+		}
+		return t, err
+	default:
+		cell = strings.ToUpper(cell) // as in 9:30 pm
+		if layout = time.RFC3339; !fits(layout, cell) {
+			if layout, err = guessLayout(cell); err != nil {
+				return time.Time{}, err
+			}
+		}
+		r.last = layout
+		t, _ = time.ParseInLocation(layout, cell, time.UTC) // it fits
+	}
+	switch {
+	case layout == time.RFC3339, strings.Contains(layout, "Z07"), strings.Contains(layout, "-07"):
+		return t, nil
+	case strings.Contains(layout, "MST"):
+		return inNamedZone(t, layout, cell, r.options.Zone)
+	}
+	return inZone(t, r.options.Zone)
 }
 
 // A utcDay parses times such as 2024-01-31T09:30:00Z. Rows mostly share their

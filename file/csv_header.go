@@ -140,12 +140,14 @@ func (h *header) match(columns []column) {
 
 func foldName(name string) string {
 	return strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == '\ufeff' || unicode.IsSpace(r) {
+		if isFiller(r) {
 			return -1
 		}
 		return unicode.ToLower(r)
 	}, name)
 }
+
+func isFiller(r rune) bool { return r == '_' || r == '-' || r == '\ufeff' || unicode.IsSpace(r) }
 
 func listNames(names []string) string {
 	const limit = 50

@@ -29,6 +29,7 @@ func CSV[T any](pattern string, options ...Options) local.Source[T] {
 		pattern: pattern,
 		options: o,
 		err:     errors.Join(optionsErr, err),
+		headed:  true,
 		start:   func(s *scanner) (decoder[T], error) { return startCSV[T](s, columns, o) },
 	}
 	return s.orFollower()
@@ -64,6 +65,8 @@ func startCSV[T any](s *scanner, columns []column, o Options) (decoder[T], error
 		parsers:  parsers,
 	}, err
 }
+
+func (*csvDecoder[T]) byLines() bool { return true }
 
 func (d *csvDecoder[T]) decode(text string, value *T) error {
 	if d.count != len(d.header.names) {

@@ -123,12 +123,17 @@ func cellIs[V any](t *testing.T, o Options, cases ...string) {
 
 func TestCells(t *testing.T) {
 	var none Options
-	cellIs[int8](t, none, " -128 ", "-128", "010", "10", "5.00", "5", "128", "!out of range", "5.000", "!whole", "5.5", "!whole", "0x1", "!whole", "NA", "!Optional")
+	cellIs[int8](t, none, " -128 ", "-128", "010", "10", "5.00", "5", "128", "!out of range", "5.000", "!Options.Decimal", "5.5", "!whole", "0x1", "!whole", "NA", "!Optional")
 	cellIs[uint](t, none, "7", "7", "-1", "!whole")
-	cellIs[float64](t, none, "1e3", "1000", "0.125", "0.125", "1.125", "!Options.Decimal", "1,5", "!Options.Decimal",
+	cellIs[float64](t, none, "1e3", "1000", "0.125", "0.125", "1.125", "!Options.Decimal", "1,5", "1.5",
 		"NaN", "!Optional", "inf", "!not a number", "0x1p2", "!not a number", "1_0", "!not a number", "1e999", "!out of range", "", "!Optional")
-	cellIs[float64](t, Options{Decimal: ','}, "1,125", "1.125", "1.125", "!thousands")
-	cellIs[float64](t, Options{Decimal: '.'}, "1.125", "1.125")
+	cellIs[float64](t, Options{Decimal: ','}, "1,125", "1.125", "1.125", "1125", "1.5", "!groups of three", "1,234.5", "!not a number")
+	cellIs[float64](t, Options{Decimal: '.'}, "1.125", "1.125", "1,125", "1125", "1,5", "!groups of three", "0,125", "!groups of three")
+	cellIs[float64](t, none, "1,234.5", "1234.5", "1.234,5", "1234.5", "1\u00a0234,5", "1234.5", "1'234.5", "1234.5", "0,125", "0.125", "1234,567", "1234.567",
+		"1,234", "!Options.Decimal", "−2.5", "-2.5", "(2.5)", "-2.5", "2.5-", "-2.5", "(-2)", "!not a number", "1 2", "!groups", "5 kg", "!unit", "-", "!not a number")
+	cellIs[int](t, none, "1,234,567", "1234567", "1.234.567", "1234567", "-1 234", "-1234", "1,234.00", "1234", "5,0", "5",
+		"1,234", "!Options.Decimal", "1,23,456", "!groups", "1.2.2024", "!groups", "1 234,567,890", "!groups", ".0", "!whole")
+	cellIs[int](t, Options{Decimal: ','}, "1.234", "1234", "1,234", "!whole")
 	cellIs[bool](t, none, "TRUE", "true", "no", "false", "2", "!true or false")
 	cellIs[string](t, none, " NA ", " NA ", "", "", "'=1", "=1", "'tis", "'tis")
 	cellIs[string](t, Options{RawText: true}, "'=1", "'=1")
@@ -144,12 +149,53 @@ func TestTimeCells(t *testing.T) {
 	check(t, err)
 	cellIs[time.Time](t, Options{}, "2024-01-02T03:04:05Z", want, "2024-01-02 03:04:05+00", want, "2024-01-02 03:04:05 UTC", want,
 		"2024-01-02T03:04:05+0000", want, "2024-01-02 03:04:05", "!Options.Zone", "2024-01-02 03:04:05 EST", "!abbreviation",
-		"01/02/2024", "!TimeLayout", "1704164645", "!TimeLayout", "2024-02-30T00:00:00Z", "!not a time", "", "!Optional")
+		"01/02/2024", "!TimeLayout", "17041646", "!TimeLayout", "2024-02-30T00:00:00Z", "!not a time", "", "!Optional")
 	cellIs[time.Time](t, Options{Zone: york}, "2024-01-02", "2024-01-02 00:00:00 -0500 EST", "2024-03-10 03:00", "2024-03-10 03:00:00 -0400 EDT",
 		"2024-11-03 01:30:00 EDT", "2024-11-03 01:30:00 -0400 EDT", "2024-03-10 02:30", "!skip or repeat", "2024-11-03 01:30", "!skip or repeat")
 	cellIs[time.Time](t, Options{TimeLayout: "02/01/2006 15:04:05", Zone: time.UTC}, "02/01/2024 03:04:05", want, "2024-01-02T03:04:05Z", want, "x", "!layout")
 	cellIs[time.Time](t, Options{TimeLayout: "unix"}, "1704164645", want, "-0.5", "1969-12-31 23:59:59.5 +0000 UTC", "1704164645000", "!unit", "1.7e9", "!count")
 	cellIs[time.Time](t, Options{TimeLayout: "unixmilli"}, "1704164645000", want, "-1", "1969-12-31 23:59:59.999 +0000 UTC")
+}
+
+func TestDecimalCommaOutsideSemicolons(t *testing.T) {
+	// There 1.234 passes for a fraction, so 1,5 must not pass too.
+	rows := readAll(t, CSV[struct{ V float64 }](tempFile(t, "v\tx\n1,5\tx\n1.234,5\tx\n−1.234\tx\n")))
+	wantError(t, rows[0].Err, "Options.Decimal")
+	wantError(t, rows[1].Err, "Options.Decimal")
+	equal(t, rows[2].Value.V, -1.234)
+}
+
+func TestTimeSpellings(t *testing.T) {
+	want := time.Date(2024, 1, 2, 15, 4, 0, 0, time.UTC)
+	cells := []string{
+		"1704207840", "1704207840.000", "1704207840000", "1704207840000000", "1704207840000000000",
+		"2024-01-02t15:04:00z", "2024-01-02 15:04:00,000", "2024/01/02 15:04", "2024-1-2 3:04 pm", "02.01.2024 15:04", "20240102T150400Z",
+		"2 Jan 2024 15:04", "02-JAN-2024 15:04:00", "January 2, 2024, 3:04 PM", "Tue, 02 Jan 2024 15:04:00 GMT", "Tue, 02 Jan 2024 16:04:00 +0100",
+		"02/Jan/2024:10:04:00 -0500", "Tue Jan  2 15:04:00 UTC 2024", "2024-01-02T15:04:00Z",
+	}
+	// A parser remembers its last layout, which must not change what the next cell means.
+	for _, before := range cells {
+		for _, cell := range cells {
+			parse := timeParser(Options{Zone: time.UTC})
+			_, err := parse(before)
+			check(t, err)
+			if got, err := parse(cell); err != nil || !got.Equal(want) {
+				t.Fatalf("%q after %q: got %v, %v", cell, before, got, err)
+			}
+		}
+	}
+	cellIs[time.Time](t, Options{Zone: time.UTC}, "1/31/2024 3:04 PM", `!"2/1/2006 3:04 PM" for the day, or "1/2/2006 3:04 PM"`,
+		"31-01-2024", `!"2-1-2006" for the day`, "2024010215", "!TimeLayout", "20240102150400", "!TimeLayout", "45293.5", "!TimeLayout", "0", "!TimeLayout")
+}
+
+func TestEmptyCSVIsRefused(t *testing.T) {
+	for _, content := range []string{"", "\ufeff\r\n", gzipped(t, "")} {
+		path := tempFile(t, content)
+		_, err := CSV[item](path).Partitions(t.Context())
+		wantError(t, err, "is empty")
+		put(t, path+"2", "name,n\na,1\n")
+		equal(t, values(t, readAll(t, CSV[item](path+"*"))), []item{{"a", 1}})
+	}
 }
 
 func TestUTCDayAgreesWithPackageTime(t *testing.T) {

@@ -20,16 +20,18 @@ type Options struct {
 	// finds it in the header, and a sink writes commas.
 	Delimiter rune
 
-	// Decimal is the decimal mark in CSV numbers: '.' (the default) or ','.
+	// Decimal is the decimal mark in CSV numbers and quoted JSON numbers: '.' or
+	// ','. The other then separates thousands. By default it is a point, and a
+	// source refuses a number that is in doubt, such as 1,234.
 	Decimal rune
 
-	// TimeLayout is how a CSV source's times are written, if not in ISO 8601: a
-	// layout for [time.Parse], or "unix", "unixmilli", "unixmicro" or
+	// TimeLayout is how a source's times are written, if that is in doubt or
+	// unusual: a layout for [time.Parse], or "unix", "unixmilli", "unixmicro" or
 	// "unixnano" for a count since 1970.
 	TimeLayout string
 
-	// Zone is the zone of a CSV source's times that name none. Without it they
-	// are bad rows.
+	// Zone is the zone of a source's times that name none. Without it they are
+	// bad rows.
 	Zone *time.Location
 
 	// Windows1252 makes a source read files that have no byte-order mark as

@@ -43,9 +43,16 @@ func (c *cursor) key() string {
 	c.peek()
 	c.at++
 	if escaped {
-		var name string
-		if json.Unmarshal([]byte(quoted), &name) == nil {
-			return name
+		return unquote(quoted)
+	}
+	return strings.TrimSuffix(quoted[1:], `"`)
+}
+
+func unquote(quoted string) string {
+	if strings.Contains(quoted, `\`) {
+		var text string
+		if json.Unmarshal([]byte(quoted), &text) == nil {
+			return text
 		}
 	}
 	return strings.TrimSuffix(quoted[1:], `"`)

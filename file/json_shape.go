@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -17,14 +16,22 @@ type shape struct {
 	fields   []member // of a struct
 	element  *shape   // of a slice, array or map
 	target   *shape   // of a pointer or Optional
+	list     bool     // it may be an array
+
+	// plain is the type of a string, bool, number or time, which has other spellings.
+	plain reflect.Type
 }
 
 type member struct {
 	name     string
+	folded   string
 	shape    *shape
 	optional bool
 	depth    int // of embedding
 }
+
+// quotedShape is that of a field with the string option, whose spelling is settled.
+var quotedShape shape
 
 // shapes holds the types already met, which may be recursive.
 type shapes map[reflect.Type]*shape
@@ -41,14 +48,16 @@ func (known shapes) of(t reflect.Type) (s *shape, err error) {
 		value, _ := t.FieldByName("Value")
 		s.nullable = true
 		s.target, err = known.of(value.Type)
+	case t == timeType:
+		s.plain = t
 	case p.Implements(reflect.TypeFor[json.Unmarshaler]()), p.Implements(reflect.TypeFor[json.Marshaler]()), kind == reflect.Interface:
-		s.nullable = t != timeType
+		s.nullable, s.list = true, true
 	case hasTextForm(t):
 	case kind == reflect.Pointer:
 		s.nullable = true
 		s.target, err = known.of(t.Elem())
 	case kind == reflect.Slice, kind == reflect.Map, kind == reflect.Array:
-		s.nullable = kind != reflect.Array
+		s.nullable, s.list = kind != reflect.Array, kind != reflect.Map
 		s.element, err = known.of(t.Elem())
 	case kind == reflect.Struct:
 		if err = known.addFields(s, t, []reflect.Type{t}, false); err == nil && len(s.fields) == 0 && t.NumField() > 0 {
@@ -56,6 +65,8 @@ func (known shapes) of(t reflect.Type) (s *shape, err error) {
 		}
 	case kind == reflect.Chan, kind == reflect.Func, kind == reflect.Complex64, kind == reflect.Complex128, kind == reflect.UnsafePointer:
 		err = fmt.Errorf("JSON cannot hold a %v; change the type, or tag its field `json:\"-\"`", t)
+	case kind != reflect.Uintptr:
+		s.plain = t
 	}
 	return s, err
 }
@@ -83,8 +94,12 @@ func (known shapes) addFields(s *shape, t reflect.Type, chain []reflect.Type, op
 		if err != nil {
 			return fmt.Errorf("field %s: %w", f.Name, err)
 		}
+		if slices.Contains(options[1:], "string") && (shape.plain != nil || shape.target != nil) && inner.Kind() != reflect.Struct {
+			shape = &quotedShape
+		}
 		omittable := slices.Contains(options[1:], "omitempty") || slices.Contains(options[1:], "omitzero")
-		m := member{name: cmp.Or(name, f.Name), shape: shape, optional: optional || omittable || shape.nullable, depth: len(chain)}
+		m := member{name: cmp.Or(name, f.Name), shape: shape, optional: optional || omittable || shape.nullable || inner != f.Type, depth: len(chain)}
+		m.folded = foldName(m.name)
 		switch i := slices.IndexFunc(s.fields, func(other member) bool { return other.name == m.name }); {
 		case i < 0:
 			s.fields = append(s.fields, m)
@@ -97,92 +112,10 @@ func (known shapes) addFields(s *shape, t reflect.Type, chain []reflect.Type, op
 	return nil
 }
 
-// A shapeError gathers its path on the way out of the value.
-type shapeError struct {
-	path    []string
-	problem string
-}
-
-func (e *shapeError) Error() string {
-	return fmt.Sprintf("field %s %s", excerpt(strings.Join(e.path, ".")), e.problem)
-}
-
-func (e *shapeError) within(name string) *shapeError {
-	e.path = slices.Insert(e.path, 0, name)
-	return e
-}
-
-// check moves past a value, and reports what the type needs and it lacks.
-func (s *shape) check(c *cursor) *shapeError {
-	switch first := c.peek(); {
-	case first == 'n' && !s.nullable:
-		return &shapeError{problem: "is null; give it a value, or make the field a millrace.Optional"}
-	case first != '{' && first != '[':
-	case s.target != nil:
-		return s.target.check(c)
-	case s.element != nil:
-		for i := 0; c.next(); i++ {
-			var key string
-			if first == '{' {
-				key = c.key()
-			}
-			if err := s.element.check(c); err != nil {
-				return err.within(cmp.Or(key, strconv.Itoa(i)))
-			}
-		}
-		return nil
-	case s.fields != nil && first == '{':
-		return s.checkFields(c)
+// takesArray reports whether an array could be one value of the type.
+func (s *shape) takesArray() bool {
+	if s.target != nil {
+		return s.target.takesArray()
 	}
-	c.skip()
-	return nil
-}
-
-func (s *shape) checkFields(c *cursor) *shapeError {
-	start := c.at
-	var few [64]bool
-	seen := few[:]
-	if len(s.fields) > len(few) {
-		seen = make([]bool, len(s.fields))
-	}
-	for expected := 0; c.next(); {
-		i := s.find(c.key(), expected)
-		if i < 0 {
-			c.skip()
-			continue
-		}
-		m := &s.fields[i]
-		if seen[i] {
-			return &shapeError{[]string{m.name}, "appears twice; remove one"}
-		}
-		seen[i], expected = true, i+1
-		if m.optional && c.peek() == 'n' {
-			c.skip()
-		} else if err := m.shape.check(c); err != nil {
-			return err.within(m.name)
-		}
-	}
-	for i := range s.fields {
-		if m := &s.fields[i]; !seen[i] && !m.optional {
-			object := cursor{text: c.text, at: start}
-			var keys []string
-			for object.next() {
-				keys = append(keys, object.key())
-				object.skip()
-			}
-			return &shapeError{[]string{m.name}, "is missing among [" + listNames(keys) + "]; add it, give its key in a json tag, or make the field a millrace.Optional"}
-		}
-	}
-	return nil
-}
-
-// find matches a key as encoding/json does. Keys mostly come in the fields' order.
-func (s *shape) find(key string, expected int) int {
-	if expected < len(s.fields) && s.fields[expected].name == key {
-		return expected
-	}
-	if i := slices.IndexFunc(s.fields, func(m member) bool { return m.name == key }); i >= 0 {
-		return i
-	}
-	return slices.IndexFunc(s.fields, func(m member) bool { return strings.EqualFold(m.name, key) })
+	return s.list
 }

@@ -34,23 +34,23 @@ func TestJSONLines(t *testing.T) {
 }
 
 var badJSON = map[string]string{
-	` null`:                             "the row is null",
-	`7`:                                 "a JSON number does not fit",
-	`{"name":"é","n":1} x`:              `column 20, at "x"`,
-	`{"name":"a","n":1}{}`:              "column 19",
-	"{\"name\":\"a\",\"n\":1}\x00x":     "column 19",
-	`{"name":"a","n":`:                  "unexpected end",
-	`{"name":"a","n":"x"}`:              `value "x": a JSON string does not fit int`,
-	`{"name":"a","n":1.5}`:              `value "1.5"`,
-	`{"n":99999999999999999999}`:        "does not fit int",
-	`{"name":"a","n":1,"at":"noon"}`:    `field "at", value "noon"`,
-	`{"name":"a","count":1}`:            `field "n" is missing among ["name", "count"]`,
-	`{"name":"a","n":null}`:             `field "n" is null`,
-	`{"name":"a","n":1,"n":2}`:          `field "n" appears twice`,
-	`{"best":{"name":"b"}}`:             `field "best.n" is missing`,
-	`{"parts":[{"name":"b","n":1},{}]}`: `field "parts.1.name" is missing`,
-	`{"counts":{"k":null}}`:             `field "counts.k" is null`,
-	"{\"name\":\"\xeb\",\"n\":1}":       "not UTF-8",
+	` null`:                                "the row is null",
+	`7`:                                    "a JSON number does not fit",
+	`{"name":"é","n":1} x`:                 `column 20, at "x"`,
+	`{"name":"a","n":1}{}`:                 "column 19",
+	"{\"name\":\"a\",\"n\":1}\x00x":        "column 19",
+	`{"name":"a","n":`:                     "unexpected end",
+	`{"name":"a","n":"x"}`:                 `field "n", value "x": not a whole number`,
+	`{"name":"a","n":1.5}`:                 `value "1.5"`,
+	`{"name":"","n":99999999999999999999}`: "does not fit int",
+	`{"name":"a","n":1,"at":"noon"}`:       `field "at", value "noon"`,
+	`{"name":"a","count":1}`:               `field "n" is missing among ["name", "count"]`,
+	`{"name":"a","n":null}`:                `field "n" is null`,
+	`{"name":"a","n":1,"n":2}`:             `field "n" appears twice`,
+	`{"best":{"name":"b"}}`:                `field "best.n" is missing`,
+	`{"parts":[{"name":"b","n":1},{}]}`:    `field "parts.1.name" is missing`,
+	`{"counts":{"k":null}}`:                `field "counts.k" is null`,
+	"{\"name\":\"\xeb\",\"n\":1}":          "not UTF-8",
 }
 
 func TestJSONBadRows(t *testing.T) {
@@ -69,26 +69,21 @@ func TestJSONBadRows(t *testing.T) {
 	try(deep, "depth")
 }
 
-func TestOtherJSONLayoutsAreRefused(t *testing.T) {
-	for content, message := range map[string]string{"[\n{}\n]": "JSON array", "{\n \"n\": 1\n}": "indented"} {
-		_, _, err := readFrom(t, JSONLines[item](tempFile(t, content)), "in", "", 1)
-		wantError(t, err, message)
-	}
-}
-
-// FuzzJSON checks that a row that we accept has the value that encoding/json gives it.
+// FuzzJSON checks that a row that we accept has the value that encoding/json
+// gives it, once any other spellings are mended.
 func FuzzJSON(f *testing.F) {
 	f.Add(`{"name":"\u00e9","n":-1,"at":"2024-01-02T03:04:05Z","parts":[{"name":"","n":0}],"counts":{"a":1},"x":[1.5e3,true]}`)
+	f.Add(`{"na_me":1,"n":"2","at":1704164645,"best":{"N ":3.0,"name":""}}`)
 	for raw := range badJSON {
 		f.Add(raw)
 	}
 	shape, err := shapes{}.of(reflect.TypeFor[order]())
 	check(f, err)
-	decoder := jsonDecoder[order]{shape}
+	decoder := newJSONDecoder[order](shape, Options{})
 	f.Fuzz(func(t *testing.T, text string) {
 		var got, want order
 		if decoder.decode(text, &got) == nil {
-			check(t, json.Unmarshal([]byte(text), &want))
+			check(t, json.Unmarshal([]byte(decoder.walk.edited()), &want))
 			equal(t, got, want)
 		}
 	})

@@ -75,17 +75,20 @@ func (s *scanner) seek(ctx context.Context, saved string) error {
 	if s.position() != want {
 		return changed("the part already read, up to line %d, is different", want.line)
 	}
-	if last != s.eol && !s.cut {
-		// The file ended here without a line break. Only one may follow.
-		rest, err := s.peekLine()
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if len(rest.text) > 0 {
-			return changed("line %d was read as the last row, and has since grown", want.line)
-		}
-	}
+	s.midLine = last != s.eol && !s.cut
 	return nil
+}
+
+// checkLastLine allows only a line break after a row that had ended the file without one.
+func (s *scanner) checkLastLine() error {
+	if !s.midLine {
+		return nil
+	}
+	rest, err := s.peekLine()
+	if len(rest.text) > 0 {
+		return changed("line %d was read as the last row, and has since grown", s.line)
+	}
+	return ignore(err, io.EOF)
 }
 
 func changed(format string, number int64) error {

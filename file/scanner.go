@@ -26,6 +26,7 @@ type record struct {
 	size   int    // with its line ending
 	breaks int    // line endings within size
 	cut    bool   // text is only the start of an overlong line
+	open   bool   // text is a last line with no ending, which may yet grow
 	err    error  // why the text is no row
 }
 
@@ -44,6 +45,9 @@ type scanner struct {
 	offset int64 // bytes consumed
 	line   int64 // the line that the window starts on
 	cut    bool  // the window starts within an overlong line
+
+	// midLine says that the position sought is not at the start of a line.
+	midLine bool
 
 	// beforeBlanks is the end of the last row, if blank lines were skipped since.
 	beforeBlanks millrace.Optional[position]
@@ -119,7 +123,9 @@ func (s *scanner) extend(rec record) (record, error) {
 		if from == rec.size || !errors.Is(s.err, io.EOF) {
 			return record{}, s.err
 		}
-		return newRecord(s.window(), from, rec.breaks), nil
+		last := newRecord(s.window(), from, rec.breaks)
+		last.open = last.size == len(last.text)
+		return last, nil
 	}
 }
 
@@ -132,6 +138,30 @@ func newRecord(text []byte, size, breaks int) record {
 		return record{text: text[:kept], size: kept, cut: true, err: errTooLong}
 	}
 	return record{text: text, size: size, breaks: breaks}
+}
+
+// span returns the first bytes of the window, which need not be whole lines.
+func (s *scanner) span(size int) record {
+	text := s.window()[:size]
+	return record{text: text, size: size, breaks: bytes.Count(text, []byte{s.eol})}
+}
+
+// nextToken returns the index in the window of the first byte from at on that
+// is no space, or io.EOF.
+func (s *scanner) nextToken(at int) (int, error) {
+	for {
+		for window := s.window(); at < len(window); at++ {
+			if c := window[at]; c != ' ' && c != '\n' && c != '\r' && c != '\t' && c != '\x1a' {
+				return at, nil
+			}
+		}
+		if at > maxRecordBytes {
+			return 0, errTooLong
+		}
+		if !s.fill() {
+			return 0, s.err
+		}
+	}
 }
 
 func (s *scanner) consume(rec record) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/millrace-streams/millrace/local"
@@ -19,6 +20,9 @@ type decoder[T any] interface {
 
 	// decode fills a zero value from the text of the record last peeked.
 	decode(text string, value *T) error
+
+	// byLines reports whether a record goes on to the end of a line.
+	byLines() bool
 }
 
 // source is the part of a file source that every format shares.
@@ -26,6 +30,9 @@ type source[T any] struct {
 	pattern string
 	options Options
 	err     error // why the type or the options are unusable
+
+	// headed says that even a file with no rows has some text.
+	headed bool
 
 	// start consumes whatever precedes a file's first row.
 	start func(*scanner) (decoder[T], error)
@@ -65,7 +72,21 @@ func (s *source[T]) Partitions(context.Context) ([]string, error) {
 	if len(names) == 0 {
 		return nil, fmt.Errorf("no file matches %s; check the pattern%s", s.pattern, relativeTo(s.pattern))
 	}
+	// Among several, as in the parts of an export, an empty file is usual.
+	if s.headed && !slices.ContainsFunc(names, s.hasText) {
+		return nil, fmt.Errorf("%s is empty, without even a header; check the export that wrote it", s.pattern)
+	}
 	return names, nil
+}
+
+// hasText leaves it to Open to report a file that cannot be read.
+func (s *source[T]) hasText(partition string) bool {
+	text, err := openScanner(s.path(partition), s.options)
+	if err != nil {
+		return true
+	}
+	_, err = text.nextToken(0)
+	return !errors.Is(errors.Join(err, text.close()), io.EOF)
 }
 
 // fixedDir returns the directory that partition names are relative to, and
@@ -161,6 +182,11 @@ func (s *source[T]) open(ctx context.Context, r *reader[T], position string) err
 	if r.decoder, err = s.start(head); err != nil {
 		return errors.Join(err, resumed.close(), head.close())
 	}
+	if r.decoder.byLines() {
+		if err := resumed.checkLastLine(); err != nil {
+			return errors.Join(err, resumed.close(), head.close())
+		}
+	}
 	if head.offset > resumed.offset {
 		head, resumed = resumed, head
 	}
@@ -197,7 +223,7 @@ func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) 
 		if row.Err == nil {
 			row.Err = r.decoder.decode(row.Raw, &row.Value)
 		}
-		alone := row.Err != nil || rec.size == len(rec.text)
+		alone := row.Err != nil || rec.open
 		if alone && n > 0 {
 			return n, nil
 		}
