@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/cloud"
+	"github.com/millrace-streams/millrace/file"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -28,6 +29,8 @@ type settings struct {
 	rate             int
 	stopAfter        int
 	savepoint        string
+	input            file.Options
+	skipBadRows      bool
 	config           local.Config
 }
 
@@ -35,8 +38,10 @@ type settings struct {
 func parseFlags(args []string, help io.Writer) (settings, error) {
 	s := settings{config: local.Config{OpenBucket: cloud.Open}}
 	flags := flag.NewFlagSet("flights", flag.ContinueOnError)
-	flags.StringVar(&s.flights, "flights", "", "CSV `file` of flights, or a quoted glob; gzip is fine (default: generated)")
-	flags.StringVar(&s.weather, "weather", "", "CSV `file` of weather reports in time order (default: generated)")
+	flags.StringVar(&s.flights, "flights", "", "CSV or JSON `file` of flights, or a quoted glob; gzip is fine (default: generated)")
+	flags.StringVar(&s.weather, "weather", "", "CSV or JSON `file` of weather reports in time order (default: generated)")
+	addInputFlags(flags, &s.input)
+	flags.BoolVar(&s.skipBadRows, "skip-bad-rows", false, "log a row that cannot be read and go on, instead of stopping")
 	flags.StringVar(&s.out, "out", "", "`directory` for hourly/, late/ and carriers/ (default: temporary)")
 	flags.StringVar(&s.config.StateDir, "state", "", "`directory` to keep state in and resume from (default: .state in --out)")
 	flags.TextVar(&s.config.Backend, "backend", millrace.Memory, "where working state is kept: `memory|lsm`")

@@ -31,7 +31,7 @@ func main() {
 
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "flights:", err)
+		fmt.Fprintln(os.Stderr, "flights:", asFlags.Replace(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -39,6 +39,9 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
 	s, err := parseFlags(args, stdout)
 	if err != nil {
+		return err
+	}
+	if err := refuseEmpty(s.flights, s.weather); err != nil {
 		return err
 	}
 	generated, kept := s.flights == "", s.out != ""
@@ -59,13 +62,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		s.out, s.config.StateDir = filepath.Join(temp, "out"), filepath.Join(temp, "state")
 	}
 
-	flights, allowed := limit(file.CSV[Flight](s.flights), s.rate), newQuota(s.stopAfter)
+	flights, allowed := limit(source[Flight](s.flights, s.input), s.rate), newQuota(s.stopAfter)
 	if s.stopAfter > 0 {
 		flights = paced[Flight]{flights, allowed.pace}
 	}
-	app, err := local.New(newTopology(s.maxDelay), s.config,
+	topology := newTopology(s.maxDelay)
+	if s.skipBadRows {
+		topology.SkipFailures()
+	}
+	app, err := local.New(topology, s.config,
 		local.From(flightsTopic, flights),
-		local.From(weatherTopic, file.CSV[Weather](s.weather)),
+		local.From(weatherTopic, source[Weather](s.weather, s.input)),
 		local.To(hourlyTopic, file.CSVSink[HourlyRow](filepath.Join(s.out, hourlyTopic.Name))),
 		local.To(lateTopic, file.CSVSink[Flight](filepath.Join(s.out, lateTopic.Name))),
 		local.To(carriersTopic, file.CSVSink[CarrierRow](filepath.Join(s.out, carriersTopic.Name))),
@@ -104,6 +111,10 @@ func report(ctx context.Context, app *local.App, s settings, kept bool, stdout i
 	if err != nil {
 		return fmt.Errorf("the job has finished, but its results cannot be read back: %w", err)
 	}
+	if sum.isEmpty() {
+		_, err = fmt.Fprintln(stdout, whyEmpty(app.Stats(), s))
+		return err
+	}
 	where := "Nothing was kept. Give --out DIR to keep the results."
 	if kept {
 		jobs := strings.Join(app.Jobs(), ",")
@@ -114,4 +125,11 @@ func report(ctx context.Context, app *local.App, s settings, kept bool, stdout i
 	}
 	_, err = fmt.Fprintf(stdout, "\n%v\n%s\n", sum, where)
 	return err
+}
+
+func whyEmpty(stats local.Stats, s settings) string {
+	if stats.Resumed {
+		return s.out + " holds no results of this job. Any that it has are under its earlier --out; to write them again, give a new --state."
+	}
+	return "The input has no flights that could be read, so there are no results."
 }

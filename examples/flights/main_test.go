@@ -65,7 +65,11 @@ func TestTheSummaryCoversOneJobsFiles(t *testing.T) {
 	}
 	mustContain(t, succeed(t, f.args()...), "files were moved")
 	f.out = t.TempDir()
-	mustContain(t, succeed(t, f.args()...), "no results of this job")
+	said := succeed(t, f.args()...)
+	mustContain(t, said, "no results of this job", "a new --state")
+	if strings.Contains(said, "The results are in") {
+		t.Errorf("it points to results that are not there: %s", said)
+	}
 }
 
 func TestChangedInputIsReported(t *testing.T) {

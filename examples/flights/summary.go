@@ -38,10 +38,9 @@ func (t Tally) plus(u Tally) Tally {
 	return Tally{t.Flights + u.Flights, t.DelayMin + u.DelayMin, t.LowVisibility + u.LowVisibility}
 }
 
+func (s summary) isEmpty() bool { return s.hours == 0 && s.late == 0 && len(s.carriers) == 0 }
+
 func (s summary) String() string {
-	if s.hours == 0 && s.late == 0 && len(s.carriers) == 0 {
-		return "The output directory holds no results of this job.\n"
-	}
 	var all Tally
 	for _, t := range s.origins {
 		all = all.plus(t)
