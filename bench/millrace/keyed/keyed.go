@@ -1,0 +1,119 @@
+//go:build bench
+
+// Package keyed has the running sums and the tumbling count.
+package keyed
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"strconv"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/bench/internal/generated"
+	"github.com/millrace-streams/millrace/bench/internal/trial"
+	"github.com/millrace-streams/millrace/local"
+)
+
+// keyOf returns the number of the nth record's key. The first records go through
+// all the keys, out of order, and the rest choose uniformly.
+func keyOf(job *trial.Job, n int64) int64 {
+	random := trial.Mix(trial.Seed + n)
+	switch {
+	case job.Hot && random&1 == 0:
+		return 0
+	case n < job.Keys:
+		return n * 2_147_483_647 % job.Keys
+	}
+	return trial.Below(random, job.Keys)
+}
+
+// A payment's amount follows from its key, so that a key's running sums are the
+// same in any order of arrival, and all of them can be checked.
+type payment[K comparable] struct {
+	Account K
+	Amount  int64
+}
+
+// Sum emits the running sum of each int64 key.
+func Sum(ctx context.Context, job trial.Job) (trial.Result, error) {
+	return sum(ctx, job,
+		func(n int64, p *payment[int64]) {
+			key := keyOf(&job, n)
+			p.Account, p.Amount = key, key&0xff+1
+		},
+		func(r *millrace.Record[int64, int64]) int64 { return trial.Hash(r.Key, r.Value.Value, 0, 0) })
+}
+
+// WideSum is Sum with keys of 64 hexadecimal digits, which make large state quickly.
+func WideSum(ctx context.Context, job trial.Job) (trial.Result, error) {
+	return sum(ctx, job,
+		func(n int64, p *payment[string]) {
+			key := keyOf(&job, n)
+			var bits [32]byte
+			for i := range int64(4) {
+				binary.BigEndian.PutUint64(bits[8*i:], uint64(trial.Mix(4*key+i+1)))
+			}
+			var digits [64]byte
+			hex.Encode(digits[:], bits[:])
+			p.Account, p.Amount = string(digits[:]), key&0xff+1
+		},
+		func(r *millrace.Record[string, int64]) int64 {
+			return trial.Hash(trial.Text(r.Key), r.Value.Value, 0, 0)
+		})
+}
+
+func sum[K comparable](ctx context.Context, job trial.Job, generate func(int64, *payment[K]), hash func(*millrace.Record[K, int64]) int64) (trial.Result, error) {
+	payments := millrace.Topic[K, payment[K]]{Name: "payments", Key: func(p payment[K]) K { return p.Account }}
+	totals := millrace.Topic[K, int64]{Name: "totals"}
+
+	t := millrace.NewTopology()
+	millrace.Aggregate(millrace.Read(t, payments), millrace.Store[K, int64]{Name: "sums"},
+		func(_ K, sum int64, p payment[K]) int64 { return sum + p.Amount }).Write(totals)
+
+	sink := &generated.Sink[millrace.Record[K, int64]]{Hash: hash}
+	return generated.Run(ctx, job, t, sink,
+		local.From(payments, generated.Source[payment[K]]{Records: job.Records, Make: generate}), local.ToRecords(totals, sink))
+}
+
+type view struct {
+	User        string
+	Bytes, Time int64
+}
+
+type usage struct{ Views, Bytes int64 }
+
+// Tumbling counts each user's views and bytes in windows of ten seconds.
+func Tumbling(ctx context.Context, job trial.Job) (trial.Result, error) {
+	views := millrace.Topic[string, view]{
+		Name:      "views",
+		Key:       func(v view) string { return v.User },
+		Time:      func(v view) time.Time { return time.UnixMilli(v.Time) },
+		Watermark: millrace.MaxDelay(time.Second),
+	}
+	usages := millrace.Topic[millrace.Windowed[string], usage]{Name: "usages"}
+	store := millrace.WindowStore[string, usage]{
+		Name:  "usage",
+		Merge: func(_ string, a, b usage) usage { return usage{a.Views + b.Views, a.Bytes + b.Bytes} },
+	}
+
+	t := millrace.NewTopology()
+	results, _ := millrace.AggregateWindows(millrace.Read(t, views), millrace.Tumbling{Size: 10 * time.Second}, store,
+		func(_ string, u usage, v view) usage { return usage{u.Views + 1, u.Bytes + v.Bytes} })
+	results.Write(usages)
+
+	users := make([]string, job.Keys)
+	for i := range users {
+		users[i] = "user-" + strconv.Itoa(i)
+	}
+	source := generated.Source[view]{Records: job.Records, Make: func(n int64, v *view) {
+		v.User, v.Bytes, v.Time = users[keyOf(&job, n)], n&0xfff, trial.Time(n)
+	}}
+	sink := &generated.Sink[millrace.Record[millrace.Windowed[string], usage]]{
+		Hash: func(r *millrace.Record[millrace.Windowed[string], usage]) int64 {
+			return trial.Hash(trial.Text(r.Key.Key), r.Key.End.UnixMilli(), r.Value.Value.Views, r.Value.Value.Bytes)
+		},
+	}
+	return generated.Run(ctx, job, t, sink, local.From(views, source), local.ToRecords(usages, sink))
+}
