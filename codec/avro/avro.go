@@ -1,0 +1,137 @@
+// Package avro is the codec for Apache Avro's binary encoding, with a Schema
+// Registry or without one.
+//
+// A record is a struct whose fields are matched by their `avro:"name"` tags, or
+// else by their exact names. A union with null is a pointer. See
+// [github.com/twmb/avro] for the other types and the options of the tag.
+package avro
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"reflect"
+
+	"github.com/twmb/avro"
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/codec/internal/confluent"
+	"github.com/millrace-streams/millrace/codec/registry"
+)
+
+// Options set up a codec.
+type Options struct {
+	// Schema is the schema, in JSON, that values are written in and read as. By
+	// default it is derived from the Go type.
+	Schema string
+
+	// Registry makes each record start with the id of its schema, so that one
+	// written in an older or newer schema is converted by Avro's rules. Without
+	// it, a record is the bare payload and must have been written in Schema.
+	Registry *registry.Client
+
+	// Subject is where the Registry keeps the schema of written records, such as
+	// "orders-value". A codec that only reads needs none.
+	Subject string
+}
+
+// New returns a codec for T. [codec.Check] reports a mistake in o, and a T that
+// does not fit the schema or would lose a field in it.
+func New[T any](o Options) codec.Codec[T] {
+	client := (*confluent.Client)(o.Registry)
+	schema, err := schemaOf[T](o.Schema)
+	if err = cmp.Or(confluent.Check(client, o.Subject), err); err != nil {
+		return confluent.Refuse[T](fmt.Errorf("avro: the codec of %v: %w", reflect.TypeFor[T](), err))
+	}
+	if client == nil {
+		return &bare[T]{schema}
+	}
+	return &framed[T]{
+		schema: schema,
+		raw:    schema.Root().Type == "bytes",
+		reader: confluent.Reader[reading]{Client: client, Kind: sr.TypeAvro, Prepare: func(written sr.Schema) (reading, error) {
+			return resolve(client, written, schema)
+		}},
+		writer: confluent.Writer{Subject: o.Subject, FindID: func() (int, error) {
+			return client.Register(o.Subject, sr.Schema{Schema: schema.String()})
+		}},
+	}
+}
+
+type bare[T any] struct{ schema *avro.Schema }
+
+// Format changes with the schema, because nothing in a payload would show that.
+func (c *bare[T]) Format() string {
+	hash := sha256.New()
+	hash.Write(c.schema.Canonical())
+	visit(c.schema.Root(), func(node *avro.SchemaNode) {
+		if node.LogicalType != "" { // which the canonical form leaves out
+			fmt.Fprintln(hash, node.LogicalType, node.Scale)
+		}
+	})
+	return fmt.Sprintf("Avro of schema %x", hash.Sum(nil)[:8])
+}
+
+func (c *bare[T]) Append(dst []byte, v T) ([]byte, error) {
+	out, err := c.schema.AppendEncode(dst, &v)
+	if err != nil {
+		return dst, failed[T]("encoding", err)
+	}
+	return out, nil
+}
+
+func (c *bare[T]) Decode(data []byte) (T, error) { return decode[T](c.schema, data) }
+
+type framed[T any] struct {
+	schema *avro.Schema
+	raw    bool // see reading
+	reader confluent.Reader[reading]
+	writer confluent.Writer
+}
+
+func (*framed[T]) Format() string { return "Avro with a registry" }
+
+func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
+	out, err := c.writer.AppendHeader(dst)
+	start := len(out)
+	if err == nil {
+		out, err = c.schema.AppendEncode(out, &v)
+	}
+	if err != nil {
+		return dst, failed[T]("encoding", err)
+	}
+	if c.raw {
+		out = dropLength(out, start)
+	}
+	return out, nil
+}
+
+func (c *framed[T]) Decode(data []byte) (v T, err error) {
+	r, payload, err := c.reader.Open(data)
+	if err != nil {
+		return v, failed[T]("decoding", err)
+	}
+	if r.raw {
+		payload = withLength(payload)
+	}
+	return decode[T](r.schema, payload)
+}
+
+var skipUnknown = []avro.Opt{avro.SkipUnknown()}
+
+func decode[T any](schema *avro.Schema, payload []byte) (T, error) {
+	var v, zero T
+	rest, err := schema.Decode(payload, &v, skipUnknown...)
+	if err == nil && len(rest) > 0 {
+		err = fmt.Errorf("%d bytes follow the value; check that the producer has the same schema, and a registry only if this codec has", len(rest))
+	}
+	if err != nil {
+		return zero, failed[T]("decoding", err)
+	}
+	return v, nil
+}
+
+func failed[T any](doing string, err error) error {
+	return fmt.Errorf("avro: %s %v: %w", doing, reflect.TypeFor[T](), err)
+}

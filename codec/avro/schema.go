@@ -1,0 +1,149 @@
+package avro
+
+import (
+	"cmp"
+	"encoding"
+	"fmt"
+	"math/big"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/twmb/avro"
+)
+
+// schemaOf parses a schema, or derives one if text is empty, and checks T against it.
+func schemaOf[T any](text string) (schema *avro.Schema, err error) {
+	t := reflect.TypeFor[T]()
+	if err := checkType(t, map[reflect.Type]bool{}); err != nil {
+		return nil, err
+	}
+	if text == "" {
+		if schema, err = derive[T](); err != nil {
+			return nil, fmt.Errorf("no schema can be derived: %w; change the type, or set Options.Schema", err)
+		}
+		return schema, nil
+	}
+	if schema, err = avro.Parse(text); err != nil {
+		return nil, fmt.Errorf("Options.Schema: %w; correct it", err)
+	}
+	return schema, checkFields(t, schema.Root().ExpandReferences())
+}
+
+// derive goes through a field, because the library derives only records.
+func derive[T any]() (*avro.Schema, error) {
+	holder, err := avro.SchemaFor[struct{ Value T }](avro.WithName("millrace_holder"))
+	if err != nil {
+		return nil, err
+	}
+	node := holder.Root().Fields[0].Type
+	if len(node.Branches) > 0 {
+		node = node.Branches[1] // T is a pointer, and a topic's null is a tombstone
+	}
+	return node.Schema()
+}
+
+// isLeaf reports whether the library carries a t whole, and not by its fields.
+func isLeaf(t reflect.Type) bool {
+	return t == reflect.TypeFor[big.Rat]() || t == reflect.TypeFor[avro.Duration]() ||
+		reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+// checkType finds what the library would leave out in silence, or misname.
+func checkType(t reflect.Type, seen map[reflect.Type]bool) error {
+	if seen[t] || isLeaf(t) {
+		return nil
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return checkType(t.Elem(), seen)
+	case reflect.Struct:
+		if t.PkgPath() == "github.com/millrace-streams/millrace" && strings.HasPrefix(t.Name(), "Optional[") {
+			return fmt.Errorf("it holds a %v; use a pointer for a union with null", t)
+		}
+		for f := range t.Fields() {
+			if f.Tag.Get("avro") == "-" || f.Name == "_" || f.Type.Size() == 0 {
+				continue
+			}
+			if !f.IsExported() && (!f.Anonymous || pointee(f.Type).Kind() != reflect.Struct) {
+				return fmt.Errorf("field %s of %v is unexported, so it would be lost; export it, or tag it `avro:\"-\"`", f.Name, t)
+			}
+			if err := checkType(f.Type, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkFields finds a field that t has and the schema lacks, which would never
+// be written or read. The other way round, it is skipped in reading.
+func checkFields(t reflect.Type, node *avro.SchemaNode) error {
+	t = pointee(t)
+	switch kind := t.Kind(); {
+	case isLeaf(t):
+	case len(node.Branches) > 0:
+		others := slices.DeleteFunc(slices.Clone(node.Branches), func(b avro.SchemaNode) bool { return b.Type == "null" })
+		if len(others) == 1 {
+			return checkFields(t, &others[0])
+		}
+	case node.Items != nil && (kind == reflect.Slice || kind == reflect.Array):
+		return checkFields(t.Elem(), node.Items)
+	case node.Values != nil && kind == reflect.Map:
+		return checkFields(t.Elem(), node.Values)
+	case node.Type == "record" && kind == reflect.Struct:
+		return checkRecord(t, node, nil)
+	}
+	return nil
+}
+
+func checkRecord(t reflect.Type, node *avro.SchemaNode, enclosing []reflect.Type) error {
+	if slices.Contains(enclosing, t) {
+		return nil
+	}
+	for f := range t.Fields() {
+		tag := strings.Split(f.Tag.Get("avro"), ",")
+		name := cmp.Or(tag[0], f.Name)
+		i := slices.IndexFunc(node.Fields, func(field avro.SchemaField) bool { return field.Name == name })
+		var err error
+		switch inner := pointee(f.Type); {
+		case name == "-":
+		case inner.Kind() == reflect.Struct && tag[0] == "" && (f.Anonymous || slices.Contains(tag, "inline")):
+			err = checkRecord(inner, node, append(enclosing, t))
+		case !f.IsExported():
+		case i < 0:
+			err = fmt.Errorf("the schema's record %s has no field %q, so field %s of %v would be lost; name it in an avro tag, or tag it `avro:\"-\"`",
+				node.Name, name, f.Name, t)
+		default:
+			err = checkFields(f.Type, &node.Fields[i].Type)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t
+}
+
+// visit calls f for a node and all that are inside it.
+func visit(node *avro.SchemaNode, f func(*avro.SchemaNode)) {
+	if node == nil {
+		return
+	}
+	f(node)
+	visit(node.Items, f)
+	visit(node.Values, f)
+	for i := range node.Fields {
+		visit(&node.Fields[i].Type, f)
+	}
+	for i := range node.Branches {
+		visit(&node.Branches[i], f)
+	}
+}

@@ -1,0 +1,231 @@
+// Package confluent is what the codecs for a Schema Registry share: the client,
+// the framing of records, and the caches of ids and schemas.
+package confluent
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/millrace-streams/millrace/codec"
+)
+
+// Config is documented in package registry.
+type Config struct {
+	URL                string
+	Username, Password string
+	TLS                *tls.Config
+	NoRegister         bool
+	RetryFor           time.Duration
+	Logger             *slog.Logger
+}
+
+// A Client makes requests of a registry, and retries them.
+type Client struct {
+	api     *sr.Client
+	config  Config
+	address string // with no password
+	mistake error
+}
+
+const (
+	defaultRetryFor = 15 * time.Second
+	requestTimeout  = 5 * time.Second
+	maxAnswerBytes  = 16 << 20
+)
+
+// NewClient keeps any mistake in config for [Check].
+func NewClient(config Config) *Client {
+	c := &Client{config: config}
+	var urls, shown []string
+	for address := range strings.SplitSeq(config.URL, ",") {
+		u, err := url.Parse(strings.TrimSpace(address))
+		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			// The text is left out, because it may hold a password.
+			c.mistake = errors.New("registry.Config.URL is not an http or https address; give one such as https://registry.example.com:8081")
+			return c
+		}
+		if config.TLS != nil && u.Scheme == "http" {
+			c.mistake = fmt.Errorf("registry.Config.TLS is set, but %s would not use it; start the URL with https", u.Redacted())
+			return c
+		}
+		urls, shown = append(urls, u.String()), append(shown, u.Redacted())
+	}
+	if config.RetryFor < 0 {
+		c.mistake = errors.New("registry.Config.RetryFor is negative; give a duration, or zero for the default")
+		return c
+	}
+	c.address = strings.Join(shown, ", ")
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, IdleConnTimeout: 10 * time.Second}
+	options := []sr.ClientOpt{
+		sr.URLs(urls...), sr.UserAgent("millrace"),
+		sr.HTTPClient(&http.Client{Transport: bounded{transport}, Timeout: requestTimeout}),
+	}
+	if config.Username != "" || config.Password != "" {
+		options = append(options, sr.BasicAuth(config.Username, config.Password))
+	}
+	c.api, c.mistake = sr.NewClient(options...)
+	return c
+}
+
+// bounded limits the size of answers.
+type bounded struct{ http.RoundTripper }
+
+func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := b.RoundTripper.RoundTrip(request)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerBytes)
+	}
+	return response, err
+}
+
+// Check says what is wrong with a codec's Registry, which may be nil, and Subject.
+func Check(c *Client, subject string) error {
+	switch {
+	case c == nil && subject != "":
+		return errors.New("a Subject is set but no Registry; set both, or neither")
+	case c == nil:
+		return nil
+	case c.mistake == nil && c.api == nil:
+		return errors.New("the Registry is a zero Client; make it with registry.New")
+	}
+	return c.mistake
+}
+
+// ask makes a request until it succeeds, is refused, or has taken too long. A
+// codec has no context, so RetryFor is all that bounds it.
+func ask[R any](c *Client, doing string, request func(context.Context) (R, error)) (R, error) {
+	deadline := time.Now().Add(cmp.Or(c.config.RetryFor, defaultRetryFor))
+	const firstPause = 50 * time.Millisecond
+	for pause := firstPause; ; pause = min(2*pause, 2*time.Second) {
+		result, err := request(context.Background())
+		if err == nil {
+			return result, nil
+		}
+		remedy, passing := diagnose(err)
+		left := time.Until(deadline)
+		if !passing || left <= 0 {
+			return result, &failure{fmt.Sprintf("%s at the schema registry %s: %s; %s", doing, c.address, describe(err), remedy), err}
+		}
+		if pause == firstPause {
+			cmp.Or(c.config.Logger, slog.Default()).Warn("the schema registry is not answering, so records wait",
+				"registry", c.address, "request", doing, "cause", describe(err), "retrying_for", left.Round(time.Second))
+		}
+		time.Sleep(min(pause, left))
+	}
+}
+
+// A failure is a request that did not succeed, which no record is to blame for.
+type failure struct {
+	text  string
+	cause error
+}
+
+func (f *failure) Error() string   { return f.text }
+func (f *failure) Unwrap() []error { return []error{codec.ErrUnavailable, f.cause} }
+
+// The codes that a registry adds to the status 404.
+const (
+	noSuchSubject = 40401
+	noSuchSchema  = 40403
+)
+
+// diagnose returns the remedy for an error, and whether it may pass by itself.
+func diagnose(err error) (remedy string, passing bool) {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "put the authority of its certificate in registry.Config.TLS", false
+	}
+	const down = "check that it is up and that registry.Config.URL is right"
+	answer, ok := errors.AsType[*sr.ResponseError](err)
+	if !ok {
+		return down, true
+	}
+	switch status := answer.StatusCode; {
+	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
+		return down, true
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return "check registry.Config.Username and Password, and set NoRegister if they may only read", false
+	case status == http.StatusConflict:
+		return "make the schema compatible with the subject's earlier ones, or write to a new Subject", false
+	case status == http.StatusUnprocessableEntity:
+		return "correct the schema, or the subject's settings", false
+	case answer.ErrorCode == noSuchSubject, answer.ErrorCode == noSuchSchema:
+		return "register the schema there first, or check the Subject", false
+	}
+	return "check that registry.Config.URL is that of a schema registry", false
+}
+
+func describe(err error) string {
+	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
+		return fmt.Sprintf("status %d, %.300q", answer.StatusCode, answer.Error())
+	}
+	return err.Error()
+}
+
+// orNoSchema catches a server that answers in JSON, but is no registry.
+func orNoSchema(err error, found bool) error {
+	if err == nil && !found {
+		return errors.New("the answer holds no schema")
+	}
+	return err
+}
+
+// Register returns the id of a schema in a subject. Unless the client may not,
+// it adds a schema that is new.
+func (c *Client) Register(subject string, schema sr.Schema) (int, error) {
+	if c.config.NoRegister {
+		found, err := c.LookUp(subject, schema)
+		return found.ID, err
+	}
+	return ask(c, fmt.Sprintf("registering a schema in the subject %q", subject), func(ctx context.Context) (int, error) {
+		id, err := c.api.RegisterSchema(ctx, subject, schema, -1, -1)
+		return id, orNoSchema(err, id != 0)
+	})
+}
+
+// LookUp finds a schema among the versions of a subject.
+func (c *Client) LookUp(subject string, schema sr.Schema) (sr.SubjectSchema, error) {
+	return ask(c, fmt.Sprintf("looking for a schema in the subject %q", subject), func(ctx context.Context) (sr.SubjectSchema, error) {
+		found, err := c.api.LookupSchema(ctx, subject, schema)
+		return found, orNoSchema(err, found.ID != 0)
+	})
+}
+
+// Latest is the number that stands for a subject's newest version.
+const Latest = -1
+
+// Version returns one version of a subject.
+func (c *Client) Version(subject string, version int) (sr.SubjectSchema, error) {
+	return ask(c, fmt.Sprintf("fetching the subject %q", subject), func(ctx context.Context) (sr.SubjectSchema, error) {
+		if version != Latest {
+			ctx = sr.WithParams(ctx, sr.ShowDeleted) // old records outlive their schemas
+		}
+		found, err := c.api.SchemaByVersion(ctx, subject, version)
+		return found, orNoSchema(err, found.ID != 0)
+	})
+}
+
+// schema returns the schema that a record names. Only the registry's own word
+// that there is none makes that the record's fault.
+func (c *Client) schema(id int, kind sr.SchemaType) (sr.Schema, error) {
+	schema, err := ask(c, fmt.Sprintf("fetching schema %d", id), func(ctx context.Context) (sr.Schema, error) {
+		if kind == sr.TypeProtobuf {
+			ctx = sr.WithParams(ctx, sr.Format("serialized"))
+		}
+		schema, err := c.api.SchemaByID(ctx, id)
+		return schema, orNoSchema(err, schema.Schema != "")
+	})
+	if answer, ok := errors.AsType[*sr.ResponseError](err); ok && answer.ErrorCode == noSuchSchema {
+		return schema, fmt.Errorf("the record names schema %d, which the registry %s does not have; check that its producer uses the same registry", id, c.address)
+	}
+	return schema, err
+}

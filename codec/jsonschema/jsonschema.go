@@ -1,0 +1,91 @@
+// Package jsonschema is the codec for JSON in the framing of a Schema Registry.
+// For JSON with no registry, see [codec.JSON].
+package jsonschema
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/codec/internal/confluent"
+	"github.com/millrace-streams/millrace/codec/registry"
+)
+
+// Options set up a codec. To read, it needs only the Registry.
+type Options struct {
+	Registry *registry.Client
+
+	// Subject is where the schema of written records is kept, such as "orders-value".
+	Subject string
+
+	// Schema is the JSON Schema to register. By default records are written under
+	// the Subject's newest schema as of the first of them.
+	Schema string
+}
+
+// New returns a codec that maps values as [codec.JSON] does, so a field that T
+// lacks is ignored and one that a record lacks is zero. It does not validate
+// values against their schemas. [codec.Check] reports a mistake in o.
+func New[T any](o Options) codec.Codec[T] {
+	client := (*confluent.Client)(o.Registry)
+	c := &framed[T]{
+		json: codec.JSON[T](),
+		reader: confluent.Reader[struct{}]{Client: client, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
+			return struct{}{}, nil
+		}},
+		writer: confluent.Writer{Subject: o.Subject, FindID: func() (int, error) { return findID(client, o) }},
+	}
+	err := cmp.Or(confluent.Check(client, o.Subject), codec.Check(c.json))
+	switch {
+	case client == nil:
+		err = errors.New("it has no Registry; set one, or use codec.JSON")
+	case o.Schema != "" && !json.Valid([]byte(o.Schema)):
+		err = errors.New("the Schema is not JSON; correct it")
+	}
+	if err != nil {
+		return confluent.Refuse[T](fmt.Errorf("jsonschema: the codec of %v: %w", reflect.TypeFor[T](), err))
+	}
+	return c
+}
+
+func findID(client *confluent.Client, o Options) (int, error) {
+	if o.Schema != "" {
+		return client.Register(o.Subject, sr.Schema{Schema: o.Schema, Type: sr.TypeJSON})
+	}
+	latest, err := client.Version(o.Subject, confluent.Latest)
+	if err == nil && latest.Type != sr.TypeJSON {
+		err = fmt.Errorf("%w: the subject %q holds schemas of type %v; write to another Subject", codec.ErrUnavailable, o.Subject, latest.Type)
+	}
+	return latest.ID, err
+}
+
+type framed[T any] struct {
+	json   codec.Codec[T]
+	reader confluent.Reader[struct{}]
+	writer confluent.Writer
+}
+
+func (*framed[T]) Format() string { return "JSON with a registry" }
+
+func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
+	out, err := c.writer.AppendHeader(dst)
+	if err != nil {
+		return dst, fmt.Errorf("jsonschema: encoding %v: %w", reflect.TypeFor[T](), err)
+	}
+	if out, err = c.json.Append(out, v); err != nil {
+		return dst, err
+	}
+	return out, nil
+}
+
+func (c *framed[T]) Decode(data []byte) (v T, err error) {
+	if _, data, err = c.reader.Open(data); err != nil {
+		return v, fmt.Errorf("jsonschema: decoding %v: %w", reflect.TypeFor[T](), err)
+	}
+	return c.json.Decode(data)
+}

@@ -1,0 +1,130 @@
+// Package protobuf is the codec for Protocol Buffers, with a Schema Registry or
+// without one.
+//
+// Importing it also lets stores and accumulators hold messages, at any depth of
+// their values, with no codec or Clone of their own and no use of the registry.
+package protobuf
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/codec/internal/confluent"
+	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/internal/message"
+)
+
+func init() {
+	// An accumulator may not have its required fields yet.
+	message.Append = func(dst []byte, m any) ([]byte, error) {
+		return proto.MarshalOptions{Deterministic: true, AllowPartial: true}.MarshalAppend(dst, m.(proto.Message))
+	}
+	message.Decode = func(data []byte, into any) error {
+		return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, into.(proto.Message))
+	}
+	message.Clone = func(m any) any { return proto.Clone(m.(proto.Message)) }
+}
+
+// Options set up a codec. With the zero Options, a record is the bare message.
+type Options struct {
+	// Registry makes each record start with the id of its .proto file and the
+	// place of its message there.
+	Registry *registry.Client
+
+	// Subject is where the Registry keeps the file of written records, such as
+	// "orders-value". The files that it imports are kept under their paths. A
+	// codec that only reads needs no Subject.
+	Subject string
+}
+
+// New returns a codec for M, a pointer to a generated message. Fields that M
+// does not know are kept, and written again. A nil M is written as an empty one.
+// [codec.Check] reports a mistake in o.
+func New[M proto.Message](o Options) codec.Codec[M] {
+	client := (*confluent.Client)(o.Registry)
+	t := reflect.TypeFor[M]()
+	err := confluent.Check(client, o.Subject)
+	if t.Kind() != reflect.Pointer || !message.Is(t.Elem()) {
+		err = errors.New("the type is not a pointer to a generated message; use one such as *orderpb.Order")
+	}
+	if err != nil {
+		return confluent.Refuse[M](fmt.Errorf("protobuf: the codec of %v: %w", t, err))
+	}
+	var model M
+	plain := bare[M]{model.ProtoReflect().Type()}
+	if client == nil {
+		return plain
+	}
+	own := plain.typ.Descriptor()
+	return &framed[M]{
+		bare:   plain,
+		reader: confluent.Reader[outline]{Client: client, Kind: sr.TypeProtobuf, Prepare: outlineOf},
+		writer: confluent.Writer{Subject: o.Subject, Index: indexOf(own), FindID: func() (int, error) {
+			return register(client, o.Subject, own.ParentFile())
+		}},
+	}
+}
+
+type bare[M proto.Message] struct{ typ protoreflect.MessageType }
+
+func (c bare[M]) Format() string { return "Protobuf " + string(c.typ.Descriptor().Name()) }
+
+func (bare[M]) Append(dst []byte, m M) ([]byte, error) {
+	// Equal messages must encode alike, as keys and for EmitOnChange.
+	out, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(dst, m)
+	if err != nil {
+		return dst, failed[M]("encoding", err)
+	}
+	return out, nil
+}
+
+func (c bare[M]) Decode(data []byte) (none M, err error) {
+	m := c.typ.New().Interface()
+	if err := proto.Unmarshal(data, m); err != nil {
+		if len(data) > 0 && data[0] == 0 {
+			err = fmt.Errorf("%w; a record that starts with a zero byte needs a codec with a Registry", err)
+		}
+		return none, failed[M]("decoding", err)
+	}
+	return m.(M), nil
+}
+
+type framed[M proto.Message] struct {
+	bare   bare[M]
+	reader confluent.Reader[outline]
+	writer confluent.Writer
+}
+
+func (c *framed[M]) Format() string { return c.bare.Format() + " with a registry" }
+
+func (c *framed[M]) Append(dst []byte, m M) ([]byte, error) {
+	out, err := c.writer.AppendHeader(dst)
+	if err != nil {
+		return dst, failed[M]("encoding", err)
+	}
+	if out, err = c.bare.Append(out, m); err != nil {
+		return dst, err
+	}
+	return out, nil
+}
+
+func (c *framed[M]) Decode(data []byte) (none M, err error) {
+	file, payload, err := c.reader.Open(data)
+	if err == nil {
+		payload, err = file.expect(c.bare.typ.Descriptor().Name(), payload)
+	}
+	if err != nil {
+		return none, failed[M]("decoding", err)
+	}
+	return c.bare.Decode(payload)
+}
+
+func failed[M any](doing string, err error) error {
+	return fmt.Errorf("protobuf: %s %v: %w", doing, reflect.TypeFor[M](), err)
+}
