@@ -28,7 +28,7 @@ type report struct {
 }
 
 func (m *monitor) report() report {
-	return report{Report: m.host.Report(), At: m.now(), Shape: m.shape}
+	return report{Report: m.host.Report(), At: time.Now(), Shape: m.shape}
 }
 
 // An answer is an instance's report, or why there is none.

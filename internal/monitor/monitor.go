@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"time"
 
 	"github.com/millrace-streams/millrace/internal/host"
 )
@@ -13,14 +12,13 @@ import (
 type monitor struct {
 	host  host.Host
 	fetch func(ctx context.Context, baseURL, path string) ([]byte, error)
-	now   func() time.Time
 	shape string // of the topology
 }
 
 // New returns the routes. fetch does an authenticated GET of a path at another
 // instance, and returns the body.
 func New(h host.Host, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
-	return (&monitor{host: h, fetch: fetch, now: time.Now, shape: shapeOf(h.Plan())}).routes()
+	return (&monitor{host: h, fetch: fetch, shape: shapeOf(h.Plan())}).routes()
 }
 
 func (m *monitor) routes() http.Handler {
