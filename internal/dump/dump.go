@@ -1,0 +1,184 @@
+// Package dump reads the rows of a savepoint without the program's types, from
+// the layouts that its manifest records. docs/formats.md describes the rows.
+package dump
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// A Row is one saved row. The kind of its store says which times it has.
+type Row struct {
+	Key       json.RawMessage `json:"key,omitempty"`
+	Value     json.RawMessage `json:"value,omitempty"`
+	Deleted   bool            `json:"deleted,omitempty"`
+	Timestamp time.Time       `json:"timestamp,omitzero"`
+	Start     time.Time       `json:"start,omitzero"`
+	End       time.Time       `json:"end,omitzero"`
+
+	// RawKey and RawValue stand for what only the program can decode: the rows of
+	// an operator's buffers and timers, and values in a codec of its own.
+	RawKey   []byte `json:"rawKey,omitempty"`
+	RawValue []byte `json:"rawValue,omitempty"`
+}
+
+// Rows calls each with the rows of a store, which need not fit in memory.
+func Rows(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, store checkpoint.Store, each func(Row) error) error {
+	read := raw
+	var d decoders
+	if i := slices.IndexFunc(m.Schemas, func(s schema.Store) bool { return s.Name == store.Name }); i >= 0 && !strings.Contains(store.Name, "/") {
+		var err error
+		if d, err = decodersOf(m.Schemas[i]); err != nil {
+			return fmt.Errorf("store %q: %w", store.Name, err)
+		}
+		read = layoutOf(store.Kind)
+	}
+	prefix := state.Prefix(store.ID)
+	return job.Replay(ctx, log, slices.Concat(m.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
+		r := reader{decoders: d, key: bytes.TrimPrefix(key, prefix), value: value}
+		switch read(&r); {
+		case r.err != nil:
+			return fmt.Errorf("store %q, row %x: %w", store.Name, key, r.err)
+		case r.skip:
+			return nil
+		}
+		return each(r.Row)
+	}))
+}
+
+// layoutOf returns what reads the rows of a kind of store.
+func layoutOf(kind string) func(*reader) {
+	is := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(kind, p) })
+	}
+	final := !strings.Contains(kind, "panes") && !strings.Contains(kind, "every update")
+	switch {
+	case kind == state.KeyValueKind || is("keyed value"):
+		return func(r *reader) {
+			r.userKey()
+			if at := r.number(); kind != "keyed value" { // which has a time only for a TTL
+				r.Timestamp = utc(at)
+			}
+			r.userValue()
+		}
+	case kind == state.VersionedKind:
+		return func(r *reader) {
+			r.userKey()
+			r.Timestamp = r.keyTime()
+			r.Deleted = !r.maybe()
+		}
+	case is("tumbling windows", "days in") && final || strings.HasSuffix(kind, "in slices"):
+		return func(r *reader) {
+			r.Start = r.keyTime()
+			r.userKey()
+			r.number()
+			r.userValue()
+		}
+	case is("tumbling windows", "days in", "hopping windows", "batches of"):
+		return func(r *reader) {
+			r.keyTime()
+			r.userKey()
+			r.take(1)
+			if r.window(); is("batches of") {
+				r.Start, r.End = time.Time{}, time.Time{}
+			}
+		}
+	case is("sessions", "sliding windows"):
+		return func(r *reader) {
+			r.userKey()
+			r.window()
+		}
+	}
+	return raw
+}
+
+func raw(r *reader) { r.RawKey, r.RawValue = r.key, r.value }
+
+// A reader consumes the parts of a row, and keeps the first error.
+type reader struct {
+	decoders
+	Row
+	key, value []byte
+	skip       bool
+	err        error
+}
+
+var errShort = errors.New("it is cut short")
+
+func (r *reader) userKey() {
+	if r.err == nil {
+		r.Key, r.key, r.err = r.decodeKey(r.key)
+	}
+}
+
+func (r *reader) keyTime() time.Time {
+	var millis int64
+	if r.err == nil {
+		millis, r.key, r.err = state.TimeOrder.Decode(r.key)
+	}
+	return utc(millis)
+}
+
+func (r *reader) take(n int) []byte {
+	if n < 0 || n > len(r.value) {
+		r.err = errShort
+		return nil
+	}
+	taken := r.value[:n]
+	r.value = r.value[n:]
+	return taken
+}
+
+func (r *reader) number() int64 {
+	v, n := binary.Varint(r.value)
+	if n == 0 {
+		n = -1
+	}
+	r.take(n)
+	return v
+}
+
+func (r *reader) userValue() {
+	if r.Value = r.decodeValue(r.value); r.Value == nil {
+		r.RawValue = r.value
+	}
+}
+
+func (r *reader) maybe() bool {
+	present := bytes.Equal(r.take(1), []byte{1})
+	if present {
+		r.userValue()
+	}
+	return present
+}
+
+func (r *reader) window() {
+	const hidden = 1
+	flags, start := r.number(), r.number()
+	r.Start, r.End = utc(start), utc(start+r.number())
+	for range 3 { // the earliest and latest of its records, and their count
+		r.number()
+	}
+	if length := r.take(4); length != nil {
+		r.value = r.take(int(binary.BigEndian.Uint32(length)))
+	}
+	r.skip = !r.maybe() || flags&hidden != 0
+}
+
+// utc keeps within the years that JSON can write.
+func utc(millis int64) time.Time {
+	const first, last = -62135596800_000 + 1, 253402300799_999
+	return time.UnixMilli(min(max(millis, first), last)).UTC()
+}
