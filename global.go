@@ -2,7 +2,9 @@ package millrace
 
 import (
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -26,7 +28,9 @@ func ReadGlobalTable[K comparable, V any](t *Topology, topic Topic[K, V], store 
 	s := newStep((*graph.Graph)(t), "ReadGlobalTable", options)
 	rows := read(s, topic, true)
 	s.Source.Global = true
-	schema := store.declare().claim(s, topic.ValueCodec).Schema
+	spec := store.declare().claim(s, topic.ValueCodec)
+	spec.Named.Placement = tap.Replicated
+	schema := spec.Schema
 	schema.Name = state.Replica(store.Name)
 	// The name is taken, but it is the joins that have the rows.
 	s.Stateful, s.Stores = false, nil
@@ -101,8 +105,12 @@ func (g GlobalTable[K, V]) open(o *task.Op, updates *task.Edge[K, V]) *state.Map
 		return rows
 	}
 	rows := state.NewMap(o.State, g.schema)
-	*g.rows.In(o.Task), *task.Store[*state.Map[K, V]](o.Task, g.name) = rows, rows
+	*g.rows.In(o.Task) = rows
+	tell := op.ServeMap(o, g.name, rows)
 	updates.Subscribe(o.Task, func(k K, v V, m *task.Meta) {
+		if tell.On && tell.Watched(k) && (!m.Deleted || rows.Get(k).Present) {
+			tell.Changed(tap.Row{Value: v, Time: m.Time, Deleted: m.Deleted})
+		}
 		if m.Deleted {
 			rows.Delete(k)
 		} else {

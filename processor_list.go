@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A ListState is a list for each key, or for each partition. Each element is
@@ -21,6 +22,7 @@ type listPart[V any] interface {
 func UseListState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
 	st := p.declare("UseListState")
 	spec := claimState[K](st, s)
+	spec.Named.Kind = tap.List
 	return ListState[V]{addPart(p, st, func(keys *op.Keys[K]) *listPart[V] { return new(listPart[V](op.NewList(keys, spec))) })}
 }
 
@@ -39,6 +41,7 @@ func UseUnionState[K comparable, V any](p *Processor[K], s State[V]) ListState[V
 
 func usePartitionList[K comparable, V any](p *Processor[K], st *step, s State[V], kind string) ListState[V] {
 	spec := claimState[struct{}](st, s)
+	spec.Named.Kind, spec.Named.Placement = tap.List, tap.Scattered
 	if s.TTL != 0 {
 		st.mistake("state %q has a TTL, which only keyed state can; leave it out, and clear the list in a punctuation", s.Name)
 	}

@@ -2,12 +2,14 @@ package millrace
 
 import (
 	"iter"
+	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // State declares a [Processor]'s keyed state: a value, list, map or accumulator
@@ -145,6 +147,7 @@ type entries[E comparable, V any] interface {
 func UseMapState[E, K comparable, V any](p *Processor[K], s State[V]) MapState[E, V] {
 	st := p.declare("UseMapState")
 	spec, order := claimState[K](st, s), orderOf[E](st)
+	spec.Named.Kind, spec.Named.Entry = tap.Map, reflect.TypeFor[E]()
 	return MapState[E, V]{addPart(p, st, func(keys *op.Keys[K]) *mapPart[E, V] {
 		return &mapPart[E, V]{op.NewKeyedMap(keys, spec, order), order.Normalize}
 	})}

@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A StoreHandle is a [Processor]'s way to its partition of a [Store].
@@ -23,7 +24,7 @@ type storePart[K comparable, V any] struct {
 func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V], options ...StoreOption[K2, K]) StoreHandle[K2, V] {
 	st := p.declare("UseStore")
 	spec := copying(st, store.declare())
-	strays := ownRows(st, &spec.Order, spec.Name, options)
+	strays := ownRows(st, &spec.Order, spec.Named, options)
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
 		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "key-value"), strays: strays(keys)}
 	})}
@@ -35,6 +36,7 @@ func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V], opti
 func UseBroadcastStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V]) StoreHandle[K2, V] {
 	st := p.declare("UseBroadcastStore")
 	spec := copying(st, store.declare())
+	spec.Named.Placement = tap.Replicated
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
 		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, state.KindBroadcast), broadcast: true}
 	})}
@@ -59,15 +61,16 @@ func OwnedBy[K2, K comparable](owner func(K2) K) StoreOption[K2, K] { return Sto
 
 // ownRows makes a store's order partition rows by their owners, and returns what
 // watches the writes in one task.
-func ownRows[K, K2 comparable](st *step, order *shape.Order[K2], name string, options []StoreOption[K2, K]) func(*op.Keys[K]) op.Strays[K2] {
+func ownRows[K, K2 comparable](st *step, order *shape.Order[K2], store *tap.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.Strays[K2] {
 	owner, _ := any(func(k K) K { return k }).(func(K2) K)
 	for _, option := range options {
 		st.need(option.owner != nil, "the function of OwnedBy")
 		owner = option.owner
 		order.Hasher = shape.HasherBy(orderOf[K](st), owner)
 	}
+	store.Placement, store.Hash = tap.Scattered, tap.HashOf(*order)
 	return func(keys *op.Keys[K]) op.Strays[K2] {
-		return op.NewStrays(keys.Processor, name, func(k K2) bool { return owner != nil && keys.Owns(owner(k)) })
+		return op.NewStrays(keys.Processor, store.Name, func(k K2) bool { return owner != nil && keys.Owns(owner(k)) })
 	}
 }
 
@@ -86,7 +89,7 @@ func (h StoreHandle[K, V]) Put(c Context, key K, v V) {
 }
 
 // Delete removes a key's value, if it has one.
-func (h StoreHandle[K, V]) Delete(c Context, key K) { h.writable(c).Delete(key) }
+func (h StoreHandle[K, V]) Delete(c Context, key K) { h.writable(c).Delete(key, c.time) }
 
 func (h StoreHandle[K, V]) writable(c Context) *storePart[K, V] {
 	s := h.handle.in(c)

@@ -13,7 +13,7 @@ type VersionedHandle[K comparable, V any] struct{ handle handle[versionedPart[K,
 
 type versionedPart[K comparable, V any] struct {
 	op.Spec[K, V]
-	rows   *state.Versioned[K, V]
+	rows   *op.Versions[K, V]
 	strays op.Strays[K]
 }
 
@@ -21,7 +21,7 @@ type versionedPart[K comparable, V any] struct {
 func UseVersionedStore[K, K2 comparable, V any](p *Processor[K], store VersionedStore[K2, V], options ...StoreOption[K2, K]) VersionedHandle[K2, V] {
 	st := p.declare("UseVersionedStore")
 	spec := copying(st, store.declare())
-	strays := ownRows(st, &spec.Order, spec.Name, options)
+	strays := ownRows(st, &spec.Order, spec.Named, options)
 	return VersionedHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *versionedPart[K2, V] {
 		spec := spec
 		spec.Watermarked = keys.Watermarked

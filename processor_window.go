@@ -24,7 +24,7 @@ type windowPart[K comparable, V any] struct {
 func UseWindowStore[K, K2 comparable, V any](p *Processor[K], store WindowStore[K2, V], retention time.Duration, options ...StoreOption[K2, K]) WindowHandle[K2, V] {
 	st := p.declare("UseWindowStore")
 	spec, millis := copying(st, store.declaration()), st.millis("the retention", retention, time.Millisecond)
-	strays := ownRows(st, &spec.Order, spec.Name, options)
+	strays := ownRows(st, &spec.Order, spec.Named, options)
 	return WindowHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *windowPart[K2, V] {
 		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, millis), strays(keys)}
 	})}

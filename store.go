@@ -1,11 +1,13 @@
 package millrace
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A Store keeps one value for each key. State is saved and found again by the
@@ -65,6 +67,7 @@ type TableStore[K comparable, V any] interface{ declare() declaration[K, V] }
 // A declaration is what the kinds of store have in common.
 type declaration[K comparable, V any] struct {
 	Store[K, V]
+	kind      tap.Kind
 	versioned bool
 	history   time.Duration
 	keeper    op.Keeper[K, V]
@@ -75,13 +78,13 @@ type declaration[K comparable, V any] struct {
 }
 
 func (s Store[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{Store: s, keeper: op.KeepPlain[K, V]}
+	return declaration[K, V]{Store: s, kind: tap.KeyValue, keeper: op.KeepPlain[K, V]}
 }
 
 func (s VersionedStore[K, V]) declare() declaration[K, V] {
 	return declaration[K, V]{
-		Store:     Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone},
-		versioned: true, history: s.History, keeper: op.KeepVersioned[K, V],
+		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone},
+		kind:  tap.Versioned, versioned: true, history: s.History, keeper: op.KeepVersioned[K, V],
 	}
 }
 
@@ -92,8 +95,15 @@ func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V
 	s.retention = s.millis("the store's Retention", d.retention, 0)
 	s.checkName("the store's Name", d.Name)
 	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
+	schema := schemaOf[K, V](s, d.Name, d.Codec, inherited)
+	named := &tap.Store{
+		Name: d.Name, Kind: d.kind, Key: reflect.TypeFor[K](), Value: reflect.TypeFor[V](),
+		Hash: tap.HashOf(schema.Order), Values: tap.ValuesOf(schema.Codec, d.Clone),
+	}
+	s.graph.Serve(named)
 	return op.Spec[K, V]{
-		Schema:    schemaOf[K, V](s, d.Name, d.Codec, inherited),
+		Schema:    schema,
+		Named:     named,
 		Keeper:    d.keeper,
 		NoCache:   d.NoCache,
 		OnChange:  d.EmitOnChange,

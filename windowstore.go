@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A WindowStore keeps one value for each key and window, until the window closes.
@@ -31,6 +32,6 @@ type WindowStore[K comparable, V any] struct {
 func (s WindowStore[K, V]) declaration() declaration[K, V] {
 	return declaration[K, V]{
 		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone, NoCache: s.NoCache},
-		merge: s.Merge, retention: s.Retention,
+		kind:  tap.Window, merge: s.Merge, retention: s.Retention,
 	}
 }

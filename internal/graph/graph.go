@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -16,6 +17,7 @@ type Graph struct {
 	nodes    []*Node // upstream first
 	mistakes []error
 	stores   map[string]*Node
+	named    []*tap.Store
 	outputs  []*Output
 
 	policy  task.Policy
@@ -207,6 +209,9 @@ func (g *Graph) Claim(n *Node, store, remedy string) {
 	g.stores[store] = n
 	n.Stores = append(n.Stores, store)
 }
+
+// Serve records a store that the user has named, which queries may read.
+func (g *Graph) Serve(s *tap.Store) { g.named = append(g.named, s) }
 
 // Write records that n writes to a topic.
 func Write[K comparable, V any](g *Graph, n *Node, topic string, codecs task.TopicCodecs[K, V]) *Output {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -15,6 +16,7 @@ type Plan struct {
 	Links   []*Link
 	Outputs []*Output
 	Catalog *schema.Catalog
+	Named   []*tap.Store // the stores that queries may read
 
 	nodes  []*Node
 	stage  map[*Node]*Stage
@@ -79,7 +81,7 @@ func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
+	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, Named: g.named, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
 	p.cut(ordered)
 	p.meet()
 	for _, n := range g.nodes {

@@ -3,6 +3,7 @@ package op
 import (
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -25,6 +26,7 @@ type Value[K comparable, V any] struct {
 	keys *Keys[K]
 	rows *state.Map[K, V]
 	life *lifetime[K]
+	tell Teller[K]
 }
 
 // NewValue adds a Value to a processor.
@@ -40,7 +42,12 @@ func NewValue[K comparable, V any](keys *Keys[K], spec Keyed[K, V]) *Value[K, V]
 			rows.Delete(k)
 		}
 	})
-	return &Value[K, V]{spec.Spec, keys, rows, life}
+	tell := serve(keys.Op, spec.Name, &rows.Order, rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+		if row := rows.Get(k); row.Present && !life.hides(row.Time, f.Now) {
+			yield(tap.Row{Value: row.Value, Time: state.Dawn})
+		}
+	})
+	return &Value[K, V]{spec.Spec, keys, rows, life, tell}
 }
 
 // Get returns the current key's value.
@@ -60,10 +67,19 @@ func (s *Value[K, V]) Get() state.Maybe[V] {
 func (s *Value[K, V]) Set(v V) {
 	k := s.keys.Current(s.Name)
 	s.rows.Put(k, s.Copy(v), s.life.stamp(k))
+	if s.tell.On && s.tell.Watched(k) {
+		s.tell.Changed(tap.Row{Value: v, Time: state.Dawn})
+	}
 }
 
 // Clear removes the current key's value.
-func (s *Value[K, V]) Clear() { s.rows.Delete(s.keys.Current(s.Name)) }
+func (s *Value[K, V]) Clear() {
+	k := s.keys.Current(s.Name)
+	if s.tell.On && s.tell.Watched(k) && s.rows.Get(k).Present {
+		s.tell.Changed(tap.Row{Time: state.Dawn, Deleted: true})
+	}
+	s.rows.Delete(k)
+}
 
 // Accumulate folds v into the current key's value, in place.
 func Accumulate[K comparable, V, A any](s *Value[K, A], fold *Fold[K, V, A], v V) {
@@ -72,12 +88,15 @@ func Accumulate[K comparable, V, A any](s *Value[K, A], fold *Fold[K, V, A], v V
 	if !ref.Present || s.life.expired(ref.Time) {
 		s.rows.Release(ref)
 		s.rows.Put(k, fold.First(k, v), s.life.stamp(k))
-		return
+	} else {
+		// Saving first gives the backend even a change that a panic cuts short.
+		s.rows.Save(ref)
+		ref.Value = fold.Add(k, ref.Value, v)
+		ref.Time = max(ref.Time, s.life.stamp(k))
 	}
-	// Saving first gives the backend even a change that a panic cuts short.
-	s.rows.Save(ref)
-	ref.Value = fold.Add(k, ref.Value, v)
-	ref.Time = max(ref.Time, s.life.stamp(k))
+	if s.tell.On && s.tell.Watched(k) {
+		s.tell.Changed(tap.Row{Value: s.rows.Get(k).Value, Time: state.Dawn})
+	}
 }
 
 // Entries are sorted rows for each key: the entries of a map, or the elements of
@@ -88,6 +107,7 @@ type Entries[K, S comparable, V any] struct {
 	order shape.Order[S]
 	rows  *state.Series[K, S, stamped[V]]
 	life  *lifetime[K]
+	tell  Teller[K]
 }
 
 // NewKeyedMap adds a map for each key to a processor.
@@ -111,7 +131,18 @@ func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order sh
 			}
 		}
 	})
-	return &Entries[K, S, V]{spec.Spec, key, order, series, life}
+	tell := serve(p.Op, spec.Name, &spec.Order, series.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+		r := state.Range[S]{Reverse: f.Reverse}
+		if first, _, err := order.Decode(f.Entry); err == nil && f.Reverse {
+			r.High = state.At(first)
+		} else if err == nil {
+			r.Low = state.At(first)
+		}
+		series.Read(k).Scan(r)(func(at S, e stamped[V]) bool {
+			return life.hides(e.stamp, f.Now) || yield(tap.Row{Value: e.value, Entry: order.Append(nil, at)})
+		})
+	})
+	return &Entries[K, S, V]{spec.Spec, key, order, series, life, tell}
 }
 
 func (s *Entries[K, S, V]) each(visit func(K, S, V)) {
@@ -153,10 +184,25 @@ func (s *Entries[K, S, V]) Get(at S) state.Maybe[V] {
 func (s *Entries[K, S, V]) Put(at S, v V) {
 	k := s.key()
 	s.rows.Open(k).Put(s.normal(at), stamped[V]{s.Copy(v), s.life.stamp(k)})
+	if s.tell.On && s.tell.Watched(k) {
+		s.tell.Changed(tap.Row{Value: v, Entry: s.order.Append(nil, s.normal(at))})
+	}
 }
 
 // Delete removes an entry of the current key.
-func (s *Entries[K, S, V]) Delete(at S) { s.rows.Read(s.key()).Delete(s.normal(at)) }
+func (s *Entries[K, S, V]) Delete(at S) {
+	k := s.key()
+	s.remove(k, s.rows.Read(k), s.normal(at))
+}
+
+func (s *Entries[K, S, V]) remove(k K, rows *state.Sorted[S, stamped[V]], at S) {
+	if s.tell.On && s.tell.Watched(k) {
+		if _, had := rows.Get(at); had {
+			s.tell.Changed(tap.Row{Entry: s.order.Append(nil, at), Deleted: true})
+		}
+	}
+	rows.Delete(at)
+}
 
 // Scan visits entries of the current key. The loop sees its own writes.
 func (s *Entries[K, S, V]) Scan(r state.Range[S], yield func(S, V) bool) {
@@ -170,9 +216,10 @@ func (s *Entries[K, S, V]) Scan(r state.Range[S], yield func(S, V) bool) {
 
 // Clear removes the entries of the current key.
 func (s *Entries[K, S, V]) Clear() {
-	rows := s.rows.Read(s.key())
+	k := s.key()
+	rows := s.rows.Read(k)
 	for at := range rows.Scan(state.Range[S]{}) {
-		rows.Delete(at)
+		s.remove(k, rows, at)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -16,6 +17,7 @@ type plainTable[K comparable, V any] struct {
 	out   *task.Outlet[K, Change[V]]
 
 	ahead locator[K]
+	tell  Teller[K]
 
 	// The update in progress.
 	ref     state.Ref[V]
@@ -31,7 +33,7 @@ func KeepPlain[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outle
 		spec.WantsOld, out = true, onChange(o, spec.Codec, out)
 	}
 	t := &plainTable[K, V]{Spec: spec, rows: state.NewMap(o.State, spec.Schema), out: out}
-	*task.Store[*state.Map[K, V]](o.Task, spec.Name) = t.rows
+	t.tell = ServeMap(o, spec.Name, t.rows)
 	t.ahead.locate = t.rows.Locate
 	if !spec.NoCache {
 		t.cache = newCache(o, out, t.take)
@@ -65,6 +67,9 @@ func (t *plainTable[K, V]) Save(k K, v V, m *task.Meta) {
 	}
 	ref.Value, ref.Time = v, m.Time
 	t.rows.Save(ref)
+	if t.tell.On && t.tell.Watched(k) {
+		t.tell.Changed(tap.Row{Value: v, Time: m.Time})
+	}
 	switch {
 	case !t.out.Subscribed():
 	case t.cache != nil:
@@ -100,7 +105,9 @@ func abandon[K comparable, V any](rows *state.Map[K, V], ref state.Ref[V]) {
 }
 
 func (t *plainTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
-	t.Load(k)
+	if _, had := t.Load(k); t.tell.On && had && !v.Present && t.tell.Watched(k) {
+		t.tell.Changed(tap.Row{Time: m.Time, Deleted: true})
+	}
 	switch {
 	case v.Present:
 		t.ref.Time = m.Time

@@ -4,6 +4,7 @@ package op
 
 import (
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -72,6 +73,9 @@ type Spec[K comparable, V any] struct {
 	state.Schema[K, V]
 
 	Keeper Keeper[K, V]
+
+	// Named describes the store to queries, if the user has named it.
+	Named *tap.Store
 
 	// Clone copies a value that updates may change in place. It is nil if the
 	// values have nothing to change, or are only ever replaced.

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -15,6 +16,7 @@ import (
 type UserStore[K comparable, V any] struct {
 	Spec[K, V]
 	rows *state.Map[K, V]
+	tell Teller[K]
 
 	writes int
 	last   K // the key of the last write
@@ -23,7 +25,7 @@ type UserStore[K comparable, V any] struct {
 // NewUserStore adds a UserStore to o's task.
 func NewUserStore[K comparable, V any](o *task.Op, spec Spec[K, V], kind string) *UserStore[K, V] {
 	s := &UserStore[K, V]{Spec: spec, rows: state.NewMapOfKind(o.State, spec.Schema, kind)}
-	*task.Store[*state.Map[K, V]](o.Task, spec.Name) = s.rows
+	s.tell = ServeMap(o, spec.Name, s.rows)
 	return s
 }
 
@@ -45,11 +47,17 @@ func (s *Spec[K, V]) Copied(v V, present bool) state.Maybe[V] {
 func (s *UserStore[K, V]) Put(k K, v V, time int64) {
 	s.writes, s.last = s.writes+1, k
 	s.rows.Put(k, s.Copy(v), time)
+	if s.tell.On && s.tell.Watched(k) {
+		s.tell.Changed(tap.Row{Value: v, Time: time})
+	}
 }
 
 // Delete removes the value of k.
-func (s *UserStore[K, V]) Delete(k K) {
+func (s *UserStore[K, V]) Delete(k K, time int64) {
 	s.writes, s.last = s.writes+1, k
+	if s.tell.On && s.tell.Watched(k) && s.rows.Get(k).Present {
+		s.tell.Changed(tap.Row{Time: time, Deleted: true})
+	}
 	s.rows.Delete(k)
 }
 
@@ -89,6 +97,7 @@ type UserWindows[K comparable, V any] struct {
 	rows      *state.Series[K, state.Timed[int64], V] // by end, then start
 	expiry    *state.Expiry[K]
 	retention int64
+	tell      Teller[K]
 
 	// longest is the length of the longest window, which tells a scan where to stop.
 	highest, clock, longest *int64
@@ -116,6 +125,9 @@ func NewUserWindows[K comparable, V any](p *Processor, spec Spec[K, V], retentio
 			visit(w.Key, w.Start, w.End, v)
 		}
 	}}
+	s.tell = serve(p.Op, spec.Name, &s.Order, s.rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+		s.scanKey(k, f.From, f.To, f.Reverse, func(w Span[K], v V) bool { return yield(tap.Row{Value: v, Start: w.Start, End: w.End}) })
+	})
 	return s
 }
 
@@ -146,6 +158,9 @@ func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
 	v = s.Copy(v)
 	s.rows.Open(w.Key).Put(state.Timed[int64]{Time: w.End, Tie: w.Start}, v)
 	s.expiry.Note(w.Key, w.End)
+	if s.tell.On && s.tell.Watched(w.Key) {
+		s.tell.Changed(tap.Row{Value: v, Start: w.Start, End: w.End})
+	}
 	*s.longest = max(*s.longest, w.End-w.Start)
 
 	// Today's window ends beyond the horizon, and must still expire last month's.
@@ -162,6 +177,9 @@ func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
 
 // Delete removes a window.
 func (s *UserWindows[K, V]) Delete(w Span[K]) {
+	if s.tell.On && s.tell.Watched(w.Key) && s.Get(w).Present {
+		s.tell.Changed(tap.Row{Start: w.Start, End: w.End, Deleted: true})
+	}
 	s.rows.Open(w.Key).Delete(state.Timed[int64]{Time: w.End, Tie: w.Start})
 }
 

@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -10,7 +11,7 @@ import (
 type versionedTable[K comparable, V any] struct {
 	Spec[K, V]
 	op   *task.Op
-	rows *state.Versioned[K, V]
+	rows *Versions[K, V]
 	out  *task.Outlet[K, Change[V]]
 
 	loaded int64 // the timestamp of the row being updated
@@ -22,9 +23,24 @@ func KeepVersioned[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.O
 	return &versionedTable[K, V]{Spec: spec, op: o, rows: OpenVersioned(o, spec), out: out}
 }
 
+// Versions is a versioned store that can be watched.
+type Versions[K comparable, V any] struct {
+	*state.Versioned[K, V]
+	tell Teller[K]
+}
+
+// Put is that of the store.
+func (s *Versions[K, V]) Put(k K, v state.Maybe[V], time, horizon int64) (next int64, ok bool) {
+	next, ok = s.Versioned.Put(k, v, time, horizon)
+	if s.tell.On && ok && s.tell.Watched(k) {
+		s.tell.Changed(tap.Row{Value: v.Value, Start: time, End: next, Deleted: !v.Present})
+	}
+	return next, ok
+}
+
 // OpenVersioned adds a versioned store whose clock stays behind o's watermark,
 // so that it never rejects a write that is on time.
-func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *state.Versioned[K, V] {
+func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *Versions[K, V] {
 	rows := state.NewVersioned(o.State, spec.Schema, spec.History)
 	*task.Store[*state.Versioned[K, V]](o.Task, spec.Name) = rows
 	if spec.Watermarked {
@@ -37,7 +53,13 @@ func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *state.Vers
 			}
 		})
 	}
-	return rows
+	tell := serve(o, spec.Name, &spec.Order, rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+		rows.Versions(k, f.From, f.To, f.Reverse)(func(v state.Version[V]) bool {
+			return yield(tap.Row{Value: v.Value, Start: v.From, End: v.To})
+		})
+	})
+	tell.Cutoff = rows.Cutoff
+	return &Versions[K, V]{rows, tell}
 }
 
 func (t *versionedTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
@@ -78,7 +100,7 @@ func (t *versionedTable[K, V]) View() View[K, V] {
 		}
 		return v, from
 	}
-	return View[K, V]{Clock: t.rows, Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) }}
+	return View[K, V]{Clock: t.rows.Versioned, Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) }}
 }
 
 func (*versionedTable[K, V]) locator() *locator[K] { return nil }

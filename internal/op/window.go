@@ -2,9 +2,11 @@ package op
 
 import (
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -150,6 +152,10 @@ type windower[K comparable, V, A any] interface {
 	advance(before int64) (hold, next int64)
 
 	each(visit func(k K, start, end int64, v A))
+
+	// keys and find are for [tap.New].
+	keys(state.Range[K]) iter.Seq[K]
+	find(k K, f *tap.Filter, yield func(tap.Row) bool)
 }
 
 // windowOp is what the kinds of window share in one task.
@@ -158,6 +164,7 @@ type windowOp[K, WK comparable, V, A any] struct {
 	op        *task.Op
 	watermark *int64
 	meta      task.Meta // of the result in hand
+	tell      Teller[K]
 
 	updates *updateCache[K, A] // nil unless updates are cached
 	alarms  *alarms[K]         // nil unless the windows are triggered
@@ -172,6 +179,7 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.Dawn)}
 	kind, add := w.open()
 	*task.Store[*WindowRows[K, A]](o.Task, w.Spec.Name) = &WindowRows[K, A]{Each: kind.each}
+	w.tell = serve(o, w.Spec.Name, &w.Spec.Order, kind.keys, kind.find)
 
 	o.OnAdvance(func(in []int64) int64 {
 		before, now := *w.watermark, in[0]

@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -36,6 +37,12 @@ func (b *batches[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 			b.windows.Put(k, *win, 0)
 		}
 		return
+	}
+	if b.tell.On && b.tell.Watched(k) {
+		if win.start != win.earliest || win.end != win.latest {
+			b.tell.Changed(tap.Row{Start: win.start, End: win.end, Deleted: true})
+		}
+		b.tell.Changed(tap.Row{Value: win.value.Value, Start: win.earliest, End: win.latest})
 	}
 	win.start, win.end = win.earliest, win.latest
 	if row.Present {

@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -62,6 +63,13 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	default:
 		for i := range met {
 			s.emitUpdate(k, &met[i], state.Maybe[A]{}, olds[i], m)
+		}
+	}
+	if s.tell.On && s.tell.Watched(k) {
+		for i := range met {
+			if gone := &met[i]; gone.start != win.start || gone.end != win.end {
+				s.tell.Changed(tap.Row{Start: gone.start, End: gone.end, Deleted: true})
+			}
 		}
 	}
 	s.inherit(k, &win, met)

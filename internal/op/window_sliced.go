@@ -64,9 +64,12 @@ func (s *sliced[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		err = foldInto(s.stragglers.Open(s.from), state.Timed[K]{Time: end, Tie: k}, &s.Fold, k, v, m.Time, s.Stamp)
 	default:
 		s.refuse(k, v, m)
+		return
 	}
 	if err != nil {
 		task.Fail(s.op, err, k, v, m)
+	} else if s.tell.On && s.tell.Watched(k) {
+		s.tell.ChangedAt(m.Time)
 	}
 }
 

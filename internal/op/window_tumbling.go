@@ -25,6 +25,8 @@ func (t *tumbling[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		t.refuse(k, v, m)
 	} else if err := foldInto(t.windows.Open(t.start), k, &t.Fold, k, v, m.Time, t.Stamp); err != nil {
 		task.Fail(t.op, err, k, v, m)
+	} else if t.tell.On && t.tell.Watched(k) {
+		t.tell.ChangedAt(m.Time)
 	}
 }
 

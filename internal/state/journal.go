@@ -18,6 +18,7 @@ func (s *Set) Keep(j Journal) { s.journal = j }
 
 // Commit writes every changed row to the backend and the Journal.
 func (s *Set) Commit() {
+	s.raise()
 	for _, st := range s.stores {
 		st.flush()
 	}

@@ -68,7 +68,7 @@ func NewMapOfKind[K comparable, V any](set *Set, schema Schema[K, V], kind strin
 
 // Get returns the row of k, which may be absent.
 func (m *Map[K, V]) Get(k K) Row[V] {
-	if m.partial {
+	if m.partial && !m.set.peeking {
 		return *m.Ref(k).Row
 	}
 	if m.Order.Normalize != nil {
@@ -78,7 +78,7 @@ func (m *Map[K, V]) Get(k K) Row[V] {
 		m.tally.hits++
 		return m.table.entries[i].row
 	}
-	return Row[V]{}
+	return m.fetch(k)
 }
 
 // A Hint is a guess at where a key's row is. A wrong one only costs time.

@@ -50,6 +50,11 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 		return s.none
 	}
 	o := &Sorted[S, V]{space: within(s.space, s.order, k), sortedType: s.sortedType, partial: s.partial}
+	if s.set.peeking {
+		// What it reads counts in a copy of the totals, and goes with it.
+		o.sortedType = new(*s.sortedType)
+		return o
+	}
 	s.keys.insert(k, h, o)
 	s.idle = append(s.idle, o)
 	return o

@@ -77,6 +77,9 @@ type Set struct {
 
 	describing bool // in Usage
 	settling   bool // in Settle
+	peeking    bool // in Peek
+
+	fault error // that a Peek has met
 
 	flushedMisses int64 // the stores' misses at the last trickle
 
@@ -139,6 +142,7 @@ func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 // Settle tidies the stores and keeps the working set within its budget. It
 // invalidates every [Ref] and [Sorted], but spares a [Map] that a loop is visiting.
 func (s *Set) Settle() {
+	s.raise()
 	_, bytes := s.size()
 	if s.disk == nil {
 		return
@@ -199,6 +203,7 @@ func (s *Set) Rows() int {
 // It returns true when that has covered every row since it last returned true,
 // which makes the log up to then redundant.
 func (s *Set) Flush() (renewed bool) {
+	s.raise()
 	if journal := s.journal; journal != nil {
 		s.Commit()
 		s.journal = nil

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // Env is what a runtime supplies to a Task.
@@ -79,6 +80,9 @@ type Task struct {
 	// Calls counts the goroutines that operators have started for a user's function.
 	Calls sync.WaitGroup
 
+	// Taps are the stores that can be read from outside, by name.
+	Taps map[string]*tap.Tap
+
 	ops      []*Op // upstream first
 	slots    map[any]any
 	inlets   map[int]*inlet
@@ -100,7 +104,7 @@ func New(env Env, policy Policy) *Task {
 	if env.Group == nil {
 		env.Group = new(Group)
 	}
-	t := &Task{Env: env, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
+	t := &Task{Env: env, Taps: map[string]*tap.Tap{}, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
 	t.Busy(state.End)
 	return t
 }

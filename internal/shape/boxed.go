@@ -1,0 +1,69 @@
+package shape
+
+import (
+	"fmt"
+	"reflect"
+)
+
+// Keys is an [Order] for a type that is known only when the program runs.
+type Keys struct {
+	Type   reflect.Type
+	leaves []leaf
+}
+
+// KeysOf returns the Keys of t, or says why t cannot be a key.
+func KeysOf(t reflect.Type) (Keys, error) {
+	leaves, err := appendLeaves(nil, t, 0, "")
+	if err != nil {
+		return Keys{}, fmt.Errorf("type %v cannot be a key: %w", t, err)
+	}
+	return Keys{t, leaves}, nil
+}
+
+// Encode returns the encoding of a key, which is never nil.
+func (o Keys) Encode(key any) ([]byte, error) {
+	k, dst := reflect.New(o.Type), make([]byte, 0, 24)
+	k.Elem().Set(reflect.ValueOf(key))
+	for i := range o.leaves {
+		l := &o.leaves[i]
+		if (l.kind == leafTime || l.kind == leafFloat) && !l.normalize(k.UnsafePointer()) {
+			return nil, fmt.Errorf("key of type %v: %s is %w", o.Type, place(l.path), ErrNaN)
+		}
+		dst = l.append(dst, k.UnsafePointer())
+	}
+	return dst, nil
+}
+
+// Decode decodes the key at the start of src.
+func (o Keys) Decode(src []byte) (key any, rest []byte, err error) {
+	k := reflect.New(o.Type)
+	for i := range o.leaves {
+		if src, err = o.leaves[i].decode(src, k.UnsafePointer()); err != nil {
+			return nil, nil, fmt.Errorf("the key is not a %v: %w", o.Type, err)
+		}
+	}
+	return k.Elem().Interface(), src, nil
+}
+
+// ClonerOf is [Cloner] for a type that is known only when the program runs. The
+// values of a type that cannot be copied are shared.
+func ClonerOf(t reflect.Type) func(any) any {
+	c := cloneCompiler{recursive: map[reflect.Type]*detacher{}}
+	detach, err := c.compile(t, "")
+	if err != nil || detach == nil {
+		return func(v any) any { return v }
+	}
+	return func(v any) any {
+		if v == nil {
+			return nil
+		}
+		var seen copies
+		if len(c.recursive) > 0 {
+			seen = copies{}
+		}
+		clone := reflect.New(t)
+		clone.Elem().Set(reflect.ValueOf(v))
+		detach(clone.UnsafePointer(), seen)
+		return clone.Elem().Interface()
+	}
+}

@@ -1,0 +1,166 @@
+package tap
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// Backlog is how many changes a Watch holds for its reader.
+const Backlog = 16384
+
+// ErrSlow ends a Watch whose reader has let the backlog fill.
+var ErrSlow = errors.New("the watcher is too slow, and has been cut off")
+
+// A Watch gathers the changes of a Span from any number of Taps. It never makes
+// them wait.
+type Watch struct {
+	span  Span
+	clone func(any) any
+	ended atomic.Bool
+
+	mu      sync.Mutex
+	changes []Row
+	err     error
+	news    chan struct{}
+}
+
+// NewWatch returns a Watch that copies each value with clone.
+func NewWatch(span Span, clone func(any) any) *Watch {
+	return &Watch{span: span, clone: clone, news: make(chan struct{}, 1)}
+}
+
+// Add appends a change, which is the Watch's to keep.
+func (w *Watch) Add(change Row) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.err != nil:
+	case len(w.changes) == Backlog:
+		w.endLocked(ErrSlow)
+	default:
+		if w.changes = append(w.changes, change); len(w.changes) == 1 {
+			w.signal()
+		}
+	}
+}
+
+// End stops the Watch, after the changes that it has. The first cause counts.
+func (w *Watch) End(cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err == nil {
+		w.endLocked(cause)
+	}
+}
+
+func (w *Watch) endLocked(cause error) {
+	w.err = cause
+	w.ended.Store(true)
+	w.signal()
+}
+
+func (w *Watch) signal() {
+	select {
+	case w.news <- struct{}{}:
+	default:
+	}
+}
+
+// News receives when there is something to Take.
+func (w *Watch) News() <-chan struct{} { return w.news }
+
+// Take returns the changes since its last call, and why no more will follow.
+func (w *Watch) Take() ([]Row, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	changes := w.changes
+	w.changes = nil
+	return changes, w.err
+}
+
+func (w *Watch) offer(change Row) {
+	err := func() (err error) {
+		defer state.Recover(&err)
+		if !change.Deleted {
+			change.Value = w.clone(change.Value)
+		}
+		return nil
+	}()
+	if err != nil {
+		w.End(err)
+	}
+	w.Add(change)
+}
+
+// Contains reports whether key is in s.
+func (s *Span) Contains(key []byte) bool {
+	if s.High != nil {
+		if c := bytes.Compare(key, s.High); c > 0 || c == 0 && s.ExcludeHigh {
+			return false
+		}
+	}
+	return bytes.Compare(key, s.Low) >= 0
+}
+
+// Attach passes the changes from now on to w, until it ends.
+func (t *Tap) Attach(w *Watch) {
+	if !slices.Contains(t.watches, w) {
+		t.watches = append(t.watches, w)
+	}
+	t.prune()
+}
+
+func (t *Tap) prune() {
+	t.watches = slices.DeleteFunc(t.watches, func(w *Watch) bool { return w.ended.Load() })
+	t.On = len(t.watches) > 0
+}
+
+// Scratch returns the buffer to encode a key in for [Tap.Wants].
+func (t *Tap) Scratch() []byte { return t.scratch[:0] }
+
+// Wants reports whether a key is watched. If so, [Tap.Changed] is about that key.
+func (t *Tap) Wants(key []byte) (wanted bool) {
+	t.scratch = key
+	ended := false
+	for _, w := range t.watches {
+		ended = ended || w.ended.Load()
+		wanted = wanted || w.span.Contains(key)
+	}
+	if ended {
+		t.prune()
+	}
+	return wanted
+}
+
+// Changed passes on a change, whose value may be the store's own.
+func (t *Tap) Changed(change Row) {
+	if change.Key = append([]byte{}, t.scratch...); change.Deleted {
+		change.Value = nil
+	}
+	for _, w := range t.watches {
+		if w.span.Contains(change.Key) {
+			w.offer(change)
+		}
+	}
+}
+
+// ChangedAt passes on the key's rows that meet a time, as they now are.
+func (t *Tap) ChangedAt(time int64) {
+	err := t.Read(func() {
+		for row := range t.Rows(t.scratch, &Filter{From: time, To: time}) {
+			t.Changed(row)
+		}
+	})
+	if err != nil {
+		for _, w := range t.watches {
+			if w.span.Contains(t.scratch) {
+				w.End(err)
+			}
+		}
+	}
+}
