@@ -64,6 +64,7 @@ func AggregateWindows[K comparable, V, A any](s Stream[K, V], windows Windows, s
 
 func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows Windows, spec op.Spec[K, A], fold op.Fold[K, V, A]) (Table[Windowed[K], A], Stream[K, V]) {
 	w := st.windowing(windows)
+	w.Retention = st.retention
 	if w.Kind == op.Sessions && fold.Merge == nil {
 		st.mistake("a record can join two sessions, but store %q has no Merge; set it to a function that combines two accumulators", spec.Name)
 	}
@@ -71,7 +72,7 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 	st.Holds = w.Uneven()
 	st.Cached = w.EveryUpdate && !spec.NoCache
 	panes := new(task.Port[Windowed[K], op.Pane[A]])
-	st.Windows = &windowSource{w, st.retention, panes}
+	st.Windows = &windowSource{w, panes}
 
 	late := output[K, V](st, s.flow)
 	late.scattered = false

@@ -22,7 +22,8 @@ type WindowStore[K comparable, V any] struct {
 	// once for each window, but may combine records out of their order of arrival.
 	Merge func(key K, a, b V) V
 
-	// Retention is how long after a window has closed a join can still find its result.
+	// Retention is how long after a window has closed a join or a query can still
+	// find its result.
 	Retention time.Duration
 
 	// NoCache turns the record cache off for [EveryUpdate].

@@ -12,8 +12,7 @@ import (
 // A windowSource is what the operators downstream know of a windowed aggregation.
 type windowSource struct {
 	op.Windowing
-	retention int64
-	panes     any // a *task.Port, of types that the graph does not know
+	panes any // a *task.Port, of types that the graph does not know
 }
 
 // windowSources are the aggregations that a table's rows come from.
@@ -49,7 +48,7 @@ func (sources windowSources) linger() (linger int64) {
 
 func (sources windowSources) retention() (retention int64) {
 	for _, w := range sources {
-		retention = max(retention, w.retention)
+		retention = max(retention, w.Retention)
 	}
 	return retention
 }

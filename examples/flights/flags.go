@@ -31,6 +31,7 @@ type settings struct {
 	savepoint        string
 	input            file.Options
 	skipBadRows      bool
+	listen           string
 	config           local.Config
 }
 
@@ -54,6 +55,7 @@ func parseFlags(args []string, help io.Writer) (settings, error) {
 	flags.StringVar(&s.savepoint, "savepoint", "", "new `directory` or URL to write a savepoint to when the job stops")
 	flags.IntVar(&s.stopAfter, "stop-after", 0, "stop with the --savepoint after about this many flights")
 	flags.StringVar(&s.config.FromSavepoint, "from-savepoint", "", "`directory` or URL of a savepoint to start from, with a new --state")
+	flags.StringVar(&s.listen, "listen", "", "`address`, such as localhost:7070, to serve the console and the stores on until interrupted")
 
 	flags.SetOutput(io.Discard) // the caller reports errors
 	err := flags.Parse(args)

@@ -80,15 +80,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if err != nil {
 		return err
 	}
-	if s.savepoint == "" {
-		err = runWithProgress(ctx, app, stderr)
-	} else if err = runToSavepoint(ctx, app, s.savepoint, allowed.spent, stderr); err == nil {
-		fmt.Fprintf(stdout, "Took a savepoint. To go on from it, give a new --state and --from-savepoint %s\n", s.savepoint)
-	}
-	if err != nil {
-		return err
-	}
-	return report(context.WithoutCancel(ctx), app, s, kept, stdout)
+	return serve(ctx, app, s, kept, stdout, func() (ended bool, err error) {
+		if s.savepoint == "" {
+			err = runWithProgress(ctx, app, stderr)
+		} else if err = runToSavepoint(ctx, app, s.savepoint, allowed.spent, stderr); err == nil {
+			fmt.Fprintf(stdout, "Took a savepoint. To go on from it, give a new --state and --from-savepoint %s\n", s.savepoint)
+		}
+		if err != nil {
+			return false, err
+		}
+		return app.Stats().Finished, report(context.WithoutCancel(ctx), app, s, kept, stdout)
+	})
 }
 
 // report says how the run has ended, and sums up the results of a finished job.

@@ -24,7 +24,7 @@ var (
 // The state.
 var (
 	weatherStore  = millrace.VersionedStore[string, Weather]{Name: "weather", History: 48 * time.Hour}
-	hourlyStore   = millrace.WindowStore[string, Tally]{Name: "hourly"}
+	hourlyStore   = millrace.WindowStore[string, Tally]{Name: "hourly", Retention: 48 * time.Hour}
 	carriersStore = millrace.Store[string, Total]{Name: "carriers"}
 )
 

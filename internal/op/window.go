@@ -43,6 +43,9 @@ type Windowing struct {
 	// Lateness is how long a window takes records after it is complete.
 	Lateness int64
 
+	// Retention is how long after it has closed queries can still find it.
+	Retention int64
+
 	Stamp       Stamp
 	EveryUpdate bool
 
@@ -166,8 +169,9 @@ type windowOp[K, WK comparable, V, A any] struct {
 	meta      task.Meta // of the result in hand
 	tell      Teller[K]
 
-	updates *updateCache[K, A] // nil unless updates are cached
-	alarms  *alarms[K]         // nil unless the windows are triggered
+	updates *updateCache[K, A]   // nil unless updates are cached
+	closed  *closedWindows[K, A] // nil unless they are retained
+	alarms  *alarms[K]           // nil unless the windows are triggered
 }
 
 // wallClockTick is how often, in milliseconds, the watermark of wall-clock
@@ -179,7 +183,7 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.Dawn)}
 	kind, add := w.open()
 	*task.Store[*WindowRows[K, A]](o.Task, w.Spec.Name) = &WindowRows[K, A]{Each: kind.each}
-	w.tell = serve(o, w.Spec.Name, &w.Spec.Order, kind.keys, kind.find)
+	w.serveWindows(kind)
 
 	o.OnAdvance(func(in []int64) int64 {
 		before, now := *w.watermark, in[0]
@@ -189,6 +193,9 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 		*w.watermark = max(before, now)
 		hold, next := kind.advance(before)
 		w.alarms.ring(o)
+		if w.closed != nil {
+			w.closed.expire(*w.watermark, o.Fired)
+		}
 		if w.WallClock && now != state.End {
 			if o.SetAlarm(next); o.Timely {
 				o.SetAlarm(o.Now + wallClockTick)

@@ -79,7 +79,7 @@ func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
 			}
 			continue
 		}
-		if !f.EveryUpdate {
+		if !f.EveryUpdate || f.closed != nil {
 			for k, row := range rows.All() {
 				f.settle(k, &row.Value, before, due)
 				f.op.Fired()

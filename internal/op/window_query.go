@@ -29,7 +29,7 @@ func offer[A any](w *Windowing, win *window[A], f *tap.Filter, yield func(tap.Ro
 
 func seekers[K comparable, V any](s *state.Segments[K, V]) (all []state.Seeker[K]) {
 	s.Scan(state.Range[int64]{})(func(_ int64, rows *state.Map[K, V]) bool {
-		all = append(all, rows.First)
+		all = append(all, state.FirstOf(rows.Keys))
 		return true
 	})
 	return all
@@ -60,12 +60,17 @@ func (f *fixed[K, WK, V, A]) find(k K, filter *tap.Filter, yield func(tap.Row) b
 func (s *series[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] { return s.windows.Keys(r) }
 
 func (s *series[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
-	rows, starts := s.windows.Read(k), s.starts(f)
-	if s.Kind == Sessions {
+	findIn(&s.Windowing, s.windows.Read(k), f, yield)
+}
+
+// findIn offers those of a key's windows, by start, that meet a period.
+func findIn[A any](w *Windowing, rows *state.Sorted[int64, window[A]], f *tap.Filter, yield func(tap.Row) bool) {
+	starts := w.starts(f)
+	if w.Kind == Sessions {
 		// They do not overlap, so only one can reach into the period from before it.
 		starts.Low.Key, _, starts.Low.Set = rows.Seek(state.At(f.From), true)
 	}
-	rows.Scan(starts)(func(_ int64, win window[A]) bool { return offer(&s.Windowing, &win, f, yield) })
+	rows.Scan(starts)(func(_ int64, win window[A]) bool { return offer(w, &win, f, yield) })
 }
 
 func (b *batches[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] { return b.windows.Keys(r) }

@@ -118,6 +118,9 @@ func (w *windowOp[K, WK, V, A]) settle(k K, win *window[A], before, time int64) 
 	case closed && win.panes.fresh > 0:
 		w.fire(k, win, Late)
 	}
+	if closed && w.closed != nil && win.value.Present && !win.hidden {
+		w.closed.keep(k, win.start, win.end, win.value.Value)
+	}
 	return closed
 }
 

@@ -78,6 +78,9 @@ func (w *windowOp[K, WK, V, A]) emitRows(rows *state.Map[K, A], start, end int64
 			row.Time = end - 1
 		}
 		w.emitFinal(k, start, end, row.Value, row.Time)
+		if w.closed != nil {
+			w.closed.keep(k, start, end, row.Value)
+		}
 		w.op.Fired()
 	}
 }

@@ -46,13 +46,15 @@ func (m *Map[K, V]) Keys(r Range[K]) iter.Seq[K] {
 // A Seeker finds the first key of a Range in one place.
 type Seeker[K comparable] func(Range[K]) (K, bool)
 
-// First is a [Seeker].
-func (m *Map[K, V]) First(r Range[K]) (first K, ok bool) {
-	m.Scan(r)(func(k K, _ Row[V]) bool {
-		first, ok = k, true
-		return false
-	})
-	return first, ok
+// FirstOf returns the Seeker of what keys visits.
+func FirstOf[K comparable](keys func(Range[K]) iter.Seq[K]) Seeker[K] {
+	return func(r Range[K]) (first K, ok bool) {
+		keys(r)(func(k K) bool {
+			first, ok = k, true
+			return false
+		})
+		return first, ok
+	}
 }
 
 // Union visits the keys of a Range that are in any of several places, once each.

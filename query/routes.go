@@ -1,0 +1,160 @@
+package query
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+//go:embed openapi.json
+var openAPI []byte
+
+// A handler returns an error only if it has written nothing.
+type handler func(http.ResponseWriter, *http.Request) error
+
+// route returns the handler of a request, unless that is the monitor's. It splits
+// the path itself, since http.ServeMux would tidy away keys such as "", "/" and "..".
+func (s *Server) route(r *http.Request) (_ handler, ours bool) {
+	path := cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
+	if rest, ok := strings.CutPrefix(path, "/v1/stores/"); ok {
+		return s.routeStore(rest), true
+	}
+	switch path {
+	case "/v1/openapi.json":
+		return s.get(func(*http.Request) (any, error) { return json.RawMessage(openAPI), nil }), true
+	case "/v1/stores":
+		return s.get(func(r *http.Request) (any, error) {
+			stores, err := s.router.stores(r.Context())
+			return listing{Stores: stores}, err
+		}), true
+	case "/v1/instances":
+		return s.get(func(r *http.Request) (any, error) {
+			instances, err := s.router.instances(r.Context())
+			return listing{Instances: instances}, err
+		}), true
+	case "/v1/savepoints":
+		return only(http.MethodPost, s.savepoint), true
+	}
+	return nil, false
+}
+
+// routeStore routes what follows /v1/stores/.
+func (s *Server) routeStore(path string) handler {
+	name, rest, _ := strings.Cut(path, "/")
+	name, _ = url.PathUnescape(name) // the server has parsed the whole
+	st, err := s.router.store(name)
+	if err != nil {
+		return refuse(err)
+	}
+	t := target{store: st, view: rest}
+	if key, ok := strings.CutPrefix(rest, "keys/"); ok {
+		t.view = ""
+		if i := strings.LastIndexByte(key, '/'); i >= 0 && keyViews[key[i+1:]] {
+			key, t.view = key[:i], key[i+1:]
+		}
+		key, _ = url.PathUnescape(key)
+		if t.key, err = st.parseKey(key); err != nil {
+			return refuse(err)
+		}
+	}
+	switch {
+	case t.view == "watch":
+		return only(http.MethodGet, func(w http.ResponseWriter, r *http.Request) error { return s.watch(w, r, t) })
+	case t.key != nil, t.view == "keys", t.view == "versions", t.view == "windows", t.view == "count", t.view == "owner":
+		return s.get(func(r *http.Request) (any, error) { return s.answer(r, t) })
+	case t.view == "":
+		return s.get(func(*http.Request) (any, error) { return s.router.describe(st), nil })
+	case t.view == "read":
+		return only(http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return s.read(w, r, st) })
+	case t.view == "changes":
+		return only(http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return s.changes(w, r, st) })
+	}
+	return refuse(fail(unknownRoute, "a store has no route %q; /v1/openapi.json lists them", rest))
+}
+
+var keyViews = map[string]bool{"versions": true, "windows": true, "count": true, "owner": true, "watch": true}
+
+func refuse(err error) handler { return func(http.ResponseWriter, *http.Request) error { return err } }
+
+func only(method string, h handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
+			w.Header().Set("Allow", method)
+			return fail(wrongMethod, "the route takes %s, and not %s", method, r.Method)
+		}
+		return h(w, r)
+	}
+}
+
+// get returns the handler of a query that is answered in JSON.
+func (s *Server) get(answer func(*http.Request) (any, error)) handler {
+	return only(http.MethodGet, func(w http.ResponseWriter, r *http.Request) error {
+		return s.queries.serve(func() error {
+			var body any
+			err := guard(func() (err error) { // a value's MarshalJSON may panic
+				body, err = answer(r)
+				return err
+			})
+			if _, absent := body.(absenceJSON); absent {
+				reply(w, http.StatusNotFound, body)
+			} else if err == nil {
+				reply(w, http.StatusOK, body)
+			}
+			return err
+		})
+	})
+}
+
+// readBody decodes a request's JSON. Asking for that type also keeps out the
+// forms of other sites, in browsers too old to say where they come from.
+func readBody(w http.ResponseWriter, r *http.Request, into any) error {
+	if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media != "application/json" {
+		return fail(invalid, "the body must be JSON; send it with \"Content-Type: application/json\"")
+	}
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, bodyBytes))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return fail(tooLarge, "the body is over %d MiB; ask for less at a time", bodyBytes>>20)
+	}
+	if err == nil && len(data) > 0 {
+		err = decodeStrictly(data, into)
+	}
+	if err != nil {
+		return fail(invalid, "the body cannot be read: %v", err)
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	return nil
+}
+
+// read answers a Client or another instance.
+func (s *Server) read(w http.ResponseWriter, r *http.Request, st *store) error {
+	return s.peerQueries.serve(func() error {
+		q := newRequest(st.Name)
+		if err := readBody(w, r, &q); err != nil {
+			return err
+		}
+		answer := func() error {
+			p, err := s.router.read(r.Context(), q)
+			if err != nil {
+				return err
+			}
+			if err = p.fit(func(r *row) (int, error) {
+				err := r.pack(st, q.JSON)
+				return len(r.Key) + len(r.Data), err
+			}); err == nil {
+				reply(w, http.StatusOK, p)
+			}
+			return err
+		}
+		if q.Partitions == nil {
+			return s.queries.serve(answer)
+		}
+		return answer()
+	})
+}
