@@ -1,6 +1,7 @@
 package file
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,7 @@ func TestJSONForms(t *testing.T) {
 		"gzip":           gzipped(t, "["+a+","+b+"]"),
 		"utf-16":         utf16Text(t, unicode.LittleEndian, "["+a+","+b+"]"),
 		"windows-1252":   strings.ReplaceAll("["+a+","+b+"]", "ë", "\xeb"),
+		"python":         `{"name":"Zoë","n":1,"NaN":[NaN]}` + "\n" + b,
 		"spellings":      `{" N_a-me":"Zoë","n":"1"}` + "\n" + `{"_n":7,"n":-2.0,"name":"]\"},\\"}`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,6 +109,7 @@ func TestJSONSpellings(t *testing.T) {
 		`{"at":1704164645,"id":"9007199254740993"}`:                  {At: at, ID: 9007199254740993},
 		`{"at":"1704164645000","paid":"yes"}`:                        {At: at, Paid: true},
 		`{"seen":[1704164645.0, "2024-01-02 03:04:05 UTC"]}`:         {Seen: []time.Time{at, at}},
+		`{"price":NaN,"paid":true}`:                                  {Paid: true},
 		`{"doneAt":"2024-01-02T03:04:05Z"}`:                          {DoneAt: millrace.Some(at)},
 		`{"Done At":1704164645000000,"price":1.125}`:                 {DoneAt: millrace.Some(at), Price: millrace.Some(1.125)},
 		`{"at":"","done_at":"NA","price":"1,234.5","paid":1,"x":[]}`: {Price: millrace.Some(1234.5), Paid: true},
@@ -125,4 +128,28 @@ func TestJSONSpellings(t *testing.T) {
 	}
 	settled := read(`{"at":"02/01/2024 03:04:05","price":"1,234"}`, Options{TimeLayout: "2/1/2006 15:04:05", Zone: time.UTC, Decimal: ','})
 	equal(t, settled.Value, spelled{At: at, Price: millrace.Some(1.234)})
+}
+
+// FuzzJSONLayouts checks that any text can be read to an end or an error, and
+// resumed, and that a valid array gives its elements.
+func FuzzJSONLayouts(f *testing.F) {
+	for _, seed := range []string{`[{"a":"]\""},{"a":[{}]} ]`, "{\n\"a\":1}{\"a\":NaN}", `[1,"a",null][`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		s := JSONLines[map[string]any](tempFile(t, content))
+		rows, _, err := readFrom(t, s, "in", "", 2)
+		if err == nil {
+			resumesAnywhere(t, s)
+		}
+		var elements []json.RawMessage
+		if json.Unmarshal([]byte(content), &elements) != nil || elements == nil {
+			return
+		}
+		check(t, err)
+		equal(t, len(rows), len(elements))
+		for i, row := range rows {
+			equal(t, row.Raw, string(elements[i]))
+		}
+	})
 }

@@ -111,6 +111,24 @@ func (w *walk) rename(start int, name string) {
 	w.at = start
 }
 
+// nullNaN makes null of each bare NaN, which is how Python writes a missing number.
+func nullNaN(text string) string {
+	w := walk{cursor: cursor{text: text}}
+	for w.at < len(text) {
+		if text[w.at] == '"' {
+			w.skipString()
+			continue
+		}
+		if strings.HasPrefix(text[w.at:], "NaN") {
+			w.edits = append(w.edits, edit{w.at, w.at + len("NaN"), "null"})
+			w.at += len("NaN")
+			continue
+		}
+		w.at++
+	}
+	return w.edited()
+}
+
 // foldsTo reports whether foldName(name) is folded, without allocating.
 func foldsTo(name, folded string) bool {
 	for _, r := range name {

@@ -88,6 +88,10 @@ func (d *jsonDecoder[T]) decode(text string, value *T) error {
 	}
 	err := unmarshal(text, value)
 	if err != nil && !stdjson.Valid(bytesOf(text)) {
+		if nulled := nullNaN(text); stdjson.Valid(bytesOf(nulled)) {
+			*value = *new(T)
+			return d.decode(nulled, value)
+		}
 		return explainJSON[T](text, err)
 	}
 	w := &d.walk

@@ -45,6 +45,7 @@ var badJSON = map[string]string{
 	`{"name":"","n":99999999999999999999}`: "does not fit int",
 	`{"name":"a","n":1,"at":"noon"}`:       `field "at", value "noon"`,
 	`{"name":"a","count":1}`:               `field "n" is missing among ["name", "count"]`,
+	`{"name":"NaN","n":NaN}`:               `field "n" is null`,
 	`{"name":"a","n":null}`:                `field "n" is null`,
 	`{"name":"a","n":1,"n":2}`:             `field "n" appears twice`,
 	`{"best":{"name":"b"}}`:                `field "best.n" is missing`,
