@@ -188,8 +188,8 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) error {
 	clean := path.Clean("/" + r.URL.Path)
 	switch {
 	case s.authorized(r):
-	case clean == "/healthz" || clean == "/readyz":
-		w = mute{w}
+	case r.URL.Path == "/healthz" || r.URL.Path == "/readyz":
+		return s.observe(mute{w}, r)
 	case strings.HasPrefix(clean+"/", "/v1/") || strings.HasPrefix(r.URL.Path, "/v1/") || clean == "/metrics":
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return fail(unauthorized, "the request lacks the server's token; send it as \"Authorization: Bearer TOKEN\"")
