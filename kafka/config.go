@@ -52,6 +52,10 @@ type Config struct {
 	// start, then fires every window and finishes.
 	Bounded bool
 
+	// Linger keeps a Bounded application's state open to queries once it has
+	// finished, until the context of Run ends.
+	Linger bool
+
 	// Standbys is how many other instances keep a copy of each task's state.
 	Standbys int
 

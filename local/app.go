@@ -11,16 +11,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/gofrs/flock"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/statedir"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -122,7 +120,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 // exclusively calls f with the state directory locked and no working files in it.
 func (a *App) exclusively(f func() error) (err error) {
 	defer a.wakeFromRest()()
-	unlock, err := lock(a.cfg.StateDir)
+	unlock, err := statedir.Lock(a.cfg.StateDir)
 	if err != nil {
 		return err
 	}
@@ -133,8 +131,7 @@ func (a *App) exclusively(f func() error) (err error) {
 	return f()
 }
 
-// workDir is emptied at each run, so it has a name that nothing of the user's does.
-func (a *App) workDir() string { return filepath.Join(a.cfg.StateDir, "millrace-work") }
+func (a *App) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
 // Stats may be called from any goroutine.
 func (a *App) Stats() Stats {
@@ -161,20 +158,4 @@ func (a *App) update(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()
-}
-
-// lock takes a state directory for this run. The operating system gives it up
-// when the process ends, so a crash leaves nothing to clean.
-func lock(dir string) (unlock func() error, err error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, fmt.Errorf("cannot make the state directory: %w; set StateDir to a place that this process may write", err)
-	}
-	file := flock.New(filepath.Join(dir, "lock"))
-	switch locked, err := file.TryLock(); {
-	case err != nil:
-		return nil, fmt.Errorf("cannot lock the state directory %s: %w; set StateDir to a local directory that this process may write", dir, err)
-	case !locked:
-		return nil, fmt.Errorf("the state directory %s is in use by another run; stop that one, or give this one a state directory of its own", dir)
-	}
-	return file.Unlock, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/statedir"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -72,7 +73,7 @@ func (a *App) newRest() *rest {
 // load restores the last checkpoint. It has the state directory only meanwhile,
 // so that serving a job's results keeps no other run from starting.
 func (r *run) load(ctx context.Context) (err error) {
-	unlock, err := lock(r.cfg.StateDir)
+	unlock, err := statedir.Lock(r.cfg.StateDir)
 	if err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ func (a *App) clearWorkDir() error {
 	if _, err := os.Stat(a.workDir()); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if unlock, err := lock(a.cfg.StateDir); err == nil {
+	if unlock, err := statedir.Lock(a.cfg.StateDir); err == nil {
 		return errors.Join(os.RemoveAll(a.workDir()), unlock())
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/backend"
@@ -132,7 +130,7 @@ func (r *run) begin(ctx context.Context, savepoint string) error {
 // own, it sets the run up to restore its savepoint, until release is called.
 func (r *run) origin(ctx context.Context) (release func() error, err error) {
 	release = func() error { return nil }
-	location := absolute(r.cfg.FromSavepoint)
+	location := checkpoint.Absolute(r.cfg.FromSavepoint)
 	name := checkpoint.Redact(location)
 	switch {
 	case r.last == nil && location == "":
@@ -161,18 +159,13 @@ func (r *run) origin(ctx context.Context) (release func() error, err error) {
 	if err != nil {
 		return closeStorage, err
 	}
+	if saved.Runtime != "" {
+		saved.Inputs, saved.Runtime = nil, "" // Kafka's offsets mean nothing to this job's sources.
+	}
 	if saved.Job != "" {
 		saved.Ancestors = append(saved.Ancestors, saved.Job)
 	}
 	saved.Job, saved.ID, saved.Origin, saved.Finished = r.last.Job, r.last.ID, name, false
 	r.last, r.fromLog = saved, log
 	return closeStorage, nil
-}
-
-// absolute makes a path mean the same from any working directory.
-func absolute(location string) string {
-	if path, err := filepath.Abs(location); err == nil && location != "" && !strings.Contains(location, "://") {
-		return path
-	}
-	return location
 }

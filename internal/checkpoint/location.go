@@ -50,3 +50,23 @@ func At(location string) (Storage, error) {
 	}
 	return Dir(filepath.FromSlash(u.Path)), nil
 }
+
+// Absolute makes a location mean the same from any working directory.
+func Absolute(location string) string {
+	if path, err := filepath.Abs(location); err == nil && location != "" && !strings.Contains(location, "://") {
+		return path
+	}
+	return location
+}
+
+// Within returns the location of a name beneath another location.
+func Within(location, name string) string {
+	if !strings.Contains(location, "://") {
+		return filepath.Join(location, name)
+	}
+	base, settings, has := strings.Cut(location, "?")
+	if location = strings.TrimSuffix(base, "/") + "/" + name; has {
+		return location + "?" + settings
+	}
+	return location
+}

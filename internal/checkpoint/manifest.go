@@ -22,6 +22,7 @@ type Manifest struct {
 	ID         int64          `json:"id"`
 	Time       time.Time      `json:"time"`
 	Backend    string         `json:"backend"`
+	Runtime    string         `json:"runtime,omitempty"` // whose positions the Inputs are; empty for the embedded one
 	Partitions int            `json:"partitions"`
 	Finished   bool           `json:"finished"`
 	Origin     string         `json:"origin,omitempty"`    // the savepoint that the job started from

@@ -25,20 +25,29 @@ func (j *Job) shareOut(ctx context.Context) error {
 	return nil
 }
 
-func (j *Job) shareStore(ctx context.Context, store checkpoint.Store, tasks []*Task) (err error) {
+func (j *Job) shareStore(ctx context.Context, store checkpoint.Store, tasks []*Task) error {
+	return Share(ctx, j.cfg.FromLog, j.cfg.From, store, tasks[0].State, len(tasks), func(partition int, key, value []byte) error {
+		return tasks[partition].intake.Set(key, value)
+	})
+}
+
+// Share hands each row of a savepoint's store to the partitions, of so many, that
+// own it. set has the store, under the same ID.
+func Share(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, store checkpoint.Store, set *state.Set, partitions int, give func(partition int, key, value []byte) error) (err error) {
 	defer state.Recover(&err)
-	owners, err := j.owners(store, tasks)
+	owners, err := owners(m, store, set, partitions)
 	if err != nil {
 		return err
 	}
 	prefix := state.Prefix(store.ID)
-	for from, blobs := range j.cfg.From.Groups[store.Group] {
-		err := Replay(ctx, j.cfg.FromLog, blobs, Rows(func(key, value []byte) error {
+	for from, blobs := range m.Groups[store.Group] {
+		err := Replay(ctx, log, blobs, Rows(func(key, value []byte) error {
 			if !bytes.HasPrefix(key, prefix) {
 				return fmt.Errorf("store %q has a row of another store", store.Name)
 			}
-			for _, t := range owners(from, key) {
-				if err := t.intake.Set(key, value); err != nil {
+			first, end := owners(from, key)
+			for p := first; p < end; p++ {
+				if err := give(p, key, value); err != nil {
 					return err
 				}
 			}
@@ -51,37 +60,37 @@ func (j *Job) shareStore(ctx context.Context, store checkpoint.Store, tasks []*T
 	return nil
 }
 
-// owners returns what finds the tasks for a row, given the partition that saved it.
-func (j *Job) owners(store checkpoint.Store, tasks []*Task) (func(from int, key []byte) []*Task, error) {
-	saved := len(j.cfg.From.Groups[store.Group])
-	strays := slices.ContainsFunc(j.cfg.From.Scalars, func(s checkpoint.Scalar) bool {
+// owners returns what finds the range of partitions for a row, given the one that saved it.
+func owners(m *checkpoint.Manifest, store checkpoint.Store, set *state.Set, n int) (func(from int, key []byte) (first, end int), error) {
+	saved := len(m.Groups[store.Group])
+	strays := slices.ContainsFunc(m.Scalars, func(s checkpoint.Scalar) bool {
 		return s.Name == state.Strays(store.Name) && slices.Contains(s.Values, 1)
 	})
 	keyless := store.Kind == state.KindBroadcast || store.Kind == state.KindSplit || store.Kind == state.KindUnion
 	switch {
-	case saved == len(tasks) && (strays || keyless):
-		return func(from int, _ []byte) []*Task { return tasks[from : from+1] }, nil
+	case saved == n && (strays || keyless):
+		return func(from int, _ []byte) (int, int) { return from, from + 1 }, nil
 	case strays:
 		return nil, fmt.Errorf("store %q has rows that its processor wrote for other keys than their own, so they cannot be shared out; run with %d partitions, or start with new state and give the store millrace.OwnedBy", store.Name, saved)
 	case state.IsReplica(store.Name) || store.Kind == state.KindUnion:
-		return func(int, []byte) []*Task { return tasks }, nil
+		return func(int, []byte) (int, int) { return 0, n }, nil
 	case store.Kind == state.KindBroadcast:
-		return func(from int, _ []byte) []*Task {
+		return func(from int, _ []byte) (int, int) {
 			if from > 0 {
-				return nil
+				return 0, 0
 			}
-			return tasks
+			return 0, n
 		}, nil
 	case store.Kind == state.KindSplit:
 		turn := -1
-		return func(int, []byte) []*Task {
-			turn = (turn + 1) % len(tasks)
-			return tasks[turn : turn+1]
+		return func(int, []byte) (int, int) {
+			turn = (turn + 1) % n
+			return turn, turn + 1
 		}, nil
 	}
-	hash := tasks[0].State.Hasher(store.ID)
-	return func(_ int, key []byte) []*Task {
-		p := hash(key) % uint32(len(tasks))
-		return tasks[p : p+1]
+	hash := set.Hasher(store.ID)
+	return func(_ int, key []byte) (int, int) {
+		p := int(hash(key) % uint32(n))
+		return p, p + 1
 	}, nil
 }

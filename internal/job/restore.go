@@ -61,13 +61,18 @@ func (j *Job) checkSaved() error {
 			kinds[s.Name] = s.Kind
 		}
 	}
+	return CheckStores(from.Stores, kinds, j.cfg.DropUnclaimed)
+}
+
+// CheckStores makes sure that each saved store is in kinds, by name, as the same kind.
+func CheckStores(saved []checkpoint.Store, kinds map[string]string, dropUnclaimed bool) error {
 	var errs []error
 	reported := map[string]bool{}
-	for _, s := range from.Stores {
+	for _, s := range saved {
 		// A store's inner parts are named after it, and one error does for them all.
 		owner, _, _ := strings.Cut(s.Name, "/")
 		switch kind, ok := kinds[s.Name]; {
-		case kind == s.Kind || reported[owner] || !ok && j.cfg.DropUnclaimed:
+		case kind == s.Kind || reported[owner] || !ok && dropUnclaimed:
 			continue
 		case !ok:
 			errs = append(errs, fmt.Errorf("the saved state has a store %q that the topology does not; give the store its old name, or set DropUnclaimedState to discard it", s.Name))
@@ -104,7 +109,7 @@ func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 	// An edit that moves stores between stages, or a new backend or type, means a copy.
 	var blobs []checkpoint.Blob
 	own := slices.IndexFunc(groups, func(g int) bool { return wanted[g] == len(seen) && stores[g] == len(seen) })
-	rewritten := j.rewritten(t)
+	rewritten := toRewrite(t.State, j.rewrites)
 	if own >= 0 && from.Backend == j.cfg.Backend && len(rewritten) == 0 {
 		blobs, groups = from.Groups[groups[own]][t.Partition], nil
 	}

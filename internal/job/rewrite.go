@@ -3,6 +3,7 @@ package job
 import (
 	"bytes"
 
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -20,11 +21,17 @@ type rewritten struct {
 	switches []func(on bool)
 }
 
-// rewritten returns the saved stores of t that need rewriting.
-func (j *Job) rewritten(t *Task) (stores []rewritten) {
-	for _, info := range t.State.Stores() {
+// Rewriting returns a Backend that takes the saved rows of set's stores, and
+// passes them on as the stores now encode them.
+func Rewriting(to state.Backend, set *state.Set, rewrites []schema.Rewrite) state.Backend {
+	return rewriter{to, set, toRewrite(set, rewrites)}
+}
+
+// toRewrite returns the stores that need rewriting.
+func toRewrite(set *state.Set, rewrites []schema.Rewrite) (stores []rewritten) {
+	for _, info := range set.Stores() {
 		store := rewritten{id: info.ID, prefix: state.Prefix(info.ID)}
-		for _, r := range j.rewrites {
+		for _, r := range rewrites {
 			if r.Covers(info.Name) {
 				store.switches = append(store.switches, r.Switch)
 			}

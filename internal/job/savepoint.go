@@ -106,13 +106,49 @@ func (w *SavepointWriter) Publish(ctx context.Context, rest checkpoint.Manifest)
 
 // Export writes a checkpoint as a savepoint. It reads only the checkpoint, so
 // the tasks go on meanwhile. scratch is where it sorts the rows.
-func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (err error) {
-	for _, scalar := range m.Scalars {
+func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) error {
+	if err := w.addCheckpoint(ctx, log, m, scratch); err != nil {
+		return err
+	}
+	return w.PublishLevel(ctx, *m)
+}
+
+// PublishLevel is Publish for a job's own state, whose watermarks must be level.
+func (w *SavepointWriter) PublishLevel(ctx context.Context, rest checkpoint.Manifest) error {
+	for _, scalar := range rest.Scalars {
 		// The planner and [task.Level] see to this. A restore could not choose between them.
-		if isWatermark(scalar.Name) && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
-			return fmt.Errorf("%s differs between partitions, which is a bug in Millrace; the checkpoint is unharmed, so run the job on and take the savepoint later", scalar.Name)
+		if IsWatermark(scalar.Name) && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
+			return fmt.Errorf("%s differs between partitions, which is a bug in Millrace; the state is unharmed, so run the job on and take the savepoint later", scalar.Name)
 		}
 	}
+	return w.Publish(ctx, rest)
+}
+
+// ExportPart writes the rows of one process's checkpoint into a savepoint that
+// another has begun, and returns their blobs by store, for [SavepointWriter.AddPart].
+func ExportPart(ctx context.Context, to checkpoint.Storage, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (map[string][]checkpoint.Blob, error) {
+	w := &SavepointWriter{log: checkpoint.Open(to)}
+	err := w.addCheckpoint(ctx, log, m, scratch)
+	blobs := map[string][]checkpoint.Blob{}
+	for _, store := range w.manifest.Stores {
+		blobs[store.Name] = w.manifest.Groups[store.Group][0]
+	}
+	return blobs, err
+}
+
+// AddPart adds the next partition of a store.
+func (w *SavepointWriter) AddPart(store checkpoint.Store, blobs []checkpoint.Blob) {
+	m := &w.manifest
+	i := slices.IndexFunc(m.Stores, func(s checkpoint.Store) bool { return s.Name == store.Name })
+	if i < 0 {
+		i, store.Group = len(m.Stores), len(m.Groups)
+		m.Stores, m.Groups = append(m.Stores, store), append(m.Groups, nil)
+	}
+	group := &m.Groups[m.Stores[i].Group]
+	*group = append(*group, blobs)
+}
+
+func (w *SavepointWriter) addCheckpoint(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, scratch backend.LSMConfig) (err error) {
 	scratch.Instances = m.Partitions
 	lsm := backend.NewLSM(scratch)
 	defer func() { err = errors.Join(err, lsm.Close()) }()
@@ -146,16 +182,17 @@ func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *ch
 			}
 		}
 	}
-	return w.Publish(ctx, *m)
+	return nil
 }
 
-func isWatermark(scalar string) bool { return strings.HasSuffix(scalar, "watermark") }
+// IsWatermark reports whether a scalar is an operator's watermark.
+func IsWatermark(scalar string) bool { return strings.HasSuffix(scalar, "watermark") }
 
 // SavesWatermark reports whether the task's state can go into a savepoint only
 // if it is at the same [task.Level] as the rest of its stage.
 func (t *Task) SavesWatermark() bool {
 	for name := range t.State.Scalars() {
-		if isWatermark(name) {
+		if IsWatermark(name) {
 			return true
 		}
 	}

@@ -24,6 +24,10 @@ func (s *Set) Commit() {
 	}
 }
 
+// Replayed says that so many rows have been written to the backend and the Loader
+// alike, so that the next [Set.Flush] renews its share for them.
+func (s *Set) Replayed(rows int) { s.writes += rows }
+
 // journalDrop deletes from the Journal the rows of a Map that is being dropped.
 func (m *Map[K, V]) journalDrop() {
 	journal := m.set.journal

@@ -282,9 +282,6 @@ func (l loader) route(key []byte, apply func(store, []byte)) (err error) {
 	for i, info := range l.set.infos {
 		if uint64(info.ID) == id {
 			apply(l.set.stores[i], key[n:])
-			if l.set.backend != nil {
-				l.set.writes++ // The backend's log has it too, and needs renewing.
-			}
 		}
 	}
 	return nil

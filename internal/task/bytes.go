@@ -55,10 +55,7 @@ type failure struct {
 
 // NewDecoder is [NewFeed] for encoded records.
 func NewDecoder[K comparable, V any](t *Task, topic, partition string, saved []int64, codecs TopicCodecs[K, V]) Decoder {
-	d := &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved), codecs: codecs}
-	d.Raw = func(i int) string { return string(d.batch[d.next+i].Value) }
-	d.rawKey = func(i int) string { return string(d.batch[d.next+i].Key) }
-	return d
+	return &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved), codecs: codecs}
 }
 
 func (d *decoder[K, V]) Load(batch []Encoded) {

@@ -37,7 +37,6 @@ func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
 // A Coder encodes the keys and values of one lane. It is safe for concurrent use.
 type Coder interface {
 	newLane() lane
-	meta(l lane, i int) *Meta
 	append(dst []byte, l lane, i int) ([]byte, error)
 	decode(l lane, m *Meta, data []byte) error
 	text(l lane, i int) (key, value string)
@@ -59,8 +58,6 @@ func (e *Edge[K, V]) Coder(codecs Codecs) (Coder, error) {
 func (e *Edge[K, V]) Broadcasts() bool { return e.Broadcast }
 
 func (*coder[K, V]) newLane() lane { return new(records[K, V]) }
-
-func (*coder[K, V]) meta(l lane, i int) *Meta { return &l.(*records[K, V]).list[i].Meta }
 
 func (c *coder[K, V]) append(dst []byte, l lane, i int) ([]byte, error) {
 	r := &l.(*records[K, V]).list[i]

@@ -38,9 +38,14 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 	}
 	t.Counts.Failed++
 	f := Failure{Cause: cause, Operator: operator, Place: t.place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
-	if t.raw != nil && m.Origin != 0 {
-		if key, value := t.raw(); key != "" || value != "" {
+	if t.Original != nil {
+		if key, value, ok := t.Original(m); ok {
 			f.Encode = func() (string, string) { return key, value }
+		}
+	}
+	if t.raw != nil && m.Origin != 0 {
+		if raw := t.raw(); raw != "" {
+			f.Encode = func() (string, string) { return "", raw }
 		}
 	}
 	if err := t.policy(t, f); err != nil {

@@ -55,7 +55,7 @@ func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 		c, l := k.Lanes[r.lane].Coder, p.lanes[r.lane]
 		for end := next[r.lane] + r.length; next[r.lane] < end; next[r.lane]++ {
 			i := next[r.lane]
-			m := c.meta(l, i)
+			m := l.meta(i)
 			err := k.encode(c, l, i, m)
 			if err == nil && len(k.chunk)+len(k.item)+itemSlack > k.Limit && k.lane >= 0 {
 				emit(k.chunk)

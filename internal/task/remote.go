@@ -82,8 +82,11 @@ type Others struct{ m *member }
 func (g *Group) Others() Others { return Others{g.join(func() {})} }
 
 // Hear takes the [Task.Standing] of each, which is empty if it has given none.
-// It reports whether that is news.
+// It reports whether that is news. The zero Others hears nothing.
 func (o Others) Hear(standings [][]int64) bool {
+	if o.m == nil {
+		return false
+	}
 	m, g := o.m, o.m.group
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -32,24 +32,36 @@ type Parcel struct {
 	filling interface{ endRun(to int, p *Parcel) }
 }
 
-// Discard empties a Parcel, and returns how many records it had.
-func (p *Parcel) Discard() (records int) {
+// First returns the Meta of the first record, or nil if there is none.
+func (p *Parcel) First() *Meta {
+	if len(p.runs) == 0 {
+		return nil
+	}
+	return p.lanes[p.runs[0].lane].meta(0)
+}
+
+// Discard empties a Parcel.
+func (p *Parcel) Discard() {
 	for _, l := range p.lanes {
 		l.reset()
 	}
-	records, p.runs, p.size = p.size, p.runs[:0], 0
-	return records
+	p.runs, p.size = p.runs[:0], 0
 }
 
 // A run is consecutive records of one lane.
 type run struct{ lane, length int }
 
-type lane interface{ reset() }
+type lane interface {
+	reset()
+	meta(i int) *Meta
+}
 
 type records[K comparable, V any] struct {
 	list []Record[K, V]
 	next int
 }
+
+func (r *records[K, V]) meta(i int) *Meta { return &r.list[i].Meta }
 
 func (r *records[K, V]) reset() {
 	clear(r.list)

@@ -51,8 +51,7 @@ type Feed[K comparable, V any] struct {
 	// written, for a dead letter.
 	Raw func(index int) string
 
-	rawKey func(index int) string // likewise, for a source that has keys apart
-	raw    func() (key, value string)
+	raw    func() string
 	rule   Rule[K, V]
 	warned bool
 	index  int
@@ -108,14 +107,11 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 				"topic", topic, "partition", partition, "cause", err)
 		}
 	}
-	f.raw = func() (key, value string) {
-		if f.rawKey != nil {
-			key = f.rawKey(f.index)
+	f.raw = func() string {
+		if f.Raw == nil {
+			return ""
 		}
-		if f.Raw != nil {
-			value = f.Raw(f.index)
-		}
-		return key, value
+		return f.Raw(f.index)
 	}
 	if t.member == nil {
 		t.member = t.Group.join(t.Wake)

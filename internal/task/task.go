@@ -31,6 +31,10 @@ type Env struct {
 	// Origins describes each source partition by its [OriginID].
 	Origins map[uint32]Origin
 
+	// Original, if not nil, returns a record as it was read, if the runtime still
+	// has it.
+	Original func(m *Meta) (key, value string, ok bool)
+
 	// CacheBytes is the task's share of the record cache. Zero turns it off.
 	CacheBytes int
 
@@ -65,6 +69,11 @@ func (c *Counts) Add(other Counts) {
 // replaced one still held back, and a miss is any other.
 type CacheCounts struct{ Hits, Misses, Flushes int64 }
 
+// Subtract takes other from c.
+func (c *Counts) Subtract(other Counts) {
+	c.Add(Counts{-other.Read, -other.Written, -other.Late, -other.Dropped, -other.Ahead, -other.Failed})
+}
+
 // A Task runs operators. Only one goroutine at a time may use it.
 type Task struct {
 	Env
@@ -96,7 +105,7 @@ type Task struct {
 	monitor  monitor
 
 	policy Policy
-	raw    func() (key, value string) // the text of the source row in hand, if there is one
+	raw    func() string // the text of the source row in hand, if there is one
 }
 
 // New returns a Task with no operators.

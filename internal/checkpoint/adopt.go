@@ -1,0 +1,74 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"io"
+)
+
+// Adopt copies a checkpoint of another Log into l as its newest, with the blobs
+// that l lacks, and prunes the rest. It returns the copy.
+func (l *Log) Adopt(ctx context.Context, from *Log, m Manifest) (*Manifest, error) {
+	last, found, err := l.latest(ctx)
+	if err != nil && !errors.Is(err, ErrDamaged) {
+		return nil, err
+	}
+	// Only a manifest vouches for a blob: a failed copy may have left part of one.
+	whole := map[string]bool{}
+	if last != nil {
+		whole = last.blobNames()
+	}
+	for b := range m.Blobs() {
+		if b.empty() || whole[b.Name] {
+			continue
+		}
+		if err := l.CheckClaim(ctx); err != nil {
+			return nil, err
+		}
+		if found.has(b) {
+			if err := l.storage.Delete(ctx, b.Name); err != nil {
+				return nil, l.writeError(b.Name, err)
+			}
+		}
+		source := &reopener{open: func() (io.ReadCloser, error) { return from.storage.Get(ctx, b.Name) }}
+		if err := errors.Join(l.storage.Put(ctx, b.Name, source), source.Close()); err != nil {
+			return nil, l.writeError(b.Name, err)
+		}
+	}
+	m.ID = found.newest() + 1
+	if err := l.Publish(ctx, &m); err != nil {
+		return nil, err
+	}
+	return &m, l.Prune(ctx, 1)
+}
+
+// A reopener reads an object that it rewinds by opening again.
+type reopener struct {
+	open func() (io.ReadCloser, error)
+	r    io.ReadCloser
+}
+
+func (o *reopener) Read(p []byte) (n int, err error) {
+	if o.r == nil {
+		r, err := o.open()
+		if err != nil {
+			return 0, err
+		}
+		o.r = r
+	}
+	return o.r.Read(p)
+}
+
+func (o *reopener) Seek(offset int64, whence int) (int64, error) {
+	if offset != 0 || whence != io.SeekStart {
+		return 0, errors.ErrUnsupported
+	}
+	return 0, o.Close()
+}
+
+func (o *reopener) Close() (err error) {
+	if o.r != nil {
+		err, o.r = o.r.Close(), nil
+	}
+	return err
+}

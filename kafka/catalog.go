@@ -1,0 +1,170 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/schema"
+)
+
+// A catalog is what an application has recorded of itself. The zero catalog is
+// that of one which has never run.
+type catalog struct {
+	Shape      string            `json:"shape"`
+	Partitions int               `json:"partitions"`
+	Stores     map[string]string `json:"stores"` // their kinds
+	Schemas    []schema.Store    `json:"schemas"`
+	Shuffles   []string          `json:"shuffles"`
+	Internal   []string          `json:"internal"` // all the changelogs and shuffles that it has ever had
+	Topics     map[string]string `json:"topics"`   // the ids of inputs and changelogs
+	Origin     string            `json:"origin,omitempty"`
+
+	// Ends are where a bounded application stops reading.
+	Ends map[string]int64 `json:"ends,omitempty"`
+}
+
+const catalogKey = "catalog"
+
+// describe returns the catalog that follows a recorded one.
+func (l *layout) describe(recorded *catalog) *catalog {
+	c := &catalog{
+		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{}, Schemas: l.Catalog.Stores(),
+		Topics: map[string]string{}, Origin: recorded.Origin, Ends: recorded.Ends,
+	}
+	for _, s := range slices.Concat(l.stores...) {
+		c.Stores[s.Name], c.Topics[s.topic] = s.Kind, l.topics[s.topic].id
+	}
+	for _, topic := range l.inputTopics() {
+		c.Topics[topic] = l.topics[topic].id
+	}
+	changelogs, shuffles := l.internal()
+	c.Shuffles = slices.Sorted(maps.Keys(shuffles))
+	c.Internal = slices.Concat(recorded.Internal, c.Shuffles, slices.Collect(maps.Keys(changelogs)))
+	slices.Sort(c.Internal)
+	c.Internal = slices.Compact(c.Internal)
+	return c
+}
+
+// admit makes sure that this topology can go on from a recorded catalog. It comes
+// before any internal topic is made.
+func (s *session) admit(ctx context.Context, recorded *catalog) error {
+	if recorded.Shape == "" {
+		return nil
+	}
+	now := s.describe(recorded)
+	var stores []checkpoint.Store
+	for _, name := range slices.Sorted(maps.Keys(recorded.Stores)) {
+		stores = append(stores, checkpoint.Store{Name: name, Kind: recorded.Stores[name]})
+	}
+	errs := []error{job.CheckStores(stores, now.Stores, s.cfg.DropUnclaimedState), s.Catalog.Fits(recorded.Schemas)}
+	if recorded.Ends != nil && !s.cfg.Bounded {
+		errs = append(errs, errors.New("the application was started as Bounded, and the end of its input cannot be taken back; set Bounded again, or choose another Application"))
+	}
+	if origin := checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint)); origin != "" && origin != recorded.Origin {
+		errs = append(errs, fmt.Errorf("application %q has run before, and not from the savepoint %s; choose a new Application to start from it, or leave FromSavepoint out to go on", s.application, origin))
+	}
+
+	topics, err := s.cluster.describe(ctx, slices.Sorted(maps.Keys(now.Topics))...)
+	if err != nil {
+		return err
+	}
+	for topic := range now.Topics {
+		if id, ok := recorded.Topics[topic]; ok && id != topics[topic].id {
+			errs = append(errs, fmt.Errorf("topic %s has been deleted since the application last ran, so its state and offsets no longer agree; start over with millrace reset, or start a new Application from a savepoint", topic))
+		}
+	}
+	for _, topic := range recorded.Shuffles {
+		if slices.Contains(now.Shuffles, topic) || s.cfg.DropUnclaimedState {
+			continue
+		}
+		if err := s.checkDrained(ctx, topic); isPassing(err) {
+			return err
+		} else if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// checkDrained refuses to leave records behind in a shuffle that is no more.
+func (s *session) checkDrained(ctx context.Context, topic string) error {
+	topics, err := s.cluster.describe(ctx, topic)
+	if err != nil {
+		return err
+	}
+	ends, err := s.cluster.offsets(ctx, logEnd, partitionsOf(topic, topics[topic].partitions)...)
+	if err != nil {
+		return err
+	}
+	for at, end := range ends {
+		if position, _ := s.ledger.position(positionName(at)); position < end {
+			return fmt.Errorf("the topology no longer has the shuffle through %s, which still holds records; run the old topology and stop it with a savepoint, which empties it, or set DropUnclaimedState to lose them", topic)
+		}
+	}
+	return nil
+}
+
+func partitionsOf(topic string, n int) (places []place) {
+	for p := range int32(n) {
+		places = append(places, place{topic, p})
+	}
+	return places
+}
+
+// establish records the catalog, and first the savepoint that a new application
+// starts from. Only the owner of the first task does so, and the others wait.
+func (s *session) establish(ctx context.Context, gaps int) error {
+	if err := s.commit(); err != nil {
+		return err
+	}
+	recorded, err := document[catalog](s.ledger, catalogKey)
+	if err == nil {
+		err = s.admit(ctx, recorded)
+	}
+	if err != nil {
+		return err
+	}
+	now := s.describe(recorded)
+	if s.cfg.Bounded {
+		if now.Ends, err = s.findEnds(ctx, recorded.Ends); err != nil {
+			return err
+		}
+	}
+	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
+		if err := s.seed(ctx, s.soleOwner(gaps)); err != nil {
+			return err
+		}
+		now.Origin = checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
+	}
+	before, _ := json.Marshal(recorded)
+	if after, _ := json.Marshal(now); string(before) == string(after) {
+		return nil
+	}
+	s.writeDocument(catalogKey, now)
+	return s.soleOwner(gaps)()
+}
+
+// findEnds keeps the recorded ends, and adds those of any new input.
+func (s *session) findEnds(ctx context.Context, recorded map[string]int64) (map[string]int64, error) {
+	ends := map[string]int64{}
+	maps.Copy(ends, recorded)
+	for _, topic := range s.inputTopics() {
+		if _, ok := ends[place{topic, 0}.String()]; ok {
+			continue
+		}
+		found, err := s.cluster.offsets(ctx, stableEnd, partitionsOf(topic, s.topics[topic].partitions)...)
+		if err != nil {
+			return nil, err
+		}
+		for at, end := range found {
+			ends[at.String()] = end
+		}
+	}
+	return ends, nil
+}

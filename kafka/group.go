@@ -1,0 +1,212 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-streams/millrace/internal/assign"
+)
+
+// groupFormat is the version of what members and their leader tell each other.
+// Readers ignore fields that they do not know, and a leader writes the lowest
+// version among its members, so releases can be mixed.
+const groupFormat = 1
+
+// A bid is what a member says of itself when it joins.
+type bid struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+	Name   string `json:"name"` // its InstanceID, or else its ID
+	URL    string `json:"url,omitempty"`
+	Shape  string `json:"shape"`
+
+	// Token differs each time: a broker starts no rebalance for a repeated bid.
+	Token string `json:"token"`
+	assign.Member
+}
+
+// An assignment is the leader's answer, which is the same for all.
+type assignment struct {
+	Format int    `json:"format"`
+	Shape  string `json:"shape"`
+	Peers  []peer `json:"peers"`
+
+	// These are the receiver's own.
+	member     string
+	generation int32
+	mine       assign.Share
+
+	// gaps counts the times that it has missed a generation, in which another may
+	// have had its tasks.
+	gaps int
+}
+
+type peer struct {
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	URL   string `json:"url,omitempty"`
+	Token string `json:"token"`
+	assign.Share
+}
+
+// A group is a session's membership. Its client reads nothing: it is told of no
+// partitions, so that a rebalance never disturbs a task that stays.
+type group struct {
+	s *session
+
+	mu      sync.Mutex
+	client  *kgo.Client
+	claims  map[int]bool // the tasks that nobody else may be given
+	latest  *assignment
+	changed chan struct{} // closed and replaced with latest
+	token   string        // of the last bid
+	heard   time.Time     // when the last heartbeat that was answered set out
+}
+
+func (s *session) join() (*group, error) {
+	g := &group{s: s, claims: map[int]bool{}, changed: make(chan struct{})}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var err error
+	g.client, err = s.cfg.newClient(
+		[]kgo.Opt{kgo.HeartbeatInterval(min(s.cfg.SessionTimeout/4, 250*time.Millisecond))},
+		kgo.ConsumerGroup(s.application), kgo.ConsumeTopics(s.subscription()...), kgo.Balancers(g), kgo.DisableAutoCommit(),
+		// Every member is static, so that a restart need not wait for its old self to expire.
+		kgo.InstanceID(s.staticID()), kgo.SessionTimeout(s.cfg.SessionTimeout), kgo.WithHooks(g),
+	)
+	return g, err
+}
+
+// current returns the latest assignment, or nil, and a channel that is closed at the next.
+func (g *group) current() (*assignment, <-chan struct{}) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.latest, g.changed
+}
+
+// present reports whether the broker must still be counting this member in.
+func (g *group) present() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return time.Since(g.heard) < g.s.cfg.SessionTimeout
+}
+
+// rejoin sends a fresh bid.
+func (g *group) rejoin() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.client.ForceRebalance()
+}
+
+// release lets go of the tasks that as leaves out, none of which is running, unless
+// a later assignment has given them back.
+func (g *group) release(as *assignment) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	before := len(g.claims)
+	maps.DeleteFunc(g.claims, func(task int, _ bool) bool {
+		return !slices.Contains(as.mine.Active, task) && !slices.Contains(g.latest.mine.Active, task)
+	})
+	if len(g.claims) < before {
+		g.client.ForceRebalance()
+	}
+}
+
+func (*group) ProtocolName() string { return "millrace" }
+
+func (*group) IsCooperative() bool { return true }
+
+func (g *group) JoinGroupMetadata(topics []string, _ map[string][]int32, _ int32) []byte {
+	b := bid{Format: groupFormat, ID: g.s.id, Name: g.s.staticID(), URL: g.s.advertised(), Shape: g.s.shape, Token: g.s.token()}
+	b.Copies, b.Ready = g.s.copies()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.token, b.Owned = b.Token, slices.Sorted(maps.Keys(g.claims)); g.latest != nil {
+		b.Since = g.latest.generation
+	}
+	metadata := kmsg.NewConsumerMemberMetadata()
+	metadata.Topics = topics
+	metadata.UserData, _ = json.Marshal(b)
+	return metadata.AppendTo(nil)
+}
+
+func (g *group) ParseSyncAssignment(data []byte) (map[string][]int32, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	as := new(assignment)
+	var outer kmsg.ConsumerMemberAssignment
+	if outer.ReadFrom(data) != nil || json.Unmarshal(outer.UserData, as) != nil {
+		g.client.ForceRebalance() // Its former self was never given one.
+		return nil, nil           //nolint:nilerr // An error would end the membership.
+	}
+	as.member, as.generation = g.client.GroupMetadata()
+	if err := g.accept(as); err != nil {
+		g.s.fail(err)
+		return nil, nil //nolint:nilerr // The session ends with it.
+	}
+	g.latest, g.heard = as, time.Now()
+	close(g.changed)
+	g.changed = make(chan struct{})
+	g.s.mail.ring()
+	return nil, nil
+}
+
+func (g *group) accept(as *assignment) error {
+	if as.Format > groupFormat {
+		return fmt.Errorf("the group's leader speaks group format %d, and this release knows up to %d; upgrade Millrace", as.Format, groupFormat)
+	}
+	if last := g.latest; last != nil {
+		if as.gaps = last.gaps; as.generation > last.generation+1 {
+			as.gaps++
+		}
+		if as.member != last.member && len(g.claims) > 0 {
+			return errLost
+		}
+	}
+	for _, p := range as.Peers {
+		switch mine := p.Name == g.s.staticID(); {
+		case !mine && len(g.claims) > 0 && len(p.Active) > 0 && as.Shape != g.s.shape,
+			!mine && slices.ContainsFunc(p.Active, func(task int) bool { return g.claims[task] }):
+			return errLost
+		case mine && as.Shape == g.s.shape:
+			as.mine = p.Share
+		}
+	}
+	// A static member that restarts is handed the answer to an old bid.
+	if !slices.ContainsFunc(as.Peers, func(p peer) bool { return p.Token == g.token }) {
+		g.client.ForceRebalance()
+	}
+	for _, task := range as.mine.Active {
+		g.claims[task] = true
+	}
+	return nil
+}
+
+func (g *group) OnGroupManageError(err error) {
+	switch {
+	case hopeless(err):
+		g.s.fail(g.s.cfg.explain("join its group", err))
+	case errors.Is(err, kerr.UnknownMemberID):
+		g.s.fail(errLost)
+	case !errors.Is(err, context.Canceled):
+		g.s.cfg.Logger.Warn("lost touch with the consumer group, and will join it again", "cause", err)
+	}
+}
+
+func (g *group) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	if key == int16(kmsg.Heartbeat) && e2e.Err() == nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.heard = time.Now().Add(-e2e.DurationE2E())
+	}
+}

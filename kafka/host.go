@@ -1,0 +1,246 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// An instance is an App as queries, the console and metrics see it.
+type instance struct{ *App }
+
+func unavailable(why string) error { return fmt.Errorf("%w: %s", host.ErrUnavailable, why) }
+
+func (a instance) Plan() *graph.Plan { return a.plan.Plan }
+
+func (a instance) Advertise(url string) {
+	var s *session
+	if a.update(func() { a.url, s = url, a.current }); s != nil {
+		s.group.rejoin()
+	}
+}
+
+func (a instance) Savepoint(ctx context.Context, location string, stop bool) error {
+	return a.savepoint(ctx, location, stop)
+}
+
+func (a instance) Layout() (host.Layout, error) {
+	_, s := a.snapshot()
+	if s == nil {
+		return host.Layout{}, unavailable("it is not running")
+	}
+	as, _ := s.group.current()
+	if as == nil || as.Shape != s.shape {
+		return host.Layout{}, unavailable("it has yet to join the application")
+	}
+	if known := s.known.Load(); known != nil && known.as == as {
+		return known.Layout, nil
+	}
+	layout := host.Layout{Tasks: s.tasks}
+	for _, p := range as.Peers {
+		instance := host.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.staticID()}
+		for _, task := range p.Active {
+			instance.Active = append(instance.Active, s.taskIDs(s.slots[task])...)
+		}
+		for _, task := range p.Standby {
+			instance.Standby = append(instance.Standby, s.taskIDs(s.slots[task])...)
+		}
+		layout.Instances = append(layout.Instances, instance)
+	}
+	s.known.Store(&knownLayout{layout, as})
+	return layout, nil
+}
+
+// A knownLayout spares each query the making of one.
+type knownLayout struct {
+	host.Layout
+	as *assignment
+}
+
+func (a instance) Visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (host.Stamp, error) {
+	_, s := a.snapshot()
+	if s == nil || id.Stage < 0 || id.Stage >= len(s.tasks) || id.Partition < 0 || id.Partition >= s.tasks[id.Stage] {
+		return host.Stamp{}, unavailable("it is not running, or has no such task")
+	}
+	s.shared.Lock()
+	r := s.replicas[s.first(s.Stages[id.Stage]).number+id.Partition]
+	s.shared.Unlock()
+	if r == nil {
+		return host.Stamp{}, unavailable("another instance has it")
+	}
+	if len(want.AtLeast) > 0 {
+		if err := r.awaitPositions(ctx, s.Stages[id.Stage], want.AtLeast); err != nil {
+			return host.Stamp{}, err
+		}
+		want.Stale = false
+	}
+	return r.visit(ctx, id.Stage, want, read)
+}
+
+func (r *replica) visit(ctx context.Context, stage int, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {
+	answer := func() {
+		defer state.Recover(&err)
+		if err = r.refresh(); err == nil {
+			stamp = r.stamp(r.part(stage))
+			read(r.part(stage).Task)
+			r.part(stage).State.Settle() // What it has read from the Disk counts against the budget.
+		}
+	}
+	r.mu.Lock()
+	switch {
+	case r.parts == nil || r.ctx.Err() != nil:
+		err = unavailable("it is opening or closing here")
+	case !want.Stale && !r.active:
+		err = unavailable("it is a standby here, or is restoring")
+	case !want.Stale && !r.s.group.present():
+		err = unavailable("this instance may have been left out of the application")
+	case r.fromNothing && !r.active:
+		err = unavailable("it has yet to catch up for the first time") // Its keys would seem absent.
+	case !want.Committed || !r.ran:
+		answer()
+	default:
+		return r.atCommit(ctx, answer, func() (host.Stamp, error) { return stamp, err })
+	}
+	r.mu.Unlock()
+	return stamp, err
+}
+
+// atCommit unlocks the replica, and has it answer after its next commit.
+func (r *replica) atCommit(ctx context.Context, answer func(), result func() (host.Stamp, error)) (host.Stamp, error) {
+	answered, wanted := make(chan struct{}), true
+	r.awaiting = append(r.awaiting, func() {
+		if wanted {
+			answer()
+			close(answered)
+		}
+	})
+	r.mu.Unlock()
+	err := unavailable("it left this instance before its next commit")
+	select {
+	case <-answered:
+		return result()
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-r.ctx.Done():
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	wanted = false
+	return host.Stamp{}, err
+}
+
+func (r *replica) stamp(p *part) host.Stamp {
+	stamp := host.Stamp{Gone: r.ctx.Done(), Ended: p.done, Stale: !r.active || !r.s.group.present()}
+	if !r.active {
+		restore := r.look().restore
+		stamp.Lag = restore.Total - restore.Done
+		return stamp
+	}
+	// Only the task's own view is safe to read: the loop changes the queues unlocked.
+	r.note(func(v *view) {
+		for _, in := range v.inputs {
+			if !in.internal {
+				stamp.Position = append(stamp.Position, in.at(in.position))
+			}
+		}
+	})
+	for _, in := range p.inputs {
+		if in.unpacker == nil {
+			continue
+		}
+		for id, offset := range in.unpacker.Seen {
+			origin := r.s.origins[id]
+			if !slices.ContainsFunc(stamp.Position, func(p host.Position) bool { return p.Topic == origin.Topic && p.Partition == origin.Partition }) {
+				stamp.Position = append(stamp.Position, host.Position{Topic: origin.Topic, Partition: origin.Partition, Offset: offset})
+			}
+		}
+	}
+	return stamp
+}
+
+// awaitPositions returns once input up to some positions has had its effect on a
+// stage of the replica. Each commit drains its task, so that is when the sources
+// have committed them, and then each stage on the way all that was sent to it.
+func (r *replica) awaitPositions(caller context.Context, to *graph.Stage, positions []host.Position) error {
+	s := r.s
+	ctx, cancel := context.WithCancelCause(caller)
+	defer cancel(nil)
+	defer context.AfterFunc(r.ctx, func() { cancel(unavailable("it has left this instance")) })()
+	if !r.promoted() {
+		return unavailable("it is a standby here")
+	}
+	upstream := map[*graph.Stage]bool{to: true}
+	for _, stage := range slices.Backward(s.Stages) {
+		for _, l := range s.inbound(stage) {
+			upstream[l.From] = upstream[l.From] || upstream[stage]
+		}
+	}
+	goals, err := r.goals(upstream, positions)
+	if err != nil {
+		return err
+	}
+	for _, stage := range s.Stages {
+		var places []place
+		for _, l := range s.inbound(stage) {
+			switch {
+			case l.topic == "" || !upstream[stage]:
+			case stage == to:
+				places = append(places, place{l.topic, int32(r.partition)})
+			default:
+				places = append(places, partitionsOf(l.topic, s.tasks[stage.ID])...)
+			}
+		}
+		if len(places) == 0 {
+			continue
+		}
+		if err := s.awaitGoals(ctx, goals); err != nil {
+			return err
+		}
+		ends, err := s.cluster.mustList(ctx, logEnd, places...)
+		if err != nil {
+			return context.Cause(ctx)
+		}
+		for at, end := range ends {
+			goals[positionName(at)] = end
+		}
+	}
+	return s.awaitGoals(ctx, goals)
+}
+
+// goals returns the ledger's names for the positions that bear on some stages.
+func (r *replica) goals(stages map[*graph.Stage]bool, positions []host.Position) (map[string]int64, error) {
+	s, goals := r.s, map[string]int64{}
+	for _, p := range positions {
+		partition, err := strconv.Atoi(p.Partition)
+		if _, ok := s.origins[task.OriginID(p.Topic, p.Partition)]; !ok || err != nil {
+			return nil, fmt.Errorf("%w: topic %q, partition %q", host.ErrPosition, p.Topic, p.Partition)
+		}
+		for _, at := range s.slots {
+			for _, stage := range at.stages {
+				if stages[stage] && slices.ContainsFunc(stage.Inputs, func(in *graph.Input) bool { return in.Topic == p.Topic }) {
+					name := s.inputName(place{p.Topic, int32(partition)}, stage.Global(), at)
+					goals[name] = max(goals[name], p.Offset)
+				}
+			}
+		}
+	}
+	return goals, nil
+}
+
+func (s *session) awaitGoals(ctx context.Context, goals map[string]int64) error {
+	return s.ledger.await(ctx, func() bool {
+		for name, goal := range goals {
+			if position, _ := s.ledger.position(name); position < goal {
+				return false
+			}
+			delete(goals, name)
+		}
+		return true
+	})
+}

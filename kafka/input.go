@@ -1,0 +1,232 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// An input is a partition that an active task reads.
+type input struct {
+	place
+	r      *replica
+	origin uint32
+	global bool
+
+	queue   [][]*kgo.Record // fetched, oldest first
+	queued  int             // about how many bytes that is
+	paused  bool
+	fetched int64     // the offset after the queue's last
+	fed     time.Time // when that last moved, or had no need to
+
+	end       int64     // the highest known
+	confirmed time.Time // when the broker last said so
+	stop      int64     // where a bounded application does
+	committed mark
+
+	// It has a decoder or, in a repartition topic, an unpacker.
+	decoder  task.Decoder
+	batch    []task.Encoded
+	unpacker *task.Unpacker
+}
+
+const (
+	// maxQueued is where fetching a partition pauses. A record costs recordBytes
+	// beyond its key and value.
+	maxQueued   = 8 << 20
+	recordBytes = 200
+
+	// trustEnd is how long a partition's end is believed without the broker's word.
+	trustEnd = 5 * time.Second
+)
+
+// inputName returns the ledger's name for a task's position in a partition.
+func (l *layout) inputName(at place, global bool, reader slot) string {
+	if global {
+		return "copy/" + at.String() + "/" + reader.String()
+	}
+	return positionName(at)
+}
+
+func (p *part) resumeInputs(from *start) error {
+	r, s := p.r, p.r.s
+	now := time.Now()
+	for _, at := range s.reads(p.stage, r.partition) {
+		origin := at.origin()
+		in := &input{
+			place: at, r: r, origin: task.OriginID(origin.Topic, origin.Partition), global: p.stage.Global(),
+			fetched: from.firsts[at], fed: now, end: from.ends[at], confirmed: now, stop: math.MaxInt64, committed: from.marks[at],
+		}
+		name := s.inputName(at, in.global, r.slot)
+		saved := s.ledger.get(name)
+		// The group's offset comes first, so that Kafka's tools can move it. The
+		// ledger's is there for when that has expired.
+		if len(saved) > 0 {
+			in.fetched, saved = saved[0], saved[1:]
+		}
+		if !in.global && in.committed.offset >= 0 {
+			in.fetched = in.committed.offset
+		}
+		if i := slices.IndexFunc(s.links, func(l link) bool { return l.topic == at.topic }); i >= 0 {
+			in.unpacker = &task.Unpacker{Format: s.links[i].format}
+		} else {
+			in.decoder = p.stage.Input(at.topic).NewDecoder(p.Task, origin.Partition, saved)
+			if s.cfg.Bounded {
+				in.stop = from.catalog.Ends[at.String()]
+			}
+		}
+		if err := in.skipTo(from.firsts[at]); err != nil {
+			return err
+		}
+		p.inputs, r.inputs = append(p.inputs, in), append(r.inputs, in)
+		r.keep(name, func(dst []int64) []int64 {
+			if dst = append(dst, in.position()); in.decoder != nil {
+				dst = append(dst, in.decoder.Save()...)
+			}
+			return dst
+		})
+	}
+	return nil
+}
+
+// skipTo deals with a log that starts at an offset.
+func (in *input) skipTo(first int64) error {
+	s := in.r.s
+	switch first = min(first, in.stop); {
+	case first <= in.fetched:
+		return nil
+	case in.unpacker != nil:
+		return fmt.Errorf("offsets %d to %d of %v were deleted before they were read; nothing but the application may delete from a repartition topic: start over with millrace reset, or from a savepoint", in.fetched, first-1, in.place)
+	case !s.cfg.SkipGaps:
+		return fmt.Errorf("input %q, partition %d: offsets %d to %d were deleted before they were read; raise the topic's retention, and set SkipGaps to go on without them", in.topic, in.partition, in.fetched, first-1)
+	}
+	s.cfg.Logger.Warn("skipping input that was deleted before it was read", "topic", in.topic, "partition", in.partition, "from", in.fetched, "to", first-1)
+	s.update(func() { s.tally.Skipped += first - in.fetched })
+	in.fetched, in.r.stirred = first, true
+	return nil
+}
+
+func (in *input) fetchFrom(client *kgo.Client) {
+	if in.fetched < in.stop {
+		consume(client, in.place, kgo.NewOffset().At(in.fetched))
+	}
+}
+
+// position returns the offset of the next record to be processed.
+func (in *input) position() int64 {
+	if in.decoder != nil {
+		if _, offset, ok := in.decoder.Next(); ok {
+			return offset
+		}
+	}
+	if len(in.queue) > 0 {
+		return in.queue[0][0].Offset
+	}
+	return in.fetched
+}
+
+func (in *input) ended() bool { return in.position() >= in.stop }
+
+// caughtUp reports whether the partition is known to have nothing more to read.
+func (in *input) caughtUp(now time.Time) bool {
+	return in.ended() || in.position() >= in.end && now.Sub(in.confirmed) < trustEnd
+}
+
+// receive queues what the loop has fetched.
+func (s *session) receive(fetches kgo.Fetches) (err error) {
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if in := s.inputs[place{p.Topic, p.Partition}]; in != nil && err == nil {
+			err = in.receive(s.consumer, p)
+		}
+	})
+	return err
+}
+
+func (in *input) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
+	records := p.Records
+	if n := len(records); n > 0 {
+		// Offsets that were found to be void are behind fetched already.
+		records = records[indexOf(records, in.fetched):indexOf(records, max(in.stop, in.fetched))]
+		in.fetched, in.fed = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
+		in.end, in.confirmed = max(in.end, p.LastStableOffset), in.fed
+		in.r.more, in.r.stirred = true, true
+	}
+	if len(records) > 0 {
+		in.queue, in.queued = append(in.queue, records), in.queued+weigh(records)
+	}
+	if p.Err == nil || in.fetched >= in.stop {
+		return nil
+	}
+	return in.recover(client, p.Err)
+}
+
+func indexOf(records []*kgo.Record, offset int64) int {
+	i, _ := slices.BinarySearchFunc(records, offset, func(r *kgo.Record, offset int64) int { return int(max(min(r.Offset-offset, 1), -1)) })
+	return i
+}
+
+// weigh goes by the first record.
+func weigh(records []*kgo.Record) int {
+	return len(records) * (recordBytes + len(records[0].Key) + len(records[0].Value))
+}
+
+// recover deals with a failed fetch.
+func (in *input) recover(client *kgo.Client, cause error) error {
+	s := in.r.s
+	switch {
+	case hopeless(cause):
+		return s.cfg.explain("read topic "+in.topic, cause)
+	case errors.Is(cause, kerr.UnknownTopicID):
+		return passing{fmt.Errorf("topic %s has been deleted: %w", in.topic, cause)}
+	case !displaced(cause):
+		s.cfg.Logger.Warn("a fetch failed, and will be tried again", "topic", in.topic, "partition", in.partition, "cause", cause)
+		return nil
+	}
+	firsts, err := s.cluster.mustList(s.ctx, logStart, in.place)
+	if err != nil {
+		return err
+	}
+	if firsts[in.place] <= in.fetched {
+		return fmt.Errorf("%v no longer reaches offset %d, which the application had read up to: %w; the brokers have lost records, as after an unclean election: move the group's offsets with kafka-consumer-groups.sh, or start over with millrace reset", in.place, in.fetched, cause)
+	}
+	if err := in.skipTo(firsts[in.place]); err != nil {
+		return err
+	}
+	client.RemoveConsumePartitions(in.set())
+	in.fetchFrom(client)
+	in.r.more = true
+	return nil
+}
+
+// throttle pauses a partition whose task is not taking its records.
+func (s *session) throttle(in *input) {
+	full := in.fetched >= in.stop || in.queued > maxQueued || in.paused && in.queued > maxQueued/2
+	switch {
+	case in.global || full == in.paused:
+	case full:
+		s.consumer.PauseFetchPartitions(in.set())
+	default:
+		s.consumer.ResumeFetchPartitions(in.set())
+	}
+	in.paused = full
+}
+
+// take removes up to so many records from the head of the queue.
+func (in *input) take(n int) []*kgo.Record {
+	head := in.queue[0]
+	in.queued -= weigh(head)
+	if len(head) > n {
+		in.queue[0] = head[n:]
+		in.queued += weigh(head[n:])
+		return head[:n]
+	}
+	in.queue = slices.Delete(in.queue, 0, 1)
+	return head
+}

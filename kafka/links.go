@@ -1,0 +1,164 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// sending is a part's end of its links.
+type sending struct {
+	parcels map[[2]int]*task.Parcel // by link and destination
+	packers map[int]*task.Packer
+	stock   stock
+
+	nearby  []link    // to other parts of the replica
+	distant []distant // from tasks that send it no records
+	peers   []*cell   // the standings of the other sources of its group
+	heard   [][]int64
+
+	due   bool // it has news
+	woken atomic.Bool
+}
+
+// A distant lane is one sender's, whose watermark comes through the ledger.
+type distant struct {
+	link, lane, from int
+	*cell
+}
+
+// chunkBytes is the least room that a chunk may be given.
+const chunkBytes = 1 << 10
+
+// Acquire implements [task.Transport]. Send is done with a parcel when it returns.
+func (p *part) Acquire(link, to int) *task.Parcel {
+	key := [2]int{link, to}
+	if p.parcels[key] == nil {
+		p.parcels[key] = new(task.Parcel)
+	}
+	return p.parcels[key]
+}
+
+// Send implements [task.Transport].
+func (p *part) Send(id, to int, parcel *task.Parcel) {
+	r, s := p.r, p.r.s
+	l := &s.links[id]
+	switch next := r.part(l.To.ID); {
+	case l.Route == graph.Shuffle:
+		r.produced = true
+		p.packers[id].Pack(p.Task, parcel, func(chunk []byte) {
+			s.producer.eager.Produce(s.ctx, p.stock.record(place{l.topic, int32(to)}, nil, chunk, r.now), s.producer.acknowledged)
+		})
+	case l.Route == graph.InPlace && to != r.partition:
+		if m := parcel.First(); m != nil {
+			origin := s.origins[m.Origin]
+			task.Abort(fmt.Errorf("input %q, partition %s, offset %d: murmur2 puts its key in partition %d, where its state is; the topic was written with another partitioner or partition count, or without keys: name it in Config.Reshuffle",
+				origin.Topic, origin.Partition, m.Offset, to))
+		}
+	case next == nil || next.phase != running:
+		parcel.Discard() // It is for another unit's copy of a global table, or it is empty.
+	default:
+		if err := next.run(func() { next.Receive(parcel) }); err != nil {
+			task.Abort(err)
+		}
+	}
+}
+
+// resumeLinks sets the part up to send and to hear.
+func (p *part) resumeLinks() {
+	r, s := p.r, p.r.s
+	p.parcels, p.packers = map[[2]int]*task.Parcel{}, map[int]*task.Packer{}
+	for _, l := range s.links {
+		if l.From == p.stage {
+			p.sendOn(l)
+		}
+		if l.To == p.stage {
+			p.hearOn(l)
+		}
+	}
+	if p.stage.Global() || !slices.ContainsFunc(p.stage.Inputs, func(in *graph.Input) bool { return in.Watermarked }) {
+		p.others = task.Others{}
+		return
+	}
+	for _, name := range s.standings(p.stage, r.partition) {
+		p.peers, r.listens = append(p.peers, s.ledger.cell(name)), true
+	}
+	r.keep(standingName(p.stage, r.partition), p.Standing)
+}
+
+func (p *part) sendOn(l link) {
+	r := p.r
+	if l.Route == graph.Shuffle {
+		p.packers[l.ID] = &task.Packer{Format: l.format, Limit: max(r.s.topics[l.topic].maxRecord(), chunkBytes)}
+		return
+	}
+	if r.part(l.To.ID) != nil {
+		p.nearby = append(p.nearby, l)
+	}
+	if l.Route == graph.Copied {
+		return
+	}
+	for lane, name := range l.lanes {
+		r.keep(indexed("sent", name, r.partition), func(dst []int64) []int64 { return p.Sent(dst, l.ID, lane) })
+	}
+}
+
+func (p *part) hearOn(l link) {
+	r, s := p.r, p.r.s
+	for lane, name := range l.lanes {
+		switch l.Route {
+		case graph.Copied:
+		case graph.Shuffle:
+			// A sender says only what has changed, so the receiver has to remember.
+			name := indexed("heard", name, r.partition)
+			p.RestoreLane(l.ID, lane, s.ledger.get(name))
+			r.keep(name, func(dst []int64) []int64 { return p.SaveLane(dst, l.ID, lane) })
+		default:
+			for from := range s.tasks[l.From.ID] {
+				if from != r.partition {
+					p.distant = append(p.distant, distant{l.ID, lane, from, s.ledger.cell(indexed("sent", name, from))})
+				}
+			}
+			r.listens = r.listens || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
+		}
+	}
+}
+
+func standingName(stage *graph.Stage, partition int) string {
+	return indexed("standing", stage.Inputs[0].Topic, partition)
+}
+
+// standings returns the names of the other source tasks whose watermarks meet a task's.
+func (l *layout) standings(own *graph.Stage, partition int) (names []string) {
+	for _, stage := range l.Stages {
+		if len(stage.Inputs) == 0 || stage.Group != own.Group {
+			continue
+		}
+		for p := range l.tasks[stage.ID] {
+			if stage != own || p != partition {
+				names = append(names, standingName(stage, p))
+			}
+		}
+	}
+	return names
+}
+
+// listen takes the other tasks' news from the ledger. It is all committed, so no
+// abort can take it back.
+func (p *part) listen() {
+	l := p.r.s.ledger
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	news := false
+	for _, d := range p.distant {
+		news = p.Hear(d.link, d.lane, d.from, d.numbers) || news
+	}
+	p.heard = p.heard[:0]
+	for _, c := range p.peers {
+		p.heard = append(p.heard, c.numbers)
+	}
+	p.due = p.others.Hear(p.heard) || news || p.due
+}

@@ -1,0 +1,134 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-streams/millrace/internal/job"
+)
+
+// How often the monitor asks for the ends of the inputs, and does its slower rounds.
+const (
+	endsEvery   = 500 * time.Millisecond
+	roundsEvery = 3 * time.Second
+)
+
+// monitor asks the brokers what fetching alone would not show.
+func (s *session) monitor() error {
+	watcher := job.Watcher{Logger: s.cfg.Logger, StallAfter: s.cfg.StallAfter}
+	rounded, purged := time.Now(), time.Now()
+	for sleep(s.ctx, endsEvery) {
+		ctx, cancel := context.WithTimeout(s.ctx, trustEnd)
+		s.refreshEnds(ctx)
+		if time.Since(purged) > s.cfg.CheckpointEvery {
+			purged = time.Now()
+			s.purge(ctx)
+		}
+		if time.Since(rounded) > roundsEvery {
+			rounded = time.Now()
+			s.checkTopics(ctx)
+			s.mail.post(s.tidy)
+			watcher.Watch(s.Plan, job.Survey(s.Plan, s.tasks, s.taskReports(), rounded))
+			// An instance that was only paused may have begun a transaction since it was left out.
+			if as, _ := s.group.current(); as != nil && slices.Contains(as.mine.Active, 0) {
+				_ = s.fence()
+			}
+		}
+		cancel()
+	}
+	return nil
+}
+
+// refreshEnds tells the tasks where their inputs end. A partition whose fetches
+// have stalled must not pass for one that is caught up.
+func (s *session) refreshEnds(ctx context.Context) {
+	var places []place
+	voids := map[place][2]int64{}
+	for _, r := range s.all() {
+		for _, in := range r.look().inputs {
+			if places = append(places, in.place); in.starved > stallProbe {
+				voids[in.place] = [2]int64{in.fetched, s.cluster.skipVoid(ctx, in.place, in.fetched)}
+			}
+		}
+	}
+	asked := time.Now()
+	ends, _ := s.cluster.offsets(ctx, stableEnd, places...)
+	s.mail.post(func() error {
+		for _, r := range s.working {
+			for _, in := range r.inputs {
+				if end, ok := ends[in.place]; ok {
+					if in.fetched >= min(in.end, in.stop) || in.paused {
+						in.fed = asked
+					}
+					in.end, in.confirmed = max(in.end, end), asked
+				}
+				if void, ok := voids[in.place]; ok && void[0] == in.fetched && void[1] > void[0] {
+					in.fetched, r.stirred = min(void[1], in.stop), true
+				}
+			}
+			r.more = true
+		}
+		return nil
+	})
+}
+
+// tidy does the loop's share of the slower rounds.
+func (s *session) tidy() error {
+	s.sweep()
+	return s.each(s.working, func(r *replica) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.parts == nil || r.ran {
+			return nil
+		}
+		return r.saveIfDue()
+	})
+}
+
+// purge deletes what has been consumed from this instance's repartition topics.
+func (s *session) purge(ctx context.Context) {
+	var offsets kadm.Offsets
+	for _, r := range s.all() {
+		for _, in := range r.look().inputs {
+			if position, _ := s.ledger.position(positionName(in.place)); in.internal && position > r.purged[in.place] {
+				offsets.AddOffset(in.topic, in.partition, position, -1)
+				r.purged[in.place] = position
+			}
+		}
+	}
+	if len(offsets) == 0 {
+		return
+	}
+	deleted, err := s.cluster.DeleteRecords(ctx, offsets)
+	if err == nil {
+		err = deleted.Error()
+	}
+	if err != nil && s.ctx.Err() == nil {
+		s.cfg.Logger.Warn("cannot purge a repartition topic, which grows until that succeeds", "cause", s.cfg.explain("delete records", err))
+	}
+}
+
+// checkTopics ends the session if a topic has gained partitions or been replaced.
+// The next one lays the tasks out anew, or says why it cannot.
+func (s *session) checkTopics(ctx context.Context) {
+	now, err := s.cluster.describe(ctx, slices.Sorted(maps.Keys(s.topics))...)
+	if err != nil {
+		return
+	}
+	for name, topic := range now {
+		if before := s.topics[name]; topic.partitions > before.partitions || topic.id != before.id {
+			s.mail.post(func() error {
+				if err := s.commit(); err != nil {
+					return err
+				}
+				return passing{fmt.Errorf("topic %s has been replaced, or has gone from %d to %d partitions", name, before.partitions, topic.partitions)}
+			})
+			return
+		}
+	}
+}

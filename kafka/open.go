@@ -1,0 +1,144 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+)
+
+// open gives the replica the newest usable checkpoint, or else no rows.
+func (r *replica) open() error {
+	s := r.s
+	r.savedAt = time.Now()
+	if len(r.changelogs) == 0 {
+		return r.load(nil)
+	}
+	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
+	// A local checkpoint that proves to be damaged is dropped, and the shared one tried.
+	for range 2 {
+		m, err := r.newest()
+		if err == nil && m == nil {
+			break
+		}
+		if err == nil {
+			err = r.load(m)
+		}
+		if err == nil || r.ctx.Err() != nil {
+			return err
+		}
+		if _, newer := errors.AsType[*checkpoint.VersionError](err); newer {
+			return err
+		}
+		s.cfg.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.slot.String(), "cause", err)
+		if err := os.RemoveAll(s.checkpointDir(r.slot)); err != nil {
+			return err
+		}
+		r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
+	}
+	return r.load(nil)
+}
+
+// newest returns the best checkpoint, which it has made local, or nil.
+func (r *replica) newest() (*checkpoint.Manifest, error) {
+	local, err := r.log.Latest(r.ctx)
+	if err != nil {
+		return nil, err
+	}
+	position, unusable := r.s.assess(r.slot, local)
+	if copied := r.copyIn(position); copied != nil {
+		return copied, nil
+	}
+	if local != nil && unusable != nil {
+		return nil, unusable
+	}
+	return local, nil
+}
+
+// assess returns how far a checkpoint had come in a task's changelogs, or why the
+// rest of them cannot follow it.
+func (s *session) assess(at slot, m *checkpoint.Manifest) (position int64, _ error) {
+	switch {
+	case m == nil:
+		return 0, errors.New("there is none")
+	case m.Runtime != runtimeName || m.Backend != s.cfg.Backend.String() || !slices.Equal(m.Stores, at.savedStores()) || len(m.Inputs) != len(at.stores):
+		return 0, errors.New("it is of another backend, or of other stores")
+	}
+	for i, in := range m.Inputs {
+		offset, err := strconv.ParseInt(in.Position, 10, 64)
+		switch topic := at.stores[i].topic; {
+		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != s.topics[topic].id:
+			return 0, fmt.Errorf("topic %s is not the one that it was taken from", topic)
+		case s.tooOld(at, time.UnixMilli(in.Watermark[0])):
+			return 0, errors.New("it is older than its changelogs keep deletions, so deleted keys could come back")
+		}
+		position += offset
+	}
+	return position, nil
+}
+
+// tooOld reports whether compaction may have purged a tombstone written since a
+// time. A tenth is kept in hand for clocks that differ.
+func (s *session) tooOld(at slot, fresh time.Time) bool {
+	return slices.ContainsFunc(at.stores, func(st store) bool {
+		return time.Since(fresh) > s.topics[st.topic].duration("delete.retention.ms", 24*time.Hour)/10*9
+	})
+}
+
+// load builds the parts with the rows of a checkpoint, which may be nil.
+func (r *replica) load(m *checkpoint.Manifest) (err error) {
+	var parts []*part
+	group := 0
+	for _, stage := range r.stages {
+		p := r.newPart(stage)
+		if parts = append(parts, p); len(p.State.Stores()) == 0 || err != nil {
+			continue
+		}
+		var blobs []checkpoint.Blob
+		if m != nil {
+			blobs = m.Groups[group][0]
+		}
+		group++
+		err = p.openBackend(r.ctx, blobs)
+	}
+	if err != nil {
+		for _, p := range parts {
+			if p.backend != nil {
+				err = errors.Join(err, p.backend.Close())
+			}
+		}
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.parts, r.last, r.fresh, r.fromNothing = parts, new(checkpoint.Manifest), time.Now(), m == nil
+	if m != nil {
+		r.last, r.fresh = m, time.UnixMilli(m.Inputs[0].Watermark[0])
+		for i, c := range r.changelogs {
+			offset, _ := strconv.ParseInt(m.Inputs[i].Position, 10, 64)
+			c.next.Store(offset)
+		}
+	}
+	r.note(func(v *view) { v.open = true })
+	return nil
+}
+
+func (p *part) openBackend(ctx context.Context, blobs []checkpoint.Blob) (err error) {
+	var opened backend.Instance
+	if lsm := p.r.s.lsm; lsm != nil {
+		opened, err = lsm.Open(ctx, p.r.log, blobs)
+	} else {
+		opened, err = backend.OpenMemory(ctx, p.r.log, blobs, p.State.Loader())
+	}
+	if err != nil {
+		return err
+	}
+	p.backend = opened
+	return p.attach(len(blobs) > 0)
+}

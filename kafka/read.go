@@ -1,0 +1,146 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// reading is a part's inputs.
+type reading struct {
+	inputs []*input
+	quiet  []bool // what the task was last told of each
+}
+
+// load decodes a batch of each input that has used up its last, and reports
+// whether the part can read.
+func (p *part) load() (readable bool) {
+	blocked := p.Paused() || !p.stage.Global() && !p.r.global.loaded()
+	if p.quiet == nil {
+		p.quiet = make([]bool, len(p.inputs))
+	}
+	for i, in := range p.inputs {
+		if in.decoder == nil {
+			readable = readable || len(in.queue) > 0
+			continue
+		}
+		has, quiet := in.load(), in.caughtUp(p.r.now)
+		readable, p.due = readable || has, p.due || quiet != p.quiet[i]
+		// Its next record may be the earliest of all.
+		blocked = blocked || p.stage.Ordered && !has && !quiet
+	}
+	return readable && !blocked
+}
+
+func (in *input) load() bool {
+	for {
+		if _, _, ok := in.decoder.Next(); ok || len(in.queue) == 0 {
+			return ok
+		}
+		in.batch = in.batch[:0]
+		for _, r := range in.take(task.ParcelSize) {
+			if r.Attrs.IsControl() {
+				continue
+			}
+			e := task.Encoded{Key: r.Key, Value: r.Value, Time: r.Timestamp.UnixMilli(), Offset: r.Offset}
+			if e.Time == -1 {
+				e.Time = task.NoTime
+			}
+			if len(r.Headers) > 0 {
+				headers := make([]task.Header, len(r.Headers))
+				for i, h := range r.Headers {
+					headers[i] = task.Header{Name: h.Key, Value: string(h.Value)}
+				}
+				e.Headers = task.HeadersOf(headers)
+			}
+			in.batch = append(in.batch, e)
+		}
+		in.decoder.Load(in.batch)
+		in.r.stirred = true
+	}
+}
+
+// read processes a batch if the part is readable, and tells the task where its inputs stand.
+func (p *part) read(readable bool) {
+	switch {
+	case !readable:
+	case len(p.stage.Inputs) == 0:
+		p.unpack()
+	default:
+		p.merge()
+	}
+	p.r.stirred = p.r.stirred || readable
+	for i, in := range p.inputs {
+		if in.decoder == nil {
+			continue
+		}
+		switch p.quiet[i] = in.caughtUp(p.r.now); {
+		case in.ended():
+			in.decoder.End()
+		case p.quiet[i]:
+			in.decoder.CaughtUp()
+		default:
+			in.decoder.Behind()
+		}
+	}
+}
+
+// merge pushes records in time order, tables first, until an input needs loading.
+func (p *part) merge() {
+	for {
+		var first *input
+		earliest, through := state.End, state.End
+		for _, in := range p.inputs {
+			switch time, _, ok := in.decoder.Next(); {
+			case !ok:
+			case time < earliest:
+				if first != nil {
+					through = earliest - 1
+				}
+				first, earliest = in, time
+			default:
+				through = min(through, time)
+			}
+		}
+		first.decoder.PushThrough(through)
+		if _, _, ok := first.decoder.Next(); !ok {
+			return
+		}
+	}
+}
+
+// unpack processes about a batch from each repartition topic.
+func (p *part) unpack() {
+	for _, in := range p.inputs {
+		for records := 0; records < task.ParcelSize && len(in.queue) > 0; records++ {
+			chunk := in.take(1)[0]
+			if chunk.Attrs.IsControl() {
+				continue
+			}
+			n, err := in.unpacker.Unpack(p.Task, chunk.Value)
+			if err != nil {
+				if err = fmt.Errorf("%v, offset %d: %w", in.place, chunk.Offset, err); errors.Is(err, task.ErrUnknownSender) {
+					err = passing{err} // An input has gained partitions.
+				}
+				task.Abort(err)
+			}
+			records += n
+		}
+	}
+}
+
+// original finds a record of the batch in hand, for a dead letter.
+func (r *replica) original(m *task.Meta) (key, value string, ok bool) {
+	for _, in := range r.inputs {
+		if in.origin != m.Origin {
+			continue
+		}
+		if i := slices.IndexFunc(in.batch, func(e task.Encoded) bool { return e.Offset == m.Offset }); i >= 0 {
+			return string(in.batch[i].Key), string(in.batch[i].Value), true
+		}
+	}
+	return "", "", false
+}

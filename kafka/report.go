@@ -1,0 +1,174 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A tally is the totals of a run. The App's mutex guards it.
+type tally struct {
+	Stats
+	counts   task.Counts
+	uploaded int64
+	recent   []host.Checkpoint
+
+	over    bool
+	failure error
+}
+
+// recentCheckpoints is how many a report lists.
+const recentCheckpoints = 60
+
+func (t *tally) add(c host.Checkpoint) {
+	t.Checkpoints++
+	c.ID, t.uploaded = t.Checkpoints, t.uploaded+c.UploadedBytes
+	t.recent = append(slices.Clone(t.recent[max(len(t.recent)+1-recentCheckpoints, 0):]), c)
+}
+
+// A view is what other goroutines may know of a replica, even while it is blocked.
+type view struct {
+	role    host.Role
+	open    bool
+	restore host.Restore
+
+	// A standby is ready once it keeps up, and warming if it is then to take over.
+	ready, warming bool
+
+	tasks    []taskView
+	inputs   []inputView
+	measured time.Time // the stores
+}
+
+type taskView struct {
+	task   *task.Task
+	stage  int
+	counts task.Counts
+	stores []state.Usage
+}
+
+type inputView struct {
+	place
+	stage                  int
+	internal               bool
+	position, fetched, end int64
+	starved                time.Duration // how long it has had a lag and nothing to process
+}
+
+func (r *replica) note(change func(*view)) {
+	r.noteMu.Lock()
+	defer r.noteMu.Unlock()
+	change(&r.view)
+}
+
+func (r *replica) look() (v view) {
+	r.note(func(now *view) {
+		v = *now
+		v.tasks, v.inputs = slices.Clone(v.tasks), slices.Clone(v.inputs)
+	})
+	return v
+}
+
+// publish renews the view of an active replica, and adds its counts to the run's.
+// If it is at rest, it measures the stores now and then.
+func (r *replica) publish(atRest bool) {
+	var added task.Counts
+	r.note(func(v *view) {
+		if v.role, v.inputs = host.Active, v.inputs[:0]; v.tasks == nil {
+			v.tasks = make([]taskView, len(r.parts))
+		}
+		measure := atRest && r.now.Sub(v.measured) > time.Second
+		for i, p := range r.parts {
+			t := &v.tasks[i]
+			added.Add(p.Counts)
+			added.Subtract(t.counts)
+			if t.task, t.stage, t.counts = p.Task, p.stage.ID, p.Counts; measure {
+				t.stores, v.measured = p.State.Usage(), r.now
+			}
+			for _, in := range p.inputs {
+				seen := inputView{place: in.place, stage: p.stage.ID, internal: in.unpacker != nil, position: in.position(), fetched: in.fetched, end: min(in.end, in.stop)}
+				if seen.position == in.fetched && in.fetched < seen.end {
+					seen.starved = r.now.Sub(in.fed)
+				}
+				v.inputs = append(v.inputs, seen)
+			}
+		}
+	})
+	if added != (task.Counts{}) {
+		r.s.update(func() { r.s.tally.counts.Add(added) })
+	}
+}
+
+func (s *session) taskReports() (reports []host.TaskReport) {
+	for _, r := range s.all() {
+		v := r.look()
+		for _, id := range s.taskIDs(r.slot) {
+			report := host.TaskReport{TaskID: id, Role: v.role, Restore: v.restore}
+			for _, t := range v.tasks {
+				if t.stage == id.Stage {
+					report.View, report.Counts, report.Stores, report.Restore = t.task.View(), t.counts, t.stores, host.Restore{}
+				}
+			}
+			for _, in := range v.inputs {
+				if in.stage == id.Stage {
+					report.Inputs = append(report.Inputs, host.Input{
+						Position: in.at(in.position), Internal: in.internal, Lag: max(in.end-in.position, 0), Stalled: in.starved > s.cfg.StallAfter,
+					})
+				}
+			}
+			reports = append(reports, report)
+		}
+	}
+	return reports
+}
+
+func (p place) at(offset int64) host.Position {
+	return host.Position{Topic: p.topic, Partition: p.origin().Partition, Offset: offset}
+}
+
+func (a instance) Report() host.Report {
+	t, s := a.snapshot()
+	report := host.Report{
+		Application: a.cfg.Application, Runtime: runtimeName, Phase: host.Starting, StallAfter: a.cfg.StallAfter,
+		Counts: t.counts, Commits: t.Commits, Aborts: t.Aborts, Checkpoints: t.Checkpoints, UploadedBytes: t.uploaded, Recent: t.recent,
+	}
+	if len(t.recent) > 0 {
+		report.Checkpoint = t.recent[len(t.recent)-1]
+	}
+	if t.failure != nil {
+		report.Problems = append(report.Problems, t.failure.Error())
+	}
+	if s != nil {
+		s.describeIn(&report)
+	}
+	switch {
+	case t.Finished:
+		report.Phase = host.Finished
+	case t.over:
+		report.Phase = host.Stopped
+	}
+	return report
+}
+
+func (s *session) describeIn(report *host.Report) {
+	report.Instance, report.Tasks = s.staticID(), s.taskReports()
+	s.update(func() {
+		// The session is not current once its backend closes.
+		if s.lsm != nil && s.current == s {
+			report.LSM = s.lsm.Stats()
+		}
+	})
+	if as, _ := s.group.current(); as == nil {
+		return
+	}
+	if report.Phase = host.Running; slices.ContainsFunc(report.Tasks, func(t host.TaskReport) bool { return t.Role == host.Loading }) {
+		report.Phase = host.Restoring
+	}
+	if !s.group.present() {
+		report.Problems = append(report.Problems, fmt.Sprintf("the group's coordinator has not answered for %v; check the brokers and the network", s.cfg.SessionTimeout))
+	}
+}

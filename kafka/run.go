@@ -1,0 +1,152 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-streams/millrace/internal/statedir"
+)
+
+// A run is one call of [App.Run]: a series of sessions.
+type run struct {
+	*App
+	hard    context.Context // ends when all is to be dropped
+	stop    context.Context // ends when the user asks
+	id      string
+	cluster *cluster
+	ledger  *ledger
+
+	// obeyed is the cut that had stopped the application before this run began.
+	obeyed int64
+	joined bool
+}
+
+func (a *App) runOnce(hard, stop context.Context) (err error) {
+	unlock, err := statedir.Lock(a.cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	work := statedir.Work(a.cfg.StateDir)
+	defer func() { err = errors.Join(err, os.RemoveAll(work), unlock()) }()
+	r := &run{App: a, stop: stop, ledger: newLedger(a.plan.ledgerTopic())}
+	if r.id, err = identify(a.cfg.StateDir, a.cfg.Application); err != nil {
+		return err
+	}
+	if r.cluster, err = newCluster(&a.cfg); err != nil {
+		return err
+	}
+	defer r.cluster.Close()
+	if err := r.prepare(); err != nil {
+		if stop.Err() != nil {
+			return nil
+		}
+		return err
+	}
+
+	var follower sync.WaitGroup
+	defer follower.Wait()
+	hard, cancel := context.WithCancelCause(hard)
+	defer cancel(nil)
+	r.hard = hard
+	follower.Go(func() { cancel(r.ledger.follow(hard, &a.cfg, r.wake)) })
+	defer r.depart()
+	return r.sessions()
+}
+
+// prepare finds the mistakes that should end a start at once, and makes the ledger's topic.
+func (r *run) prepare() error {
+	if err := r.cluster.connect(r.stop); err != nil {
+		return err
+	}
+	return r.cfg.persist(r.stop, func() error {
+		topics, err := r.cluster.userTopics(r.stop, r.plan)
+		if err == nil {
+			_, err = newLayout(r.plan, r.cfg, topics, new(catalog))
+		}
+		if err != nil {
+			return err
+		}
+		return r.cluster.ensure(r.stop, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})
+	})
+}
+
+func (r *run) sessions() error {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		began := time.Now()
+		err := r.session()
+		switch {
+		case r.hard.Err() != nil:
+			return context.Cause(r.hard)
+		case !isPassing(err):
+			return err
+		case r.stop.Err() != nil:
+			r.cfg.Logger.Warn("stopped without a last commit; what was not committed will be processed again", "cause", err)
+			return nil
+		case time.Since(began) > 10*time.Second:
+			pause = 50 * time.Millisecond
+		}
+		r.cfg.Logger.Warn("dropping what is not committed, and joining the application again", "cause", err)
+		r.update(func() { r.tally.Aborts++ })
+		if !sleep(r.stop, pause) {
+			return nil
+		}
+	}
+}
+
+func (r *run) wake() {
+	if _, s := r.snapshot(); s != nil {
+		s.mail.ring()
+	}
+}
+
+func (r *run) staticID() string { return cmp.Or(r.cfg.InstanceID, r.id) }
+
+// depart aborts any open transaction, which would hold up readers until it timed
+// out, and leaves the group so that the tasks move at once.
+func (r *run) depart() {
+	if !r.joined {
+		return
+	}
+	r.joined = false
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.hard), min(r.cfg.StopTimeout/4, 2*time.Second))
+	defer cancel()
+	// Should either fail, a time-out does the same.
+	_ = r.cluster.abort(ctx, transactionalID(r.cfg.Application, r.id))
+	if r.cfg.InstanceID == "" {
+		_, _ = r.cluster.LeaveGroup(ctx, kadm.LeaveGroup(r.cfg.Application).InstanceIDs(r.id))
+	}
+}
+
+var instanceID = regexp.MustCompile(`^[a-z2-7]{16}$`)
+
+// identify returns the id of the instance that has a state directory.
+func identify(dir, application string) (string, error) {
+	path := filepath.Join(dir, "instance")
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("cannot read the instance's id: %w", err)
+	}
+	switch id, owner, _ := strings.Cut(strings.TrimSpace(string(data)), " "); {
+	case instanceID.MatchString(id) && owner == application:
+		return id, nil
+	case instanceID.MatchString(id) && strings.HasSuffix(string(data), "\n"):
+		return "", fmt.Errorf("the state directory %s belongs to application %q; give each application a StateDir of its own", dir, owner)
+	}
+	id := strings.ToLower(rand.Text()[:16])
+	if err := os.WriteFile(path, []byte(id+" "+application+"\n"), 0o640); err != nil {
+		return "", fmt.Errorf("cannot record the instance's id: %w; set StateDir to a place that this process may write", err)
+	}
+	return id, nil
+}

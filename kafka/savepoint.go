@@ -1,0 +1,262 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/statedir"
+)
+
+// runtimeName marks the manifests whose positions are Kafka's offsets.
+const runtimeName = "kafka"
+
+// Savepoint writes the state and input offsets of the whole application to a new
+// location, which every instance must be able to write. It can be called on any
+// instance that is running. [Config.FromSavepoint] starts an application from it,
+// with any partition count, and so does the embedded runtime.
+//
+// The inputs pause while the repartition topics empty, which takes a few commits
+// for each stage. No window fires early. The location goes to the other instances
+// through the progress topic, so it should hold no secret.
+func (a *App) Savepoint(ctx context.Context, location string) error {
+	return a.savepoint(ctx, location, false)
+}
+
+// StopWithSavepoint is like [App.Savepoint], and stops every instance at the
+// savepoint, so that an application started from it repeats no output.
+func (a *App) StopWithSavepoint(ctx context.Context, location string) error {
+	return a.savepoint(ctx, location, true)
+}
+
+// cutTries is how many rebalances a savepoint sits out.
+const cutTries = 10
+
+var errLapsed = errors.New("the group rebalanced while it was being taken; try again once the instances are steady")
+
+func (a *App) savepoint(ctx context.Context, location string, stop bool) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("millrace: savepoint: %w", err)
+		}
+	}()
+	storage, release, err := checkpoint.Reach(ctx, location, a.cfg.OpenBucket)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, release()) }()
+	for range cutTries {
+		_, s := a.snapshot()
+		if s == nil {
+			return errors.New("this instance is not running; a savepoint is taken from a running application")
+		}
+		w, err := job.NewSavepoint(ctx, storage)
+		if err == nil {
+			err = s.takeSavepoint(ctx, w, cut{ID: time.Now().UnixNano(), Location: checkpoint.Absolute(location), Hold: stop})
+		}
+		if !errors.Is(err, errLapsed) {
+			return err
+		}
+	}
+	return errLapsed
+}
+
+func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, c cut) (err error) {
+	ctx, cancel := context.WithCancelCause(caller)
+	defer cancel(nil)
+	defer context.AfterFunc(s.ctx, func() { cancel(fmt.Errorf("this instance left the application: %w", context.Cause(s.ctx))) })()
+	as, changed := s.group.current()
+	for ; as == nil; as, changed = s.group.current() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	c.Generation = as.generation
+	defer func() {
+		if err != nil || !c.Hold {
+			c.Outcome = outcomeResume
+			err = cmp.Or(err, s.announce(s.ctx, c, false))
+		}
+	}()
+	if err := s.announce(ctx, c, false); err != nil {
+		return err
+	}
+	parts, err := s.awaitParts(ctx, c, changed)
+	if err != nil {
+		return err
+	}
+	if err := w.PublishLevel(ctx, s.assemble(w, parts)); err != nil || !c.Hold {
+		return err
+	}
+	c.Outcome = outcomeStop
+	if err := s.announce(caller, c, true); err != nil {
+		return fmt.Errorf("it was written, but the application may have gone on, so one started from it could repeat output: %s", err.Error())
+	}
+	return nil
+}
+
+// announce commits a cut. If it is fenced, that must be in the cut's generation.
+func (s *session) announce(ctx context.Context, c cut, fenced bool) error {
+	result := make(chan error, 1)
+	s.mail.post(func() error {
+		err := s.commit()
+		// Another instance's cut may have taken this one's place.
+		if last, _ := document[cut](s.ledger, cutKey); err == nil && c.Outcome != "" && last.ID > c.ID {
+			result <- errors.New("another savepoint was asked for meanwhile")
+			return nil
+		}
+		if s.writeDocument(cutKey, c); err == nil {
+			err = s.commitIf(func(as *assignment) error {
+				if fenced && as.generation != c.Generation {
+					return passing{errLapsed}
+				}
+				return nil
+			})
+		}
+		result <- err
+		return err
+	})
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.ctx.Done():
+		if len(result) > 0 {
+			return <-result
+		}
+		return context.Cause(s.ctx)
+	}
+}
+
+// A savedPart is one task's share of a savepoint, whose blobs it has written.
+type savedPart struct {
+	Cut     int64                        `json:"cut"`
+	Failure string                       `json:"failure,omitempty"`
+	Stores  map[string][]checkpoint.Blob `json:"stores,omitempty"`
+	Scalars map[string]int64             `json:"scalars,omitempty"`
+	Inputs  []checkpoint.Input           `json:"inputs,omitempty"`
+}
+
+func partKey(at slot) string { return "part/" + at.String() }
+
+func (s *session) awaitParts(ctx context.Context, c cut, rebalanced <-chan struct{}) (parts []*savedPart, err error) {
+	waitErr := s.ledger.await(ctx, func() bool {
+		for len(parts) < len(s.slots) && err == nil {
+			at := s.slots[len(parts)]
+			var part *savedPart
+			if part, err = document[savedPart](s.ledger, partKey(at)); part.Cut != c.ID {
+				break
+			}
+			if parts = append(parts, part); part.Failure != "" {
+				err = fmt.Errorf("task %v: %s", at, part.Failure)
+			}
+		}
+		select {
+		case <-rebalanced:
+			err = cmp.Or(err, errLapsed)
+		default:
+		}
+		if last, _ := document[cut](s.ledger, cutKey); last.ID > c.ID {
+			err = errors.New("another savepoint was asked for meanwhile; take one at a time")
+		}
+		return err != nil || len(parts) == len(s.slots)
+	})
+	return parts, cmp.Or(err, waitErr)
+}
+
+// assemble adds the parts' stores to w, and returns the rest of the manifest.
+func (s *session) assemble(w *job.SavepointWriter, parts []*savedPart) checkpoint.Manifest {
+	m := checkpoint.Manifest{ID: 1, Time: time.Now(), Runtime: runtimeName, Partitions: 1, Schemas: s.Catalog.Stores()}
+	scalars := map[string][]int64{}
+	for i, part := range parts {
+		at := s.slots[i]
+		for _, store := range s.exported(at) {
+			w.AddPart(store, part.Stores[store.Name])
+			m.Partitions = max(m.Partitions, at.partition+1)
+		}
+		for name, value := range part.Scalars {
+			scalars[name] = append(scalars[name], value)
+		}
+		m.Inputs = append(m.Inputs, part.Inputs...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(scalars)) {
+		m.Scalars = append(m.Scalars, checkpoint.Scalar{Name: name, Values: scalars[name]})
+	}
+	return m
+}
+
+// exported returns the stores that a task saves: of a global table, only the first copy.
+func (l *layout) exported(at slot) (stores []checkpoint.Store) {
+	for _, s := range at.savedStores() {
+		first := slices.IndexFunc(l.slots, func(other slot) bool {
+			return slices.ContainsFunc(other.stores, func(st store) bool { return st.Name == s.Name })
+		})
+		if !state.IsReplica(s.Name) || first == at.number && !slices.ContainsFunc(stores, func(t checkpoint.Store) bool { return t.Name == s.Name }) {
+			stores = append(stores, s)
+		}
+	}
+	return stores
+}
+
+// exportBytes is the memory for sorting one task's rows.
+const exportBytes = 8 << 20
+
+// savePart fixes a frozen task's part, and writes it in the background.
+func (r *replica) savePart(c cut) error {
+	s := r.s
+	part := &savedPart{Cut: c.ID, Scalars: map[string]int64{}}
+	for _, p := range r.parts {
+		for name, value := range p.State.Scalars() {
+			part.Scalars[name] = *value
+		}
+		for _, in := range p.inputs {
+			if in.decoder != nil && (!in.global || s.first(p.stage) == r.slot) {
+				part.Inputs = append(part.Inputs, checkpoint.Input{
+					Topic: in.topic, Partition: in.place.origin().Partition, Position: strconv.FormatInt(in.position(), 10), Watermark: in.decoder.Save(),
+				})
+			}
+		}
+	}
+	report := func() {
+		s.mail.post(func() error {
+			s.writeDocument(partKey(r.slot), part)
+			return s.commit()
+		})
+	}
+	if len(r.changelogs) == 0 {
+		report()
+		return nil
+	}
+	return r.save(func(m *checkpoint.Manifest) {
+		var err error
+		if part.Stores, err = r.export(*m, c.Location); err != nil {
+			part.Failure = err.Error()
+		}
+		report()
+	})
+}
+
+func (r *replica) export(m checkpoint.Manifest, location string) (_ map[string][]checkpoint.Blob, err error) {
+	s := r.s
+	storage, release, err := checkpoint.Reach(r.ctx, location, s.cfg.OpenBucket)
+	if err != nil {
+		return nil, err
+	}
+	dir := checkpoint.Within(statedir.Work(s.cfg.StateDir), "savepoint-"+r.slot.String())
+	defer func() { err = errors.Join(err, release(), os.RemoveAll(dir)) }()
+	m.Stores = s.exported(r.slot)
+	return job.ExportPart(r.ctx, storage, r.log, &m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: s.cfg.Logger})
+}

@@ -1,0 +1,247 @@
+package kafka
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/statedir"
+)
+
+// A session is an instance's part in the application from joining until it stops,
+// or can no longer be sure that its tasks are its own. Nothing uncommitted
+// outlives it, so whatever goes wrong, ending the session is safe.
+type session struct {
+	*run
+	*layout
+	ctx  context.Context
+	fail context.CancelCauseFunc
+
+	group    *group
+	producer *producer
+	consumer *kgo.Client
+	restorer *restorer
+	lsm      *backend.LSM // nil on the memory backend
+	budget   *state.Budget
+
+	mail       mailbox
+	goroutines sync.WaitGroup
+	nonce      string
+	tokens     atomic.Int64
+	known      atomic.Pointer[knownLayout]
+
+	// The loop alone changes the rest. Others read replicas and dormant under shared.
+	shared   sync.Mutex
+	replicas map[int]*replica
+	dormant  map[int]dormant
+
+	working  []*replica // the active ones
+	inputs   map[place]*input
+	applied  *assignment
+	verified int // the gaps that the working tasks are known to have come through
+	schedule
+	cutting
+}
+
+// stallProbe is how long a position may stand short of its goal before the broker
+// is asked whether there is anything left to come.
+const stallProbe = 500 * time.Millisecond
+
+func (r *run) session() (err error) {
+	ctx, fail := context.WithCancelCause(r.hard)
+	s := &session{
+		run: r, ctx: ctx, fail: fail, nonce: rand.Text()[:8],
+		replicas: map[int]*replica{}, dormant: map[int]dormant{}, inputs: map[place]*input{},
+	}
+	defer func() {
+		// The first failure is the cause, and others follow from it.
+		if fail(err); err != nil {
+			err = context.Cause(ctx)
+		}
+		s.close(!isPassing(err))
+	}()
+	if err := s.open(); err != nil {
+		if r.stop.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	r.update(func() { r.current = s })
+	defer context.AfterFunc(r.stop, s.mail.ring)()
+	s.spawn(func() error { return s.restorer.run(ctx) })
+	s.spawn(s.monitor)
+	return s.loop()
+}
+
+func (s *session) open() (err error) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stop, cancel)()
+	if err := s.cfg.persist(ctx, func() error { return s.survey(ctx) }); err != nil {
+		return err
+	}
+	if !s.joined {
+		s.obeyed = s.stoppedAt()
+	}
+	s.joined = true
+	s.openBackend()
+	s.findDormant()
+	if s.producer, err = newProducer(ctx, s.ctx, s.cluster, transactionalID(s.application, s.id), s.topics); err != nil {
+		return err
+	}
+	if s.consumer, err = s.cfg.newConsumer(); err != nil {
+		return err
+	}
+	if s.restorer, err = newRestorer(&s.cfg); err != nil {
+		return err
+	}
+	s.group, err = s.join()
+	return err
+}
+
+// survey lays the tasks out, and makes their topics.
+func (s *session) survey(ctx context.Context) error {
+	topics, err := s.cluster.userTopics(ctx, s.plan)
+	if err != nil {
+		return err
+	}
+	if err := s.ledger.catchUp(ctx, s.cluster, stableEnd); err != nil {
+		return err
+	}
+	recorded, err := document[catalog](s.ledger, catalogKey)
+	if err != nil {
+		return err
+	}
+	if s.layout, err = newLayout(s.plan, s.cfg, topics, recorded); err != nil {
+		return err
+	}
+	if err := s.admit(ctx, recorded); err != nil {
+		return err
+	}
+	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
+		if err := s.withSavepoint(ctx, nil); err != nil {
+			return err
+		}
+	}
+	changelogs, shuffles := s.internal()
+	err = s.cluster.ensure(ctx, topics, changelogKind, changelogs)
+	if err != nil && !isPassing(err) {
+		return err
+	}
+	return worst(err,
+		s.cluster.ensure(ctx, topics, shuffleKind, shuffles),
+		s.cluster.ensure(ctx, topics, ledgerKind, map[string]int{s.ledgerTopic(): 1}))
+}
+
+// worst returns the first error that is not passing, or else any that is.
+func worst(errs ...error) error {
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !isPassing(err) }); i >= 0 {
+		return errs[i]
+	}
+	return errors.Join(errs...)
+}
+
+// stateful counts the tasks, in all instances, that have stores.
+func (s *session) stateful() (tasks int) {
+	for stage, stores := range s.stores {
+		if len(stores) > 0 {
+			tasks += s.tasks[stage]
+		}
+	}
+	return max(tasks, 1)
+}
+
+// half is for decoded values, and as much again for Pebble.
+func (s *session) half() int64 {
+	return max(s.cfg.MemoryBytes-s.cfg.CacheBytes, s.cfg.MemoryBytes/2) / 2
+}
+
+func (s *session) openBackend() {
+	if s.budget = state.NewBudget(s.half()); s.cfg.Backend == millrace.LSM {
+		s.lsm = backend.NewLSM(backend.LSMConfig{
+			Dir: filepath.Join(statedir.Work(s.cfg.StateDir), "lsm"), MemoryBytes: s.half(), Instances: s.stateful(), Logger: s.cfg.Logger,
+		})
+	}
+}
+
+// close follows the end of the session's context. If it is the run's last, the
+// tasks are handed on before their checkpoints are written.
+func (s *session) close(last bool) {
+	if s.group != nil && s.group.client != nil {
+		s.group.client.Close()
+	}
+	if s.producer != nil {
+		s.producer.close()
+	}
+	if last {
+		s.depart()
+	}
+	s.goroutines.Wait()
+	s.update(func() { s.current = nil })
+	if s.consumer != nil {
+		s.consumer.Close()
+	}
+	if s.restorer != nil {
+		s.restorer.client.Close()
+	}
+	if s.lsm != nil {
+		if err := s.lsm.Close(); err != nil {
+			s.cfg.Logger.Warn("cannot close the lsm backend", "cause", err)
+		}
+	}
+}
+
+// spawn runs f beside the loop. Its error ends the session.
+func (s *session) spawn(f func() error) { s.goroutines.Go(func() { s.guard(f) }) }
+
+func (s *session) guard(f func() error) {
+	err := errGoexit
+	defer func() {
+		if err != nil {
+			s.fail(err)
+		}
+	}()
+	defer state.Recover(&err)
+	err = f()
+}
+
+// each calls f for some replicas, as many at once as there are workers.
+func (s *session) each(replicas []*replica, f func(*replica) error) error {
+	var next atomic.Int64
+	work := func() error {
+		for i := next.Add(1); i <= int64(len(replicas)) && s.ctx.Err() == nil; i = next.Add(1) {
+			if err := f(replicas[i-1]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	workers := s.cfg.Workers
+	if workers == 0 {
+		workers = runtime.GOMAXPROCS(0)
+	}
+	var others sync.WaitGroup
+	for range min(workers, len(replicas)) - 1 {
+		others.Go(func() { s.guard(work) })
+	}
+	func() {
+		defer others.Wait()
+		s.guard(work)
+	}()
+	return context.Cause(s.ctx)
+}
+
+// token returns a text that no other bid or commit has.
+func (s *session) token() string { return s.nonce + "." + strconv.FormatInt(s.tokens.Add(1), 36) }
