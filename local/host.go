@@ -26,6 +26,7 @@ type serving struct {
 	url        string
 	live       *run  // while its tasks can be visited
 	partitions []int // by stage; nil until known
+	active     []host.TaskID
 	usage      [][]state.Usage
 	recent     []host.Checkpoint
 
@@ -69,18 +70,20 @@ func (a instance) Plan() *graph.Plan { return a.plan }
 func (a instance) Advertise(url string) { a.update(func() { a.serving.url = url }) }
 
 func (a instance) Layout() (host.Layout, error) {
-	self := host.Instance{ID: instanceID, Self: true}
-	var counts []int
-	a.update(func() { self.URL, counts = a.serving.url, a.serving.partitions })
-	if counts == nil {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	s := &a.serving
+	if s.partitions == nil {
 		return host.Layout{}, fmt.Errorf("%w: the job has yet to restore its state", host.ErrUnavailable)
 	}
-	for stage, n := range counts {
-		for partition := range n {
-			self.Active = append(self.Active, host.TaskID{Stage: stage, Partition: partition})
+	if s.active == nil {
+		for stage, n := range s.partitions {
+			for partition := range n {
+				s.active = append(s.active, host.TaskID{Stage: stage, Partition: partition})
+			}
 		}
 	}
-	return host.Layout{Tasks: counts, Instances: []host.Instance{self}}, nil
+	return host.Layout{Tasks: s.partitions, Instances: []host.Instance{{ID: instanceID, URL: s.url, Self: true, Active: s.active}}}, nil
 }
 
 func (a instance) Visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {

@@ -24,9 +24,22 @@ func (g *gathering) note(p *page) {
 	}
 }
 
-func (e *errand) expired(q *request, g *gathering) error {
+func (e *errand) expired(q *request, p *page) error {
 	return fail(outsideHistory, "store %q has every version only from %s on, and %s is before that; ask for a later time, or give the store a longer History",
-		e.store.Name, g.Stamp.HistoryFrom.Format(time.RFC3339Nano), timeOf(q.From).Format(time.RFC3339Nano))
+		e.store.Name, p.Stamp.HistoryFrom.Format(time.RFC3339Nano), timeOf(q.From).Format(time.RFC3339Nano))
+}
+
+// get is lookUp for one key that can be in only one partition, as most are.
+func (e *errand) get(ctx context.Context, q *request) (*page, error) {
+	home, err := e.store.home(q.Keys[0], e.partitions)
+	if err != nil {
+		return nil, err
+	}
+	p, err := e.ask(ctx, home, q)
+	if err == nil && p.Expired {
+		err = e.expired(q, p)
+	}
+	return p, err
 }
 
 // lookUp returns a row for each of q's Keys that has one, in no order.
@@ -51,7 +64,7 @@ func (e *errand) lookUp(ctx context.Context, q request) (*page, error) {
 		missing, err = e.collect(ctx, q, shares, &g)
 	}
 	if err == nil && g.Expired && len(missing) > 0 {
-		err = e.expired(&q, &g)
+		err = e.expired(&q, &g.page)
 	}
 	return &g.page, err
 }
@@ -62,7 +75,7 @@ func (e *errand) collect(ctx context.Context, q request, shares map[int][][]byte
 	pages, err := askAll(ctx, slices.Sorted(maps.Keys(shares)), func(ctx context.Context, partition int) (*page, error) {
 		share := q
 		share.Keys = shares[partition]
-		return e.ask(ctx, partition, share)
+		return e.ask(ctx, partition, &share)
 	})
 	if err != nil {
 		return nil, err
@@ -97,7 +110,7 @@ func (e *errand) count(ctx context.Context, q request) (*page, error) {
 		var sum gathering
 		rest := q
 		for rest.After = nil; ; {
-			p, err := e.ask(ctx, partition, rest)
+			p, err := e.ask(ctx, partition, &rest)
 			if err != nil {
 				return nil, err
 			}
@@ -116,7 +129,7 @@ func (e *errand) count(ctx context.Context, q request) (*page, error) {
 		g.Count += p.Count
 	}
 	if g.Expired {
-		return nil, e.expired(&q, &g)
+		return nil, e.expired(&q, &g.page)
 	}
 	return &g.page, nil
 }
@@ -166,7 +179,7 @@ func (e *errand) scan(ctx context.Context, q request) (*page, error) {
 // merge adds to g the rows up to the first place at which a partition has stopped,
 // and returns that place, or nil if all have come to their ends.
 func (e *errand) merge(ctx context.Context, partitions []int, q request, g *gathering) (frontier []byte, _ error) {
-	pages, err := askAll(ctx, partitions, func(ctx context.Context, partition int) (*page, error) { return e.ask(ctx, partition, q) })
+	pages, err := askAll(ctx, partitions, func(ctx context.Context, partition int) (*page, error) { return e.ask(ctx, partition, &q) })
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +189,7 @@ func (e *errand) merge(ctx context.Context, partitions []int, q request, g *gath
 		}
 	}
 	if g.Expired {
-		return nil, e.expired(&q, g)
+		return nil, e.expired(&q, &g.page)
 	}
 	before := len(g.Rows)
 	for _, p := range pages {

@@ -110,7 +110,7 @@ func (h handle) during(from, to time.Time) handle {
 	return h
 }
 
-func (h handle) read(ctx context.Context) (*page, error) {
+func (h *handle) read(ctx context.Context) (*page, error) {
 	if h.err != nil {
 		return nil, h.err
 	}
@@ -136,7 +136,7 @@ func (h handle) owner(ctx context.Context, key any) (Owner, error) {
 	return *p.Owner, nil
 }
 
-func (h handle) timestamp(r *row) time.Time {
+func (h *handle) timestamp(r *row) time.Time {
 	switch h.q.types.kind {
 	case tap.KeyValue:
 		return timeOf(r.Time)
@@ -230,11 +230,16 @@ func getAll[K comparable, V any](ctx context.Context, h handle, keys []K, value 
 	return results, nil
 }
 
-func first[V any](results []Result[V], err error) (Result[V], error) {
+func get[V any](ctx context.Context, h handle, key any, value func(*row) V) (result Result[V], _ error) {
+	h.q.Keys = [][]byte{h.encode(key)}
+	p, err := h.read(ctx)
 	if err != nil {
-		return Result[V]{}, err
+		return result, err
 	}
-	return results[0], nil
+	if result.Stamp = p.Stamp; len(p.Rows) > 0 {
+		result.Value, result.Timestamp = millrace.Some(value(&p.Rows[0])), h.timestamp(&p.Rows[0])
+	}
+	return result, nil
 }
 
 func scan[K comparable, V any](ctx context.Context, h handle, key func(any, *row) K, value func(*row) V) iter.Seq2[Row[K, V], error] {

@@ -31,7 +31,7 @@ func (r KeyValueReader[K, V]) With(o Options) KeyValueReader[K, V] {
 
 // Get returns the value of a key, which may be absent.
 func (r KeyValueReader[K, V]) Get(ctx context.Context, key K) (Result[V], error) {
-	return first(r.GetAll(ctx, []K{key}))
+	return get(ctx, r.h, key, valueOf[V])
 }
 
 // GetAll returns a Result for each key, in their order.

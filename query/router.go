@@ -84,6 +84,8 @@ func (r *router) read(ctx context.Context, q request) (*page, error) {
 	switch {
 	case q.Owner:
 		return e.owner(q.Keys[0])
+	case len(q.Keys) == 1 && s.Placement == tap.Hashed:
+		return e.get(ctx, &q)
 	case q.Keys != nil:
 		return e.lookUp(ctx, q)
 	case q.Count:
@@ -150,7 +152,7 @@ func (s *store) holders(layout host.Layout, partition int, standbys bool) (activ
 		switch {
 		case i < 0:
 			return to
-		case in.Self:
+		case in.Self && to != nil:
 			return slices.Insert(to, 0, holder{in, tasks[i].Partition})
 		}
 		return append(to, holder{in, tasks[i].Partition})
@@ -168,7 +170,7 @@ func (s *store) holders(layout host.Layout, partition int, standbys bool) (activ
 const staleAfter = time.Second
 
 // ask answers q from one partition, wherever that is or comes to be.
-func (e *errand) ask(ctx context.Context, partition int, q request) (p *page, err error) {
+func (e *errand) ask(ctx context.Context, partition int, q *request) (p *page, err error) {
 	layout, fresh := e.layout, true
 	err = retry(ctx, e.retryFor, func() (err error) {
 		if !fresh {
@@ -177,8 +179,8 @@ func (e *errand) ask(ctx context.Context, partition int, q request) (p *page, er
 			}
 		}
 		fresh = false
-		holders := slices.Concat(e.store.holders(layout, partition, q.Stale))
-		if len(holders) == 0 {
+		holders, standbys := e.store.holders(layout, partition, q.Stale)
+		if holders = append(holders, standbys...); len(holders) == 0 {
 			return e.homeless(partition)
 		}
 		for i, h := range holders {
@@ -195,14 +197,14 @@ func (e *errand) homeless(partition int) error {
 	return fail(unavailable, "no instance has partition %d of store %q just now; try again", max(partition, 0), e.store.Name)
 }
 
-func (e *errand) askHolder(ctx context.Context, h holder, q request, others bool) (*page, error) {
+func (e *errand) askHolder(ctx context.Context, h holder, q *request, others bool) (*page, error) {
 	if others && q.Stale {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, staleAfter)
 		defer cancel()
 	}
 	if h.Self {
-		return e.readHere(ctx, e.store, h.partition, &q)
+		return e.readHere(ctx, e.store, h.partition, q)
 	}
 	if h.URL == "" {
 		return nil, errUnadvertised(h.Instance)

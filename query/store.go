@@ -56,10 +56,13 @@ func (s *store) check(q *request) error {
 		return fail(invalid, "the period ends before it starts; swap its ends")
 	}
 	q.From, q.To = clamp(q.From), clamp(q.To)
-	for i, key := range slices.Concat([][]byte{q.Low, q.High}, q.Keys) {
-		if key == nil && i < 2 {
-			continue
+	keys := slices.Clip(q.Keys)
+	for _, bound := range [][]byte{q.Low, q.High} {
+		if bound != nil {
+			keys = append(keys, bound)
 		}
+	}
+	for _, key := range keys {
 		if _, rest, err := s.keys.Decode(key); err != nil || len(rest) > 0 {
 			return fail(invalid, "a key is not a %v; declare store %q as the application does", s.Key, s.Name)
 		}

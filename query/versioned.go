@@ -39,7 +39,7 @@ func (r VersionedReader[K, V]) With(o Options) VersionedReader[K, V] {
 
 // Get returns a key's newest version, unless that is a delete.
 func (r VersionedReader[K, V]) Get(ctx context.Context, key K) (Result[millrace.Version[V]], error) {
-	return first(r.GetAll(ctx, []K{key}))
+	return get(ctx, r.h.latest(), key, versionOf[V])
 }
 
 // GetAll returns a Result for each key, in their order.
@@ -50,7 +50,7 @@ func (r VersionedReader[K, V]) GetAll(ctx context.Context, keys []K) ([]Result[m
 // GetAsOf returns the version that was valid at a time. Before the store's history
 // it can find only a key's newest, and otherwise fails with [ErrOutsideHistory].
 func (r VersionedReader[K, V]) GetAsOf(ctx context.Context, key K, at time.Time) (Result[millrace.Version[V]], error) {
-	return first(r.GetAllAsOf(ctx, []K{key}, at))
+	return get(ctx, r.h.asOf(at), key, versionOf[V])
 }
 
 // GetAllAsOf is GetAsOf for each key, and fails if that would for any.
