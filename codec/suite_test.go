@@ -3,7 +3,10 @@ package codec_test
 import (
 	"bytes"
 	"math"
+	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/millracetest"
@@ -32,4 +35,11 @@ func TestBuiltInCodecsConform(t *testing.T) {
 	conforms(t, nil, math.Inf(-1), 0.1)
 	conforms(t, nil, true, false)
 	conforms(t, nil, record{}, record{"a\n", []byte{1}, map[string]int{"a": 1, "b": 2, "c": 3}, &record{Name: "b"}})
+}
+
+func TestAMessageNeedsPackageProtobuf(t *testing.T) {
+	_, err := codec.State[struct{ Wait *durationpb.Duration }]()
+	if err == nil || !strings.Contains(err.Error(), `field Wait is a Protobuf message; import`) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -34,8 +34,8 @@ type Options struct {
 	// bad rows.
 	Zone *time.Location
 
-	// Windows1252 makes a source read files that have no byte-order mark as
-	// Windows-1252 instead of UTF-8.
+	// Windows1252 makes a source read files that are not UTF-8, and have no
+	// byte-order mark, as Windows-1252.
 	Windows1252 bool
 
 	// RawText stops a CSV sink from putting an apostrophe before text that a

@@ -57,11 +57,12 @@ func (d *jsonDecoder[T]) start(s *scanner) (decoder[T], error) {
 		return d, nil
 	}
 	second, err := s.nextToken(first + 1)
-	if err != nil && !errors.Is(err, io.EOF) {
+	alone := errors.Is(err, io.EOF)
+	if err := ignore(err, io.EOF); err != nil {
 		return nil, err
 	}
 	switch next := s.window()[second]; {
-	case opening == '[' && (d.shape.fields == nil || err != nil || strings.IndexByte("{]n", next) >= 0):
+	case opening == '[' && (d.shape.fields == nil || alone || strings.IndexByte("{]n", next) >= 0):
 		s.consume(s.span(first + 1))
 		return &valueDecoder[T]{jsonDecoder: d, array: true}, nil
 	case opening == '{' && next == '"' && s.span(second).breaks > s.span(first).breaks:

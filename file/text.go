@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/charmap"
@@ -46,9 +48,44 @@ func openText(file io.Reader, o Options) (io.Reader, error) {
 	case starts("\x28\xb5\x2f\xfd"), starts("\xfd7zX"):
 		return nil, errors.New("the file is compressed, and not with gzip; decompress it")
 	case o.Windows1252:
-		return charmap.Windows1252.NewDecoder().Reader(r), nil
+		return &legacyReader{ascii: bufio.NewReaderSize(r, bufferBytes)}, nil
 	}
 	return r, nil
+}
+
+// A legacyReader reads Windows-1252, unless the text proves to be UTF-8 from its
+// first byte beyond ASCII. Every byte means something in Windows-1252, so a UTF-8
+// file among the others would be garbled with no error.
+type legacyReader struct {
+	ascii *bufio.Reader
+	rest  io.Reader
+}
+
+func (r *legacyReader) Read(p []byte) (int, error) {
+	if r.rest != nil {
+		return r.rest.Read(p)
+	}
+	ahead, err := r.ascii.Peek(bufferBytes)
+	if len(ahead) == 0 {
+		return 0, err
+	}
+	n := slices.IndexFunc(ahead, func(c byte) bool { return c >= utf8.RuneSelf })
+	if n < 0 {
+		n = len(ahead)
+	}
+	if n > 0 {
+		return r.ascii.Read(p[:min(n, len(p))])
+	}
+	end := len(ahead)
+	if err == nil { // there is more, so the last character may be cut
+		for end--; end > len(ahead)-utf8.UTFMax && !utf8.RuneStart(ahead[end]); {
+			end--
+		}
+	}
+	if r.rest = r.ascii; !utf8.Valid(ahead[:end]) {
+		r.rest = charmap.Windows1252.NewDecoder().Reader(r.ascii)
+	}
+	return r.rest.Read(p)
 }
 
 func peekHead(r *bufio.Reader) ([]byte, error) {

@@ -17,6 +17,6 @@ func ExampleNew() {
 		log.Fatal(err)
 	}
 	d, err := durations.Decode(data)
-	fmt.Println(data, d.AsDuration(), err)
-	// Output: [8 90] 1m30s <nil>
+	fmt.Printf("%x %v %v\n", data, d.AsDuration(), err)
+	// Output: 085a 1m30s <nil>
 }

@@ -64,6 +64,29 @@ func TestSchemasAreAskedForOnce(t *testing.T) {
 	}
 }
 
+func TestLimits(t *testing.T) {
+	r := fake.New(t)
+	r.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
+		if strings.HasSuffix(request.URL.Path, "/0") {
+			fmt.Fprint(w, strings.Repeat(" ", 16<<20))
+		}
+		fmt.Fprint(w, `{"schemaType":"JSON","schema":"{}"}`)
+		return true
+	})
+	c := numbers(r.Config())
+	readIDs := func(n int) (requests int64) {
+		for id := 1; id <= n; id++ {
+			fake.Must(c.Decode([]byte{0, 0, 0, byte(id >> 8), byte(id), '7'}))
+		}
+		return r.Requests.Swap(0)
+	}
+	if got := []int64{readIDs(1000), readIDs(1001), readIDs(1001)}; got[0] != 1000 || got[1] != 1 || got[2] == 0 {
+		t.Errorf("%v requests, which does not fit a cache of 1,000 schemas", got)
+	}
+	_, err := c.Decode([]byte("\x00\x00\x00\x00\x007"))
+	fake.WantError(t, err, "too large")
+}
+
 func TestFailuresOfTheRegistryStopTheJobAndAreNotRemembered(t *testing.T) {
 	r := fake.New(t)
 	c := numbers(r.Config())

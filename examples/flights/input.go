@@ -17,7 +17,7 @@ import (
 // addInputFlags adds the flags that settle what a file does not say about itself.
 func addInputFlags(flags *flag.FlagSet, o *file.Options) {
 	flags.StringVar(&o.TimeLayout, "time-layout", "", "Go `layout` of times that are in doubt, such as '2/1/2006 15:04', or unix or unixmilli")
-	flags.BoolVar(&o.Windows1252, "windows-1252", false, "read the files as Windows-1252 instead of UTF-8")
+	flags.BoolVar(&o.Windows1252, "windows-1252", false, "read files that are not UTF-8 as Windows-1252")
 	flags.Func("zone", "`zone` of times that name none, such as UTC or America/New_York", func(name string) (err error) {
 		o.Zone, err = time.LoadLocation(name)
 		return err
