@@ -1,0 +1,115 @@
+// Millrace is the operator's command: it asks a running application for its
+// status and state, and looks after savepoints and checkpoints. See
+// docs/operations.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit codes.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitNotFound    = 3
+	exitUnavailable = 4
+	exitDenied      = 5
+	exitUnhealthy   = 6
+)
+
+const about = `Millrace asks a running application for its status and state, and looks after
+savepoints and checkpoints.
+
+Exit codes:
+  0  success
+  1  any other failure
+  2  a mistake in the command or its settings
+  3  there is no such value, store, savepoint or checkpoint
+  4  the application cannot be reached or is not ready; try again
+  5  the application has refused the request, as for a wrong token
+  6  the application is unhealthy or stalled, or a checkpoint is damaged`
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	c := &cli{out: &output{w: stdout}, stderr: stderr}
+	root := c.command()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	last, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		err = c.out.err
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "millrace:", escapeLines(err.Error()))
+	if e, ok := errors.AsType[*exitError](err); ok {
+		return e.code
+	}
+	if !c.started {
+		fmt.Fprintf(stderr, "See %s --help.\n", last.CommandPath())
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// An exitError is an error with an exit code of its own.
+type exitError struct {
+	error
+	code int
+}
+
+func exit(code int, format string, args ...any) error {
+	return &exitError{fmt.Errorf(format, args...), code}
+}
+
+// A cli is what all the commands share.
+type cli struct {
+	out     *output
+	stderr  io.Writer
+	started bool // the command line has been understood
+
+	json     bool
+	settings string
+	remote   remote
+}
+
+func (c *cli) command() *cobra.Command {
+	root := &cobra.Command{Use: "millrace", Long: about, SilenceErrors: true, SilenceUsage: true}
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "write JSON for scripts, one value on each line")
+	root.PersistentFlags().StringVar(&c.settings, "settings", "", "the application's properties or YAML `file`")
+
+	savepoint := &cobra.Command{
+		Use: "savepoint", Short: "Take, inspect or dump a savepoint",
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	savepoint.AddCommand(c.online(c.takeCommand()), c.inspectCommand(), c.dumpCommand())
+	root.AddCommand(savepoint, c.checkpointsCommand(), c.resetCommand())
+	for _, cmd := range []*cobra.Command{c.statusCommand(), c.topologyCommand(), c.storesCommand(), c.getCommand(), c.scanCommand(), c.watchCommand()} {
+		root.AddCommand(c.online(cmd))
+	}
+	return root
+}
+
+// runs makes the RunE of a command.
+func (c *cli) runs(f func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c.started = true
+		return f(cmd.Context(), args)
+	}
+}
