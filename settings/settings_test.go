@@ -99,7 +99,7 @@ state.savepoints.dir=saved
 func TestEveryFieldCanBeSet(t *testing.T) {
 	s := must(settings.Load(write(t, strings.ReplaceAll(everything, "=PEM", "="+keystore(t)))))
 	l, k, q := s.Local(), must(kafkasettings.Config(s)), must(s.Query())
-	unset := strings.Fields("OpenBucket Logger NoCache NoAlignment Timeout RetryFor MaxQueries MaxWatches")
+	unset := strings.Fields("OpenBucket Logger Linger NoCache NoAlignment Timeout RetryFor MaxQueries MaxWatches")
 	for _, cfg := range []any{l, k, q} {
 		for field, value := range reflect.ValueOf(cfg).Fields() {
 			if field.IsExported() && value.IsZero() != slices.Contains(unset, field.Name) {

@@ -8,6 +8,7 @@ import { timeline } from "./timeline.js";
 
 const pageRows = 50;
 const timelineRows = 200;
+const mostFields = 50;
 const shownLetters = 4000;
 
 const timed = { versioned: "versions", window: "windows" };
@@ -19,6 +20,10 @@ const data = (text) => html("div", { class: "data" }, visible(clip(text, shownLe
 const keyOf = (row) => (typeof row.key === "string" && row.key !== "" ? row.key : JSON.stringify(row.key));
 
 const valueOf = (row) => (row.deleted ? "(deleted)" : row.error ?? JSON.stringify(row.value));
+
+// numbersIn returns a value if it is a number, or else its fields that are.
+const numbersIn = (value) =>
+  new Map(Object.entries(typeof value === "object" ? value ?? {} : { value }).filter(([, field]) => typeof field === "number"));
 
 const read = (view, parameters) => get(`v1/stores/${encodeURIComponent(store.name)}/${view}?${parameters}`, { userData: true });
 
@@ -93,11 +98,20 @@ function lookUp(keyPath) {
     };
     const periods = rows.map((row) => ({
       from: Date.parse(row.validFrom ?? row.start), to: Date.parse(row.validTo ?? row.end), label: visible(clip(valueOf(row), 200)),
+      numbers: numbersIn(row.value),
     }));
+    const drawable = view && periods.every((p) => Number.isFinite(p.from));
+    const fields = [...new Set(periods.flatMap((p) => [...p.numbers.keys()]))].slice(0, mostFields);
+    const drawing = html("div");
+    const draw = (field) => drawing.replaceChildren(timeline(periods, field, pick));
+    if (drawable) draw(fields[0]);
+    const chooser = html("select", { "aria-label": "The number to draw", change: () => draw(fields[chooser.selectedIndex]) },
+      fields.map((field) => html("option", {}, visible(field))));
     const what = plural(rows.length, view?.slice(0, -1) ?? "row");
     return [
-      html("div", { class: "subject" }, data(keyOf(rows[0])), badge(next ? `the ${view ? "last" : "first"} ${what}` : what)),
-      view && periods.every((p) => Number.isFinite(p.from)) && timeline(periods, pick),
+      html("div", { class: "subject" }, data(keyOf(rows[0])), badge(next ? `the ${view ? "last" : "first"} ${what}` : what),
+        drawable && fields.length > 1 && chooser),
+      drawing,
       html("div", { class: "scrolls" }, details),
     ];
   });
