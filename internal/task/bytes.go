@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -72,6 +73,9 @@ func (d *decoder[K, V]) Load(batch []Encoded) {
 		}
 		if decodeErr != nil {
 			d.failures = append(d.failures, failure{from, decodeErr})
+			if errors.Is(decodeErr, codec.ErrUnavailable) {
+				return // The job stops at this record, and each of the rest would wait as long.
+			}
 			from++
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -35,6 +36,10 @@ type Client struct {
 	config  Config
 	address string // with no password
 	mistake error
+
+	// gaveUp is when retrying last ran out. The job is then stopping, and its other
+	// partitions must not each wait again.
+	gaveUp atomic.Pointer[time.Time]
 }
 
 const (
@@ -104,7 +109,10 @@ func Check(c *Client, subject string) error {
 // ask makes a request until it succeeds, is refused, or has taken too long. A
 // codec has no context, so RetryFor is all that bounds it.
 func ask[R any](c *Client, doing string, request func(context.Context) (R, error)) (R, error) {
-	deadline := time.Now().Add(cmp.Or(c.config.RetryFor, defaultRetryFor))
+	deadline, patience := time.Now(), cmp.Or(c.config.RetryFor, defaultRetryFor)
+	if gaveUp := c.gaveUp.Load(); gaveUp == nil || time.Since(*gaveUp) > patience {
+		deadline = deadline.Add(patience)
+	}
 	const firstPause = 50 * time.Millisecond
 	for pause := firstPause; ; pause = min(2*pause, 2*time.Second) {
 		result, err := request(context.Background())
@@ -114,6 +122,9 @@ func ask[R any](c *Client, doing string, request func(context.Context) (R, error
 		remedy, passing := diagnose(err)
 		left := time.Until(deadline)
 		if !passing || left <= 0 {
+			if passing && pause > firstPause {
+				c.gaveUp.Store(new(time.Now()))
+			}
 			return result, &failure{fmt.Sprintf("%s at the schema registry %s: %s; %s", doing, c.address, describe(err), remedy), err}
 		}
 		if pause == firstPause {

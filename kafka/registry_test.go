@@ -1,0 +1,69 @@
+package kafka_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/codec/avro"
+	"github.com/millrace-streams/millrace/codec/registry"
+)
+
+func TestARegistryThatIsDownLosesNoRecord(t *testing.T) {
+	r := newRig(t)
+	schemas := srfake.New()
+	t.Cleanup(schemas.Close)
+	schemas.SeedSchema("in-value", 1, 1, sr.Schema{Schema: `"int"`})
+	var failing atomic.Value // the method of the requests that fail
+	var failed atomic.Int64
+	schemas.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
+		if request.Method != failing.Load() {
+			return false
+		}
+		failed.Add(1)
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return true
+	})
+
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	client := registry.New(registry.Config{URL: schemas.URL(), RetryFor: time.Nanosecond})
+	in.ValueCodec = avro.New[int64](avro.Options{Registry: client})
+	out.ValueCodec = avro.New[int64](avro.Options{Registry: client, Subject: "out-value"})
+	var records []*kgo.Record
+	for _, value := range []string{"junk", "\x00\x00\x00\x00\x01\x02", "\x00\x00\x00\x00\x01\x04", "\x00\x00\x00\x00\x01\x06"} {
+		records = append(records, &kgo.Record{Topic: in.Name, Key: []byte("k"), Value: []byte(value)})
+	}
+	r.Produce(records...)
+	topology := summing(in, out)
+	topology.SkipFailures()
+	cfg := r.mortal()
+	cfg.Bounded = true
+
+	for _, method := range []string{http.MethodGet, http.MethodPost} { // for reading, and then for writing
+		failing.Store(method)
+		if err := r.start(topology, cfg).fails("offset 1", "schema registry"); !errors.Is(err, codec.ErrUnavailable) {
+			t.Fatalf("%v is not ErrUnavailable", err)
+		}
+		if n := failed.Swap(0); n != 1 {
+			t.Errorf("it waited for the registry %d times before it stopped", n)
+		}
+	}
+	failing.Store("")
+	r.Must(r.start(topology, cfg).wait())
+	var got []string
+	for _, record := range r.Read(out.Name) {
+		got = append(got, fmt.Sprintf("%x", record.Value))
+	}
+	if want := []string{"000000000202", "000000000206", "00000000020c"}; !slices.Equal(got, want) {
+		t.Errorf("wrote %v, want %v", got, want)
+	}
+}
