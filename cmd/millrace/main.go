@@ -15,6 +15,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// version is set by scripts/release.
+var version = "unreleased"
+
 // The exit codes.
 const (
 	exitFailed      = 1
@@ -90,7 +93,7 @@ type cli struct {
 }
 
 func (c *cli) command() *cobra.Command {
-	root := &cobra.Command{Use: "millrace", Long: about, SilenceErrors: true, SilenceUsage: true}
+	root := &cobra.Command{Use: "millrace", Version: version, Long: about, SilenceErrors: true, SilenceUsage: true}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "write JSON for scripts, one value on each line")
 	root.PersistentFlags().StringVar(&c.settings, "settings", "", "the application's properties or YAML `file`")
 
