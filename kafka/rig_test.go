@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -294,6 +295,8 @@ func (i *instance) kill() {
 	i.Cut()
 	i.cancel()
 	_ = i.wait()
+	// Run may have given up on its own teardown, which holds the state directory.
+	i.r.Await("the teardown", func() bool { return host.Of(i.App).Report().Phase == host.Stopped })
 }
 
 func (i *instance) awaitStats(what string, done func(kafka.Stats) bool) {

@@ -185,17 +185,18 @@ func (s *session) close(last bool) {
 	if s.producer != nil {
 		s.producer.close()
 	}
+	// A consumer takes a second over closing if its brokers are gone, so they do so together.
+	if s.consumer != nil {
+		s.goroutines.Go(s.consumer.Close)
+	}
+	if s.restorer != nil {
+		s.goroutines.Go(s.restorer.client.Close)
+	}
 	if last {
 		s.depart()
 	}
 	s.goroutines.Wait()
 	s.update(func() { s.current = nil })
-	if s.consumer != nil {
-		s.consumer.Close()
-	}
-	if s.restorer != nil {
-		s.restorer.client.Close()
-	}
 	if s.lsm != nil {
 		if err := s.lsm.Close(); err != nil {
 			s.cfg.Logger.Warn("cannot close the lsm backend", "cause", err)

@@ -123,7 +123,7 @@ var (
 	changelogKind = topicKind{
 		required: map[string]string{"cleanup.policy": "compact", "message.timestamp.type": "CreateTime"},
 		preferred: map[string]string{
-			"segment.bytes": "104857600", "message.timestamp.before.max.ms": strconv.FormatInt(math.MaxInt64, 10),
+			"retention.ms": "-1", "segment.bytes": "104857600", "message.timestamp.before.max.ms": strconv.FormatInt(math.MaxInt64, 10),
 		},
 	}
 	shuffleKind = topicKind{

@@ -131,6 +131,9 @@ func (c *Cluster) Produce(records ...*kgo.Record) {
 	c.Must(c.client.ProduceSync(c.tb.Context(), records...).FirstErr())
 }
 
+// Forget has Produce learn a topic's partitions anew.
+func (c *Cluster) Forget(topic string) { c.client.PurgeTopicsFromClient(topic) }
+
 // Partition returns the one, of so many, that Java's producer would give a key.
 func Partition(key []byte, partitions int) int32 {
 	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: key}, partitions))
