@@ -87,7 +87,8 @@ func TestATaskWarmsUpBeforeItMoves(t *testing.T) {
 	b := r.start(summing(in, out), config())
 	b.awaitActive(2)
 	a.awaitActive(2)
-	if first, _, _ := strings.Cut(b.logged(), "\n"); !strings.Contains(first, "active=0 standby=1") {
+	_, assignments, _ := strings.Cut(b.logged(), "tasks assigned")
+	if first, _, _ := strings.Cut(assignments, "\n"); !strings.Contains(first, "active=0 standby=1") {
 		t.Errorf("its first assignment was %s", first)
 	}
 	r.send(in, ones(400, 400)...)

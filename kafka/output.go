@@ -3,6 +3,7 @@ package kafka
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,6 +25,9 @@ type output struct {
 	// before and after are how far a timestamp may be from the clock.
 	before, after int64
 
+	// kept is how old a record may be before retention takes it.
+	kept int64
+
 	// muted drops the dead letters of all but one copy of a global table.
 	muted bool
 }
@@ -39,8 +43,11 @@ func (p *part) newOutput(topic string) *output {
 		before: info.number("message.timestamp.before.max.ms", math.MaxInt64), after: info.number("message.timestamp.after.max.ms", math.MaxInt64),
 		muted: p.stage.Global() && s.first(p.stage) != p.r.slot,
 	}
+	if o.kept = info.number("retention.ms", -1); o.kept < 0 || !strings.Contains(info.settings["cleanup.policy"], "delete") {
+		o.kept = math.MaxInt64
+	}
 	if info.settings["message.timestamp.type"] == "LogAppendTime" {
-		o.before, o.after = math.MaxInt64, math.MaxInt64
+		o.before, o.after, o.kept = math.MaxInt64, math.MaxInt64, math.MaxInt64
 	}
 	return o
 }
@@ -57,6 +64,9 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	if ahead := millis - o.p.Now; ahead > o.after || -ahead > o.before || max(millis, -millis) > lastMillis {
 		return fmt.Errorf("its time, %s, is further from the clock than topic %s takes; mend the time, or raise the topic's message.timestamp.after.max.ms or message.timestamp.before.max.ms",
 			time.UnixMilli(millis).UTC().Format(time.RFC3339), o.Topic)
+	}
+	if o.p.Now-millis > o.kept {
+		o.warnOfAge()
 	}
 	size := len(key) + len(value)
 	var headers []kgo.RecordHeader
@@ -75,6 +85,14 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	o.p.Counts.Written++
 	r.s.producer.eager.Produce(r.s.ctx, record, r.s.producer.acknowledged)
 	return nil
+}
+
+func (o *output) warnOfAge() {
+	s := o.p.r.s
+	o.kept = math.MaxInt64
+	if _, warned := s.aged.LoadOrStore(o.Topic, true); !warned {
+		s.cfg.Logger.Warn("output is stamped with an event time older than its topic's retention, so the broker may delete it at once; raise retention.ms, or set message.timestamp.type=LogAppendTime", "topic", o.Topic)
+	}
 }
 
 // Refuse implements [task.Encoder].

@@ -21,7 +21,7 @@ import (
 
 // changelog creates that of the store "sums", for a test to fill.
 func (r *rig) changelog(settings ...string) topic {
-	return r.topic("app-sums-changelog", 1, append(settings, "cleanup.policy=compact", "retention.ms=-1")...)
+	return r.topic("app-sums-changelog", 1, append(settings, "cleanup.policy=compact")...)
 }
 
 // begin writes events in a transaction, and returns what ends it.
@@ -227,7 +227,7 @@ func TestDeletedKeysDoNotComeBackFromAnOldDirectory(t *testing.T) {
 
 func TestCompactionAndRetentionKeepAllThatIsNeeded(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
-	prices, orders, out := r.topic("prices", 1, "retention.ms=-1"), r.topic("orders", 1, "retention.ms=-1"), r.topic("out", 1, "retention.ms=-1")
+	prices, orders, out := r.topic("prices", 1), r.topic("orders", 1), r.topic("out", 1)
 	orders.Watermark = millrace.InOrder()
 	topology := func() *millrace.Topology {
 		t := millrace.NewTopology()

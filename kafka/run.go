@@ -31,6 +31,7 @@ type run struct {
 	// obeyed is the cut that had stopped the application before this run began.
 	obeyed int64
 	joined bool
+	aged   sync.Map // the outputs that have been warned of
 }
 
 func (a *App) runOnce(hard, stop context.Context) (err error) {

@@ -110,7 +110,8 @@ func (c *Cluster) Name(name string) string { return c.prefix + "-" + name }
 // Topic creates one under its [Cluster.Name], with settings as "name=value".
 func (c *Cluster) Topic(name string, partitions int, settings ...string) string {
 	c.tb.Helper()
-	configs := map[string]*string{}
+	// Tests use old times, which retention would take from under them.
+	configs := map[string]*string{"retention.ms": new("-1")}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		configs[key] = &value
