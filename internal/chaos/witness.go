@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// A witness reads the inputs and the outputs as they are committed.
+type witness struct {
+	client *kgo.Client
+	prefix string
+	topics []string
+
+	mu      sync.Mutex
+	history history
+	next    map[place]int64 // offset
+	latest  map[place]int64 // time
+}
+
+type place struct {
+	topic     string
+	partition int32
+}
+
+func newWitness(brokers []string, application string) (w *witness, err error) {
+	w = &witness{prefix: application + ".", history: history{}, next: map[place]int64{}, latest: map[place]int64{}}
+	for _, name := range slices.Concat(inputs, outputs) {
+		w.topics = append(w.topics, w.prefix+name)
+	}
+	w.client, err = kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(w.topics...),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.DisableClientMetrics(),
+		// Gathering records for a while spares the brokers.
+		kgo.FetchMinBytes(1<<20), kgo.FetchMaxWait(200*time.Millisecond), kgo.MetadataMinAge(250*time.Millisecond))
+	return w, err
+}
+
+// run reads until ctx ends. The client retries a failed fetch, and one that never
+// succeeds shows as a lack of progress.
+func (w *witness) run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		for r := range w.client.PollFetches(ctx).RecordsAll() {
+			if err := w.note(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *witness) note(r *kgo.Record) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	at := place{strings.TrimPrefix(r.Topic, w.prefix), r.Partition}
+	if w.next[at] = r.Offset + 1; r.Attrs.IsControl() {
+		return nil
+	}
+	if len(r.Value) != 8 {
+		return fmt.Errorf("offset %d of %v has the value %x, which is no number", r.Offset, at, r.Value)
+	}
+	millis := r.Timestamp.UnixMilli()
+	w.latest[at] = max(w.latest[at], millis)
+	w.history[at.topic] = append(w.history[at.topic], record{r.Partition, string(r.Key), int64(binary.BigEndian.Uint64(r.Value)), millis})
+	return nil
+}
+
+// behind returns the partitions of the outputs that have nothing as new as an event
+// time. If there are none, every task has worked since then.
+func (w *witness) behind(millis int64) (places []place) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, topic := range outputs {
+		for p := range int32(partitions) {
+			if topic != late && w.latest[place{topic, p}] < millis {
+				places = append(places, place{topic, p})
+			}
+		}
+	}
+	return places
+}
+
+// caughtUp reports whether it has read all that the topics hold.
+func (w *witness) caughtUp(ctx context.Context) bool {
+	ends, err := kadm.NewClient(w.client).ListEndOffsets(ctx, w.topics...)
+	done := err == nil && ends.Error() == nil && len(ends) == len(w.topics)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	ends.Each(func(end kadm.ListedOffset) {
+		done = done && w.next[place{strings.TrimPrefix(end.Topic, w.prefix), end.Partition}] >= end.Offset
+	})
+	return done
+}
+
+func (w *witness) seen() history {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return maps.Clone(w.history)
+}
