@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"log/slog"
@@ -52,7 +53,10 @@ func openShop(t *testing.T, dir string) *shop {
 	prices := millrace.Topic[string, string]{Name: "prices", Watermark: millrace.InOrder()}
 	topology := millrace.NewTopology()
 	table := millrace.ReadTable(topology, prices, millrace.VersionedStore[string, string]{Name: "prices", History: 24 * time.Hour})
-	millrace.JoinTable(millrace.Read(topology, orders), table, func(_, a, _ string) string { return a }, millrace.Waiting(), millrace.Named("pricing"))
+	placed := millrace.Read(topology, orders)
+	millrace.JoinTable(placed, table, func(_, a, _ string) string { return a }, millrace.Waiting(), millrace.Named("pricing"))
+	millrace.AggregateWindows(placed, millrace.Tumbling{Size: 10 * time.Minute}, millrace.WindowStore[string, string]{Name: "sales", Retention: time.Hour},
+		func(_, sum, v string) string { return sum + v })
 
 	s := &shop{t: t, dir: dir}
 	var orderBox local.Inbox[record]
@@ -79,7 +83,7 @@ func openShop(t *testing.T, dir string) *shop {
 	s.stop = func() { cancel(); s.wait(); _ = server.Close() }
 	t.Cleanup(s.stop)
 	s.send(&s.prices, at(0, "tea", "2"), at(1, hostile, "\u009b1m"), at(15, "tea", "3"))
-	s.send(&orderBox, at(30, "tea", "cup"))
+	s.send(&orderBox, at(5, "tea", "pot"), at(30, "tea", "cup"))
 	return s
 }
 
@@ -119,7 +123,7 @@ func TestStatusSaysWhyNothingCloses(t *testing.T) {
 			t.Fatal("the status never shows the stall")
 		}
 	}
-	expect(t, exitUnhealthy, words("status --tasks"), "is running: 4 read", "Stage 2 has stood at 2024-05-01T12:15:00Z for",
+	expect(t, exitUnhealthy, words("status --tasks"), "is running: 5 read", "Stage 2 has stood at 2024-05-01T12:15:00Z for",
 		`waiting: JoinTable "pricing"`, `held by: input "prices", partition inbox, which has had nothing to read`, "remedy: write to it",
 		"prices inbox quiet 2024-05-01T12:15:00Z 3", "2 1 local active", "a watermark has stalled")
 	expect(t, exitUnhealthy, words("status --json"), `"stalled":true`)
@@ -195,6 +199,7 @@ func TestSavepoints(t *testing.T) {
 	expect(t, 0, []string{"savepoint", "inspect", saved}, "2 partitions", "prices versioned", "orders inbox")
 	expect(t, 0, []string{"savepoint", "dump", saved, "prices"}, "tea 2024-05-01T12:00:00Z 2 tea 2024-05-01T12:15:00Z 3")
 	expect(t, 0, []string{"savepoint", "dump", saved, "prices", "--json"}, `{"key":"tea","value":"2","timestamp":"2024-05-01T12:00:00Z"}`)
+	expect(t, 0, []string{"savepoint", "dump", saved, "sales"}, "tea 2024-05-01T12:00:00Z/2024-05-01T12:10:00Z pot tea 2024-05-01T12:30:00Z cup")
 	expect(t, exitNotFound, []string{"savepoint", "dump", saved, "nothing"}, `"prices"`)
 	expect(t, exitNotFound, []string{"savepoint", "inspect", s.dir}, "no savepoint")
 	expect(t, exitUsage, []string{"reset", "--state-dir", filepath.Join(s.dir, "state"), "--checkpoints", saved, "--confirm"}, "never deletes")
@@ -249,4 +254,17 @@ func TestMistakes(t *testing.T) {
 	expect(t, exitUsage, words("get prices"), "millrace get --help")
 	expect(t, exitUsage, words("reset --application shop"), "--brokers")
 	expect(t, exitUsage, words("savepoint inspect s3://ann:sesame@bucket/a"), "s3://bucket/a is in a bucket")
+}
+
+func TestServerCertificateIsChecked(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"stores": [{"name": "prices"}]}`)
+	}))
+	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
+	server.StartTLS()
+	defer server.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	expect(t, exitDenied, []string{"stores", "--url", server.URL}, "--ca")
+	expect(t, 0, []string{"stores", "--url", server.Listener.Addr().String(), "--ca", ca}, "prices")
 }

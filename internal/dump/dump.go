@@ -44,7 +44,17 @@ func Rows(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, stor
 			return fmt.Errorf("store %q: %w", store.Name, err)
 		}
 		read = layoutOf(store.Kind)
+		// The windows that a store retains for queries are in a part of their own.
+		if i := slices.IndexFunc(m.Stores, func(s checkpoint.Store) bool { return s.Name == store.Name+"/closed" }); i >= 0 {
+			if err := replay(ctx, log, m, m.Stores[i], d, windowOfKey, each); err != nil {
+				return err
+			}
+		}
 	}
+	return replay(ctx, log, m, store, d, read, each)
+}
+
+func replay(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, store checkpoint.Store, d decoders, read func(*reader), each func(Row) error) error {
 	prefix := state.Prefix(store.ID)
 	return job.Replay(ctx, log, slices.Concat(m.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
 		r := reader{decoders: d, key: bytes.TrimPrefix(key, prefix), value: value}
@@ -96,12 +106,14 @@ func layoutOf(kind string) func(*reader) {
 			}
 		}
 	case is("sessions", "sliding windows"):
-		return func(r *reader) {
-			r.userKey()
-			r.window()
-		}
+		return windowOfKey
 	}
 	return raw
+}
+
+func windowOfKey(r *reader) {
+	r.userKey()
+	r.window()
 }
 
 func raw(r *reader) { r.RawKey, r.RawValue = r.key, r.value }

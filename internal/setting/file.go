@@ -100,7 +100,7 @@ func flatten(entries []entry, name string, node ast.Node) (_ []entry, err error)
 	for _, item := range items {
 		value, ok := scalar(item)
 		if !ok || name == "" {
-			return nil, fmt.Errorf("line %d is not a key with a value or a list of values; anchors and tags are not read, so quote a value that starts with &, * or !", item.GetToken().Position.Line)
+			return nil, fmt.Errorf("line %d is not a key with a value or a list of values; anchors and tags are not read, so quote a value that starts with punctuation", item.GetToken().Position.Line)
 		}
 		values = append(values, value)
 	}
