@@ -79,11 +79,12 @@ func recent(random, newest, many int64) int64 {
 
 // somebody is the hot person three times in four, and otherwise a recent one.
 func somebody(random, round int64) int64 {
-	if random&3 != 0 {
-		return round / 100 * 100
-	}
-	return recent(random, round, 1000)
+	return either(random&3, recent(random, round, 1000), round/100*100)
 }
+
+// either returns a if choice is 0, and b if it is positive. A branch would be
+// mispredicted, at a cost near that of the simplest queries.
+func either(choice, a, b int64) int64 { return a ^ (a^b)&(-choice>>63) }
 
 func makePerson(n int64, p *person) {
 	event := n * roundEvents
@@ -111,11 +112,8 @@ func makeBid(n int64, b *bid) {
 	event := round*roundEvents + 1 + roundAuctions + n%roundBids
 	r := trial.Mix(trial.Seed + event)
 	s := trial.Mix(r)
-	if newest := round*roundAuctions + roundAuctions - 1; s&1 == 0 {
-		b.Auction = newest / 100 * 100
-	} else {
-		b.Auction = recent(s, newest, 100)
-	}
+	newest := round*roundAuctions + roundAuctions - 1
+	b.Auction = either(s&1, newest/100*100, recent(s, newest, 100))
 	b.Bidder, b.Price, b.Time = somebody(r, round), prices[s>>8&0xfff], trial.Time(event)
 	b.Channel, b.URL, b.Extra = channels[r>>8&0xff], urls[r>>16&0xff], bidExtras[r>>24&0xff]
 }

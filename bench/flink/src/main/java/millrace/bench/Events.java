@@ -50,7 +50,7 @@ public final class Events {
     Bid make(long n) {
       long round = n / ROUND_BIDS, event = round * ROUND_EVENTS + 1 + ROUND_AUCTIONS + n % ROUND_BIDS;
       long r = Trial.mix(Trial.SEED + event), s = Trial.mix(r), newest = round * ROUND_AUCTIONS + ROUND_AUCTIONS - 1;
-      auction = (s & 1) == 0 ? newest / 100 * 100 : recent(s, newest, 100);
+      auction = either(s & 1, newest / 100 * 100, recent(s, newest, 100));
       bidder = somebody(r, round);
       price = price(s >> 8);
       time = Trial.time(event);
@@ -127,6 +127,10 @@ public final class Events {
   }
 
   private static long somebody(long random, long round) {
-    return (random & 3) != 0 ? round / 100 * 100 : recent(random, round, 1000);
+    return either(random & 3, recent(random, round, 1000), round / 100 * 100);
+  }
+
+  private static long either(long choice, long a, long b) {
+    return a ^ (a ^ b) & -choice >> 63;
   }
 }

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"encoding/xml"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/millrace-streams/millrace/bench/internal/trial"
+)
+
+func TestRatiosAreHigherWhenMillraceDoesBetter(t *testing.T) {
+	for _, c := range []struct {
+		row  row
+		want string
+	}{
+		{row{unit: perSecond, ours: []float64{90, 40, 50}, theirs: []float64{10, 20, 10}}, "5.0× (2.0–9.0)"},
+		{row{unit: peakMemory, ours: []float64{10}, theirs: []float64{400}}, "40×"},
+		{row{unit: milliseconds, ours: []float64{4, 2}, theirs: []float64{1, 1}}, "0.37× (0.25–0.50)"},
+		{row{unit: perSecond, ours: []float64{3999}, theirs: []float64{1000}}, "3.9×"},
+	} {
+		if got := c.row.describeRatio(); got != c.want {
+			t.Errorf("%v against %v in %s is %s, want %s", c.row.ours, c.row.theirs, c.row.unit.name, got, c.want)
+		}
+	}
+}
+
+func TestTheNexmarkMeanNeedsEveryQuery(t *testing.T) {
+	var rows []row
+	for _, w := range nexmark {
+		rows = append(rows, row{workload: w, unit: perSecond, ours: []float64{3}, theirs: []float64{3}})
+	}
+	rows[0].ours[0] *= math.Pow(2, float64(len(rows)))
+	if all := withNexmarkMean(rows); len(all) != len(rows)+1 || math.Abs(all[len(rows)].ratio()-2) > 1e-9 {
+		t.Errorf("the last row is %+v, want a mean of 2", all[len(all)-1])
+	}
+	if some := withNexmarkMean(rows[1:]); len(some) != len(rows)-1 {
+		t.Error("there is a mean of only some of the queries")
+	}
+}
+
+func TestResultsMustAgree(t *testing.T) {
+	result := func(read, rows, sum int64) sample {
+		return sample{Result: trial.Result{Read: read, Digest: trial.Digest{Rows: rows, Sum: sum}}}
+	}
+	if err := agree(result(9, 2, 7), result(9, 2, 7)); err != nil {
+		t.Error(err)
+	}
+	for _, other := range []sample{result(8, 2, 7), result(9, 3, 7), result(9, 2, 6)} {
+		if agree(result(9, 2, 7), other) == nil {
+			t.Errorf("%+v passed", other)
+		}
+	}
+	if agree(result(9, 0, 0), result(9, 0, 0)) == nil {
+		t.Error("two empty results passed")
+	}
+}
+
+func TestChoose(t *testing.T) {
+	if chosen, err := choose("nexmark-q1*,sum-5m-memory,nexmark-q1"); err != nil || len(chosen) != 3 {
+		t.Errorf("chose %d workloads (%v), want 3", len(chosen), err)
+	}
+	if _, err := choose("sum-*,nexmark-q6"); err == nil || !strings.Contains(err.Error(), "nexmark-q6") {
+		t.Errorf("got %v, want an error that names the pattern", err)
+	}
+}
+
+func TestPublishRewritesOnlyItsPartOfThePage(t *testing.T) {
+	original, err := os.ReadFile("../../docs/performance.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	docs := t.TempDir()
+	page := filepath.Join(docs, "performance.md")
+	if err := os.WriteFile(page, original, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	for _, title := range []string{"Stale", "Fresh & <new>"} {
+		r := row{workload: workload{title: title, target: 4}, peer: "Flink", unit: perSecond, ours: []float64{3 * million}, theirs: []float64{million}}
+		if err := publishTo(docs, []row{r}, 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	written, _ := os.ReadFile(page)
+	before, _, _ := strings.Cut(string(original), beginMarker)
+	_, after, _ := strings.Cut(string(original), endMarker)
+	text := string(written)
+	if !strings.HasPrefix(text, before) || !strings.HasSuffix(text, after) || strings.Contains(text, "Stale") ||
+		!strings.Contains(text, "| Fresh & <new> | Flink   | 3.0M / 1.00M records/s | 3.0×  | 4×, missed |") {
+		t.Errorf("the page is now:\n%s", text)
+	}
+	svg, _ := os.ReadFile(filepath.Join(docs, "performance.svg"))
+	var drawn struct {
+		Texts []string `xml:"text"`
+	}
+	if err := xml.Unmarshal(svg, &drawn); err != nil || !strings.Contains(strings.Join(drawn.Texts, "|"), "Fresh & <new>|Flink|3.0×") {
+		t.Errorf("the chart says %q (%v)", drawn.Texts, err)
+	}
+}
