@@ -31,12 +31,17 @@ func (s Stream[K, V]) branch(kind string, match func(K, V) bool, options []Optio
 	first := pipe(st, s.flow, func(o *task.Op, yes *task.Outlet[K, V]) task.Emit[K, V] {
 		no := other.port.In(o.Task)
 		return func(k K, v V, m *task.Meta) {
-			switch ok, err := task.Try(match, k, v); {
-			case err != nil:
-				task.Fail(o, err, k, v, m)
-			case ok:
+			// As in Map, this is task.Try by hand.
+			tested := false
+			defer func() {
+				if !tested {
+					task.Fail(o, task.Caught(recover()), k, v, m)
+				}
+			}()
+			ok := match(k, v)
+			if tested = true; ok {
 				yes.Emit(k, v, m)
-			default:
+			} else if no.Subscribed() {
 				no.Emit(k, v, m)
 			}
 		}
@@ -89,11 +94,16 @@ func Map[K comparable, V, W any](s Stream[K, V], f func(K, V) W, options ...Opti
 	st.need(f != nil, "the mapping")
 	return Stream[K, W]{flow: pipe(st, s.flow, func(o *task.Op, out *task.Outlet[K, W]) task.Emit[K, V] {
 		return func(k K, v V, m *task.Meta) {
-			if w, err := task.Try(f, k, v); err != nil {
-				task.Fail(o, err, k, v, m)
-			} else {
-				out.Emit(k, w, m)
-			}
+			// This is task.Try by hand, to spare a call and two copies of the values.
+			mapped := false
+			defer func() {
+				if !mapped {
+					task.Fail(o, task.Caught(recover()), k, v, m)
+				}
+			}()
+			w := f(k, v)
+			mapped = true
+			out.Emit(k, w, m)
 		}
 	})}
 }

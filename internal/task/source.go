@@ -166,7 +166,11 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 			r.Key = normalize(r.Key)
 		}
 		if timeOf != nil && !r.Deleted {
-			if r.Time, err = Millis(timeOf(r.Value)); err != nil {
+			// This is Millis by hand, for all but the times at the ends of its range.
+			at := timeOf(r.Value)
+			if s := at.Unix(); s > minSeconds && s <= maxSeconds {
+				r.Time = at.UnixMilli()
+			} else if r.Time, err = Millis(at); err != nil {
 				break
 			}
 		}
