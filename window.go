@@ -79,6 +79,7 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 	results := pipe(st, s.flow, func(o *task.Op, out *task.Outlet[Windowed[K], op.Change[A]]) task.Emit[K, V] {
 		return op.Windows[K, Windowed[K], V, A]{
 			Windowing: w, Spec: spec, Fold: fold, Key: windowed[K], Out: out, Panes: panes.In(o.Task), Refused: late.port.In(o.Task),
+			Preview: st.Inputs[0].Wire.(*task.Edge[K, V]).Preview,
 		}.Build(o)
 	})
 	if len(st.Inputs) > 0 {

@@ -26,11 +26,14 @@ func Previewer[K comparable, V, A any](table Table[K, A]) func([]task.Record[K, 
 	if l == nil {
 		return nil
 	}
-	return func(records []task.Record[K, V]) {
-		for i := range records {
-			l.keys[i] = records[i].Key
-		}
-		l.locate(l.keys[:len(records)], l.hints[:])
-		l.used = 0
+	return func(records []task.Record[K, V]) { l.locate(keysOf(l, records), l.hints[:]) }
+}
+
+// keysOf starts l on some records, and returns the keys to set its hints for.
+func keysOf[K comparable, V any](l *locator[K], records []task.Record[K, V]) []K {
+	for i := range records {
+		l.keys[i] = records[i].Key
 	}
+	l.used = 0
+	return l.keys[:len(records)]
 }

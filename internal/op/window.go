@@ -138,6 +138,9 @@ type Windows[K, WK comparable, V, A any] struct {
 	Out     *task.Outlet[WK, Change[A]]
 	Panes   *task.Outlet[WK, Pane[A]]
 	Refused *task.Outlet[K, V] // the late records
+
+	// Preview is [task.Edge.Preview] of the input. It may be nil.
+	Preview func(*task.Task, func([]task.Record[K, V]))
 }
 
 // WindowRows is how a window store is read from outside its operator.
@@ -168,6 +171,7 @@ type windowOp[K, WK comparable, V, A any] struct {
 	watermark *int64
 	meta      task.Meta // of the result in hand
 	tell      Teller[K]
+	ahead     locator[K]
 
 	updates *updateCache[K, A]   // nil unless updates are cached
 	closed  *closedWindows[K, A] // nil unless they are retained

@@ -9,24 +9,26 @@ import (
 // batches keeps each key's records since its last full batch, in order of arrival.
 type batches[K, WK comparable, V, A any] struct {
 	*windowOp[K, WK, V, A]
-	windows *state.Map[K, window[A]]
-	stamps  times[K] // kept only if results are stamped with a record's time
+	all    *state.Segments[K, window[A]]
+	stamps times[K] // kept only if results are stamped with a record's time
 }
 
 func newBatches[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *batches[K, WK, V, A] {
 	w.op.SaveWatermark(w.Spec.Name)
 	b := &batches[K, WK, V, A]{windowOp: w}
-	// One segment is a Map whose store has a kind of its own.
-	all := state.NewSegments(w.op.State, windowSchema(&w.Spec, w.Spec.Order), w.describe())
-	b.windows = all.Open(0)
+	b.all = state.NewSegments(w.op.State, windowSchema(&w.Spec, w.Spec.Order), w.describe())
 	if w.Stamp != StampEnd {
 		b.stamps = newTimes(w, "stamps")
 	}
 	return b
 }
 
+// windows is the only segment: a Map whose store has a kind of its own. It cannot
+// be kept in a field, because a restore drops a segment whenever it empties.
+func (b *batches[K, WK, V, A]) windows() *state.Map[K, window[A]] { return b.all.Open(0) }
+
 func (b *batches[K, WK, V, A]) add(k K, v V, m *task.Meta) {
-	row := b.windows.Get(k)
+	row := b.windows().Get(k)
 	win := &row.Value
 	if !row.Present {
 		*win = emptyWindow[A](m.Time, m.Time)
@@ -34,7 +36,7 @@ func (b *batches[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	held := b.stamp(win)
 	if !b.fold(win, k, v, m) {
 		if row.Present {
-			b.windows.Put(k, *win, 0)
+			b.windows().Put(k, *win, 0)
 		}
 		return
 	}
@@ -49,11 +51,11 @@ func (b *batches[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		b.stamps.remove(k, held)
 	}
 	if win.count < b.Width {
-		b.windows.Put(k, *win, 0)
+		b.windows().Put(k, *win, 0)
 		b.stamps.add(k, b.stamp(win))
 		return
 	}
-	b.windows.Delete(k)
+	b.windows().Delete(k)
 	b.emit(k, win)
 }
 
@@ -66,8 +68,8 @@ func (b *batches[K, WK, V, A]) emit(k K, win *window[A]) {
 
 func (b *batches[K, WK, V, A]) advance(int64) (hold, next int64) {
 	if *b.watermark == state.End {
-		for k, row := range b.windows.Scan(state.Range[K]{}) {
-			b.windows.Delete(k)
+		for k, row := range b.windows().Scan(state.Range[K]{}) {
+			b.windows().Delete(k)
 			b.stamps.remove(k, b.stamp(&row.Value))
 			b.emit(k, &row.Value)
 			b.op.Fired()
@@ -78,7 +80,7 @@ func (b *batches[K, WK, V, A]) advance(int64) (hold, next int64) {
 }
 
 func (b *batches[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
-	for k, row := range b.windows.All() {
+	for k, row := range b.windows().All() {
 		show(k, &row.Value, visit)
 	}
 }

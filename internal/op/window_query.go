@@ -73,10 +73,10 @@ func findIn[A any](w *Windowing, rows *state.Sorted[int64, window[A]], f *tap.Fi
 	rows.Scan(starts)(func(_ int64, win window[A]) bool { return offer(w, &win, f, yield) })
 }
 
-func (b *batches[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] { return b.windows.Keys(r) }
+func (b *batches[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] { return b.windows().Keys(r) }
 
 func (b *batches[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
-	row := b.windows.Get(k)
+	row := b.windows().Get(k)
 	offer(&b.Windowing, &row.Value, f, yield)
 }
 

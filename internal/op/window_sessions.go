@@ -12,10 +12,12 @@ type sessions[K, WK comparable, V, A any] struct {
 
 	// starts is kept only if a result can be stamped before its session's end.
 	starts times[K]
+
+	final bool // each session has one result
 }
 
 func newSessions[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sessions[K, WK, V, A] {
-	s := &sessions[K, WK, V, A]{series: newSeries(w)}
+	s := &sessions[K, WK, V, A]{series: newSeries(w), final: w.Final()}
 	if w.Stamp == StampEarliest || w.Triggered() {
 		s.starts = newTimes(w, "starts")
 	}
@@ -30,6 +32,17 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		return
 	}
 	rows := s.windows.Open(k)
+
+	// Most records only prolong their key's last session, whose timer then stands.
+	// Watchers need the long way.
+	if s.final && !s.tell.On {
+		if last := rows.EditLast(); last != nil && m.Time >= last.start && m.Time <= last.end+s.Width && last.end+s.Width >= *s.watermark {
+			if s.fold(last, k, v, m) {
+				last.end = last.latest
+			}
+			return
+		}
+	}
 
 	// Sessions are more than a gap apart, so a record meets two at most.
 	var found [2]window[A]

@@ -40,12 +40,14 @@ func newSliced[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sliced[K, 
 	part := func(suffix string) *state.Segments[K, A] {
 		return state.NewSegments(w.op.State, state.Schema[K, A]{Name: schema.Name + suffix, Order: schema.Order, Codec: schema.Codec}, kind)
 	}
-	return &sliced[K, WK, V, A]{
+	s := &sliced[K, WK, V, A]{
 		windowOp: w, slices: part(""), tails: part("/tails"), parts: part("/parts"),
 		stragglers: state.NewSegments(w.op.State, state.Schema[state.Timed[K], A]{
 			Name: schema.Name + "/stragglers", Order: state.TimedOrder(schema.Order), Codec: schema.Codec,
 		}, kind),
 	}
+	w.lookAhead(s.slices)
+	return s
 }
 
 func (s *sliced[K, WK, V, A]) add(k K, v V, m *task.Meta) {
@@ -55,21 +57,15 @@ func (s *sliced[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		s.from, s.to = max(lastStart, s.firstEnd-g.Advance), min(lastStart+g.Advance, s.firstEnd)
 		s.lastEnd = lastStart + g.Size
 	}
-	var err error
+	hint := s.ahead.next()
 	switch cutoff := max(m.Watermark, *s.watermark); {
 	case cutoff < s.firstEnd:
-		err = foldInto(s.slices.Open(s.from), k, &s.Fold, k, v, m.Time, s.Stamp)
+		foldInto(s.windowOp, s.slices.Open(s.from), k, hint, k, v, m)
 	case cutoff < s.lastEnd:
 		_, end := s.Grid.First(cutoff)
-		err = foldInto(s.stragglers.Open(s.from), state.Timed[K]{Time: end, Tie: k}, &s.Fold, k, v, m.Time, s.Stamp)
+		foldInto(s.windowOp, s.stragglers.Open(s.from), state.Timed[K]{Time: end, Tie: k}, hint, k, v, m)
 	default:
 		s.refuse(k, v, m)
-		return
-	}
-	if err != nil {
-		task.Fail(s.op, err, k, v, m)
-	} else if s.tell.On && s.tell.Watched(k) {
-		s.tell.ChangedAt(m.Time)
 	}
 }
 
@@ -107,10 +103,12 @@ func (s *sliced[K, WK, V, A]) fire(start, end int64) {
 		s.mergeAll(headPart, rows)
 	}
 
-	s.mergeAll(wholePart, s.parts.Open(tailPart))
-	s.mergeAll(wholePart, s.parts.Open(headPart))
-	s.emitRows(s.withStragglers(start, end), start, end)
-	s.parts.Drop(wholePart)
+	if !s.emitParts(start, end) {
+		s.mergeAll(wholePart, s.parts.Open(tailPart))
+		s.mergeAll(wholePart, s.parts.Open(headPart))
+		s.emitRows(s.withStragglers(start, end), start, end)
+		s.parts.Drop(wholePart)
+	}
 
 	leavesBlock := next >= block+g.Size
 	if leavesBlock {
@@ -127,6 +125,29 @@ func (s *sliced[K, WK, V, A]) fire(start, end int64) {
 	for at := range s.stragglers.Scan(between(state.Dawn, next)) {
 		s.stragglers.Drop(at)
 	}
+}
+
+// emitParts emits a window straight from its tail and head, without putting it
+// together first. It cannot if there are stragglers, or either is partly on disk.
+func (s *sliced[K, WK, V, A]) emitParts(start, end int64) bool {
+	if at, _, ok := s.stragglers.Seek(state.At(start), false); ok && at < end {
+		return false
+	}
+	return s.parts.Open(tailPart).Beside(s.parts.Open(headPart), func(k K, tail, head *state.Row[A]) {
+		first := tail
+		if !tail.Present {
+			first = head
+		}
+		acc, time := s.Spec.Copy(first.Value), first.Time
+		if tail.Present && head.Present {
+			if whole, err := task.Try3(s.Fold.Merge, k, acc, s.Spec.Copy(head.Value)); err != nil {
+				task.Fail(s.op, err, k, head.Value, s.stamped(head.Time))
+			} else if acc = whole; s.Stamp.prefers(head.Time, time) {
+				time = head.Time
+			}
+		}
+		s.emitRow(k, acc, time, start, end)
+	})
 }
 
 func between(from, to int64) state.Range[int64] {

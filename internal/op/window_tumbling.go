@@ -14,19 +14,19 @@ type tumbling[K, WK comparable, V, A any] struct {
 }
 
 func newTumbling[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *tumbling[K, WK, V, A] {
-	return &tumbling[K, WK, V, A]{windowOp: w, windows: state.NewSegments(w.op.State, w.Spec.Schema, w.describe())}
+	t := &tumbling[K, WK, V, A]{windowOp: w, windows: state.NewSegments(w.op.State, w.Spec.Schema, w.describe())}
+	w.lookAhead(t.windows)
+	return t
 }
 
 func (t *tumbling[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	if m.Time < t.start || m.Time >= t.end {
 		t.start, t.end = t.Grid.First(m.Time)
 	}
-	if max(m.Watermark, *t.watermark) >= t.end {
+	if hint := t.ahead.next(); max(m.Watermark, *t.watermark) >= t.end {
 		t.refuse(k, v, m)
-	} else if err := foldInto(t.windows.Open(t.start), k, &t.Fold, k, v, m.Time, t.Stamp); err != nil {
-		task.Fail(t.op, err, k, v, m)
-	} else if t.tell.On && t.tell.Watched(k) {
-		t.tell.ChangedAt(m.Time)
+	} else {
+		foldInto(t.windowOp, t.windows.Open(t.start), k, hint, k, v, m)
 	}
 }
 
@@ -53,20 +53,44 @@ func (t *tumbling[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
 	}
 }
 
+// lookAhead has the keys of the records that are about to arrive looked up
+// together, in the segment of the first.
+func (w *windowOp[K, WK, V, A]) lookAhead(segments *state.Segments[K, A]) {
+	if w.WallClock || w.Preview == nil {
+		return
+	}
+	w.Preview(w.op.Task, func(records []task.Record[K, V]) {
+		segments.Locate(records[0].Time, keysOf(&w.ahead, records), w.ahead.hints[:])
+	})
+}
+
 // foldInto adds a record to a row that is a bare accumulator.
-func foldInto[R, K comparable, V, A any](rows *state.Map[R, A], row R, fold *Fold[K, V, A], k K, v V, time int64, stamp Stamp) error {
-	ref := rows.Ref(row)
-	acc, err := fold.Apply(k, ref.Value, ref.Present, v)
-	if err != nil {
-		abandon(rows, ref)
-		return err
+func foldInto[R, K, WK comparable, V, A any](w *windowOp[K, WK, V, A], rows *state.Map[R, A], row R, hint state.Hint, k K, v V, m *task.Meta) {
+	ref := rows.Hinted(row, hint)
+	if ref.Row == nil {
+		ref = rows.Ref(row)
 	}
-	if !ref.Present || stamp.prefers(time, ref.Time) {
-		ref.Time = time
+	// As in Aggregate, this is Fold.Apply by hand.
+	folded := false
+	defer func() {
+		if !folded {
+			err := task.Caught(recover())
+			abandon(rows, ref)
+			task.Fail(w.op, err, k, v, m)
+		}
+	}()
+	if !ref.Present {
+		ref.Value = w.Fold.First(k, v)
+		ref.Time = m.Time
+	} else if ref.Value = w.Fold.Add(k, ref.Value, v); w.Stamp == StampEarliest {
+		ref.Time = min(ref.Time, m.Time)
+	} else {
+		ref.Time = max(ref.Time, m.Time)
 	}
-	ref.Value = acc
-	rows.Save(ref)
-	return nil
+	folded = true
+	if rows.Save(ref); w.tell.On && w.tell.Watched(k) {
+		w.tell.ChangedAt(m.Time)
+	}
 }
 
 func (s Stamp) prefers(time, other int64) bool { return (time < other) == (s == StampEarliest) }
@@ -74,15 +98,19 @@ func (s Stamp) prefers(time, other int64) bool { return (time < other) == (s == 
 // emitRows emits the final results of a fixed window from bare accumulators.
 func (w *windowOp[K, WK, V, A]) emitRows(rows *state.Map[K, A], start, end int64) {
 	for k, row := range rows.All() {
-		if w.Stamp == StampEnd {
-			row.Time = end - 1
-		}
-		w.emitFinal(k, start, end, row.Value, row.Time)
-		if w.closed != nil {
-			w.closed.keep(k, start, end, row.Value)
-		}
-		w.op.Fired()
+		w.emitRow(k, row.Value, row.Time, start, end)
 	}
+}
+
+func (w *windowOp[K, WK, V, A]) emitRow(k K, acc A, time, start, end int64) {
+	if w.Stamp == StampEnd {
+		time = end - 1
+	}
+	w.emitFinal(k, start, end, acc, time)
+	if w.closed != nil {
+		w.closed.keep(k, start, end, acc)
+	}
+	w.op.Fired()
 }
 
 // gridHold is the hold of fixed and sliding windows. It does not depend on the

@@ -5,6 +5,9 @@ import "iter"
 // chunkSize bounds what an insert into a list has to move.
 const chunkSize = 128
 
+// keptChunk is the largest chunk that an emptied list keeps for its next entry.
+const keptChunk = 4
+
 // A list is a sorted slice cut into chunks. Most lists are the few versions of
 // one key, or a queue that changes at its ends, so it is built to be tiny when
 // empty and quickest at the ends. The caller supplies the order for that reason.
@@ -60,6 +63,8 @@ func (l *list[S, R]) put(compare func(a, b S) int, s S) (*entry[S, R], bool) {
 		c, i = c-1, len(l.chunks[c-1])
 	case c > 0:
 		l.chunks = append(l.chunks, make([]entry[S, R], 0, chunkSize))
+	case cap(l.chunks) > 0:
+		l.chunks = l.chunks[:1] // nil, or what delete has left
 	default:
 		l.chunks = append(l.chunks, nil)
 	}
@@ -83,7 +88,11 @@ func (l *list[S, R]) delete(compare func(a, b S) int, s S) (row R, found bool) {
 		return row, false
 	}
 	row = l.chunks[c][i].row
-	if l.chunks[c] = cut(l.chunks[c], i); len(l.chunks[c]) == 0 {
+	switch l.chunks[c] = cut(l.chunks[c], i); {
+	case len(l.chunks[c]) > 0:
+	case len(l.chunks) == 1 && cap(l.chunks[0]) <= keptChunk:
+		l.chunks = l.chunks[:0]
+	default:
 		l.chunks = cut(l.chunks, c)
 	}
 	return row, true

@@ -204,6 +204,40 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 	}
 }
 
+// Beside is [Map.All] for the keys of two Maps at once, where one of a key's rows
+// may be absent. It visits nothing, and returns false, unless both are in memory.
+func (m *Map[K, V]) Beside(other *Map[K, V], visit func(k K, mine, others *Row[V])) bool {
+	if m.partial || other.partial {
+		return false
+	}
+	m.visits++
+	other.visits++
+	defer m.leave()
+	defer other.leave()
+	var absent Row[V]
+	left, right := m.table.sort(upTo(len(m.table.entries))), other.table.sort(upTo(len(other.table.entries)))
+	for len(left) > 0 || len(right) > 0 {
+		order := len(right) - len(left)
+		if len(left) > 0 && len(right) > 0 {
+			order = m.table.compare(m.table.entries[left[0]].key, other.table.entries[right[0]].key)
+		}
+		var e *entry[K, Row[V]]
+		mine, others := &absent, &absent
+		if order <= 0 {
+			e, left = &m.table.entries[left[0]], left[1:]
+			mine = &e.row
+		}
+		if order >= 0 {
+			e, right = &other.table.entries[right[0]], right[1:]
+			others = &e.row
+		}
+		if mine.Present || others.Present {
+			visit(e.key, mine, others)
+		}
+	}
+	return true
+}
+
 func (m *Map[K, V]) leave() { m.visits-- }
 
 // scanDisk reads in growing pages, so that the Disk is free during the loop

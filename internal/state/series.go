@@ -18,7 +18,11 @@ type Series[K, S comparable, V any] struct {
 
 	none *Sorted[S, V]   // what Read gives for a key with no rows
 	idle []*Sorted[S, V] // those that may be empty
+	free []*Sorted[S, V] // those of keys that are gone, which spare a new key four allocations
 }
+
+// maxFree is about the most keys that come in a few batches.
+const maxFree = 4096
 
 // NewSeries adds a Series to set. The kind says what its rows mean.
 func NewSeries[K, S comparable, V any](set *Set, order shape.Order[K], rows Schema[S, V], kind string) *Series[K, S, V] {
@@ -49,7 +53,13 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 	if !create {
 		return s.none
 	}
-	o := &Sorted[S, V]{space: within(s.space, s.order, k), sortedType: s.sortedType, partial: s.partial}
+	var o *Sorted[S, V]
+	if last := len(s.free) - 1; last >= 0 && !s.set.peeking {
+		o, s.free[last], s.free = s.free[last], nil, s.free[:last]
+		o.prefix, o.partial, o.edge, o.used = s.order.Append(o.prefix[:len(s.prefix)], k), s.partial, Bound[S]{}, false
+	} else {
+		o = &Sorted[S, V]{space: within(s.space, s.order, k), sortedType: s.sortedType, partial: s.partial}
+	}
 	if s.set.peeking {
 		// What it reads counts in a copy of the totals, and goes with it.
 		o.sortedType = new(*s.sortedType)
@@ -110,7 +120,9 @@ func (s *Series[K, S, V]) settle() (int, int64) {
 		if o.size == 0 && !s.partial {
 			k, _ := decodeKey(&s.space, &s.order, o.prefix[len(s.prefix):])
 			if i, _ := s.keys.find(k); i >= 0 {
-				s.keys.remove(i)
+				if s.keys.remove(i); len(s.free) < maxFree {
+					s.free = append(s.free, o)
+				}
 			}
 		}
 	}
@@ -130,6 +142,7 @@ func (s *Series[K, S, V]) settle() (int, int64) {
 }
 
 func (s *Series[K, S, V]) evict() {
+	s.free = nil
 	s.keys.retain(func(row **Sorted[S, V]) bool {
 		o := *row
 		if o.used {

@@ -129,6 +129,21 @@ func (o *Sorted[S, V]) First() (S, V, bool) { return o.Seek(Bound[S]{}, false) }
 // Last returns the row with the highest key.
 func (o *Sorted[S, V]) Last() (S, V, bool) { return o.Seek(Bound[S]{}, true) }
 
+// EditLast returns a series' last row to be changed in place, until the Sorted is
+// next used, if that row is in memory. It is written back, changed or not.
+func (o *Sorted[S, V]) EditLast() *V {
+	n := len(o.rows.chunks)
+	if n == 0 {
+		return nil
+	}
+	chunk := o.rows.chunks[n-1]
+	c := &chunk[len(chunk)-1].row
+	if !c.dirty {
+		o.mark(c)
+	}
+	return &c.value
+}
+
 // Scan visits the rows of a Range. The loop may change the Sorted, and sees its
 // own changes.
 func (o *Sorted[S, V]) Scan(r Range[S]) iter.Seq2[S, V] { return walk(r, o.Order.Compare, o.Seek) }

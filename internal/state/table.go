@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"reflect"
-	"slices"
 	"unsafe"
 )
 
@@ -22,7 +21,7 @@ type table[K comparable, R any] struct {
 	slots   slots
 	entries []entry[K, R]
 	marks   marks
-	word    bool // K is an 8-byte integer
+	kind    keyKind
 	touched byte // keeps the compiler from dropping the loads of locateAll
 
 	compare func(a, b K) int
@@ -35,15 +34,11 @@ type entry[K comparable, R any] struct {
 }
 
 func newTable[K comparable, R any](compare func(a, b K) int) table[K, R] {
-	return table[K, R]{slots: make(slots, minSlots), word: isWord(reflect.TypeFor[K]()), compare: compare}
+	return table[K, R]{slots: make(slots, minSlots), kind: kindOf(reflect.TypeFor[K]()), compare: compare}
 }
 
-func isWord(t reflect.Type) bool {
-	return t.Kind() >= reflect.Int && t.Kind() <= reflect.Uintptr && t.Size() == 8
-}
-
-func hashKey[K comparable](k K, word bool) uint32 {
-	if unsafe.Sizeof(k) == 8 && word {
+func hashKey[K comparable](k K, kind keyKind) uint32 {
+	if unsafe.Sizeof(k) == 8 && kind >= signedKey {
 		return hashWord(unsafe.Pointer(&k))
 	}
 	return uint32(maphash.Comparable(hashSeed, k))
@@ -62,7 +57,7 @@ func hashWords(keys []uint64, hashes []Hint) {
 
 // find returns the index of k's entry, or -1, and k's hash.
 func (t *table[K, R]) find(k K) (int, uint32) {
-	h, mask := hashKey(k, t.word), t.slots.mask()
+	h, mask := hashKey(k, t.kind), t.slots.mask()
 	for p := h & mask; ; p = (p + 1) & mask {
 		slot := t.slots[p]
 		if slot == 0 {
@@ -79,7 +74,7 @@ func (t *table[K, R]) find(k K) (int, uint32) {
 // different keys do not wait for each other, so their cache misses overlap.
 func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
 	hints = hints[:len(keys)]
-	if t.word {
+	if t.kind >= signedKey {
 		hashWords(unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(keys))), len(keys)), hints)
 	} else {
 		for i := range keys {
@@ -90,6 +85,15 @@ func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
 	for _, i := range hints {
 		if uint(i) < uint(len(t.entries)) {
 			touched += *(*byte)(unsafe.Pointer(&t.entries[i])) + byte(t.marks.words[i>>6])
+		}
+	}
+	if t.kind == textKey {
+		for _, i := range hints {
+			if uint(i) < uint(len(t.entries)) {
+				if key := *(*string)(unsafe.Pointer(&t.entries[i])); key != "" {
+					touched += key[0]
+				}
+			}
 		}
 	}
 	t.touched = touched
@@ -122,12 +126,12 @@ func (t *table[K, R]) remove(i int) {
 	if t.index != nil {
 		t.index.delete(t.compare, t.entries[i].key)
 	}
-	t.slots.vacate(t.slots.position(hashKey(t.entries[i].key, t.word), i))
+	t.slots.vacate(t.slots.position(hashKey(t.entries[i].key, t.kind), i))
 	t.marks.clear(i)
 
 	last := len(t.entries) - 1
 	if i != last {
-		h := hashKey(t.entries[last].key, t.word)
+		h := hashKey(t.entries[last].key, t.kind)
 		t.slots[t.slots.position(h, last)] = slotFor(h, i)
 		t.entries[i] = t.entries[last]
 		if t.marks.clear(last) {
@@ -158,13 +162,14 @@ func (t *table[K, R]) retain(keep func(*R) bool) {
 	}
 	clear(t.slots)
 	for i := range t.entries {
-		t.slots.place(slotFor(hashKey(t.entries[i].key, t.word), i))
+		t.slots.place(slotFor(hashKey(t.entries[i].key, t.kind), i))
 	}
 }
 
 // sort puts entry indexes in the order of their keys.
 func (t *table[K, R]) sort(indexes []int) []int {
-	slices.SortFunc(indexes, func(a, b int) int { return t.compare(t.entries[a].key, t.entries[b].key) })
+	keys := keyColumn{unsafe.Pointer(unsafe.SliceData(t.entries)), unsafe.Sizeof(entry[K, R]{}), t.kind}
+	keys.sort(indexes, func(a, b int) int { return t.compare(t.entries[a].key, t.entries[b].key) })
 	return indexes
 }
 
