@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/bench/internal/trial"
+	"github.com/millrace-streams/millrace/bench/millrace/brokered"
 	"github.com/millrace-streams/millrace/bench/millrace/keyed"
 	"github.com/millrace-streams/millrace/bench/millrace/nexmark"
 )
@@ -52,7 +53,12 @@ func serve(profile string) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	result, err := embedded(job)
+	var result trial.Result
+	if job.Brokers == "" {
+		result, err = embedded(job)
+	} else {
+		err = onKafka(job, in, out)
+	}
 	if err != nil {
 		return err
 	}
@@ -62,6 +68,25 @@ func serve(profile string) error {
 	// The harness reads this process's peak memory before it closes the input.
 	_, err = io.Copy(io.Discard, in)
 	return err
+}
+
+// onKafka answers at once, so that Millrace's start counts against it, and runs
+// until the next line.
+func onKafka(job trial.Job, in *bufio.Reader, out *json.Encoder) error {
+	if err := out.Encode(trial.Result{}); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	waiting := make(chan error, 1)
+	go func() {
+		_, err := in.ReadBytes('\n')
+		stop()
+		waiting <- err
+	}()
+	if err := brokered.Run(ctx, job); err != nil {
+		return err
+	}
+	return <-waiting
 }
 
 func embedded(job trial.Job) (trial.Result, error) {
