@@ -65,11 +65,16 @@ var errTombstone = errors.New("a deleted row has no value to write; bind the top
 // ToRecords writes a topic to a sink with its keys, times and tombstones.
 func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace.Record[K, V]]) Binding {
 	return bindSink(topic, to, func(w *sinkWriter[millrace.Record[K, V]]) task.Emit[K, V] {
+		// Neighbouring records often have one timestamp, which spares them a division.
+		w.time = time.UnixMilli(w.millis).UTC()
 		return func(k K, v V, m *task.Meta) {
+			if m.Time != w.millis {
+				w.millis, w.time = m.Time, time.UnixMilli(m.Time).UTC()
+			}
 			r := w.next(m)
 			r.Key, r.Value.Value, r.Value.Present = k, v, !m.Deleted
 			r.Headers = millrace.Headers(m.Headers)
-			r.Time = time.UnixMilli(m.Time).UTC()
+			r.Time = w.time
 		}
 	})
 }

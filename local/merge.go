@@ -31,23 +31,12 @@ func (r *runner) readable() bool {
 // order, and between partitions earliest first, with tables first on a tie.
 func (r *runner) read() {
 	for budget := task.ParcelSize; budget > 0 && r.readable() && !r.waking; {
-		var first partition
-		earliest, until := state.End, state.End
-		for _, p := range r.partitions {
-			if p.poll() != ready {
-				continue
-			}
-			if time := p.peek(); first == nil || time < earliest {
-				first, earliest, until = p, time, state.Add(earliest, -1)
-			} else {
-				until = min(until, time)
-			}
-		}
-		budget -= first.push(until)
+		var last partition
+		last, budget = r.merge(budget)
 		// The last rows of a partition, and its end, go out before the others run
 		// on. Else a stream could overtake a global table by way of another stage,
 		// and a table expire the versions that a stream's last records wait for.
-		if status := first.poll(); len(r.partitions) > 1 && (status == ended || status == caughtUp) {
+		if status := last.poll(); len(r.partitions) > 1 && (status == ended || status == caughtUp) {
 			r.flushed = time.Time{}
 			break
 		}
@@ -62,4 +51,35 @@ func (r *runner) read() {
 	}
 	r.ended = true
 	r.shared.ended <- struct{}{}
+}
+
+// A head is a partition with a row in hand, and the time that the row sorts by.
+type head struct {
+	partition
+	time int64
+}
+
+// merge pushes rows until the budget is spent or a partition has none in hand. It
+// returns the last partition that it took from, and the rest of the budget.
+func (r *runner) merge(budget int) (partition, int) {
+	heads := r.heads[:0]
+	for _, p := range r.partitions {
+		if p.poll() == ready {
+			heads = append(heads, head{p, p.peek()})
+		}
+	}
+	for r.heads = heads; ; {
+		first, until := &heads[0], state.End
+		for i := 1; i < len(heads); i++ {
+			if h := &heads[i]; h.time < first.time {
+				first, until = h, state.Add(first.time, -1)
+			} else {
+				until = min(until, h.time)
+			}
+		}
+		if budget -= first.push(until); budget <= 0 || first.poll() != ready {
+			return first.partition, budget
+		}
+		first.time = first.peek()
+	}
 }

@@ -24,8 +24,9 @@ type runner struct {
 	held    []message  // what has followed those barriers, in the order that it came
 
 	partitions []partition
-	ended      bool // all of them
-	waking     bool // one of them was idle until this batch
+	heads      []head // scratch for merge
+	ended      bool   // all of them
+	waking     bool   // one of them was idle until this batch
 	writers    []writer
 
 	flushed time.Time

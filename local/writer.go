@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -58,6 +59,8 @@ type sinkWriter[T any] struct {
 	n      int // of the rows in use
 	rows   []T
 	places []place // of each row, should it fail
+	millis int64   // the last row's timestamp, and its Time
+	time   time.Time
 	_      cpu.CacheLinePad
 }
 

@@ -51,16 +51,20 @@ func NewValue[K comparable, V any](keys *Keys[K], spec Keyed[K, V]) *Value[K, V]
 }
 
 // Get returns the current key's value.
-func (s *Value[K, V]) Get() state.Maybe[V] {
+func (s *Value[K, V]) Get() (v state.Maybe[V]) {
 	k := s.keys.Current(s.Name)
-	row := s.rows.Get(k)
-	if !row.Present || s.life.expired(row.Time) {
-		return state.Maybe[V]{}
+	row := s.rows.Peek(k)
+	if row == nil || !row.Present || s.life.expired(row.Time) {
+		return v
 	}
+	v.Value, v.Present = row.Value, true
 	if s.life.refreshes(row.Time) {
-		s.rows.Put(k, row.Value, s.life.stamp(k))
+		s.rows.Put(k, v.Value, s.life.stamp(k))
 	}
-	return state.Just(s.Copy(row.Value))
+	if s.Clone != nil {
+		v.Value = s.Clone(v.Value)
+	}
+	return v
 }
 
 // Set sets the current key's value.

@@ -12,19 +12,18 @@ import (
 // Strings, bools and numbers hash their Kafka encoding, with -0 as 0. Other
 // keys hash their encoding in o. The function is for one goroutine.
 func Hasher[K comparable](o Order[K]) func(K) uint32 {
+	// The commonest keys get functions that are not generic, and so are compiled better.
+	for _, f := range []any{hashString, hashInt64} {
+		if hash, ok := f.(func(K) uint32); ok {
+			return hash
+		}
+	}
 	t := reflect.TypeFor[K]()
 	switch k := t.Kind(); {
 	case k == reflect.String:
-		return func(k K) uint32 {
-			s := as[string](k)
-			return Murmur2(unsafe.Slice(unsafe.StringData(s), len(s)))
-		}
+		return func(k K) uint32 { return hashString(as[string](k)) }
 	case (isSigned(k) || isUnsigned(k)) && t.Size() == 8:
-		return func(k K) uint32 {
-			// The encoding is big-endian and murmur2's blocks are little-endian.
-			u := bits.ReverseBytes64(as[uint64](k))
-			return murmurFinish(murmurMix(murmurMix(murmurSeed^8, uint32(u)), uint32(u>>32)))
-		}
+		return func(k K) uint32 { return hashInt64(as[int64](k)) }
 	}
 	if leaves, err := appendLeaves(nil, t, 0, ""); err == nil && isScalar(t) {
 		l := &leaves[0]
@@ -38,6 +37,14 @@ func Hasher[K comparable](o Order[K]) func(K) uint32 {
 		buf = o.Append(buf[:0], k)
 		return Murmur2(buf)
 	}
+}
+
+func hashString(s string) uint32 { return Murmur2(unsafe.Slice(unsafe.StringData(s), len(s))) }
+
+func hashInt64(n int64) uint32 {
+	// The encoding is big-endian and murmur2's blocks are little-endian.
+	u := bits.ReverseBytes64(uint64(n))
+	return murmurFinish(murmurMix(murmurMix(murmurSeed^8, uint32(u)), uint32(u>>32)))
 }
 
 // HashesAsKafka reports whether [Hasher] hashes the bytes that keys of a type

@@ -81,6 +81,23 @@ func (m *Map[K, V]) Get(k K) Row[V] {
 	return m.fetch(k)
 }
 
+// Peek is Get without a copy, for an operator. The row may be nil or absent, must
+// not be changed, and is valid until the Map is next used.
+func (m *Map[K, V]) Peek(k K) *Row[V] {
+	if m.partial {
+		return m.Ref(k).Row
+	}
+	if m.Order.Normalize != nil {
+		k = m.Order.Normalize(k)
+	}
+	i, _ := m.table.find(k)
+	if i < 0 {
+		return nil
+	}
+	m.tally.hits++
+	return &m.table.entries[i].row
+}
+
 // A Hint is a guess at where a key's row is. A wrong one only costs time.
 type Hint uint32
 

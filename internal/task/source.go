@@ -169,7 +169,7 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 			// This is Millis by hand, for all but the times at the ends of its range.
 			at := timeOf(r.Value)
 			if s := at.Unix(); s > minSeconds && s <= maxSeconds {
-				r.Time = at.UnixMilli()
+				r.Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
 			} else if r.Time, err = Millis(at); err != nil {
 				break
 			}
