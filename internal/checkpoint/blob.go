@@ -68,7 +68,8 @@ func (l *Log) CopyBlob(ctx context.Context, w io.Writer, b Blob) error {
 
 func copyTo(w io.Writer) func(io.Reader) error {
 	return func(r io.Reader) error {
-		_, err := io.Copy(w, r)
+		// Hiding w's ReadFrom keeps io.Discard from reading 8 KiB at a time.
+		_, err := io.CopyBuffer(struct{ io.Writer }{w}, r, make([]byte, 128<<10))
 		return err
 	}
 }
