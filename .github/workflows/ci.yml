@@ -39,3 +39,5 @@ jobs:
         env:
           # The real year of flights is not in the repository, so its test is skipped.
           MILLRACE_REQUIRE_DATA: ""
+          # The console is tested if the runner has Chromium.
+          MILLRACE_REQUIRE_BROWSER: ""
