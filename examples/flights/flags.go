@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -19,6 +20,9 @@ const usage = `Usage: flights [flags]
 Joins flights to the weather at their airports, and sums them up by hour and by
 carrier. With no flags it runs on a generated week and keeps nothing.
 
+On Kafka, run it once with --brokers and --load, and then with --brokers alone,
+as many times at once as you want instances.
+
 `
 
 // settings are what the command line asks for.
@@ -33,6 +37,15 @@ type settings struct {
 	skipBadRows      bool
 	listen           string
 	config           local.Config
+	kafka            kafkaSettings
+}
+
+func (s settings) topology() *millrace.Topology {
+	t := newTopology(s.kafka.prefix(), s.maxDelay)
+	if s.skipBadRows {
+		t.SkipFailures()
+	}
+	return t
 }
 
 // parseFlags returns [flag.ErrHelp] if it was asked for help and has written it.
@@ -46,16 +59,17 @@ func parseFlags(args []string, help io.Writer) (settings, error) {
 	flags.StringVar(&s.out, "out", "", "`directory` for hourly/, late/ and carriers/ (default: temporary)")
 	flags.StringVar(&s.config.StateDir, "state", "", "`directory` to keep state in and resume from (default: .state in --out)")
 	flags.TextVar(&s.config.Backend, "backend", millrace.Memory, "where working state is kept: `memory|lsm`")
-	flags.IntVar(&s.config.Partitions, "partitions", 0, "tasks per stage (default: as in the state, or one per core)")
+	flags.IntVar(&s.config.Partitions, "partitions", 0, "tasks per stage (default: as in the state, or one per core; on Kafka, one per file)")
 	flags.Int64Var(&s.config.CacheBytes, "cache-bytes", 10<<20, "size of the record cache; 0 is off")
 	flags.DurationVar(&s.maxDelay, "max-delay", 3*time.Hour, "how long an hour stays open for delayed flights")
-	flags.DurationVar(&s.config.CheckpointEvery, "checkpoint-every", 5*time.Second, "time between commits of state and output")
+	flags.DurationVar(&s.config.CheckpointEvery, "checkpoint-every", 5*time.Second, "time between checkpoints, which without --brokers also commit the output")
 	flags.IntVar(&s.rate, "rate", 0, "most flights to read in a second, over all files (default: no limit)")
 	flags.StringVar(&s.config.Checkpoints, "checkpoints", "", "path or `URL` (file, s3, gs, azblob) to keep checkpoints at (default: in --state)")
 	flags.StringVar(&s.savepoint, "savepoint", "", "new `directory` or URL to write a savepoint to when the job stops")
 	flags.IntVar(&s.stopAfter, "stop-after", 0, "stop with the --savepoint after about this many flights")
 	flags.StringVar(&s.config.FromSavepoint, "from-savepoint", "", "`directory` or URL of a savepoint to start from, with a new --state")
 	flags.StringVar(&s.listen, "listen", "", "`address`, such as localhost:7070, to serve the console and the stores on until interrupted")
+	addKafkaFlags(flags, &s.kafka)
 
 	flags.SetOutput(io.Discard) // the caller reports errors
 	err := flags.Parse(args)
@@ -74,16 +88,17 @@ func parseFlags(args []string, help io.Writer) (settings, error) {
 	if s.out != "" && s.config.StateDir == "" {
 		s.config.StateDir = filepath.Join(s.out, ".state")
 	}
-	return s, s.check()
+	return s, cmp.Or(s.kafka.check(flags), s.check())
 }
 
 func (s settings) check() error {
+	unkept := s.out == "" && s.kafka.brokers == nil
 	switch {
 	case (s.flights == "") != (s.weather == ""):
 		return errors.New("--flights and --weather go together; give both, or neither for a generated week")
-	case s.config.StateDir != "" && s.out == "":
+	case unkept && s.config.StateDir != "":
 		return errors.New("--state needs --out, because a resumed run does not write the earlier results again")
-	case s.out == "" && (s.config.Checkpoints != "" || s.savepoint != "" || s.config.FromSavepoint != ""):
+	case unkept && (s.config.Checkpoints != "" || s.savepoint != "" || s.config.FromSavepoint != ""):
 		return errors.New("--checkpoints and savepoints need --out, because a resumed run does not write the earlier results again")
 	case s.stopAfter < 0:
 		return errors.New("--stop-after is negative; give a number of flights")

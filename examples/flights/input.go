@@ -56,4 +56,5 @@ var asFlags = strings.NewReplacer(
 	"file.Options.TimeLayout", "--time-layout", "file.Options.Zone", "--zone",
 	"file.Options.Decimal", "--decimal", "file.Options.Windows1252", "--windows-1252",
 	"set StateDir", "set --state", "SkipFailures or DeadLetterTo", "--skip-bad-rows",
+	"set Bounded again", "leave --follow out", "another Application", "another --application",
 )

@@ -6,6 +6,11 @@
 //	go run ./examples/flights --flights 'flights-*.csv.gz' --weather weather.csv --out out
 //
 // Stop it or kill it at any moment, and the same command goes on from there.
+//
+// On Kafka, load the input into topics, and then start any number of instances:
+//
+//	go run ./examples/flights --brokers localhost:9092 --load
+//	go run ./examples/flights --brokers localhost:9092 --partitions 4 --out out
 package main
 
 import (
@@ -44,7 +49,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if err := refuseEmpty(s.flights, s.weather); err != nil {
 		return err
 	}
-	generated, kept := s.flights == "", s.out != ""
+	generated, kept := s.flights == "" && s.readsFiles(), s.out != ""
 	var temp string
 	if generated || !kept {
 		if temp, err = os.MkdirTemp("", "flights-"); err != nil {
@@ -58,6 +63,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 			return err
 		}
 	}
+	if s.kafka.brokers != nil {
+		return onKafka(ctx, s, temp, stdout, stderr)
+	}
 	if !kept {
 		s.out, s.config.StateDir = filepath.Join(temp, "out"), filepath.Join(temp, "state")
 	}
@@ -66,11 +74,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if s.stopAfter > 0 {
 		flights = paced[Flight]{flights, allowed.pace}
 	}
-	topology := newTopology(s.maxDelay)
-	if s.skipBadRows {
-		topology.SkipFailures()
-	}
-	app, err := local.New(topology, s.config,
+	app, err := local.New(s.topology(), s.config,
 		local.From(flightsTopic, flights),
 		local.From(weatherTopic, source[Weather](s.weather, s.input)),
 		local.To(hourlyTopic, file.CSVSink[HourlyRow](filepath.Join(s.out, hourlyTopic.Name))),

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ const asProgram = "FLIGHTS_TEST_AS_PROGRAM"
 // TestMain lets the test binary stand in for the program.
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
+		setTrap(os.Getenv(trapDir))
 		main()
 		return
 	}
@@ -28,8 +30,26 @@ func TestMain(m *testing.M) {
 
 type process struct {
 	*exec.Cmd
-	output strings.Builder // to be read once it has exited
+	output transcript
 	exited chan struct{}
+}
+
+// A transcript may be read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Write(p)
+}
+
+func (t *transcript) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.String()
 }
 
 func start(t *testing.T, args ...string) *process {

@@ -39,8 +39,18 @@ func readBack[T any](ctx context.Context, r results, topic string, visit func(T)
 	return nil
 }
 
-func readFile[T any](ctx context.Context, path string, visit func(T)) (err error) {
-	reader, err := file.CSV[T](path).Open(ctx, filepath.Base(path), "")
+func readFile[T any](ctx context.Context, path string, visit func(T)) error {
+	return eachRow(ctx, file.CSV[T](path), filepath.Base(path), func(row local.Row[T]) error {
+		if row.Err != nil {
+			return fmt.Errorf("%s, line %d: %w", path, row.Offset, row.Err)
+		}
+		visit(row.Value)
+		return nil
+	})
+}
+
+func eachRow[T any](ctx context.Context, source local.Source[T], partition string, visit func(local.Row[T]) error) (err error) {
+	reader, err := source.Open(ctx, partition, "")
 	if err != nil {
 		return err
 	}
@@ -50,10 +60,9 @@ func readFile[T any](ctx context.Context, path string, visit func(T)) (err error
 		var n int
 		n, err = reader.Read(ctx, rows)
 		for _, row := range rows[:n] {
-			if row.Err != nil {
-				return fmt.Errorf("%s, line %d: %w", path, row.Offset, row.Err)
+			if err := visit(row); err != nil {
+				return err
 			}
-			visit(row.Value)
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -17,6 +17,8 @@ type summary struct {
 	origins  map[string]Tally
 	late     int64
 	carriers map[string]Total
+
+	unfinished bool // the job may have open hours
 }
 
 func summarize(ctx context.Context, r results) (summary, error) {
@@ -52,7 +54,11 @@ func (s summary) String() string {
 	for _, t := range s.carriers {
 		total += t.Flights
 	}
-	if total != all.Flights+s.late {
+	switch {
+	case total == all.Flights+s.late:
+	case s.unfinished:
+		fmt.Fprintf(&b, "The carriers have %d, because the job has not finished.\n", total)
+	default:
 		fmt.Fprintf(&b, "The carriers have %d, so some of the job's files were moved or went to another --out.\n", total)
 	}
 

@@ -37,13 +37,14 @@ var (
 
 // newTopology builds the job. Flights are reported as they depart, so they are
 // out of order in scheduled time: an hour stays open for maxDelay after its end.
-func newTopology(maxDelay time.Duration) *millrace.Topology {
-	delayed := flightsTopic
+// The names of its topics start with prefix.
+func newTopology(prefix string, maxDelay time.Duration) *millrace.Topology {
+	delayed := under(prefix, flightsTopic)
 	delayed.Watermark = millrace.MaxDelay(maxDelay)
 
 	t := millrace.NewTopology()
 	flights := millrace.Read(t, delayed)
-	weather := millrace.ReadTable(t, weatherTopic, weatherStore)
+	weather := millrace.ReadTable(t, under(prefix, weatherTopic), weatherStore)
 
 	// Each flight waits until the weather at its scheduled time is known.
 	departures := millrace.LeftJoinTable(flights, weather, withWeather,
@@ -52,14 +53,19 @@ func newTopology(maxDelay time.Duration) *millrace.Topology {
 	hours, late := millrace.AggregateWindows(departures, millrace.Tumbling{Size: time.Hour}, hourlyStore, addToTally)
 	byOrigin := millrace.Rekey(millrace.Map(hours.Updates(), hourlyRow),
 		func(w millrace.Windowed[string], _ HourlyRow) string { return w.Key })
-	byOrigin.Write(hourlyTopic)
-	millrace.Map(late, func(_ string, d departure) Flight { return d.Flight }).Write(lateTopic)
+	byOrigin.Write(under(prefix, hourlyTopic))
+	millrace.Map(late, func(_ string, d departure) Flight { return d.Flight }).Write(under(prefix, lateTopic))
 
 	// A running total has no window to miss, so late flights count here too.
 	byCarrier := millrace.Rekey(flights, func(_ string, f Flight) string { return f.Carrier })
 	totals := millrace.Aggregate(byCarrier, carriersStore, addToTotal)
-	millrace.Map(totals.Updates(), carrierRow).Write(carriersTopic)
+	millrace.Map(totals.Updates(), carrierRow).Write(under(prefix, carriersTopic))
 	return t
+}
+
+func under[V any](prefix string, topic millrace.Topic[string, V]) millrace.Topic[string, V] {
+	topic.Name = prefix + topic.Name
+	return topic
 }
 
 // A departure is a flight that has met its weather.
