@@ -130,6 +130,11 @@ func (s *session) survey(ctx context.Context) error {
 	if err := s.admit(ctx, recorded); err != nil {
 		return err
 	}
+	if recorded.Shape == "" {
+		if err := s.checkInherited(ctx); err != nil {
+			return err
+		}
+	}
 	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
 		if err := s.withSavepoint(ctx, nil); err != nil {
 			return err
