@@ -45,3 +45,23 @@ func TestCompactionsWaitUntilTheyAreWorthTheirUpload(t *testing.T) {
 		}
 	})
 }
+
+// Keys that rise with time, as windows' do, give tables that each overlap only the
+// last. Level 0 then gains a sublevel at each snapshot, but is shallow at every key.
+func TestAStaircaseOfTablesIsCompacted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, log := newLSM(t, LSMConfig{}), checkpoint.Open(checkpoint.InMemory())
+		in, err := l.Open(t.Context(), log, nil)
+		must(t, err)
+		for step := range uint64(3 * maxSublevels) {
+			for _, key := range []uint64{2 * step, 2*step + 3} {
+				must(t, in.Set(binary.BigEndian.AppendUint64(nil, key), []byte("row")))
+			}
+			snapshot(t, in, log, false)
+			synctest.Wait() // for compactions
+			if depth := in.(*database).db.Metrics().Levels[0].Sublevels; depth >= deepSublevels {
+				t.Fatalf("level 0 is left %d deep, and at %d writes would wait for ever", depth, maxSublevels)
+			}
+		}
+	})
+}

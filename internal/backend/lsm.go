@@ -193,6 +193,9 @@ func (l *LSM) options(d *database) *pebble.Options {
 	// A lookup is quickest if it can stay in one open table at each sublevel.
 	// Below them tables start small, since each has one filter that is read whole.
 	opts.TargetFileSizes[0], opts.TargetFileSizes[1], opts.FlushSplitBytes = 8<<20, 4<<20, 1<<30
+	// Pebble goes by how many tables overlap at one key, which stays low if keys rise
+	// with time. Counting tables too makes it want the compaction that throttle awaits.
+	opts.L0CompactionFileThreshold = deepSublevels
 	opts.Experimental.CompactionScheduler = d.scheduler
 	opts.Experimental.ReadSamplingMultiplier = -1        // Reads alone must not cause uploads.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // Lower levels inherit it.
