@@ -71,7 +71,7 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 		errs = append(errs, checkURL("one of URLs", u))
 	}
 	if cfg.Timeout < 0 || cfg.RetryFor < 0 {
-		errs = append(errs, errors.New("Timeout or RetryFor is negative; make it positive, or zero for the default"))
+		errs = append(errs, errors.New("one of Timeout and RetryFor is negative; make it positive, or zero for the default"))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("millrace: query.ClientConfig: %w", err)

@@ -71,7 +71,7 @@ func (c Config) check() error {
 		errs = append(errs, checkURL("URL", c.URL))
 	}
 	if c.Timeout < 0 || c.RetryFor < 0 || c.MaxQueries < 0 || c.MaxWatches < 0 {
-		errs = append(errs, errors.New("Timeout, RetryFor, MaxQueries or MaxWatches is negative; make it positive, or zero for the default"))
+		errs = append(errs, errors.New("one of Timeout, RetryFor, MaxQueries and MaxWatches is negative; make it positive, or zero for the default"))
 	}
 	if c.mutual() && c.TLS.ClientCAs == nil {
 		errs = append(errs, errors.New("TLS has no ClientCAs, so a certificate from any public authority would be let in; set them to your own"))
@@ -91,7 +91,7 @@ func (c Config) authenticates() bool { return c.Token != "" || c.mutual() }
 // checkToken and checkURL do not quote what they refuse, which may be secret.
 func checkToken(token string) error {
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return errors.New("Token has a space, a line break or a character beyond ASCII; if it comes from a file, trim it")
+		return errors.New("the Token has a space, a line break or a character beyond ASCII; if it comes from a file, trim it")
 	}
 	return nil
 }

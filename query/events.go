@@ -72,7 +72,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request, q request, prese
 			}
 		}
 	}
-	return nil //nolint:nilerr // the stream has had it
+	return nil // any error has gone out as an event
 }
 
 // events writes to a watcher. A failure to write shows at the next flush.

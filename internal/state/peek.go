@@ -91,14 +91,14 @@ func Among[K comparable](keys []K, compare func(a, b K) int) Seeker[K] {
 	for _, k := range keys {
 		sorted.put(compare, k)
 	}
-	seek := func(from Bound[K], reverse bool) (k K, _ int, ok bool) {
+	seek := func(from Bound[K], reverse bool) (k K, row struct{}, ok bool) {
 		if e := sorted.seek(compare, from, reverse); e != nil {
-			return e.key, 0, true
+			return e.key, e.row, true
 		}
-		return k, 0, false
+		return k, row, false
 	}
 	return func(r Range[K]) (first K, ok bool) {
-		walk(r, compare, seek)(func(k K, _ int) bool {
+		walk(r, compare, seek)(func(k K, _ struct{}) bool {
 			first, ok = k, true
 			return false
 		})
