@@ -162,6 +162,7 @@ func TestStoresOutliveTheRun(t *testing.T) {
 	for _, backend := range []millrace.Backend{millrace.Memory, millrace.LSM} {
 		r := newRig(t, local.Config{Backend: backend}, asTable)
 		reader := query.KeyValue(r, table).With(r.send(put("a", 1, 1)))
+		must(reader.Get(t.Context(), "a")) // a stop would not wait for the record
 		r.stop()
 		got := must(reader.Get(t.Context(), "a"))
 		expect(t, "once stopped", []any{got.Value, got.Watermark.Ended}, "[1 false]")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/query"
 )
@@ -81,22 +82,24 @@ func (r *rig) start() {
 		<-done
 	})
 	r.t.Cleanup(r.stop)
+	for host.Of(r).Report().Phase != host.Running {
+		select {
+		case <-done:
+			r.t.FailNow()
+		case <-time.After(time.Millisecond):
+		}
+	}
 }
 
 // send returns the Options that wait for the records.
 func (r *rig) send(records ...record) query.Options {
-	ack, err := r.inbox.Send(r.t.Context(), records...)
-	for errors.Is(err, local.ErrInboxClosed) { // until a restart has claimed it
-		time.Sleep(time.Millisecond)
-		ack, err = r.inbox.Send(r.t.Context(), records...)
-	}
-	r.sent = []query.Position{must(must(ack, err).Position(r.t.Context()))}
+	ack := must(r.inbox.Send(r.t.Context(), records...))
+	r.sent = []query.Position{must(ack.Position(r.t.Context()))}
 	return query.Options{AtLeast: r.sent}
 }
 
 // restart leaves the working set of the lsm backend empty.
 func (r *rig) restart() {
-	must(query.Instances(r.t.Context(), r))
 	r.stop()
 	r.start()
 }

@@ -140,7 +140,6 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		millrace.Materialize(millrace.ReadTable(t, events, prices), table)
 	})
 	base := serve(t, r, query.Config{Timeout: time.Millisecond, RetryFor: time.Millisecond}).URL() + "/v1/stores/"
-	must(query.Instances(t.Context(), clientOf(t, query.ClientConfig{URLs: []string{strings.TrimSuffix(base, "/v1/stores/")}, RetryFor: time.Minute})))
 	for path, want := range map[string]string{
 		"nothing/keys/a":                         "404 unknown_store",
 		"prices%2Fexpiry/keys":                   "404 unknown_store",
