@@ -39,14 +39,14 @@ func bindSource[K comparable, V, T any](topic millrace.Topic[K, V], from Source[
 }
 
 func (s boundSource[K, V, T]) locator(partition string) func(int64) string {
-	if l, ok := s.Source.(Locator); ok {
+	if l, ok := unwrap(s.Source).(Locator); ok {
 		return func(offset int64) string { return l.Locate(partition, offset) }
 	}
 	return nil
 }
 
 func (s boundSource[K, V, T]) inbox() inbox {
-	if in, ok := s.Source.(*Inbox[T]); ok {
+	if in, ok := unwrap(s.Source).(*Inbox[T]); ok {
 		return in
 	}
 	return nil

@@ -166,7 +166,7 @@ func (p *reading[K, V, T]) prepare(b *batch[K, V, T]) {
 }
 
 func (p *reading[K, V, T]) failed(err error) error {
-	if _, ok := p.Source.(Locator); ok {
+	if _, ok := unwrap(p.Source).(Locator); ok {
 		return fmt.Errorf("input %q: %w", p.start.Topic, err)
 	}
 	return fmt.Errorf("input %q, partition %s: %w", p.start.Topic, p.start.Partition, err)

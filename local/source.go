@@ -70,6 +70,7 @@ type Row[T any] struct {
 
 // A Locator is a [Source] that words the place of a row for error messages,
 // such as "data/orders.csv, line 12". Its own errors should name their place too.
+// Embedding a Source in a struct hides this method; [WrapSource] does not.
 type Locator interface {
 	Locate(partition string, offset int64) string
 }
