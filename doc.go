@@ -2,8 +2,8 @@
 // joins, event-time windows and durable state.
 //
 // Declare [Topic] and [Store] values once, connect them in a [Topology], and
-// hand that to a runtime: package local to run it in this process, or package
-// millracetest to test it.
+// hand that to a runtime: package local to run it in this process, package
+// kafka to run it on Apache Kafka, or package millracetest to test it.
 //
 // A [Stream] is a sequence of events, and a [Table] is the current row of each
 // key. Operators that change a type or keep state are functions, and the rest

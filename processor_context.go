@@ -30,7 +30,7 @@ func (c Context) live() *op.Processor {
 // Time returns the timestamp that emitted records get: the record's, the
 // timer's or the punctuation's. The last two are raised to the watermark if
 // they are behind it, so that their output is never late.
-func (c Context) Time() time.Time { return utcTime(c.time) }
+func (c Context) Time() time.Time { return task.UTC(c.time) }
 
 // Headers returns the headers that emitted records get, which are the record's.
 func (c Context) Headers() Headers { return Headers(c.headers) }
@@ -71,14 +71,14 @@ func (c Context) Position() Optional[Position] {
 // than its topic allows. It is absent until there is one.
 func (c Context) Watermark() Optional[time.Time] {
 	if w := c.live().Meta.Watermark; w != state.Dawn {
-		return Some(utcTime(w))
+		return Some(task.UTC(w))
 	}
 	return Optional[time.Time]{}
 }
 
 // Now returns the wall clock, as of the batch of records in hand. In a test it
 // is the driver's.
-func (c Context) Now() time.Time { return utcTime(c.live().Now) }
+func (c Context) Now() time.Time { return task.UTC(c.live().Now) }
 
 // Ended reports whether the input has ended, so that timers are firing before
 // their time and no more can be set.
@@ -89,8 +89,6 @@ func (c Context) Partition() (index, count int) { return c.live().Partition, c.r
 
 // Context returns a context for blocking calls, as in [TryMap].
 func (c Context) Context() context.Context { return c.live().Context }
-
-func utcTime(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 // mustMillis fails the call in progress if t is no event time.
 func mustMillis(method string, t time.Time) int64 {

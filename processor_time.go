@@ -43,7 +43,7 @@ func Punctuate[K comparable](p *Processor[K], clock Clock, interval time.Duratio
 	return Punctuation{addPart(p, st, func(keys *op.Keys[K]) *op.Punctuation {
 		run := keys.Processor
 		return op.NewPunctuation(run, domain, millis, func(now int64) error {
-			return run.End(task.Try(f, contextOf(run), utcTime(now)))
+			return run.End(task.Try(f, contextOf(run), task.UTC(now)))
 		})
 	})}
 }
@@ -82,7 +82,7 @@ func UseTimers[K comparable](p *Processor[K], name string, clock Clock) Timers[K
 	return Timers[K]{fire: fire, handle: addPart(p, st, func(keys *op.Keys[K]) *op.Timers[K] {
 		run := keys.Processor
 		timers := op.NewTimers(keys, name, order, domain, func(k K, at int64) error {
-			return run.End(task.Try3(*fire, contextOf(run), k, utcTime(at)))
+			return run.End(task.Try3(*fire, contextOf(run), k, task.UTC(at)))
 		})
 		*task.Store[*op.Timers[K]](run.Task, name) = timers
 		return timers

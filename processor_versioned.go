@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A VersionedHandle is a [Processor]'s way to its partition of a [VersionedStore].
@@ -37,7 +38,7 @@ func (h VersionedHandle[K, V]) Put(c Context, key K, v V, at time.Time) (validTo
 	s := h.handle.in(c)
 	next, ok := s.put(c, key, state.Just(s.Copy(v)), mustMillis("Put", at))
 	if ok && next != state.End {
-		validTo = Some(utcTime(next))
+		validTo = Some(task.UTC(next))
 	}
 	return validTo, ok
 }
@@ -80,9 +81,9 @@ func (s *versionedPart[K, V]) asOf(key K, at int64) Optional[Version[V]] {
 }
 
 func (s *versionedPart[K, V]) version(v state.Version[V]) Version[V] {
-	version := Version[V]{Value: s.Copy(v.Value), ValidFrom: utcTime(v.From)}
+	version := Version[V]{Value: s.Copy(v.Value), ValidFrom: task.UTC(v.From)}
 	if v.To != state.End {
-		version.ValidTo = Some(utcTime(v.To))
+		version.ValidTo = Some(task.UTC(v.To))
 	}
 	return version
 }

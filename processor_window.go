@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A WindowHandle is a [Processor]'s way to its partition of a [WindowStore]. The
@@ -67,7 +68,7 @@ func (h WindowHandle[K, V]) Scan(c Context, keys Range[K], from, to time.Time) i
 	return func(yield func(Windowed[K], V) bool) {
 		s := h.handle.in(c)
 		for w, v := range s.Scan(keys.bounds(s.Order.Normalize), millisOr(from, state.Dawn), millisOr(to, state.End)) {
-			if !yield(Windowed[K]{Key: w.Key, Start: utcTime(w.Start), End: utcTime(w.End)}, v) {
+			if !yield(Windowed[K]{Key: w.Key, Start: task.UTC(w.Start), End: task.UTC(w.End)}, v) {
 				return
 			}
 		}

@@ -17,7 +17,7 @@ type Windowed[K comparable] struct {
 }
 
 func windowed[K comparable](k K, start, end int64) Windowed[K] {
-	return Windowed[K]{k, time.UnixMilli(start).UTC(), time.UnixMilli(end).UTC()}
+	return Windowed[K]{k, task.UTC(start), task.UTC(end)}
 }
 
 // hasher keeps a key's windows in the task that owns the key.

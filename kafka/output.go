@@ -63,7 +63,7 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	}
 	if ahead := millis - o.p.Now; ahead > o.after || -ahead > o.before || max(millis, -millis) > lastMillis {
 		return fmt.Errorf("its time, %s, is further from the clock than topic %s takes; mend the time, or raise the topic's message.timestamp.after.max.ms or message.timestamp.before.max.ms",
-			time.UnixMilli(millis).UTC().Format(time.RFC3339), o.Topic)
+			task.UTC(millis).Format(time.RFC3339), o.Topic)
 	}
 	if o.p.Now-millis > o.kept {
 		o.warnOfAge()

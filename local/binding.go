@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -66,10 +65,10 @@ var errTombstone = errors.New("a deleted row has no value to write; bind the top
 func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace.Record[K, V]]) Binding {
 	return bindSink(topic, to, func(w *sinkWriter[millrace.Record[K, V]]) task.Emit[K, V] {
 		// Neighbouring records often have one timestamp, which spares them a division.
-		w.time = time.UnixMilli(w.millis).UTC()
+		w.time = task.UTC(w.millis)
 		return func(k K, v V, m *task.Meta) {
 			if m.Time != w.millis {
-				w.millis, w.time = m.Time, time.UnixMilli(m.Time).UTC()
+				w.millis, w.time = m.Time, task.UTC(m.Time)
 			}
 			r := w.next(m)
 			r.Key, r.Value.Value, r.Value.Present = k, v, !m.Deleted

@@ -48,7 +48,7 @@ func Windows[K comparable, V any](d *Driver, store millrace.WindowStore[K, V]) m
 	rows := map[millrace.Windowed[K]]V{}
 	inspect(d, store.Name, func(w *op.WindowRows[K, V]) {
 		w.Each(func(k K, start, end int64, v V) {
-			rows[millrace.Windowed[K]{Key: k, Start: utc(start), End: utc(end)}] = v
+			rows[millrace.Windowed[K]{Key: k, Start: task.UTC(start), End: task.UTC(end)}] = v
 		})
 	})
 	return rows
@@ -72,14 +72,12 @@ func Versions[K comparable, V any](d *Driver, store millrace.VersionedStore[K, V
 	d.tb.Helper()
 	inspect(d, store.Name, func(s *state.Versioned[K, V]) {
 		for v := range s.Versions(key, state.Dawn, state.End, false) {
-			version := millrace.Version[V]{Value: v.Value, ValidFrom: utc(v.From)}
+			version := millrace.Version[V]{Value: v.Value, ValidFrom: task.UTC(v.From)}
 			if v.To != state.End {
-				version.ValidTo = millrace.Some(utc(v.To))
+				version.ValidTo = millrace.Some(task.UTC(v.To))
 			}
 			versions = append(versions, version)
 		}
 	})
 	return versions
 }
-
-func utc(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

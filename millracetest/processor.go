@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // Timers returns the times of each key's pending timers of a name, earliest first.
@@ -12,7 +13,7 @@ func Timers[K comparable](d *Driver, name string) map[K][]time.Time {
 	d.tb.Helper()
 	timers := map[K][]time.Time{}
 	inspect(d, name, func(t *op.Timers[K]) {
-		t.Each(func(k K, at int64) { timers[k] = append(timers[k], utc(at)) })
+		t.Each(func(k K, at int64) { timers[k] = append(timers[k], task.UTC(at)) })
 	})
 	return timers
 }

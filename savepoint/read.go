@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
@@ -16,6 +15,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // Rows reads a key-value store, with each row's timestamp, in no useful order.
@@ -49,7 +49,7 @@ func read[K comparable, V any](ctx context.Context, s *Savepoint, name string, c
 		prefix := state.Prefix(store.ID)
 		return job.Replay(ctx, s.log, slices.Concat(s.manifest.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
 			k, v, at, err := decode(rows, bytes.TrimPrefix(key, prefix), value)
-			if err == nil && !yield(millrace.Record[K, V]{Key: k, Value: millrace.Optional[V](v), Time: utc(at)}, nil) {
+			if err == nil && !yield(millrace.Record[K, V]{Key: k, Value: millrace.Optional[V](v), Time: task.UTC(at)}, nil) {
 				return errEnough
 			}
 			return err
@@ -61,8 +61,6 @@ func read[K comparable, V any](ctx context.Context, s *Savepoint, name string, c
 		}
 	}
 }
-
-func utc(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 func schemaOf[K comparable, V any](name string, c codec.Codec[V]) (state.Schema[K, V], error) {
 	order, keyErr := shape.OrderOf[K]()

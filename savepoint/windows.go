@@ -32,7 +32,7 @@ func Windows[K comparable, V any](ctx context.Context, s *Savepoint, topology *m
 	}
 	windows := map[millrace.Windowed[K]]V{}
 	(*rows).Each(func(k K, start, end int64, v V) {
-		windows[millrace.Windowed[K]{Key: k, Start: utc(start), End: utc(end)}] = v
+		windows[millrace.Windowed[K]{Key: k, Start: task.UTC(start), End: task.UTC(end)}] = v
 	})
 	return windows, nil
 }

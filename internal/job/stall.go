@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // stuckAfter is the milliseconds over one batch that make a task the cause of
@@ -33,7 +34,7 @@ func (s survey) trace(at spot) []millrace.Cause {
 		return []millrace.Cause{s.absent(at.stage, at.partition)}
 	}
 	op := view.Ops[at.node]
-	cause := millrace.Cause{Stage: at.stage.ID, Task: at.partition, Since: utc(op.Moved)}
+	cause := millrace.Cause{Stage: at.stage.ID, Task: at.partition, Since: task.UTC(op.Moved)}
 	var chain []millrace.Cause
 	switch {
 	case op.Holder < 0:
@@ -45,7 +46,7 @@ func (s survey) trace(at spot) []millrace.Cause {
 		p := s.partition(f)
 		cause.Kind, cause.Topic, cause.Partition, cause.State = millrace.CausePartition, p.Topic, p.Partition, p.State
 		if f.QuietSince != state.End {
-			cause.Since = utc(f.QuietSince)
+			cause.Since = task.UTC(f.QuietSince)
 		}
 		return []millrace.Cause{cause}
 	default:
@@ -53,7 +54,7 @@ func (s survey) trace(at spot) []millrace.Cause {
 		if up.stage, up.node = s.plan.Locate(e.From); e.Shuffled {
 			up.partition = op.Sender
 			if sender := s.view(up.stage, up.partition); sender != nil {
-				since := utc(sender.Ops[up.node].Moved)
+				since := task.UTC(sender.Ops[up.node].Moved)
 				chain = append(chain, millrace.Cause{Kind: millrace.CauseUpstream, Stage: up.stage.ID, Task: up.partition, Since: since})
 			}
 		}
@@ -88,7 +89,7 @@ func (s survey) stuck(stage *graph.Stage, partition int) []millrace.Cause {
 	if view == nil || view.BusySince > s.now-stuckAfter {
 		return nil
 	}
-	cause := millrace.Cause{Stage: stage.ID, Task: partition, Since: utc(view.BusySince)}
+	cause := millrace.Cause{Stage: stage.ID, Task: partition, Since: task.UTC(view.BusySince)}
 	switch wait := view.Wait; {
 	case wait.Queue:
 		cause.Kind = millrace.CauseBackPressure

@@ -49,7 +49,7 @@ func Survey(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.T
 	for _, r := range reports {
 		s.add(r)
 	}
-	status := millrace.Status{At: utc(s.now)}
+	status := millrace.Status{At: task.UTC(s.now)}
 	for id, count := range tasks {
 		st := s.stage(plan.Stages[id], count)
 		for _, link := range plan.Links {
@@ -86,7 +86,7 @@ func (s survey) view(stage *graph.Stage, partition int) *task.View {
 }
 
 func (s survey) stage(stage *graph.Stage, tasks int) millrace.StageStatus {
-	st := millrace.StageStatus{ID: stage.ID, Tasks: tasks, ProcessingTime: utc(s.now)}
+	st := millrace.StageStatus{ID: stage.ID, Tasks: tasks, ProcessingTime: task.UTC(s.now)}
 	var views []*task.View
 	var present []int // the partition of each view
 	for partition := range tasks {
@@ -131,7 +131,7 @@ func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions
 	}
 	st.Input, st.Output = instant(in), instant(out)
 	if !st.Output.Time.IsZero() {
-		st.Lag = max(utc(s.now).Sub(st.Output.Time), 0)
+		st.Lag = max(task.UTC(s.now).Sub(st.Output.Time), 0)
 	}
 
 	busiest := 0
@@ -143,9 +143,9 @@ func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions
 			st.Partitions = append(st.Partitions, s.partition(f))
 		}
 	}
-	st.ProcessingTime = utc(min(views[busiest].BusySince, s.now))
+	st.ProcessingTime = task.UTC(min(views[busiest].BusySince, s.now))
 	if out != state.End {
-		st.Since = utc(s.view(stage, slowest.partition).Ops[slowest.node].Moved)
+		st.Since = task.UTC(s.view(stage, slowest.partition).Ops[slowest.node].Moved)
 		st.HeldBy = s.trace(slowest)
 	}
 	if stuck := s.stuck(stage, partitions[busiest]); stuck != nil {
@@ -222,7 +222,5 @@ func instant(watermark int64) millrace.Instant {
 	if watermark == state.Dawn || watermark == state.End {
 		return millrace.Instant{Ended: watermark == state.End}
 	}
-	return millrace.Instant{Time: utc(min(max(watermark, first), last))}
+	return millrace.Instant{Time: task.UTC(min(max(watermark, first), last))}
 }
-
-func utc(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

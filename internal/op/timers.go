@@ -2,7 +2,6 @@ package op
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/shape"
@@ -96,7 +95,7 @@ func (t *Timers[K]) fireFirst() {
 	// Deleting it only now makes a timer that sets itself a duplicate, not a loop.
 	t.queue.Delete(timer)
 	if err != nil {
-		task.Fail(p.Op, fmt.Errorf("the timer %q of key %v: %w", t.name, timer.Tie, err), timer.Tie, time.UnixMilli(timer.Time).UTC(), p.Meta)
+		task.Fail(p.Op, fmt.Errorf("the timer %q of key %v: %w", t.name, timer.Tie, err), timer.Tie, task.UTC(timer.Time), p.Meta)
 	}
 }
 

@@ -39,10 +39,6 @@ type Order[K comparable] struct {
 	// wraps [ErrNaN] if k holds a NaN. It is nil unless K holds a time or float.
 	Normalize func(K) K
 
-	// AppendPrefix appends the bytes that begin the encoding of just those keys
-	// that start with k. It is nil unless K is of string kind.
-	AppendPrefix func(dst []byte, k K) []byte
-
 	// Hasher makes the function that gives the hash by which a key's rows are
 	// partitioned. OrderOf leaves it nil: the store's owner knows which part of
 	// the key that is.
@@ -71,7 +67,6 @@ func OrderOf[K comparable]() (Order[K], error) {
 	switch k := t.Kind(); {
 	case k == reflect.String:
 		o.Append = func(dst []byte, k K) []byte { return appendString(dst, as[string](k)) }
-		o.AppendPrefix = func(dst []byte, k K) []byte { return appendEscaped(dst, as[string](k)) }
 		o.Compare = func(a, b K) int { return strings.Compare(as[string](a), as[string](b)) }
 	case isSigned(k) && t.Size() == 8:
 		o.Append = func(dst []byte, k K) []byte { return binary.BigEndian.AppendUint64(dst, as[uint64](k)^1<<63) }

@@ -139,20 +139,10 @@ func TestOrderIsNatural(t *testing.T) {
 	})
 }
 
-func TestPrefix(t *testing.T) {
-	o, r := mustOrder[string](t), rand.New(rand.NewPCG(3, 4))
-	for range 2000 {
-		k, prefix := randomString(r), randomString(r)
-		if bytes.HasPrefix(o.Append(nil, k), o.AppendPrefix(nil, prefix)) != strings.HasPrefix(k, prefix) {
-			t.Fatalf("key %q, prefix %q", k, prefix)
-		}
-	}
-	if o.Normalize != nil || mustOrder[int](t).AppendPrefix != nil {
-		t.Error("an optional function is set where it does not apply")
-	}
-}
-
 func TestNormalize(t *testing.T) {
+	if mustOrder[string](t).Normalize != nil {
+		t.Error("strings need no Normalize")
+	}
 	now := time.Now()
 	if got := mustOrder[time.Time](t).Normalize(now); got != time.Unix(0, now.UnixNano()).UTC() {
 		t.Errorf("got %#v", got)

@@ -75,7 +75,7 @@ func (t *Task) place(m *Meta) string {
 	origin, ok := t.Origins[m.Origin]
 	switch {
 	case !ok:
-		return "a record at " + time.UnixMilli(m.Time).UTC().Format(time.RFC3339Nano)
+		return "a record at " + UTC(m.Time).Format(time.RFC3339Nano)
 	case origin.Locate != nil:
 		return fmt.Sprintf("input %q, %s", origin.Topic, origin.Locate(m.Offset))
 	}

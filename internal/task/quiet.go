@@ -1,8 +1,6 @@
 package task
 
 import (
-	"time"
-
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -121,6 +119,6 @@ func (c *feedClock) noteBehind(m *Meta) {
 	c.lateness[bucketOf(by)]++
 	if c.behind++; c.behind == 1 && c.timing.InOrder {
 		c.reader.Logger.Warn("a record is out of order in a topic that is declared InOrder, and may be late; sort the input, or declare a MaxDelay (further ones from this partition are only counted)",
-			"record", c.reader.place(m), "time", time.UnixMilli(m.Time).UTC(), "watermark", time.UnixMilli(m.Watermark).UTC())
+			"record", c.reader.place(m), "time", UTC(m.Time), "watermark", UTC(m.Watermark))
 	}
 }

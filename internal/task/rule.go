@@ -32,7 +32,7 @@ const (
 // that c encodes.
 func Custom[K comparable, V, S any](c codec.Codec[S], observe func(*S, K, V, time.Time) (time.Time, bool)) func() Rule[K, V] {
 	call := func(s *S, r *Record[K, V]) state.Maybe[time.Time] {
-		claim, ok := observe(s, r.Key, r.Value, time.UnixMilli(r.Time).UTC())
+		claim, ok := observe(s, r.Key, r.Value, UTC(r.Time))
 		return state.Maybe[time.Time]{Value: claim, Present: ok}
 	}
 	return func() Rule[K, V] { return &custom[K, V, S]{codec: c, observe: call} }

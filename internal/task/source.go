@@ -87,6 +87,9 @@ func Millis(t time.Time) (int64, error) {
 	return t.UnixMilli(), nil
 }
 
+// UTC is the inverse of [Millis].
+func UTC(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
+
 // NewFeed adds a partition of a topic that t reads. saved is what [Feed.Save]
 // returned, or nil.
 func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
@@ -229,7 +232,7 @@ func (f *Feed[K, V]) ahead(m *Meta) {
 	if !f.warned {
 		f.warned = true
 		f.op.Logger.Warn("a record is too far ahead of the wall clock to move the watermark; check the producer's clock and time unit, or raise MaxAhead (further ones from this partition are only counted)",
-			"record", f.op.place(m), "time", time.UnixMilli(m.Time).UTC())
+			"record", f.op.place(m), "time", UTC(m.Time))
 	}
 }
 
