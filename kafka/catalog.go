@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/schema"
 )
 
-// A catalog is what an application has recorded of itself. The zero catalog is
-// that of one which has never run.
+// A catalog is what an application has recorded of itself. It has no Shape until
+// the application is ready to run for the first time.
 type catalog struct {
 	Shape      string            `json:"shape"`
 	Partitions int               `json:"partitions"`
@@ -54,7 +54,12 @@ func (l *layout) describe(recorded *catalog) *catalog {
 // admit makes sure that this topology can go on from a recorded catalog. It comes
 // before any internal topic is made.
 func (s *session) admit(ctx context.Context, recorded *catalog) error {
-	if recorded.Shape == "" {
+	origin := checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
+	switch {
+	case recorded.Shape != "":
+	case recorded.Origin != "" && recorded.Origin != origin:
+		return fmt.Errorf("application %q was interrupted while it started from the savepoint %s, and has some of its rows; give that as FromSavepoint again, or start over with millrace reset", s.application, recorded.Origin)
+	default:
 		return nil
 	}
 	now := s.describe(recorded)
@@ -66,7 +71,12 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 	if recorded.Ends != nil && !s.cfg.Bounded {
 		errs = append(errs, errors.New("the application was started as Bounded, and the end of its input cannot be taken back; set Bounded again, or choose another Application"))
 	}
-	if origin := checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint)); origin != "" && origin != recorded.Origin {
+	for _, st := range slices.Concat(s.stores...) {
+		if _, kept := recorded.Stores[st.Name]; !kept && slices.Contains(recorded.Internal, st.topic) {
+			errs = append(errs, fmt.Errorf("store %q was dropped from the application, and its old rows and clocks would come back; give the new store another name", st.Name))
+		}
+	}
+	if origin != "" && origin != recorded.Origin {
 		errs = append(errs, fmt.Errorf("application %q has run before, and not from the savepoint %s; choose a new Application to start from it, or leave FromSavepoint out to go on", s.application, origin))
 	}
 
@@ -137,10 +147,12 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 		}
 	}
 	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
+		now.Origin = checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
+		// This commits with the first rows, and says where they are from.
+		s.writeDocument(catalogKey, catalog{Origin: now.Origin, Internal: now.Internal})
 		if err := s.seed(ctx, s.soleOwner(gaps)); err != nil {
 			return err
 		}
-		now.Origin = checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
 	}
 	before, _ := json.Marshal(recorded)
 	if after, _ := json.Marshal(now); string(before) == string(after) {

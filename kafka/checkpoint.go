@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strconv"
@@ -15,10 +16,11 @@ import (
 // A saver keeps a replica's checkpoints. Each is the rows that a prefix of the
 // changelogs gives, all of it committed, so any replica's will do for any other.
 type saver struct {
-	log    *checkpoint.Log
-	last   *checkpoint.Manifest // the background's, while it is busy
-	busy   chan struct{}        // closed when the background is done; nil if it never began
-	mirror mirror
+	log     *checkpoint.Log
+	last    *checkpoint.Manifest // the background's, while it is busy
+	busy    chan struct{}        // closed when the background is done; nil if it never began
+	mirror  mirror
+	sharing chan struct{} // closed when the mirror is not in use
 
 	unsaved int64 // bytes of changes
 	savedAt time.Time
@@ -60,21 +62,23 @@ func (r *replica) saveIfDue() error {
 	return r.save(nil)
 }
 
-func (r *replica) saving() bool {
-	if r.busy == nil {
-		return false
-	}
+func (r *replica) saving() bool { return !closed(r.busy) }
+
+func (r *replica) awaitSaved() { await(r.busy) }
+
+// closed and await take a nil channel for work that never began.
+func closed(done <-chan struct{}) bool {
 	select {
-	case <-r.busy:
-		return false
-	default:
+	case <-done:
 		return true
+	default:
+		return done == nil
 	}
 }
 
-func (r *replica) awaitSaved() {
-	if r.busy != nil {
-		<-r.busy
+func await(done <-chan struct{}) {
+	if done != nil {
+		<-done
 	}
 }
 
@@ -128,7 +132,7 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 			then(m)
 		}
 		if mirrored {
-			r.copyOut(m)
+			r.share(func(ctx context.Context) { r.copyOut(ctx, m) })
 		}
 		return nil
 	})
@@ -164,15 +168,20 @@ func (r *replica) store(m *checkpoint.Manifest, uploads []backend.Upload, pause 
 	taken.Bytes, taken.UploadedBytes = m.Size(r.last)
 	r.last = m
 	r.s.update(func() { r.s.tally.add(taken) })
+	if !closed(r.sharing) {
+		return nil // An earlier checkpoint is still being read.
+	}
 	return r.log.Prune(ctx, 1)
 }
 
 // saveLast ends the replica's checkpoints.
 func (r *replica) saveLast() (err error) {
 	r.awaitSaved()
+	await(r.sharing)
 	if r.parts != nil && r.unsaved > 0 && !r.spoilt && !r.ran && r.s.hard.Err() == nil {
 		err = r.save(nil)
 		r.awaitSaved()
+		await(r.sharing)
 	}
 	if r.mirror.close(); r.spoilt {
 		r.last, err = nil, os.RemoveAll(r.s.checkpointDir(r.slot))

@@ -177,11 +177,15 @@ func (c *cluster) skipVoid(ctx context.Context, at place, from int64) int64 {
 	switch fetched, next := kgo.ProcessFetchPartition(opts, raw, kgo.DefaultDecompressor(), nil); {
 	case fetched.Err != nil || len(fetched.Records) > 0:
 		return from
-	case len(raw.RecordBatches) == 0:
-		return max(from, raw.LastStableOffset)
-	default:
+	case len(raw.RecordBatches) > 0:
 		return next
 	}
+	// Another kind of topic may have nothing yet, as while it reads from tiered storage.
+	settings := map[string]topicInfo{}
+	if c.addSettings(ctx, settings, at.topic) != nil || !strings.Contains(settings[at.topic].settings["cleanup.policy"], "compact") {
+		return from
+	}
+	return max(from, raw.LastStableOffset)
 }
 
 // mustList is [cluster.offsets] that tries until it has them all.

@@ -78,8 +78,9 @@ type Config struct {
 	// TransactionTimeout bounds a batch and its commit. The default is a minute.
 	TransactionTimeout time.Duration
 
-	// ConnectTimeout is how long a start waits for the brokers. The default is
-	// 10 seconds. Once running, an instance waits out their absence.
+	// ConnectTimeout is how long a start waits for the brokers to answer, and a third
+	// of how long for them to be usable. The default is 10 seconds. Once
+	// running, an instance waits out their absence.
 	ConnectTimeout time.Duration
 
 	// Partitions is the number of tasks beyond a shuffle. It is recorded, and

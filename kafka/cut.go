@@ -98,7 +98,7 @@ func (s *session) followCut() error {
 	if s.stopped = c.Outcome == outcomeStop && c.ID != s.obeyed; s.stopped {
 		return nil
 	}
-	if c.Outcome != "" || c.Generation != as.generation {
+	if c.Outcome != "" || c.Generation != as.generation || as.inherited {
 		*c = cut{}
 	}
 	for _, r := range s.working {
@@ -207,6 +207,9 @@ func (p *part) approachCut(id int64) error {
 	r, s := p.r, p.r.s
 	if p.done && (len(p.mark) == 0 || p.mark[0] != id) {
 		p.mark, r.stirred = []int64{id, int64(frozen)}, true
+	}
+	if p.stage.Global() && !r.global.loaded() {
+		return nil // The join could not empty its shuffle.
 	}
 	if p.phase == running {
 		if ready, err := p.emptied(s.hasReached(id, frozen)); !ready {

@@ -44,21 +44,12 @@ func (s *session) sweep() {
 	s.shared.Lock()
 	defer s.shared.Unlock()
 	for task, d := range s.dormant {
-		if r := s.replicas[task]; time.Since(d.since) > keepDormant && (r == nil || r.isClosed()) {
+		if r := s.replicas[task]; time.Since(d.since) > keepDormant && (r == nil || closed(r.closed)) {
 			delete(s.dormant, task)
 			if err := os.RemoveAll(s.checkpointDir(s.slots[task])); err != nil {
 				s.cfg.Logger.Warn("cannot delete the checkpoint of a task that has moved", "cause", err)
 			}
 		}
-	}
-}
-
-func (r *replica) isClosed() bool {
-	select {
-	case <-r.closed:
-		return true
-	default:
-		return false
 	}
 }
 
@@ -74,7 +65,7 @@ func (s *session) copies() (positions map[int]int64, ready []int) {
 	}
 	for task, r := range s.replicas {
 		v := r.look()
-		if !v.open || r.isClosed() || len(r.changelogs) == 0 {
+		if !v.open || closed(r.closed) || len(r.changelogs) == 0 {
 			continue
 		}
 		positions[task] = 0

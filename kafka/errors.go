@@ -39,6 +39,7 @@ var remedies = map[*kerr.Error]string{
 	kerr.InvalidTransactionTimeout:          "lower TransactionTimeout to the brokers' transaction.max.timeout.ms",
 	kerr.InvalidReplicationFactor:           "lower ReplicationFactor to the number of brokers",
 	kerr.InvalidTopicException:              "shorten the names of the Application and its stores, and let no two differ only in '.' and '_'",
+	kerr.InvalidConfig:                      "create the topic yourself, with the settings in docs/kafka.md",
 	kerr.PolicyViolation:                    "create the topic as the cluster's policy asks, with the settings in docs/kafka.md",
 	kerr.MessageTooLarge:                    "raise the topic's max.message.bytes, or lower MaxRecordBytes to it",
 	kerr.RecordListTooLarge:                 "raise the topic's segment.bytes",
@@ -96,4 +97,17 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
+}
+
+// setupTimeout bounds each step of a start after the first answer, since what
+// looks like a passing fault may then be a cluster that has never worked.
+func (c *Config) setupTimeout() time.Duration { return 3 * c.ConnectTimeout }
+
+// giveUp makes a passing error of such a step final.
+func (c *Config) giveUp(err error) error {
+	if !isPassing(err) {
+		return err
+	}
+	return fmt.Errorf("the cluster answers, but was not usable within %v: %s; check that this machine can reach the brokers' advertised.listeners, and that there are as many brokers as transaction.state.log.replication.factor and offsets.topic.replication.factor",
+		c.setupTimeout(), err.Error())
 }

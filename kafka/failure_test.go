@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
@@ -325,8 +328,10 @@ func TestStateThatTheTopologyHasLostIsRefused(t *testing.T) {
 	r.start(renamed, cfg).fails(`store "sums"`, "DropUnclaimedState")
 	cfg.DropUnclaimedState = true
 	r.send(in, event{"a", 5, 0})
-	r.start(renamed, cfg)
+	app = r.start(renamed, cfg)
 	r.awaitLines(out, "a=1", "a=5")
+	app.stop()
+	r.start(summing(in, out), cfg).fails(`store "sums" was dropped`, "another name")
 }
 
 func TestReset(t *testing.T) {
@@ -364,5 +369,34 @@ func TestOutputThatRetentionWouldTakeIsWarnedOf(t *testing.T) {
 	app.awaitStats("the output", func(s kafka.Stats) bool { return s.Written == 10 })
 	if n := strings.Count(app.logged(), "older than its topic's retention"); n != 1 {
 		t.Errorf("it warned %d times", n)
+	}
+}
+
+func TestAClusterThatAnswersButDoesNotWork(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.CoordinatorNotAvailable, Count: -1})
+	cfg.ConnectTimeout = time.Second
+	r.start(summing(in, out), cfg).fails("was not usable within 3s", "advertised.listeners")
+}
+
+func TestAShuffledValueThatCannotBeDecodedIsADeadLetter(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	r.send(in, event{"a", 1, 0})
+	texts := millrace.NewTopology()
+	millrace.Count(millrace.Map(shuffled(millrace.Read(texts, in)), func(string, int64) string { return "text" }), store{Name: "sums"})
+	heal := r.stall(topic{Name: r.Name("app-sums-repartition")}, 0)
+	app := r.start(texts, r.config())
+	app.awaitStats("a record in the shuffle", func(s kafka.Stats) bool { return s.Read == 1 })
+	app.stop()
+	heal()
+
+	r.send(in, event{"a", 5, 0})
+	numbers := summingShuffled(in, out)
+	read := r.deadLetters(numbers)
+	r.start(numbers, r.config())
+	if r.awaitLines(out, "a=5"); len(read()) != 1 || !strings.Contains(string(read()[0].Value), "text") {
+		t.Errorf("got %+v", read())
 	}
 }

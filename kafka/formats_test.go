@@ -141,8 +141,10 @@ func TestNewerFormatsAreRefusedByName(t *testing.T) {
 	for name, want := range map[string]string{"app-progress": "progress format 9", "app-sums-repartition": "shuffle format 9"} {
 		t.Run(name, func(t *testing.T) {
 			r, cfg := storedRig(t)
-			r.refill(name, []dumped{{Key: []byte("key"), Value: []byte("\x09n"), Time: epoch}})
-			r.start(stored(), cfg).fails(name, want, "upgrade Millrace")
+			app := r.start(stored(), cfg)
+			app.awaitActive(2)
+			r.Produce(&kgo.Record{Topic: name, Key: []byte("key"), Value: []byte("\x09n")})
+			app.fails(name, want, "upgrade Millrace")
 		})
 	}
 }

@@ -46,6 +46,10 @@ type assignment struct {
 	generation int32
 	mine       assign.Share
 
+	// inherited says that it answers the bid of an earlier session, which may have
+	// been through a cut of this generation.
+	inherited bool
+
 	// gaps counts the times that it has missed a generation, in which another may
 	// have had its tasks.
 	gaps int
@@ -183,7 +187,7 @@ func (g *group) accept(as *assignment) error {
 		}
 	}
 	// A static member that restarts is handed the answer to an old bid.
-	if !slices.ContainsFunc(as.Peers, func(p peer) bool { return p.Token == g.token }) {
+	if as.inherited = !slices.ContainsFunc(as.Peers, func(p peer) bool { return p.Token == g.token }); as.inherited {
 		g.client.ForceRebalance()
 	}
 	for _, task := range as.mine.Active {

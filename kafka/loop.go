@@ -24,8 +24,10 @@ func (s *session) loop() error {
 		backlog, err := s.process()
 		if err == nil && !time.Now().Before(s.commitAt()) {
 			err = s.commit()
+			backlog = backlog && !slices.ContainsFunc(s.working, func(r *replica) bool { return !r.more })
 		}
-		// Fetching more before the backlog is done would only pile it up.
+		// Fetching before the backlog is done piles it up, but at each commit a task
+		// that has none gets its turn.
 		if err == nil && !backlog {
 			err = s.receive(s.mail.poll(s.ctx, s.consumer, s.wakeAt()))
 		}
@@ -64,6 +66,9 @@ func (s *session) process() (backlog bool, err error) {
 func (s *session) wakeAt() time.Time {
 	at := s.commitAt()
 	for _, r := range s.working {
+		if r.more {
+			return time.Now()
+		}
 		if r.alarm < at.UnixMilli() {
 			at = time.UnixMilli(r.alarm)
 		}
@@ -170,8 +175,8 @@ func (s *session) activate(r *replica, from *start) error {
 func (s *session) shareCache() {
 	var caching int64
 	for _, r := range s.working {
-		for _, p := range r.parts {
-			if p.stage.Cached {
+		for _, stage := range r.stages {
+			if stage.Cached {
 				caching++
 			}
 		}

@@ -11,6 +11,7 @@ import (
 // that is in it, so its failures are only warnings.
 type mirror struct {
 	log     *checkpoint.Log // nil until it is claimed
+	storage checkpoint.Storage
 	release func() error
 }
 
@@ -23,7 +24,7 @@ func (m *mirror) close() {
 
 func (r *replica) reachMirror(ctx context.Context) (mirror, error) {
 	storage, release, err := checkpoint.Reach(ctx, checkpoint.Within(r.s.cfg.Checkpoints, r.slot.String()), r.s.cfg.OpenBucket)
-	return mirror{checkpoint.Open(storage), release}, err
+	return mirror{checkpoint.Open(storage), storage, release}, err
 }
 
 func (r *replica) warnOfMirror(doing string, err error) {
@@ -52,14 +53,38 @@ func (r *replica) copyIn(position int64) *checkpoint.Manifest {
 	return nil
 }
 
-// claim fences the task's former owners from its shared checkpoints.
-func (r *replica) claim() {
-	if r.s.cfg.Checkpoints == "" || r.mirror.log != nil || r.ctx.Err() != nil || !r.s.group.present() {
+// share uses the mirror in the background, unless it is still in use. So a slow
+// store holds up no task, and only for a while one that is closing.
+func (r *replica) share(use func(context.Context)) {
+	if r.s.cfg.Checkpoints == "" || !closed(r.sharing) {
 		return
 	}
-	shared, err := r.reachMirror(r.ctx)
+	done := make(chan struct{})
+	r.sharing = done
+	r.s.spawn(func() error {
+		defer close(done)
+		ctx, cancel := context.WithCancel(r.s.hard)
+		defer cancel()
+		defer context.AfterFunc(r.ctx, func() {
+			sleep(ctx, r.s.cfg.StopTimeout/3)
+			cancel()
+		})()
+		use(ctx)
+		return nil
+	})
+}
+
+// claim fences the task's former owners from its shared checkpoints.
+func (r *replica) claim(ctx context.Context) {
+	if r.mirror.log != nil || r.ctx.Err() != nil || !r.s.group.present() {
+		return
+	}
+	shared, err := r.reachMirror(ctx)
 	if err == nil {
-		_, err = shared.log.Claim(r.ctx)
+		_, err = shared.log.Claim(ctx)
+	}
+	if errors.Is(err, checkpoint.ErrDamaged) {
+		err = errors.Join(err, checkpoint.Clear(ctx, shared.storage)) // The next claim starts afresh.
 	}
 	if r.mirror = shared; err != nil {
 		r.mirror.close()
@@ -68,11 +93,11 @@ func (r *replica) claim() {
 }
 
 // copyOut shares a local checkpoint.
-func (r *replica) copyOut(m *checkpoint.Manifest) {
-	if r.claim(); r.mirror.log == nil {
+func (r *replica) copyOut(ctx context.Context, m *checkpoint.Manifest) {
+	if r.claim(ctx); r.mirror.log == nil {
 		return
 	}
-	_, err := r.mirror.log.Adopt(r.s.hard, r.log, *m)
+	_, err := r.mirror.log.Adopt(ctx, r.log, *m)
 	if errors.Is(err, checkpoint.ErrFenced) {
 		r.mirror.close() // If the task is still this one's, its next checkpoint claims it back.
 	}

@@ -80,14 +80,7 @@ func (r *replica) promote() {
 	close(r.promotion)
 }
 
-func (r *replica) promoted() bool {
-	select {
-	case <-r.promotion:
-		return true
-	default:
-		return false
-	}
-}
+func (r *replica) promoted() bool { return closed(r.promotion) }
 
 // live is the replica's goroutine.
 func (r *replica) live(before *replica) (err error) {

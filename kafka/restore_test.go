@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -339,5 +340,50 @@ func TestFailedRequestsLoseAndDoubleNothing(t *testing.T) {
 			r.awaitTable(out, each(10, finish()))
 			r.checkCounting(out)
 		})
+	}
+}
+
+// stuck is a bucket that never answers.
+type stuck struct{ kafka.Bucket }
+
+func (stuck) List(ctx context.Context) ([]string, error) { return nil, ctx.Err() }
+
+func (stuck) PutIfAbsent(ctx context.Context, _ string, _ []byte) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (stuck) Close() error { return nil }
+
+func TestAStuckSharedStoreHoldsUpNoCheckpoint(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	cfg.Checkpoints, cfg.CheckpointEvery, cfg.StopTimeout = "test://bucket", 1, 6*time.Second
+	cfg.OpenBucket = func(context.Context, string) (kafka.Bucket, error) { return stuck{}, nil }
+	finish := r.load(in, 10)
+	r.start(summing(in, out), cfg).awaitStats("checkpoints", func(s kafka.Stats) bool { return s.Checkpoints > 5 })
+	r.awaitTable(out, each(10, finish()))
+}
+
+func TestADamagedSharedCheckpointIsReplaced(t *testing.T) {
+	r := newRig(t)
+	in, out, shared := r.topic("in", 1), r.topic("out", 1), t.TempDir()
+	for round := range int64(3) {
+		cfg := r.config()
+		cfg.Checkpoints, cfg.CheckpointEvery = shared, 1
+		app := r.start(summing(in, out), cfg)
+		for i := range int64(3) {
+			r.send(in, event{"a", 1, 0})
+			r.awaitTable(out, map[string]int64{"a": 3*round + i + 1})
+		}
+		if app.stop(); round == 2 && app.Stats().Replayed > 2 {
+			t.Errorf("%+v", app.Stats())
+		}
+		manifests, _ := filepath.Glob(filepath.Join(shared, "*", "checkpoint-*.json"))
+		for _, path := range manifests {
+			if round == 0 {
+				r.Must(os.Truncate(path, 3))
+			}
+		}
 	}
 }

@@ -29,9 +29,10 @@ type run struct {
 	ledger  *ledger
 
 	// obeyed is the cut that had stopped the application before this run began.
-	obeyed int64
-	joined bool
-	aged   sync.Map // the outputs that have been warned of
+	obeyed     int64
+	joined     bool
+	transacted bool     // a session has had its producer
+	aged       sync.Map // the outputs that have been warned of
 }
 
 func (a *App) runOnce(hard, stop context.Context) (err error) {
@@ -71,16 +72,18 @@ func (r *run) prepare() error {
 	if err := r.cluster.connect(r.stop); err != nil {
 		return err
 	}
-	return r.cfg.persist(r.stop, func() error {
-		topics, err := r.cluster.userTopics(r.stop, r.plan)
+	ctx, cancel := context.WithTimeout(r.stop, r.cfg.setupTimeout())
+	defer cancel()
+	return r.cfg.giveUp(r.cfg.persist(ctx, func() error {
+		topics, err := r.cluster.userTopics(ctx, r.plan)
 		if err == nil {
 			_, err = newLayout(r.plan, r.cfg, topics, new(catalog))
 		}
 		if err != nil {
 			return err
 		}
-		return r.cluster.ensure(r.stop, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})
-	})
+		return r.cluster.ensure(ctx, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})
+	}))
 }
 
 func (r *run) sessions() error {

@@ -113,9 +113,11 @@ func (s *session) announce(ctx context.Context, c cut, fenced bool) error {
 	s.mail.post(func() error {
 		err := s.commit()
 		// Another instance's cut may have taken this one's place.
-		if last, _ := document[cut](s.ledger, cutKey); err == nil && c.Outcome != "" && last.ID > c.ID {
-			result <- errors.New("another savepoint was asked for meanwhile")
-			return nil
+		if err == nil && c.Outcome != "" {
+			if err = s.ledger.catchUp(s.ctx, s.cluster, logEnd); err == nil && s.replaced(c) {
+				result <- errReplaced
+				return nil
+			}
 		}
 		if s.writeDocument(cutKey, c); err == nil {
 			err = s.commitIf(func(as *assignment) error {
@@ -141,6 +143,14 @@ func (s *session) announce(ctx context.Context, c cut, fenced bool) error {
 	}
 }
 
+var errReplaced = errors.New("another savepoint was asked for meanwhile; take one at a time")
+
+// replaced takes a cut that the ledger has had.
+func (s *session) replaced(c cut) bool {
+	last, _ := document[cut](s.ledger, cutKey)
+	return last.ID != c.ID
+}
+
 // A savedPart is one task's share of a savepoint, whose blobs it has written.
 type savedPart struct {
 	Cut     int64                        `json:"cut"`
@@ -153,6 +163,9 @@ type savedPart struct {
 func partKey(at slot) string { return "part/" + at.String() }
 
 func (s *session) awaitParts(ctx context.Context, c cut, rebalanced <-chan struct{}) (parts []*savedPart, err error) {
+	if err := s.ledger.catchUp(ctx, s.cluster, logEnd); err != nil {
+		return nil, err
+	}
 	waitErr := s.ledger.await(ctx, func() bool {
 		for len(parts) < len(s.slots) && err == nil {
 			at := s.slots[len(parts)]
@@ -169,8 +182,8 @@ func (s *session) awaitParts(ctx context.Context, c cut, rebalanced <-chan struc
 			err = cmp.Or(err, errLapsed)
 		default:
 		}
-		if last, _ := document[cut](s.ledger, cutKey); last.ID > c.ID {
-			err = errors.New("another savepoint was asked for meanwhile; take one at a time")
+		if s.replaced(c) {
+			err = errReplaced
 		}
 		return err != nil || len(parts) == len(s.slots)
 	})

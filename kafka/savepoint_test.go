@@ -9,7 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 	"github.com/millrace-streams/millrace/millracetest"
 )
@@ -122,4 +125,30 @@ func TestASavepointThatIsGivenUpLetsTheApplicationGoOn(t *testing.T) {
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
 		t.Errorf("it left %v", entries)
 	}
+}
+
+func TestASavepointWaitsForAGlobalTableToLoad(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, rates, out := r.topic("in", 1), r.topic("rates", 1), r.topic("out", 1)
+	r.send(rates, event{"a", 10, 0})
+	r.send(in, event{"a", 1, 0})
+	topology := millrace.NewTopology()
+	joined := millrace.JoinGlobal(shuffled(millrace.Read(topology, in)), millrace.ReadGlobalTable(topology, rates, store{Name: "rates"}),
+		func(key string, _ int64) string { return key }, add)
+	millrace.Reduce(joined, store{Name: "sums"}, add).Write(out)
+	heal := r.stall(rates, 0)
+	app := r.start(topology, r.config())
+	app.awaitStats("a record in the shuffle", func(s kafka.Stats) bool { return s.Active == 2 && s.Read == 1 })
+	time.AfterFunc(time.Second, heal)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	r.Must(app.Savepoint(ctx, t.TempDir()))
+	r.awaitLines(out, "a=11")
+}
+
+func TestAnInterruptedStartFromASavepointMustBeRepeated(t *testing.T) {
+	r := newRig(t)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	r.Produce(&kgo.Record{Topic: r.topic("app-progress", 1, "cleanup.policy=compact").Name, Key: []byte("catalog"), Value: []byte("\x01d" + `{"origin":"/saved"}`)})
+	r.start(summing(in, out), r.config()).fails("interrupted", "/saved", "FromSavepoint")
 }

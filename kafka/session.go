@@ -98,7 +98,7 @@ func (s *session) open() (err error) {
 	s.joined = true
 	s.openBackend()
 	s.findDormant()
-	if s.producer, err = newProducer(ctx, s.ctx, s.cluster, transactionalID(s.application, s.id), s.topics); err != nil {
+	if err := s.openProducer(ctx); err != nil {
 		return err
 	}
 	if s.consumer, err = s.cfg.newConsumer(); err != nil {
@@ -108,6 +108,20 @@ func (s *session) open() (err error) {
 		return err
 	}
 	s.group, err = s.join()
+	return err
+}
+
+func (s *session) openProducer(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())
+	defer cancel()
+	err := s.cfg.persist(ctx, func() (err error) {
+		s.producer, err = newProducer(ctx, s.ctx, s.cluster, transactionalID(s.application, s.id), s.topics)
+		return err
+	})
+	if !s.transacted {
+		err = s.cfg.giveUp(err)
+	}
+	s.transacted = s.transacted || err == nil
 	return err
 }
 

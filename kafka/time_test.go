@@ -249,3 +249,57 @@ func TestAnIdleApplicationWritesNothing(t *testing.T) {
 		return time.Since(since) > 4*time.Second
 	})
 }
+
+func TestIdlenessDoesNotOutliveItsInstance(t *testing.T) {
+	routes(t, func(r *rig, route func(stream) stream) {
+		in, out := r.topic("in", 2), r.topic("out", 1)
+		in.IdleAfter = 200 * time.Millisecond
+		keys := []string{keyIn(0, 2), keyIn(1, 2)}
+		topology := windowing(in, out, route)
+		a, b := r.start(topology, r.mortal()), r.start(topology, r.mortal())
+		r.Await("each to read a partition", func() bool {
+			return strings.Count(a.Status().String(), ": idle") == 1 && strings.Count(b.Status().String(), ": idle") == 1
+		})
+		r.send(in, event{keys[0], 1, 0}, event{keys[0], 1, 100})
+		r.awaitLines(out, keys[0]+"@0=1") // That took the other partition's being idle.
+		time.Sleep(1500 * time.Millisecond)
+		b.Cut()
+
+		var events []event
+		want := []string{keys[0] + "@0=1", keys[0] + "@100=1"}
+		for at := int64(200); at <= 2000; at += 100 {
+			for _, key := range keys {
+				if events = append(events, event{key, 1, at}); at < 2000 {
+					want = append(want, fmt.Sprintf("%s@%d=1", key, at))
+				}
+			}
+		}
+		r.send(in, events...)
+		r.awaitLines(out, want...)
+		b.kill()
+	})
+}
+
+func TestAnEmptyAnswerSkipsNoInput(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	r.send(in, ones(100, 1)...)
+	heal := r.stall(in, 0)
+	var probes atomic.Int64
+	r.Fake.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		req := request.(*kmsg.FetchRequest)
+		if len(req.Topics) == 0 || req.Topics[0].Topic != in.Name {
+			return nil, nil, false
+		}
+		r.Fake.KeepControl()
+		probes.Add(1)
+		resp, empty := req.ResponseKind().(*kmsg.FetchResponse), kmsg.NewFetchResponseTopicPartition()
+		empty.HighWatermark, empty.LastStableOffset = 100, 100
+		resp.Topics = []kmsg.FetchResponseTopic{{Topic: in.Name, Partitions: []kmsg.FetchResponseTopicPartition{empty}}}
+		return resp, nil, true
+	})
+	r.start(summing(in, out), r.config())
+	r.Await("it to ask what is left", func() bool { return probes.Load() >= 2 })
+	heal()
+	r.awaitTable(out, each(1, 100))
+}

@@ -69,7 +69,7 @@ func (r *replica) resume(from *start) (err error) {
 	r.listens = r.listens || r.s.cfg.Bounded
 	r.cut.next = r.s.active
 	if len(r.changelogs) > 0 && !r.saving() {
-		r.background(func() error { r.claim(); return nil })
+		r.share(r.claim)
 	}
 	r.publish(true)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 )
 
 // Adopt copies a checkpoint of another Log into l as its newest, with the blobs
@@ -71,4 +72,18 @@ func (o *reopener) Close() (err error) {
 		err, o.r = o.r.Close(), nil
 	}
 	return err
+}
+
+// Clear deletes every checkpoint in a Storage. It leaves the claims, which fence
+// earlier runs, and blobs, which the next Prune takes.
+func Clear(ctx context.Context, s Storage) error {
+	found, err := Open(s).list(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, id := range slices.Concat(found.manifests, found.witnesses) {
+		names = append(names, manifestName(id), witnessName(id))
+	}
+	return s.Delete(ctx, names...)
 }

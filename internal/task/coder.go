@@ -74,6 +74,9 @@ func (c *coder[K, V]) decode(l lane, m *Meta, data []byte) (err error) {
 	if r.Key, data, err = c.key.Decode(data); err == nil && !m.Deleted {
 		r.Value, err = c.value.Decode(data)
 	}
+	if err != nil {
+		to.list = to.list[:len(to.list)-1]
+	}
 	return err
 }
 

@@ -17,6 +17,9 @@ type Group struct {
 	// Zero is no limit.
 	Lead int64
 
+	// apart says that some members are in other processes; see [Group.Others].
+	apart bool
+
 	mu      sync.Mutex
 	members []*member
 	floor   int64 // the lowest backlog
@@ -41,6 +44,7 @@ type member struct {
 type anchor struct {
 	topic                 uint32
 	watermark, followedAt int64
+	active                bool // it is neither idle nor ended
 }
 
 func (g *Group) join(wake func()) *member {
@@ -68,7 +72,9 @@ func (m *member) report(t *Task) {
 			m.backlog = min(m.backlog, c.watermark)
 		}
 		m.quietSince = max(m.quietSince, c.quietSince)
-		m.anchors = append(m.anchors, anchor{c.topic, c.watermark, c.followedAt})
+		if c.timing.Watermarked {
+			m.anchors = append(m.anchors, anchor{c.topic, c.watermark, c.followedAt, !c.idle && !c.ended})
+		}
 	}
 	if g.Lead == 0 {
 		return

@@ -39,7 +39,7 @@ type feedClock struct {
 	timing    *Timing
 	progress  Progress
 
-	caughtUp, ended, following bool
+	caughtUp, idle, ended, following bool
 
 	quietSince int64 // when it caught up or ended; state.End while it has a backlog
 	followedAt int64 // when the wall clock last moved the watermark
@@ -56,11 +56,11 @@ func (c *feedClock) CaughtUp() { c.caughtUp = true }
 // Behind says that the partition has unread records. A runtime must say so
 // before each [Task.Run] for which it knows, even one that does not read them.
 func (c *feedClock) Behind() {
-	c.caughtUp, c.quietSince, c.progress.Idle = false, state.End, false
+	c.caughtUp, c.quietSince, c.idle, c.progress.Idle = false, state.End, false, false
 }
 
 // Idle reports whether the tasks downstream are not waiting for the partition.
-func (c *feedClock) Idle() bool { return c.progress.Idle }
+func (c *feedClock) Idle() bool { return c.idle }
 
 // End says that the partition has no more records, now or ever.
 func (c *feedClock) End() { c.ended = true }
@@ -74,6 +74,7 @@ func (t *Task) tickFeeds() {
 		if c.caughtUp || c.ended {
 			c.quietSince = min(c.quietSince, t.Now)
 		}
+		c.idle = c.timing.IdleAfter > 0 && !c.ended && !c.timing.Ingress && t.Now >= state.Add(c.quietSince, c.timing.IdleAfter)
 	}
 	t.member.report(t)
 	for _, c := range t.feeds {
@@ -82,9 +83,8 @@ func (t *Task) tickFeeds() {
 }
 
 func (c *feedClock) tick(t *Task) {
-	idle := false
 	c.following = false
-	switch idleAt := state.Add(c.quietSince, c.timing.IdleAfter); {
+	switch {
 	case c.ended:
 		c.progress = Progress{Watermark: state.End, Reached: c.watermark}
 		return
@@ -92,14 +92,20 @@ func (c *feedClock) tick(t *Task) {
 		c.watermark = max(c.watermark, t.Now)
 		c.reader.SetAlarm(t.Now + clockTick)
 	case c.timing.IdleAfter == 0:
-	case t.Now < idleAt:
-		c.reader.SetAlarm(idleAt)
-	default:
-		if idle = true; c.timing.FollowClock {
-			c.follow(t)
-		}
+	case !c.idle:
+		c.reader.SetAlarm(state.Add(c.quietSince, c.timing.IdleAfter))
+	case c.timing.FollowClock:
+		c.follow(t)
 	}
-	c.progress = Progress{Watermark: c.watermark, Reached: c.watermark, Idle: idle}
+	if !t.Group.apart {
+		c.progress = Progress{Watermark: c.watermark, Reached: c.watermark, Idle: c.idle}
+		return
+	}
+	watermark := max(c.watermark, c.progress.Watermark)
+	if c.idle {
+		watermark = max(watermark, t.Group.pace(c.topic))
+	}
+	c.progress = Progress{Watermark: watermark, Reached: watermark}
 }
 
 // follow goes on from the topic's highest watermark by the time that has passed

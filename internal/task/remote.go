@@ -1,6 +1,10 @@
 package task
 
-import "github.com/millrace-streams/millrace/internal/state"
+import (
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/state"
+)
 
 // This file lets a runtime whose tasks are in several processes save what they
 // know of each other's progress, and pass it on. It does so as lists of numbers,
@@ -63,14 +67,16 @@ func (t *Task) RestoreLane(link, lane int, saved []int64) {
 }
 
 // Standing appends what the rest of its [Group] must know of a source task: its
-// backlog, since when it is quiet, and where each topic's clock would go on from.
+// backlog, since when it is quiet, and where each of its partitions is.
 func (t *Task) Standing(dst []int64) []int64 {
 	m := t.member
 	dst = append(dst, m.backlog, m.quietSince)
-	for i, a := range m.anchors {
-		if t.feeds[i].timing.FollowClock {
-			dst = append(dst, int64(a.topic), a.watermark, a.followedAt)
+	for _, a := range m.anchors {
+		var active int64
+		if a.active {
+			active = 1
 		}
+		dst = append(dst, int64(a.topic), a.watermark, a.followedAt, active)
 	}
 	return dst
 }
@@ -79,7 +85,17 @@ func (t *Task) Standing(dst []int64) []int64 {
 type Others struct{ m *member }
 
 // Others adds a member for the tasks that are not in this process.
-func (g *Group) Others() Others { return Others{g.join(func() {})} }
+//
+// From then on no partition tells the tasks downstream that it is idle: its process
+// could die, and the word would stand while records piled up. An idle partition
+// keeps its own watermark up with the rest instead, for as long as it is idle.
+func (g *Group) Others() Others {
+	g.apart = true
+	return Others{g.join(func() {})}
+}
+
+// anyTopic is that of a task which has given no standing. No topic hashes to it.
+const anyTopic = 0
 
 // Hear takes the [Task.Standing] of each, which is empty if it has given none.
 // It reports whether that is news. The zero Others hears nothing.
@@ -90,17 +106,45 @@ func (o Others) Hear(standings [][]int64) bool {
 	m, g := o.m, o.m.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	backlog, quietSince := m.backlog, m.quietSince
-	m.backlog, m.quietSince, m.anchors = state.End, state.Dawn, m.anchors[:0]
+	backlog, quietSince, anchors := m.backlog, m.quietSince, m.anchors
+	m.backlog, m.quietSince, m.anchors = state.End, state.Dawn, make([]anchor, 0, len(anchors))
 	for _, s := range standings {
 		if len(s) < 2 {
-			s = []int64{state.Dawn, state.End}
+			s = []int64{state.Dawn, state.End, anyTopic, state.Dawn, state.Dawn, 1}
 		}
 		m.backlog, m.quietSince = min(m.backlog, s[0]), max(m.quietSince, s[1])
-		for s = s[2:]; len(s) >= 3; s = s[3:] {
-			m.anchors = append(m.anchors, anchor{uint32(s[0]), s[1], s[2]})
+		for s = s[2:]; len(s) >= 4; s = s[4:] {
+			m.anchors = append(m.anchors, anchor{uint32(s[0]), s[1], s[2], s[3] == 1})
 		}
 	}
 	g.raiseFloor()
-	return backlog != m.backlog || quietSince != m.quietSince
+	return backlog != m.backlog || quietSince != m.quietSince || !slices.Equal(anchors, m.anchors)
+}
+
+// pace returns the watermark that an idle partition of a topic keeps up with. As
+// in [merge], that is the lowest of the topic's active partitions. With none, it is
+// their highest, or the same of the whole group if that is further.
+func (g *Group) pace(topic uint32) int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	lowest, highest := [2]int64{state.End, state.End}, [2]int64{state.Dawn, state.Dawn} // of the topic, and of all
+	for _, m := range g.members {
+		for _, a := range m.anchors {
+			for i := range lowest {
+				if i == 0 && a.topic != topic && a.topic != anyTopic {
+					continue
+				}
+				if highest[i] = max(highest[i], a.watermark); a.active {
+					lowest[i] = min(lowest[i], a.watermark)
+				}
+			}
+		}
+	}
+	switch {
+	case lowest[0] != state.End:
+		return lowest[0]
+	case lowest[1] != state.End:
+		return max(highest[0], lowest[1])
+	}
+	return highest[1]
 }

@@ -47,7 +47,7 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 	for i, l := range lanes {
 		p.progress[i] = l.senders[from]
 	}
-	if err := u.items(chunk[1+n:]); err != nil {
+	if err := u.items(t, chunk[1+n:]); err != nil {
 		p.Discard()
 		return 0, err
 	}
@@ -56,7 +56,7 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 	return records, nil
 }
 
-func (u *Unpacker) items(data []byte) error {
+func (u *Unpacker) items(t *Task, data []byte) error {
 	p, lane := &u.parcel, -1
 	var m Meta
 	for len(data) > 0 {
@@ -77,7 +77,7 @@ func (u *Unpacker) items(data []byte) error {
 		case lane < 0:
 			return errUnknownLane
 		default:
-			if err := u.record(&f, lane, &m, kind == itemTombstone); err != nil {
+			if err := u.record(t, &f, lane, &m, kind == itemTombstone); err != nil {
 				return err
 			}
 		}
@@ -89,7 +89,7 @@ func (u *Unpacker) items(data []byte) error {
 	return nil
 }
 
-func (u *Unpacker) record(f *fields, lane int, m *Meta, deleted bool) error {
+func (u *Unpacker) record(t *Task, f *fields, lane int, m *Meta, deleted bool) error {
 	origin, offset := m.Origin, m.Offset
 	m.Time += f.number()
 	m.Watermark += f.number()
@@ -107,12 +107,17 @@ func (u *Unpacker) record(f *fields, lane int, m *Meta, deleted bool) error {
 		return errMalformed
 	}
 	p := &u.parcel
+	if err := u.Lanes[lane].decode(p.lanes[lane], m, f.rest); err != nil {
+		encoded := f.rest
+		Report(t, u.Label, fmt.Errorf("it cannot be decoded, as if its type had changed on the way: %w", err), m, func() (string, string) { return "", string(encoded) })
+		return nil
+	}
 	if len(p.runs) == 0 || p.runs[len(p.runs)-1].lane != lane {
 		p.runs = append(p.runs, run{lane: lane})
 	}
 	p.runs[len(p.runs)-1].length++
 	p.size++
-	return u.Lanes[lane].decode(p.lanes[lane], m, f.rest)
+	return nil
 }
 
 func (u *Unpacker) note(origin uint32, offset int64) {

@@ -112,7 +112,7 @@ func (t *Task) publish() {
 		}
 		f := &v.Feeds[i]
 		f.Watermark, f.QuietSince, f.Read = c.watermark, c.quietSince, c.read
-		f.Ended, f.Idle, f.Following, f.Paused = c.ended, c.progress.Idle, c.following, t.Paused()
+		f.Ended, f.Idle, f.Following, f.Paused = c.ended, c.idle, c.following, t.Paused()
 		if f.Behind != c.behind {
 			f.Behind, f.Lateness = c.behind, c.lateness
 		}
