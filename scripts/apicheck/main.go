@@ -1,0 +1,116 @@
+// Apicheck is the program behind scripts/api. It is a module of its own so that
+// Millrace does not depend on the Go tools. The apidiff command would not do:
+// its records hold the paths of source files, and it exits with 0 on a break.
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"errors"
+	"fmt"
+	"go/token"
+	"go/types"
+	"log"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/exp/apidiff"
+	"golang.org/x/tools/go/gcexportdata"
+	"golang.org/x/tools/go/packages"
+)
+
+func main() {
+	log.SetFlags(0)
+	actions := map[string]func(string, []*types.Package) error{"record": record, "check": check}
+	if len(os.Args) < 4 || actions[os.Args[1]] == nil {
+		log.Fatal("usage: apicheck record|check FILE PACKAGE...")
+	}
+	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, os.Args[3:]...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if packages.PrintErrors(loaded) > 0 {
+		os.Exit(1)
+	}
+	var current []*types.Package
+	done := map[*types.Package]bool{}
+	for _, p := range loaded {
+		hideFields(p.Types, done)
+		current = append(current, p.Types)
+	}
+	slices.SortFunc(current, func(a, b *types.Package) int { return strings.Compare(a.Path(), b.Path()) })
+	if err := actions[os.Args[1]](os.Args[2], current); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// record writes a zip archive with each package's export data, under its path.
+func record(file string, current []*types.Package) error {
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	for _, p := range current {
+		w, err := archive.Create(p.Path())
+		if err != nil {
+			return err
+		}
+		// An empty FileSet knows no positions, so none are written.
+		if err := gcexportdata.Write(w, token.NewFileSet(), p); err != nil {
+			return err
+		}
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	return os.WriteFile(file, data.Bytes(), 0o666)
+}
+
+func check(file string, current []*types.Package) error {
+	archive, err := zip.OpenReader(file)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	var breaks []error
+	for _, entry := range archive.File {
+		r, err := entry.Open()
+		if err != nil {
+			return err
+		}
+		old, err := gcexportdata.Read(r, token.NewFileSet(), map[string]*types.Package{}, entry.Name)
+		if err != nil {
+			return fmt.Errorf("%s: %w", entry.Name, err)
+		}
+		changes := []apidiff.Change{{Message: "removed"}}
+		if i := slices.IndexFunc(current, func(p *types.Package) bool { return p.Path() == entry.Name }); i >= 0 {
+			changes = append(apidiff.Changes(old, current[i]).Changes, aliasChanges(old, current[i])...)
+		}
+		for _, change := range changes {
+			if change.Compatible {
+				fmt.Printf("not yet recorded: %s: %s\n", entry.Name, change.Message)
+			} else {
+				breaks = append(breaks, fmt.Errorf("incompatible: %s: %s", entry.Name, change.Message))
+			}
+		}
+	}
+	return errors.Join(breaks...)
+}
+
+// aliasChanges looks into aliases of internal types, which apidiff compares only
+// by name. It takes any change of their fields or interface methods for a break.
+func aliasChanges(old, current *types.Package) (changes []apidiff.Change) {
+	for _, name := range old.Scope().Names() {
+		was, _ := old.Scope().Lookup(name).(*types.TypeName)
+		is := current.Scope().Lookup(name)
+		if was == nil || is == nil || !was.Exported() || !was.IsAlias() || !strings.Contains(types.Unalias(was.Type()).String(), "/internal/") {
+			continue
+		}
+		if _, named := types.Unalias(was.Type()).(*types.Named); !named {
+			continue
+		}
+		if a, b := was.Type().Underlying().String(), is.Type().Underlying().String(); a != b {
+			changes = append(changes, apidiff.Change{Message: fmt.Sprintf("%s: changed from %s to %s", name, a, b)})
+		}
+	}
+	return changes
+}
