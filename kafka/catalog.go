@@ -80,12 +80,13 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 		errs = append(errs, fmt.Errorf("application %q has run before, and not from the savepoint %s; choose a new Application to start from it, or leave FromSavepoint out to go on", s.application, origin))
 	}
 
-	topics, err := s.cluster.describe(ctx, slices.Sorted(maps.Keys(now.Topics))...)
+	kept := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Topics)), func(topic string) bool { return recorded.Topics[topic] == "" })
+	topics, err := s.cluster.expect(ctx, kept...)
 	if err != nil {
 		return err
 	}
-	for topic := range now.Topics {
-		if id, ok := recorded.Topics[topic]; ok && id != topics[topic].id {
+	for _, topic := range kept {
+		if recorded.Topics[topic] != topics[topic].id {
 			errs = append(errs, fmt.Errorf("topic %s has been deleted since the application last ran, so its state and offsets no longer agree; start over with millrace reset, or start a new Application from a savepoint", topic))
 		}
 	}

@@ -400,3 +400,20 @@ func TestAShuffledValueThatCannotBeDecodedIsADeadLetter(t *testing.T) {
 		t.Errorf("got %+v", read())
 	}
 }
+
+func TestADeletedChangelogIsNoticed(t *testing.T) {
+	r := newRig(t)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	r.send(in, event{"a", 1, 0})
+	app := r.start(summing(in, out), r.config())
+	r.awaitLines(out, "a=1")
+	app.stop()
+	log := r.Name("app-sums-changelog")
+	_, err := r.Admin.DeleteTopic(t.Context(), log)
+	r.Must(err)
+	r.Await("the topic to go", func() bool {
+		topics, err := r.Admin.ListTopics(t.Context())
+		return err == nil && !topics.Has(log)
+	})
+	r.start(summing(in, out), r.config()).fails(log+" has been deleted", "millrace reset")
+}

@@ -62,6 +62,19 @@ func (c *cluster) describe(ctx context.Context, names ...string) (map[string]top
 	return topics, nil
 }
 
+// newsDelay is how long a broker may take to hear of a topic that was just made.
+const newsDelay = 3 * time.Second
+
+// expect is describe for topics that should exist.
+func (c *cluster) expect(ctx context.Context, names ...string) (map[string]topicInfo, error) {
+	for began := time.Now(); ; {
+		topics, err := c.describe(ctx, names...)
+		if err != nil || len(topics) == len(names) || time.Since(began) > min(newsDelay, c.cfg.ConnectTimeout) || !sleep(ctx, 200*time.Millisecond) {
+			return topics, err
+		}
+	}
+}
+
 func (c *cluster) addSettings(ctx context.Context, topics map[string]topicInfo, names ...string) error {
 	if len(names) == 0 {
 		return nil
@@ -91,19 +104,14 @@ func (c *cluster) userTopics(ctx context.Context, b *blueprint) (map[string]topi
 		outputs = append(outputs, out.Topic)
 	}
 	names := slices.Concat(b.inputTopics(), outputs)
-	var topics map[string]topicInfo
+	topics, err := c.expect(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
 	var missing []error
-	// A topic that was only just made may be news to the broker that is asked.
-	for tries := 0; tries == 0 || len(missing) > 0 && tries < 5 && sleep(ctx, 200*time.Millisecond); tries++ {
-		var err error
-		if topics, err = c.describe(ctx, names...); err != nil {
-			return nil, err
-		}
-		missing = nil
-		for _, name := range names {
-			if _, ok := topics[name]; !ok {
-				missing = append(missing, fmt.Errorf("topic %q does not exist; create it, as with kafka-topics.sh --create --topic %[1]s --partitions 6, or correct its Name", name))
-			}
+	for _, name := range names {
+		if _, ok := topics[name]; !ok {
+			missing = append(missing, fmt.Errorf("topic %q does not exist; create it, as with kafka-topics.sh --create --topic %[1]s --partitions 6, or correct its Name", name))
 		}
 	}
 	if len(missing) > 0 {
