@@ -1,10 +1,16 @@
 package main
 
 import (
+	"context"
+	"io"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/millrace-streams/millrace/file"
+	"github.com/millrace-streams/millrace/local"
 )
 
 // stopAndMove stops on lsm with 4 partitions, and goes on on memory with 3.
@@ -26,6 +32,29 @@ func TestASavepointMovesTheJobToAnotherBackendAndPartitionCount(t *testing.T) {
 
 	summary, _, _ = strings.Cut(summary, "The results are in")
 	mustContain(t, succeed(t, f.afresh(t).args()...), summary)
+}
+
+func TestAStopWaitsForWeatherThatIsSlowToStart(t *testing.T) {
+	f, allowed := generatedWeek(t), newQuota(4000)
+	slow := paced[Weather]{file.CSV[Weather](f.weather), func(_ context.Context, read func(int) int) error {
+		<-allowed.spent
+		time.Sleep(20 * time.Millisecond) // long enough for a stop that does not wait
+		read(1000)
+		return nil
+	}}
+	app := must(local.New(newTopology("", 3*time.Hour), local.Config{StateDir: t.TempDir()},
+		local.From(flightsTopic, paced[Flight]{file.CSV[Flight](f.flights), allowed.pace}),
+		local.From(weatherTopic, slow),
+		local.To(hourlyTopic, file.CSVSink[HourlyRow](filepath.Join(f.out, hourlyTopic.Name))),
+		local.To(lateTopic, file.CSVSink[Flight](filepath.Join(f.out, lateTopic.Name))),
+		local.To(carriersTopic, file.CSVSink[CarrierRow](filepath.Join(f.out, carriersTopic.Name)))))
+	if err := runToSavepoint(t.Context(), app, filepath.Join(t.TempDir(), "savepoint"), allowed.spent, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	// About 3,800 of 6,368 flights have been processed, whatever was read ahead.
+	if got, all := len(committed(t, f.out).hourly), len(f.want(t).hourly); got < all/2 || got >= all {
+		t.Errorf("it stopped with %d of %d hourly rows, want most but not all", got, all)
+	}
 }
 
 func TestASavepointOfTheRealYear(t *testing.T) {

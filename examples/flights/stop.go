@@ -4,7 +4,9 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -17,7 +19,11 @@ type quota struct {
 
 func newQuota(rows int) *quota { return &quota{left: rows, spent: make(chan struct{})} }
 
-// pace is for [paced]. Readers that ask together may overshoot by a batch each.
+// quotaStep is the most rows in one read. A few reads are always ahead of the job,
+// and a stop leaves their rows for the next run, so they are kept small.
+const quotaStep = 64
+
+// pace is for [paced]. Readers that ask together may overshoot by a step each.
 func (q *quota) pace(ctx context.Context, read func(most int) int) error {
 	q.mu.Lock()
 	most := q.left
@@ -26,7 +32,7 @@ func (q *quota) pace(ctx context.Context, read func(most int) int) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	n := read(most)
+	n := read(min(most, quotaStep))
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.left -= n; q.left <= 0 && q.left+n > 0 {
@@ -35,14 +41,18 @@ func (q *quota) pace(ctx context.Context, read func(most int) int) error {
 	return nil
 }
 
-// runToSavepoint runs app until spent is closed, and leaves a savepoint however
-// it has stopped: that way, by a signal, or at the end of its input.
+// runToSavepoint runs app until spent is closed and the weather has caught up, and
+// leaves a savepoint however it has stopped: that way, by a signal, or at the end
+// of its input.
 func runToSavepoint(ctx context.Context, app *local.App, location string, spent <-chan struct{}, progress io.Writer) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
 		select {
 		case <-spent:
+			for running.Err() == nil && weatherIsBehind(app.Status()) {
+				time.Sleep(time.Millisecond)
+			}
 			stop()
 		case <-running.Done():
 		}
@@ -51,4 +61,19 @@ func runToSavepoint(ctx context.Context, app *local.App, location string, spent 
 		return err
 	}
 	return app.Savepoint(context.WithoutCancel(ctx), location)
+}
+
+// weatherIsBehind reports whether the flights so far still wait for weather. Each
+// input has its own task, so one may be far along before the other has begun.
+func weatherIsBehind(status millrace.Status) bool {
+	slowest := map[string]time.Time{}
+	for _, stage := range status.Stages {
+		for _, p := range stage.Partitions {
+			if lowest, seen := slowest[p.Topic]; p.State != millrace.PartitionEnded && (!seen || p.Watermark.Time.Before(lowest)) {
+				slowest[p.Topic] = p.Watermark.Time
+			}
+		}
+	}
+	weather, unfinished := slowest[weatherTopic.Name]
+	return unfinished && weather.Before(slowest[flightsTopic.Name])
 }
