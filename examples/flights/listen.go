@@ -18,13 +18,13 @@ func serve(ctx context.Context, app query.Source, s settings, kept bool, stdout 
 		_, err = job()
 		return err
 	}
-	cfg := query.Config{Addr: s.listen, Token: os.Getenv("MILLRACE_TOKEN")}
+	cfg := query.Config{Addr: s.listen, Token: os.Getenv("MILLRACE_SERVER_TOKEN")}
 	if kept {
 		cfg.Savepoints = filepath.Join(s.out, "savepoints")
 	}
 	server, err := query.Listen(app, cfg)
 	if err != nil {
-		return fmt.Errorf("--listen: %w (here, a token is given in $MILLRACE_TOKEN)", err)
+		return fmt.Errorf("--listen: %w (here, a token is given in $MILLRACE_SERVER_TOKEN)", err)
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	fmt.Fprintf(stdout, "The console and the stores are at %s\n", server.URL())

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 func TestListenServesOnceTheInputHasEnded(t *testing.T) {
 	out := t.TempDir()
+	t.Setenv("MILLRACE_SERVER_TOKEN", "s3cret") // the millrace command reads the same
 	// The second run finds the job finished, and must serve its stores all the same.
 	for range 2 {
 		ctx, interrupt := context.WithCancel(t.Context())
@@ -29,7 +31,7 @@ func TestListenServesOnceTheInputHasEnded(t *testing.T) {
 				url, _, _ = strings.Cut(rest, " ")
 			}
 		}
-		client, err := query.NewClient(query.ClientConfig{URLs: []string{url}})
+		client, err := query.NewClient(query.ClientConfig{URLs: []string{url}, Token: "s3cret"})
 		if err != nil {
 			t.Fatal(err, <-done)
 		}
@@ -39,6 +41,11 @@ func TestListenServesOnceTheInputHasEnded(t *testing.T) {
 			t.Errorf("the carrier's total is %v, with the error %v", got, err)
 		}
 		client.Close()
+		stranger := must(query.NewClient(query.ClientConfig{URLs: []string{url}}))
+		if _, err := query.Stores(ctx, stranger); !errors.Is(err, query.ErrDenied) {
+			t.Errorf("with no token, the error is %v", err)
+		}
+		stranger.Close()
 		interrupt()
 		if err := <-done; err != nil {
 			t.Fatal(err)
