@@ -272,3 +272,18 @@ func TestInstancesAuthenticateEachOther(t *testing.T) {
 		t.Errorf("got the error %v", err)
 	}
 }
+
+// On two machines, the default address is the same for both.
+func TestAnAddressThatLeadsBackIsNamed(t *testing.T) {
+	c := newCluster(t, query.Config{RetryFor: time.Millisecond})
+	c.fill(10)
+	c.members[1].Advertise(c.servers[0].URL())
+	reader := query.KeyValue(c.members[0], table)
+	_, getErr := reader.Get(t.Context(), c.keyIn(1))
+	_, watchErr := reader.Watch(t.Context(), everything)
+	for _, err := range []error{getErr, watchErr} {
+		if !errors.Is(err, query.ErrUnavailable) || !strings.Contains(err.Error(), "this one's address") {
+			t.Errorf("got the error %v", err)
+		}
+	}
+}

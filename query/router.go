@@ -206,8 +206,8 @@ func (e *errand) askHolder(ctx context.Context, h holder, q *request, others boo
 	if h.Self {
 		return e.readHere(ctx, e.store, h.partition, q)
 	}
-	if h.URL == "" {
-		return nil, errUnadvertised(h.Instance)
+	if err := reachable(h.Instance, e.layout); err != nil {
+		return nil, err
 	}
 	p, err := e.peers.read(ctx, h.URL, q.forPeer(h.partition))
 	return p, fromPeer(h.Instance, err)
@@ -218,8 +218,15 @@ func (q request) forPeer(partitions ...int) request {
 	return q
 }
 
-func errUnadvertised(in *host.Instance) error {
-	return fail(unavailable, "instance %s has a partition that the query needs, but has advertised no address; call query.Listen on every instance", in.ID)
+// reachable says why another instance's address is of no use to this one.
+func reachable(in *host.Instance, layout host.Layout) error {
+	switch {
+	case in.URL == "":
+		return fail(unavailable, "instance %s has a partition that the query needs, but has advertised no address; call query.Listen on every instance", in.ID)
+	case slices.ContainsFunc(layout.Instances, func(own host.Instance) bool { return own.Self && own.URL == in.URL }):
+		return fail(unavailable, "instance %s has a partition that the query needs, but has advertised this one's address, %s; unless it has just stopped, give each its own Addr or URL that the others can reach", in.ID, in.URL)
+	}
+	return nil
 }
 
 // fromPeer keeps what is wrong between two instances from being blamed on the caller.

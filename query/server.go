@@ -27,6 +27,7 @@ const (
 	bodyBytes      = 1 << 20
 	headerBytes    = 64 << 10 // with the URL
 	maxConnections = 4096
+	maxObservers   = 1024
 
 	readTimeout  = 10 * time.Second
 	writeTimeout = 10 * time.Second // for an answer, or some events, once they are ready
@@ -45,6 +46,10 @@ type Server struct {
 	// What other instances ask has pools of its own, so that two which are both
 	// full can still finish each other's queries.
 	queries, watches, peerQueries, peerWatches, savepoints pool
+
+	// Nor does a rush of queries fail a health check, or the console, which needs
+	// no token, crowd out queries.
+	observers pool
 
 	closing context.Context
 	close   context.CancelFunc
@@ -69,6 +74,7 @@ func NewServer(app Source, cfg Config) (*Server, error) {
 		watches:     newPool(cfg.MaxWatches, "watches", "close one, or raise MaxWatches"),
 		peerQueries: newPool(4*cfg.MaxQueries, "queries from other instances", "try again, or raise MaxQueries"),
 		peerWatches: newPool(4*cfg.MaxWatches, "watches from other instances", "close one, or raise MaxWatches"),
+		observers:   newPool(maxObservers, "requests for status, health, metrics and the console", "try again"),
 		savepoints:  newPool(1, "savepoint", "wait for it to finish"),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
@@ -204,7 +210,7 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) observe(w http.ResponseWriter, r *http.Request) error {
-	return s.peerQueries.serve(func() error {
+	return s.observers.serve(func() error {
 		ctx, cancel := context.WithTimeout(r.Context(), s.cfg.Timeout)
 		defer cancel()
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.cfg.Timeout + writeTimeout))

@@ -211,6 +211,27 @@ func TestQueriesBeyondTheLimitAreRefused(t *testing.T) {
 	expect(t, "the first", (<-answers).Status, 200)
 }
 
+func TestHealthIsAnsweredWhenOtherInstancesFillTheServer(t *testing.T) {
+	r := newRig(t, local.Config{}, asTable)
+	base := serve(t, r, query.Config{MaxQueries: 1, Timeout: time.Minute}).URL()
+	// Four wait for a record, and the fifth finds no room.
+	ask := `{"partitions":[0],"atLeast":[{"topic":"events","partition":"inbox","offset":1}]}`
+	statuses := make(chan int, 5)
+	for range 5 {
+		go func() {
+			resp := must(http.Post(base+"/v1/stores/table/read", "application/json", strings.NewReader(ask)))
+			check(resp.Body.Close())
+			statuses <- resp.StatusCode
+		}()
+	}
+	expect(t, "the fifth", <-statuses, 429)
+	expect(t, "health", get(t, base+"/healthz").Status, 200)
+	r.send(put("a", 1, 1))
+	for range 4 {
+		expect(t, "one of the four", <-statuses, 200)
+	}
+}
+
 func TestOpenAPIDescribesTheRoutes(t *testing.T) {
 	windows := millrace.WindowStore[string, int64]{Name: "windows"}
 	r := newRig(t, local.Config{}, func(t *millrace.Topology) {

@@ -61,12 +61,9 @@ func (r *router) attach(ctx context.Context, s *store, q request, w *tap.Watch) 
 		shares[active[0].Instance] = append(shares[active[0].Instance], active[0].partition)
 	}
 	for in, share := range shares {
-		switch {
-		case in.Self:
+		if in.Self {
 			err = r.attachHere(ctx, s, share, w)
-		case in.URL == "":
-			err = errUnadvertised(in)
-		default:
+		} else if err = reachable(in, layout); err == nil {
 			err = fromPeer(in, r.peers.watch(ctx, in.URL, q.forPeer(share...), w))
 		}
 		if err != nil {
