@@ -76,6 +76,8 @@ func (m *monitor) ask(ctx context.Context, in host.Instance) (report, error) {
 	switch {
 	case err != nil:
 		return report{}, fmt.Errorf("it did not answer: %w", err)
+	case r.Instance != "" && r.Instance != in.ID:
+		return report{}, fmt.Errorf("its address, %s, leads from here to instance %s; give each instance an address of its own that the others can reach", in.URL, r.Instance)
 	case r.Shape != m.shape:
 		return report{}, errors.New("it runs a different topology; ask it directly, or wait for the upgrade to end")
 	}

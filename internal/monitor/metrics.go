@@ -61,6 +61,7 @@ func (m *monitor) collect(to chan<- prometheus.Metric) {
 	for _, t := range r.Tasks {
 		s.task(t)
 	}
+	s.inputs(r.Tasks)
 	for _, stage := range own.Stages {
 		if len(stage.Absent) < stage.Tasks {
 			s.stage(stage, own)
@@ -111,6 +112,29 @@ func (s scrape) instance(r host.Report) {
 	s.count(lsmMemory, r.LSM.MemoryBytes)
 }
 
+// inputs gives each partition one sample. Every task reads those of a global
+// table, and the slowest speaks for all.
+func (s scrape) inputs(tasks []host.TaskReport) {
+	slowest := map[[2]string]host.Input{}
+	for _, t := range tasks {
+		for _, in := range t.Inputs {
+			key := [2]string{in.Topic, in.Partition}
+			if other, seen := slowest[key]; seen {
+				in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
+			}
+			if t.Role == host.Active {
+				slowest[key] = in
+			}
+		}
+	}
+	for _, in := range slowest {
+		if in.Lag >= 0 {
+			s.count(inputLag, in.Lag, in.Topic, in.Partition)
+		}
+		s.flag(inputStalled, in.Stalled, in.Topic, in.Partition)
+	}
+}
+
 func (s scrape) task(t host.TaskReport) {
 	stage, task := strconv.Itoa(t.Stage), strconv.Itoa(t.Partition)
 	if t.Role != host.Active {
@@ -125,12 +149,6 @@ func (s scrape) task(t host.TaskReport) {
 	s.count(cacheHits, t.View.Cache.Hits, stage, task)
 	s.count(cacheMisses, t.View.Cache.Misses, stage, task)
 	s.count(cacheFlushes, t.View.Cache.Flushes, stage, task)
-	for _, in := range t.Inputs {
-		if in.Lag >= 0 {
-			s.count(inputLag, in.Lag, in.Topic, in.Partition)
-		}
-		s.flag(inputStalled, in.Stalled, in.Topic, in.Partition)
-	}
 	for _, store := range t.Stores {
 		s.count(storeRows, store.Rows, store.Name, task)
 		s.count(storeBytes, store.Bytes, store.Name, task)

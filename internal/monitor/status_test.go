@@ -65,6 +65,14 @@ func TestStatusAcrossInstances(t *testing.T) {
 			}
 		})
 	}
+	test("two instances advertise one address", func(t *testing.T, c *cluster) {
+		c.a.layout.Instances[1].URL = "a" // as the default does on two machines
+		s := c.status(t, c.a)
+		contains(t, strings.Join(s.Problems, "\n"), "instance b: its address, a, leads from here to instance a")
+		if s.Counts.Read != c.a.report.Counts.Read {
+			t.Errorf("%d records were read, want only a's %d", s.Counts.Read, c.a.report.Counts.Read)
+		}
+	})
 	test("a restoring task holds time", func(t *testing.T, c *cluster) {
 		c.b.report.Tasks[1] = host.TaskReport{TaskID: c.b.report.Tasks[1].TaskID, Role: host.Loading, Restore: host.Restore{Done: 3, Total: 10}}
 		contains(t, joinWait(t, c.status(t, c.a)).Because[0], "task 1 of stage 2, which is restoring")
@@ -146,6 +154,15 @@ func TestMetrics(t *testing.T) {
 	if received != 11 || updates != 3 || flushes == 0 {
 		t.Errorf("%d records were shuffled, and the cache had %d updates and %d flushes", received, updates, flushes)
 	}
+}
+
+func TestMetricsShowTheSlowestReaderOfAGlobalTable(t *testing.T) {
+	c := split(t, runShop(t))
+	for i, lag := range []int64{0, 700, 3} {
+		c.b.report.Tasks[i].Inputs = []host.Input{{Position: host.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag == 700}}
+	}
+	contains(t, c.get(c.b, "/metrics").Body.String(),
+		`millrace_input_lag_records{partition="0",topic="products"} 700`, `millrace_input_stalled{partition="0",topic="products"} 1`)
 }
 
 func TestMetricsPageListsEveryMetric(t *testing.T) {
