@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -34,6 +35,7 @@ func TestOnKafka(t *testing.T) {
 	defer running.Wait()
 	defer cancel()
 	var urls, dirs []string
+	saved := t.TempDir()
 	for range 2 {
 		topology := millrace.NewTopology()
 		byItem := millrace.Rekey(millrace.Read(topology, orders), func(_, item string) string { return item })
@@ -44,7 +46,7 @@ func TestOnKafka(t *testing.T) {
 			Brokers: c.Brokers, Application: c.Name("shop"), StateDir: dirs[len(dirs)-1], Logger: slog.New(slog.DiscardHandler),
 		})
 		must(t, err)
-		server, err := query.Listen(app, query.Config{Addr: "127.0.0.1:0"})
+		server, err := query.Listen(app, query.Config{Addr: "127.0.0.1:0", Savepoints: saved})
 		must(t, err)
 		t.Cleanup(func() { _ = server.Close() })
 		urls = append(urls, server.URL())
@@ -84,6 +86,9 @@ func TestOnKafka(t *testing.T) {
 	if want := `millrace_input_lag_records{partition="1",topic="` + orders.Name + `"} 0`; strings.Count(metrics, want) != 1 {
 		t.Errorf("%s is not once in:\n%s", want, metrics)
 	}
+
+	expect(t, 0, words("savepoint take first"))
+	expect(t, 0, []string{"savepoint", "inspect", filepath.Join(saved, "first")}, "A savepoint, taken at", "sales")
 
 	reset := []string{"reset", "--brokers", strings.Join(c.Brokers, ","), "--application", c.Name("shop")}
 	expect(t, exitFailed, append(reset, "--confirm"), "stop them all")

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -60,7 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "millrace:", escapeLines(err.Error()))
+	fmt.Fprintln(stderr, "millrace:", escapeLines(strings.TrimPrefix(err.Error(), "millrace: "))) // the library says so too
 	if e, ok := errors.AsType[*exitError](err); ok {
 		return e.code
 	}

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/query"
 )
@@ -104,6 +105,9 @@ func expect(t *testing.T, code int, args []string, texts ...string) (stdout stri
 	if got != code || strings.ContainsFunc(all, func(r rune) bool { return r != '\n' && hazardous(r) }) || strings.Contains(all, "sesame") {
 		t.Errorf("%q exits with %d, want %d, and writes:\n%s", args, got, code, all)
 	}
+	if strings.Contains(all, "millrace: millrace:") {
+		t.Errorf("%q names itself twice:\n%s", args, all)
+	}
 	rest := strings.Join(strings.Fields(all), " ")
 	for _, text := range texts {
 		var found bool
@@ -129,6 +133,19 @@ func TestStatusSaysWhyNothingCloses(t *testing.T) {
 	expect(t, exitUnhealthy, words("status --json"), `"stalled":true`)
 	expect(t, 0, words("topology"), "Stage 0", `JoinTable "pricing"`)
 	expect(t, 0, words("topology --mermaid"), "flowchart TD")
+}
+
+func TestStatusShowsTheSlowestReaderOfAGlobalTable(t *testing.T) {
+	s := monitor.Status{Status: millrace.Status{Stages: []millrace.StageStatus{{Partitions: []millrace.PartitionStatus{{Topic: "products", Partition: "0"}}}}}}
+	for _, lag := range []int64{700, 0} {
+		in := monitor.Input{Position: query.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag > 0}
+		s.Tasks = append(s.Tasks, monitor.Task{Inputs: []monitor.Input{in}})
+	}
+	var text strings.Builder
+	(&output{w: &text}).partitions(s)
+	if got := text.String(); !strings.Contains(got, "stalled") || !strings.Contains(got, "700") {
+		t.Errorf("the table is:%s", got)
+	}
 }
 
 func TestQueries(t *testing.T) {

@@ -105,7 +105,11 @@ func (c *cli) inspectCommand() *cobra.Command {
 			if c.json {
 				return c.out.json(summary)
 			}
-			c.out.line("A savepoint of job %s, taken at %s with %d partitions.", m.Job, stamp(m.Time), m.Partitions)
+			of := " of job " + m.Job
+			if m.Job == "" { // only embedded jobs have ids
+				of = ""
+			}
+			c.out.line("A savepoint%s, taken at %s with %d partitions.", of, stamp(m.Time), m.Partitions)
 			c.out.line("")
 			t := c.out.table("STORE", "KIND", "SIZE")
 			for _, store := range summary.Stores {

@@ -106,10 +106,15 @@ func (o *output) stages(s monitor.Status) {
 }
 
 func (o *output) partitions(s monitor.Status) {
+	// Every task reads a global table, and the slowest speaks for all.
 	inputs := map[[2]string][]monitor.Input{}
 	for _, task := range s.Tasks {
 		for _, in := range task.Inputs {
-			inputs[[2]string{in.Topic, in.Partition}] = []monitor.Input{in}
+			key := [2]string{in.Topic, in.Partition}
+			for _, other := range inputs[key] {
+				in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
+			}
+			inputs[key] = []monitor.Input{in}
 		}
 	}
 	o.line("")
