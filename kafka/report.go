@@ -42,6 +42,7 @@ type view struct {
 	tasks    []taskView
 	inputs   []inputView
 	measured time.Time // the stores
+	outdated bool      // they have been committed since
 }
 
 type taskView struct {
@@ -82,6 +83,7 @@ func (r *replica) publish(atRest bool) {
 			v.tasks = make([]taskView, len(r.parts))
 		}
 		measure := atRest && r.now.Sub(v.measured) > time.Second
+		v.outdated = (v.outdated || atRest) && !measure
 		for i, p := range r.parts {
 			t := &v.tasks[i]
 			added.Add(p.Counts)
@@ -103,10 +105,33 @@ func (r *replica) publish(atRest bool) {
 	}
 }
 
+// remeasure renews the figures of stores whose last commit came too soon after the
+// one before to be measured. It does not wait for a replica that is busy.
+func (r *replica) remeasure() {
+	if !r.mu.TryLock() {
+		return
+	}
+	defer r.mu.Unlock()
+	defer state.Recover(new(error)) // the task meets any such failure itself
+	if r.parts == nil || !r.active || r.ran || r.ctx.Err() != nil {
+		return
+	}
+	r.note(func(v *view) {
+		if !v.outdated {
+			return
+		}
+		for i, p := range r.parts {
+			v.tasks[i].stores = p.State.Usage()
+		}
+		v.outdated = false
+	})
+}
+
 func (s *session) taskReports() (reports []host.TaskReport) {
 	for _, r := range s.all() {
-		v := r.look()
-		for _, id := range s.taskIDs(r.slot) {
+		r.remeasure()
+		v, ids := r.look(), s.taskIDs(r.slot)
+		for i, id := range ids {
 			report := host.TaskReport{TaskID: id, Role: v.role, Restore: v.restore}
 			for _, t := range v.tasks {
 				if t.stage == id.Stage {
@@ -114,7 +139,8 @@ func (s *session) taskReports() (reports []host.TaskReport) {
 				}
 			}
 			for _, in := range v.inputs {
-				if in.stage == id.Stage {
+				// A copy of a global table's stage is no task, so the first has its inputs.
+				if in.stage == id.Stage || i == 0 && !slices.ContainsFunc(ids, func(id host.TaskID) bool { return id.Stage == in.stage }) {
 					report.Inputs = append(report.Inputs, host.Input{
 						Position: in.at(in.position), Internal: in.internal, Lag: max(in.end-in.position, 0), Stalled: in.starved > s.cfg.StallAfter,
 					})
