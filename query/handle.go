@@ -18,8 +18,8 @@ import (
 type Result[V any] struct {
 	Value millrace.Optional[V]
 
-	// Timestamp is the event time of the value. Keyed state has none.
-	Timestamp time.Time
+	// Time is the event time of the value. Keyed state has none.
+	Time time.Time
 
 	Stamp
 }
@@ -29,8 +29,8 @@ type Row[K comparable, V any] struct {
 	Key   K
 	Value V
 
-	// Timestamp is the event time of the value. Windows and keyed state have none.
-	Timestamp time.Time
+	// Time is the event time of the value. Windows and keyed state have none.
+	Time time.Time
 
 	Partition int
 	Stamp
@@ -38,9 +38,9 @@ type Row[K comparable, V any] struct {
 
 // A Change is a write to a store. An absent Value is a delete.
 type Change[K comparable, V any] struct {
-	Key       K
-	Value     millrace.Optional[V]
-	Timestamp time.Time // as in a Row
+	Key   K
+	Value millrace.Optional[V]
+	Time  time.Time // as in a Row
 }
 
 // A handle is a reader without its types. A mistake in making it, or in the keys
@@ -222,7 +222,7 @@ func getAll[K comparable, V any](ctx context.Context, h handle, keys []K, value 
 		for _, key := range h.q.Keys {
 			result := Result[V]{Stamp: p.Stamp}
 			if r := found[string(key)]; r != nil {
-				result.Value, result.Timestamp = millrace.Some(value(r)), h.timestamp(r)
+				result.Value, result.Time = millrace.Some(value(r)), h.timestamp(r)
 			}
 			results = append(results, result)
 		}
@@ -237,7 +237,7 @@ func get[V any](ctx context.Context, h handle, key any, value func(*row) V) (res
 		return result, err
 	}
 	if result.Stamp = p.Stamp; len(p.Rows) > 0 {
-		result.Value, result.Timestamp = millrace.Some(value(&p.Rows[0])), h.timestamp(&p.Rows[0])
+		result.Value, result.Time = millrace.Some(value(&p.Rows[0])), h.timestamp(&p.Rows[0])
 	}
 	return result, nil
 }
@@ -260,7 +260,7 @@ func watch[K comparable, V any](ctx context.Context, h handle, key func(any, *ro
 	}
 	return func(yield func(Change[K, V], error) bool) {
 		err := follow(func(k any, r *row) bool {
-			change := Change[K, V]{Key: key(k, r), Timestamp: h.timestamp(r)}
+			change := Change[K, V]{Key: key(k, r), Time: h.timestamp(r)}
 			if !r.Deleted {
 				change.Value = millrace.Some(value(r))
 			}

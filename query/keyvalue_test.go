@@ -77,7 +77,7 @@ func TestAtLeastWaitsThroughCachesAndShuffles(t *testing.T) {
 		key := fmt.Sprint(i % 5)
 		got := must(query.KeyValue(r, table).With(r.send(put(key, 1, i+1))).Get(t.Context(), "of "+key))
 		expect(t, "value", got.Value, i/5+1)
-		expect(t, "timestamp", got.Timestamp, at(i+1))
+		expect(t, "timestamp", got.Time, at(i+1))
 		expect(t, "position", got.Position, []query.Position{{Topic: "events", Partition: "inbox", Offset: i + 1}})
 	}
 	expect(t, "checkpoints", r.Stats().Checkpoints, 0)
@@ -205,7 +205,7 @@ func TestWatch(t *testing.T) {
 		must(reader.With(query.Options{AtLeast: r.sent}).Get(t.Context(), "a"))
 		r.stop()
 		rest, err := collect(prefixed)
-		expect(t, "a prefix", rest, []query.Change[string, int64]{{Key: "bb", Value: millrace.Some[int64](7), Timestamp: at(2)}})
+		expect(t, "a prefix", rest, []query.Change[string, int64]{{Key: "bb", Value: millrace.Some[int64](7), Time: at(2)}})
 		expectError(t, "once the job has stopped", err, query.ErrUnavailable)
 	})
 }
