@@ -3,7 +3,7 @@ package local
 import "context"
 
 // WrapSource returns a Source whose every Read is made by read, which calls
-// r.Read once. It may ask for fewer rows, wait, count them, or change
+// r.Read once, or fails. It may ask for fewer rows, wait, count them, or change
 // their values, but must return as many as it got.
 //
 // Unlike a struct that embeds a Source, the result keeps what from can do beyond

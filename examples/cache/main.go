@@ -42,7 +42,7 @@ func sum(tb millracetest.TB, cfg millracetest.Config) {
 	d.Commit() // flushes the cache
 
 	for _, r := range millracetest.Records(d, changes) {
-		change := r.Value.Value
+		change, _ := r.Value.Get() // A stream has no tombstones.
 		fmt.Printf("  %s is %v, was %v\n", r.Key, change.New, change.Old)
 	}
 }

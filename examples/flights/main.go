@@ -72,7 +72,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 
 	flights, allowed := limit(source[Flight](s.flights, s.input), s.rate), newQuota(s.stopAfter)
 	if s.stopAfter > 0 {
-		flights = paced[Flight]{flights, allowed.pace}
+		flights = paced(flights, allowed.pace)
 	}
 	app, err := local.New(s.topology(), s.config,
 		local.From(flightsTopic, flights),

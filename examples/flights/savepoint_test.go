@@ -36,14 +36,14 @@ func TestASavepointMovesTheJobToAnotherBackendAndPartitionCount(t *testing.T) {
 
 func TestAStopWaitsForWeatherThatIsSlowToStart(t *testing.T) {
 	f, allowed := generatedWeek(t), newQuota(4000)
-	slow := paced[Weather]{file.CSV[Weather](f.weather), func(_ context.Context, read func(int) int) error {
+	slow := paced(file.CSV[Weather](f.weather), func(_ context.Context, read func(int) int) error {
 		<-allowed.spent
 		time.Sleep(20 * time.Millisecond) // long enough for a stop that does not wait
 		read(1000)
 		return nil
-	}}
+	})
 	app := must(local.New(newTopology("", 3*time.Hour), local.Config{StateDir: t.TempDir()},
-		local.From(flightsTopic, paced[Flight]{file.CSV[Flight](f.flights), allowed.pace}),
+		local.From(flightsTopic, paced(file.CSV[Flight](f.flights), allowed.pace)),
 		local.From(weatherTopic, slow),
 		local.To(hourlyTopic, file.CSVSink[HourlyRow](filepath.Join(f.out, hourlyTopic.Name))),
 		local.To(lateTopic, file.CSVSink[Flight](filepath.Join(f.out, lateTopic.Name))),

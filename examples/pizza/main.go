@@ -59,7 +59,7 @@ func billOrders(tb millracetest.TB, prices millrace.TableStore[string, int64]) {
 	till.Put("pizza", order{"Casandra", 3}, minute(3))
 
 	for _, r := range millracetest.Records(d, bills) {
-		b := r.Value.Value
+		b, _ := r.Value.Get() // A stream has no tombstones.
 		fmt.Printf("  %s %s pays %d\n", r.Time.Format(clock), b.Customer, b.Total)
 	}
 }
