@@ -1,3 +1,4 @@
 // Package bench holds the benchmarks that go through the public API and the
-// real runtime. docs/performance.md has their figures and how to run them.
+// real runtime. Beneath it is bench/run, which compares Millrace with Flink and
+// Kafka Streams. docs/performance.md has the figures and how to get them.
 package bench

@@ -62,6 +62,8 @@ public final class Peer {
     s.put("state.backend.type", job.disk() ? "rocksdb" : "hashmap");
     if (job.disk()) {
       s.put("taskmanager.memory.managed.size", job.memoryBytes() + " bytes");
+      // A buffer of the default size does not fit a task's share, and would be flushed early.
+      s.put("state.backend.rocksdb.writebuffer.size", job.memoryBytes() / job.tasks() / 4 + " bytes");
       s.put("execution.checkpointing.incremental", "true");
       s.put("state.backend.rocksdb.use-bloom-filter", "true");
       s.put("state.backend.rocksdb.memory.partitioned-index-filters", "true");
