@@ -111,8 +111,8 @@ func (p *prober) send(keys ...int64) {
 	p.Produce(records...)
 }
 
-func (p *prober) fill(from, to int64) {
-	for ; from < to; from += 10_000 {
+func (p *prober) fill(to int64) {
+	for from := int64(0); from < to; from += 10_000 {
 		var keys []int64
 		for key := from; key < min(from+10_000, to); key++ {
 			keys = append(keys, key)
@@ -149,10 +149,10 @@ func BenchmarkKafkaResume(b *testing.B) {
 			k := p.keeper
 			k.Backend, k.Padding, k.InstanceID, k.StateDir, k.CheckpointEach = backend, rowBytes-8, "one", b.TempDir(), 5*time.Second
 			kill := k.start(b)
-			p.fill(0, rows)
+			p.fill(rows)
 			p.probe()
 			time.Sleep(3 * k.CheckpointEach)
-			p.fill(0, rows/100) // the tail
+			p.fill(rows/100) // the tail
 			p.probe()
 
 			resume := func() float64 {
@@ -195,14 +195,14 @@ func BenchmarkKafkaStandby(b *testing.B) {
 		return len(group.Members), partitions
 	}
 	kill := start()
-	p.fill(0, 100_000)
+	p.fill(100_000)
 	var times []float64
 	for range 5 {
 		next := start()
 		p.Await("an even spread", func() bool { _, partitions := members(); return partitions == keeperPartitions })
 		p.probe()
 		time.Sleep(3 * time.Second) // The first instance's standbys are new.
-		p.fill(0, 10_000)
+		p.fill(10_000)
 		kill()
 		for n := 2; n == 2; n, _ = members() {
 			time.Sleep(5 * time.Millisecond)

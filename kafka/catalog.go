@@ -114,7 +114,7 @@ func (s *session) checkDrained(ctx context.Context, topic string) error {
 		return err
 	}
 	for at, end := range ends {
-		if position, _ := s.ledger.position(positionName(at)); position < end {
+		if position := s.ledger.position(positionName(at)); position < end {
 			return fmt.Errorf("the topology no longer has the shuffle through %s, which still holds records; run the old topology and stop it with a savepoint, which empties it, or set DropUnclaimedState to lose them", topic)
 		}
 	}

@@ -77,7 +77,7 @@ func (r *replica) catchUp(e edge) (lag int64, err error) {
 		}
 		if time.Since(logged) > 5*time.Second {
 			logged = time.Now()
-			r.s.cfg.Logger.Info("restoring", "task", r.slot.String(), "done", progress.Done, "total", lag, "left", progress.Left.Round(time.Second))
+			r.s.cfg.Logger.Info("restoring", "task", r.String(), "done", progress.Done, "total", lag, "left", progress.Left.Round(time.Second))
 		}
 		select {
 		case <-r.ctx.Done():

@@ -124,7 +124,7 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 	r.background(func() error {
 		if err := r.store(m, uploads, pause); err != nil {
 			if s.ctx.Err() != nil {
-				s.cfg.Logger.Warn("a last checkpoint failed, so the next start replays more of the changelog", "task", r.slot.String(), "cause", err)
+				s.cfg.Logger.Warn("a last checkpoint failed, so the next start replays more of the changelog", "task", r.String(), "cause", err)
 			}
 			return fmt.Errorf("checkpoint of task %v: %w", r.slot, err)
 		}

@@ -47,7 +47,7 @@ func (s *session) commit() error {
 			continue
 		}
 		r.recorded = bytes.Clone(r.entry)
-		s.producer.note(s.ledger.at, "task/"+r.slot.String(), r.recorded)
+		s.producer.note(s.ledger.at, "task/"+r.String(), r.recorded)
 		for _, in := range r.inputs {
 			if !in.global {
 				marks[in.place] = mark{in.position(), token}

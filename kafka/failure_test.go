@@ -219,7 +219,7 @@ func poisoned(r *rig) (topology *millrace.Topology, in, out topic) {
 func TestAPoisonPillStopsTheInstance(t *testing.T) {
 	r := newRig(t)
 	topology, in, _ := poisoned(r)
-	err := r.start(topology, r.config()).fails("its value cannot be decoded", "DeadLetterTo")
+	err := r.start(topology, r.config()).failure("its value cannot be decoded", "DeadLetterTo")
 	if e, ok := errors.AsType[*millrace.RecordError](err); !ok || e.Topic != in.Name || e.Partition != "0" || e.Offset != 1 {
 		t.Errorf("got %#v", err)
 	}

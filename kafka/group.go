@@ -151,12 +151,12 @@ func (g *group) ParseSyncAssignment(data []byte) (map[string][]int32, error) {
 	var outer kmsg.ConsumerMemberAssignment
 	if outer.ReadFrom(data) != nil || json.Unmarshal(outer.UserData, as) != nil {
 		g.client.ForceRebalance() // Its former self was never given one.
-		return nil, nil           //nolint:nilerr // An error would end the membership.
+		return nil, nil           // An error would end the membership.
 	}
 	as.member, as.generation = g.client.GroupMetadata()
 	if err := g.accept(as); err != nil {
 		g.s.fail(err)
-		return nil, nil //nolint:nilerr // The session ends with it.
+		return nil, nil // The session ends with it.
 	}
 	g.latest, g.heard = as, time.Now()
 	close(g.changed)

@@ -236,7 +236,7 @@ func (r *replica) goals(stages map[*graph.Stage]bool, positions []host.Position)
 func (s *session) awaitGoals(ctx context.Context, goals map[string]int64) error {
 	return s.ledger.await(ctx, func() bool {
 		for name, goal := range goals {
-			if position, _ := s.ledger.position(name); position < goal {
+			if position := s.ledger.position(name); position < goal {
 				return false
 			}
 			delete(goals, name)

@@ -77,7 +77,7 @@ func TestJavaHandsOverItsCountsAndReadsOurs(t *testing.T) {
 			r.Must(streams.Start())
 			r.awaitTable(counts, wantCounts)
 			r.awaitTable(endings, wantEndings)
-			_ = r.start(counting(words, counts, endings), r.config()).fails("another kind of program", "stop it first")
+			r.start(counting(words, counts, endings), r.config()).fails("another kind of program", "stop it first")
 			r.Must(stdin.Close())
 			r.Must(streams.Wait())
 			r.Await("Kafka Streams' session to time out", func() bool {
@@ -122,7 +122,7 @@ func TestRecordsLeftInAnotherProgramsShuffleAreRefused(t *testing.T) {
 			}
 
 			processed(1)
-			_ = r.start(summingShuffled(in, out), cfg).fails(shuffle.Name, "Kafka Streams", "no lag")
+			r.start(summingShuffled(in, out), cfg).fails(shuffle.Name, "Kafka Streams", "no lag")
 			processed(2) // Only the marker is left.
 			r.send(in, ones(4, 2)...)
 			r.start(summingShuffled(in, out), cfg)

@@ -163,11 +163,11 @@ func (l *ledger) get(name string) []int64 {
 }
 
 // position returns the offset at which the name of an input says to go on.
-func (l *ledger) position(name string) (int64, bool) {
+func (l *ledger) position(name string) int64 {
 	if numbers := l.get(name); len(numbers) > 0 {
-		return numbers[0], true
+		return numbers[0]
 	}
-	return 0, false
+	return 0
 }
 
 // document returns the zero T if there is none under the key.

@@ -23,13 +23,13 @@ func (m *mirror) close() {
 }
 
 func (r *replica) reachMirror(ctx context.Context) (mirror, error) {
-	storage, release, err := checkpoint.Reach(ctx, checkpoint.Within(r.s.cfg.Checkpoints, r.slot.String()), r.s.cfg.OpenBucket)
+	storage, release, err := checkpoint.Reach(ctx, checkpoint.Within(r.s.cfg.Checkpoints, r.String()), r.s.cfg.OpenBucket)
 	return mirror{checkpoint.Open(storage), storage, release}, err
 }
 
 func (r *replica) warnOfMirror(doing string, err error) {
 	if err != nil && r.ctx.Err() == nil {
-		r.s.cfg.Logger.Warn("cannot "+doing+" a shared checkpoint, so a restore may replay more of the changelog", "task", r.slot.String(), "cause", err)
+		r.s.cfg.Logger.Warn("cannot "+doing+" a shared checkpoint, so a restore may replay more of the changelog", "task", r.String(), "cause", err)
 	}
 }
 

@@ -95,7 +95,7 @@ func (s *session) purge(ctx context.Context) {
 	var offsets kadm.Offsets
 	for _, r := range s.all() {
 		for _, in := range r.look().inputs {
-			if position, _ := s.ledger.position(positionName(in.place)); in.internal && position > r.purged[in.place] {
+			if position := s.ledger.position(positionName(in.place)); in.internal && position > r.purged[in.place] {
 				offsets.AddOffset(in.topic, in.partition, position, -1)
 				r.purged[in.place] = position
 			}

@@ -36,7 +36,7 @@ func (r *replica) open() error {
 		if _, newer := errors.AsType[*checkpoint.VersionError](err); newer {
 			return err
 		}
-		s.cfg.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.slot.String(), "cause", err)
+		s.cfg.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.String(), "cause", err)
 		if err := os.RemoveAll(s.checkpointDir(r.slot)); err != nil {
 			return err
 		}

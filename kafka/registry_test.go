@@ -50,7 +50,7 @@ func TestARegistryThatIsDownLosesNoRecord(t *testing.T) {
 
 	for _, method := range []string{http.MethodGet, http.MethodPost} { // for reading, and then for writing
 		failing.Store(method)
-		if err := r.start(topology, cfg).fails("offset 1", "schema registry"); !errors.Is(err, codec.ErrUnavailable) {
+		if err := r.start(topology, cfg).failure("offset 1", "schema registry"); !errors.Is(err, codec.ErrUnavailable) {
 			t.Fatalf("%v is not ErrUnavailable", err)
 		}
 		if n := failed.Swap(0); n != 1 {

@@ -95,7 +95,7 @@ func (r *replica) live(before *replica) (err error) {
 			r.s.fail(err) // The loop must not use it while it closes.
 		}
 		if closeErr := r.close(); closeErr != nil {
-			r.s.cfg.Logger.Warn("a task did not close cleanly, so its next start may replay more of its changelog", "task", r.slot.String(), "cause", closeErr)
+			r.s.cfg.Logger.Warn("a task did not close cleanly, so its next start may replay more of its changelog", "task", r.String(), "cause", closeErr)
 		}
 	}()
 	if err := r.open(); err != nil {

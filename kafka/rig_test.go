@@ -310,7 +310,13 @@ func (i *instance) awaitActive(n int) {
 }
 
 // fails checks that Run ends with an error that has all of some words.
-func (i *instance) fails(words ...string) error {
+func (i *instance) fails(words ...string) {
+	i.r.t.Helper()
+	_ = i.failure(words...)
+}
+
+// failure is fails that returns the error.
+func (i *instance) failure(words ...string) error {
 	i.r.t.Helper()
 	err := i.wait()
 	for _, word := range words {

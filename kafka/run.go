@@ -52,7 +52,7 @@ func (a *App) runOnce(hard, stop context.Context) (err error) {
 	defer r.cluster.Close()
 	if err := r.prepare(); err != nil {
 		if stop.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The stop has caused it.
 		}
 		return err
 	}

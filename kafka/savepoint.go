@@ -268,7 +268,7 @@ func (r *replica) export(m checkpoint.Manifest, location string) (_ map[string][
 	if err != nil {
 		return nil, err
 	}
-	dir := checkpoint.Within(statedir.Work(s.cfg.StateDir), "savepoint-"+r.slot.String())
+	dir := checkpoint.Within(statedir.Work(s.cfg.StateDir), "savepoint-"+r.String())
 	defer func() { err = errors.Join(err, release(), os.RemoveAll(dir)) }()
 	m.Stores = s.exported(r.slot)
 	return job.ExportPart(r.ctx, storage, r.log, &m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: s.cfg.Logger})

@@ -47,7 +47,7 @@ func TestTLSAndSASL(t *testing.T) {
 			app := r.start(summingShuffled(in, out), cfg)
 			if test.failure == nil {
 				r.awaitTable(out, each(10, 1))
-			} else if err := app.fails(test.failure...); strings.Contains(err.Error()+app.logged(), password) {
+			} else if err := app.failure(test.failure...); strings.Contains(err.Error()+app.logged(), password) {
 				t.Error("the password was shown")
 			}
 		})
@@ -73,7 +73,7 @@ func TestEachKindOfDenialEndsTheRunWithItsRemedy(t *testing.T) {
 			r.send(in, event{"a", 1, 0})
 			r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{test.key}, Err: test.err, Count: -1})
 			app := r.start(summing(in, out), r.config())
-			if _ = app.fails(test.err.Message, test.remedy); app.Stats() != (kafka.Stats{}) {
+			if app.fails(test.err.Message, test.remedy); app.Stats() != (kafka.Stats{}) {
 				t.Errorf("%+v", app.Stats())
 			}
 		})

@@ -66,7 +66,7 @@ func (s *session) fits(m *checkpoint.Manifest) error {
 	if slices.ContainsFunc(m.Scalars, func(scalar checkpoint.Scalar) bool {
 		return job.IsWatermark(scalar.Name) && slices.Contains(scalar.Values, state.End)
 	}) {
-		errs = append(errs, errors.New("it was taken after its input had ended, which closed every window for good; take it from a job that is still reading, such as one that follows its files"))
+		errs = append(errs, errors.New("it was taken after its input had ended, which ended event time for good in its windows and waiting joins; take it from a job that is still reading, such as one that follows its files"))
 	}
 	for _, in := range m.Inputs {
 		if m.Runtime == runtimeName && !slices.Contains(s.inputTopics(), in.Topic) && !s.cfg.DropUnclaimedState {

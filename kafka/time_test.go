@@ -105,7 +105,7 @@ func TestAClosedWindowStaysClosedAfterARestart(t *testing.T) {
 func TestTimesThatABrokerWouldRefuseSurviveInAChangelog(t *testing.T) {
 	r := newRig(t)
 	in, out := r.topic("in", 1), r.topic("out", 1)
-	in.Time = func(v int64) time.Time { return time.UnixMilli(v) }
+	in.Time = time.UnixMilli
 	topology := func() *millrace.Topology {
 		t := millrace.NewTopology()
 		latest := millrace.Reduce(millrace.Read(t, in), store{Name: "latest"}, func(_ string, _, v int64) int64 { return v })

@@ -90,7 +90,8 @@ func TestValuesGoesOnAfterABadRow(t *testing.T) {
 	if !slices.Equal(got, []int64{1, -1, 3}) {
 		t.Errorf("got %v", got)
 	}
-	for range local.Values(t.Context(), local.Source[event](sourceOf(2, events(9, 3)...))) {
+	values := local.Values(t.Context(), local.Source[event](sourceOf(2, events(9, 3)...)))
+	for range values {
 		break // Yielding again would panic.
 	}
 }

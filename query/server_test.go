@@ -219,7 +219,8 @@ func TestHealthIsAnsweredWhenOtherInstancesFillTheServer(t *testing.T) {
 	statuses := make(chan int, 5)
 	for range 5 {
 		go func() {
-			resp := must(http.Post(base+"/v1/stores/table/read", "application/json", strings.NewReader(ask)))
+			resp, err := http.Post(base+"/v1/stores/table/read", "application/json", strings.NewReader(ask))
+			check(err)
 			check(resp.Body.Close())
 			statuses <- resp.StatusCode
 		}()

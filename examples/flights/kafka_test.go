@@ -56,8 +56,11 @@ func TestKafkaGivesTheWeeksResults(t *testing.T) {
 	mustContain(t, p.output.String(), weekSummary)
 	url := regexp.MustCompile(`http://\S+`).FindString(p.output.String())
 	p.await(t, func() bool {
-		resp := must(http.Get(strings.TrimSuffix(url, "/") + "/v1/stores/carriers/keys/ALDER"))
-		defer resp.Body.Close()
+		resp, err := http.Get(strings.TrimSuffix(url, "/") + "/v1/stores/carriers/keys/ALDER")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = resp.Body.Close() }()
 		return strings.Contains(string(must(io.ReadAll(resp.Body))), "31677")
 	})
 	if status := p.end(t, syscall.SIGINT); status.ExitStatus() != 0 {

@@ -74,7 +74,7 @@ func (l *Log) fetch(ctx context.Context, b Blob) (bool, error) {
 func (l *Log) LinkBlob(ctx context.Context, b Blob, path string) (linked bool, _ error) {
 	if d, ok := l.storage.(*dir); ok && d.fs == (osFileSystem{}) && l.copies == nil && !b.empty() {
 		if os.Link(d.Locate(b.Name), path) != nil {
-			return false, nil // It is on another file system, or the next read says what is wrong.
+			return false, nil //nolint:nilerr // It is on another file system, or the next read says what is wrong.
 		}
 		return true, l.stream(ctx, d, b, copyTo(io.Discard))
 	}

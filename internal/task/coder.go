@@ -29,7 +29,7 @@ func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
 	}
 	c, err := codec.State[V]()
 	if declared, ok := codecs[reflect.TypeFor[V]()].(codec.Codec[V]); ok && err != nil {
-		return declared, nil
+		c, err = declared, nil
 	}
 	return c, err
 }
