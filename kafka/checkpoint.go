@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/backend"
@@ -29,6 +30,7 @@ type saver struct {
 	fresh       time.Time
 	fromNothing bool // it has yet to, having started empty
 	spoilt      bool
+	damaged     atomic.Bool // spoilt, as the background has found
 }
 
 const (
@@ -98,6 +100,9 @@ func (r *replica) background(f func() error) {
 func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 	defer state.Recover(&err)
 	r.awaitSaved()
+	if r.damaged.Load() {
+		return *r.s.damage.Load()
+	}
 	began, s := time.Now(), r.s
 	if r.active && s.group.present() {
 		r.fresh = began
@@ -178,6 +183,7 @@ func (r *replica) store(m *checkpoint.Manifest, uploads []backend.Upload, pause 
 func (r *replica) saveLast() (err error) {
 	r.awaitSaved()
 	await(r.sharing)
+	r.spoilt = r.spoilt || r.damaged.Load()
 	if r.parts != nil && r.unsaved > 0 && !r.spoilt && !r.ran && r.s.hard.Err() == nil {
 		err = r.save(nil)
 		r.awaitSaved()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -23,12 +24,12 @@ func (r *replica) open() error {
 	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
 	// A local checkpoint that proves to be damaged is dropped, and the shared one tried.
 	for range 2 {
-		m, err := r.newest()
+		m, own, err := r.newest()
 		if err == nil && m == nil {
 			break
 		}
 		if err == nil {
-			err = r.load(m)
+			err = r.loadCheckpoint(m, own)
 		}
 		if err == nil || r.ctx.Err() != nil {
 			return err
@@ -45,20 +46,49 @@ func (r *replica) open() error {
 	return r.load(nil)
 }
 
-// newest returns the best checkpoint, which it has made local, or nil.
-func (r *replica) newest() (*checkpoint.Manifest, error) {
+// verifyAfter lets a task catch up first.
+const verifyAfter = 2 * time.Second
+
+// loadCheckpoint is load that starts on this instance's own lsm tables unread,
+// since Pebble checks each block that it uses, and verifies them meanwhile.
+func (r *replica) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
+	trusted := own && r.s.lsm != nil
+	r.log.TrustLinks(trusted)
+	defer r.log.TrustLinks(false)
+	if err := r.load(m); err != nil || !trusted {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.background(func() error {
+		sleep(r.ctx, verifyAfter)
+		for b := range m.Blobs() {
+			if err := r.log.CopyBlob(r.s.hard, io.Discard, b); errors.Is(err, checkpoint.ErrDamaged) {
+				r.damaged.Store(true)
+				r.s.damage.Store(&passing{fmt.Errorf("the state of task %v will be rebuilt: %w", r.slot, err)})
+				return *r.s.damage.Load()
+			}
+		}
+		return nil
+	})
+	return nil
+}
+
+// newest returns the best checkpoint, which it has made local, or nil. It says
+// whether that was local before.
+func (r *replica) newest() (_ *checkpoint.Manifest, own bool, _ error) {
 	local, err := r.log.Latest(r.ctx)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	position, unusable := r.s.assess(r.slot, local)
 	if copied := r.copyIn(position); copied != nil {
-		return copied, nil
+		return copied, false, nil
 	}
 	if local != nil && unusable != nil {
-		return nil, unusable
+		return nil, false, unusable
 	}
-	return local, nil
+	return local, true, nil
 }
 
 // assess returns how far a checkpoint had come in a task's changelogs, or why the

@@ -98,9 +98,11 @@ func (r *replica) live(before *replica) (err error) {
 			r.s.cfg.Logger.Warn("a task did not close cleanly, so its next start may replay more of its changelog", "task", r.String(), "cause", closeErr)
 		}
 	}()
+	began := time.Now()
 	if err := r.open(); err != nil {
 		return err
 	}
+	opened := time.Now()
 	r.follow()
 	if err := r.standBy(); err != nil {
 		return err
@@ -110,6 +112,7 @@ func (r *replica) live(before *replica) (err error) {
 		return err
 	}
 	r.unfollow()
+	r.s.cfg.Logger.Debug("a task is ready", "task", r.String(), "opening", opened.Sub(began), "following", time.Since(opened))
 	r.s.mail.post(func() error { return r.s.activate(r, from) })
 	<-r.ctx.Done()
 	return nil

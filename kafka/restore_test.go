@@ -192,6 +192,31 @@ func TestADamagedCheckpointIsRebuilt(t *testing.T) {
 	})
 }
 
+func TestADamagedTableInUseIsRebuilt(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	cfg.Backend = millrace.LSM
+	const keys = 5000
+	r.send(in, ones(keys, keys)...)
+	app := r.start(summing(in, out), cfg)
+	r.awaitTable(out, each(keys, 1))
+	app.stop()
+	blobs, _ := filepath.Glob(filepath.Join(cfg.StateDir, "checkpoints", "*", "blob-*"))
+	for _, blob := range blobs {
+		data, err := os.ReadFile(blob)
+		if r.Must(err); len(data) > 10_000 {
+			data[len(data)/3] ^= 1
+			r.Must(os.WriteFile(blob, data, 0o600))
+		}
+	}
+	r.send(in, ones(keys, keys)...)
+	app = r.start(summing(in, out), cfg)
+	if r.awaitTable(out, each(keys, 2)); app.Stats().Replayed < keys {
+		t.Errorf("%+v", app.Stats())
+	}
+	r.checkCounting(out)
+}
+
 func TestDeletedKeysDoNotComeBackFromAnOldDirectory(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
 	rows, asks, out := r.topic("rows", 1), r.topic("asks", 1), r.topic("out", 1)

@@ -25,6 +25,7 @@ type run struct {
 	hard    context.Context // ends when all is to be dropped
 	stop    context.Context // ends when the user asks
 	id      string
+	work    string // the directory of its working files
 	cluster *cluster
 	ledger  *ledger
 
@@ -35,14 +36,24 @@ type run struct {
 	aged       sync.Map // the outputs that have been warned of
 }
 
+const sweepAfter = 5 * time.Second
+
 func (a *App) runOnce(hard, stop context.Context) (err error) {
 	unlock, err := statedir.Lock(a.cfg.StateDir)
 	if err != nil {
 		return err
 	}
 	work := statedir.Work(a.cfg.StateDir)
+	// What a crash has left can take a second to delete, and need not hold up the restore.
+	leftovers, _ := os.ReadDir(work)
+	sweep := func() {
+		for _, entry := range leftovers {
+			_ = os.RemoveAll(filepath.Join(work, entry.Name())) // The end of the run tries again.
+		}
+	}
+	defer time.AfterFunc(sweepAfter, sweep).Stop()
 	defer func() { err = errors.Join(err, os.RemoveAll(work), unlock()) }()
-	r := &run{App: a, stop: stop, ledger: newLedger(a.plan.ledgerTopic())}
+	r := &run{App: a, stop: stop, work: filepath.Join(work, rand.Text()[:8]), ledger: newLedger(a.plan.ledgerTopic())}
 	if r.id, err = identify(a.cfg.StateDir, a.cfg.Application); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -15,7 +16,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/statedir"
 )
 
 // runtimeName marks the manifests whose positions are Kafka's offsets.
@@ -268,7 +268,7 @@ func (r *replica) export(m checkpoint.Manifest, location string) (_ map[string][
 	if err != nil {
 		return nil, err
 	}
-	dir := checkpoint.Within(statedir.Work(s.cfg.StateDir), "savepoint-"+r.String())
+	dir := filepath.Join(s.work, "savepoint-"+r.String())
 	defer func() { err = errors.Join(err, release(), os.RemoveAll(dir)) }()
 	m.Stores = s.exported(r.slot)
 	return job.ExportPart(r.ctx, storage, r.log, &m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: s.cfg.Logger})

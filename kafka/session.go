@@ -17,7 +17,6 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/statedir"
 )
 
 // A session is an instance's part in the application from joining until it stops,
@@ -40,6 +39,7 @@ type session struct {
 	goroutines sync.WaitGroup
 	nonce      string
 	tokens     atomic.Int64
+	damage     atomic.Pointer[passing] // found in a checkpoint that is in use
 	known      atomic.Pointer[knownLayout]
 
 	// The loop alone changes the rest. Others read replicas and dormant under shared.
@@ -71,6 +71,10 @@ func (r *run) session() (err error) {
 			err = context.Cause(ctx)
 		}
 		s.close(!isPassing(err))
+		// Pebble may have met the damage first, and failed with it.
+		if damage := s.damage.Load(); damage != nil && err != nil {
+			err = *damage
+		}
 	}()
 	if err := s.open(); err != nil {
 		if r.stop.Err() != nil {
@@ -190,7 +194,7 @@ func (s *session) half() int64 {
 func (s *session) openBackend() {
 	if s.budget = state.NewBudget(s.half()); s.cfg.Backend == millrace.LSM {
 		s.lsm = backend.NewLSM(backend.LSMConfig{
-			Dir: filepath.Join(statedir.Work(s.cfg.StateDir), "lsm"), MemoryBytes: s.half(), Instances: s.stateful(), Logger: s.cfg.Logger,
+			Dir: filepath.Join(s.work, "lsm"), MemoryBytes: s.half(), Instances: s.stateful(), Logger: s.cfg.Logger,
 		})
 	}
 }

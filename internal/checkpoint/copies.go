@@ -69,12 +69,19 @@ func (l *Log) fetch(ctx context.Context, b Blob) (bool, error) {
 	return err == nil, err
 }
 
+// TrustLinks says whether [Log.LinkBlob] may link a blob of a local directory
+// without reading it, for a caller whose files have checksums of their own.
+func (l *Log) TrustLinks(trust bool) { l.trusting = trust }
+
 // LinkBlob puts a verified blob at path without copying it, if it can. The file
 // must never be changed.
 func (l *Log) LinkBlob(ctx context.Context, b Blob, path string) (linked bool, _ error) {
 	if d, ok := l.storage.(*dir); ok && d.fs == (osFileSystem{}) && l.copies == nil && !b.empty() {
 		if os.Link(d.Locate(b.Name), path) != nil {
 			return false, nil //nolint:nilerr // It is on another file system, or the next read says what is wrong.
+		}
+		if l.trusting {
+			return true, nil
 		}
 		return true, l.stream(ctx, d, b, copyTo(io.Discard))
 	}

@@ -17,8 +17,9 @@ import (
 // A Log is the sequence of one job's checkpoints. It is safe for concurrent
 // use, except as Claim and Prune say.
 type Log struct {
-	storage Storage
-	copies  *dir // nil unless it keeps local copies
+	storage  Storage
+	copies   *dir // nil unless it keeps local copies
+	trusting bool // see [Log.TrustLinks]
 
 	run     int64   // 0 until it is claimed
 	earlier []int64 // the runs that Claim found
