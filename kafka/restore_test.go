@@ -313,7 +313,12 @@ func TestConsumedShufflesArePurged(t *testing.T) {
 	r.send(in, ones(10, 10)...)
 	r.start(summingShuffled(in, out), cfg)
 	r.awaitTable(out, each(10, 1))
-	r.Await("the purge", func() bool { return len(r.Read(r.Name("app-sums-repartition"))) == 0 })
+	shuffle := r.Name("app-sums-repartition")
+	r.Await("the purge", func() bool {
+		starts, _ := r.Admin.ListStartOffsets(t.Context(), shuffle)
+		ends, _ := r.Admin.ListEndOffsets(t.Context(), shuffle)
+		return ends[shuffle][0].Offset > 0 && starts[shuffle][0].Offset == ends[shuffle][0].Offset
+	})
 }
 
 func TestExpiredOffsetsDoNotRepeatTheInput(t *testing.T) {
