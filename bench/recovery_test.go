@@ -152,7 +152,7 @@ func BenchmarkKafkaResume(b *testing.B) {
 			p.fill(rows)
 			p.probe()
 			time.Sleep(3 * k.CheckpointEach)
-			p.fill(rows/100) // the tail
+			p.fill(rows / 100) // the tail
 			p.probe()
 
 			resume := func() float64 {

@@ -63,7 +63,7 @@ func (a *App) runOnce(hard, stop context.Context) (err error) {
 	defer r.cluster.Close()
 	if err := r.prepare(); err != nil {
 		if stop.Err() != nil {
-			return nil //nolint:nilerr // The stop has caused it.
+			return nil
 		}
 		return err
 	}
@@ -108,7 +108,7 @@ func (r *run) sessions() error {
 			return err
 		case r.stop.Err() != nil:
 			r.cfg.Logger.Warn("stopped without a last commit; what was not committed will be processed again", "cause", err)
-			return nil
+			return nil //nolint:nilerr // The next owner loses nothing by it.
 		case time.Since(began) > 10*time.Second:
 			pause = 50 * time.Millisecond
 		}

@@ -90,8 +90,10 @@ func TestValuesGoesOnAfterABadRow(t *testing.T) {
 	if !slices.Equal(got, []int64{1, -1, 3}) {
 		t.Errorf("got %v", got)
 	}
-	values := local.Values(t.Context(), local.Source[event](sourceOf(2, events(9, 3)...)))
-	for range values {
+	for _, err := range local.Values(t.Context(), local.Source[event](sourceOf(2, events(9, 3)...))) {
+		if err != nil {
+			t.Error(err)
+		}
 		break // Yielding again would panic.
 	}
 }
