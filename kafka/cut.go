@@ -145,7 +145,8 @@ func (p *part) resumeStopping() {
 	if !r.s.cfg.Bounded {
 		return
 	}
-	if p.done = r.s.isDone(p.stage, r.partition); p.done {
+	// A source ends again at its first batch, since the rest of its unit has to hear of that.
+	if p.done = len(p.stage.Inputs) == 0 && r.s.isDone(p.stage, r.partition); p.done {
 		p.phase = frozen
 	}
 	r.keep(doneName(p.stage, r.partition), func(dst []int64) []int64 {

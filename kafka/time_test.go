@@ -225,6 +225,23 @@ func TestABoundedApplicationStopsAtItsFirstEnds(t *testing.T) {
 	r.start(windowing(in, out, nil), cfg).fails("started as Bounded", "another Application")
 }
 
+func TestAnInputThatEndedBeforeARestartStillClosesItsWindows(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
+	cfg.Bounded = true
+	a, b := keyIn(0, 2), keyIn(1, 2)
+	r.send(in, event{a, 1, 10}, event{b, 2, 20})
+	heal := r.stall(in, 1)
+	app := r.start(windowing(in, out, inPlace), cfg)
+	r.Await("one partition to end", func() bool { return strings.Contains(app.Status().String(), "partition 0: ended") })
+	app.stop()
+	heal()
+	r.Must(r.start(windowing(in, out, inPlace), cfg).wait())
+	if got, want := r.lines(out), []string{a + "@0=1", b + "@0=2"}; len(got) != 2 || len(without(want, got)) > 0 {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 // produced counts the batches that clients write.
 type produced struct{ atomic.Int64 }
 
