@@ -21,27 +21,27 @@ type Folding[K comparable, V, A any] struct {
 	add    func(K, A, V) A
 }
 
-// Fold makes a stream an input of [Cogroup] or [CogroupWindows]. add may change
-// the accumulator in place.
+// Fold makes a stream one of the [Folds] of a cogroup. add may change the
+// accumulator in place.
 func Fold[K comparable, V, A any](s Stream[K, V], add func(key K, acc A, v V) A) *Folding[K, V, A] {
 	return &Folding[K, V, A]{s, add}
 }
 
 // Cogroup is [Aggregate] for several streams, each with a value type of its own,
 // that fold into one accumulator for each key.
-func Cogroup[K comparable, A any](store TableStore[K, A], first CogroupInput[K, A], rest ...CogroupInput[K, A]) Table[K, A] {
-	st := newStep[Option](first.topology(), "Cogroup", nil)
+func Cogroup[K comparable, A any](inputs CogroupInputs[K, A], store TableStore[K, A], options ...Option) Table[K, A] {
+	st := newStep(inputs.graph, "Cogroup", options)
 	spec, fold := aggregating(st, store.declare(), addTo[K, A])
-	return aggregate(st, gather(st, Folds(first, rest...)), spec, fold)
+	return aggregate(st, gather(st, inputs), spec, fold)
 }
 
-// CogroupInputs are the inputs of [CogroupWindows], made by [Folds].
+// CogroupInputs are the inputs of a cogroup, made by [Folds].
 type CogroupInputs[K comparable, A any] struct {
 	graph *graph.Graph
 	all   []CogroupInput[K, A]
 }
 
-// Folds lists the inputs of [CogroupWindows].
+// Folds lists the inputs of [Cogroup] or [CogroupWindows].
 func Folds[K comparable, A any](first CogroupInput[K, A], rest ...CogroupInput[K, A]) CogroupInputs[K, A] {
 	return CogroupInputs[K, A]{first.topology(), append([]CogroupInput[K, A]{first}, rest...)}
 }
@@ -49,7 +49,7 @@ func Folds[K comparable, A any](first CogroupInput[K, A], rest ...CogroupInput[K
 // CogroupWindows is [Cogroup] for each key in each window, by the rules of
 // [AggregateWindows]. A window closes once the watermarks of all the inputs
 // allow. [Folding.Late] picks one input's records from late.
-func CogroupWindows[K comparable, A any](windows Windows, store WindowStore[K, A], inputs CogroupInputs[K, A], options ...WindowOption) (results Table[Windowed[K], A], late CogroupLate[K, A]) {
+func CogroupWindows[K comparable, A any](inputs CogroupInputs[K, A], windows Windows, store WindowStore[K, A], options ...WindowOption) (results Table[Windowed[K], A], late CogroupLate[K, A]) {
 	st := newStep(inputs.graph, "CogroupWindows", options)
 	spec, fold := aggregating(st, store.declaration(), addTo[K, A])
 	st.Waits = true

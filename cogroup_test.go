@@ -19,7 +19,7 @@ func wordsAndLengths(topology *millrace.Topology) (*millrace.Folding[string, str
 func TestCogroupFoldsEachInputItsOwnWay(t *testing.T) {
 	topology := millrace.NewTopology()
 	words, lengths := wordsAndLengths(topology)
-	millrace.Cogroup(millrace.Store[string, string]{Name: "both", Initial: func() string { return ">" }}, words, lengths).Write(out)
+	millrace.Cogroup(millrace.Folds(words, lengths), millrace.Store[string, string]{Name: "both", Initial: func() string { return ">" }}).Write(out)
 	everywhere(t, topology, func(t *testing.T, d *driver) {
 		d.send("words", "k=a@5")
 		d.send("lengths", "k=xx@3 j=xxx@4")
@@ -32,7 +32,7 @@ func TestCogroupWindowsWaitForAllInputsAndKeepTheirLateRecordsApart(t *testing.T
 	topology := millrace.NewTopology()
 	words, lengths := wordsAndLengths(topology)
 	more := millrace.Fold(millrace.Read(topology, ordered("more")), func(_, acc, word string) string { return word + acc })
-	results, late := millrace.CogroupWindows(millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"}, millrace.Folds(words, lengths, more))
+	results, late := millrace.CogroupWindows(millrace.Folds(words, lengths, more), millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"})
 	windows, lateLengths := millrace.Topic[millrace.Windowed[string], string]{Name: "windows"}, millrace.Topic[string, int]{Name: "late-lengths"}
 	results.Write(windows)
 	words.Late(late).Write(out)
@@ -57,7 +57,7 @@ func TestCogroupAfterAJoinThatHoldsTheWatermark(t *testing.T) {
 	in := millrace.Read(topology, ordered("in"))
 	joined, _, _ := joinOfKind("left", in, in, 0, 0)
 	fold := millrace.Fold(joined, func(_, acc, v string) string { return acc + v })
-	results, _ := millrace.CogroupWindows(millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"}, millrace.Folds(fold))
+	results, _ := millrace.CogroupWindows(millrace.Folds(fold), millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"})
 	millrace.Rekey(results.Updates(), func(w millrace.Windowed[string], _ string) string { return w.Key }).Write(out)
 	// Both pairs come of one batch, so an addend that crossed a shuffle would be overwritten.
 	everywhere(t, topology, func(t *testing.T, d *driver) {
@@ -71,7 +71,7 @@ func TestCogroupMistakes(t *testing.T) {
 	topology := millrace.NewTopology()
 	words, lengths := wordsAndLengths(topology)
 	bare := millrace.Fold[string, string, string](millrace.Read(topology, topic{Name: "bare"}), nil)
-	_, late := millrace.CogroupWindows(millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"}, millrace.Folds(words, bare))
+	_, late := millrace.CogroupWindows(millrace.Folds(words, bare), millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"})
 	lengths.Late(late)
 	expectMistakes(t, topology, "the add of a Fold is nil", "not an input of that cogroup", `"bare"`)
 }
@@ -84,7 +84,7 @@ func TestCogroupWindowsOfEveryKindAgreeWithAggregateWindows(t *testing.T) {
 	} {
 		topology, store := millrace.NewTopology(), millrace.WindowStore[string, string]{Name: "cogrouped", Merge: add}
 		l, r := millrace.Read(topology, delayed("l", 5)), millrace.Read(topology, delayed("r", 5))
-		cogrouped, _ := millrace.CogroupWindows(windows, store, millrace.Folds(millrace.Fold(l, add), millrace.Fold(r, add)))
+		cogrouped, _ := millrace.CogroupWindows(millrace.Folds(millrace.Fold(l, add), millrace.Fold(r, add)), windows, store)
 		store.Name = "merged"
 		merged, _ := millrace.AggregateWindows(l.Merge(r), windows, store, add)
 		got, want := millrace.Topic[millrace.Windowed[string], string]{Name: "got"}, millrace.Topic[millrace.Windowed[string], string]{Name: "want"}

@@ -64,7 +64,7 @@ func logFailure(t *task.Task, f task.Failure, outcome string) {
 // key keeps its accumulator, but with whatever the function had already changed
 // in place, through a map, slice or pointer.
 func (t *Topology) SkipFailures() {
-	(*graph.Graph)(t).SetPolicy(func(t *task.Task, f task.Failure) error {
+	graph.Of(t).SetPolicy(func(t *task.Task, f task.Failure) error {
 		logFailure(t, f, "skipped")
 		return nil
 	})
@@ -88,7 +88,7 @@ type DeadLetter struct {
 // DeadLetterTo is like [Topology.SkipFailures], and also writes each failed
 // record to a topic, exactly once, with the name of its input as the key.
 func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
-	s := newStep[Option]((*graph.Graph)(t), "DeadLetterTo", nil)
+	s := newStep[Option](graph.Of(t), "DeadLetterTo", nil)
 	topic.check(s)
 	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name, topic.codecs(s)).DeadLetters = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {

@@ -25,7 +25,7 @@ type GlobalTable[K comparable, V any] struct {
 // store. Each record sets its key's row, and a tombstone deletes it. It must be
 // joined at least once.
 func ReadGlobalTable[K comparable, V any](t *Topology, topic Topic[K, V], store Store[K, V], options ...Option) GlobalTable[K, V] {
-	s := newStep((*graph.Graph)(t), "ReadGlobalTable", options)
+	s := newStep(graph.Of(t), "ReadGlobalTable", options)
 	rows := read(s, topic, true)
 	s.Source.Global = true
 	spec := store.declare().claim(s, topic.ValueCodec)

@@ -55,11 +55,11 @@ var joinLoads = map[string]func(*millrace.Topology){
 	},
 	"cogroup": func(t *millrace.Topology) {
 		l, r := numberFolds(t)
-		millrace.Cogroup(millrace.Store[int64, int64]{Name: "sums"}, l, r)
+		millrace.Cogroup(millrace.Folds(l, r), millrace.Store[int64, int64]{Name: "sums"})
 	},
 	"cogroup-windows": func(t *millrace.Topology) {
 		l, r := numberFolds(t)
-		millrace.CogroupWindows(millrace.Tumbling{Size: 10 * time.Second}, millrace.WindowStore[int64, int64]{Name: "sums"}, millrace.Folds(l, r))
+		millrace.CogroupWindows(millrace.Folds(l, r), millrace.Tumbling{Size: 10 * time.Second}, millrace.WindowStore[int64, int64]{Name: "sums"})
 	},
 	"suppress": func(t *millrace.Topology) {
 		millrace.Suppress(millrace.ToTable(readNumbers(t, "l").Merge(readNumbers(t, "r")), millrace.Store[int64, int64]{Name: "rows"}), millrace.Suppression{For: time.Second})
@@ -91,7 +91,7 @@ func newRig(tb testing.TB, build func(*millrace.Topology)) *joinRig {
 	topology, r := millrace.NewTopology(), &joinRig{tb: tb, free: map[int][]*task.Parcel{}}
 	build(topology)
 	var err error
-	r.plan, err = (*graph.Graph)(topology).Plan()
+	r.plan, err = graph.Of(topology).Plan()
 	r.check(err)
 	r.job, err = job.Open(tb.Context(), job.Config{
 		Plan: r.plan, Partitions: 1, Inputs: map[string][]task.Origin{"l": {{Topic: "l"}}, "r": {{Topic: "r"}}},

@@ -227,9 +227,9 @@ func TestGlobalJoinAndCogroupAgreeWithPlainMaps(t *testing.T) {
 		joined := millrace.JoinGlobal(l, millrace.ReadGlobalTable(topology, topic{Name: "r"}, cityNames), func(k, _ string) string { return next(k) }, plus)
 		// Scattering the records before the cogroup makes them take a shuffle.
 		lengths := millrace.Map(millrace.Rekey(l, func(k, _ string) string { return next(k) }), func(_, v string) int { return len(v) })
-		millrace.Cogroup(sums,
+		millrace.Cogroup(millrace.Folds(
 			millrace.Fold(joined, func(_, acc, v string) string { return acc + v }),
-			millrace.Fold(lengths, func(_, acc string, n int) string { return fmt.Sprint(n, acc) }))
+			millrace.Fold(lengths, func(_, acc string, n int) string { return fmt.Sprint(n, acc) })), sums)
 
 		d, order := s.run(t, topology)
 		table, want := map[string]string{}, map[string]string{}

@@ -167,7 +167,7 @@ func TestJoinedTopicsMustEncodeKeysAlike(t *testing.T) {
 		"tables": {func(l, r table) { millrace.JoinTables(l.Filter(isEven), r, bothRows) }, true},
 		"stream": {func(l, r table) { millrace.JoinTable(l.Updates(), r, bothRows) }, true},
 		"cogroup": {func(l, r table) {
-			millrace.Cogroup(rowStore{Name: "c"}, millrace.Fold(l.Updates(), bothRows), millrace.Fold(r.Updates(), bothRows))
+			millrace.Cogroup(millrace.Folds(millrace.Fold(l.Updates(), bothRows), millrace.Fold(r.Updates(), bothRows)), rowStore{Name: "c"})
 		}, true},
 		"a processor's own keys": {func(l, r table) {
 			millrace.JoinTable(millrace.NewKeyedOutput[string](fed(l)).Stream(), r, bothRows)

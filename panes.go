@@ -33,13 +33,17 @@ type Timing int
 // A window has any number of early panes, then at most one on time, when the
 // watermark says that it is complete, and then any number of late ones.
 const (
-	Early  = Timing(op.Early)
-	OnTime = Timing(op.OnTime)
-	Late   = Timing(op.Late)
+	Early Timing = iota
+	OnTime
+	Late
 )
 
-var timings = []string{Early: "early", OnTime: "on time", Late: "late"}
+var (
+	timings     = []string{Early: "early", OnTime: "on time", Late: "late"}
+	paneTimings = [...]Timing{op.Early: Early, op.OnTime: OnTime, op.Late: Late}
+)
 
+// String returns "early", "on time" or "late".
 func (t Timing) String() string {
 	if t < 0 || int(t) >= len(timings) {
 		return fmt.Sprintf("Timing(%d)", int(t))
@@ -75,7 +79,7 @@ func Panes[K comparable, V any](t Table[Windowed[K], V], options ...Option) Stre
 	}
 	return Stream[Windowed[K], Pane[V]]{flow: pipe(s, from, func(_ *task.Op, out *task.Outlet[Windowed[K], Pane[V]]) task.Emit[Windowed[K], op.Pane[V]] {
 		return func(k Windowed[K], p op.Pane[V], m *task.Meta) {
-			out.Emit(k, Pane[V]{p.Value, Timing(p.Timing), p.Index, p.Index == 0, p.Last, p.Retraction}, m)
+			out.Emit(k, Pane[V]{p.Value, paneTimings[p.Timing], p.Index, p.Index == 0, p.Last, p.Retraction}, m)
 		}
 	})}
 }

@@ -39,7 +39,7 @@ type Processor[K comparable] struct {
 
 // NewProcessor adds a Processor to a topology.
 func NewProcessor[K comparable](t *Topology, options ...Option) *Processor[K] {
-	s := newStep((*graph.Graph)(t), "Processor", options)
+	s := newStep(graph.Of(t), "Processor", options)
 	p := &Processor[K]{step: s}
 	hasher, err := hasherOf[K]()
 	if err != nil {
@@ -62,10 +62,10 @@ func NewProcessor[K comparable](t *Topology, options ...Option) *Processor[K] {
 }
 
 // Topology returns the topology that s is part of, for [NewProcessor].
-func (s Stream[K, V]) Topology() *Topology { return (*Topology)(s.flow.graph) }
+func (s Stream[K, V]) Topology() *Topology { return topologyOf(s.flow.graph) }
 
 // Topology returns the topology that t is part of, for [NewProcessor].
-func (t Table[K, V]) Topology() *Topology { return (*Topology)(t.flow.graph) }
+func (t Table[K, V]) Topology() *Topology { return topologyOf(t.flow.graph) }
 
 func (p *Processor[K]) check() error {
 	if len(p.follows) == 0 {

@@ -48,22 +48,15 @@ func (c Context) WithHeaders(h Headers) Context {
 	return c
 }
 
-// A Position is where a record was read.
-type Position struct {
-	Topic     string
-	Partition string
-	Offset    int64
-}
-
-// Position returns where the record was read. It is absent for a timer, a
+// Origin returns where the record was read. It is absent for a timer, a
 // punctuation, and a record that an operator made, such as a window's result.
-func (c Context) Position() Optional[Position] {
+func (c Context) Origin() Optional[Origin] {
 	m := c.live().Meta
 	origin, ok := c.run.Origins[m.Origin]
 	if !ok {
-		return Optional[Position]{}
+		return Optional[Origin]{}
 	}
-	return Some(Position{origin.Topic, origin.Partition, m.Offset})
+	return Some(Origin{origin.Topic, origin.Partition, m.Offset})
 }
 
 // Watermark returns the watermark that the record was read under, which is the

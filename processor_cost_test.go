@@ -40,7 +40,7 @@ var processorLoads = map[string]func(numberProcessor) func(c millrace.Context, k
 		return func(c millrace.Context, _, v int64) { s.Put(c, v, v) }
 	},
 	"windows": func(p numberProcessor) func(millrace.Context, int64, int64) {
-		s := millrace.UseWindowStore(p, millrace.WindowStore[int64, int64]{Name: "s"}, time.Second)
+		s := millrace.UseWindowStore(p, millrace.WindowStore[int64, int64]{Name: "s", Retention: time.Second})
 		return func(c millrace.Context, k, v int64) {
 			s.Put(c, millrace.Windowed[int64]{Key: k, Start: c.Time(), End: c.Time()}, v)
 		}

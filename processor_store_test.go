@@ -88,7 +88,7 @@ func TestStoreScans(t *testing.T) {
 func TestStoresHoldCopies(t *testing.T) {
 	w := newWorkbench()
 	plain := millrace.UseStore(w.Processor, millrace.Store[string, []int]{Name: "plain"})
-	windows := millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, []int]{Name: "windows"}, time.Hour)
+	windows := millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, []int]{Name: "windows", Retention: time.Hour})
 	versions := millrace.UseVersionedStore(w.Processor, millrace.VersionedStore[string, []int]{Name: "versions"})
 	window := millrace.Windowed[string]{Key: "k", Start: at(0), End: at(1)}
 	read := func(c millrace.Context) [][]int {
@@ -149,7 +149,7 @@ func TestVersionedHandle(t *testing.T) {
 		}
 	}
 	asOf := func(k string, millis int64) func(millrace.Context) any {
-		return func(c millrace.Context) any { return show(s.AsOf(c, k, at(millis))) }
+		return func(c millrace.Context) any { return show(s.GetAsOf(c, k, at(millis))) }
 	}
 	remove := func(millis int64) func(millrace.Context) any {
 		return func(c millrace.Context) any {
@@ -184,8 +184,8 @@ func TestVersionedHandle(t *testing.T) {
 }
 
 func TestWindowHandle(t *testing.T) {
-	w, store := newWorkbench(), millrace.WindowStore[string, int]{Name: "s"}
-	s := millrace.UseWindowStore(w.Processor, store, ms(100), ownedByK)
+	w, store := newWorkbench(), millrace.WindowStore[string, int]{Name: "s", Retention: ms(100)}
+	s := millrace.UseWindowStore(w.Processor, store, ownedByK)
 	window := func(k string, start, end int64) millrace.Windowed[string] {
 		return millrace.Windowed[string]{Key: k, Start: at(start), End: at(end)}
 	}
@@ -219,7 +219,7 @@ func TestWindowHandle(t *testing.T) {
 
 func TestWindowStoreClockWaitsForTheWatermark(t *testing.T) {
 	w := newWorkbench()
-	s := millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int]{Name: "s"}, ms(10))
+	s := millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int]{Name: "s", Retention: ms(10)})
 	w.on(delayed("in", 100), func(c millrace.Context, k, _ string) string {
 		return fmt.Sprint(s.Put(c, millrace.Windowed[string]{Key: k, Start: c.Time(), End: c.Time()}, 0))
 	})

@@ -49,10 +49,10 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 // Get returns a copy of a key's current row.
 func (h TableHandle[K, V]) Get(c Context, key K) Optional[V] { return h.lookUp(c, key, state.End) }
 
-// AsOf returns a copy of the row that was valid at a time, if the table is
+// GetAsOf returns a copy of the row that was valid at a time, if the table is
 // versioned, and otherwise of the current one.
-func (h TableHandle[K, V]) AsOf(c Context, key K, at time.Time) Optional[V] {
-	return h.lookUp(c, key, mustMillis("AsOf", at))
+func (h TableHandle[K, V]) GetAsOf(c Context, key K, at time.Time) Optional[V] {
+	return h.lookUp(c, key, mustMillis("GetAsOf", at))
 }
 
 func (h TableHandle[K, V]) lookUp(c Context, key K, at int64) Optional[V] {

@@ -95,7 +95,7 @@ func TestProcessorSeesAndSetsARecordsMetadata(t *testing.T) {
 	w := newWorkbench()
 	w.on(delayed("in", 2), func(c millrace.Context, k, _ string) string {
 		w.output.Emit(c.WithTime(c.Time().Add(ms(5))).WithHeaders(c.Headers().With("hop", "2")), k, "changed")
-		return fmt.Sprint(c.Position(), c.Watermark().Value.UnixMilli(), c.Now().Year())
+		return fmt.Sprint(c.Origin(), c.Watermark().Value.UnixMilli(), c.Now().Year())
 	})
 	everywhere(t, w.topology, func(t *testing.T, d *driver) {
 		d.send("in", "k=v@7")
@@ -181,13 +181,13 @@ func TestProcessorMistakes(t *testing.T) {
 	millrace.OnRecord(w.Processor, in, nil)
 	millrace.OnRecord(w.Processor, millrace.Read(millrace.NewTopology(), unmarked), nothing)
 	millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"})
-	millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int]{Name: "s"}, 0)
+	millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int]{Name: "s"})
 	millrace.Punctuate(w.Processor, 7, 0, nil)
 	millrace.UseTimers(w.Processor, "timers", millrace.EventTime)
 	w.output.Stream().Write(out)
 	millrace.OnRecord(w.Processor, in, nothing)
 	expectMistakes(t, w.topology,
-		"OnRecord: the function is nil", "not made in the processor's topology", `"s" is already used`, "the retention is 0s",
+		"OnRecord: the function is nil", "not made in the processor's topology", `"s" is already used`, "has no Retention",
 		"Punctuate: the function is nil", "the Clock is 7", "the interval is 0s", "add all its inputs first",
 		"give them one with OnFire", "declares no Watermark")
 }
@@ -205,7 +205,7 @@ func TestProcessorReadsATable(t *testing.T) {
 			in = millrace.Rekey(joined, func(k, _ string) string { return k })
 		}
 		millrace.OnRecord(w.Processor, in, func(c millrace.Context, k, v string) error {
-			w.output.Emit(c, k, fmt.Sprint(table.AsOf(c, v, c.Time()), "/", table.Get(c, v)))
+			w.output.Emit(c, k, fmt.Sprint(table.GetAsOf(c, v, c.Time()), "/", table.Get(c, v)))
 			return nil
 		})
 		w.output.Stream().Write(out)

@@ -18,7 +18,7 @@ func ticking(t *testing.T, in topic, clock millrace.Clock, interval int) *driver
 	w := newWorkbench()
 	var tick millrace.Punctuation
 	tick = millrace.Punctuate(w.Processor, clock, ms(interval), func(c millrace.Context, now time.Time) error {
-		if w.output.Emit(c, "tick", fmt.Sprint(now.UnixMilli(), "/", c.Position())); now.Equal(at(5000)) {
+		if w.output.Emit(c, "tick", fmt.Sprint(now.UnixMilli(), "/", c.Origin())); now.Equal(at(5000)) {
 			tick.Cancel(c)
 		}
 		return nil

@@ -67,10 +67,10 @@ func (h VersionedHandle[K, V]) Get(c Context, key K) Optional[Version[V]] {
 	return h.handle.in(c).asOf(key, state.End)
 }
 
-// AsOf returns the version that is valid at a time. Before the store's history,
+// GetAsOf returns the version that is valid at a time. Before the store's history,
 // it finds only a key's newest.
-func (h VersionedHandle[K, V]) AsOf(c Context, key K, at time.Time) Optional[Version[V]] {
-	return h.handle.in(c).asOf(key, mustMillis("AsOf", at))
+func (h VersionedHandle[K, V]) GetAsOf(c Context, key K, at time.Time) Optional[Version[V]] {
+	return h.handle.in(c).asOf(key, mustMillis("GetAsOf", at))
 }
 
 func (s *versionedPart[K, V]) asOf(key K, at int64) Optional[Version[V]] {

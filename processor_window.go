@@ -19,15 +19,19 @@ type windowPart[K comparable, V any] struct {
 	strays op.Strays[K]
 }
 
-// UseWindowStore gives p a store of windows, as [UseStore] does. A window is
-// deleted once the store's clock is retention past its End. The clock is the
-// highest End in the partition, but no later than the watermark if there is one.
-func UseWindowStore[K, K2 comparable, V any](p *Processor[K], store WindowStore[K2, V], retention time.Duration, options ...StoreOption[K2, K]) WindowHandle[K2, V] {
+// UseWindowStore gives p a store of windows, as [UseStore] does. It needs a
+// Retention: a window is deleted once the store's clock is that far past its End.
+// The clock is the highest End in the partition, but no later than the watermark
+// if there is one.
+func UseWindowStore[K, K2 comparable, V any](p *Processor[K], store WindowStore[K2, V], options ...StoreOption[K2, K]) WindowHandle[K2, V] {
 	st := p.declare("UseWindowStore")
-	spec, millis := copying(st, store.declaration()), st.millis("the retention", retention, time.Millisecond)
+	spec := copying(st, store.declaration())
+	if store.Retention == 0 {
+		st.mistake("store %q has no Retention; set it to how long a window is kept after its End", store.Name)
+	}
 	strays := ownRows(st, &spec.Order, spec.Named, options)
 	return WindowHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *windowPart[K2, V] {
-		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, millis), strays(keys)}
+		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, st.retention), strays(keys)}
 	})}
 }
 

@@ -21,6 +21,8 @@ type Suppression struct {
 
 	// FailWhenFull stops the job instead of emitting early.
 	FailWhenFull bool
+
+	_ [0]func() // not comparable, so that it can gain a function
 }
 
 // Suppress returns the table with fewer updates: a key's are held back, in

@@ -82,9 +82,9 @@ func ToTable[K comparable, V any](s Stream[K, V], store TableStore[K, V], option
 		func(v V, _ *task.Meta) Optional[V] { return Some(v) })
 }
 
-// TableOf is like [ToTable], but an absent value deletes its key's row.
-func TableOf[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, V], options ...Option) Table[K, V] {
-	return materialize(newStep(s.flow.graph, "TableOf", options), s.flow, store, nil,
+// ToTableWithDeletes is like [ToTable], but an absent value deletes its key's row.
+func ToTableWithDeletes[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, V], options ...Option) Table[K, V] {
+	return materialize(newStep(s.flow.graph, "ToTableWithDeletes", options), s.flow, store, nil,
 		func(v Optional[V], _ *task.Meta) Optional[V] { return v })
 }
 

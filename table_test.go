@@ -172,7 +172,7 @@ func TestDerivedTables(t *testing.T) {
 			values := millrace.Map(millrace.Read(t, topic{Name: "s"}), func(_, v string) optionalValue {
 				return optionalValue{Value: v, Present: v != "gone"}
 			})
-			millrace.TableOf(values, rowStore{Name: "m"}).Write(out)
+			millrace.ToTableWithDeletes(values, rowStore{Name: "m"}).Write(out)
 		},
 		steps: []string{"s: k=1@1 k=gone@2", "out: k=1@1 k=∅@2"},
 	}, {

@@ -44,7 +44,7 @@ func newRace(t *testing.T, m *tableModel) *race {
 	t.Helper()
 	r := &race{tableModel: m, t: t, changes: map[string][]millrace.Record[string, millrace.Change[string]]{}}
 	var err error
-	r.plan, err = (*graph.Graph)(m.topology).Plan()
+	r.plan, err = graph.Of(m.topology).Plan()
 	r.must(err)
 	inputs := map[string][]task.Origin{}
 	for _, stage := range r.plan.Stages {

@@ -76,14 +76,14 @@ func checkTopicCodec[T any](s *step, topic, part string, c codec.Codec[T]) {
 // Read returns the records of a topic as a stream. Tombstones are no events, so
 // they are dropped and counted.
 func Read[K comparable, V any](t *Topology, topic Topic[K, V], options ...Option) Stream[K, V] {
-	s := newStep((*graph.Graph)(t), "Read", options)
+	s := newStep(graph.Of(t), "Read", options)
 	return Stream[K, V]{read(s, topic, false), topic.ValueCodec}
 }
 
 // ReadTable returns the records of a topic as a table, kept in store. Each
 // record sets its key's row, and a tombstone deletes it.
 func ReadTable[K comparable, V any](t *Topology, topic Topic[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
-	s := newStep((*graph.Graph)(t), "ReadTable", options)
+	s := newStep(graph.Of(t), "ReadTable", options)
 	rows := read(s.helper("Read"), topic, true)
 	return materialize(s, rows, store, topic.ValueCodec, func(v V, m *task.Meta) Optional[V] {
 		return Optional[V]{v, !m.Deleted}

@@ -1,111 +1,40 @@
 package millrace
 
-import (
-	"fmt"
-	"path"
-	"reflect"
-	"runtime"
-	"strings"
-	"time"
-
-	"github.com/millrace-streams/millrace/internal/graph"
-)
+import "github.com/millrace-streams/millrace/internal/graph"
 
 // A Topology is a graph of operators. Building one reports no errors: the
 // runtime that it is handed to reports all its mistakes together, each with the
 // file and line of the call. One Topology can be run any number of times.
-type Topology graph.Graph
+type Topology struct{ holder }
+
+type holder = graph.Holder
 
 // NewTopology returns an empty Topology, which stops at the first record that fails.
 func NewTopology() *Topology {
-	g := new(graph.Graph)
-	g.SetPolicy(stop)
-	return (*Topology)(g)
+	t := new(Topology)
+	t.holder = graph.New(t)
+	graph.Of(t).SetPolicy(stop)
+	return t
 }
 
 // Validate returns the mistakes that a runtime would report, or nil.
 func (t *Topology) Validate() error {
-	_, err := (*graph.Graph)(t).Plan()
+	_, err := graph.Of(t).Plan()
 	return err
 }
 
-// A step is an operator that is being added to a topology.
-type step struct {
-	*graph.Node
-	settings
-	graph *graph.Graph
+// Describe returns the topology as text for people to read: its stages, the
+// shuffles between them, its stores and topics, which tables are versioned and
+// why one stopped being so, and any mistakes. The wording may change.
+func (t *Topology) Describe() string { return graph.Of(t).Describe() }
 
-	// clocked says that it saves a clock that follows the watermark, as a versioned store does.
-	clocked bool
+// Mermaid returns the topology as a Mermaid flowchart. Names are escaped, so
+// they show as the text that they are.
+func (t *Topology) Mermaid() string { return graph.Of(t).Mermaid() }
 
-	// ifShuffled has a check for each input, made once that is known.
-	ifShuffled []func()
-}
-
-func newStep[O option](g *graph.Graph, kind string, options []O) *step {
+func topologyOf(g *graph.Graph) *Topology {
 	if g == nil {
-		panic("millrace: " + kind + " was given a zero Stream or Table, or a nil Topology")
+		return nil
 	}
-	s := &step{Node: &graph.Node{Kind: kind, Site: callSite()}, graph: g}
-	for _, o := range options {
-		o.apply(&s.settings)
-	}
-	s.Name = s.name
-	return s
-}
-
-// helper returns a step that the engine adds on behalf of s.
-func (s *step) helper(kind string) *step {
-	return &step{Node: &graph.Node{Kind: kind, Site: s.Site, Owner: s.Node}, graph: s.graph}
-}
-
-// add puts the step in the topology, once its inputs are connected.
-func (s *step) add() {
-	s.graph.Add(s.Node)
-	for i, e := range s.Inputs {
-		if e.Shuffled {
-			s.ifShuffled[i]()
-		}
-	}
-}
-
-// shuffles reports whether an input of a step that has been added is shuffled.
-func (s *step) shuffles(input int) bool { return input < len(s.Inputs) && s.Inputs[input].Shuffled }
-
-func (s *step) mistake(format string, args ...any) { s.graph.Mistake(s.Node, format, args...) }
-
-// need reports a missing function.
-func (s *step) need(present bool, what string) {
-	if !present {
-		s.mistake("%s is nil; pass a function", what)
-	}
-}
-
-// millis returns a duration that must be at least least, in milliseconds.
-func (s *step) millis(what string, d, least time.Duration) int64 {
-	switch {
-	case d < least:
-		s.mistake("%s is %v; make it at least %v", what, d, least)
-	case d%time.Millisecond != 0:
-		s.mistake("%s is %v, but event time counts whole milliseconds; round it", what, d)
-	}
-	return max(d, least).Milliseconds()
-}
-
-func (s *step) checkName(what, name string) {
-	if err := graph.CheckName(what, name); err != nil {
-		s.mistake("%w", err)
-	}
-}
-
-// callSite returns the file and line of the nearest caller outside this package.
-func callSite() string {
-	self := reflect.TypeFor[Topology]().PkgPath() + "."
-	var callers [16]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
-	for {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, self) {
-			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
-		}
-	}
+	return g.Topology.(*Topology)
 }

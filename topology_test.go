@@ -62,7 +62,7 @@ func TestRecordsAreShuffledOnlyWhereNeeded(t *testing.T) {
 	} {
 		topology := millrace.NewTopology()
 		c.build(millrace.Read(topology, topic{Name: "in"})).Write(out)
-		plan, err := (*graph.Graph)(topology).Plan()
+		plan, err := graph.Of(topology).Plan()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -67,6 +67,8 @@ type Async struct {
 	// Timeout is how long a call may take before its context ends and its record
 	// fails with [context.DeadlineExceeded]. The default is 10 seconds.
 	Timeout time.Duration
+
+	_ [0]func() // not comparable, so that it can gain a function
 }
 
 // AsyncMap is [TryMap] for a slow function, such as a call to another service.

@@ -23,7 +23,8 @@ type WindowStore[K comparable, V any] struct {
 	Merge func(key K, a, b V) V
 
 	// Retention is how long after a window has closed a join or a query can still
-	// find its result.
+	// find its result. For [UseWindowStore], it is how long a window is kept
+	// after its End.
 	Retention time.Duration
 
 	// NoCache turns the record cache off for [EveryUpdate].

@@ -22,8 +22,8 @@ import (
 	"gocloud.dev/blob/gcsblob"
 	"gocloud.dev/blob/s3blob"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/local"
 )
 
 // Open opens an s3://, gs:// or azblob:// URL. Its host is the bucket, which
@@ -32,7 +32,7 @@ import (
 //
 // The query holds the settings of [gocloud.dev/blob]. A server other than
 // Amazon's usually needs ?endpoint=https://host:port&use_path_style=true.
-func Open(ctx context.Context, location string) (local.Bucket, error) {
+func Open(ctx context.Context, location string) (millrace.Bucket, error) {
 	root, folder, err := parse(location)
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 
 	"gocloud.dev/blob/memblob"
 
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace"
 )
 
 func must(t *testing.T, err error) {
@@ -53,7 +53,7 @@ func onS3(t *testing.T) func(name string) string {
 	}
 }
 
-func open(t *testing.T, location string) local.Bucket {
+func open(t *testing.T, location string) millrace.Bucket {
 	b, err := Open(t.Context(), location)
 	must(t, err)
 	t.Cleanup(func() { must(t, b.Close()) })
@@ -91,7 +91,7 @@ func TestBucketOnS3(t *testing.T) {
 	testBucket(t, open(t, at("job")))
 }
 
-func testBucket(t *testing.T, b local.Bucket) {
+func testBucket(t *testing.T, b millrace.Bucket) {
 	ctx := t.Context()
 	large := strings.Repeat("0123456789", partBytes/9) // two parts
 	must(t, b.Put(ctx, "large", strings.NewReader(large)))

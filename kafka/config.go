@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 )
@@ -113,7 +112,7 @@ type Config struct {
 
 	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
 	// Set it to cloud.Open for s3://, gs:// and azblob://.
-	OpenBucket func(ctx context.Context, url string) (Bucket, error)
+	OpenBucket func(ctx context.Context, url string) (millrace.Bucket, error)
 
 	// FromSavepoint is the location of a savepoint for a new Application to start
 	// from. Later runs go on from Kafka, with or without this setting.
@@ -160,10 +159,6 @@ type Config struct {
 	// Logger receives warnings and progress. The default is [slog.Default].
 	Logger *slog.Logger
 }
-
-// A Bucket is an object store for checkpoints or a savepoint. It is the same
-// type as local.Bucket, which lists its methods.
-type Bucket = checkpoint.Bucket
 
 // maxPartitions keeps the watermarks between two stages, one for each pair of
 // tasks, within reason.

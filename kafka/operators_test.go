@@ -53,7 +53,7 @@ func (f fair) topology() *millrace.Topology {
 	rates := millrace.ReadGlobalTable(t, f.rates, store{Name: "rates"})
 	label("rated", millrace.JoinGlobal(right, rates, func(_ string, v int64) string { return fmt.Sprint("k", v%5) }, add), f.records)
 
-	sums := millrace.Cogroup(store{Name: "sums"}, millrace.Fold(left, add), millrace.Fold(right, add))
+	sums := millrace.Cogroup(millrace.Folds(millrace.Fold(left, add), millrace.Fold(right, add)), store{Name: "sums"})
 	owners := millrace.ReadTable(t, f.owners, store{Name: "owners"})
 	label("both", millrace.JoinTables(sums, owners, add).Updates(), f.rows)
 	byOwner := millrace.JoinForeignKey(owners, sums, func(_ string, v int64) millrace.Optional[string] { return millrace.Some(fmt.Sprint("k", v%7)) }, add)

@@ -374,7 +374,7 @@ func TestFailedRequestsLoseAndDoubleNothing(t *testing.T) {
 }
 
 // stuck is a bucket that never answers.
-type stuck struct{ kafka.Bucket }
+type stuck struct{ millrace.Bucket }
 
 func (stuck) List(ctx context.Context) ([]string, error) { return nil, ctx.Err() }
 
@@ -389,7 +389,7 @@ func TestAStuckSharedStoreHoldsUpNoCheckpoint(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
 	cfg.Checkpoints, cfg.CheckpointEvery, cfg.StopTimeout = "test://bucket", 1, 6*time.Second
-	cfg.OpenBucket = func(context.Context, string) (kafka.Bucket, error) { return stuck{}, nil }
+	cfg.OpenBucket = func(context.Context, string) (millrace.Bucket, error) { return stuck{}, nil }
 	finish := r.load(in, 10)
 	r.start(summing(in, out), cfg).awaitStats("checkpoints", func(s kafka.Stats) bool { return s.Checkpoints > 5 })
 	r.awaitTable(out, each(10, finish()))

@@ -63,7 +63,7 @@ type Stats struct {
 // together. Every topic that the topology reads or writes needs one binding.
 func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, error) {
 	cfg, cfgErr := cfg.withDefaults()
-	plan, err := (*graph.Graph)(topology).Plan()
+	plan, err := graph.Of(topology).Plan()
 	if err != nil {
 		return nil, errors.Join(err, cfgErr)
 	}

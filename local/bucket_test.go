@@ -38,8 +38,8 @@ func (s *shelf) named(prefix string) (keys []string) {
 
 // opener returns an OpenBucket that calls h before and after each change, and
 // before each read.
-func (s *shelf) opener(h hook) func(context.Context, string) (local.Bucket, error) {
-	return func(_ context.Context, url string) (local.Bucket, error) {
+func (s *shelf) opener(h hook) func(context.Context, string) (millrace.Bucket, error) {
+	return func(_ context.Context, url string) (millrace.Bucket, error) {
 		place, _, _ := strings.Cut(url, "?")
 		return bucket{s, place + "/", h}, nil
 	}

@@ -24,7 +24,7 @@ type Config struct {
 
 	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
 	// Set it to cloud.Open for s3://, gs:// and azblob://.
-	OpenBucket func(ctx context.Context, url string) (Bucket, error)
+	OpenBucket func(ctx context.Context, url string) (millrace.Bucket, error)
 
 	// KeepCheckpoints is how many of the newest are kept. The default is 1.
 	KeepCheckpoints int

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
@@ -148,7 +149,7 @@ func (r *run) taskReports() []host.TaskReport {
 			report.Stores = r.serving.usage[i]
 		}
 		for j, o := range t.Reads {
-			in := host.Input{Position: Position{Topic: o.Topic, Partition: o.Partition, Offset: r.progress.read[t.reach.first+j].offset}, Lag: -1}
+			in := host.Input{Position: millrace.Position{Topic: o.Topic, Partition: o.Partition, Offset: r.progress.read[t.reach.first+j].offset}, Lag: -1}
 			if r.progress.read[t.reach.first+j].ended {
 				in.Lag = 0
 			}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"strconv"
 	"sync"
+
+	"github.com/millrace-streams/millrace"
 )
 
 // ErrInboxClosed marks a send to an [Inbox] that has ended, or whose run has.
@@ -111,22 +113,22 @@ func (a Ack) Wait(ctx context.Context) error {
 
 // Position returns the place in the input after the values, so that a query can
 // wait for their effect. It waits only for the run to have opened the Inbox.
-func (a Ack) Position(ctx context.Context) (Position, error) {
+func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
 	l := a.ledger
 	if l == nil {
-		return Position{}, errors.New("millrace: the Ack is not that of a Send that succeeded")
+		return millrace.Position{}, errors.New("millrace: the Ack is not that of a Send that succeeded")
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.first < 0 && l.err == nil {
 		if err := await(ctx, &l.mu, &l.changed); err != nil {
-			return Position{}, err
+			return millrace.Position{}, err
 		}
 	}
 	if l.err != nil && (l.first < 0 || l.covered < a.end) {
-		return Position{}, &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
+		return millrace.Position{}, &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
 	}
-	return Position{Topic: l.topic, Partition: inboxPartition, Offset: l.first + a.end}, nil
+	return millrace.Position{Topic: l.topic, Partition: inboxPartition, Offset: l.first + a.end}, nil
 }
 
 // An UncoveredError says that a run ended before a checkpoint covered all the

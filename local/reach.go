@@ -5,14 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/task"
 )
-
-// A Position is a place in a partition of an input, with the fields Topic,
-// Partition and Offset: one more than the [Row.Offset] of a row. It is the same
-// type as query.Position.
-type Position = host.Position
 
 // progress is how far a run has come, for the visits that wait. The App's mutex
 // guards it.
@@ -102,10 +98,10 @@ func (r *runner) publishReach() {
 	}
 }
 
-func (r *runner) position() (positions []Position) {
+func (r *runner) position() (positions []millrace.Position) {
 	for i, offset := range r.reach.values {
 		if o := r.shared.progress.origins[r.reach.first+i]; offset > 0 {
-			positions = append(positions, Position{Topic: o.Topic, Partition: o.Partition, Offset: offset})
+			positions = append(positions, millrace.Position{Topic: o.Topic, Partition: o.Partition, Offset: offset})
 		}
 	}
 	return positions
@@ -146,7 +142,7 @@ func (r *runner) pass(s *sweep) error {
 }
 
 // awaitEffect returns once all input before the positions has had its effect.
-func (r *run) awaitEffect(ctx context.Context, positions []Position) error {
+func (r *run) awaitEffect(ctx context.Context, positions []millrace.Position) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := &r.progress

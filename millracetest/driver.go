@@ -119,7 +119,7 @@ func New(tb TB, topology *millrace.Topology, cfg Config) *Driver {
 func (d *Driver) start() {
 	d.tb.Helper()
 	var err error
-	d.plan, err = (*graph.Graph)(d.topology).Plan()
+	d.plan, err = graph.Of(d.topology).Plan()
 	d.check(err)
 	cfg := job.Config{
 		Plan: d.plan, Partitions: max(d.cfg.Partitions, 1), Inputs: d.origins(),

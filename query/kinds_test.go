@@ -179,12 +179,12 @@ func TestStoresOfProcessors(t *testing.T) {
 		last    = millrace.State[int64]{Name: "last", TTL: 100 * time.Millisecond}
 		history = millrace.State[int64]{Name: "history"}
 		byTime  = millrace.State[int64]{Name: "by-time"}
-		spans   = millrace.WindowStore[string, int64]{Name: "spans"}
+		spans   = millrace.WindowStore[string, int64]{Name: "spans", Retention: time.Hour}
 	)
 	build := func(t *millrace.Topology) {
 		p := millrace.NewProcessor[string](t)
 		store, value, list := millrace.UseStore(p, table), millrace.UseValueState(p, last), millrace.UseListState(p, history)
-		entries, windows := millrace.UseMapState[int64](p, byTime), millrace.UseWindowStore(p, spans, time.Hour)
+		entries, windows := millrace.UseMapState[int64](p, byTime), millrace.UseWindowStore(p, spans)
 		millrace.UseTimers(p, "timers", millrace.EventTime).OnFire(func(millrace.Context, string, time.Time) error { return nil })
 		millrace.OnRecord(p, millrace.Read(t, events), func(c millrace.Context, k string, v int64) error {
 			store.Put(c, "stray "+k, v)

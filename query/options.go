@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -30,9 +29,8 @@ type Options struct {
 	Local bool `json:"local,omitzero"`
 }
 
-// A Position is a place in a partition of an input. Its fields are Topic,
-// Partition and Offset, which is one more than the offset of a record.
-type Position = host.Position
+// A Position is how far a partition of an input has been read.
+type Position = millrace.Position
 
 // A Stamp describes the state that an answer came from.
 type Stamp struct {

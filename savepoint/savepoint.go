@@ -1,7 +1,7 @@
 // Package savepoint reads and writes a job's state offline: to audit it, to
 // bootstrap a new job from history, or to repair it.
 //
-// A running job's savepoints come from local.App.Savepoint.
+// A running job's savepoints come from the Savepoint method of either runtime's App.
 package savepoint
 
 import (
@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/local"
 )
 
 // A Location is where a savepoint is.
@@ -23,8 +23,9 @@ type Location struct {
 	// URL is a path, a file:// URL, or a URL that OpenBucket opens.
 	URL string
 
-	// OpenBucket is as in [local.Config].
-	OpenBucket func(ctx context.Context, url string) (local.Bucket, error)
+	// OpenBucket opens URLs other than file://. Set it to cloud.Open for s3://,
+	// gs:// and azblob://.
+	OpenBucket func(ctx context.Context, url string) (millrace.Bucket, error)
 }
 
 // Dir returns the Location of a directory.

@@ -40,7 +40,7 @@ func Windows[K comparable, V any](ctx context.Context, s *Savepoint, topology *m
 // load restores one store into a topology with one partition, which is never
 // run, and returns the task that has it.
 func (s *Savepoint) load(ctx context.Context, topology *millrace.Topology, name string) (_ *task.Task, done func() error, _ error) {
-	plan, err := (*graph.Graph)(topology).Plan()
+	plan, err := graph.Of(topology).Plan()
 	if err != nil {
 		return nil, nil, err
 	}

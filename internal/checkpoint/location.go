@@ -9,12 +9,9 @@ import (
 	"strings"
 )
 
-// An Opener opens the Bucket at a URL.
-type Opener = func(ctx context.Context, url string) (Bucket, error)
-
 // Reach returns the Storage at a path or a URL, to be released after use. It
 // needs open only for a URL other than file://.
-func Reach(ctx context.Context, location string, open Opener) (_ Storage, release func() error, _ error) {
+func Reach[B Bucket](ctx context.Context, location string, open func(ctx context.Context, url string) (B, error)) (_ Storage, release func() error, _ error) {
 	if open == nil || !IsBucket(location) {
 		storage, err := At(location)
 		return storage, func() error { return nil }, err

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A Bucket is an object store. local.Bucket documents it.
+// A Bucket is an object store. millrace.Bucket documents it.
 type Bucket interface {
 	Put(ctx context.Context, name string, r io.Reader) error
 	PutIfAbsent(ctx context.Context, name string, data []byte) error

@@ -11,9 +11,10 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A Graph is a topology. Its fields are unexported so that millrace.Topology
-// can be defined as a Graph and show none.
+// A Graph is a topology.
 type Graph struct {
+	Topology any // the *millrace.Topology that holds it
+
 	nodes    []*Node // upstream first
 	mistakes []error
 	stores   map[string]*Node

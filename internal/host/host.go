@@ -7,6 +7,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -101,11 +102,7 @@ type Want struct {
 }
 
 // A Position is a place in a partition of an input: the offset after a record.
-type Position struct {
-	Topic     string `json:"topic"`
-	Partition string `json:"partition"`
-	Offset    int64  `json:"offset"`
-}
+type Position = millrace.Position
 
 // A Stamp describes the state that a visit saw.
 type Stamp struct {

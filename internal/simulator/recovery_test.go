@@ -26,7 +26,7 @@ type cut struct {
 
 // start builds the tasks from the last checkpoint, with new memory budgets.
 func (s *simulation) start() {
-	plan, err := (*graph.Graph)(s.topology).Plan()
+	plan, err := graph.Of(s.topology).Plan()
 	must(err)
 	s.workers, s.taking = nil, nil
 	cfg := job.Config{

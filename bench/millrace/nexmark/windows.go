@@ -68,7 +68,7 @@ func q8(s *site) millrace.Stream[int64, newcomer] {
 		func(id int64, n newcomer, name string) newcomer { return newcomer{id, name, n.Sells} })
 	sold := millrace.Fold(millrace.Map(s.auctions(bySeller), func(int64, auction) struct{} { return struct{}{} }),
 		func(id int64, n newcomer, _ struct{}) newcomer { return newcomer{id, n.Name, true} })
-	people, _ := millrace.CogroupWindows(tenSeconds, millrace.WindowStore[int64, newcomer]{Name: "people"}, millrace.Folds(joined, sold))
+	people, _ := millrace.CogroupWindows(millrace.Folds(joined, sold), tenSeconds, millrace.WindowStore[int64, newcomer]{Name: "people"})
 	return unwindowed(people.Updates()).Filter(func(_ int64, n newcomer) bool { return n.Sells && n.Name != "" })
 }
 

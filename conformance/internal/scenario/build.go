@@ -97,11 +97,11 @@ func (b *builder) newTable() table {
 		return millrace.ToTable(b.stream(0), b.store(0))
 	case ChangesToTable:
 		rows := millrace.Map(millrace.Changes(b.table(0)), func(_ string, c millrace.Change[int64]) optional { return c.New })
-		return millrace.TableOf(rows, b.store(0))
+		return millrace.ToTableWithDeletes(rows, b.store(0))
 	case Aggregate:
 		return b.aggregate()
 	case Cogroup:
-		return millrace.Cogroup(b.store(initial), millrace.Fold(b.stream(0), add), millrace.Fold(b.stream(1), addThousands))
+		return millrace.Cogroup(millrace.Folds(millrace.Fold(b.stream(0), add), millrace.Fold(b.stream(1), addThousands)), b.store(initial))
 	case FilterTable:
 		return b.stored(b.table(0).Filter(keep))
 	case MapTable:

@@ -97,7 +97,7 @@ func span(key string, start, end int64) window {
 }
 
 func (b *builder) windowScript(p *processor, out output) script {
-	store := millrace.UseWindowStore(p, millrace.WindowStore[string, int64]{Name: b.name()}, millis(b.History))
+	store := millrace.UseWindowStore(p, millrace.WindowStore[string, int64]{Name: b.name(), Retention: millis(b.History)})
 	size := b.Size
 	return func(c millrace.Context, key string, v int64) {
 		start := c.Time().UnixMilli() / size * size
@@ -126,7 +126,7 @@ func (b *builder) windowScript(p *processor, out output) script {
 }
 
 func (b *builder) sessionScript(p *processor, out output) script {
-	store := millrace.UseWindowStore(p, millrace.WindowStore[string, int64]{Name: b.name()}, millis(b.History))
+	store := millrace.UseWindowStore(p, millrace.WindowStore[string, int64]{Name: b.name(), Retention: millis(b.History)})
 	return func(c millrace.Context, key string, v int64) {
 		now := c.Time().UnixMilli()
 		switch session := span(key, max(0, now-v/5%8), now); v % 5 {
@@ -154,7 +154,7 @@ func (b *builder) versionedScript(p *processor, out output) script {
 		case 1:
 			found = store.Get(c, key)
 		case 2, 3:
-			found = store.AsOf(c, key, time.UnixMilli(max(0, c.Time().UnixMilli()-v/7%8)))
+			found = store.GetAsOf(c, key, time.UnixMilli(max(0, c.Time().UnixMilli()-v/7%8)))
 		default:
 			switch next, ok := store.Put(c, key, v, c.Time()); {
 			case !ok:

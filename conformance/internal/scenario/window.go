@@ -57,7 +57,7 @@ func (b *builder) aggregateWindows() (results millrace.Table[window, int64], lat
 		store.Merge = add
 		first, second := millrace.Fold(b.stream(0), add), millrace.Fold(b.stream(1), addThousands)
 		var both millrace.CogroupLate[string, int64]
-		results, both = millrace.CogroupWindows(windows, store, millrace.Folds[string, int64](first, second), options...)
+		results, both = millrace.CogroupWindows(millrace.Folds[string, int64](first, second), windows, store, options...)
 		late[0], late[1] = first.Late(both), second.Late(both)
 	}
 	return results, late
