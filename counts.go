@@ -8,8 +8,9 @@ type Counts struct {
 	// Late records came after their window had closed.
 	Late int64
 
-	// Dropped are tombstones read as a stream, and writes older than a versioned
-	// store's history or a processor's window store's retention.
+	// Dropped are tombstones read as a stream, writes older than a versioned
+	// store's history or a processor's window store's retention, and the writes
+	// out of order that a join of tables leaves out.
 	Dropped int64
 
 	// Ahead records were so far past the wall clock that they moved no watermark.

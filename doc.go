@@ -13,4 +13,8 @@
 // one for each partition. They must not change the values that they are given,
 // except for an accumulator. If one panics, the record goes to the topology's
 // failure policy.
+//
+// Later releases may add fields to structs, so write their literals with field
+// names. They may also add constants, such as a [CauseKind]. Only the library
+// implements the interfaces that have unexported methods.
 package millrace

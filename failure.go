@@ -28,6 +28,7 @@ type RecordError struct {
 	place string
 }
 
+// Error names the place, the cause, the operator and the remedy.
 func (e *RecordError) Error() string {
 	return fmt.Sprintf("millrace: %s: %v\n\tin %s; nothing committed is lost: mend the record or the code and run again, or get past such records with SkipFailures or DeadLetterTo",
 		e.place, e.Cause, e.Operator)

@@ -9,7 +9,8 @@ type settings struct {
 
 type option interface{ apply(*settings) }
 
-// An Option can be given to any operator.
+// An Option can be given to any operator, so it is also a [JoinOption] and a
+// [WindowOption].
 type Option interface {
 	JoinOption
 	WindowOption
@@ -35,6 +36,6 @@ func (f setting) apply(s *settings) { f(s) }
 func (setting) forJoin()            {}
 func (setting) forWindow()          {}
 
-// Named names an operator in errors. An operator that keeps state of its own,
-// such as a waiting join, saves it under this name too.
+// Named names an operator in errors and descriptions. An operator that keeps
+// state of its own, such as a waiting join, saves it under this name too.
 func Named(name string) Option { return setting(func(s *settings) { s.name = name }) }

@@ -50,6 +50,7 @@ func copying[K comparable, V any](st *step, store declaration[K, V]) op.Spec[K, 
 }
 
 // A StoreOption can be given to a store with keys K2 of a processor with keys K.
+// [OwnedBy] makes one.
 type StoreOption[K2, K comparable] struct{ owner func(K2) K }
 
 // OwnedBy says which of the processor's keys a row belongs to, such as the user

@@ -2,6 +2,7 @@ package millrace
 
 import (
 	"encoding/json"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -10,7 +11,8 @@ import (
 )
 
 // A Record is all that a topic holds for one event or update. A Record with no
-// Value is a tombstone: it deletes its key from a table.
+// Value is a tombstone: it deletes its key from a table. Read the value with
+// [Optional.Get] or [Optional.Or].
 type Record[K comparable, V any] struct {
 	Key     K           `json:"key"`
 	Value   Optional[V] `json:"value"`
@@ -57,13 +59,17 @@ func (h Headers) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (h *Headers) UnmarshalJSON(data []byte) error {
-	var pairs [][2]Verbatim
+	var pairs [][]Verbatim
 	if err := json.Unmarshal(data, &pairs); err != nil {
 		return err
 	}
-	*h = Headers{}
-	for _, pair := range pairs {
-		*h = h.With(string(pair[0]), string(pair[1]))
+	list := make([]task.Header, len(pairs))
+	for i, pair := range pairs {
+		if len(pair) != 2 {
+			return fmt.Errorf(`header %d has %d parts; write each as ["name", "value"]`, i+1, len(pair))
+		}
+		list[i] = task.Header{Name: string(pair[0]), Value: string(pair[1])}
 	}
+	*h = Headers(task.HeadersOf(list))
 	return nil
 }

@@ -13,13 +13,15 @@ import (
 // A Store keeps one value for each key. State is saved and found again by the
 // store's Name, wherever in the topology the store is used.
 type Store[K comparable, V any] struct {
+	// Name is up to 200 ASCII letters, digits, dots, underscores and hyphens. One
+	// operator may use it.
 	Name string
 
 	// Codec replaces [codec.State].
 	Codec codec.Codec[V]
 
 	// Initial returns a key's accumulator before its first record, for the
-	// Aggregate functions. The default is the zero V.
+	// Aggregate functions and cogroups. The default is the zero V.
 	Initial func() V
 
 	// Clone copies an accumulator when it is emitted or looked up, so that later

@@ -14,6 +14,7 @@ import (
 // until a runtime binds it to a file, a Kafka topic or a test. On Kafka, a K of
 // struct{} stands for records that have no key.
 type Topic[K comparable, V any] struct {
+	// Name is up to 200 ASCII letters, digits, dots, underscores and hyphens.
 	Name string
 
 	// Key computes the key of each record that is read. If nil, records keep the

@@ -3,6 +3,7 @@ package millrace_test
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +35,15 @@ func TestMistakesAreReportedTogether(t *testing.T) {
 	expectMistakes(t, topology, `"in" is already read`, `Name is "a/b"`, "MaxDelay is -1ms", "hidden", "Filter: the test is nil",
 		`"counts" is already used`, `Name is ""`, "whole milliseconds", "hidden", "not made in this topology", `"out" is written as`,
 		"declares no Watermark; set it to millrace.InOrder()", `"timed" is also written`)
+}
+
+func TestAZeroTopologyIsRefused(t *testing.T) {
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "make it with NewTopology") {
+			t.Errorf("the panic is %s", got)
+		}
+	}()
+	millrace.Read(new(millrace.Topology), unmarked)
 }
 
 func TestMistakeNamesTheLineOfTheCall(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 type Watermark[K comparable, V any] AnyWatermark
 
 // An AnyWatermark goes by times alone, so it can be assigned to a [Watermark]
-// of any types.
+// of any types. That spares [MaxDelay] and its like their type arguments.
 type AnyWatermark = struct{ kind watermarkKind }
 
 // A watermarkKind checks its settings and fills in a source's.

@@ -311,6 +311,16 @@ func TestWindowMistakes(t *testing.T) {
 	expectMistakes(t, topology, "has no Merge")
 }
 
+func TestReduceMergesSessionsHoweverTheyAreGiven(t *testing.T) {
+	sessions := millrace.Sessions{Gap: ms(1)}
+	for _, windows := range []millrace.Windows{&sessions, millrace.ProcessingTime{Of: &sessions}, &millrace.ProcessingTime{Of: sessions}} {
+		topology, _ := spell(0, windows)
+		if err := topology.Validate(); err != nil {
+			t.Errorf("%T: %v", windows, err)
+		}
+	}
+}
+
 func TestWindowStateRefusesOtherWindows(t *testing.T) {
 	topology, _ := spell(0, millrace.Sessions{Gap: ms(5)})
 	edited, _ := spell(0, millrace.Sessions{Gap: ms(6)})

@@ -76,6 +76,8 @@ func areSessions(windows Windows) bool {
 		return true
 	case ProcessingTime:
 		return areSessions(w.Of)
+	case *ProcessingTime:
+		return areSessions(w.Of)
 	}
 	return false
 }

@@ -78,7 +78,7 @@ func SuppressUntilClose[K comparable, V any](t Table[Windowed[K], V], options ..
 	}
 	s.Stateful, s.Waits, s.Windows = true, true, sources
 	results := op.WindowResults[Windowed[K], V]{
-		Schema: state.Schema[Windowed[K], V]{Name: s.ownStore(t.flow.lineage + "-closed"), Order: orderOf[Windowed[K]](s), Codec: stateCodec(s, nil, t.codec)},
+		Schema: schemaOf[Windowed[K], V](s, s.ownStore(t.flow.lineage+"-closed"), nil, t.codec),
 		End:    Windowed[K]{}.ender(), Linger: sources.linger(),
 	}
 	out := pipe(s, t.flow, func(o *task.Op, out *task.Outlet[Windowed[K], op.Change[V]]) task.Emit[Windowed[K], op.Change[V]] {
@@ -119,7 +119,7 @@ func retained[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]
 	copier := s.helper("Retain")
 	copier.Stateful, copier.Waits, copier.Windows = true, true, sources
 	results := op.WindowResults[K, V]{
-		Schema: state.Schema[K, V]{Name: copier.ownStore(store), Order: orderOf[K](s), Codec: stateCodec(s, nil, t.codec)},
+		Schema: schemaOf[K, V](s, copier.ownStore(store), nil, t.codec),
 		End:    w.ender(), Linger: max(sources.linger(), sourcesOf(other.node).linger()) + sources.retention(),
 	}
 	in := connect(copier, t.flow)

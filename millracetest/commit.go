@@ -2,6 +2,8 @@ package millracetest
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/millrace-streams/millrace"
@@ -24,8 +26,8 @@ func (d *Driver) Commit() {
 	m, err := d.job.Store(ctx, snapshots)
 	d.check(err)
 	m.ID = d.saved.ID + 1
-	for topic, feeds := range d.feeds {
-		for p, f := range feeds {
+	for _, topic := range slices.Sorted(maps.Keys(d.feeds)) {
+		for p, f := range d.feeds[topic] {
 			watermark, err := f.save()
 			d.check(err)
 			m.Inputs = append(m.Inputs, checkpoint.Input{

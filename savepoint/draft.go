@@ -43,8 +43,8 @@ type writing struct {
 // Drop leaves a store out.
 func (d *Draft) Drop(store string) {
 	d.changes = append(d.changes, func(w *writing) error {
-		if !w.has(store) {
-			return w.base.missing(store)
+		if err := w.checkSaved(store); err != nil {
+			return err
 		}
 		w.drop(store)
 		return nil
@@ -88,11 +88,22 @@ func (d *Draft) Copy(store, to string) {
 
 func renamed(part, store, to string) string { return to + strings.TrimPrefix(part, store) }
 
-func (w *writing) checkMove(store, to string) error {
+// checkSaved refuses a store that is not to be copied from the base.
+func (w *writing) checkSaved(store string) error {
 	switch {
+	case slices.Contains(w.fresh, store):
+		return fmt.Errorf("store %q has been given new rows, so it cannot be copied, renamed or dropped; set them under the name that they are to have", store)
 	case !w.has(store):
 		return w.base.missing(store)
-	case w.has(to) || slices.Contains(w.fresh, to):
+	}
+	return nil
+}
+
+func (w *writing) checkMove(store, to string) error {
+	if err := w.checkSaved(store); err != nil {
+		return err
+	}
+	if w.has(to) || slices.Contains(w.fresh, to) {
 		return fmt.Errorf("the name %q, for store %q, is taken; drop that store first", to, store)
 	}
 	owner, _, _ := strings.Cut(to, "/")

@@ -283,6 +283,10 @@ func TestMistakes(t *testing.T) {
 			savepoint.SetRows(d, sold, these())
 			savepoint.SetRows(d, sold, these())
 		},
+		"has been given new rows": func(d *savepoint.Draft) {
+			savepoint.SetRows(d, sold, these())
+			d.Rename("sold", "bought")
+		},
 		`record 2 for store "sold": lost`: func(d *savepoint.Draft) {
 			savepoint.SetRows(d, sold, func(yield func(record, error) bool) {
 				_ = yield(row("a", 1, 1), nil) && yield(record{}, errors.New("lost"))

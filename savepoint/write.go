@@ -102,7 +102,10 @@ func (w *writing) replace(described schema.Store, stores *state.Set, fill func()
 		return err
 	}
 	defer state.Recover(&err)
-	if err := errors.Join(stores.Attach(db, scratchBytes, false), fill()); err != nil {
+	if err := stores.Attach(db, scratchBytes, false); err != nil {
+		return err
+	}
+	if err := fill(); err != nil {
 		return err
 	}
 	stores.Flush()
