@@ -94,7 +94,7 @@ func (a *App) Run(ctx context.Context) error {
 	defer cancel(nil)
 	result := make(chan error, 1)
 	go func() {
-		err := errGoexit
+		err := job.ErrGoexit
 		defer func() {
 			a.update(func() { a.running, a.tally.over, a.tally.failure = false, true, err })
 			result <- err
@@ -120,8 +120,6 @@ func (a *App) Run(ctx context.Context) error {
 	}
 	return fmt.Errorf("millrace: %w; the state directory stays locked until that function returns", late)
 }
-
-var errGoexit = errors.New("a function ended its goroutine with runtime.Goexit, as a test's Fatal does; have it panic or return an error instead")
 
 // Stats may be called from any goroutine.
 func (a *App) Stats() Stats {

@@ -160,10 +160,6 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// maxPartitions keeps the watermarks between two stages, one for each pair of
-// tasks, within reason.
-const maxPartitions = 1024
-
 func (c Config) withDefaults() (Config, error) {
 	var errs []error
 	wrong := func(format string, args ...any) {
@@ -181,25 +177,11 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
 		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)
 	}
-	if c.Partitions > maxPartitions {
-		wrong("Partitions is %d; use at most %d", c.Partitions, maxPartitions)
+	if c.Partitions > job.MaxPartitions {
+		wrong("Partitions is %d; use at most %d", c.Partitions, job.MaxPartitions)
 	}
-	for _, setting := range []struct {
-		name  string
-		value int64
-	}{
-		{"CommitEvery", int64(c.CommitEvery)}, {"Standbys", int64(c.Standbys)}, {"MaxWarmups", int64(c.MaxWarmups)},
-		{"AcceptableLag", c.AcceptableLag}, {"SessionTimeout", int64(c.SessionTimeout)},
-		{"TransactionTimeout", int64(c.TransactionTimeout)}, {"ConnectTimeout", int64(c.ConnectTimeout)},
-		{"Partitions", int64(c.Partitions)}, {"ReplicationFactor", int64(c.ReplicationFactor)},
-		{"MaxRecordBytes", int64(c.MaxRecordBytes)}, {"CheckpointEvery", int64(c.CheckpointEvery)},
-		{"Workers", int64(c.Workers)}, {"CacheBytes", c.CacheBytes}, {"MemoryBytes", c.MemoryBytes},
-		{"MaxAhead", int64(c.MaxAhead)}, {"MaxLead", c.MaxLead}, {"StallAfter", int64(c.StallAfter)},
-		{"StopTimeout", int64(c.StopTimeout)},
-	} {
-		if setting.value < 0 {
-			wrong("%s is negative; make it positive, or zero for the default", setting.name)
-		}
+	for _, name := range job.Negative(c) {
+		wrong("%s is negative; make it positive, or zero for the default", name)
 	}
 	c.CommitEvery = cmp.Or(c.CommitEvery, 100*time.Millisecond)
 	c.MaxWarmups = cmp.Or(c.MaxWarmups, 2)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -61,7 +62,7 @@ func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *
 			}
 		}
 	}
-	l.shuffled = cmp.Or(cfg.Partitions, recorded.Partitions, min(widest, maxPartitions))
+	l.shuffled = cmp.Or(cfg.Partitions, recorded.Partitions, min(widest, job.MaxPartitions))
 
 	shape := sha256.New()
 	fmt.Fprintln(shape, cfg.Bounded)

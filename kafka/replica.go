@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -156,8 +157,9 @@ func (p *part) attach(restored bool) error {
 	if p.backend == nil {
 		return nil
 	}
-	p.State.Share(p.r.s.budget)
-	return p.State.Attach(p.backend, p.r.s.half()/int64(p.r.s.stateful()), restored)
+	s := p.r.s
+	p.State.Share(s.budget)
+	return p.State.Attach(p.backend, job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)/int64(s.stateful()), restored)
 }
 
 // refresh builds the parts anew if they may remember what the Disk no longer holds.
@@ -189,8 +191,9 @@ func (r *replica) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err := r.saveLast()
+	deadline := time.Now().Add(r.s.cfg.StopTimeout)
 	for _, p := range r.parts {
-		awaitCalls(p.Task, r.s.cfg.StopTimeout)
+		p.AwaitCalls(deadline)
 		if p.State.Leave(); p.backend != nil {
 			err = errors.Join(err, p.backend.Close())
 		}
@@ -198,18 +201,4 @@ func (r *replica) close() error {
 	r.parts, r.active = nil, false
 	r.note(func(v *view) { v.tasks = nil })
 	return err
-}
-
-// awaitCalls waits for a task's asynchronous calls, whose contexts have ended, so
-// that the caller of Run can close what they use. One that is deaf to that is left.
-func awaitCalls(t *task.Task, limit time.Duration) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		t.Calls.Wait()
-	}()
-	select {
-	case <-done:
-	case <-time.After(limit):
-	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -186,15 +187,11 @@ func (s *session) stateful() (tasks int) {
 	return max(tasks, 1)
 }
 
-// half is for decoded values, and as much again for Pebble.
-func (s *session) half() int64 {
-	return max(s.cfg.MemoryBytes-s.cfg.CacheBytes, s.cfg.MemoryBytes/2) / 2
-}
-
 func (s *session) openBackend() {
-	if s.budget = state.NewBudget(s.half()); s.cfg.Backend == millrace.LSM {
+	half := job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)
+	if s.budget = state.NewBudget(half); s.cfg.Backend == millrace.LSM {
 		s.lsm = backend.NewLSM(backend.LSMConfig{
-			Dir: filepath.Join(s.work, "lsm"), MemoryBytes: s.half(), Instances: s.stateful(), Logger: s.cfg.Logger,
+			Dir: filepath.Join(s.work, "lsm"), MemoryBytes: half, Instances: s.stateful(), Logger: s.cfg.Logger,
 		})
 	}
 }
@@ -231,7 +228,7 @@ func (s *session) close(last bool) {
 func (s *session) spawn(f func() error) { s.goroutines.Go(func() { s.guard(f) }) }
 
 func (s *session) guard(f func() error) {
-	err := errGoexit
+	err := job.ErrGoexit
 	defer func() {
 		if err != nil {
 			s.fail(err)

@@ -88,7 +88,7 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 func (a *App) Run(ctx context.Context) error {
 	result := make(chan error, 2)
 	go func() {
-		err := errGoexit
+		err := job.ErrGoexit
 		defer func() { result <- err }()
 		err = guard(func() error { return a.runOnce(ctx, result) })
 	}()

@@ -90,10 +90,6 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// maxPartitions keeps the queues between two stages, one for each pair of
-// tasks, within reason.
-const maxPartitions = 1024
-
 func (c Config) withDefaults() (Config, error) {
 	var errs []error
 	wrong := func(format string, args ...any) {
@@ -105,21 +101,11 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
 		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)
 	}
-	if c.Partitions > maxPartitions {
-		wrong("Partitions is %d; use at most %d, and about as many as there are cores", c.Partitions, maxPartitions)
+	if c.Partitions > job.MaxPartitions {
+		wrong("Partitions is %d; use at most %d, and about as many as there are cores", c.Partitions, job.MaxPartitions)
 	}
-	for _, setting := range []struct {
-		name  string
-		value int64
-	}{
-		{"Partitions", int64(c.Partitions)}, {"Workers", int64(c.Workers)}, {"KeepCheckpoints", int64(c.KeepCheckpoints)},
-		{"CheckpointEvery", int64(c.CheckpointEvery)}, {"CacheBytes", c.CacheBytes}, {"MemoryBytes", c.MemoryBytes},
-		{"MaxAhead", int64(c.MaxAhead)}, {"StopTimeout", int64(c.StopTimeout)},
-		{"MaxLead", c.MaxLead}, {"StallAfter", int64(c.StallAfter)},
-	} {
-		if setting.value < 0 {
-			wrong("%s is negative; make it positive, or zero for the default", setting.name)
-		}
+	for _, name := range job.Negative(c) {
+		wrong("%s is negative; make it positive, or zero for the default", name)
 	}
 	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, 5*time.Second)
 	c.StopTimeout = cmp.Or(c.StopTimeout, 30*time.Second)

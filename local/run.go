@@ -47,8 +47,6 @@ type run struct {
 // errOver ends the goroutines of a run that has made its last checkpoint.
 var errOver = errors.New("the run is over")
 
-var errGoexit = errors.New("a function, source or sink ended its goroutine with runtime.Goexit, as a test's Fatal does; have it panic or return an error instead")
-
 func (r *run) run(stop context.Context) (err error) {
 	// A stop has to leave the tasks and sinks running for a last checkpoint.
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(stop))
@@ -92,19 +90,10 @@ func (r *run) abandonIfStuck(ctx context.Context) (returned func()) {
 	return returned
 }
 
-// awaitCalls waits for the asynchronous calls, whose contexts have ended, so that
-// the caller of Run can close what they use. One that is deaf to that is left.
 func (r *run) awaitCalls() {
-	tasks, done := r.job.Tasks(), make(chan struct{})
-	go func() {
-		defer close(done)
-		for _, t := range tasks {
-			t.Calls.Wait()
-		}
-	}()
-	select {
-	case <-done:
-	case <-time.After(r.cfg.StopTimeout):
+	deadline := time.Now().Add(r.cfg.StopTimeout)
+	for _, t := range r.job.Tasks() {
+		t.AwaitCalls(deadline)
 	}
 }
 
@@ -130,7 +119,7 @@ func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc)
 	var goroutines sync.WaitGroup
 	start := func(f func() error) {
 		goroutines.Go(func() {
-			err := errGoexit
+			err := job.ErrGoexit
 			defer func() {
 				if err != nil {
 					cancel(err)

@@ -19,15 +19,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// The defaults of the runtimes' settings.
-const (
-	DefaultCacheBytes  = 10 << 20
-	DefaultMemoryBytes = 256 << 20
-	DefaultMaxAhead    = time.Hour
-	DefaultLead        = 1 << 17
-	DefaultStallAfter  = time.Minute
-)
-
 // The names of the backends in a manifest.
 const (
 	Memory = "memory"

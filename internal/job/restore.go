@@ -22,8 +22,7 @@ func (j *Job) restore(ctx context.Context) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	// What the record cache leaves is halved between decoded values and Pebble.
-	half := max(j.cfg.MemoryBytes-j.cfg.CacheBytes, j.cfg.MemoryBytes/2) / 2
+	half := HalfBudget(j.cfg.MemoryBytes, j.cfg.CacheBytes)
 	if j.cfg.Backend == LSM || j.cfg.From.Backend == LSM {
 		j.lsm = backend.NewLSM(backend.LSMConfig{Dir: j.cfg.Dir, MemoryBytes: half, Instances: len(tasks), Logger: j.cfg.Logger})
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/tap"
@@ -169,6 +170,20 @@ func (t *Task) Drain() {
 // Alarm returns the wall-clock time at which an operator next needs a Run even
 // without input, or [state.End].
 func (t *Task) Alarm() int64 { return t.alarm }
+
+// AwaitCalls waits for the asynchronous calls, whose contexts have ended, so that
+// the user can close what they use. One that is deaf to that is left at a deadline.
+func (t *Task) AwaitCalls(deadline time.Time) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.Calls.Wait()
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Until(deadline)):
+	}
+}
 
 // Abort stops the task with err. It does not return.
 func Abort(err error) { panic(state.Fault{Err: err}) }
