@@ -23,6 +23,9 @@ type saver struct {
 	mirror  mirror
 	sharing chan struct{} // closed when the mirror is not in use
 
+	// unshared says that the mirror was still in use when the last checkpoint was done.
+	unshared bool
+
 	unsaved int64 // bytes of changes
 	savedAt time.Time
 
@@ -137,7 +140,7 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 			then(m)
 		}
 		if mirrored {
-			r.share(func(ctx context.Context) { r.copyOut(ctx, m) })
+			r.unshared = !r.share(func(ctx context.Context) { r.copyOut(ctx, m) })
 		}
 		return nil
 	})
@@ -187,6 +190,10 @@ func (r *replica) saveLast() (err error) {
 	if r.parts != nil && r.unsaved > 0 && !r.spoilt && !r.ran && r.s.hard.Err() == nil {
 		err = r.save(nil)
 		r.awaitSaved()
+		await(r.sharing)
+	}
+	if r.unshared && !r.spoilt && r.s.hard.Err() == nil {
+		r.share(func(ctx context.Context) { r.copyOut(ctx, r.last) })
 		await(r.sharing)
 	}
 	if r.mirror.close(); r.spoilt {

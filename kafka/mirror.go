@@ -55,9 +55,9 @@ func (r *replica) copyIn(position int64) *checkpoint.Manifest {
 
 // share uses the mirror in the background, unless it is still in use. So a slow
 // store holds up no task, and only for a while one that is closing.
-func (r *replica) share(use func(context.Context)) {
+func (r *replica) share(use func(context.Context)) (begun bool) {
 	if r.s.cfg.Checkpoints == "" || !closed(r.sharing) {
-		return
+		return false
 	}
 	done := make(chan struct{})
 	r.sharing = done
@@ -72,6 +72,7 @@ func (r *replica) share(use func(context.Context)) {
 		use(ctx)
 		return nil
 	})
+	return true
 }
 
 // claim fences the task's former owners from its shared checkpoints.
