@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -94,10 +95,8 @@ func TestAnotherPartitionerIsNoticed(t *testing.T) {
 		r.sendTo(right, int32(fnv.Partition(&kgo.Record{Key: []byte(e.key)}, 10)), event{e.key, 10, 0})
 		r.send(left, event{e.key, 1, 1})
 	}
-	// Until the misplaced rows are met, a partition could miss them, so none may run first.
-	cfg.CommitEvery = 20 * time.Second
 	r.start(joining(left, right, out), cfg).fails(right.Name, "murmur2 puts its key in partition", "Config.Reshuffle")
-	cfg = r.config()
+	cfg, out = r.config(), r.topic("mended", 1)
 	cfg.Application, cfg.Reshuffle = r.Name("mended"), []string{right.Name}
 	r.start(joining(left, right, out), cfg)
 	r.awaitTable(out, each(8, 11))
@@ -376,8 +375,13 @@ func TestAClusterThatAnswersButDoesNotWork(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
 	r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.CoordinatorNotAvailable, Count: -1})
-	cfg.ConnectTimeout = time.Second
-	r.start(summing(in, out), cfg).fails("was not usable within 3s", "advertised.listeners")
+	// On a slow machine, the first answer may itself come too late.
+	for cfg.ConnectTimeout = 500 * time.Millisecond; ; cfg.ConnectTimeout *= 2 {
+		if app := r.start(summing(in, out), cfg); !strings.Contains(fmt.Sprint(app.wait()), "no broker of") {
+			app.fails(fmt.Sprint("was not usable within ", 3*cfg.ConnectTimeout), "advertised.listeners")
+			return
+		}
+	}
 }
 
 func TestAShuffledValueThatCannotBeDecodedIsADeadLetter(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/kafka"
@@ -100,7 +101,7 @@ func TestAStandbyTakesOverFromACrash(t *testing.T) {
 		r := newRig(t)
 		in, out := r.topic("in", 4), r.topic("out", 2)
 		start := func() *instance {
-			cfg := r.mortal()
+			cfg := r.config()
 			cfg.Standbys, cfg.Backend = 1, backend
 			return r.start(summing(in, out), cfg)
 		}
@@ -117,25 +118,26 @@ func TestAStandbyTakesOverFromACrash(t *testing.T) {
 func TestAZombieIsFenced(t *testing.T) {
 	r := newRig(t)
 	in, out, shared := r.topic("in", 2), r.topic("out", 2), t.TempDir()
-	start := func() *instance {
-		cfg := r.mortal()
-		cfg.Checkpoints, cfg.CheckpointEvery = shared, 1
+	start := func(session time.Duration) *instance {
+		cfg := r.config()
+		cfg.Checkpoints, cfg.CheckpointEvery, cfg.SessionTimeout = shared, 1, session
 		return r.start(summingShuffled(in, out), cfg)
 	}
-	a := start()
+	a := start(2 * time.Second) // Should it time out before it is frozen, it only joins again.
 	finish := r.load(in, 10)
 	a.awaitStats("commits", func(s kafka.Stats) bool { return s.Written > 50 && s.Checkpoints > 2 })
 	a.Freeze()
-	b := start()
+	aborts := a.Stats().Aborts
+	b := start(time.Minute)
 	b.awaitStats("the takeover", func(s kafka.Stats) bool { return s.Active == 4 && s.Written > 50 && s.Checkpoints > 2 })
 	a.Thaw()
-	a.awaitStats("the zombie to abort", func(s kafka.Stats) bool { return s.Aborts > 0 })
+	a.awaitStats("the zombie to abort", func(s kafka.Stats) bool { return s.Aborts > aborts })
 	rounds := finish()
 	r.awaitTable(out, each(10, rounds))
 	a.stop()
 	b.stop()
 
-	start()
+	start(time.Minute)
 	r.send(in, ones(10, 10)...)
 	r.awaitTable(out, each(10, rounds+1))
 	r.checkCounting(out)
@@ -144,7 +146,7 @@ func TestAZombieIsFenced(t *testing.T) {
 func TestAStaticMemberKeepsItsTasksThroughARestart(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 4), r.topic("out", 1), r.config()
-	cfg.InstanceID = "first"
+	cfg.InstanceID, cfg.SessionTimeout = "first", never
 	a := r.start(summing(in, out), cfg)
 	a.awaitActive(4)
 	b := r.start(summing(in, out), r.config())
@@ -192,12 +194,12 @@ func TestARollingUpgradeCanAddAStore(t *testing.T) {
 
 func TestAtLeastOnceLosesNothingInACrash(t *testing.T) {
 	r := newRig(t)
-	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.mortal()
+	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
 	cfg.AtLeastOnce = true
 	finish := r.load(in, 10)
 	a := r.start(summingShuffled(in, out), cfg)
 	a.awaitStats("commits", func(s kafka.Stats) bool { return s.Written > 50 })
-	a.kill()
+	a.crash()
 	r.start(summingShuffled(in, out), cfg)
 	rounds := finish()
 	r.Await("every total", func() bool {

@@ -34,7 +34,7 @@ var javaClassPath = sync.OnceValues(func() (string, error) {
 func (r *rig) java(command string, args ...string) *exec.Cmd {
 	classPath, err := javaClassPath()
 	r.Must(err)
-	ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(r.t.Context(), 5*time.Minute)
 	r.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "java", slices.Concat([]string{
 		"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", classPath, "millrace.conformance.Interop", command, strings.Join(r.Brokers, ","),

@@ -168,6 +168,9 @@ func TestEveryOperatorGivesWhatTheDriverDoes(t *testing.T) {
 				return r.start(topology, first), r.start(topology, second)
 			}
 			awaitRead := func(a, b *instance) {
+				for _, app := range []*instance{a, b} {
+					app.awaitStats("a share of the tasks", func(s kafka.Stats) bool { return s.Active > 0 && s.Restoring == 0 })
+				}
 				r.Await("the input to be read", func() bool { return a.Stats().Read+b.Stats().Read >= 300 })
 			}
 

@@ -48,7 +48,7 @@ type queried struct {
 }
 
 func (q *inquiry) join(backend millrace.Backend) *queried {
-	cfg := q.mortal()
+	cfg := q.config()
 	cfg.Standbys, cfg.Backend = 1, backend
 	i := &queried{instance: q.start(summingShuffled(q.in, q.out), cfg)}
 	var err error
@@ -164,9 +164,10 @@ func TestQueriesWhileOneInstanceIsKilledAndAnotherJoins(t *testing.T) {
 		a, b, c := q.join(backend), q.join(backend), q.join(backend)
 		q.settle(a, b, c)
 
-		owner, err := query.KeyValue(a.App, queriedSums).Owner(q.ctx, "k0")
-		for errors.Is(err, query.ErrUnavailable) {
-			owner, err = query.KeyValue(a.App, queriedSums).Owner(q.ctx, "k0")
+		reader := query.KeyValue(a.App, queriedSums)
+		owner, err := reader.Owner(q.ctx, "k0")
+		if errors.Is(err, query.ErrUnavailable) {
+			q.Await("an owner", func() bool { owner, err = reader.Owner(q.ctx, "k0"); return err == nil })
 		}
 		q.Must(err)
 		if want := int(kafkatest.Partition([]byte("k0"), 3)); owner.Partition != want {
@@ -181,7 +182,8 @@ func TestQueriesWhileOneInstanceIsKilledAndAnotherJoins(t *testing.T) {
 		}
 		c.Cut()
 		q.Must(c.server.Close())
-		c.kill()
+		c.crash()
+		c.expire()
 		d := q.join(backend)
 		q.round(a)
 		q.settle(a, b, d)

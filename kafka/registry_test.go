@@ -45,7 +45,7 @@ func TestARegistryThatIsDownLosesNoRecord(t *testing.T) {
 	r.Produce(records...)
 	topology := summing(in, out)
 	topology.SkipFailures()
-	cfg := r.mortal()
+	cfg := r.config()
 	cfg.Bounded = true
 
 	for _, method := range []string{http.MethodGet, http.MethodPost} { // for reading, and then for writing

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -123,32 +124,43 @@ func TestOtherTasksGoOnDuringARestoreThatRebalancesInterrupt(t *testing.T) {
 	}
 }
 
+// uncommitted returns how many offsets of a topic's first partition an open transaction holds back.
+func (r *rig) uncommitted(name string) int64 {
+	ends, _ := r.Admin.ListEndOffsets(r.t.Context(), name)
+	stable, _ := r.Admin.ListCommittedOffsets(r.t.Context(), name)
+	return ends[name][0].Offset - stable[name][0].Offset
+}
+
 func TestACrashKeepsOnlyWhatWasCommittedAndReplaysOnlyTheTail(t *testing.T) {
 	backends(t, func(t *testing.T, backend millrace.Backend) {
 		r := newRig(t)
-		in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.mortal()
-		cfg.Backend = backend
-		const keys = 30_000
-		r.send(in, ones(keys, keys)...)
-		app := r.start(summing(in, out), cfg)
-		app.awaitStats("the input", func(s kafka.Stats) bool { return s.Read == keys })
-		app.stop()
+		in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+		cfg.Backend, cfg.CheckpointEvery = backend, never
+		const keys = 6000
+		run := func(cfg kafka.Config, events ...event) *instance {
+			r.send(in, events...)
+			app := r.start(summing(in, out), cfg)
+			app.awaitStats("the input", func(s kafka.Stats) bool { return s.Read == int64(len(events)) })
+			return app
+		}
+		run(cfg, ones(keys, keys)...).stop()
+		// Another instance commits the tail, so the checkpoint in cfg's directory lacks it.
+		run(r.config(), event{"k0", 1, 0}).stop()
 
-		// With this little memory the stores are flushed in mid-transaction.
+		// With this little memory, lsm is flushed in mid-transaction.
 		doomed := cfg
-		doomed.MemoryBytes, doomed.CommitEvery = 1<<20, 25*time.Second
-		app = r.start(summing(in, out), doomed)
-		r.send(in, event{"k0", 1, 0})
-		r.Await("a first commit", func() bool { return r.table(out)["k0"] == 2 })
-		r.send(in, ones(keys, keys)...)
-		app.awaitStats("the input", func(s kafka.Stats) bool { return s.Read == keys+1 })
-		app.kill()
+		doomed.MemoryBytes, doomed.CommitEvery = 1<<20, never
+		app := run(doomed, ones(keys, keys)...)
+		r.Await("writes that are not committed", func() bool {
+			return r.uncommitted(out.Name) == keys && (backend == millrace.Memory || r.uncommitted(r.Name("app-sums-changelog")) > keys/2)
+		})
+		app.crash()
 
 		app = r.start(summing(in, out), cfg)
 		want := each(keys, 2)
 		want["k0"]++
 		r.awaitTable(out, want)
-		if r.checkCounting(out); app.Stats().Replayed > 1 {
+		if r.checkCounting(out); app.Stats().Replayed != 1 {
 			t.Errorf("%+v", app.Stats())
 		}
 	})
@@ -398,19 +410,30 @@ func TestAStuckSharedStoreHoldsUpNoCheckpoint(t *testing.T) {
 func TestADamagedSharedCheckpointIsReplaced(t *testing.T) {
 	r := newRig(t)
 	in, out, shared := r.topic("in", 1), r.topic("out", 1), t.TempDir()
-	for round := range int64(3) {
+	manifests := func() []string {
+		paths, _ := filepath.Glob(filepath.Join(shared, "*", "checkpoint-*.json"))
+		return paths
+	}
+	damaged := func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || info.Size() <= 3
+	}
+	var sent int64
+	for round := range 3 {
 		cfg := r.config()
 		cfg.Checkpoints, cfg.CheckpointEvery = shared, 1
 		app := r.start(summing(in, out), cfg)
-		for i := range int64(3) {
+		r.Await("a shared checkpoint", func() bool {
+			sent++
 			r.send(in, event{"a", 1, 0})
-			r.awaitTable(out, map[string]int64{"a": 3*round + i + 1})
+			r.awaitTable(out, map[string]int64{"a": sent})
+			paths := manifests()
+			return len(paths) > 0 && !slices.ContainsFunc(paths, damaged)
+		})
+		if app.stop(); (app.Stats().Replayed > 0) != (round == 1) {
+			t.Errorf("round %d: %+v", round, app.Stats())
 		}
-		if app.stop(); round == 2 && app.Stats().Replayed > 2 {
-			t.Errorf("%+v", app.Stats())
-		}
-		manifests, _ := filepath.Glob(filepath.Join(shared, "*", "checkpoint-*.json"))
-		for _, path := range manifests {
+		for _, path := range manifests() {
 			if round == 0 {
 				r.Must(os.Truncate(path, 3))
 			}

@@ -8,16 +8,17 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -55,19 +56,17 @@ func (r *rig) topic(name string, partitions int, settings ...string) topic {
 	return topic{Name: name}
 }
 
+// config has time-outs that no machine is slow enough to meet.
 func (r *rig) config() kafka.Config {
 	return kafka.Config{
-		Brokers: r.Brokers, Application: r.Name("app"), StateDir: r.t.TempDir(),
-		CommitEvery: 30 * time.Millisecond, SessionTimeout: 30 * time.Second,
+		Brokers: r.Brokers, Application: r.Name("app"), StateDir: r.t.TempDir(), CommitEvery: 30 * time.Millisecond,
+		SessionTimeout: time.Minute, TransactionTimeout: 10 * time.Minute, ConnectTimeout: time.Minute, StopTimeout: time.Minute,
 	}
 }
 
-// mortal is config for a test that waits for a session to time out.
-func (r *rig) mortal() kafka.Config {
-	cfg := r.config()
-	cfg.SessionTimeout = 2 * time.Second
-	return cfg
-}
+// never is a period that no test lasts for. As CommitEvery, it leaves only the
+// commit with which a task starts, before it has read anything.
+const never = 5 * time.Minute
 
 // An event is a record. Its time is in milliseconds from an epoch.
 type event struct {
@@ -212,6 +211,7 @@ type instance struct {
 	*kafka.App
 	kafkatest.Line
 	r      *rig
+	cfg    kafka.Config
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
@@ -223,13 +223,10 @@ type instance struct {
 
 func (r *rig) start(topology *millrace.Topology, cfg kafka.Config) *instance {
 	r.t.Helper()
-	i := &instance{r: r, done: make(chan struct{})}
+	i := &instance{r: r, cfg: cfg, done: make(chan struct{})}
 	cfg.Logger = slog.New(slog.NewTextHandler(i, nil))
 	if cfg.TLS == nil {
 		cfg.ClientOptions = append(slices.Clip(cfg.ClientOptions), kgo.Dialer(i.Dial))
-	}
-	if cfg.SessionTimeout < 10*time.Second {
-		cfg.StopTimeout = 2 * time.Second
 	}
 	var err error
 	i.App, err = kafka.New(topology, cfg)
@@ -241,15 +238,14 @@ func (r *rig) start(topology *millrace.Topology, cfg kafka.Config) *instance {
 		i.err = i.Run(ctx)
 	}()
 	r.t.Cleanup(func() {
-		select {
-		case <-i.done:
-			if !i.seen && i.err != nil {
-				r.t.Errorf("an instance failed: %v", i.err)
-			}
-		default:
-			i.cancel()
-			<-i.done
+		if i.over() && !i.seen && i.err != nil {
+			r.t.Errorf("an instance failed: %v", i.err)
 		}
+		if r.t.Failed() {
+			kafka.Crash(i.App)
+		}
+		i.cancel()
+		<-i.done
 		if r.t.Failed() {
 			r.t.Logf("%+v\n%s", i.Stats(), i.logged())
 		}
@@ -269,34 +265,62 @@ func (i *instance) logged() string {
 	return i.log.String()
 }
 
+func (i *instance) over() bool {
+	select {
+	case <-i.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // wait returns what Run did.
 func (i *instance) wait() error {
 	i.r.t.Helper()
-	i.r.Await("Run to return", func() bool {
-		select {
-		case <-i.done:
-			return true
-		default:
-			return false
-		}
-	})
+	i.r.Await("Run to return", i.over)
 	i.seen = true
 	return i.err
+}
+
+// id returns the instance's name in the group, unless it has an InstanceID.
+func (i *instance) id() string {
+	data, err := os.ReadFile(filepath.Join(i.cfg.StateDir, "instance"))
+	i.r.Must(err)
+	return strings.Fields(string(data))[0]
 }
 
 func (i *instance) stop() {
 	i.r.t.Helper()
 	i.cancel()
 	i.r.Must(i.wait())
+	i.r.Await("it to have left", func() bool { return !slices.Contains(i.r.Members(i.cfg.Application), i.id()) })
 }
 
-// kill ends the instance without a word to the brokers. It needs a mortal config.
-func (i *instance) kill() {
+// crash ends the instance without a word to the brokers, which keep its tasks for it.
+func (i *instance) crash() {
+	i.r.t.Helper()
 	i.Cut()
+	kafka.Crash(i.App)
 	i.cancel()
-	_ = i.wait()
-	// Run may have given up on its own teardown, which holds the state directory.
-	i.r.Await("the teardown", func() bool { return host.Of(i.App).Report().Phase == host.Stopped })
+	i.r.Await("the crash", func() bool { kafka.Crash(i.App); return i.over() })
+	i.seen = true
+}
+
+// expire takes the instance out of the group, as the time-out of its session would.
+func (i *instance) expire() {
+	i.r.t.Helper()
+	i.r.Await("its session to end", func() bool {
+		_, _ = i.r.Admin.LeaveGroup(i.r.t.Context(), kadm.LeaveGroup(i.cfg.Application).InstanceIDs(i.id()))
+		return !slices.Contains(i.r.Members(i.cfg.Application), i.id())
+	})
+}
+
+// kill is a crash that the instance does not come back from.
+func (i *instance) kill() {
+	i.r.t.Helper()
+	i.Cut()
+	i.expire()
+	i.crash()
 }
 
 func (i *instance) awaitStats(what string, done func(kafka.Stats) bool) {

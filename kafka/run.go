@@ -23,6 +23,7 @@ import (
 type run struct {
 	*App
 	hard    context.Context // ends when all is to be dropped
+	abandon context.CancelCauseFunc
 	stop    context.Context // ends when the user asks
 	id      string
 	work    string // the directory of its working files
@@ -70,10 +71,9 @@ func (a *App) runOnce(hard, stop context.Context) (err error) {
 
 	var follower sync.WaitGroup
 	defer follower.Wait()
-	hard, cancel := context.WithCancelCause(hard)
-	defer cancel(nil)
-	r.hard = hard
-	follower.Go(func() { cancel(r.ledger.follow(hard, &a.cfg, r.wake)) })
+	r.hard, r.abandon = context.WithCancelCause(hard)
+	defer r.abandon(nil)
+	follower.Go(func() { r.abandon(r.ledger.follow(r.hard, &a.cfg, r.wake)) })
 	defer r.depart()
 	return r.sessions()
 }

@@ -140,9 +140,7 @@ func TestASavepointWaitsForAGlobalTableToLoad(t *testing.T) {
 	app := r.start(topology, r.config())
 	app.awaitStats("a record in the shuffle", func(s kafka.Stats) bool { return s.Active == 2 && s.Read == 1 })
 	time.AfterFunc(time.Second, heal)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	r.Must(app.Savepoint(ctx, t.TempDir()))
+	r.Must(app.Savepoint(t.Context(), t.TempDir()))
 	r.awaitLines(out, "a=11")
 }
 

@@ -64,15 +64,15 @@ func TestAWindowWaitsForEveryPartitionAndSaysWhich(t *testing.T) {
 
 func TestAnIdlePartitionIsPassedOverAndRejoins(t *testing.T) {
 	routes(t, func(r *rig, route func(stream) stream) {
-		in, out := r.topic("in", 3), r.topic("out", 1)
+		in, out := r.topic("in", 4), r.topic("out", 1) // The last partition never has a record.
 		in.IdleAfter = 300 * time.Millisecond
-		a, b, c := keyIn(0, 3), keyIn(1, 3), keyIn(2, 3)
-		r.send(in, event{a, 1, 10}, event{a, 1, 150}, event{b, 2, 20}, event{b, 2, 160})
+		a, b, c := keyIn(0, 4), keyIn(1, 4), keyIn(2, 4)
+		r.send(in, event{a, 1, 10}, event{a, 1, 150}, event{b, 2, 20}, event{b, 2, 160}, event{c, 5, 25})
 		r.start(windowing(in, out, route), r.config())
 		r.start(windowing(in, out, route), r.config())
-		r.awaitLines(out, a+"@0=1", b+"@0=2")
+		r.awaitLines(out, a+"@0=1", b+"@0=2", c+"@0=5")
 		r.send(in, event{c, 7, 30}, event{c, 3, 170}, event{c, 3, 250})
-		r.awaitLines(out, a+"@0=1", b+"@0=2", "late=7", a+"@100=1", b+"@100=2", c+"@100=3")
+		r.awaitLines(out, a+"@0=1", b+"@0=2", c+"@0=5", "late=7", a+"@100=1", b+"@100=2", c+"@100=3")
 	})
 }
 
@@ -273,14 +273,15 @@ func TestIdlenessDoesNotOutliveItsInstance(t *testing.T) {
 		in.IdleAfter = 200 * time.Millisecond
 		keys := []string{keyIn(0, 2), keyIn(1, 2)}
 		topology := windowing(in, out, route)
-		a, b := r.start(topology, r.mortal()), r.start(topology, r.mortal())
+		a, b := r.start(topology, r.config()), r.start(topology, r.config())
 		r.Await("each to read a partition", func() bool {
 			return strings.Count(a.Status().String(), ": idle") == 1 && strings.Count(b.Status().String(), ": idle") == 1
 		})
 		r.send(in, event{keys[0], 1, 0}, event{keys[0], 1, 100})
 		r.awaitLines(out, keys[0]+"@0=1") // That took the other partition's being idle.
 		time.Sleep(1500 * time.Millisecond)
-		b.Cut()
+		b.crash()
+		read := a.Stats().Read
 
 		var events []event
 		want := []string{keys[0] + "@0=1", keys[0] + "@100=1"}
@@ -292,8 +293,10 @@ func TestIdlenessDoesNotOutliveItsInstance(t *testing.T) {
 			}
 		}
 		r.send(in, events...)
+		a.awaitStats("its own partition", func(s kafka.Stats) bool { return s.Read == read+int64(len(events)/2) })
+		time.Sleep(500 * time.Millisecond) // Windows would close by now, were the other still taken for idle.
+		b.expire()
 		r.awaitLines(out, want...)
-		b.kill()
 	})
 }
 

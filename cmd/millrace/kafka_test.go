@@ -94,6 +94,7 @@ func TestOnKafka(t *testing.T) {
 	expect(t, exitFailed, append(reset, "--confirm"), "stop them all")
 	cancel()
 	running.Wait()
+	c.Await("the instances to have left", func() bool { return len(c.Members(c.Name("shop"))) == 0 })
 	if !slices.ContainsFunc(dirs, func(dir string) bool {
 		return run(t.Context(), []string{"checkpoints", "--verify", dir}, io.Discard, io.Discard) == 0
 	}) {

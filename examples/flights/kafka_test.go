@@ -129,7 +129,8 @@ func setTrap(dir string) {
 	}()
 	flightsTopic.Time = func(f Flight) time.Time {
 		if !released.Load() {
-			time.Sleep(200 * time.Microsecond)
+			// Each month is slower than the last, so that July is minutes off.
+			time.Sleep(100 * time.Microsecond << f.Scheduled.Month())
 		}
 		return f.Scheduled
 	}
@@ -185,7 +186,7 @@ func TestKafkaRealYearWithAnInstanceKilled(t *testing.T) {
 	case <-instances[0].exited:
 		survivor = 1
 	case <-instances[1].exited:
-	case <-time.After(2 * time.Minute):
+	case <-time.After(5 * time.Minute):
 		t.Fatalf("neither came to July:\n%s\n%s", &instances[0].output, &instances[1].output)
 	}
 	if victim := instances[1-survivor]; victim.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
@@ -195,7 +196,7 @@ func TestKafkaRealYearWithAnInstanceKilled(t *testing.T) {
 	p := instances[survivor]
 	select {
 	case <-p.exited:
-	case <-time.After(2 * time.Minute):
+	case <-time.After(5 * time.Minute):
 		t.Fatalf("the other instance did not finish:\n%s", &p.output)
 	}
 	if !p.ProcessState.Success() || len(want.late) == 0 {

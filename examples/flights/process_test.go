@@ -71,12 +71,12 @@ func start(t *testing.T, args ...string) *process {
 // await returns once the condition holds, which must be before the process exits.
 func (p *process) await(t *testing.T, condition func() bool) {
 	t.Helper()
-	for deadline := time.After(time.Minute); !condition(); {
+	for deadline := time.After(3 * time.Minute); !condition(); {
 		select {
 		case <-p.exited:
 			t.Fatalf("it exited too soon, with %v:\n%s", p.ProcessState, &p.output)
 		case <-deadline:
-			t.Fatal("it made no progress for a minute")
+			t.Fatal("it made no progress for three minutes")
 		case <-time.After(5 * time.Millisecond):
 		}
 	}

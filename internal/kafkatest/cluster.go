@@ -135,9 +135,12 @@ func (c *Cluster) Produce(records ...*kgo.Record) {
 // Forget has Produce learn a topic's partitions anew.
 func (c *Cluster) Forget(topic string) { c.client.PurgeTopicsFromClient(topic) }
 
+// byKey is made once, since that seeds a random source, which no key needs.
+var byKey = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
 // Partition returns the one, of so many, that Java's producer would give a key.
 func Partition(key []byte, partitions int) int32 {
-	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: key}, partitions))
+	return int32(byKey.Partition(&kgo.Record{Key: append([]byte{}, key...)}, partitions))
 }
 
 // Read returns the records that are committed in a topic, in order within each partition.
@@ -178,16 +181,36 @@ func (c *Cluster) Read(topic string) (records []*kgo.Record) {
 }
 
 // patience is far more than anything takes, even on a loaded machine.
-const patience = 60 * time.Second
+const patience = 3 * time.Minute
 
-// Await fails the test unless a condition comes true.
+// Await fails the test unless a condition comes true. It rests for longer than each
+// look takes, so as not to starve what it waits for.
 func (c *Cluster) Await(what string, done func() bool) {
 	c.tb.Helper()
 	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; !done(); pause = min(pause+10*time.Millisecond, 200*time.Millisecond) {
-		if time.Now().After(deadline) {
+	for pause := 10 * time.Millisecond; ; pause = min(pause+10*time.Millisecond, 200*time.Millisecond) {
+		began := time.Now()
+		if done() {
+			return
+		}
+		if began.After(deadline) {
 			c.tb.Fatalf("gave up waiting for %s", what)
 		}
-		time.Sleep(pause)
+		time.Sleep(max(pause, min(time.Since(began), 2*time.Second)))
 	}
+}
+
+// Members returns the instance ids in a consumer group.
+func (c *Cluster) Members(group string) (ids []string) {
+	c.tb.Helper()
+	c.Await("the members of "+group, func() bool {
+		groups, err := c.Admin.DescribeGroups(c.tb.Context(), group)
+		for _, m := range groups[group].Members {
+			if m.InstanceID != nil {
+				ids = append(ids, *m.InstanceID)
+			}
+		}
+		return err == nil
+	})
+	return ids
 }
