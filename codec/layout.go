@@ -2,8 +2,6 @@ package codec
 
 import (
 	"cmp"
-	"encoding"
-	"encoding/json"
 	"reflect"
 
 	"github.com/millrace-streams/millrace/internal/schema"
@@ -44,7 +42,7 @@ var jsonRules = schema.Rules{
 		return cmp.Or(name, f.Name), f.IsExported() && f.Tag.Get("json") != "-"
 	},
 	Opaque: func(t reflect.Type) bool {
-		decodes := firstOf(reflect.PointerTo(t), reflect.TypeFor[json.Unmarshaler](), reflect.TypeFor[encoding.TextUnmarshaler]())
+		decodes := firstOf(reflect.PointerTo(t), jsonUnmarshaler, textUnmarshaler)
 		return decodes != nil && !isOptional(t)
 	},
 }

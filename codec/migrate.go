@@ -3,6 +3,7 @@ package codec
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-streams/millrace/internal/schema"
 )
@@ -54,5 +55,5 @@ func (m *migrating[T]) Check() error { return m.refusal }
 func (m *migrating[T]) Layout() schema.Layout { return schema.OfCodec(m.Codec) }
 
 func (m *migrating[T]) Upgrades() []schema.Upgrade[T] {
-	return append([]schema.Upgrade[T](nil), m.upgrades...)
+	return slices.Clone(m.upgrades)
 }

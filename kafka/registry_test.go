@@ -35,7 +35,7 @@ func TestARegistryThatIsDownLosesNoRecord(t *testing.T) {
 	})
 
 	in, out := r.topic("in", 1), r.topic("out", 1)
-	client := registry.New(registry.Config{URL: schemas.URL(), RetryFor: time.Nanosecond})
+	client := registry.New(registry.Config{URLs: []string{schemas.URL()}, RetryFor: time.Nanosecond})
 	in.ValueCodec = avro.New[int64](avro.Options{Registry: client})
 	out.ValueCodec = avro.New[int64](avro.Options{Registry: client, Subject: "out-value"})
 	var records []*kgo.Record

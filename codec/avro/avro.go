@@ -39,7 +39,7 @@ type Options struct {
 // New returns a codec for T. [codec.Check] reports a mistake in o, and a T that
 // does not fit the schema or would lose a field in it.
 func New[T any](o Options) codec.Codec[T] {
-	client := (*confluent.Client)(o.Registry)
+	client := confluent.Of(o.Registry)
 	schema, err := schemaOf[T](o.Schema)
 	if err = cmp.Or(confluent.Check(client, o.Subject), err); err != nil {
 		return confluent.Refuse[T](fmt.Errorf("avro: the codec of %v: %w", reflect.TypeFor[T](), err))

@@ -32,7 +32,7 @@ type Options struct {
 // lacks is ignored and one that a record lacks is zero. It does not validate
 // values against their schemas. [codec.Check] reports a mistake in o.
 func New[T any](o Options) codec.Codec[T] {
-	client := (*confluent.Client)(o.Registry)
+	client := confluent.Of(o.Registry)
 	c := &framed[T]{
 		json: codec.JSON[T](),
 		reader: confluent.Reader[struct{}]{Client: client, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {

@@ -47,7 +47,7 @@ type Options struct {
 // does not know are kept, and written again. A nil M is written as an empty one.
 // [codec.Check] reports a mistake in o.
 func New[M proto.Message](o Options) codec.Codec[M] {
-	client := (*confluent.Client)(o.Registry)
+	client := confluent.Of(o.Registry)
 	t := reflect.TypeFor[M]()
 	err := confluent.Check(client, o.Subject)
 	if t.Kind() != reflect.Pointer || !message.Is(t.Elem()) {

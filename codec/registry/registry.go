@@ -12,9 +12,9 @@ import (
 
 // Config says where a registry is, and how to use it.
 type Config struct {
-	// URL is the registry's address, such as https://registry.example.com:8081.
-	// With several, separated by commas, the first that answers is used.
-	URL string
+	// URLs are the registry's addresses, such as https://registry.example.com:8081.
+	// The first that answers is used.
+	URLs []string
 
 	// Username and Password are for basic authentication.
 	Username, Password string
@@ -27,6 +27,11 @@ type Config struct {
 	// One that is not there stops the job.
 	NoRegister bool
 
+	// UnknownIDsAreBadRecords leaves a record whose schema the registry does not
+	// have to the failure policy. By default it stops the job, since a policy that
+	// skips would otherwise skip all input when this is the wrong registry.
+	UnknownIDsAreBadRecords bool
+
 	// RetryFor is how long a codec waits for a registry that is down or busy
 	// before it stops the job. The default is 15 s.
 	RetryFor time.Duration
@@ -37,8 +42,12 @@ type Config struct {
 }
 
 // A Client reaches one registry. Any number of codecs may share it.
-type Client confluent.Client
+type Client struct{ handle }
+
+type handle = confluent.Handle
 
 // New returns a Client, without connecting. A mistake in the Config is reported
 // with those of the topology that uses it.
-func New(config Config) *Client { return (*Client)(confluent.NewClient(confluent.Config(config))) }
+func New(cfg Config) *Client {
+	return &Client{confluent.Hide(confluent.NewClient(confluent.Config(cfg)))}
+}

@@ -109,10 +109,10 @@ func TestOtherServers(t *testing.T) {
 		server := httptest.NewServer(handler)
 		t.Cleanup(server.Close)
 		address := strings.Replace(server.URL, "//", "//user:secret@", 1)
-		stopsTheJob(t, numbers(registry.Config{URL: address, RetryFor: time.Nanosecond}), message)
+		stopsTheJob(t, numbers(registry.Config{URLs: []string{address}, RetryFor: time.Nanosecond}), message)
 
 		if message == "EOF" {
-			works(t, numbers(registry.Config{URL: address + ", " + fake.New(t).URL()}))
+			works(t, numbers(registry.Config{URLs: []string{address, fake.New(t).URL()}}))
 		}
 	}
 }
@@ -131,9 +131,18 @@ func TestAShortOutageIsWaitedOut(t *testing.T) {
 	works(t, numbers(config))
 }
 
+func TestTheWrongRegistryStopsTheJob(t *testing.T) {
+	record := fake.Must(numbers(fake.New(t).Config()).Append(nil, 7))
+	_, err := numbers(fake.New(t).Config()).Decode(record)
+	if fake.WantError(t, err, "the same registry", "UnknownIDsAreBadRecords"); !errors.Is(err, codec.ErrUnavailable) {
+		t.Errorf("a failure policy could skip %v", err)
+	}
+}
+
 func TestBadRecords(t *testing.T) {
-	r := fake.New(t)
-	c := numbers(r.Config())
+	config := fake.New(t).Config()
+	config.UnknownIDsAreBadRecords = true
+	c := numbers(config)
 	for record, message := range map[string]string{"": "zero byte", "12345": "zero byte", "\x00\x00\x00\x00\x017": "schema 1, which the registry"} {
 		_, err := c.Decode([]byte(record))
 		if fake.WantError(t, err, message); errors.Is(err, codec.ErrUnavailable) {
@@ -162,7 +171,7 @@ func TestTLSAndPassword(t *testing.T) {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 
-	config := registry.Config{URL: server.URL, Username: "user", Password: "secret?", RetryFor: time.Hour}
+	config := registry.Config{URLs: []string{server.URL}, Username: "user", Password: "secret?", RetryFor: time.Hour}
 	stopsTheJob(t, numbers(config), "authority of its certificate")
 	config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 	config.TLS.RootCAs.AddCert(server.Certificate())
@@ -174,7 +183,8 @@ func TestTLSAndPassword(t *testing.T) {
 func TestMistakenConfigs(t *testing.T) {
 	address := fake.New(t).URL()
 	for _, config := range []registry.Config{
-		{}, {URL: "user:secret@" + strings.TrimPrefix(address, "http://")}, {URL: address, TLS: new(tls.Config)}, {URL: address, RetryFor: -1},
+		{}, {URLs: []string{"user:secret@" + strings.TrimPrefix(address, "http://")}}, {URLs: []string{address + "," + address}},
+		{URLs: []string{address}, TLS: new(tls.Config)}, {URLs: []string{address}, RetryFor: -1},
 	} {
 		fake.WantError(t, codec.Check(numbers(config)), "registry.Config.")
 		stopsTheJob(t, numbers(config), "registry.Config.")

@@ -3,7 +3,6 @@
 package confluent
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,18 +15,17 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
-
-	"github.com/millrace-streams/millrace/codec"
 )
 
 // Config is documented in package registry.
 type Config struct {
-	URL                string
-	Username, Password string
-	TLS                *tls.Config
-	NoRegister         bool
-	RetryFor           time.Duration
-	Logger             *slog.Logger
+	URLs                    []string
+	Username, Password      string
+	TLS                     *tls.Config
+	NoRegister              bool
+	UnknownIDsAreBadRecords bool
+	RetryFor                time.Duration
+	Logger                  *slog.Logger
 }
 
 // A Client makes requests of a registry, and retries them.
@@ -51,12 +49,16 @@ const (
 // NewClient keeps any mistake in config for [Check].
 func NewClient(config Config) *Client {
 	c := &Client{config: config}
+	if len(config.URLs) == 0 {
+		c.mistake = errors.New("registry.Config.URLs is empty; give an address such as https://registry.example.com:8081")
+		return c
+	}
 	var urls, shown []string
-	for address := range strings.SplitSeq(config.URL, ",") {
-		u, err := url.Parse(strings.TrimSpace(address))
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	for _, address := range config.URLs {
+		u, err := url.Parse(address)
+		if err != nil || u.Host == "" || strings.Contains(u.Host, ",") || u.Scheme != "http" && u.Scheme != "https" {
 			// The text is left out, because it may hold a password.
-			c.mistake = errors.New("registry.Config.URL is not an http or https address; give one such as https://registry.example.com:8081")
+			c.mistake = errors.New("one of registry.Config.URLs is not an http or https address; give each as in https://registry.example.com:8081")
 			return c
 		}
 		if config.TLS != nil && u.Scheme == "http" {
@@ -100,86 +102,8 @@ func Check(c *Client, subject string) error {
 		return errors.New("a Subject is set but no Registry; set both, or neither")
 	case c == nil:
 		return nil
-	case c.mistake == nil && c.api == nil:
-		return errors.New("the Registry is a zero Client; make it with registry.New")
 	}
 	return c.mistake
-}
-
-// ask makes a request until it succeeds, is refused, or has taken too long. A
-// codec has no context, so RetryFor is all that bounds it.
-func ask[R any](c *Client, doing string, request func(context.Context) (R, error)) (R, error) {
-	deadline, patience := time.Now(), cmp.Or(c.config.RetryFor, defaultRetryFor)
-	if gaveUp := c.gaveUp.Load(); gaveUp == nil || time.Since(*gaveUp) > patience {
-		deadline = deadline.Add(patience)
-	}
-	const firstPause = 50 * time.Millisecond
-	for pause := firstPause; ; pause = min(2*pause, 2*time.Second) {
-		result, err := request(context.Background())
-		if err == nil {
-			return result, nil
-		}
-		remedy, passing := diagnose(err)
-		left := time.Until(deadline)
-		if !passing || left <= 0 {
-			if passing && pause > firstPause {
-				c.gaveUp.Store(new(time.Now()))
-			}
-			return result, &failure{fmt.Sprintf("%s at the schema registry %s: %s; %s", doing, c.address, describe(err), remedy), err}
-		}
-		if pause == firstPause {
-			cmp.Or(c.config.Logger, slog.Default()).Warn("the schema registry is not answering, so records wait",
-				"registry", c.address, "request", doing, "cause", describe(err), "retrying_for", left.Round(time.Second))
-		}
-		time.Sleep(min(pause, left))
-	}
-}
-
-// A failure is a request that did not succeed, which no record is to blame for.
-type failure struct {
-	text  string
-	cause error
-}
-
-func (f *failure) Error() string   { return f.text }
-func (f *failure) Unwrap() []error { return []error{codec.ErrUnavailable, f.cause} }
-
-// The codes that a registry adds to the status 404.
-const (
-	noSuchSubject = 40401
-	noSuchSchema  = 40403
-)
-
-// diagnose returns the remedy for an error, and whether it may pass by itself.
-func diagnose(err error) (remedy string, passing bool) {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return "put the authority of its certificate in registry.Config.TLS", false
-	}
-	const down = "check that it is up and that registry.Config.URL is right"
-	answer, ok := errors.AsType[*sr.ResponseError](err)
-	if !ok {
-		return down, true
-	}
-	switch status := answer.StatusCode; {
-	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return down, true
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return "check registry.Config.Username and Password, and set NoRegister if they may only read", false
-	case status == http.StatusConflict:
-		return "make the schema compatible with the subject's earlier ones, or write to a new Subject", false
-	case status == http.StatusUnprocessableEntity:
-		return "correct the schema, or the subject's settings", false
-	case answer.ErrorCode == noSuchSubject, answer.ErrorCode == noSuchSchema:
-		return "register the schema there first, or check the Subject", false
-	}
-	return "check that registry.Config.URL is that of a schema registry", false
-}
-
-func describe(err error) string {
-	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
-		return fmt.Sprintf("status %d, %.300q", answer.StatusCode, answer.Error())
-	}
-	return err.Error()
 }
 
 // orNoSchema catches a server that answers in JSON, but is no registry.
@@ -225,8 +149,8 @@ func (c *Client) Version(subject string, version int) (sr.SubjectSchema, error) 
 	})
 }
 
-// schema returns the schema that a record names. Only the registry's own word
-// that there is none makes that the record's fault.
+// schema returns the schema that a record names. If the registry has none, either
+// the record or the choice of registry is wrong, and only the user can say which.
 func (c *Client) schema(id int, kind sr.SchemaType) (sr.Schema, error) {
 	schema, err := ask(c, fmt.Sprintf("fetching schema %d", id), func(ctx context.Context) (sr.Schema, error) {
 		if kind == sr.TypeProtobuf {
@@ -236,7 +160,10 @@ func (c *Client) schema(id int, kind sr.SchemaType) (sr.Schema, error) {
 		return schema, orNoSchema(err, schema.Schema != "")
 	})
 	if answer, ok := errors.AsType[*sr.ResponseError](err); ok && answer.ErrorCode == noSuchSchema {
-		return schema, fmt.Errorf("the record names schema %d, which the registry %s does not have; check that its producer uses the same registry", id, c.address)
+		err = fmt.Errorf("the record names schema %d, which the registry %s does not have; check that its producer uses the same registry", id, c.address)
+		if !c.config.UnknownIDsAreBadRecords {
+			err = &failure{err.Error() + ", or set registry.Config.UnknownIDsAreBadRecords to leave such records to the failure policy", answer}
+		}
 	}
 	return schema, err
 }

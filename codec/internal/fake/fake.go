@@ -43,7 +43,7 @@ func New(tb testing.TB) *Registry {
 
 // Config is that of a client that gives up at once.
 func (r *Registry) Config() registry.Config {
-	return registry.Config{URL: r.URL(), RetryFor: time.Nanosecond, Logger: slog.New(slog.DiscardHandler)}
+	return registry.Config{URLs: []string{r.URL()}, RetryFor: time.Nanosecond, Logger: slog.New(slog.DiscardHandler)}
 }
 
 // Client returns a new client with the Config.
