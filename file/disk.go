@@ -5,7 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
+
+	"github.com/millrace-streams/millrace/internal/statedir"
 )
 
 // A disk is every file operation of a sink, so that tests can fail each one.
@@ -55,20 +56,6 @@ func (osDisk) List(dir string) ([]string, error) {
 	return names, errors.Join(err, f.Close())
 }
 
-func (osDisk) SyncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it cannot sync a directory
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
+func (osDisk) SyncDir(dir string) error { return statedir.Sync(dir) }
 
-func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
+func ignoreMissing(err error) error { return ignore(err, fs.ErrNotExist) }

@@ -81,3 +81,10 @@ func excerpt(text string) string {
 	}
 	return fmt.Sprintf("%q", text)
 }
+
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}

@@ -39,7 +39,7 @@ func (r *roster) listing(wide bool) ([]*listed, error) {
 	}
 	for dir := range dirs {
 		entries, err := os.ReadDir(dir)
-		if ignore(err, fs.ErrNotExist) != nil {
+		if ignoreMissing(err) != nil {
 			return nil, err
 		}
 		for _, e := range entries {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/millrace-streams/millrace/local"
 )
@@ -89,62 +88,6 @@ func (s *source[T]) hasText(partition string) bool {
 	return !errors.Is(errors.Join(err, text.close()), io.EOF)
 }
 
-// fixedDir returns the directory that partition names are relative to, and
-// whether the pattern is a plain path. Whatever exists is taken literally.
-func fixedDir(pattern string) (dir string, literal bool) {
-	plain := func(path string) bool {
-		_, err := os.Lstat(path)
-		return err == nil || !strings.ContainsAny(path, "*?[")
-	}
-	dir = filepath.Dir(pattern)
-	for !plain(dir) && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir)
-	}
-	return dir, plain(pattern)
-}
-
-// glob matches the part of pattern below dir. Unlike [filepath.Glob], it
-// reports a directory that it cannot read, and like a shell it passes over
-// hidden files, such as a sink's uncommitted ones.
-func glob(dir, pattern string) ([]string, error) {
-	rest, err := filepath.Rel(dir, pattern)
-	if err != nil {
-		return nil, err
-	}
-	paths := []string{dir}
-	for part := range strings.SplitSeq(rest, string(filepath.Separator)) {
-		if _, err := filepath.Match(part, ""); err != nil {
-			return nil, err
-		}
-		var matches []string
-		for _, parent := range paths {
-			if info, err := os.Stat(parent); errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() {
-				continue
-			}
-			entries, err := os.ReadDir(parent)
-			if err != nil {
-				return nil, err
-			}
-			for _, entry := range entries {
-				name := entry.Name()
-				if ok, _ := filepath.Match(part, name); ok && (name[0] != '.' || part[0] == '.') {
-					matches = append(matches, filepath.Join(parent, name))
-				}
-			}
-		}
-		paths = matches
-	}
-	return paths, nil
-}
-
-func relativeTo(path string) string {
-	wd, err := os.Getwd()
-	if err != nil || filepath.IsAbs(path) {
-		return ""
-	}
-	return ", which is relative to " + wd
-}
-
 func (s *source[T]) path(partition string) string {
 	dir, _ := fixedDir(s.pattern)
 	return filepath.Join(dir, filepath.FromSlash(partition))
@@ -193,55 +136,3 @@ func (s *source[T]) open(ctx context.Context, r *reader[T], position string) err
 	r.scanner = resumed
 	return head.close()
 }
-
-const maxBatchBytes = 4 << 20
-
-type reader[T any] struct {
-	path    string
-	scanner *scanner
-	decoder decoder[T]
-}
-
-// Read returns a bad row, or a last line that may yet grow, on its own. The
-// runtime resumes inside a batch by counting rows, which no checksum covers, so
-// the rows that users are likely to edit must have a position on either side.
-func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) {
-	if err := r.scanner.finishLine(ctx); err != nil {
-		return 0, r.fail(err)
-	}
-	limit := r.scanner.offset + maxBatchBytes
-	for n := range rows {
-		rec, err := r.decoder.peek(r.scanner)
-		if err != nil {
-			if n > 0 && !errors.Is(err, io.EOF) {
-				return n, nil // the scanner repeats the error to the next Read
-			}
-			return n, r.fail(err)
-		}
-		row := &rows[n]
-		*row = local.Row[T]{Offset: r.scanner.line, Raw: string(rec.text), Err: rec.err}
-		if row.Err == nil {
-			row.Err = r.decoder.decode(row.Raw, &row.Value)
-		}
-		alone := row.Err != nil || rec.open
-		if alone && n > 0 {
-			return n, nil
-		}
-		r.scanner.consume(rec)
-		if alone || r.scanner.offset > limit {
-			return n + 1, nil
-		}
-	}
-	return len(rows), nil
-}
-
-func (r *reader[T]) fail(err error) error {
-	if errors.Is(err, io.EOF) {
-		return io.EOF
-	}
-	return fmt.Errorf("%s, line %d: %w", r.path, r.scanner.line, err)
-}
-
-func (r *reader[T]) Position() string { return r.scanner.position().String() }
-
-func (r *reader[T]) Close() error { return r.scanner.close() }

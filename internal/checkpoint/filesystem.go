@@ -1,11 +1,10 @@
 package checkpoint
 
 import (
-	"errors"
 	"io"
 	"os"
-	"runtime"
-	"syscall"
+
+	"github.com/millrace-streams/millrace/internal/statedir"
 )
 
 // fileSystem is every file operation of [Dir], so that tests can fail each.
@@ -47,17 +46,4 @@ func (osFileSystem) List(dir string) ([]string, error) {
 	return names, err
 }
 
-func (osFileSystem) SyncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // Windows cannot sync a directory opened this way.
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	err = f.Sync()
-	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
-		err = nil // Nor can some network file systems.
-	}
-	return errors.Join(err, f.Close())
-}
+func (osFileSystem) SyncDir(dir string) error { return statedir.Sync(dir) }
