@@ -20,7 +20,9 @@ import (
 
 // Settings are those of every runtime, and each Config takes the ones that apply
 // to it. Printing them shows none.
-type Settings setting.Set
+type Settings struct{ set }
+
+type set = setting.Set
 
 // Load reads the file at path, as YAML if it ends in .yaml or .yml and otherwise
 // as Java properties. An empty path is no file. The environment overrides the
@@ -29,20 +31,18 @@ type Settings setting.Set
 // All mistakes are reported together, and an unknown key with the nearest known
 // one. No error holds a value.
 func Load(path string) (Settings, error) {
-	set, err := setting.Load(path, os.Environ())
-	return Settings(set), err
+	loaded, err := setting.Load(path, os.Environ())
+	return Settings{loaded}, err
 }
-
-func (s Settings) get() setting.Values { return setting.Of(setting.Set(s)) }
 
 // OnKafka reports whether bootstrap.servers is set, for a program that can run
 // on either runtime.
-func (s Settings) OnKafka() bool { return len(s.get().Brokers) > 0 }
+func (s Settings) OnKafka() bool { return len(setting.Of(s).Brokers) > 0 }
 
 // Local returns the Config of the embedded runtime. What only code can give, such
 // as OpenBucket and Logger, is left to the caller.
 func (s Settings) Local() local.Config {
-	v := s.get()
+	v := setting.Of(s)
 	return local.Config{
 		StateDir: v.StateDir, Checkpoints: v.Checkpoints, KeepCheckpoints: v.KeepCheckpoints,
 		CheckpointEvery: cmp.Or(v.CheckpointEvery, v.CommitEvery), // each checkpoint is a commit
@@ -57,7 +57,7 @@ func (s Settings) Local() local.Config {
 // Query returns the Config of the HTTP server, and fails if a file of its TLS
 // settings cannot be used. Its Addr is empty if the settings name no address.
 func (s Settings) Query() (query.Config, error) {
-	v := s.get()
+	v := setting.Of(s)
 	cfg := query.Config{Addr: cmp.Or(v.Listen, v.Server), Token: v.Token, Insecure: v.Insecure, Hosts: v.Hosts, Savepoints: v.Savepoints}
 	scheme := "http://"
 	if v.ServerCA != "" || v.ServerCertificate != "" {

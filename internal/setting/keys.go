@@ -47,8 +47,8 @@ type Key struct {
 
 func key(parse parser, names ...string) Key { return Key{names, parse} }
 
-// Keys returns every setting, each of which parses into v.
-func Keys(v *Values) []Key {
+// keys returns every setting, each of which parses into v.
+func keys(v *Values) []Key {
 	return []Key{
 		key(text(&v.StateDir), "state.dir"),
 		key(oneOf(&v.Backend, map[string]millrace.Backend{

@@ -11,12 +11,15 @@ import (
 // along with it.
 type Set struct{ values *Values }
 
-// Of returns the values of a Set. Those of the zero Set are all unset.
-func Of(s Set) Values {
-	if s.values == nil {
+func (s Set) get() *Values { return s.values }
+
+// Of returns the values of a Set, or of the public type that embeds one. Those of
+// the zero Set are all unset.
+func Of(s interface{ get() *Values }) Values {
+	if s.get() == nil {
 		return Values{}
 	}
-	return *s.values
+	return *s.get()
 }
 
 // An entry is a setting as it was written.
@@ -24,8 +27,8 @@ type entry struct{ name, value string }
 
 const envPrefix = "MILLRACE_"
 
-// EnvName returns the environment variable for a setting.
-func EnvName(name string) string {
+// envName returns the environment variable for a setting.
+func envName(name string) string {
 	return envPrefix + strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(name))
 }
 
@@ -49,10 +52,10 @@ func Load(path string, environ []string) (Set, error) {
 	v := new(Values)
 	var errs []error
 	var names, variables []string
-	for _, k := range Keys(v) {
+	for _, k := range keys(v) {
 		envNames := make([]string, len(k.Names))
 		for i, name := range k.Names {
-			envNames[i] = EnvName(name)
+			envNames[i] = envName(name)
 		}
 		names, variables = append(names, k.Names...), append(variables, envNames...)
 		errs = append(errs, k.apply(path, among(file, k.Names)), k.apply("the environment", among(env, envNames)))

@@ -139,7 +139,7 @@ func TestSettingsPageListsEveryKey(t *testing.T) {
 	for _, row := range regexp.MustCompile("(?m)^\\| (`[a-z].*?) \\|").FindAllStringSubmatch(string(page), -1) {
 		listed = append(listed, row[1])
 	}
-	for _, k := range Keys(new(Values)) {
+	for _, k := range keys(new(Values)) {
 		want = append(want, "`"+strings.Join(k.Names, "`, `")+"`")
 	}
 	if !slices.Equal(listed, want) {

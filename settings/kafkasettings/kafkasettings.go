@@ -18,7 +18,7 @@ import (
 // settings cannot be used. What only code can give, such as OpenBucket and
 // Logger, is left to the caller.
 func Config(s settings.Settings) (kafka.Config, error) {
-	v := setting.Of(setting.Set(s))
+	v := setting.Of(s)
 	cfg := kafka.Config{
 		Brokers: v.Brokers, Application: v.Application, StateDir: v.StateDir, InstanceID: v.InstanceID,
 		AtLeastOnce: v.AtLeastOnce, CommitEvery: v.CommitEvery, Bounded: v.Bounded, SkipGaps: v.SkipGaps,
