@@ -121,7 +121,7 @@ func (q *inquiry) round(through *queried) {
 	q.Produce(records...)
 	options := query.Options{Committed: true}
 	for _, r := range records {
-		options.AtLeast = append(options.AtLeast, query.Position{Topic: r.Topic, Partition: fmt.Sprint(r.Partition), Offset: r.Offset + 1})
+		options.AtLeast = append(options.AtLeast, millrace.Position{Topic: r.Topic, Partition: fmt.Sprint(r.Partition), Offset: r.Offset + 1})
 	}
 	q.Await("an answer", func() bool {
 		sums, err := query.KeyValue(through.App, queriedSums).With(options).GetAll(q.ctx, keys)
@@ -215,7 +215,7 @@ func TestBatchesSurviveAReplayOfTheChangelog(t *testing.T) {
 	first := start()
 	for i := range int64(3) {
 		r.send(in, event{"a", 1 << i, i})
-		after := query.Options{Committed: true, AtLeast: []query.Position{{Topic: in.Name, Partition: "0", Offset: i + 1}}}
+		after := query.Options{Committed: true, AtLeast: []millrace.Position{{Topic: in.Name, Partition: "0", Offset: i + 1}}}
 		r.Await("the commit", func() bool {
 			_, _, err := query.Windows(first.App, pairs).With(after).Count(t.Context(), millrace.Range[string]{}, time.Time{}, time.Time{})
 			return err == nil

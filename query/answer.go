@@ -63,7 +63,7 @@ func (s *Server) answer(r *http.Request, t target) (any, error) {
 		return nil, err
 	}
 	if p.Stamp.Position == nil {
-		p.Stamp.Position = []Position{}
+		p.Stamp.Position = []millrace.Position{}
 	}
 	if q.Keys != nil {
 		p.Rows = inOrderOf(q.Keys, p.Rows)

@@ -13,24 +13,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/tap"
 )
 
-// A Source is where a reader's queries go: a *local.App, a *kafka.App or a [*Client].
-type Source interface{ host.App }
-
-type access = host.Access
-
-// routed gives every backend the one type that an atomic.Value needs.
-type routed struct{ backend }
-
-// backendOf returns a Client's, or the router of an App's latest Server. An App
-// that has none gets a router with the default settings.
-func backendOf(s Source) backend {
-	route := host.Route(s)
-	if route.Load() == nil {
-		route.CompareAndSwap(nil, routed{newRouter(host.Of(s), Config{}.withDefaults())})
-	}
-	return route.Load().(routed).backend
-}
-
 // ClientConfig sets up a [Client]. Only URLs is required.
 type ClientConfig struct {
 	// URLs are those of some instances, or of a load balancer. Any one answers for
@@ -51,8 +33,8 @@ type ClientConfig struct {
 	RetryFor time.Duration
 }
 
-// A Client is the [Source] of a program outside the application. It is safe for
-// concurrent use.
+// A Client stands for the [App] in a program outside the application. It is safe
+// for concurrent use.
 //
 // Values come as JSON, so the program needs only types with the fields that it
 // wants. If a store's declaration has a Codec, they come in the store's encoding.

@@ -38,6 +38,9 @@ type member struct {
 	c     *cluster
 	index int
 	url   string
+
+	application string
+	deadline    time.Time // of its last Visit
 }
 
 const token = "s3cret"
@@ -48,7 +51,7 @@ func newCluster(t *testing.T, cfg query.Config) *cluster {
 		active: [3]int{0, 1, 2}, believed: [3]int{0, 1, 2}, standby: [3]int{1, 2, 0},
 	}
 	for i := range 3 {
-		m := &member{Host: host.Of(c.live), c: c, index: i}
+		m := &member{Host: host.Of(c.live), c: c, index: i, application: "shop"}
 		m.Access, c.gone[i] = host.Grant(m), make(chan struct{})
 		c.members = append(c.members, m)
 	}
@@ -88,6 +91,8 @@ func (c *cluster) move(partition, to int) {
 
 func (m *member) Advertise(url string) { m.c.change(func() { m.url = url }) }
 
+func (m *member) Report() host.Report { return host.Report{Application: m.application} }
+
 func (m *member) Layout() (host.Layout, error) {
 	layout := host.Layout{Tasks: []int{1, 3}}
 	m.c.change(func() {
@@ -111,6 +116,7 @@ func (m *member) Visit(ctx context.Context, id host.TaskID, want host.Want, read
 	var gone chan struct{}
 	m.c.change(func() {
 		active, standby, gone = m.c.active[id.Partition], m.c.standby[id.Partition], m.c.gone[id.Partition]
+		m.deadline, _ = ctx.Deadline()
 	})
 	switch {
 	case active == m.index:
@@ -145,7 +151,7 @@ func (c *cluster) keyIn(partition int) string {
 func TestAnyInstanceAnswersForAll(t *testing.T) {
 	c, ctx := newCluster(t, query.Config{}), t.Context()
 	model := c.fill(500)
-	for _, from := range []query.Source{c.members[0], c.members[2], c.client(t)} {
+	for _, from := range []query.App{c.members[0], c.members[2], c.client(t)} {
 		reader := query.KeyValue(from, table)
 		for _, keys := range []millrace.Range[string]{everything, millrace.Prefix("key 2").Reversed()} {
 			expect(t, "scan", texts(reader.Scan(ctx, keys), -1, rowText), modelRows(model, keys))
@@ -286,4 +292,41 @@ func TestAnAddressThatLeadsBackIsNamed(t *testing.T) {
 			t.Errorf("got the error %v", err)
 		}
 	}
+}
+
+// The other server has the same stores, partitions and token, and would say
+// that the key has no value.
+func TestAnAddressThatHasPassedToAnotherIsRefused(t *testing.T) {
+	c, other := newCluster(t, query.Config{RetryFor: time.Millisecond}), newCluster(t, query.Config{})
+	c.fill(10)
+	other.members[1].application = "billing"
+	for member, want := range map[int]string{1: "instance member-1 of billing", 2: "instance member-2 of shop"} {
+		other.move(1, member)
+		c.members[1].Advertise(other.servers[member].URL())
+		reader := query.KeyValue(c.members[0], table)
+		_, getErr := reader.Get(t.Context(), c.keyIn(1))
+		_, watchErr := reader.Watch(t.Context(), everything)
+		for _, err := range []error{getErr, watchErr} {
+			if !errors.Is(err, query.ErrUnavailable) || !strings.Contains(err.Error(), "leads to "+want) {
+				t.Errorf("got the error %v, want one that names %s", err, want)
+			}
+		}
+	}
+}
+
+func TestAWaitForAPositionIsNotCutShortForAStandby(t *testing.T) {
+	c := newCluster(t, query.Config{RetryFor: time.Millisecond})
+	model, key, owner := c.fill(10), c.keyIn(0), c.members[0]
+	waiting := query.Options{Stale: true, AtLeast: c.live.sent}
+	hasAllTheTime := func(o query.Options) (all bool) {
+		expect(t, "the value", must(query.KeyValue(owner, table).With(o).Get(t.Context(), key)).Value, model[key])
+		c.change(func() { all = time.Until(owner.deadline) > patience/2 })
+		return all
+	}
+	expect(t, "if a standby could answer", hasAllTheTime(query.Options{Stale: true}), false)
+	expect(t, "if it waits", hasAllTheTime(waiting), true)
+
+	c.move(0, -1)
+	_, err := query.KeyValue(c.members[2], table).With(waiting).Get(t.Context(), key)
+	expectError(t, "with only a standby", err, query.ErrUnavailable)
 }

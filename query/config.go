@@ -41,7 +41,8 @@ type Config struct {
 	// If it is empty, that route refuses.
 	Savepoints string
 
-	// Timeout bounds a query or a page. The default is 10 seconds.
+	// Timeout bounds a query or a page. A status waits a fifth of it for the other
+	// instances. The default is 10 seconds.
 	Timeout time.Duration
 
 	// RetryFor is how long a query looks for a partition that is not available

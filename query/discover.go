@@ -51,14 +51,14 @@ type Owner struct {
 }
 
 // Stores returns the application's named stores, in the order of their names.
-func Stores(ctx context.Context, from Source) ([]Store, error) {
-	stores, err := backendOf(from).stores(ctx)
+func Stores(ctx context.Context, app App) ([]Store, error) {
+	stores, err := backendOf(app).stores(ctx)
 	return stores, finish(ctx, err)
 }
 
 // Instances returns the application's instances.
-func Instances(ctx context.Context, from Source) ([]Instance, error) {
-	instances, err := backendOf(from).instances(ctx)
+func Instances(ctx context.Context, app App) ([]Instance, error) {
+	instances, err := backendOf(app).instances(ctx)
 	return instances, finish(ctx, err)
 }
 

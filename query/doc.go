@@ -2,7 +2,7 @@
 // over HTTP.
 //
 // A reader such as [KeyValue] or [Versioned] is made from a store's declaration
-// and a [Source]: the App of either runtime, or a [Client] in another program. It
+// and an [App]: that of either runtime, or a [Client] in another program. It
 // finds each key's partition wherever that is, and stays valid through restarts
 // and rebalances. An answer is right, or marked as stale if that was allowed, or
 // an error: never a false absence or a silently partial scan.

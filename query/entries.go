@@ -23,8 +23,8 @@ type EntryReader[K, E comparable, V any] struct {
 }
 
 // MapState returns the reader of a processor's maps from E to V, one for each key K.
-func MapState[K, E comparable, V any](from Source, state millrace.State[V]) EntryReader[K, E, V] {
-	h := newHandle[K](from, state.Name, tap.Map, state.Codec)
+func MapState[K, E comparable, V any](app App, state millrace.State[V]) EntryReader[K, E, V] {
+	h := newHandle[K](app, state.Name, tap.Map, state.Codec)
 	h.q.types.entry = reflect.TypeFor[E]()
 	entries, _ := shape.KeysOf(h.q.types.entry) // no store would match one that fails
 	return EntryReader[K, E, V]{h, entries}
@@ -33,9 +33,9 @@ func MapState[K, E comparable, V any](from Source, state millrace.State[V]) Entr
 // ListState returns the reader of a processor's lists, one for each key K. Elements
 // have numbers that rise along a list, with gaps. For split and union state, K
 // is struct{}.
-func ListState[K comparable, V any](from Source, state millrace.State[V]) EntryReader[K, int64, V] {
+func ListState[K comparable, V any](app App, state millrace.State[V]) EntryReader[K, int64, V] {
 	entries, _ := shape.KeysOf(reflect.TypeFor[int64]())
-	return EntryReader[K, int64, V]{newHandle[K](from, state.Name, tap.List, state.Codec), entries}
+	return EntryReader[K, int64, V]{newHandle[K](app, state.Name, tap.List, state.Codec), entries}
 }
 
 func (r EntryReader[K, E, V]) keyOf(key any, row *row) EntryKey[K, E] {

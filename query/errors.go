@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/tap"
 )
 
@@ -29,7 +30,7 @@ var (
 	ErrDenied = errors.New("the query is not allowed")
 
 	// ErrSlow ends a watch whose reader has fallen too far behind.
-	ErrSlow = tap.ErrSlow
+	ErrSlow = errors.New("the watcher is too slow")
 )
 
 // A code is the kind of a failure, as the HTTP API names it.
@@ -121,4 +122,10 @@ func finish(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %w", classify(err), ctx.Err())
 	}
 	return classify(err)
+}
+
+// guard keeps a panic in the user's code from ending the process.
+func guard(f func() error) (err error) {
+	defer state.Recover(&err)
+	return f()
 }

@@ -3,60 +3,31 @@ package query
 import (
 	"context"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/tap"
 )
 
-// A Result is what a store has for one key.
-type Result[V any] struct {
-	Value millrace.Optional[V]
-
-	// Time is the event time of the value. Keyed state has none.
-	Time time.Time
-
-	Stamp
-}
-
-// A Row is one step of a scan. Its Stamp is that of its page.
-type Row[K comparable, V any] struct {
-	Key   K
-	Value V
-
-	// Time is the event time of the value. Windows and keyed state have none.
-	Time time.Time
-
-	Partition int
-	Stamp
-}
-
-// A Change is a write to a store. An absent Value is a delete.
-type Change[K comparable, V any] struct {
-	Key   K
-	Value millrace.Optional[V]
-	Time  time.Time // as in a Row
-}
-
 // A handle is a reader without its types. A mistake in making it, or in the keys
 // that it is narrowed to, is kept for the query to return.
 type handle struct {
-	source Source
-	q      request
-	keys   shape.Keys
-	err    error
+	app  App
+	q    request
+	keys shape.Keys
+	err  error
 }
 
-func newHandle[K comparable, V any](from Source, name string, kind tap.Kind, declared codec.Codec[V]) handle {
-	h := handle{source: from, q: newRequest(name)}
+func newHandle[K comparable, V any](app App, name string, kind tap.Kind, declared codec.Codec[V]) handle {
+	h := handle{app: app, q: newRequest(name)}
 	h.q.types = &types{kind: kind, key: reflect.TypeFor[K](), value: reflect.TypeFor[V]()}
 	keys, err := shape.KeysOf(h.q.types.key)
-	if _, outside := from.(*Client); outside && err == nil {
+	if outside := host.Of(app) == nil; outside && err == nil {
 		if h.q.JSON = declared == nil; h.q.JSON {
 			declared = codec.JSON[V]()
 			if err = codec.Check(declared); err != nil {
@@ -114,7 +85,7 @@ func (h *handle) read(ctx context.Context) (*page, error) {
 	if h.err != nil {
 		return nil, h.err
 	}
-	p, err := backendOf(h.source).read(ctx, h.q)
+	p, err := backendOf(h.app).read(ctx, h.q)
 	return p, finish(ctx, err)
 }
 
@@ -175,7 +146,7 @@ func (h handle) watch(ctx context.Context) (follow func(yield func(key any, r *r
 		return nil, h.err
 	}
 	watching, stop := context.WithCancel(ctx)
-	w, err := backendOf(h.source).watch(watching, h.q)
+	w, err := backendOf(h.app).watch(watching, h.q)
 	if err != nil {
 		stop()
 		return nil, finish(ctx, err)
@@ -194,80 +165,6 @@ func (h handle) watch(ctx context.Context) (follow func(yield func(key any, r *r
 				return finish(ctx, end)
 			}
 			<-w.News()
-		}
-	}, nil
-}
-
-// valueOf returns a row's value. The assertion fails only for the nil of an
-// interface type or for a delete, and gives the zero V.
-func valueOf[V any](r *row) V {
-	v, _ := r.Value.(V)
-	return v
-}
-
-func keyOf[K comparable](key any, _ *row) K { return key.(K) }
-
-func getAll[K comparable, V any](ctx context.Context, h handle, keys []K, value func(*row) V) ([]Result[V], error) {
-	results := make([]Result[V], 0, len(keys))
-	for batch := range slices.Chunk(keys, maxRows) {
-		h.q.Keys = make([][]byte, len(batch))
-		for i, key := range batch {
-			h.q.Keys[i] = h.encode(key)
-		}
-		p, err := h.read(ctx)
-		if err != nil {
-			return nil, err
-		}
-		found := byKey(p.Rows)
-		for _, key := range h.q.Keys {
-			result := Result[V]{Stamp: p.Stamp}
-			if r := found[string(key)]; r != nil {
-				result.Value, result.Time = millrace.Some(value(r)), h.timestamp(r)
-			}
-			results = append(results, result)
-		}
-	}
-	return results, nil
-}
-
-func get[V any](ctx context.Context, h handle, key any, value func(*row) V) (result Result[V], _ error) {
-	h.q.Keys = [][]byte{h.encode(key)}
-	p, err := h.read(ctx)
-	if err != nil {
-		return result, err
-	}
-	if result.Stamp = p.Stamp; len(p.Rows) > 0 {
-		result.Value, result.Time = millrace.Some(value(&p.Rows[0])), h.timestamp(&p.Rows[0])
-	}
-	return result, nil
-}
-
-func scan[K comparable, V any](ctx context.Context, h handle, key func(any, *row) K, value func(*row) V) iter.Seq2[Row[K, V], error] {
-	return func(yield func(Row[K, V], error) bool) {
-		err := h.rows(ctx, func(k any, r *row, stamp *Stamp) bool {
-			return yield(Row[K, V]{key(k, r), value(r), h.timestamp(r), r.Partition, *stamp}, nil)
-		})
-		if err != nil {
-			yield(Row[K, V]{}, err)
-		}
-	}
-}
-
-func watch[K comparable, V any](ctx context.Context, h handle, key func(any, *row) K, value func(*row) V) (iter.Seq2[Change[K, V], error], error) {
-	follow, err := h.watch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return func(yield func(Change[K, V], error) bool) {
-		err := follow(func(k any, r *row) bool {
-			change := Change[K, V]{Key: key(k, r), Time: h.timestamp(r)}
-			if !r.Deleted {
-				change.Value = millrace.Some(value(r))
-			}
-			return yield(change, nil)
-		})
-		if err != nil {
-			yield(Change[K, V]{}, err)
 		}
 	}, nil
 }

@@ -14,14 +14,14 @@ import (
 type KeyValueReader[K comparable, V any] struct{ h handle }
 
 // KeyValue returns the reader of a table's store, a global table or a processor's store.
-func KeyValue[K comparable, V any](from Source, store millrace.Store[K, V]) KeyValueReader[K, V] {
-	return KeyValueReader[K, V]{newHandle[K](from, store.Name, tap.KeyValue, store.Codec)}
+func KeyValue[K comparable, V any](app App, store millrace.Store[K, V]) KeyValueReader[K, V] {
+	return KeyValueReader[K, V]{newHandle[K](app, store.Name, tap.KeyValue, store.Codec)}
 }
 
 // ValueState returns the reader of the value or accumulator that a processor with
 // keys K keeps for each.
-func ValueState[K comparable, V any](from Source, state millrace.State[V]) KeyValueReader[K, V] {
-	return KeyValueReader[K, V]{newHandle[K](from, state.Name, tap.KeyValue, state.Codec)}
+func ValueState[K comparable, V any](app App, state millrace.State[V]) KeyValueReader[K, V] {
+	return KeyValueReader[K, V]{newHandle[K](app, state.Name, tap.KeyValue, state.Codec)}
 }
 
 // With returns a reader that has these Options instead of r's.

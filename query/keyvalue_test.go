@@ -31,7 +31,7 @@ func modelRows(model map[string]int64, keys millrace.Range[string]) (rows []stri
 }
 
 func TestReadsAgreeWithAModel(t *testing.T) {
-	eachWay(t, asTable, func(t *testing.T, r *rig, from query.Source) {
+	eachWay(t, asTable, func(t *testing.T, r *rig, from query.App) {
 		random, model := rand.New(rand.NewPCG(1, 2)), map[string]int64{}
 		key := func() string { return fmt.Sprintf("%x\x00\xff", random.IntN(12000)) }
 		for round := range int64(2) {
@@ -78,22 +78,22 @@ func TestAtLeastWaitsThroughCachesAndShuffles(t *testing.T) {
 		got := must(query.KeyValue(r, table).With(r.send(put(key, 1, i+1))).Get(t.Context(), "of "+key))
 		expect(t, "value", got.Value, i/5+1)
 		expect(t, "timestamp", got.Time, at(i+1))
-		expect(t, "position", got.Position, []query.Position{{Topic: "events", Partition: "inbox", Offset: i + 1}})
+		expect(t, "position", got.Position, []millrace.Position{{Topic: "events", Partition: "inbox", Offset: i + 1}})
 	}
 	expect(t, "checkpoints", r.Stats().Checkpoints, 0)
 
 	r.restart()
 	expect(t, "after a restart", must(query.KeyValue(r, table).With(query.Options{AtLeast: r.sent}).Get(t.Context(), "of 4")).Value, 40)
 
-	get := func(p query.Position) error {
+	get := func(p millrace.Position) error {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
-		_, err := query.KeyValue(r, table).With(query.Options{AtLeast: []query.Position{p}}).Get(ctx, "a")
+		_, err := query.KeyValue(r, table).With(query.Options{AtLeast: []millrace.Position{p}}).Get(ctx, "a")
 		return err
 	}
-	expectError(t, "a position to come", get(query.Position{Topic: "events", Partition: "inbox", Offset: 201}), context.DeadlineExceeded)
-	expectError(t, "no such topic", get(query.Position{Topic: "other"}), query.ErrInvalid)
-	_, err := query.KeyValue(r, table).With(query.Options{AtLeast: []query.Position{{Topic: "events", Partition: "7"}}}).Get(t.Context(), "a")
+	expectError(t, "a position to come", get(millrace.Position{Topic: "events", Partition: "inbox", Offset: 201}), context.DeadlineExceeded)
+	expectError(t, "no such topic", get(millrace.Position{Topic: "other"}), query.ErrInvalid)
+	_, err := query.KeyValue(r, table).With(query.Options{AtLeast: []millrace.Position{{Topic: "events", Partition: "7"}}}).Get(t.Context(), "a")
 	expectError(t, "no such partition", err, query.ErrInvalid)
 }
 
@@ -183,7 +183,7 @@ func TestStoresOutliveTheRun(t *testing.T) {
 }
 
 func TestMistakenReadersAreRefused(t *testing.T) {
-	eachWay(t, asTable, func(t *testing.T, _ *rig, from query.Source) {
+	eachWay(t, asTable, func(t *testing.T, _ *rig, from query.App) {
 		_, err := query.KeyValue(from, sums).Get(t.Context(), "a")
 		expectError(t, "another name", err, query.ErrUnknownStore)
 		_, err = query.KeyValue(from, millrace.Store[int64, int64]{Name: table.Name}).Get(t.Context(), 1)
@@ -196,7 +196,7 @@ func TestMistakenReadersAreRefused(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
-	eachWay(t, asTable, func(t *testing.T, r *rig, from query.Source) {
+	eachWay(t, asTable, func(t *testing.T, r *rig, from query.App) {
 		reader := query.KeyValue(from, table)
 		changes := must(reader.Watch(t.Context(), millrace.Between("a", "a")))
 		prefixed := must(reader.Watch(t.Context(), millrace.Prefix("b")))

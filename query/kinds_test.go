@@ -27,7 +27,7 @@ func versionRowText(r query.Row[string, millrace.Version[int64]]) string {
 }
 
 func TestVersions(t *testing.T) {
-	eachWay(t, asPrices, func(t *testing.T, r *rig, from query.Source) {
+	eachWay(t, asPrices, func(t *testing.T, r *rig, from query.App) {
 		ctx := t.Context()
 		changes := must(query.Versioned(from, prices).Watch(ctx, millrace.Between("a", "a")))
 		reader := query.Versioned(from, prices).With(r.send(put("a", 1, 10), put("a", 3, 30), put("a", 2, 20), put("b", 5, 15), erase("b", 25)))
@@ -103,7 +103,7 @@ func TestWindowsAreThoseThatAreEmitted(t *testing.T) {
 					emitted[w] = v
 				})
 			}
-			eachWay(t, build, func(t *testing.T, r *rig, from query.Source) {
+			eachWay(t, build, func(t *testing.T, r *rig, from query.App) {
 				random, reader := rand.New(rand.NewPCG(3, 4)), query.Windows(from, store)
 				var records []record
 				for i := range int64(400) {
@@ -197,7 +197,7 @@ func TestStoresOfProcessors(t *testing.T) {
 		})
 	}
 	entryText := func(r query.Row[query.EntryKey[string, int64], int64]) string { return fmt.Sprint(r.Value) }
-	eachWay(t, build, func(t *testing.T, r *rig, from query.Source) {
+	eachWay(t, build, func(t *testing.T, r *rig, from query.App) {
 		ctx := t.Context()
 		changes := must(query.MapState[string, int64](from, byTime).Watch(ctx, millrace.Prefix("long")))
 		var records []record

@@ -1,12 +1,7 @@
 package query
 
 import (
-	"bytes"
-	"encoding"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/url"
 	"reflect"
 	"slices"
@@ -186,7 +181,7 @@ func (p *params) consistency(q *request) {
 			p.wrong("atLeast is %q; give TOPIC:PARTITION:OFFSET, such as orders:0:1234", text)
 			return
 		}
-		q.AtLeast = append(q.AtLeast, Position{Topic: topic, Partition: rest[:i], Offset: offset})
+		q.AtLeast = append(q.AtLeast, millrace.Position{Topic: topic, Partition: rest[:i], Offset: offset})
 	}
 }
 
@@ -203,58 +198,4 @@ func (p *params) paging(q *request) {
 			p.wrong("%s", errCursor.Message)
 		}
 	}
-}
-
-// parseKey reads a key from a URL: a string as it is, and any other as its JSON,
-// in which a time needs no quotes.
-func (s *store) parseKey(text string) ([]byte, error) {
-	key := reflect.New(s.Key)
-	var err error
-	switch {
-	case s.Key.Kind() == reflect.String:
-		key.Elem().SetString(text)
-	case hidden(s.Key):
-		err = errors.New("it has fields that JSON cannot set, so give it an UnmarshalText method")
-	case strings.TrimSpace(text) == "null":
-		err = errors.New("a key is never null")
-	default:
-		quoted, _ := json.Marshal(text)
-		if err = decodeStrictly([]byte(text), key.Interface()); err != nil && json.Unmarshal(quoted, key.Interface()) == nil {
-			err = nil
-		}
-	}
-	if err != nil {
-		return nil, fail(invalid, "%q is not a key of store %q, a %v: %v; write it as in the JSON of a scan", text, s.Name, s.Key, err)
-	}
-	return s.keys.Encode(key.Elem().Interface())
-}
-
-// hidden reports whether JSON would leave part of a key unset.
-func hidden(t reflect.Type) bool {
-	switch reflect.New(t).Interface().(type) {
-	case json.Unmarshaler, encoding.TextUnmarshaler:
-		return false
-	}
-	if t.Kind() != reflect.Struct {
-		return t.Kind() == reflect.Array && hidden(t.Elem())
-	}
-	for f := range t.Fields() {
-		embedded := f.Anonymous && f.Type.Kind() == reflect.Struct
-		if f.Name != "_" && (!f.IsExported() && !embedded || f.Tag.Get("json") == "-" || hidden(f.Type)) {
-			return true
-		}
-	}
-	return false
-}
-
-func decodeStrictly(data []byte, into any) error {
-	d := json.NewDecoder(bytes.NewReader(data))
-	d.DisallowUnknownFields()
-	if err := d.Decode(into); err != nil {
-		return err
-	}
-	if _, err := d.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("there is more after the JSON")
-	}
-	return nil
 }

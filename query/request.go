@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"encoding/json"
 	"reflect"
 
@@ -16,18 +15,6 @@ const (
 	maxPositions = 4096
 	pageBytes    = 4 << 20 // a page ends with the row that takes it past this
 )
-
-// A backend answers requests: a router inside the application, or a [Client].
-type backend interface {
-	read(ctx context.Context, q request) (*page, error)
-
-	// watch returns once every change from then on will reach the Watch, which
-	// ends with ctx.
-	watch(ctx context.Context, q request) (*tap.Watch, error)
-
-	stores(ctx context.Context) ([]Store, error)
-	instances(ctx context.Context) ([]Instance, error)
-}
 
 // A request is a query without its types. Keys are in their ordered encoding, so
 // that they cross the network exactly.
@@ -54,8 +41,10 @@ type request struct {
 
 	Options
 
-	// Partitions are given by another instance, which has done the routing.
-	Partitions []int `json:"partitions,omitzero"`
+	// Partitions are given by another instance, which has done the routing, and
+	// For is who it takes this one to be.
+	Partitions []int    `json:"partitions,omitzero"`
+	For        identity `json:"for,omitzero"`
 
 	// Expect is what a Client takes the store to be, and JSON says that it wants
 	// values so, and not in the store's codec.
@@ -104,6 +93,9 @@ func (q request) only(key []byte) request {
 	q.Span = tap.Span{Low: key, High: key}
 	return q
 }
+
+// takesStandby reports whether a standby may answer. None can wait for a position.
+func (q *request) takesStandby() bool { return q.Stale && len(q.AtLeast) == 0 }
 
 // A page is the answer to a request.
 type page struct {

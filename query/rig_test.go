@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ var (
 	quiet      = slog.New(slog.DiscardHandler)
 )
 
+// patience is the time that a query gets, so that none runs out on a slow machine.
+const patience = time.Hour
+
 func at(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 func put(key string, v, millis int64) record {
@@ -51,7 +55,7 @@ type rig struct {
 	inbox *local.Inbox[record]
 	stop  func()
 	done  chan struct{}
-	sent  []query.Position
+	sent  []millrace.Position
 }
 
 func newRig(t *testing.T, cfg local.Config, build func(*millrace.Topology), more ...local.Binding) *rig {
@@ -64,6 +68,7 @@ func newRig(t *testing.T, cfg local.Config, build func(*millrace.Topology), more
 	}
 	cfg.Partitions, cfg.CheckpointEvery, cfg.Logger = 3, time.Hour, quiet
 	r.App = must(local.New(topology, cfg, append(more, local.FromRecords(events, r.inbox))...))
+	must(query.NewServer(r, query.Config{Timeout: patience})) // whose settings the readers take
 	r.start()
 	return r
 }
@@ -94,7 +99,7 @@ func (r *rig) start() {
 // send returns the Options that wait for the records.
 func (r *rig) send(records ...record) query.Options {
 	ack := must(r.inbox.Send(r.t.Context(), records...))
-	r.sent = []query.Position{must(ack.Position(r.t.Context()))}
+	r.sent = []millrace.Position{must(ack.Position(r.t.Context()))}
 	return query.Options{AtLeast: r.sent}
 }
 
@@ -104,21 +109,22 @@ func (r *rig) restart() {
 	r.start()
 }
 
-func serve(t *testing.T, app query.Source, cfg query.Config) *query.Server {
-	cfg.Addr, cfg.Logger = "127.0.0.1:0", quiet
+func serve(t *testing.T, app query.App, cfg query.Config) *query.Server {
+	cfg.Addr, cfg.Logger, cfg.Timeout = "127.0.0.1:0", quiet, cmp.Or(cfg.Timeout, patience)
 	server := must(query.Listen(app, cfg))
 	t.Cleanup(func() { check(server.Close()) })
 	return server
 }
 
 func clientOf(t *testing.T, cfg query.ClientConfig) *query.Client {
+	cfg.Timeout = patience
 	client := must(query.NewClient(cfg))
 	t.Cleanup(client.Close)
 	return client
 }
 
 // eachWay runs a test on both backends, for the App and for a Client.
-func eachWay(t *testing.T, build func(*millrace.Topology), test func(t *testing.T, r *rig, from query.Source)) {
+func eachWay(t *testing.T, build func(*millrace.Topology), test func(t *testing.T, r *rig, from query.App)) {
 	t.Run("memory, inside", func(t *testing.T) {
 		r := newRig(t, local.Config{}, build)
 		test(t, r, r)

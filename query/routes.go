@@ -19,8 +19,8 @@ var openAPI []byte
 // A handler returns an error only if it has written nothing.
 type handler func(http.ResponseWriter, *http.Request) error
 
-// route returns the handler of a request, unless that is the monitor's. It splits
-// the path itself, since http.ServeMux would tidy away keys such as "", "/" and "..".
+// route returns the handler of a request under /v1. It splits the path itself,
+// since http.ServeMux would tidy away keys such as "", "/" and "..".
 func (s *Server) route(r *http.Request) (_ handler, ours bool) {
 	path := cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
 	if rest, ok := strings.CutPrefix(path, "/v1/stores/"); ok {
@@ -41,6 +41,11 @@ func (s *Server) route(r *http.Request) (_ handler, ours bool) {
 		}), true
 	case "/v1/savepoints":
 		return only(http.MethodPost, s.savepoint), true
+	case "/v1/status", "/v1/report", "/v1/topology":
+		return only(http.MethodGet, s.observe), true
+	}
+	if strings.HasPrefix(path, "/v1/") {
+		return refuse(fail(unknownRoute, "there is no route %q; /v1/openapi.json lists them", path)), true
 	}
 	return nil, false
 }

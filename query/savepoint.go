@@ -3,9 +3,6 @@ package query
 import (
 	"context"
 	"net/http"
-	"net/url"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -40,10 +37,7 @@ func (s *Server) savepoint(w http.ResponseWriter, r *http.Request) error {
 		if err := graph.CheckName("the savepoint's name", ask.Name); err != nil {
 			return fail(invalid, "%v", err)
 		}
-		location, err := under(s.cfg.Savepoints, ask.Name)
-		if err != nil {
-			return err
-		}
+		location := checkpoint.Within(checkpoint.Absolute(s.cfg.Savepoints), ask.Name)
 		// A job must not stop and be left with no savepoint because its caller has gone.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), savepointTimeout)
 		defer cancel()
@@ -53,15 +47,4 @@ func (s *Server) savepoint(w http.ResponseWriter, r *http.Request) error {
 		reply(w, http.StatusOK, savepointJSON{ask.Name, checkpoint.Redact(location), ask.Stop})
 		return nil
 	})
-}
-
-func under(location, name string) (string, error) {
-	if !strings.Contains(location, "://") {
-		return filepath.Abs(filepath.Join(location, name))
-	}
-	u, err := url.Parse(location)
-	if err != nil {
-		return "", fail(internal, "Savepoints in the server's query.Config is neither a path nor a URL; mend it")
-	}
-	return u.JoinPath(name).String(), nil
 }

@@ -1,22 +1,13 @@
 package query
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
-	"os"
 	"path"
-	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/net/netutil"
 
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/monitor"
@@ -59,7 +50,7 @@ type Server struct {
 // NewServer returns a Server for the caller to mount. Under a prefix, use
 // [http.StripPrefix] and put the prefix in [Config.URL]. The readers of app reach
 // other instances with its settings from then on.
-func NewServer(app Source, cfg Config) (*Server, error) {
+func NewServer(app App, cfg Config) (*Server, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
@@ -78,7 +69,7 @@ func NewServer(app Source, cfg Config) (*Server, error) {
 		savepoints:  newPool(1, "savepoint", "wait for it to finish"),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
-	s.monitor = monitor.New(h, func(ctx context.Context, base, path string) ([]byte, error) {
+	s.monitor = monitor.New(h, cfg.Timeout/5, func(ctx context.Context, base, path string) ([]byte, error) {
 		return s.router.peers.fetch(ctx, base, path, nil)
 	})
 	host.Route(app).Store(routed{s.router})
@@ -86,69 +77,6 @@ func NewServer(app Source, cfg Config) (*Server, error) {
 		h.Advertise(cfg.URL)
 	}
 	return s, nil
-}
-
-// Listen is [NewServer], and serves on [Config.Addr] until [Server.Close]. Call it
-// before the App's Run, so that the other instances learn of it as it joins.
-func Listen(app Source, cfg Config) (*Server, error) {
-	if err := cfg.check(); err != nil {
-		return nil, err
-	}
-	cfg = cfg.withDefaults()
-	listener, err := cfg.listen()
-	if err != nil {
-		return nil, fmt.Errorf("millrace: query.Listen: %w", err)
-	}
-	if cfg.URL == "" {
-		cfg.URL = cfg.urlOf(listener.Addr().(*net.TCPAddr))
-	}
-	s, err := NewServer(app, cfg)
-	if err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	if listener = netutil.LimitListener(listener, maxConnections); cfg.TLS != nil {
-		listener = tls.NewListener(listener, cfg.TLS)
-	}
-	s.http = &http.Server{
-		Handler: s, MaxHeaderBytes: headerBytes, ReadHeaderTimeout: readTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
-	}
-	go func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			cfg.Logger.Error("the query server has stopped", "url", cfg.URL, "cause", err)
-		}
-	}()
-	return s, nil
-}
-
-// listen binds the address only once it knows that to be allowed.
-func (c Config) listen() (net.Listener, error) {
-	addr, err := net.ResolveTCPAddr("tcp", c.Addr)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w; give a host and a port, such as localhost:7070", err)
-	case !addr.IP.IsLoopback() && !c.authenticates() && !c.Insecure:
-		return nil, fmt.Errorf("other machines could reach %s, and nothing would keep them out; listen on localhost:%d, or set a Token, mutual TLS or Insecure", c.Addr, addr.Port)
-	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil:
-		return nil, errors.New("TLS has no certificate to serve with; set its Certificates")
-	}
-	listener, err := net.ListenTCP("tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address", err)
-	}
-	return listener, nil
-}
-
-func (c Config) urlOf(addr *net.TCPAddr) string {
-	scheme := "http://"
-	if c.TLS != nil {
-		scheme = "https://"
-	}
-	name, _, _ := net.SplitHostPort(c.Addr)
-	if addr.IP.IsUnspecified() {
-		name, _ = os.Hostname()
-	}
-	return scheme + net.JoinHostPort(cmp.Or(name, "localhost"), strconv.Itoa(addr.Port))
 }
 
 // URL returns where the server is reached, or "" if it has not been told.
@@ -211,10 +139,8 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) observe(w http.ResponseWriter, r *http.Request) error {
 	return s.observers.serve(func() error {
-		ctx, cancel := context.WithTimeout(r.Context(), s.cfg.Timeout)
-		defer cancel()
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.cfg.Timeout + writeTimeout))
-		s.monitor.ServeHTTP(w, r.WithContext(ctx))
+		s.monitor.ServeHTTP(w, r)
 		return nil
 	})
 }

@@ -166,6 +166,8 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		got := get(t, base+path)
 		expect(t, path, fmt.Sprint(got.Status, " ", got.Code), want)
 	}
+	expect(t, "an unknown route", get(t, strings.TrimSuffix(base, "stores/")+"state").Code, "unknown_route")
+	expect(t, "a POST for the status", call(t, http.MethodPost, strings.TrimSuffix(base, "stores/")+"status", "").Code, "wrong_method")
 	for body, want := range map[string]int{`{"keys":["AA=="]}`: 400, `{"low":"/w=="}`: 400, `{"limit":-1}`: 400, `{`: 400, strings.Repeat(" ", 1<<20+1): 413} {
 		expect(t, strings.TrimSpace(body), call(t, http.MethodPost, base+"table/read", body, "Content-Type", "application/json").Status, want)
 	}
@@ -200,7 +202,7 @@ func TestServerSentEvents(t *testing.T) {
 
 func TestQueriesBeyondTheLimitAreRefused(t *testing.T) {
 	r := newRig(t, local.Config{}, asTable)
-	key := serve(t, r, query.Config{MaxQueries: 1, Timeout: time.Minute}).URL() + "/v1/stores/table/keys/a"
+	key := serve(t, r, query.Config{MaxQueries: 1}).URL() + "/v1/stores/table/keys/a"
 	// Each waits for a record, so whichever comes second finds no room.
 	answers := make(chan answer)
 	for range 2 {
@@ -213,7 +215,7 @@ func TestQueriesBeyondTheLimitAreRefused(t *testing.T) {
 
 func TestHealthIsAnsweredWhenOtherInstancesFillTheServer(t *testing.T) {
 	r := newRig(t, local.Config{}, asTable)
-	base := serve(t, r, query.Config{MaxQueries: 1, Timeout: time.Minute}).URL()
+	base := serve(t, r, query.Config{MaxQueries: 1}).URL()
 	// Four wait for a record, and the fifth finds no room.
 	ask := `{"partitions":[0],"atLeast":[{"topic":"events","partition":"inbox","offset":1}]}`
 	statuses := make(chan int, 5)

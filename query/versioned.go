@@ -14,8 +14,8 @@ import (
 type VersionedReader[K comparable, V any] struct{ h handle }
 
 // Versioned returns the reader of a table's or a processor's versioned store.
-func Versioned[K comparable, V any](from Source, store millrace.VersionedStore[K, V]) VersionedReader[K, V] {
-	return VersionedReader[K, V]{newHandle[K](from, store.Name, tap.Versioned, store.Codec)}
+func Versioned[K comparable, V any](app App, store millrace.VersionedStore[K, V]) VersionedReader[K, V] {
+	return VersionedReader[K, V]{newHandle[K](app, store.Name, tap.Versioned, store.Codec)}
 }
 
 func versionOf[V any](r *row) millrace.Version[V] {

@@ -14,8 +14,8 @@ import (
 type WindowReader[K comparable, V any] struct{ h handle }
 
 // Windows returns the reader of an aggregation's or a processor's window store.
-func Windows[K comparable, V any](from Source, store millrace.WindowStore[K, V]) WindowReader[K, V] {
-	return WindowReader[K, V]{newHandle[K](from, store.Name, tap.Window, store.Codec)}
+func Windows[K comparable, V any](app App, store millrace.WindowStore[K, V]) WindowReader[K, V] {
+	return WindowReader[K, V]{newHandle[K](app, store.Name, tap.Window, store.Codec)}
 }
 
 func windowOf[K comparable](key any, r *row) millrace.Windowed[K] {

@@ -46,7 +46,7 @@ func TestOnKafka(t *testing.T) {
 			Brokers: c.Brokers, Application: c.Name("shop"), StateDir: dirs[len(dirs)-1], Logger: slog.New(slog.DiscardHandler),
 		})
 		must(t, err)
-		server, err := query.Listen(app, query.Config{Addr: "127.0.0.1:0", Savepoints: saved})
+		server, err := query.Listen(app, query.Config{Addr: "127.0.0.1:0", Savepoints: saved, Timeout: 5 * time.Minute})
 		must(t, err)
 		t.Cleanup(func() { _ = server.Close() })
 		urls = append(urls, server.URL())

@@ -30,7 +30,8 @@ const (
 )
 
 const about = `Millrace asks a running application for its status and state, and looks after
-savepoints and checkpoints.
+savepoints and checkpoints. It reads those from directories, and not from
+buckets: copy them out first, with your cloud's own tool.
 
 Exit codes:
   0  success

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -67,7 +68,7 @@ func openShop(t *testing.T, dir string) *shop {
 		StallAfter: 2 * time.Second, Logger: slog.New(slog.DiscardHandler),
 	}, local.FromRecords(orders, &orderBox), local.FromRecords(prices, &s.prices))
 	must(t, err)
-	server, err := query.Listen(s.app, query.Config{Addr: "127.0.0.1:0", Token: "sesame", Savepoints: dir})
+	server, err := query.Listen(s.app, query.Config{Addr: "127.0.0.1:0", Token: "sesame", Savepoints: dir, Timeout: time.Hour})
 	must(t, err)
 	s.url = server.URL()
 	t.Setenv("MILLRACE_URL", s.url)
@@ -122,8 +123,16 @@ var words = strings.Fields
 
 func TestStatusSaysWhyNothingCloses(t *testing.T) {
 	openShop(t, t.TempDir())
-	for start := time.Now(); run(t.Context(), words("status"), io.Discard, io.Discard) != exitUnhealthy; time.Sleep(100 * time.Millisecond) {
-		if time.Since(start) > time.Minute {
+	// The stages come to stand still at different moments.
+	allStalled := func() bool {
+		var out bytes.Buffer
+		var s monitor.Status
+		run(t.Context(), words("status --json"), &out, io.Discard)
+		return json.Unmarshal(out.Bytes(), &s) == nil && len(s.Problems) == 0 && len(s.Waits) > 0 &&
+			!slices.ContainsFunc(s.Waits, func(w monitor.Wait) bool { return !w.Stalled })
+	}
+	for start := time.Now(); !allStalled(); time.Sleep(100 * time.Millisecond) {
+		if time.Since(start) > 2*time.Minute {
 			t.Fatal("the status never shows the stall")
 		}
 	}
@@ -138,7 +147,7 @@ func TestStatusSaysWhyNothingCloses(t *testing.T) {
 func TestStatusShowsTheSlowestReaderOfAGlobalTable(t *testing.T) {
 	s := monitor.Status{Status: millrace.Status{Stages: []millrace.StageStatus{{Partitions: []millrace.PartitionStatus{{Topic: "products", Partition: "0"}}}}}}
 	for _, lag := range []int64{700, 0} {
-		in := monitor.Input{Position: query.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag > 0}
+		in := monitor.Input{Position: millrace.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag > 0}
 		s.Tasks = append(s.Tasks, monitor.Task{Inputs: []monitor.Input{in}})
 	}
 	var text strings.Builder
@@ -163,7 +172,7 @@ func TestQueries(t *testing.T) {
 	expect(t, exitNotFound, words("get prices coffee"), "no value")
 	expect(t, exitNotFound, words("get nothing tea"), "nothing")
 	expect(t, exitUsage, words("get prices tea --as-of noon"), "RFC 3339")
-	expect(t, 0, []string{"__complete", "scan", ""}, "prices")
+	expect(t, 0, []string{"__complete", "scan", "--timeout=1m", ""}, "prices")
 
 	var many []record
 	for i := range pageRows + 5 {
@@ -270,7 +279,9 @@ func TestMistakes(t *testing.T) {
 	expect(t, exitUsage, words("savepoint tak"))
 	expect(t, exitUsage, words("get prices"), "millrace get --help")
 	expect(t, exitUsage, words("reset --application shop"), "--brokers")
-	expect(t, exitUsage, words("savepoint inspect s3://ann:sesame@bucket/a"), "s3://bucket/a is in a bucket")
+	for _, command := range []string{"savepoint inspect %s", "savepoint dump %s prices", "checkpoints %s"} {
+		expect(t, exitUsage, words(fmt.Sprintf(command, "s3://ann:sesame@bucket/a")), "s3://bucket/a is in a bucket", "copy it")
+	}
 }
 
 func TestServerCertificateIsChecked(t *testing.T) {
@@ -282,6 +293,6 @@ func TestServerCertificateIsChecked(t *testing.T) {
 	defer server.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	expect(t, exitDenied, []string{"stores", "--url", server.URL}, "--ca")
-	expect(t, 0, []string{"stores", "--url", server.Listener.Addr().String(), "--ca", ca}, "prices")
+	expect(t, exitDenied, []string{"stores", "--url", server.URL}, "--tls-ca")
+	expect(t, 0, []string{"stores", "--url", server.Listener.Addr().String(), "--tls-ca", ca}, "prices")
 }

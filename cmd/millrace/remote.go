@@ -39,9 +39,9 @@ func (c *cli) online(cmd *cobra.Command) *cobra.Command {
 	r, f := &c.remote, cmd.Flags()
 	f.StringVar(&r.url, "url", "", "the `URL` of any instance (default $MILLRACE_URL, the settings' address, or "+defaultAddr+")")
 	f.StringVar(&r.tokenFile, "token-file", "", "a `file` that holds the token (default $MILLRACE_SERVER_TOKEN)")
-	f.StringVar(&r.ca, "ca", "", "a PEM `file` of the authorities to trust")
-	f.StringVar(&r.cert, "cert", "", "a PEM `file` of the client's certificate, for mutual TLS")
-	f.StringVar(&r.key, "key", "", "a PEM `file` of that certificate's key")
+	f.StringVar(&r.ca, "tls-ca", "", "a PEM `file` of the authorities to trust")
+	f.StringVar(&r.cert, "tls-cert", "", "a PEM `file` of the client's certificate, for mutual TLS")
+	f.StringVar(&r.key, "tls-key", "", "a PEM `file` of that certificate's key")
 	f.DurationVar(&r.timeout, "timeout", 30*time.Second, "how long to wait for each answer, except that of a savepoint")
 	cmd.PreRunE = func(*cobra.Command, []string) error { return c.connect() }
 	return cmd
@@ -150,10 +150,10 @@ func (r *remote) unreachable(err error) error {
 		err = wrapped.Err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return exit(exitDenied, "the certificate of %s is not trusted: %v; name its authority with --ca", r.url, err)
+		return exit(exitDenied, "the certificate of %s is not trusted: %v; name its authority with --tls-ca", r.url, err)
 	}
 	if strings.Contains(err.Error(), "remote error: tls") { // an alert has no exported type
-		return exit(exitDenied, "%s has refused the connection: %v; give --cert and --key", r.url, err)
+		return exit(exitDenied, "%s has refused the connection: %v; give --tls-cert and --tls-key", r.url, err)
 	}
 	return exit(exitUnavailable, "%s does not answer: %v; check that the application is listening, and give its address with --url", r.url, err)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/setting"
+	"github.com/millrace-streams/millrace/internal/statedir"
 	"github.com/millrace-streams/millrace/kafka"
 	"github.com/millrace-streams/millrace/settings"
 	"github.com/millrace-streams/millrace/settings/kafkasettings"
@@ -103,7 +104,7 @@ func (c *cli) showReset(deletes []string, confirmed, complete bool) error {
 // resetEmbedded deletes only files with Millrace's own names, under the lock that
 // a run holds.
 func resetEmbedded(ctx context.Context, stateDir, checkpoints string, confirm bool) (deletes []string, err error) {
-	lock := flock.New(filepath.Join(stateDir, "lock"), flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(statedir.LockFile(stateDir), flock.SetFlag(os.O_RDONLY))
 	switch locked, err := lock.TryLock(); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, exit(exitNotFound, "%s is not a state directory that a job has run in", stateDir)
@@ -137,7 +138,7 @@ func resetEmbedded(ctx context.Context, stateDir, checkpoints string, confirm bo
 			return deletes, err
 		}
 	}
-	if work := filepath.Join(stateDir, "millrace-work"); isDir(work) {
+	if work := statedir.Work(stateDir); isDir(work) {
 		if deletes = append(deletes, "the working files in "+work); confirm {
 			return deletes, os.RemoveAll(work)
 		}

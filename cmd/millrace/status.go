@@ -107,14 +107,14 @@ func (o *output) stages(s monitor.Status) {
 
 func (o *output) partitions(s monitor.Status) {
 	// Every task reads a global table, and the slowest speaks for all.
-	inputs := map[[2]string][]monitor.Input{}
+	slowest := map[[2]string]monitor.Input{}
 	for _, task := range s.Tasks {
 		for _, in := range task.Inputs {
 			key := [2]string{in.Topic, in.Partition}
-			for _, other := range inputs[key] {
+			if other, seen := slowest[key]; seen {
 				in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
 			}
-			inputs[key] = []monitor.Input{in}
+			slowest[key] = in
 		}
 	}
 	o.line("")
@@ -122,19 +122,23 @@ func (o *output) partitions(s monitor.Status) {
 	defer t.end()
 	for _, stage := range s.Stages {
 		for _, p := range stage.Partitions {
-			at, state, behind := inputs[[2]string{p.Topic, p.Partition}], string(p.State), "0"
-			if len(at) > 0 && at[0].Stalled {
+			state, lag, behind := string(p.State), "", "0"
+			in, read := slowest[[2]string{p.Topic, p.Partition}]
+			if read {
+				lag = lagOf(in)
+			}
+			if in.Stalled {
 				state = "stalled"
 			}
 			if p.Behind > 0 {
 				behind = fmt.Sprintf("%d, 99%% within %s", p.Behind, span(p.Lateness.Covering(0.99)))
 			}
-			t.row(p.Topic, p.Partition, state, p.Watermark, p.Read, lagOf(at), behind)
+			t.row(p.Topic, p.Partition, state, p.Watermark, p.Read, lag, behind)
 		}
 	}
 }
 
-func lagOf(inputs []monitor.Input) string {
+func lagOf(inputs ...monitor.Input) string {
 	var lag int64
 	known := false
 	for _, in := range inputs {
@@ -182,28 +186,6 @@ func (o *output) tasks(s monitor.Status, all bool) {
 			restored = append(restored, span(left)+" left")
 		}
 		t.row(task.Stage, task.Partition, task.Instance, task.Role, task.Counts.Read+task.Received, task.Counts.Written,
-			lagOf(task.Inputs), strings.Join(restored, ", "))
+			lagOf(task.Inputs...), strings.Join(restored, ", "))
 	}
-}
-
-func (c *cli) topologyCommand() *cobra.Command {
-	var mermaid bool
-	cmd := &cobra.Command{
-		Use: "topology", Short: "Describe the stages and operators", Args: cobra.NoArgs,
-		RunE: c.runs(func(ctx context.Context, _ []string) error {
-			var t monitor.Topology
-			switch err := c.remote.get(ctx, "/v1/topology", nil, &t); {
-			case err != nil:
-				return err
-			case c.json:
-				return c.out.json(t)
-			case mermaid:
-				t.Text = t.Mermaid
-			}
-			fmt.Fprint(c.out, escapeLines(t.Text))
-			return nil
-		}),
-	}
-	cmd.Flags().BoolVar(&mermaid, "mermaid", false, "write a Mermaid flowchart")
-	return cmd
 }

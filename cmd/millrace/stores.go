@@ -44,7 +44,10 @@ func (c *cli) storesCommand() *cobra.Command {
 }
 
 func (c *cli) completeStore(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if c.remote.timeout = 2 * time.Second; len(args) == 0 && c.connect() == nil {
+	if !cmd.Flags().Changed("timeout") {
+		c.remote.timeout = 2 * time.Second // someone is waiting at a prompt
+	}
+	if len(args) == 0 && c.connect() == nil {
 		stores, _ := c.stores(cmd.Context())
 		for _, s := range stores {
 			names = append(names, escape(s.Name))

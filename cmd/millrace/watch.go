@@ -60,7 +60,10 @@ func (c *cli) watch(ctx context.Context, store string, r reading) error {
 				fmt.Fprintln(c.stderr, "millrace: watching", escape(store))
 			case event == "error":
 				var f refusal
-				return cmp.Or(json.Unmarshal([]byte(value), &f), f.err())
+				if err := json.Unmarshal([]byte(value), &f); err != nil {
+					return c.remote.unreachable(err) // the line was cut short
+				}
+				return f.err()
 			case event == "change":
 				err := c.writeRow(t, json.RawMessage(value))
 				t.end()

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/query"
 )
@@ -40,7 +41,7 @@ func TestSessionsAreServedAndReported(t *testing.T) {
 	check(err)
 
 	var served []int64
-	reader := query.Windows(client, sessions).With(query.Options{AtLeast: []query.Position{sent}})
+	reader := query.Windows(client, sessions).With(query.Options{AtLeast: []millrace.Position{sent}})
 	for row, err := range reader.Find(t.Context(), "ana", time.Time{}, time.Time{}) {
 		check(err)
 		served = append(served, row.Value)

@@ -13,7 +13,7 @@ import (
 
 // serve does the work of --listen around job, which runs app and reports whether
 // its input has ended. If it has, serving goes on until ctx ends.
-func serve(ctx context.Context, app query.Source, s settings, kept bool, stdout io.Writer, job func() (ended bool, _ error)) (err error) {
+func serve(ctx context.Context, app query.App, s settings, kept bool, stdout io.Writer, job func() (ended bool, _ error)) (err error) {
 	if s.listen == "" {
 		_, err = job()
 		return err

@@ -13,6 +13,7 @@ import (
 type browser struct {
 	t       *testing.T
 	to      *os.File
+	answers *os.File
 	from    *bufio.Reader
 	session string
 	calls   int
@@ -47,9 +48,8 @@ func newBrowser(t *testing.T) *browser {
 		defer time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
 		_, _, _ = cmd.Wait(), from.Close(), os.RemoveAll(profile)
 	})
-	must(t, from.SetReadDeadline(time.Now().Add(2*time.Minute)))
 
-	b := &browser{t: t, to: to, from: bufio.NewReader(from)}
+	b := &browser{t: t, to: to, answers: from, from: bufio.NewReader(from)}
 	target := b.call("Target.createTarget", map[string]any{"url": "about:blank"}).TargetID
 	b.session = b.call("Target.attachToTarget", map[string]any{"targetId": target, "flatten": true}).SessionID
 	for _, domain := range []string{"Network", "Runtime", "Log"} {
@@ -67,6 +67,7 @@ type result struct {
 func (b *browser) call(method string, params map[string]any) result {
 	b.t.Helper()
 	b.calls++
+	must(b.t, b.answers.SetReadDeadline(time.Now().Add(2*time.Minute)))
 	request, err := json.Marshal(struct {
 		ID      int            `json:"id"`
 		Session string         `json:"sessionId,omitempty"`

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/query"
 )
 
@@ -59,4 +62,15 @@ func TestConsole(t *testing.T) {
 	if b.eval(`document.body.innerHTML = "<b>markup</b>"`).ExceptionDetails == nil {
 		t.Error("the page's policy lets a string be parsed as markup")
 	}
+}
+
+func TestConsoleShowsTheSlowestReaderOfAGlobalTable(t *testing.T) {
+	b, c := newBrowser(t), split(t, runShop(t))
+	for i, lag := range []int64{20, 700, -1, 3} {
+		c.b.report.Tasks[i].Inputs = []host.Input{{Position: host.Position{Topic: "prices", Partition: "inbox"}, Lag: lag}}
+	}
+	server := httptest.NewServer(monitor.New(c.a, time.Hour, c.fetch))
+	defer server.Close()
+	b.call("Page.navigate", map[string]any{"url": server.URL})
+	b.await(texts("#inputs td:first-child, #inputs td:last-child"), "prices|700|orders|–")
 }

@@ -13,12 +13,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-const (
-	reportPath = "/v1/report"
-
-	// peerTimeout is how long a status waits for another instance.
-	peerTimeout = 2 * time.Second
-)
+const reportPath = "/v1/report"
 
 // A report is what instances tell each other.
 type report struct {
@@ -40,16 +35,17 @@ type answer struct {
 
 // gather asks every instance at once, and returns their reports as of one time.
 func (m *monitor) gather(ctx context.Context, instances []host.Instance) (_ []answer, own report) {
-	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, m.patience)
 	defer cancel()
 	if !slices.ContainsFunc(instances, func(in host.Instance) bool { return in.Self }) {
 		instances = append(slices.Clip(instances), host.Instance{Self: true})
 	}
+	application := m.host.Report().Application
 	answers := make([]answer, len(instances))
 	var asking sync.WaitGroup
 	for i, in := range instances {
 		if answers[i].Instance = in; !in.Self {
-			asking.Go(func() { answers[i].report, answers[i].err = m.ask(ctx, in) })
+			asking.Go(func() { answers[i].report, answers[i].err = m.ask(ctx, application, in) })
 		}
 	}
 	asking.Wait()
@@ -64,7 +60,7 @@ func (m *monitor) gather(ctx context.Context, instances []host.Instance) (_ []an
 	return answers, own
 }
 
-func (m *monitor) ask(ctx context.Context, in host.Instance) (report, error) {
+func (m *monitor) ask(ctx context.Context, application string, in host.Instance) (report, error) {
 	if in.URL == "" {
 		return report{}, errors.New("it serves no HTTP; give it an address to listen on")
 	}
@@ -76,6 +72,8 @@ func (m *monitor) ask(ctx context.Context, in host.Instance) (report, error) {
 	switch {
 	case err != nil:
 		return report{}, fmt.Errorf("it did not answer: %w", err)
+	case r.Application != application:
+		return report{}, fmt.Errorf("its address, %s, leads from here to application %q; unless it has just stopped, give each instance an address of its own", in.URL, r.Application)
 	case r.Instance != "" && r.Instance != in.ID:
 		return report{}, fmt.Errorf("its address, %s, leads from here to instance %s; give each instance an address of its own that the others can reach", in.URL, r.Instance)
 	case r.Shape != m.shape:

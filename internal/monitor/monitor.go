@@ -5,20 +5,22 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/millrace-streams/millrace/internal/host"
 )
 
 type monitor struct {
-	host  host.Host
-	fetch func(ctx context.Context, baseURL, path string) ([]byte, error)
-	shape string // of the topology
+	host     host.Host
+	patience time.Duration
+	fetch    func(ctx context.Context, baseURL, path string) ([]byte, error)
+	shape    string // of the topology
 }
 
 // New returns the routes. fetch does an authenticated GET of a path at another
-// instance, and returns the body.
-func New(h host.Host, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
-	return (&monitor{host: h, fetch: fetch, shape: shapeOf(h.Plan())}).routes()
+// instance, and returns the body. A status waits for those with so much patience.
+func New(h host.Host, patience time.Duration, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
+	return (&monitor{host: h, patience: patience, fetch: fetch, shape: shapeOf(h.Plan())}).routes()
 }
 
 func (m *monitor) routes() http.Handler {

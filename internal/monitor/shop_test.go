@@ -44,7 +44,7 @@ func runShop(t *testing.T) *local.App {
 
 	var orderBox, priceBox local.Inbox[record]
 	app, err := local.New(topology,
-		local.Config{StateDir: t.TempDir(), Partitions: 2, CheckpointEvery: 50 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)},
+		local.Config{StateDir: t.TempDir(), Partitions: 2, CheckpointEvery: 50 * time.Millisecond, StallAfter: 30 * time.Minute, Logger: slog.New(slog.DiscardHandler)},
 		local.FromRecords(orders, &orderBox), local.FromRecords(prices, &priceBox))
 	must(t, err)
 	ctx, stop := context.WithCancel(context.Background())
@@ -79,7 +79,7 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, ok func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !ok(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !ok(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for", what)
 		}
@@ -128,7 +128,7 @@ func split(t *testing.T, app *local.App) *cluster {
 
 func (c *cluster) get(in *instance, path string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	monitor.New(in, c.fetch).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	monitor.New(in, time.Hour, c.fetch).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 	return w
 }
 

@@ -73,6 +73,10 @@ func TestStatusAcrossInstances(t *testing.T) {
 			t.Errorf("%d records were read, want only a's %d", s.Counts.Read, c.a.report.Counts.Read)
 		}
 	})
+	test("an address has passed to another application", func(t *testing.T, c *cluster) {
+		c.b.report.Application = "other"
+		contains(t, strings.Join(c.status(t, c.a).Problems, "\n"), `instance b: its address, b, leads from here to application "other"`)
+	})
 	test("a restoring task holds time", func(t *testing.T, c *cluster) {
 		c.b.report.Tasks[1] = host.TaskReport{TaskID: c.b.report.Tasks[1].TaskID, Role: host.Loading, Restore: host.Restore{Done: 3, Total: 10}}
 		contains(t, joinWait(t, c.status(t, c.a)).Because[0], "task 1 of stage 2, which is restoring")

@@ -67,9 +67,12 @@ function inputs(status, history) {
   const holding = new Set((status.waits ?? []).map((w) => id(w.root)));
   const rows = (status.stages ?? []).flatMap((s) => s.partitions ?? []).map((p) => {
     const at = positions.get(id(p)) ?? [];
+    // Every task reads a global table, and the slowest speaks for all.
+    const slowest = at.toSorted((a, b) => b.lag - a.lag).slice(0, 1);
     return [
       html("b", { class: holding.has(id(p)) ? "holds" : null }, p.topic), visible(p.partition),
-      toned(at.some((i) => i.stalled) ? "stalled" : p.state), instant(p.watermark), rate(history.rate(`partition ${id(p)}`)), lagOf(at),
+      toned(at.some((i) => i.stalled) ? "stalled" : p.state), instant(p.watermark), rate(history.rate(`partition ${id(p)}`)),
+      lagOf(slowest),
     ];
   });
   return limited(["Topic", "Partition", "State", "Watermark", ">Rate", ">Lag"], rows);

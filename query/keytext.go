@@ -1,0 +1,65 @@
+package query
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"io"
+	"reflect"
+	"strings"
+)
+
+// parseKey reads a key from a URL: a string as it is, and any other as its JSON,
+// in which a time needs no quotes.
+func (s *store) parseKey(text string) ([]byte, error) {
+	key := reflect.New(s.Key)
+	var err error
+	switch {
+	case s.Key.Kind() == reflect.String:
+		key.Elem().SetString(text)
+	case hidden(s.Key):
+		err = errors.New("it has fields that JSON cannot set, so give it an UnmarshalText method")
+	case strings.TrimSpace(text) == "null":
+		err = errors.New("a key is never null")
+	default:
+		quoted, _ := json.Marshal(text)
+		if err = decodeStrictly([]byte(text), key.Interface()); err != nil && json.Unmarshal(quoted, key.Interface()) == nil {
+			err = nil
+		}
+	}
+	if err != nil {
+		return nil, fail(invalid, "%q is not a key of store %q, a %v: %v; write it as in the JSON of a scan", text, s.Name, s.Key, err)
+	}
+	return s.keys.Encode(key.Elem().Interface())
+}
+
+// hidden reports whether JSON would leave part of a key unset.
+func hidden(t reflect.Type) bool {
+	switch reflect.New(t).Interface().(type) {
+	case json.Unmarshaler, encoding.TextUnmarshaler:
+		return false
+	}
+	if t.Kind() != reflect.Struct {
+		return t.Kind() == reflect.Array && hidden(t.Elem())
+	}
+	for f := range t.Fields() {
+		embedded := f.Anonymous && f.Type.Kind() == reflect.Struct
+		if f.Name != "_" && (!f.IsExported() && !embedded || f.Tag.Get("json") == "-" || hidden(f.Type)) {
+			return true
+		}
+	}
+	return false
+}
+
+func decodeStrictly(data []byte, into any) error {
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.DisallowUnknownFields()
+	if err := d.Decode(into); err != nil {
+		return err
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("there is more after the JSON")
+	}
+	return nil
+}

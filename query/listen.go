@@ -1,0 +1,78 @@
+package query
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+
+	"golang.org/x/net/netutil"
+)
+
+// Listen is [NewServer], and serves on [Config.Addr] until [Server.Close]. Call it
+// before the App's Run, so that the other instances learn of it as it joins.
+func Listen(app App, cfg Config) (*Server, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	cfg = cfg.withDefaults()
+	listener, err := cfg.listen()
+	if err != nil {
+		return nil, fmt.Errorf("millrace: query.Listen: %w", err)
+	}
+	if cfg.URL == "" {
+		cfg.URL = cfg.urlOf(listener.Addr().(*net.TCPAddr))
+	}
+	s, err := NewServer(app, cfg)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	if listener = netutil.LimitListener(listener, maxConnections); cfg.TLS != nil {
+		listener = tls.NewListener(listener, cfg.TLS)
+	}
+	s.http = &http.Server{
+		Handler: s, MaxHeaderBytes: headerBytes, ReadHeaderTimeout: readTimeout, IdleTimeout: idleTimeout,
+		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			cfg.Logger.Error("the query server has stopped", "url", cfg.URL, "cause", err)
+		}
+	}()
+	return s, nil
+}
+
+// listen binds the address only once it knows that to be allowed.
+func (c Config) listen() (net.Listener, error) {
+	addr, err := net.ResolveTCPAddr("tcp", c.Addr)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w; give a host and a port, such as localhost:7070", err)
+	case !addr.IP.IsLoopback() && !c.authenticates() && !c.Insecure:
+		return nil, fmt.Errorf("other machines could reach %s, and nothing would keep them out; listen on localhost:%d, or set a Token, mutual TLS or Insecure", c.Addr, addr.Port)
+	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil:
+		return nil, errors.New("TLS has no certificate to serve with; set its Certificates")
+	}
+	listener, err := net.ListenTCP("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address", err)
+	}
+	return listener, nil
+}
+
+func (c Config) urlOf(addr *net.TCPAddr) string {
+	scheme := "http://"
+	if c.TLS != nil {
+		scheme = "https://"
+	}
+	name, _, _ := net.SplitHostPort(c.Addr)
+	if addr.IP.IsUnspecified() {
+		name, _ = os.Hostname()
+	}
+	return scheme + net.JoinHostPort(cmp.Or(name, "localhost"), strconv.Itoa(addr.Port))
+}

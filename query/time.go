@@ -1,0 +1,41 @@
+package query
+
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/state"
+)
+
+// Event times lie in the years 1 to 9999, which are all that JSON can write.
+const firstMillis, lastMillis = -62135596800_000, 253402300799_999
+
+// clamp keeps a time within those years, unless it is an end of time.
+func clamp(millis int64) int64 {
+	if millis == state.Dawn || millis == state.End {
+		return millis
+	}
+	return min(max(millis, firstMillis), lastMillis)
+}
+
+// timeOf returns the zero time for either end of time.
+func timeOf(millis int64) time.Time {
+	if millis == state.Dawn || millis == state.End {
+		return time.Time{}
+	}
+	return time.UnixMilli(clamp(millis)).UTC()
+}
+
+func millisOf(t time.Time) int64 {
+	switch s := t.Unix(); {
+	case s < firstMillis/1000:
+		return firstMillis
+	case s > lastMillis/1000:
+		return lastMillis
+	}
+	return t.UnixMilli()
+}
+
+func validTo(millis int64) millrace.Optional[time.Time] {
+	return millrace.Optional[time.Time]{Value: timeOf(millis), Present: millis != state.End}
+}
