@@ -1,6 +1,8 @@
 package millrace_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -9,8 +11,50 @@ import (
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
+// withoutTest stands in for a *testing.T.
+type withoutTest struct{}
+
+func (withoutTest) Helper()                           {}
+func (withoutTest) Cleanup(func())                    {}
+func (withoutTest) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+
 // pastNoon returns a time that many minutes after a noon.
 func pastNoon(minutes int) time.Time { return time.Date(2025, 3, 1, 12, minutes, 0, 0, time.UTC) }
+
+// Lines are split into words, and the long ones are written in capitals.
+func Example() {
+	var (
+		Lines = millrace.Topic[string, string]{Name: "lines"}
+		Loud  = millrace.Topic[string, string]{Name: "loud"}
+	)
+	t := millrace.NewTopology()
+	words := millrace.FlatMap(millrace.Read(t, Lines), func(_, line string) []string { return strings.Fields(line) })
+	long := words.Filter(func(_, word string) bool { return len(word) > 3 })
+	millrace.Map(long, func(_, word string) string { return strings.ToUpper(word) }).Write(Loud)
+
+	// A program would hand t to local.New or kafka.New.
+	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
+	millracetest.InputOf(d, Lines).Send("the mill by the race")
+	fmt.Println(millracetest.Values(d, Loud))
+	// Output: [MILL RACE]
+}
+
+// Large payments take a way of their own, and then join the rest again.
+func ExampleStream_Branch() {
+	var (
+		Payments = millrace.Topic[string, int64]{Name: "payments"}
+		Charged  = millrace.Topic[string, int64]{Name: "charged"}
+	)
+	t := millrace.NewTopology()
+	large, small := millrace.Read(t, Payments).Branch(func(_ string, cents int64) bool { return cents >= 1000 })
+	discounted := millrace.Map(large, func(_ string, cents int64) int64 { return cents * 9 / 10 })
+	small.Merge(discounted).Write(Charged)
+
+	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
+	millracetest.InputOf(d, Payments).Send(300, 2000)
+	fmt.Println(millracetest.Values(d, Charged))
+	// Output: [300 1800]
+}
 
 // Words are counted: each becomes a key, and the store has its count.
 func ExampleCount() {
@@ -26,6 +70,24 @@ func ExampleCount() {
 	millracetest.InputOf(d, Lines).Put("", "to be or not to be", pastNoon(0))
 	fmt.Println(millracetest.Rows(d, Words))
 	// Output: map[be:2 not:1 or:1 to:2]
+}
+
+// Each sensor's highest reading is kept.
+func ExampleReduce() {
+	var (
+		Readings = millrace.Topic[string, int64]{Name: "readings"}
+		Highest  = millrace.Store[string, int64]{Name: "highest"}
+	)
+	t := millrace.NewTopology()
+	millrace.Reduce(millrace.Read(t, Readings), Highest, func(_ string, highest, n int64) int64 { return max(highest, n) })
+
+	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
+	readings := millracetest.InputOf(d, Readings)
+	readings.Put("attic", 31, pastNoon(0))
+	readings.Put("cellar", -2, pastNoon(0))
+	readings.Put("attic", 28, pastNoon(1))
+	fmt.Println(millracetest.Rows(d, Highest))
+	// Output: map[attic:31 cellar:-2]
 }
 
 // Each user's pages add up to a trail, and every update is emitted.
@@ -45,72 +107,64 @@ func ExampleAggregate() {
 	// Output: [start>menu start>menu>basket]
 }
 
-// An order that arrives after the price has changed still gets the price of its time.
-func ExampleJoinTable() {
+// Streams of two types add to one score for each user.
+func ExampleCogroup() {
 	var (
-		Orders  = millrace.Topic[string, string]{Name: "orders"}
-		Changes = millrace.Topic[string, string]{Name: "changes"}
-		Prices  = millrace.VersionedStore[string, string]{Name: "prices", History: time.Hour}
-		Bills   = millrace.Topic[string, string]{Name: "bills"}
+		Posts  = millrace.Topic[string, string]{Name: "posts"}
+		Votes  = millrace.Topic[string, int64]{Name: "votes"}
+		Scores = millrace.Store[string, int64]{Name: "scores"}
 	)
 	t := millrace.NewTopology()
-	millrace.JoinTable(millrace.Read(t, Orders), millrace.ReadTable(t, Changes, Prices),
-		func(_, customer, price string) string { return customer + " pays " + price },
-	).Write(Bills)
+	posts := millrace.Fold(millrace.Read(t, Posts), func(_ string, score int64, _ string) int64 { return score + 10 })
+	votes := millrace.Fold(millrace.Read(t, Votes), func(_ string, score, vote int64) int64 { return score + vote })
+	millrace.Cogroup(millrace.Folds(posts, votes), Scores)
 
 	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
-	millracetest.InputOf(d, Changes).Put("pizza", "$8", pastNoon(0))
-	millracetest.InputOf(d, Changes).Put("pizza", "$9", pastNoon(10))
-	millracetest.InputOf(d, Orders).Put("pizza", "ana", pastNoon(5))
-	fmt.Println(millracetest.Values(d, Bills))
-	// Output: [ana pays $8]
+	millracetest.InputOf(d, Posts).Put("ana", "hello", pastNoon(0))
+	millracetest.InputOf(d, Votes).Put("ana", -1, pastNoon(1))
+	fmt.Println(millracetest.Rows(d, Scores))
+	// Output: map[ana:9]
 }
 
-// A payment joins its order only if it follows within ten minutes.
-func ExampleJoinStreams() {
+// A record whose function fails becomes a dead letter, and the job goes on.
+func ExampleTryMap() {
 	var (
-		Orders   = millrace.Topic[string, string]{Name: "orders", Watermark: millrace.InOrder()}
-		Payments = millrace.Topic[string, string]{Name: "payments", Watermark: millrace.InOrder()}
-		Paid     = millrace.Topic[string, string]{Name: "paid"}
+		Addresses = millrace.Topic[string, string]{Name: "addresses"}
+		Domains   = millrace.Topic[string, string]{Name: "domains"}
+		Failed    = millrace.Topic[string, millrace.DeadLetter]{Name: "failed"}
 	)
 	t := millrace.NewTopology()
-	paid, _, _ := millrace.JoinStreams(millrace.Read(t, Orders), millrace.Read(t, Payments),
-		millrace.Within{After: 10 * time.Minute}, func(_, item, means string) string { return item + " by " + means })
-	paid.Write(Paid)
+	t.DeadLetterTo(Failed)
+	millrace.TryMap(millrace.Read(t, Addresses), func(_ context.Context, _, address string) (string, error) {
+		if _, domain, ok := strings.Cut(address, "@"); ok {
+			return domain, nil
+		}
+		return "", errors.New("it has no @")
+	}).Write(Domains)
 
 	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
-	millracetest.InputOf(d, Orders).Put("o1", "pizza", pastNoon(0))
-	millracetest.InputOf(d, Orders).Put("o2", "salad", pastNoon(0))
-	millracetest.InputOf(d, Payments).Put("o1", "card", pastNoon(10))
-	millracetest.InputOf(d, Payments).Put("o2", "cash", pastNoon(11))
-	fmt.Println(millracetest.Values(d, Paid))
-	// Output: [pizza by card]
-}
-
-// A window's count comes once the watermark has passed it. A record after that is late.
-func ExampleCountWindows() {
-	var (
-		Views  = millrace.Topic[string, string]{Name: "views", Watermark: millrace.MaxDelay(time.Minute)}
-		Counts = millrace.Topic[millrace.Windowed[string], int64]{Name: "counts"}
-		Late   = millrace.Topic[string, string]{Name: "late"}
-	)
-	t := millrace.NewTopology()
-	counts, late := millrace.CountWindows(millrace.Read(t, Views), millrace.Tumbling{Size: 10 * time.Minute},
-		millrace.WindowStore[string, int64]{Name: "open"})
-	counts.Write(Counts)
-	late.Write(Late)
-
-	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
-	views := millracetest.InputOf(d, Views)
-	views.Put("menu", "ana", pastNoon(1))
-	views.Put("menu", "bo", pastNoon(9))
-	views.Put("menu", "cy", pastNoon(11))
-	views.Put("menu", "dee", pastNoon(8))
-	for _, r := range millracetest.Records(d, Counts) {
-		fmt.Println(r.Key.Key, r.Key.Start.Format("15:04"), r.Value)
-	}
-	fmt.Println("late:", millracetest.Values(d, Late))
+	millracetest.InputOf(d, Addresses).Send("ana", "bo@example.com")
+	letter := millracetest.Values(d, Failed)[0]
+	fmt.Println(millracetest.Values(d, Domains))
+	fmt.Printf("offset %d, %s: %s\n", letter.Offset, letter.Value, letter.Cause)
 	// Output:
-	// menu 12:00 2
-	// late: [dee]
+	// [example.com]
+	// offset 0, ana: it has no @
+}
+
+func ExampleAsyncMap() {
+	var (
+		Words      = millrace.Topic[string, string]{Name: "words"}
+		Translated = millrace.Topic[string, string]{Name: "translated"}
+	)
+	// A real function would pass ctx to an HTTP or database client.
+	translate := func(ctx context.Context, _, word string) (string, error) { return strings.ToUpper(word), ctx.Err() }
+
+	t := millrace.NewTopology()
+	millrace.AsyncMap(millrace.Read(t, Words), millrace.Async{Concurrency: 64, Timeout: 5 * time.Second}, translate).Write(Translated)
+
+	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
+	millracetest.InputOf(d, Words).Send("mill", "race")
+	fmt.Println(millracetest.Values(d, Translated))
+	// Output: [MILL RACE]
 }

@@ -1,9 +1,7 @@
 package millrace_test
 
 import (
-	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/millrace-streams/millrace"
@@ -143,27 +141,3 @@ func ExamplePunctuate() {
 	fmt.Println(millracetest.Values(d, Digests))
 	// Output: [cake:5 tea:4]
 }
-
-func ExampleAsyncMap() {
-	var (
-		Words      = millrace.Topic[string, string]{Name: "words"}
-		Translated = millrace.Topic[string, string]{Name: "translated"}
-	)
-	// A real function would pass ctx to an HTTP or database client.
-	translate := func(ctx context.Context, _, word string) (string, error) { return strings.ToUpper(word), ctx.Err() }
-
-	t := millrace.NewTopology()
-	millrace.AsyncMap(millrace.Read(t, Words), millrace.Async{Concurrency: 64, Timeout: 5 * time.Second}, translate).Write(Translated)
-
-	d := millracetest.New(withoutTest{}, t, millracetest.Config{})
-	millracetest.InputOf(d, Words).Send("mill", "race")
-	fmt.Println(millracetest.Values(d, Translated))
-	// Output: [MILL RACE]
-}
-
-// withoutTest stands in for a *testing.T.
-type withoutTest struct{}
-
-func (withoutTest) Helper()                           {}
-func (withoutTest) Cleanup(func())                    {}
-func (withoutTest) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

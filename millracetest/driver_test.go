@@ -64,10 +64,10 @@ func TestMisuseFailsTheTestWithItsCause(t *testing.T) {
 	for want, misuse := range map[string]func(d *millracetest.Driver){
 		`does not read a topic "counts"`: func(d *millracetest.Driver) { millracetest.InputOf(d, counts) },
 		`does not write a topic "words"`: func(d *millracetest.Driver) { millracetest.Records(d, words) },
-		"is a Topic[string, int] here":   func(d *millracetest.Driver) { millracetest.InputOf(d, millrace.Topic[string, int]{Name: "words"}) },
+		"is a Topic[string, int64] here": func(d *millracetest.Driver) { millracetest.InputOf(d, millrace.Topic[string, int64]{Name: "words"}) },
 		"has no partition 1":             func(d *millracetest.Driver) { millracetest.InputOf(d, words).Partition(1) },
 		`has no store "other"`:           func(d *millracetest.Driver) { millracetest.Rows(d, millrace.Store[string, int64]{Name: "other"}) },
-		"another kind or other types":    func(d *millracetest.Driver) { millracetest.Rows(d, millrace.Store[string, int]{Name: "counts"}) },
+		"another kind or other types":    func(d *millracetest.Driver) { millracetest.Rows(d, millrace.Store[string, string]{Name: "counts"}) },
 		"the topology is empty":          func(d *millracetest.Driver) { d.Upgrade(millrace.NewTopology()) },
 		"has ended": func(d *millracetest.Driver) {
 			d.Finish()
