@@ -110,3 +110,26 @@ func (l *loader) badRow(err error) error {
 	fmt.Fprintln(l.stderr, "skipping", err)
 	return nil
 }
+
+// eachRow is [local.Values] for one partition, with the places of its rows.
+func eachRow[T any](ctx context.Context, source local.Source[T], partition string, visit func(local.Row[T]) error) (err error) {
+	reader, err := source.Open(ctx, partition, "")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, reader.Close()) }()
+	rows := make([]local.Row[T], 256)
+	for err == nil {
+		var n int
+		n, err = reader.Read(ctx, rows)
+		for _, row := range rows[:n] {
+			if err := visit(row); err != nil {
+				return err
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,42 +29,13 @@ func readBack[T any](ctx context.Context, r results, topic string, visit func(T)
 	for _, entry := range entries {
 		name := entry.Name()
 		if job, _, _ := strings.Cut(name, "-"); slices.Contains(r.jobs, job) && strings.HasSuffix(name, ".csv") {
-			if err := readFile(ctx, filepath.Join(dir, name), visit); err != nil {
-				return err
+			for row, err := range local.Values(ctx, file.CSV[T](filepath.Join(dir, name))) {
+				if err != nil {
+					return err
+				}
+				visit(row)
 			}
 		}
 	}
 	return nil
-}
-
-func readFile[T any](ctx context.Context, path string, visit func(T)) error {
-	return eachRow(ctx, file.CSV[T](path), filepath.Base(path), func(row local.Row[T]) error {
-		if row.Err != nil {
-			return fmt.Errorf("%s, line %d: %w", path, row.Offset, row.Err)
-		}
-		visit(row.Value)
-		return nil
-	})
-}
-
-func eachRow[T any](ctx context.Context, source local.Source[T], partition string, visit func(local.Row[T]) error) (err error) {
-	reader, err := source.Open(ctx, partition, "")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, reader.Close()) }()
-	rows := make([]local.Row[T], 256)
-	for err == nil {
-		var n int
-		n, err = reader.Read(ctx, rows)
-		for _, row := range rows[:n] {
-			if err := visit(row); err != nil {
-				return err
-			}
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }
