@@ -3,7 +3,6 @@ package millrace_test
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -89,6 +88,11 @@ func TestGroupsOfAVersionedTableIgnoreOlderWrites(t *testing.T) {
 
 type letterCounts = map[string]int
 
+func countLetter(_ string, counts letterCounts, letter string) letterCounts {
+	counts[letter]++
+	return counts
+}
+
 // The driver keeps the very maps that were emitted, and they are read only at the end.
 func TestChangesInPlaceReachNoValueThatHasLeftTheStore(t *testing.T) {
 	news, olds, found := millrace.Topic[string, letterCounts]{Name: "news"}, millrace.Topic[string, letterCounts]{Name: "olds"}, millrace.Topic[string, letterCounts]{Name: "found"}
@@ -129,17 +133,19 @@ func TestChangesInPlaceReachNoValueThatHasLeftTheStore(t *testing.T) {
 }
 
 func TestCloneGetsOnlyValuesThatExist(t *testing.T) {
-	store := millrace.Store[string, *[]string]{
-		Name: "lists", Initial: func() *[]string { return new([]string) },
-		Clone: func(list *[]string) *[]string { return new(slices.Clone(*list)) },
+	store := millrace.Store[string, letterCounts]{
+		Name: "letters", Initial: func() letterCounts { return letterCounts{} },
+		Clone: func(counts letterCounts) letterCounts {
+			if counts == nil {
+				t.Error("Clone was given the zero value")
+			}
+			return maps.Clone(counts)
+		},
 	}
 	topology := millrace.NewTopology()
-	writeNewAndOld(millrace.Aggregate(millrace.Read(topology, topic{Name: "in"}), store, func(_ string, list *[]string, v string) *[]string {
-		*list = append(*list, v)
-		return list
-	}))
+	writeNewAndOld(millrace.Aggregate(millrace.Read(topology, topic{Name: "in"}), store, countLetter))
 	everywhere(t, topology, func(t *testing.T, d *driver) {
 		d.send("in", "k=a@1 j=b@2")
-		d.expect(t, "k=&[a]/none@1 j=&[b]/none@2")
+		d.expect(t, "k=map[a:1]/none@1 j=map[b:1]/none@2")
 	})
 }

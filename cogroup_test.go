@@ -10,10 +10,10 @@ import (
 )
 
 // wordsAndLengths are two cogroup inputs with different value types.
-func wordsAndLengths(topology *millrace.Topology) (*millrace.Folding[string, string, string], *millrace.Folding[string, int, string]) {
-	lengths := millrace.Map(millrace.Read(topology, ordered("lengths")), func(_, v string) int { return len(v) })
+func wordsAndLengths(topology *millrace.Topology) (*millrace.Folding[string, string, string], *millrace.Folding[string, int64, string]) {
+	lengths := millrace.Map(millrace.Read(topology, ordered("lengths")), func(_, v string) int64 { return int64(len(v)) })
 	return millrace.Fold(millrace.Read(topology, ordered("words")), func(_, acc, word string) string { return acc + word }),
-		millrace.Fold(lengths, func(_, acc string, n int) string { return fmt.Sprint(acc, 6/n) })
+		millrace.Fold(lengths, func(_, acc string, n int64) string { return fmt.Sprint(acc, 6/n) })
 }
 
 func TestCogroupFoldsEachInputItsOwnWay(t *testing.T) {
@@ -33,7 +33,7 @@ func TestCogroupWindowsWaitForAllInputsAndKeepTheirLateRecordsApart(t *testing.T
 	words, lengths := wordsAndLengths(topology)
 	more := millrace.Fold(millrace.Read(topology, ordered("more")), func(_, acc, word string) string { return word + acc })
 	results, late := millrace.CogroupWindows(millrace.Folds(words, lengths, more), millrace.Tumbling{Size: ms(10)}, millrace.WindowStore[string, string]{Name: "all"})
-	windows, lateLengths := millrace.Topic[millrace.Windowed[string], string]{Name: "windows"}, millrace.Topic[string, int]{Name: "late-lengths"}
+	windows, lateLengths := millrace.Topic[millrace.Windowed[string], string]{Name: "windows"}, millrace.Topic[string, int64]{Name: "late-lengths"}
 	results.Write(windows)
 	words.Late(late).Write(out)
 	lengths.Late(late).Write(lateLengths)

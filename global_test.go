@@ -94,7 +94,7 @@ func TestGlobalTableMistakes(t *testing.T) {
 	millrace.JoinGlobal(in, cities, nil, plus)
 	millrace.JoinGlobal(in, millrace.GlobalTable[string, string]{}, valueAsKey, plus)
 	millrace.JoinGlobal(millrace.Rekey(in, func(string, string) chan int { return nil }), cities, func(_ chan int, v string) string { return v },
-		func(chan int, string, string) int { return 0 })
+		func(chan int, string, string) string { return "" })
 	millrace.ReadGlobalTable(topology, topic{Name: "idle"}, millrace.Store[string, string]{Name: "idle"})
 	expectMistakes(t, topology, "already used", "the key function is nil", "GlobalTable is zero", "chan int", "never joined")
 }

@@ -226,10 +226,10 @@ func TestGlobalJoinAndCogroupAgreeWithPlainMaps(t *testing.T) {
 		l, next := millrace.Read(topology, topic{Name: "l"}), func(k string) string { return string(k[0] + 1) }
 		joined := millrace.JoinGlobal(l, millrace.ReadGlobalTable(topology, topic{Name: "r"}, cityNames), func(k, _ string) string { return next(k) }, plus)
 		// Scattering the records before the cogroup makes them take a shuffle.
-		lengths := millrace.Map(millrace.Rekey(l, func(k, _ string) string { return next(k) }), func(_, v string) int { return len(v) })
+		lengths := millrace.Map(millrace.Rekey(l, func(k, _ string) string { return next(k) }), func(_, v string) int64 { return int64(len(v)) })
 		millrace.Cogroup(millrace.Folds(
 			millrace.Fold(joined, func(_, acc, v string) string { return acc + v }),
-			millrace.Fold(lengths, func(_, acc string, n int) string { return fmt.Sprint(n, acc) })), sums)
+			millrace.Fold(lengths, func(_, acc string, n int64) string { return fmt.Sprint(n, acc) })), sums)
 
 		d, order := s.run(t, topology)
 		table, want := map[string]string{}, map[string]string{}
@@ -294,24 +294,4 @@ func TestSuppressedUpdatesAreNotLateDownstream(t *testing.T) {
 			t.Errorf("the last updates are %v, want %v", got, want)
 		}
 	})
-}
-
-// expectSet takes what has been written to a topic, in any order.
-func (d *driver) expectSet(t *testing.T, from topic, want []string) {
-	t.Helper()
-	var got []string
-	for _, r := range millracetest.Records(d.Driver, from) {
-		got = append(got, fmt.Sprintf("%s=%s@%d", r.Key, r.Value.Or("∅"), r.Time.UnixMilli()))
-	}
-	slices.Sort(got)
-	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
-		t.Fatalf("%s has\n\t%v\nwant\n\t%v", from.Name, got, want)
-	}
-}
-
-func expectError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("the error is %v, want one with %q", err, text)
-	}
 }

@@ -204,14 +204,13 @@ func TestJoinedTopicsMustEncodeKeysAlike(t *testing.T) {
 }
 
 func TestJoinTablesMistakes(t *testing.T) {
-	type hidden struct{ n int }
 	topology := millrace.NewTopology()
 	l, r := plainTable(topology, "l"), plainTable(topology, "r")
 	millrace.JoinTables[string, string, string, string](l, r, nil)
 	millrace.JoinForeignKey(l, r, nil, bothRows)
 	millrace.JoinForeignKey(l, r, firstLetter, bothRows)
 	millrace.JoinForeignKey(l, r, firstLetter, bothRows, millrace.Named("second"))
-	millrace.JoinTables(l, l, func(_, _, _ string) hidden { return hidden{1} })
+	millrace.JoinTables(l, l, func(_, _, _ string) secret { return secret{1} })
 	millrace.JoinTables(l, plainTable(millrace.NewTopology(), "elsewhere"), bothRows)
 	expectMistakes(t, topology, "join is nil", "foreignKey is nil", "millrace.Named", "keeps its results in state", "not made in this topology")
 }

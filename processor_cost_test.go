@@ -1,8 +1,6 @@
 package millrace_test
 
 import (
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
@@ -13,8 +11,8 @@ type numberProcessor = *millrace.Processor[int64]
 
 var shortLived = millrace.State[int64]{Name: "s", TTL: time.Second}
 
-// processorLoads each use one kind of state, and return what a record does.
-var processorLoads = map[string]func(numberProcessor) func(c millrace.Context, k, v int64){
+// processorUses each use one kind of state, and return what a record does.
+var processorUses = map[string]func(numberProcessor) func(c millrace.Context, k, v int64){
 	"store": func(p numberProcessor) func(millrace.Context, int64, int64) {
 		s, sums := millrace.UseStore(p, millrace.Store[int64, int64]{Name: "s"}), millrace.NewKeyedOutput[int64](p)
 		return func(c millrace.Context, k, v int64) {
@@ -52,46 +50,34 @@ var processorLoads = map[string]func(numberProcessor) func(c millrace.Context, k
 	},
 }
 
-func newProcessorRig(tb testing.TB, load string) *joinRig {
-	tb.Helper()
-	return newRig(tb, func(t *millrace.Topology) {
-		p := millrace.NewProcessor[int64](t)
-		do := processorLoads[load](p)
-		for _, name := range []string{"l", "r"} {
-			millrace.OnRecord(p, readNumbers(t, name), func(c millrace.Context, k, v int64) error {
-				do(c, k, v)
-				return nil
-			})
+func processorLoads() map[string]load {
+	loads := map[string]load{}
+	for name, use := range processorUses {
+		loads[name] = func(t *millrace.Topology) {
+			p := millrace.NewProcessor[int64](t)
+			do := use(p)
+			for _, in := range []string{"l", "r"} {
+				millrace.OnRecord(p, readNumbers(t, in), func(c millrace.Context, k, v int64) error {
+					do(c, k, v)
+					return nil
+				})
+			}
 		}
-	})
+	}
+	return loads
 }
 
 func TestExpiringStateIsNoLargerAfterTenTimesTheInput(t *testing.T) {
-	for _, load := range []string{"value-ttl", "list-ttl", "map-ttl", "windows", "timers"} {
-		for _, keys := range []int64{250, 1 << 40} {
-			newProcessorRig(t, load).expectBounded(load, keys)
-		}
+	for _, name := range []string{"value-ttl", "list-ttl", "map-ttl", "windows", "timers"} {
+		expectBounded(t, name, processorLoads()[name], 250)
+		expectBounded(t, name, processorLoads()[name], neverAgain)
 	}
 }
 
 func TestProcessorAllocatesNothingForARecord(t *testing.T) {
-	for _, load := range []string{"store", "reducing", "timers"} {
-		r := newProcessorRig(t, load)
-		r.send(5, 250)
-		if allocs := testing.AllocsPerRun(10, func() { r.send(1, 250) }); allocs > joinBatch/50 {
-			t.Errorf("%s allocates %v times for %d records", load, allocs, joinBatch)
-		}
+	for _, name := range []string{"store", "reducing", "timers"} {
+		expectFewAllocations(t, name, processorLoads()[name], 250, rigBatch/50)
 	}
 }
 
-func BenchmarkProcessor(b *testing.B) {
-	for _, load := range slices.Sorted(maps.Keys(processorLoads)) {
-		b.Run(load, func(b *testing.B) {
-			r := newProcessorRig(b, load)
-			for b.Loop() {
-				r.send(1, 250)
-			}
-			b.ReportMetric(float64(b.N*joinBatch)/b.Elapsed().Seconds(), "records/s")
-		})
-	}
-}
+func BenchmarkProcessor(b *testing.B) { benchmarkLoads(b, processorLoads(), 250) }

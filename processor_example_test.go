@@ -89,11 +89,11 @@ func ExampleState() {
 	)
 	t := millrace.NewTopology()
 	p := millrace.NewProcessor[string](t)
-	seen := millrace.UseValueState(p, millrace.State[bool]{Name: "seen", TTL: time.Hour})
+	seen := millrace.UseValueState(p, millrace.State[string]{Name: "seen", TTL: time.Hour})
 	unique := millrace.NewKeyedOutput[string](p)
 	millrace.OnRecord(p, millrace.Read(t, Events), func(c millrace.Context, id, event string) error {
 		if !seen.Get(c).Present {
-			seen.Set(c, true)
+			seen.Set(c, event)
 			unique.Emit(c, id, event)
 		}
 		return nil

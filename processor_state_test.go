@@ -163,12 +163,12 @@ func TestKeyedStateHoldsCopies(t *testing.T) {
 
 func TestLongListsAndMaps(t *testing.T) {
 	w := newWorkbench()
-	list := millrace.UseListState(w.Processor, millrace.State[int]{Name: "list"})
-	entries := millrace.UseMapState[int](w.Processor, millrace.State[int]{Name: "map"})
+	list := millrace.UseListState(w.Processor, millrace.State[int64]{Name: "list"})
+	entries := millrace.UseMapState[int64](w.Processor, millrace.State[int64]{Name: "map"})
 	runCalls(t, w, []processorCall{
 		{"none", func(c millrace.Context) any {
 			entries.Delete(c, 0)
-			for i := range 500 {
+			for i := range int64(500) {
 				list.Append(c, i)
 				entries.Put(c, i-250, i)
 			}
@@ -182,7 +182,9 @@ func TestLongListsAndMaps(t *testing.T) {
 			all := slices.Collect(list.All(c))
 			return fmt.Sprint(len(all), all[499], all[500])
 		}},
-		{"1=251 0=250 -2=248", func(c millrace.Context) any { return listRows(entries.Scan(c, millrace.Between(-2, 1).Reversed())) }},
+		{"1=251 0=250 -2=248", func(c millrace.Context) any {
+			return listRows(entries.Scan(c, millrace.Between[int64](-2, 1).Reversed()))
+		}},
 		{"0", func(c millrace.Context) any { return entries.Get(c, -250) }},
 		{"", func(c millrace.Context) any {
 			entries.Clear(c)
@@ -232,11 +234,11 @@ func TestPartitionStateIsSharedByItsKeys(t *testing.T) {
 
 func TestStateMistakes(t *testing.T) {
 	w := newWorkbench()
-	millrace.UseValueState(w.Processor, millrace.State[int]{Name: "a", TTL: -time.Second})
-	millrace.UseListState(w.Processor, millrace.State[int]{Name: "b", RefreshOnRead: true})
-	millrace.UseMapState[*int](w.Processor, millrace.State[int]{Name: "c"})
-	millrace.UseReducingState(w.Processor, millrace.State[int]{Name: "d"}, nil)
-	millrace.UseSplitState(w.Processor, millrace.State[int]{Name: "e", TTL: time.Second})
+	millrace.UseValueState(w.Processor, millrace.State[int64]{Name: "a", TTL: -time.Second})
+	millrace.UseListState(w.Processor, millrace.State[int64]{Name: "b", RefreshOnRead: true})
+	millrace.UseMapState[*int](w.Processor, millrace.State[int64]{Name: "c"})
+	millrace.UseReducingState(w.Processor, millrace.State[int64]{Name: "d"}, nil)
+	millrace.UseSplitState(w.Processor, millrace.State[int64]{Name: "e", TTL: time.Second})
 	w.on(unmarked, nil)
 	expectMistakes(t, w.topology, "the state's TTL is -1s", "but no TTL", "cannot be a key", "add is nil", "only keyed state can")
 }

@@ -51,14 +51,14 @@ func listRows[K comparable, V any](rows iter.Seq2[K, V]) string {
 
 func TestStoreScans(t *testing.T) {
 	w := newWorkbench()
-	s := millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"}, ownedByK)
+	s := millrace.UseStore(w.Processor, millrace.Store[string, int64]{Name: "s"}, ownedByK)
 	scan := func(r millrace.Range[string]) func(millrace.Context) any {
 		return func(c millrace.Context) any { return listRows(s.Scan(c, r)) }
 	}
 	runCalls(t, w, []processorCall{
 		{"none", func(c millrace.Context) any {
 			for i, k := range []string{"b", "ab", "a", "a\xff", "a\xffz", "c", "\xff\xff"} {
-				s.Put(c, k, i)
+				s.Put(c, k, int64(i))
 			}
 			return s.Get(c, "")
 		}},
@@ -70,7 +70,7 @@ func TestStoreScans(t *testing.T) {
 		{"\xff\xff=6", scan(millrace.Prefix("\xff"))},
 		{"ab=1 a=2", scan(millrace.Range[string]{To: millrace.Some("ab"), Reverse: true})},
 		{"a=2 aa=9 a\xff=8 a\xffz=4 b=0 c=5 \xff\xff=6", func(c millrace.Context) any {
-			return listRows(func(yield func(string, int) bool) {
+			return listRows(func(yield func(string, int64) bool) {
 				for k, v := range s.All(c) {
 					if yield(k, v); k == "a" {
 						s.Put(c, "aa", 9)
@@ -184,12 +184,12 @@ func TestVersionedHandle(t *testing.T) {
 }
 
 func TestWindowHandle(t *testing.T) {
-	w, store := newWorkbench(), millrace.WindowStore[string, int]{Name: "s", Retention: ms(100)}
+	w, store := newWorkbench(), millrace.WindowStore[string, int64]{Name: "s", Retention: ms(100)}
 	s := millrace.UseWindowStore(w.Processor, store, ownedByK)
 	window := func(k string, start, end int64) millrace.Windowed[string] {
 		return millrace.Windowed[string]{Key: k, Start: at(start), End: at(end)}
 	}
-	put := func(k string, start, end int64, v int) func(millrace.Context) any {
+	put := func(k string, start, end, v int64) func(millrace.Context) any {
 		return func(c millrace.Context) any { return s.Put(c, window(k, start, end), v) }
 	}
 	find := func(from, to int64) func(millrace.Context) any {
@@ -219,7 +219,7 @@ func TestWindowHandle(t *testing.T) {
 
 func TestWindowStoreClockWaitsForTheWatermark(t *testing.T) {
 	w := newWorkbench()
-	s := millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int]{Name: "s", Retention: ms(10)})
+	s := millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int64]{Name: "s", Retention: ms(10)})
 	w.on(delayed("in", 100), func(c millrace.Context, k, _ string) string {
 		return fmt.Sprint(s.Put(c, millrace.Windowed[string]{Key: k, Start: c.Time(), End: c.Time()}, 0))
 	})
@@ -231,7 +231,7 @@ func TestWindowStoreClockWaitsForTheWatermark(t *testing.T) {
 
 func TestRowsOfOtherKeysKeepThePartitionCount(t *testing.T) {
 	w := newWorkbench()
-	s := millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"})
+	s := millrace.UseStore(w.Processor, millrace.Store[string, int64]{Name: "s"})
 	w.on(unmarked, func(c millrace.Context, _, v string) string {
 		s.Put(c, v, s.Get(c, v).Or(0)+1)
 		return s.Get(c, v).String()

@@ -50,10 +50,10 @@ func expectFailure(t *testing.T, d *driver, records, text string) {
 var unmarked = topic{Name: "in"}
 
 func TestProcessorInputsShareAStore(t *testing.T) {
-	w, balances := newWorkbench(), millrace.Store[string, int]{Name: "balances"}
+	w, balances := newWorkbench(), millrace.Store[string, int64]{Name: "balances"}
 	store := millrace.UseStore(w.Processor, balances)
-	lengths := millrace.Map(millrace.Read(w.topology, topic{Name: "credits"}), func(_, v string) int { return len(v) })
-	millrace.OnRecord(w.Processor, lengths, func(c millrace.Context, k string, n int) error {
+	lengths := millrace.Map(millrace.Read(w.topology, topic{Name: "credits"}), func(_, v string) int64 { return int64(len(v)) })
+	millrace.OnRecord(w.Processor, lengths, func(c millrace.Context, k string, n int64) error {
 		store.Put(c, k, store.Get(c, k).Or(0)+n)
 		return nil
 	})
@@ -65,7 +65,7 @@ func TestProcessorInputsShareAStore(t *testing.T) {
 		d.send("credits", "a=xx@1 b=x@2 a=xxx@3 c=xxxx@4")
 		d.send("in", "a=@5 a=@6 b=@7")
 		d.expect(t, "a=5@5 a=none@6 b=1@7")
-		if got := millracetest.Rows(d.Driver, balances); !maps.Equal(got, map[string]int{"c": 4}) {
+		if got := millracetest.Rows(d.Driver, balances); !maps.Equal(got, map[string]int64{"c": 4}) {
 			t.Errorf("the store has %v, want c=4", got)
 		}
 	})
@@ -74,10 +74,10 @@ func TestProcessorInputsShareAStore(t *testing.T) {
 func TestProcessorOutputsReachTheOwnersOfTheirKeys(t *testing.T) {
 	topology := millrace.NewTopology()
 	p := millrace.NewProcessor[string](topology)
-	same, swapped := millrace.NewKeyedOutput[bool](p), millrace.NewOutput[string, int](p)
+	same, swapped := millrace.NewKeyedOutput[string](p), millrace.NewOutput[string, string](p)
 	millrace.OnRecord(p, millrace.Read(topology, unmarked), func(c millrace.Context, k, v string) error {
-		same.Emit(c, k, true)
-		swapped.Emit(c, v, 1)
+		same.Emit(c, k, v)
+		swapped.Emit(c, v, k)
 		return nil
 	})
 	byKey, byValue := millrace.Store[string, int64]{Name: "by-key"}, millrace.Store[string, int64]{Name: "by-value"}
@@ -117,7 +117,7 @@ func TestProcessorSeesAndSetsARecordsMetadata(t *testing.T) {
 func TestProcessorFailuresGoToThePolicy(t *testing.T) {
 	w := newWorkbench()
 	foreign := newWorkbench().output
-	rules := millrace.UseBroadcastStore(w.Processor, millrace.Store[string, int]{Name: "rules"})
+	rules := millrace.UseBroadcastStore(w.Processor, millrace.Store[string, int64]{Name: "rules"})
 	millrace.OnRecord(w.Processor, millrace.Read(w.topology, unmarked), func(c millrace.Context, k, v string) error {
 		w.output.Emit(c, k, v)
 		switch v {
@@ -180,8 +180,8 @@ func TestProcessorMistakes(t *testing.T) {
 	in := millrace.Read(w.topology, unmarked)
 	millrace.OnRecord(w.Processor, in, nil)
 	millrace.OnRecord(w.Processor, millrace.Read(millrace.NewTopology(), unmarked), nothing)
-	millrace.UseStore(w.Processor, millrace.Store[string, int]{Name: "s"})
-	millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int]{Name: "s"})
+	millrace.UseStore(w.Processor, millrace.Store[string, int64]{Name: "s"})
+	millrace.UseWindowStore(w.Processor, millrace.WindowStore[string, int64]{Name: "s"})
 	millrace.Punctuate(w.Processor, 7, 0, nil)
 	millrace.UseTimers(w.Processor, "timers", millrace.EventTime)
 	w.output.Stream().Write(out)
@@ -221,7 +221,7 @@ func TestProcessorReadsATable(t *testing.T) {
 func TestTransformTableSeesEachUpdateOnce(t *testing.T) {
 	topology := millrace.NewTopology()
 	p := millrace.NewProcessor[string](topology)
-	calls := millrace.UseStore(p, millrace.Store[string, int]{Name: "calls"})
+	calls := millrace.UseStore(p, millrace.Store[string, int64]{Name: "calls"})
 	rows := millrace.ReadTable(topology, unmarked, millrace.VersionedStore[string, string]{Name: "rows", History: time.Second})
 	numbered := millrace.TransformTable(p, rows, func(c millrace.Context, k string, row millrace.Optional[string]) (millrace.Optional[string], error) {
 		n := calls.Get(c, k).Or(0) + 1

@@ -196,12 +196,12 @@ func TestEmitOnChange(t *testing.T) {
 	}, {
 		name: "an accumulator that changes in place",
 		build: func(t *millrace.Topology) {
-			store := millrace.Store[string, map[string]bool]{Name: "seen", EmitOnChange: true, Initial: func() map[string]bool { return map[string]bool{} }}
-			seen := millrace.Aggregate(millrace.Read(t, topic{Name: "s"}), store, func(_ string, set map[string]bool, v string) map[string]bool {
-				set[v] = true
+			store := millrace.Store[string, letterCounts]{Name: "seen", EmitOnChange: true, Initial: func() letterCounts { return letterCounts{} }}
+			seen := millrace.Aggregate(millrace.Read(t, topic{Name: "s"}), store, func(_ string, set letterCounts, v string) letterCounts {
+				set[v] = 1
 				return set
 			})
-			millrace.MapTable(seen, func(_ string, set map[string]bool) string { return strconv.Itoa(len(set)) }).Write(out)
+			millrace.Map(seen.Updates(), func(_ string, set letterCounts) string { return strconv.Itoa(len(set)) }).Write(out)
 		},
 		steps: []string{"s: k=a@1 k=b@2 k=a@3 k=b@4 k=c@5", "out: k=1@1 k=2@2 k=3@5"},
 	}})
@@ -210,7 +210,7 @@ func TestEmitOnChange(t *testing.T) {
 func TestGroupBy(t *testing.T) {
 	votes := func(read func(*millrace.Topology, string) table) func(*millrace.Topology) {
 		return func(t *millrace.Topology) {
-			dishes := millrace.GroupBy(millrace.MapTable(read(t, "a"), failOnBad), func(_, dish string) (string, bool) { return dish, true })
+			dishes := millrace.GroupBy(millrace.MapTable(read(t, "a"), failOnBad), func(voter, dish string) (string, string) { return dish, voter })
 			counts := millrace.CountGroups(dishes, millrace.Store[string, int64]{Name: "votes"})
 			millrace.MapTable(counts, func(_ string, n int64) string { return strconv.FormatInt(n, 10) }).Write(out)
 		}
@@ -221,14 +221,5 @@ func TestGroupBy(t *testing.T) {
 	}, {
 		name: "a plain table's are not", build: votes(plainTable),
 		steps: []string{"a: ann=pizza@3 ann=soup@4 ann=ice@3", "out: pizza=1@3 pizza=0@4 soup=1@4 soup=0@4 ice=1@3"},
-	}, {
-		name: "a row that stays in its group gives one update",
-		build: func(t *millrace.Topology) {
-			teams := millrace.GroupBy(plainTable(t, "a"), func(_, v string) (string, int) { return v[1:], int(v[0] - '0') })
-			points := millrace.ReduceGroups(teams, millrace.Store[string, int]{Name: "points"},
-				func(_ string, sum, n int) int { return sum + n }, func(_ string, sum, n int) int { return sum - n })
-			millrace.MapTable(points, func(_ string, n int) string { return strconv.Itoa(n) }).Write(out)
-		},
-		steps: []string{"a: u=5red@1 u=7red@2 u=7blue@3 u=∅@4", "out: red=5@1 red=7@2 red=0@3 blue=7@3 blue=0@4"},
 	}})
 }

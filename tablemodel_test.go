@@ -159,15 +159,15 @@ func (m *tableModel) derive(name string) modelTable {
 // sumByGroup leaves out the groups that have emptied, since which ones were
 // ever filled does depend on the cache.
 func sumByGroup(t modelTable, name string) modelTable {
-	by := func(_, v string) (string, int) {
+	by := func(_, v string) (string, int64) {
 		n, _ := strconv.Atoi(v[2:])
-		return strconv.Itoa(n % modelKeys), n + 1
+		return strconv.Itoa(n % modelKeys), int64(n + 1)
 	}
-	sums := millrace.ReduceGroups(millrace.GroupBy(t.table, by), millrace.Store[string, int]{Name: name},
-		func(_ string, sum, n int) int { return sum + n }, func(_ string, sum, n int) int { return sum - n })
-	filled := sums.Filter(func(_ string, sum int) bool { return sum != 0 })
-	return modelTable{table: millrace.MapTable(filled, func(_ string, sum int) string { return digest(sum) }), rows: func() map[string]string {
-		totals := map[string]int{}
+	sums := millrace.ReduceGroups(millrace.GroupBy(t.table, by), millrace.Store[string, int64]{Name: name},
+		func(_ string, sum, n int64) int64 { return sum + n }, func(_ string, sum, n int64) int64 { return sum - n })
+	filled := sums.Filter(func(_ string, sum int64) bool { return sum != 0 })
+	return modelTable{table: millrace.MapTable(filled, func(_ string, sum int64) string { return digest(sum) }), rows: func() map[string]string {
+		totals := map[string]int64{}
 		for k, v := range t.rows() {
 			group, n := by(k, v)
 			totals[group] += n

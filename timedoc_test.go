@@ -14,19 +14,19 @@ import (
 // TestTimeExample runs the worked example of docs/time.md, and checks the
 // page's table and status against it.
 func TestTimeExample(t *testing.T) {
-	type Click struct {
-		Page string
-		At   time.Time
-	}
-	clicks := millrace.Topic[string, Click]{
-		Name:      "clicks",
-		Key:       func(c Click) string { return c.Page },
-		Time:      func(c Click) time.Time { return c.At },
+	// A click is its time, which spares compiling the operators for another type.
+	clicks := topic{
+		Name: "clicks",
+		Key:  func(string) string { return "home" },
+		Time: func(clock string) time.Time {
+			at, _ := time.Parse(time.DateTime, "2030-01-01 "+clock)
+			return at
+		},
 		Watermark: millrace.MaxDelay(10 * time.Second),
 		IdleAfter: time.Minute,
 	}
 	results := millrace.Topic[millrace.Windowed[string], int64]{Name: "results"}
-	stragglers := millrace.Topic[string, Click]{Name: "stragglers"}
+	stragglers := topic{Name: "stragglers"}
 	topology := millrace.NewTopology()
 	counts, late := millrace.CountWindows(millrace.Read(topology, clicks), millrace.Tumbling{Size: time.Minute}, millrace.WindowStore[string, int64]{Name: "per-minute"})
 	counts.Write(results)
@@ -51,9 +51,9 @@ func TestTimeExample(t *testing.T) {
 		table += fmt.Sprintf("| %s | %s | %s | %s | %s|\n", event, clock(partitions[0].Watermark), clock(partitions[1].Watermark), clock(lastStage(d).Input), output)
 	}
 	click := func(partition int, seconds time.Duration) {
-		c := Click{"home", noon.Add(seconds * time.Second)}
+		c := noon.Add(seconds * time.Second).Format(time.TimeOnly)
 		millracetest.InputOf(d, clicks).Partition(partition).Send(c)
-		row(fmt.Sprintf("%s in %d", c.At.Format(time.TimeOnly), partition))
+		row(fmt.Sprintf("%s in %d", c, partition))
 	}
 	click(0, 20)
 	click(1, 50)
@@ -73,7 +73,7 @@ func TestTimeExample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{table, strings.ReplaceAll(status, "timedoc_test.go", "main.go")} {
+	for _, want := range []string{table, callSites.ReplaceAllString(status, " (main.go:31)")} {
 		if !strings.Contains(string(page), want) {
 			t.Errorf("docs/time.md does not show\n%s", want)
 		}

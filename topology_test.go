@@ -12,8 +12,10 @@ import (
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
+// A secret is a value that no default codec takes.
+type secret struct{ hidden int }
+
 func TestMistakesAreReportedTogether(t *testing.T) {
-	type secret struct{ hidden int }
 	topology := millrace.NewTopology()
 	in := millrace.Read(topology, topic{Name: "in"})
 	millrace.Read(topology, topic{Name: "in"})
@@ -28,7 +30,7 @@ func TestMistakesAreReportedTogether(t *testing.T) {
 	millrace.ToTable(millrace.Map(in, func(_, _ string) secret { return secret{hidden: 1} }), millrace.Store[string, secret]{Name: "secrets"})
 	in.Merge(millrace.Read(millrace.NewTopology(), topic{Name: "foreign"}))
 	in.Write(out)
-	millrace.Map(in, func(_, _ string) int { return 0 }).Write(millrace.Topic[string, int]{Name: "out"})
+	millrace.Map(in, func(_, _ string) int64 { return 0 }).Write(millrace.Topic[string, int64]{Name: "out"})
 	countByTens(millrace.Read(topology, ordered("timed")).Merge(in))
 	in.Write(topic{Name: "timed"})
 
@@ -115,11 +117,11 @@ func TestEditedTopologyFindsItsStateByName(t *testing.T) {
 
 func TestKeysThatMeanTheSameShareARow(t *testing.T) {
 	topology, store := millrace.NewTopology(), millrace.Store[time.Time, int64]{Name: "instants"}
-	in := millrace.Topic[time.Time, string]{Name: "in"}
+	in := millrace.Topic[time.Time, int64]{Name: "in"}
 	millrace.Count(millrace.Read(topology, in), store)
 	everywhere(t, topology, func(t *testing.T, d *driver) {
 		for hours := range 4 {
-			millracetest.InputOf(d.Driver, in).Put(at(5).In(time.FixedZone("", hours*3600)), "x", at(0))
+			millracetest.InputOf(d.Driver, in).Put(at(5).In(time.FixedZone("", hours*3600)), 1, at(0))
 		}
 		if got := millracetest.Rows(d.Driver, store); len(got) != 1 || got[at(5)] != 4 {
 			t.Errorf("the store holds %v", got)

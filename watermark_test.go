@@ -192,7 +192,7 @@ func TestRecordsOutOfOrderAreReported(t *testing.T) {
 }
 
 func TestWatermarkMistakes(t *testing.T) {
-	ofNumbers := millrace.Markers(func(string, int) (none millrace.Optional[time.Time]) { return none })
+	ofNumbers := millrace.Markers(func(string, int64) (none millrace.Optional[time.Time]) { return none })
 	for text, in := range map[string]topic{
 		"between 0 and 1":   {Watermark: millrace.AdaptiveDelay(99, time.Second)},
 		"limit":             {Watermark: millrace.AdaptiveDelay(0.99, 0)},

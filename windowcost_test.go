@@ -2,8 +2,6 @@ package millrace_test
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
@@ -18,17 +16,17 @@ func sumWindows(s numberStream, name string, windows millrace.Windows, merge fun
 	return results
 }
 
-func windowLoad(windows millrace.Windows, merge func(k, a, b int64) int64, options ...millrace.WindowOption) func(*millrace.Topology) {
+func windowLoad(windows millrace.Windows, merge func(k, a, b int64) int64, options ...millrace.WindowOption) load {
 	return func(t *millrace.Topology) {
 		sumWindows(readNumbers(t, "l").Merge(readNumbers(t, "r")), "sums", windows, merge, options...)
 	}
 }
 
-func windowLoads() map[string]func(*millrace.Topology) {
+func windowLoads() map[string]load {
 	tumbling, hopping := millrace.Tumbling{Size: time.Second}, millrace.Hopping{Size: time.Second, Advance: ms(250)}
 	sliding, sessions := millrace.Sliding{Difference: time.Second}, millrace.Sessions{Gap: time.Second}
 	triggers := windowOptions(millrace.FireEarly(millrace.Trigger{Count: 3, Delay: time.Hour}), millrace.AllowedLateness(time.Second), millrace.Retracting())
-	return map[string]func(*millrace.Topology){
+	return map[string]load{
 		"tumbling":          windowLoad(tumbling, nil),
 		"tumbling-updates":  windowLoad(tumbling, nil, millrace.EveryUpdate()),
 		"tumbling-triggers": windowLoad(tumbling, nil, triggers...),
@@ -47,27 +45,15 @@ func windowLoads() map[string]func(*millrace.Topology) {
 }
 
 func TestWindowStateIsNoLargerAfterTenTimesTheInput(t *testing.T) {
-	const neverAgain = 1 << 40
-	for name, load := range windowLoads() {
-		for _, keys := range []int64{250, neverAgain} {
-			r := newRig(t, load)
-			r.send(8, keys)
-			first := r.rows()
-			r.send(72, keys)
-			if last := r.rows(); last > first || first == 0 && name != "batches" {
-				t.Errorf("%s with %d keys had %d rows, and then %d", name, keys, first, last)
-			}
-		}
+	for name, build := range windowLoads() {
+		expectBounded(t, name, build, 250)
+		expectBounded(t, name, build, neverAgain)
 	}
 }
 
 func TestWindowsAllocateNothingForARecord(t *testing.T) {
 	for _, name := range []string{"tumbling", "tumbling-updates", "hopping", "sessions", "batches"} {
-		r := newRig(t, windowLoads()[name])
-		r.send(8, 10)
-		if allocations := testing.AllocsPerRun(10, func() { r.send(1, 10) }); allocations > joinBatch/20 {
-			t.Errorf("%s makes %v allocations for %d records", name, allocations, joinBatch)
-		}
+		expectFewAllocations(t, name, windowLoads()[name], 10, rigBatch/20)
 	}
 }
 
@@ -85,28 +71,14 @@ func TestMergedHoppingWindowsDoNoMoreWorkAsTheyOverlapMore(t *testing.T) {
 	}
 }
 
-func benchmarkRig(b *testing.B, load func(*millrace.Topology), keys int64) {
-	r := newRig(b, load)
-	b.ReportAllocs()
-	for b.Loop() {
-		r.send(1, keys)
-	}
-	b.ReportMetric(float64(b.N*joinBatch)/b.Elapsed().Seconds(), "records/s")
-}
-
 // BenchmarkWindows has 20 keys, each with 100 records a second.
-func BenchmarkWindows(b *testing.B) {
-	loads := windowLoads()
-	for _, name := range slices.Sorted(maps.Keys(loads)) {
-		b.Run(name, func(b *testing.B) { benchmarkRig(b, loads[name], 20) })
-	}
-}
+func BenchmarkWindows(b *testing.B) { benchmarkLoads(b, windowLoads(), 20) }
 
 // BenchmarkHoppingOverlap has the same input, and windows that start each second.
 func BenchmarkHoppingOverlap(b *testing.B) {
 	for _, overlap := range []int{2, 10, 100, 1000} {
 		windows := millrace.Hopping{Size: time.Duration(overlap) * time.Second, Advance: time.Second}
-		b.Run(fmt.Sprint("merged/", overlap), func(b *testing.B) { benchmarkRig(b, windowLoad(windows, addNumbers), 20) })
-		b.Run(fmt.Sprint("unmerged/", overlap), func(b *testing.B) { benchmarkRig(b, windowLoad(windows, nil), 20) })
+		b.Run(fmt.Sprint("merged/", overlap), func(b *testing.B) { benchmarkLoad(b, windowLoad(windows, addNumbers), 20) })
+		b.Run(fmt.Sprint("unmerged/", overlap), func(b *testing.B) { benchmarkLoad(b, windowLoad(windows, nil), 20) })
 	}
 }

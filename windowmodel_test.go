@@ -22,7 +22,7 @@ type modelEvent struct {
 
 // modelWindows returns the events in each window, and the late ones, from the
 // rules alone: it knows nothing of how the partitions interleave.
-func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64) (results map[window][]modelEvent, late []int) {
+func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64) (results map[window][]modelEvent, late []int64) {
 	results = map[window][]modelEvent{}
 	put := func(e modelEvent, start, end int64) {
 		w := window{Key: e.key, Start: at(start), End: at(end)}
@@ -67,7 +67,7 @@ func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64)
 			}
 		}
 		if isLate {
-			late = append(late, e.id)
+			late = append(late, int64(e.id))
 		}
 	}
 	return results, late
@@ -84,11 +84,11 @@ type windowScenario struct {
 }
 
 var (
-	modelIn      = millrace.Topic[string, int]{Name: "in"}
-	modelLate    = millrace.Topic[string, int]{Name: "late"}
+	modelIn      = millrace.Topic[string, int64]{Name: "in"}
+	modelLate    = millrace.Topic[string, int64]{Name: "late"}
 	modelChanges = millrace.Topic[window, millrace.Change[[]int]]{Name: "changes"}
 	modelPanes   = millrace.Topic[window, millrace.Pane[[]int]]{Name: "panes"}
-	modelOverdue = millrace.Topic[window, millrace.Pane[[]int]]{Name: "overdue"}
+	modelOverdue = millrace.Topic[window, string]{Name: "overdue"}
 )
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -146,15 +146,15 @@ func (s windowScenario) options(r *rand.Rand) []millrace.WindowOption {
 
 // topology has accumulators that change in place, to show any that are shared.
 func (s windowScenario) topology(r *rand.Rand) *millrace.Topology {
-	insert := func(_ string, ids []int, id int) []int {
-		i, _ := slices.BinarySearch(ids, id)
-		return slices.Insert(ids, i, id)
+	insert := func(_ string, ids []int, id int64) []int {
+		i, _ := slices.BinarySearch(ids, int(id))
+		return slices.Insert(ids, i, int(id))
 	}
 	store := millrace.WindowStore[string, []int]{Name: "ids"}
 	if _, sessions := s.windows.(millrace.Sessions); s.merge || sessions {
 		store.Merge = func(k string, a, b []int) []int {
 			for _, id := range a {
-				b = insert(k, b, id)
+				b = insert(k, b, int64(id))
 			}
 			clear(a)
 			return b
@@ -184,7 +184,8 @@ func (s windowScenario) topology(r *rand.Rand) *millrace.Topology {
 	if s.lateness > 0 {
 		timely = timely.Filter(func(_ window, p millrace.Pane[[]int]) bool { return !p.Retraction })
 	}
-	_, overdue := millrace.CountWindows(timely, millrace.Tumbling{Size: ms(1)}, millrace.WindowStore[window, int64]{Name: "next"})
+	printed := millrace.Map(timely, func(_ window, p millrace.Pane[[]int]) string { return fmt.Sprint(p) })
+	_, overdue := millrace.CountWindows(printed, millrace.Tumbling{Size: ms(1)}, millrace.WindowStore[window, int64]{Name: "next"})
 	overdue.Write(modelOverdue)
 	return topology
 }
@@ -199,7 +200,7 @@ func (s windowScenario) run(r *rand.Rand, d *millracetest.Driver) (events []mode
 		e := modelEvent{oneOf(r, "A", "A", "B", "C"), id, p, clocks[p] - oneOf(r, 0, r.Int64N(6), r.Int64N(25)), watermarks[p]}
 		watermarks[p] = max(watermarks[p], e.time-int64(s.delay))
 		events = append(events, e)
-		millracetest.InputOf(d, modelIn).Partition(p).Put(e.key, id, at(e.time))
+		millracetest.InputOf(d, modelIn).Partition(p).Put(e.key, int64(id), at(e.time))
 		switch r.IntN(40) {
 		case 0, 1:
 			d.Restart()

@@ -121,32 +121,31 @@ func TestWindowedTableMistakes(t *testing.T) {
 	expectMistakes(t, topology, "give their store a Retention", "cannot tell when", "straight from", "has no panes", "keeps no rows")
 }
 
-// An int64 and a string of eight bytes would pass for each other.
 func TestHeldWindowResultsRefuseAnotherType(t *testing.T) {
-	for store, hold := range map[string]func(numbers bool, results windowTable){
-		"letters-closed": func(numbers bool, results windowTable) {
-			if numbers {
-				millrace.SuppressUntilClose(millrace.MapTable(results, func(window, string) int64 { return 1 }))
-			} else {
-				millrace.SuppressUntilClose(results)
-			}
+	lists := func(results windowTable) millrace.Table[window, []int] {
+		return millrace.MapTable(results, func(window, string) []int { return nil })
+	}
+	for store, hold := range map[string][2]func(windowTable){
+		"letters-closed": {
+			func(results windowTable) { millrace.SuppressUntilClose(results) },
+			func(results windowTable) { millrace.SuppressUntilClose(lists(results)) },
 		},
-		"lookup.letters": func(numbers bool, results windowTable) {
-			if numbers {
-				lengths := millrace.MapTable(results, func(window, string) int64 { return 1 })
-				millrace.JoinTable(results.Updates(), lengths, func(_ window, v string, _ int64) string { return v }, millrace.Named("lookup"))
-			} else {
+		"lookup.letters": {
+			func(results windowTable) {
 				millrace.JoinTable(results.Updates(), results, bothSides, millrace.Named("lookup"))
-			}
+			},
+			func(results windowTable) {
+				millrace.JoinTable(results.Updates(), lists(results), func(window, string, []int) string { return "" }, millrace.Named("lookup"))
+			},
 		},
 	} {
-		build := func(numbers bool) *millrace.Topology {
+		build := func(version int) *millrace.Topology {
 			topology, results := spell(0, millrace.Tumbling{Size: ms(10)}, millrace.EveryUpdate())
-			hold(numbers, results)
+			hold[version](results)
 			return topology
 		}
-		d := &driver{Driver: millracetest.New(t, build(false), millracetest.Config{})}
-		d.send("in", "A=12345678@1")
-		expectError(t, d.Try(func() { d.Upgrade(build(true)) }), `store "`+store+`" does not fit its saved state`)
+		d := &driver{Driver: millracetest.New(t, build(0), millracetest.Config{})}
+		d.send("in", "A=a@1")
+		expectError(t, d.Try(func() { d.Upgrade(build(1)) }), `store "`+store+`" does not fit its saved state`)
 	}
 }
