@@ -21,6 +21,9 @@ func start(build func(*millrace.Topology)) (*local.App, *local.Inbox[record], fu
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- app.Run(ctx) }()
+	for unready(app) {
+		time.Sleep(time.Millisecond)
+	}
 	return app, inbox, func() {
 		cancel()
 		check(<-done)

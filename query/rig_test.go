@@ -96,6 +96,11 @@ func (r *rig) start() {
 	}
 }
 
+func unready(app query.App) bool {
+	phase := host.Of(app).Report().Phase
+	return phase == host.Starting || phase == host.Restoring
+}
+
 // send returns the Options that wait for the records.
 func (r *rig) send(records ...record) query.Options {
 	ack := must(r.inbox.Send(r.t.Context(), records...))

@@ -1,7 +1,6 @@
 package setting
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,11 +8,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	yamlparser "github.com/goccy/go-yaml/parser"
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxFileBytes = 1 << 20
@@ -30,11 +32,15 @@ func readFile(path string) ([]entry, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over 1 MiB; check that it is the settings file", path)
 	}
+	// The parsers would put U+FFFD in a path or a password, and say nothing.
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil || !utf8.Valid(data) {
+		return nil, fmt.Errorf("%s is not in UTF-8; save it so", path)
+	}
 	parse := parseProperties
 	if ext := strings.ToLower(filepath.Ext(path)); ext == ".yaml" || ext == ".yml" {
 		parse = parseYAML
 	}
-	entries, err := parse(bytes.TrimPrefix(data, []byte("\ufeff")))
+	entries, err := parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

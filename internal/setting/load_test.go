@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/millrace-streams/millrace"
 )
 
@@ -127,6 +129,18 @@ func TestMistakesAreNamedAndSecretsAreNot(t *testing.T) {
 	}
 	if _, err := TLS("", "-----BEGIN hunter2", ""); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("a key in place of a path gave %v", err)
+	}
+}
+
+func TestEncodings(t *testing.T) {
+	for _, name := range []string{"a.properties", "a.yaml"} {
+		wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("state.dir: zürich\r\n")
+		if set, err := load(t, name, wide); err != nil || Of(set).StateDir != "zürich" {
+			t.Errorf("%s in UTF-16 gives %q, %v", name, Of(set).StateDir, err)
+		}
+		if _, err := load(t, name, "state.dir: z\xfcrich\n"); err == nil || !strings.Contains(err.Error(), "not in UTF-8") {
+			t.Errorf("%s in Latin-1 gives the error %v", name, err)
+		}
 	}
 }
 
