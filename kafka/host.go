@@ -31,18 +31,19 @@ func (a instance) Savepoint(ctx context.Context, location string, stop bool) err
 }
 
 func (a instance) Layout() (host.Layout, error) {
+	layout := host.Layout{Application: a.cfg.Application}
 	_, s := a.snapshot()
 	if s == nil {
-		return host.Layout{}, unavailable("it is not running")
+		return layout, unavailable("it is not running")
 	}
 	as, _ := s.group.current()
 	if as == nil || as.Shape != s.shape {
-		return host.Layout{}, unavailable("it has yet to join the application")
+		return layout, unavailable("it has yet to join the application")
 	}
 	if known := s.known.Load(); known != nil && known.as == as {
 		return known.Layout, nil
 	}
-	layout := host.Layout{Tasks: s.tasks}
+	layout.Tasks = s.tasks
 	for _, p := range as.Peers {
 		instance := host.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.staticID()}
 		for _, task := range p.Active {

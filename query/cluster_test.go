@@ -91,10 +91,8 @@ func (c *cluster) move(partition, to int) {
 
 func (m *member) Advertise(url string) { m.c.change(func() { m.url = url }) }
 
-func (m *member) Report() host.Report { return host.Report{Application: m.application} }
-
 func (m *member) Layout() (host.Layout, error) {
-	layout := host.Layout{Tasks: []int{1, 3}}
+	layout := host.Layout{Application: m.application, Tasks: []int{1, 3}}
 	m.c.change(func() {
 		for i, other := range m.c.members {
 			in := host.Instance{ID: fmt.Sprint("member-", i), URL: other.url, Self: other == m}
@@ -300,7 +298,7 @@ func TestAnAddressThatHasPassedToAnotherIsRefused(t *testing.T) {
 	c, other := newCluster(t, query.Config{RetryFor: time.Millisecond}), newCluster(t, query.Config{})
 	c.fill(10)
 	other.members[1].application = "billing"
-	for member, want := range map[int]string{1: "instance member-1 of billing", 2: "instance member-2 of shop"} {
+	for member, want := range map[int]string{1: `instance member-1 of "billing"`, 2: `instance member-2 of "shop"`} {
 		other.move(1, member)
 		c.members[1].Advertise(other.servers[member].URL())
 		reader := query.KeyValue(c.members[0], table)

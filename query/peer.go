@@ -10,13 +10,13 @@ import (
 // An identity names an instance of an application. A layout may be out of date,
 // and an address in it may since have passed to any other server.
 type identity struct {
-	Application string `json:"application"` // with its runtime
+	Application string `json:"application"`
 	Instance    string `json:"instance"`
 }
 
 // forPeer returns q as it goes to another instance, for some of its partitions.
-func (r *router) forPeer(q request, to *host.Instance, partitions ...int) request {
-	q.For, q.Partitions, q.Expect, q.JSON = identity{r.application(), to.ID}, partitions, nil, false
+func (e *errand) forPeer(q request, to *host.Instance, partitions ...int) request {
+	q.For, q.Partitions, q.Expect, q.JSON = identity{e.layout.Application, to.ID}, partitions, nil, false
 	return q
 }
 
@@ -26,12 +26,12 @@ func (r *router) answersFor(meant identity) error {
 		return nil
 	}
 	layout, _ := r.host.Layout() // until it is known, the application will do
-	own := identity{r.application(), meant.Instance}
+	own := identity{layout.Application, meant.Instance}
 	if i := slices.IndexFunc(layout.Instances, func(in host.Instance) bool { return in.Self }); i >= 0 {
 		own.Instance = layout.Instances[i].ID
 	}
 	if own != meant {
-		return fail(unavailable, "the address of instance %s of %s leads to instance %s of %s; unless the first has just stopped, give each its own Addr or URL",
+		return fail(unavailable, "the address of instance %s of %q leads to instance %s of %q; unless the first has just stopped, give each its own Addr or URL",
 			meant.Instance, meant.Application, own.Instance, own.Application)
 	}
 	return nil

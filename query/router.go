@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/host"
@@ -18,17 +17,11 @@ type router struct {
 	named map[string]*store
 	peers *caller
 
-	application func() string // see [identity]
-
 	timeout, retryFor time.Duration
 }
 
 func newRouter(h host.Host, cfg Config) *router {
 	r := &router{host: h, named: map[string]*store{}, peers: newCaller(cfg.Token, cfg.TLS), timeout: cfg.Timeout, retryFor: cfg.RetryFor}
-	r.application = sync.OnceValue(func() string {
-		report := h.Report()
-		return report.Application + " (" + report.Runtime + ")"
-	})
 	for _, named := range h.Plan().Named {
 		r.named[named.Name] = newStore(h.Plan(), named)
 	}

@@ -64,7 +64,7 @@ func (r *router) attach(ctx context.Context, s *store, q request, w *tap.Watch) 
 		if in.Self {
 			err = r.attachHere(ctx, s, share, w)
 		} else if err = reachable(in, layout); err == nil {
-			err = fromPeer(in, r.peers.watch(ctx, in.URL, r.forPeer(q, in, share...), w))
+			err = fromPeer(in, r.peers.watch(ctx, in.URL, e.forPeer(q, in, share...), w))
 		}
 		if err != nil {
 			return err

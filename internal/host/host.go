@@ -18,7 +18,7 @@ type Host interface {
 	Plan() *graph.Plan
 
 	// Layout says who has which task, as far as this instance knows. It fails
-	// with [ErrUnavailable] until that is known.
+	// with [ErrUnavailable] until that is known, and has only the Application.
 	Layout() (Layout, error)
 
 	// Advertise tells the other instances the URL at which this one answers.
@@ -74,8 +74,9 @@ type TaskID struct {
 // A Layout is an application's instances and their tasks. A key of a store is in
 // the partition that its hash gives, modulo the Tasks of the store's stage.
 type Layout struct {
-	Tasks     []int // by stage
-	Instances []Instance
+	Application string // empty in the embedded runtime, which has no peers
+	Tasks       []int  // by stage
+	Instances   []Instance
 }
 
 // An Instance is one process of an application.

@@ -34,18 +34,18 @@ type answer struct {
 }
 
 // gather asks every instance at once, and returns their reports as of one time.
-func (m *monitor) gather(ctx context.Context, instances []host.Instance) (_ []answer, own report) {
+func (m *monitor) gather(ctx context.Context, layout host.Layout) (_ []answer, own report) {
 	ctx, cancel := context.WithTimeout(ctx, m.patience)
 	defer cancel()
+	instances := layout.Instances
 	if !slices.ContainsFunc(instances, func(in host.Instance) bool { return in.Self }) {
 		instances = append(slices.Clip(instances), host.Instance{Self: true})
 	}
-	application := m.host.Report().Application
 	answers := make([]answer, len(instances))
 	var asking sync.WaitGroup
 	for i, in := range instances {
 		if answers[i].Instance = in; !in.Self {
-			asking.Go(func() { answers[i].report, answers[i].err = m.ask(ctx, application, in) })
+			asking.Go(func() { answers[i].report, answers[i].err = m.ask(ctx, layout.Application, in) })
 		}
 	}
 	asking.Wait()

@@ -120,7 +120,7 @@ func split(t *testing.T, app *local.App) *cluster {
 		}
 	}
 	for i, in := range []*instance{c.a, c.b} {
-		in.layout = host.Layout{Tasks: layout.Tasks, Instances: slices.Clone(members)}
+		in.layout = host.Layout{Application: in.report.Application, Tasks: layout.Tasks, Instances: slices.Clone(members)}
 		in.layout.Instances[i].Self = true
 	}
 	return c

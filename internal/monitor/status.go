@@ -100,7 +100,7 @@ type Restore struct {
 func (m *monitor) status(ctx context.Context) Status {
 	plan := m.host.Plan()
 	layout, _ := m.host.Layout() // until it is known, this instance is all there is
-	answers, own := m.gather(ctx, layout.Instances)
+	answers, own := m.gather(ctx, layout)
 	s := Status{Application: own.Application, Runtime: own.Runtime}
 
 	var reports []host.TaskReport
