@@ -86,13 +86,12 @@ func checkSize(topic string, limit int, key, value []byte) error {
 type journal struct {
 	r    *replica
 	logs []journalLog
-	scribe
 }
 
 type journalLog struct {
 	*changelog
-	limit       int
-	acknowledge func(*kgo.Record, error)
+	limit int
+	scribe
 }
 
 func (r *replica) newJournal(p *part) *journal {
@@ -101,11 +100,12 @@ func (r *replica) newJournal(p *part) *journal {
 		if c.stage != p.stage.ID {
 			continue
 		}
-		j.logs = append(j.logs, journalLog{c, r.s.topics[c.store.topic].maxRecord(), func(record *kgo.Record, err error) {
+		acknowledge := func(record *kgo.Record, err error) {
 			if r.s.producer.acknowledge(record, err); err == nil {
 				c.next.Store(record.Offset + 1)
 			}
-		}})
+		}
+		j.logs = append(j.logs, journalLog{c, r.s.topics[c.store.topic].maxRecord(), scribe{stock: stock{client: r.s.producer.client, acknowledge: acknowledge}}})
 	}
 	return j
 }
@@ -128,7 +128,7 @@ func (j *journal) write(key, value []byte) error {
 			}
 			r := j.r
 			r.produced, r.unsaved = true, r.unsaved+int64(len(key)+len(value))
-			r.s.producer.client.Produce(r.s.ctx, j.record(log.place, log.keys, key[n:], value, r.now), log.acknowledge)
+			log.send(r.s.ctx, log.record(log.place, log.keys, key[n:], value, r.now))
 			return nil
 		}
 	}

@@ -34,7 +34,7 @@ func (c *Config) newClient(defaults []kgo.Opt, required ...kgo.Opt) (*kgo.Client
 // newConsumer returns a client that reads the partitions that it is told to.
 func (c *Config) newConsumer(more ...kgo.Opt) (*kgo.Client, error) {
 	return c.newClient(
-		append([]kgo.Opt{kgo.FetchMaxWait(200 * time.Millisecond), kgo.FetchMaxBytes(2 << 20), kgo.FetchMaxPartitionBytes(512 << 10)}, more...),
+		append([]kgo.Opt{kgo.FetchMaxWait(200 * time.Millisecond), kgo.FetchMaxBytes(512 << 10), kgo.FetchMaxPartitionBytes(512 << 10)}, more...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		// Without the markers, a position would never reach the end of a log.
 		kgo.KeepControlRecords(),

@@ -52,7 +52,7 @@ func (g *globalReader) receive() (err error) {
 		return nil
 	}
 	for _, in := range g.inputs {
-		if len(in.queue) > 0 {
+		if !in.queue.empty() {
 			return nil
 		}
 	}

@@ -20,8 +20,7 @@ type input struct {
 	origin uint32
 	global bool
 
-	queue   [][]*kgo.Record // fetched, oldest first
-	queued  int             // about how many bytes that is
+	queue   queue
 	paused  bool
 	fetched int64     // the offset after the queue's last
 	fed     time.Time // when that last moved, or had no need to
@@ -38,10 +37,8 @@ type input struct {
 }
 
 const (
-	// maxQueued is where fetching a partition pauses. A record costs recordBytes
-	// beyond its key and value.
-	maxQueued   = 8 << 20
-	recordBytes = 200
+	// maxQueued is where fetching a partition pauses.
+	maxQueued = 2 << 20
 
 	// trustEnd is how long a partition's end is believed without the broker's word.
 	trustEnd = 5 * time.Second
@@ -126,8 +123,8 @@ func (in *input) position() int64 {
 			return offset
 		}
 	}
-	if len(in.queue) > 0 {
-		return in.queue[0][0].Offset
+	if !in.queue.empty() {
+		return in.queue.next()
 	}
 	return in.fetched
 }
@@ -150,16 +147,12 @@ func (s *session) receive(fetches kgo.Fetches) (err error) {
 }
 
 func (in *input) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
-	records := p.Records
-	if n := len(records); n > 0 {
+	if n := len(p.Records); n > 0 {
 		// Offsets that were found to be void are behind fetched already.
-		records = records[indexOf(records, in.fetched):indexOf(records, max(in.stop, in.fetched))]
+		in.queue.push(p.Records[indexOf(p.Records, in.fetched):indexOf(p.Records, max(in.stop, in.fetched))])
 		in.fetched, in.fed = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
 		in.end, in.confirmed = max(in.end, p.LastStableOffset), in.fed
 		in.r.more, in.r.stirred = true, true
-	}
-	if len(records) > 0 {
-		in.queue, in.queued = append(in.queue, records), in.queued+weigh(records)
 	}
 	if p.Err == nil || in.fetched >= in.stop {
 		return nil
@@ -170,11 +163,6 @@ func (in *input) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
 func indexOf(records []*kgo.Record, offset int64) int {
 	i, _ := slices.BinarySearchFunc(records, offset, func(r *kgo.Record, offset int64) int { return int(max(min(r.Offset-offset, 1), -1)) })
 	return i
-}
-
-// weigh goes by the first record.
-func weigh(records []*kgo.Record) int {
-	return len(records) * (recordBytes + len(records[0].Key) + len(records[0].Value))
 }
 
 // recover deals with a failed fetch.
@@ -207,7 +195,7 @@ func (in *input) recover(client *kgo.Client, cause error) error {
 
 // throttle pauses a partition whose task is not taking its records.
 func (s *session) throttle(in *input) {
-	full := in.fetched >= in.stop || in.queued > maxQueued || in.paused && in.queued > maxQueued/2
+	full := in.fetched >= in.stop || in.queue.bytes > maxQueued || in.paused && in.queue.bytes > maxQueued/2
 	switch {
 	case in.global || full == in.paused:
 	case full:
@@ -216,17 +204,4 @@ func (s *session) throttle(in *input) {
 		s.consumer.ResumeFetchPartitions(in.set())
 	}
 	in.paused = full
-}
-
-// take removes up to so many records from the head of the queue.
-func (in *input) take(n int) []*kgo.Record {
-	head := in.queue[0]
-	in.queued -= weigh(head)
-	if len(head) > n {
-		in.queue[0] = head[n:]
-		in.queued += weigh(head[n:])
-		return head[:n]
-	}
-	in.queue = slices.Delete(in.queue, 0, 1)
-	return head
 }

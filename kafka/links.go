@@ -50,7 +50,7 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 	case l.Route == graph.Shuffle:
 		r.produced = true
 		p.packers[id].Pack(p.Task, parcel, func(chunk []byte) {
-			s.producer.eager.Produce(s.ctx, p.stock.record(place{l.topic, int32(to)}, nil, chunk, r.now), s.producer.acknowledged)
+			p.stock.send(s.ctx, p.stock.record(place{l.topic, int32(to)}, nil, chunk, r.now))
 		})
 	case l.Route == graph.InPlace && to != r.partition:
 		if m := parcel.First(); m != nil {
@@ -70,7 +70,7 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 // resumeLinks sets the part up to send and to hear.
 func (p *part) resumeLinks() {
 	r, s := p.r, p.r.s
-	p.parcels, p.packers = map[[2]int]*task.Parcel{}, map[int]*task.Packer{}
+	p.parcels, p.packers, p.stock = map[[2]int]*task.Parcel{}, map[int]*task.Packer{}, s.producer.stock(s.producer.eager)
 	for _, l := range s.links {
 		if l.From == p.stage {
 			p.sendOn(l)

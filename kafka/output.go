@@ -41,7 +41,7 @@ func (p *part) newOutput(topic string) *output {
 	o := &output{
 		Output: s.output(topic), p: p, partitions: uint32(info.partitions), maxRecord: info.maxRecord(),
 		before: info.number("message.timestamp.before.max.ms", math.MaxInt64), after: info.number("message.timestamp.after.max.ms", math.MaxInt64),
-		muted: p.stage.Global() && s.first(p.stage) != p.r.slot,
+		muted: p.stage.Global() && s.first(p.stage) != p.r.slot, stock: s.producer.stock(s.producer.eager),
 	}
 	if o.kept = info.number("retention.ms", -1); o.kept < 0 || !strings.Contains(info.settings["cleanup.policy"], "delete") {
 		o.kept = math.MaxInt64
@@ -83,7 +83,7 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	record := o.stock.record(place{o.Topic, int32(hash % o.partitions)}, key, value, time.UnixMilli(millis))
 	record.Headers, r.produced = headers, true
 	o.p.Counts.Written++
-	r.s.producer.eager.Produce(r.s.ctx, record, r.s.producer.acknowledged)
+	o.stock.send(r.s.ctx, record)
 	return nil
 }
 

@@ -26,8 +26,6 @@ type producer struct {
 	implicit bool // the brokers add the group to a transaction unasked
 	noted    bool // the open transaction has a record of the ledger
 
-	acknowledged func(*kgo.Record, error) // acknowledge, bound once
-
 	mu     sync.Mutex
 	failed error
 }
@@ -41,12 +39,11 @@ func transactionalID(application, instance string) string {
 // newProducer sets one up within ctx, that writes until life ends.
 func newProducer(ctx, life context.Context, c *cluster, id string, topics map[string]topicInfo) (_ *producer, err error) {
 	p := &producer{ctx: life, cfg: c.cfg, id: id}
-	p.acknowledged = p.acknowledge
 	if p.implicit, err = c.addsImplicitly(ctx); err != nil {
 		return nil, err
 	}
 	defaults := []kgo.Opt{
-		kgo.MaxBufferedRecords(1 << 16), kgo.MaxBufferedBytes(max(16<<20, 2*c.cfg.MaxRecordBytes, largestRecord(topics))),
+		kgo.MaxBufferedRecords(1 << 14), kgo.MaxBufferedBytes(max(16<<20, 2*c.cfg.MaxRecordBytes, largestRecord(topics))),
 		kgo.ProducerLinger(min(c.cfg.CommitEvery, 100*time.Millisecond)),
 	}
 	required := []kgo.Opt{
@@ -127,11 +124,15 @@ func (p *producer) acknowledge(r *kgo.Record, err error) {
 	}
 }
 
+func (p *producer) stock(client *kgo.Client) stock {
+	return stock{client: client, acknowledge: p.acknowledge}
+}
+
 // note writes a record of the ledger. Every transaction has one: the client does
 // not end one in which it has produced nothing.
 func (p *producer) note(at place, key string, value []byte) {
 	p.noted = true
-	p.client.Produce(p.ctx, &kgo.Record{Topic: at.topic, Key: []byte(key), Value: value}, p.acknowledged)
+	p.client.Produce(p.ctx, &kgo.Record{Topic: at.topic, Key: []byte(key), Value: value}, p.acknowledge)
 }
 
 // flush returns once every record so far has been acknowledged.
@@ -211,33 +212,4 @@ func (p *producer) end(ctx context.Context) error {
 		return p.cfg.explain("commit a transaction", err)
 	}
 	return p.begin()
-}
-
-// A stock hands out records and their bytes from blocks, for one goroutine.
-type stock struct {
-	records []kgo.Record
-	bytes   []byte
-}
-
-func (s *stock) record(at place, key, value []byte, timestamp time.Time) *kgo.Record {
-	if len(s.records) == 0 {
-		s.records = make([]kgo.Record, 64)
-	}
-	r := &s.records[0]
-	s.records = s.records[1:]
-	r.Topic, r.Partition, r.Key, r.Value, r.Timestamp = at.topic, at.partition, s.copy(key), s.copy(value), timestamp
-	return r
-}
-
-// copy keeps nil and empty apart.
-func (s *stock) copy(b []byte) []byte {
-	if b == nil {
-		return nil
-	}
-	if len(b) >= len(s.bytes) {
-		s.bytes = make([]byte, max(len(b), 16<<10))
-	}
-	n := copy(s.bytes, b)
-	b, s.bytes = s.bytes[:n:n], s.bytes[n:]
-	return b
 }

@@ -24,7 +24,7 @@ func (p *part) load() (readable bool) {
 	}
 	for i, in := range p.inputs {
 		if in.decoder == nil {
-			readable = readable || len(in.queue) > 0
+			readable = readable || !in.queue.empty()
 			continue
 		}
 		has, quiet := in.load(), in.caughtUp(p.r.now)
@@ -36,31 +36,15 @@ func (p *part) load() (readable bool) {
 }
 
 func (in *input) load() bool {
-	for {
-		if _, _, ok := in.decoder.Next(); ok || len(in.queue) == 0 {
-			return ok
-		}
-		in.batch = in.batch[:0]
-		for _, r := range in.take(task.ParcelSize) {
-			if r.Attrs.IsControl() {
-				continue
-			}
-			e := task.Encoded{Key: r.Key, Value: r.Value, Time: r.Timestamp.UnixMilli(), Offset: r.Offset}
-			if e.Time == -1 {
-				e.Time = task.NoTime
-			}
-			if len(r.Headers) > 0 {
-				headers := make([]task.Header, len(r.Headers))
-				for i, h := range r.Headers {
-					headers[i] = task.Header{Name: h.Key, Value: string(h.Value)}
-				}
-				e.Headers = task.HeadersOf(headers)
-			}
-			in.batch = append(in.batch, e)
-		}
-		in.decoder.Load(in.batch)
-		in.r.stirred = true
+	if _, _, ok := in.decoder.Next(); ok || in.queue.empty() {
+		return ok
 	}
+	for in.batch = in.batch[:0]; len(in.batch) < task.ParcelSize && !in.queue.empty(); {
+		in.batch = append(in.batch, in.queue.pop())
+	}
+	in.decoder.Load(in.batch)
+	in.r.stirred = true
+	return true
 }
 
 // read processes a batch if the part is readable, and tells the task where its inputs stand.
@@ -115,11 +99,8 @@ func (p *part) merge() {
 // unpack processes about a batch from each repartition topic.
 func (p *part) unpack() {
 	for _, in := range p.inputs {
-		for records := 0; records < task.ParcelSize && len(in.queue) > 0; records++ {
-			chunk := in.take(1)[0]
-			if chunk.Attrs.IsControl() {
-				continue
-			}
+		for records := 0; records < task.ParcelSize && !in.queue.empty(); records++ {
+			chunk := in.queue.pop()
 			n, err := in.unpacker.Unpack(p.Task, chunk.Value)
 			if err != nil {
 				if err = fmt.Errorf("%v, offset %d: %w", in.place, chunk.Offset, err); errors.Is(err, task.ErrUnknownSender) {

@@ -78,7 +78,7 @@ func (s *session) fits(m *checkpoint.Manifest) error {
 
 func (s *session) seed(ctx context.Context, commit func() error) error {
 	return s.withSavepoint(ctx, func(log *checkpoint.Log, m *checkpoint.Manifest, rewrites []schema.Rewrite) error {
-		sd := &seeder{session: s, log: log, from: m, commit: commit, began: time.Now()}
+		sd := &seeder{session: s, log: log, from: m, commit: commit, scribe: scribe{stock: s.producer.stock(s.producer.client)}, began: time.Now()}
 		for _, st := range slices.Concat(s.stores...) {
 			if err := sd.seedStore(ctx, st, rewrites); err != nil {
 				return fmt.Errorf("store %q: %w", st.Name, err)
@@ -116,7 +116,7 @@ func (sd *seeder) seedStore(ctx context.Context, st store, rewrites []schema.Rew
 		if err := checkSize(st.topic, limit, key, value); err != nil {
 			return err
 		}
-		sd.producer.client.Produce(ctx, sd.record(at, format, key[skip:], append([]byte{}, value...), sd.began), sd.producer.acknowledged)
+		sd.send(ctx, sd.record(at, format, key[skip:], append([]byte{}, value...), sd.began))
 		if sd.written++; sd.written%1024 != 0 || time.Since(sd.began) < min(seedEvery, sd.cfg.TransactionTimeout/4) {
 			return nil
 		}

@@ -1,0 +1,70 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// A stock makes and sends the records of one goroutine. They come in blocks, each
+// of which is used again once all of its records have been acknowledged.
+type stock struct {
+	client      *kgo.Client
+	acknowledge func(*kgo.Record, error) // must not keep the record
+
+	block *block
+	left  []kgo.Record // of block
+}
+
+type block struct {
+	records [64]kgo.Record
+	bytes   []byte
+
+	unanswered           atomic.Int32
+	acknowledge, promise func(*kgo.Record, error)
+}
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
+
+// sharedBytes is the largest key or value that a block keeps room for.
+const sharedBytes = 1 << 10
+
+// record copies its arguments. The result must be sent before the next call.
+func (s *stock) record(at place, key, value []byte, timestamp time.Time) *kgo.Record {
+	if len(s.left) == 0 {
+		b := blocks.Get().(*block)
+		if b.promise == nil {
+			b.promise = b.answer
+		}
+		b.unanswered.Store(int32(len(b.records)))
+		b.bytes, b.acknowledge, s.block, s.left = b.bytes[:0], s.acknowledge, b, b.records[:]
+	}
+	r := &s.left[0]
+	s.left = s.left[1:]
+	r.Topic, r.Partition, r.Key, r.Value, r.Timestamp = at.topic, at.partition, s.block.copy(key), s.block.copy(value), timestamp
+	return r
+}
+
+func (s *stock) send(ctx context.Context, r *kgo.Record) { s.client.Produce(ctx, r, s.block.promise) }
+
+// copy keeps nil and empty apart.
+func (b *block) copy(field []byte) []byte {
+	if len(field) == 0 || len(field) > sharedBytes {
+		return bytes.Clone(field)
+	}
+	start := len(b.bytes)
+	b.bytes = append(b.bytes, field...)
+	return b.bytes[start:len(b.bytes):len(b.bytes)]
+}
+
+func (b *block) answer(r *kgo.Record, err error) {
+	b.acknowledge(r, err)
+	if *r = (kgo.Record{}); b.unanswered.Add(-1) == 0 {
+		b.acknowledge = nil
+		blocks.Put(b)
+	}
+}
