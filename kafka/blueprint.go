@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -23,6 +24,9 @@ type blueprint struct {
 	stores      [][]store // by stage
 	links       []link
 	storeIDs    map[string]uint32
+
+	// outline is the same for topologies with the same stages, whatever their partitions.
+	outline string
 }
 
 // A unit is the stages that no repartition topic comes between. One instance runs
@@ -59,7 +63,24 @@ func newBlueprint(g *graph.Graph, cfg Config) (*blueprint, error) {
 		}
 	}
 	b.formUnits()
+	b.outline = b.sketch()
 	return b, errors.Join(errs...)
+}
+
+func (b *blueprint) sketch() string {
+	hash := sha256.New()
+	for _, s := range b.Stages {
+		for _, in := range s.Inputs {
+			fmt.Fprintln(hash, s.ID, in.Topic)
+		}
+		for _, st := range b.stores[s.ID] {
+			fmt.Fprintln(hash, s.ID, st.topic)
+		}
+	}
+	for _, l := range b.links {
+		fmt.Fprintln(hash, l.From.ID, l.To.ID, l.topic, l.lanes)
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
 }
 
 func (b *blueprint) topic(name, kind string) string {
@@ -224,4 +245,14 @@ func (b *blueprint) formUnits() {
 		}
 		b.units = append(b.units, u)
 	}
+}
+
+// inbound returns the links that lead to a stage.
+func (b *blueprint) inbound(to *graph.Stage) (links []link) {
+	for _, l := range b.links {
+		if l.To == to {
+			links = append(links, l)
+		}
+	}
+	return links
 }

@@ -25,8 +25,9 @@ type catalog struct {
 	Topics     map[string]string `json:"topics"`   // the ids of inputs and changelogs
 	Origin     string            `json:"origin,omitempty"`
 
-	// Ends are where a bounded application stops reading.
-	Ends map[string]int64 `json:"ends,omitempty"`
+	// Ends are where a bounded application stops reading, and Outline is its blueprint's.
+	Ends    map[string]int64 `json:"ends,omitempty"`
+	Outline string           `json:"outline,omitempty"`
 }
 
 const catalogKey = "catalog"
@@ -35,7 +36,7 @@ const catalogKey = "catalog"
 func (l *layout) describe(recorded *catalog) *catalog {
 	c := &catalog{
 		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{}, Schemas: l.Catalog.Stores(),
-		Topics: map[string]string{}, Origin: recorded.Origin, Ends: recorded.Ends,
+		Topics: map[string]string{}, Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
 	}
 	for _, s := range slices.Concat(l.stores...) {
 		c.Stores[s.Name], c.Topics[s.topic] = s.Kind, l.topics[s.topic].id
@@ -67,10 +68,7 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 	for _, name := range slices.Sorted(maps.Keys(recorded.Stores)) {
 		stores = append(stores, checkpoint.Store{Name: name, Kind: recorded.Stores[name]})
 	}
-	errs := []error{job.CheckStores(stores, now.Stores, s.cfg.DropUnclaimedState), s.Catalog.Fits(recorded.Schemas)}
-	if recorded.Ends != nil && !s.cfg.Bounded {
-		errs = append(errs, errors.New("the application was started as Bounded, and the end of its input cannot be taken back; set Bounded again, or choose another Application"))
-	}
+	errs := []error{job.CheckStores(stores, now.Stores, s.cfg.DropUnclaimedState), s.Catalog.Fits(recorded.Schemas), s.checkBounded(recorded)}
 	for _, st := range slices.Concat(s.stores...) {
 		if _, kept := recorded.Stores[st.Name]; !kept && slices.Contains(recorded.Internal, st.topic) {
 			errs = append(errs, fmt.Errorf("store %q was dropped from the application, and its old rows and clocks would come back; give the new store another name", st.Name))
@@ -142,8 +140,9 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 		return err
 	}
 	now := s.describe(recorded)
-	if s.cfg.Bounded {
-		if now.Ends, err = s.findEnds(ctx, recorded.Ends); err != nil {
+	if s.cfg.Bounded && recorded.Ends == nil {
+		now.Outline = s.outline
+		if now.Ends, err = s.findEnds(ctx); err != nil {
 			return err
 		}
 	}
@@ -163,21 +162,43 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 	return s.soleOwner(gaps)()
 }
 
-// findEnds keeps the recorded ends, and adds those of any new input.
-func (s *session) findEnds(ctx context.Context, recorded map[string]int64) (map[string]int64, error) {
-	ends := map[string]int64{}
-	maps.Copy(ends, recorded)
-	for _, topic := range s.inputTopics() {
-		if _, ok := ends[place{topic, 0}.String()]; ok {
-			continue
-		}
-		found, err := s.cluster.offsets(ctx, stableEnd, partitionsOf(topic, s.topics[topic].partitions)...)
-		if err != nil {
-			return nil, err
-		}
-		for at, end := range found {
-			ends[at.String()] = end
+// survey lays the tasks out, and makes their topics.
+func (s *session) survey(ctx context.Context) (err error) {
+	topics := s.prepared
+	if topics == nil {
+		if topics, err = s.cluster.userTopics(ctx, s.plan); err != nil {
+			return err
 		}
 	}
-	return ends, nil
+	if err := s.ledger.catchUp(ctx, s.cluster, stableEnd); err != nil {
+		return err
+	}
+	recorded, err := document[catalog](s.ledger, catalogKey)
+	if err != nil {
+		return err
+	}
+	if s.layout, err = newLayout(s.plan, s.cfg, topics, recorded); err != nil {
+		return err
+	}
+	if err := s.admit(ctx, recorded); err != nil {
+		return err
+	}
+	if recorded.Shape == "" {
+		if err := s.checkInherited(ctx); err != nil {
+			return err
+		}
+	}
+	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
+		if err := s.withSavepoint(ctx, nil); err != nil {
+			return err
+		}
+	}
+	changelogs, shuffles := s.internal()
+	err = s.cluster.ensure(ctx, topics, changelogKind, changelogs)
+	if err != nil && !isPassing(err) {
+		return err
+	}
+	return worst(err,
+		s.cluster.ensure(ctx, topics, shuffleKind, shuffles),
+		s.cluster.ensure(ctx, topics, ledgerKind, map[string]int{s.ledgerTopic(): 1}))
 }

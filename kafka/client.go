@@ -31,10 +31,15 @@ func (c *Config) newClient(defaults []kgo.Opt, required ...kgo.Opt) (*kgo.Client
 	return client, nil
 }
 
+// buffers is what the clients' buffers are multiplied by, to keep the workers busy.
+func (c *Config) buffers() int { return min(max(c.workers(), 2), 32) }
+
 // newConsumer returns a client that reads the partitions that it is told to.
 func (c *Config) newConsumer(more ...kgo.Opt) (*kgo.Client, error) {
+	// The client decodes a whole fetch at once, into several times its size.
+	fetchBytes := int32(c.buffers()) * 128 << 10
 	return c.newClient(
-		append([]kgo.Opt{kgo.FetchMaxWait(200 * time.Millisecond), kgo.FetchMaxBytes(512 << 10), kgo.FetchMaxPartitionBytes(512 << 10)}, more...),
+		append([]kgo.Opt{kgo.FetchMaxWait(200 * time.Millisecond), kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(min(fetchBytes, 512<<10))}, more...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		// Without the markers, a position would never reach the end of a log.
 		kgo.KeepControlRecords(),

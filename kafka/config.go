@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -48,7 +49,8 @@ type Config struct {
 	CommitEvery time.Duration
 
 	// Bounded reads the inputs up to their ends as of the application's first
-	// start, then fires every window and finishes.
+	// start, then fires every window and finishes. Its inputs, stores and shuffles
+	// cannot change after that start.
 	Bounded bool
 
 	// Linger keeps a Bounded application's state open to queries once it has
@@ -159,6 +161,8 @@ type Config struct {
 	// Logger receives warnings and progress. The default is [slog.Default].
 	Logger *slog.Logger
 }
+
+func (c *Config) workers() int { return cmp.Or(c.Workers, runtime.GOMAXPROCS(0)) }
 
 func (c Config) withDefaults() (Config, error) {
 	var errs []error

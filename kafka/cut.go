@@ -69,16 +69,20 @@ func cutName(stage *graph.Stage, partition int) string {
 	return indexed("cut", strconv.Itoa(stage.ID), partition)
 }
 
-func doneName(stage *graph.Stage, partition int) string {
-	return indexed("done", strconv.Itoa(stage.ID), partition)
-}
-
 // stoppedAt returns the id of the last cut, if that stopped the application.
 func (s *session) stoppedAt() int64 {
 	if c, _ := document[cut](s.ledger, cutKey); c.Outcome == outcomeStop {
 		return c.ID
 	}
 	return 0
+}
+
+// holds reports whether a cut that is to stop the application may have had the tasks
+// of an assignment, in this instance's last session. They must not go on before
+// the next generation, or they could commit beyond the savepoint.
+func (s *session) holds(as *assignment) bool {
+	c, _ := document[cut](s.ledger, cutKey)
+	return as.inherited && c.Hold && c.Generation == as.generation && c.Outcome != outcomeResume
 }
 
 // followCut tells the tasks of a cut that has begun or ended, and notices the end.
@@ -124,10 +128,6 @@ func (s *session) everyTask(stages []*graph.Stage, test func(stage *graph.Stage,
 	return true
 }
 
-func (s *session) isDone(stage *graph.Stage, partition int) bool {
-	return slices.Equal(s.ledger.get(doneName(stage, partition)), []int64{1})
-}
-
 // hasReached returns the test for a task that has committed a phase of a cut.
 func (s *session) hasReached(id int64, least phase) func(*graph.Stage, int) bool {
 	return func(stage *graph.Stage, partition int) bool {
@@ -142,19 +142,9 @@ func (p *part) resumeStopping() {
 		return
 	}
 	r.keep(cutName(p.stage, r.partition), func(dst []int64) []int64 { return append(dst, p.mark...) })
-	if !r.s.cfg.Bounded {
-		return
+	if r.s.cfg.Bounded {
+		p.resumeEnding()
 	}
-	// A source ends again at its first batch, since the rest of its unit has to hear of that.
-	if p.done = len(p.stage.Inputs) == 0 && r.s.isDone(p.stage, r.partition); p.done {
-		p.phase = frozen
-	}
-	r.keep(doneName(p.stage, r.partition), func(dst []int64) []int64 {
-		if p.done {
-			dst = append(dst, 1)
-		}
-		return dst
-	})
 }
 
 // followCut enters or leaves a cut, and saves the task's part once all are frozen.
@@ -187,21 +177,13 @@ func (r *replica) thaw() {
 
 // approach takes the part as far as it can go towards a cut, or the end.
 func (p *part) approach() error {
-	r, s := p.r, p.r.s
-	switch id := r.cut.id; {
-	case id != 0 && !r.cut.saved:
-		return p.approachCut(id)
-	case !s.cfg.Bounded || p.phase != running:
-		return nil
-	case len(p.stage.Inputs) > 0 && slices.ContainsFunc(p.inputs, func(in *input) bool { return !in.ended() }):
-		return nil
+	switch c := p.r.cut; {
+	case c.id != 0 && !c.saved:
+		return p.approachCut(c.id)
+	case p.r.s.cfg.Bounded && p.phase == running:
+		return p.approachEnd()
 	}
-	ready, err := p.emptied(s.isDone)
-	if ready {
-		err = p.drain()
-		p.phase, p.done, r.stirred = frozen, true, true
-	}
-	return err
+	return nil
 }
 
 func (p *part) approachCut(id int64) error {
@@ -229,8 +211,9 @@ func (p *part) approachCut(id int64) error {
 	}
 	highest := task.Level(slices.Clone(p.mark[2:]))
 	for partition := range s.tasks[p.stage.ID] {
-		if level := s.ledger.get(cutName(p.stage, partition))[2:]; len(level) == len(highest) {
-			highest = highest.Highest(level)
+		// A task that has finished has no level, and one that has just restarted no mark.
+		if mark := s.ledger.get(cutName(p.stage, partition)); len(mark) == len(p.mark) && mark[0] == id {
+			highest = highest.Highest(mark[2:])
 		}
 	}
 	if err := p.run(func() { p.Reach(highest) }); err != nil {

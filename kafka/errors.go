@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -110,4 +111,12 @@ func (c *Config) giveUp(err error) error {
 	}
 	return fmt.Errorf("the cluster answers, but was not usable within %v: %s; check that this machine can reach the brokers' advertised.listeners, and that there are as many brokers as transaction.state.log.replication.factor and offsets.topic.replication.factor",
 		c.setupTimeout(), err.Error())
+}
+
+// worst returns the first error that is not passing, or else any that is.
+func worst(errs ...error) error {
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !isPassing(err) }); i >= 0 {
+		return errs[i]
+	}
+	return errors.Join(errs...)
 }

@@ -340,14 +340,14 @@ func TestReset(t *testing.T) {
 	r.send(in, event{"a", 1, 0})
 	app := r.start(summingShuffled(in, out), cfg)
 	r.awaitLines(out, "a=1")
-	if _, err := kafka.Reset(t.Context(), cfg, true); err == nil || !strings.Contains(err.Error(), "stop them all") {
+	if _, err := kafka.Reset(t.Context(), cfg, kafka.ResetOptions{Confirm: true}); err == nil || !strings.Contains(err.Error(), "stop them all") {
 		t.Errorf("got %v", err)
 	}
 	app.stop()
 	name := cfg.Application
 	want := []string{"the offsets of consumer group " + name, "topic " + name + "-sums-changelog", "topic " + name + "-sums-repartition", "topic " + name + "-progress"}
 	for _, confirm := range []bool{false, true} {
-		got, err := kafka.Reset(t.Context(), cfg, confirm)
+		got, err := kafka.Reset(t.Context(), cfg, kafka.ResetOptions{Confirm: confirm})
 		if r.Must(err); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}

@@ -66,7 +66,8 @@ type peer struct {
 // A group is a session's membership. Its client reads nothing: it is told of no
 // partitions, so that a rebalance never disturbs a task that stays.
 type group struct {
-	s *session
+	s      *session
+	hangUp context.CancelFunc
 
 	mu      sync.Mutex
 	client  *kgo.Client
@@ -78,7 +79,8 @@ type group struct {
 }
 
 func (s *session) join() (*group, error) {
-	g := &group{s: s, claims: map[int]bool{}, changed: make(chan struct{})}
+	ctx, hangUp := context.WithCancel(context.Background())
+	g := &group{s: s, hangUp: hangUp, claims: map[int]bool{}, changed: make(chan struct{})}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var err error
@@ -86,9 +88,19 @@ func (s *session) join() (*group, error) {
 		[]kgo.Opt{kgo.HeartbeatInterval(min(s.cfg.SessionTimeout/4, 250*time.Millisecond))},
 		kgo.ConsumerGroup(s.application), kgo.ConsumeTopics(s.subscription()...), kgo.Balancers(g), kgo.DisableAutoCommit(),
 		// Every member is static, so that a restart need not wait for its old self to expire.
-		kgo.InstanceID(s.staticID()), kgo.SessionTimeout(s.cfg.SessionTimeout), kgo.WithHooks(g),
+		kgo.InstanceID(s.staticID()), kgo.SessionTimeout(s.cfg.SessionTimeout), kgo.WithHooks(g), kgo.WithContext(ctx),
 	)
 	return g, err
+}
+
+// close gives a join that is under way a moment to end. It could otherwise last until
+// the brokers came back, or a member that has died timed out.
+func (g *group) close() {
+	defer g.hangUp()
+	defer time.AfterFunc(time.Second, g.hangUp).Stop()
+	if g.client != nil {
+		g.client.Close()
+	}
 }
 
 // current returns the latest assignment, or nil, and a channel that is closed at the next.

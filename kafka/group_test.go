@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -113,6 +115,21 @@ func TestAStandbyTakesOverFromACrash(t *testing.T) {
 		r.awaitTable(out, each(30, finish()))
 		r.checkCounting(out)
 	})
+}
+
+func TestAStopDoesNotWaitForAMemberThatHasDied(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
+	cfg.SessionTimeout = never
+	dead := r.start(summing(in, out), cfg)
+	dead.awaitActive(2)
+	dead.crash()
+	// A stop would time out before the join did.
+	cfg = r.config()
+	cfg.ClientOptions = []kgo.Opt{kgo.RebalanceTimeout(never)}
+	joiner := r.start(summing(in, out), cfg)
+	r.Await("its join", func() bool { return len(r.Members(cfg.Application)) == 2 })
+	joiner.stop()
 }
 
 func TestAZombieIsFenced(t *testing.T) {

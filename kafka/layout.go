@@ -21,6 +21,7 @@ type layout struct {
 	shuffled int    // the tasks of a unit that reads no input
 	tasks    []int  // by stage
 	slots    []slot // by task number
+	firsts   map[*graph.Stage]slot
 	origins  map[uint32]task.Origin
 
 	// shape is the same for instances that can work together.
@@ -49,7 +50,7 @@ func (p place) origin() task.Origin {
 
 // newLayout takes the topology's own topics, and the catalog of an earlier run, if any.
 func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *catalog) (*layout, error) {
-	l := &layout{blueprint: b, topics: topics, tasks: make([]int, len(b.Stages)), origins: map[uint32]task.Origin{}}
+	l := &layout{blueprint: b, topics: topics, tasks: make([]int, len(b.Stages)), firsts: map[*graph.Stage]slot{}, origins: map[uint32]task.Origin{}}
 	widest := 1
 	for _, s := range b.Stages {
 		for _, in := range s.Inputs {
@@ -74,6 +75,9 @@ func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *
 		for _, s := range u.stages {
 			if l.tasks[s.ID] = size; s.Global() {
 				l.tasks[s.ID] = 1
+			}
+			if _, ok := l.firsts[s]; !ok {
+				l.firsts[s] = slot{u, len(l.slots), 0}
 			}
 			fmt.Fprintln(shape, u.name, s.ID, size, l.reads(s, 0))
 		}
@@ -179,6 +183,4 @@ func (l *layout) taskIDs(s slot) (ids []host.TaskID) {
 }
 
 // first returns the first slot that has a stage.
-func (l *layout) first(stage *graph.Stage) slot {
-	return l.slots[slices.IndexFunc(l.slots, func(s slot) bool { return slices.Contains(s.stages, stage) })]
-}
+func (l *layout) first(stage *graph.Stage) slot { return l.firsts[stage] }

@@ -62,3 +62,24 @@ func TestAMemberNoticesThatItMayHaveLostItsTasks(t *testing.T) {
 		t.Error("it kept a task that another was given")
 	}
 }
+
+func TestARestartedInstanceWaitsOutACutThatStops(t *testing.T) {
+	s := &session{run: &run{ledger: newLedger("progress")}}
+	for _, test := range []struct {
+		cut       string
+		inherited bool
+		want      bool
+	}{
+		{`{"generation":4,"hold":true}`, true, true},
+		{`{"generation":4,"hold":true,"outcome":"stop"}`, true, true},
+		{`{"generation":4,"hold":true}`, false, false},
+		{`{"generation":3,"hold":true}`, true, false},
+		{`{"generation":4,"hold":true,"outcome":"resume"}`, true, false},
+		{`{"generation":4}`, true, false},
+	} {
+		s.ledger.documents[cutKey] = []byte(test.cut)
+		if got := s.holds(&assignment{generation: 4, inherited: test.inherited}); got != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
+}

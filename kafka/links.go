@@ -47,6 +47,8 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 	r, s := p.r, p.r.s
 	l := &s.links[id]
 	switch next := r.part(l.To.ID); {
+	case l.Route == graph.Shuffle && p.done:
+		parcel.Discard() // It has sent its end before, and nobody may be left to read it.
 	case l.Route == graph.Shuffle:
 		r.produced = true
 		p.packers[id].Pack(p.Task, parcel, func(chunk []byte) {
@@ -80,12 +82,10 @@ func (p *part) resumeLinks() {
 		}
 	}
 	if p.stage.Global() || !slices.ContainsFunc(p.stage.Inputs, func(in *graph.Input) bool { return in.Watermarked }) {
-		p.others = task.Others{}
+		p.others, p.peers = task.Others{}, nil
 		return
 	}
-	for _, name := range s.standings(p.stage, r.partition) {
-		p.peers, r.listens = append(p.peers, s.ledger.cell(name)), true
-	}
+	r.listens = r.listens || len(p.peers) > 0
 	r.keep(standingName(p.stage, r.partition), p.Standing)
 }
 

@@ -43,7 +43,7 @@ func newProducer(ctx, life context.Context, c *cluster, id string, topics map[st
 		return nil, err
 	}
 	defaults := []kgo.Opt{
-		kgo.MaxBufferedRecords(1 << 14), kgo.MaxBufferedBytes(max(16<<20, 2*c.cfg.MaxRecordBytes, largestRecord(topics))),
+		kgo.MaxBufferedRecords(c.cfg.buffers() * 4096), kgo.MaxBufferedBytes(max(16<<20, 2*c.cfg.MaxRecordBytes, largestRecord(topics))),
 		kgo.ProducerLinger(min(c.cfg.CommitEvery, 100*time.Millisecond)),
 	}
 	required := []kgo.Opt{

@@ -131,12 +131,15 @@ func (r *replica) newPart(stage *graph.Stage) *part {
 			r.wake()
 		},
 	}
-	switch peers := len(s.standings(stage, r.partition)); {
+	switch {
 	case stage.Global():
 		env.Partition = 0
 	case len(stage.Inputs) > 0:
-		if env.Group = new(task.Group); s.cfg.MaxLead > 0 && peers > 0 {
-			env.Group.Lead = max(s.cfg.MaxLead/int64(peers), task.ParcelSize)
+		for _, name := range s.standings(stage, r.partition) {
+			p.peers = append(p.peers, s.ledger.cell(name))
+		}
+		if env.Group = new(task.Group); s.cfg.MaxLead > 0 && len(p.peers) > 0 {
+			env.Group.Lead = max(s.cfg.MaxLead/int64(len(p.peers)), task.ParcelSize)
 		}
 		p.others = env.Group.Others()
 	}

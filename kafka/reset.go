@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,15 +12,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
+// ResetOptions say how [Reset] goes about it.
+type ResetOptions struct {
+	// Confirm deletes. Without it, Reset only says what it would delete.
+	Confirm bool
+}
+
 // Reset makes an application start over: it deletes its internal topics and its
-// group's offsets, and leaves its inputs and outputs alone. It says what it has
-// deleted or, unless confirmed, what it would. No instance may be running.
+// group's offsets, and leaves its inputs and outputs alone. It describes each
+// thing that it has deleted, for people to read. No instance may be running.
 //
 // It needs only the Application and the way to its brokers. Checkpoints that are
 // left on the instances are recognised as out of date.
-func Reset(ctx context.Context, cfg Config, confirm bool) (deleted []string, err error) {
+func Reset(ctx context.Context, cfg Config, options ResetOptions) (deleted []string, err error) {
 	if cfg.StateDir == "" {
-		cfg.StateDir = filepath.Join(os.TempDir(), "unused")
+		cfg.StateDir = "unused"
 	}
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return nil, err
@@ -30,7 +34,7 @@ func Reset(ctx context.Context, cfg Config, confirm bool) (deleted []string, err
 	c, err := newCluster(&cfg)
 	if err == nil {
 		defer c.Close()
-		deleted, err = c.reset(ctx, confirm)
+		deleted, err = c.reset(ctx, options.Confirm)
 	}
 	if err != nil {
 		err = fmt.Errorf("millrace: reset: %w", err)

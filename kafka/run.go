@@ -30,6 +30,9 @@ type run struct {
 	cluster *cluster
 	ledger  *ledger
 
+	// prepared is the user's topics, until the first session has taken them.
+	prepared map[string]topicInfo
+
 	// obeyed is the cut that had stopped the application before this run began.
 	obeyed     int64
 	joined     bool
@@ -93,6 +96,7 @@ func (r *run) prepare() error {
 		if err != nil {
 			return err
 		}
+		r.prepared = topics
 		return r.cluster.ensure(ctx, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})
 	}))
 }

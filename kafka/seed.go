@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -84,8 +85,12 @@ func (s *session) seed(ctx context.Context, commit func() error) error {
 				return fmt.Errorf("store %q: %w", st.Name, err)
 			}
 		}
+		clocks := map[*graph.Stage]map[string]*int64{}
+		for _, stage := range s.Stages {
+			clocks[stage] = s.specimen(stage, s.storeID).State.Scalars()
+		}
 		for _, at := range s.slots {
-			if err := sd.seedTask(at); err != nil {
+			if err := sd.seedTask(at, clocks); err != nil {
 				return err
 			}
 		}
@@ -131,12 +136,11 @@ func (sd *seeder) seedStore(ctx context.Context, st store, rewrites []schema.Rew
 
 // seedTask gives a task its offsets, and the highest of each clock, since its keys
 // may come from any partition.
-func (sd *seeder) seedTask(at slot) error {
+func (sd *seeder) seedTask(at slot, clocks map[*graph.Stage]map[string]*int64) error {
 	e := entry{}.reset()
 	for _, stage := range at.stages {
-		scalars := sd.specimen(stage, sd.storeID).State.Scalars()
 		for _, scalar := range sd.from.Scalars {
-			if scalars[scalar.Name] != nil {
+			if clocks[stage][scalar.Name] != nil {
 				e = e.add(indexed("clock", scalar.Name, at.partition), slices.Max(scalar.Values))
 			}
 		}

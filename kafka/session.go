@@ -3,10 +3,7 @@ package kafka
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -100,7 +97,7 @@ func (s *session) open() (err error) {
 	if !s.joined {
 		s.obeyed = s.stoppedAt()
 	}
-	s.joined = true
+	s.joined, s.prepared = true, nil
 	s.openBackend()
 	s.findDormant()
 	if err := s.openProducer(ctx); err != nil {
@@ -130,53 +127,6 @@ func (s *session) openProducer(ctx context.Context) error {
 	return err
 }
 
-// survey lays the tasks out, and makes their topics.
-func (s *session) survey(ctx context.Context) error {
-	topics, err := s.cluster.userTopics(ctx, s.plan)
-	if err != nil {
-		return err
-	}
-	if err := s.ledger.catchUp(ctx, s.cluster, stableEnd); err != nil {
-		return err
-	}
-	recorded, err := document[catalog](s.ledger, catalogKey)
-	if err != nil {
-		return err
-	}
-	if s.layout, err = newLayout(s.plan, s.cfg, topics, recorded); err != nil {
-		return err
-	}
-	if err := s.admit(ctx, recorded); err != nil {
-		return err
-	}
-	if recorded.Shape == "" {
-		if err := s.checkInherited(ctx); err != nil {
-			return err
-		}
-	}
-	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
-		if err := s.withSavepoint(ctx, nil); err != nil {
-			return err
-		}
-	}
-	changelogs, shuffles := s.internal()
-	err = s.cluster.ensure(ctx, topics, changelogKind, changelogs)
-	if err != nil && !isPassing(err) {
-		return err
-	}
-	return worst(err,
-		s.cluster.ensure(ctx, topics, shuffleKind, shuffles),
-		s.cluster.ensure(ctx, topics, ledgerKind, map[string]int{s.ledgerTopic(): 1}))
-}
-
-// worst returns the first error that is not passing, or else any that is.
-func worst(errs ...error) error {
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !isPassing(err) }); i >= 0 {
-		return errs[i]
-	}
-	return errors.Join(errs...)
-}
-
 // stateful counts the tasks, in all instances, that have stores.
 func (s *session) stateful() (tasks int) {
 	for stage, stores := range s.stores {
@@ -199,8 +149,8 @@ func (s *session) openBackend() {
 // close follows the end of the session's context. If it is the run's last, the
 // tasks are handed on before their checkpoints are written.
 func (s *session) close(last bool) {
-	if s.group != nil && s.group.client != nil {
-		s.group.client.Close()
+	if s.group != nil {
+		s.group.close()
 	}
 	if s.producer != nil {
 		s.producer.close()
@@ -249,12 +199,8 @@ func (s *session) each(replicas []*replica, f func(*replica) error) error {
 		}
 		return nil
 	}
-	workers := s.cfg.Workers
-	if workers == 0 {
-		workers = runtime.GOMAXPROCS(0)
-	}
 	var others sync.WaitGroup
-	for range min(workers, len(replicas)) - 1 {
+	for range min(s.cfg.workers(), len(replicas)) - 1 {
 		others.Go(func() { s.guard(work) })
 	}
 	func() {

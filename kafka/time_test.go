@@ -208,40 +208,6 @@ func TestAPartitionThatIsAheadWaitsForTheSlowest(t *testing.T) {
 	r.awaitLines(out, "a@0=20000", "a@100=20000")
 }
 
-func TestABoundedApplicationStopsAtItsFirstEnds(t *testing.T) {
-	r := newRig(t)
-	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
-	cfg.Bounded = true
-	r.send(in, event{"a", 1, 10}, event{"a", 1, 150})
-	for range 2 {
-		app := r.start(windowing(in, out, nil), cfg)
-		if r.Must(app.wait()); !app.Stats().Finished {
-			t.Error("it has not finished")
-		}
-		r.awaitLines(out, "a@0=1", "a@100=1")
-		r.send(in, event{"a", 1, 900})
-	}
-	cfg.Bounded = false
-	r.start(windowing(in, out, nil), cfg).fails("started as Bounded", "another Application")
-}
-
-func TestAnInputThatEndedBeforeARestartStillClosesItsWindows(t *testing.T) {
-	r := rigOn(t, kafkatest.NewFake)
-	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
-	cfg.Bounded = true
-	a, b := keyIn(0, 2), keyIn(1, 2)
-	r.send(in, event{a, 1, 10}, event{b, 2, 20})
-	heal := r.stall(in, 1)
-	app := r.start(windowing(in, out, inPlace), cfg)
-	r.Await("one partition to end", func() bool { return strings.Contains(app.Status().String(), "partition 0: ended") })
-	app.stop()
-	heal()
-	r.Must(r.start(windowing(in, out, inPlace), cfg).wait())
-	if got, want := r.lines(out), []string{a + "@0=1", b + "@0=2"}; len(got) != 2 || len(without(want, got)) > 0 {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
 // produced counts the batches that clients write.
 type produced struct{ atomic.Int64 }
 

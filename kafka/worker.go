@@ -91,7 +91,7 @@ func (p *part) resumeScalars() {
 }
 
 // work runs the task, for at least one batch, until it has no more to do or the time is up.
-func (r *replica) work(until time.Time) (err error) {
+func (r *replica) work(until time.Time) error {
 	for first := true; first || r.more && r.now.Before(until); first = false {
 		if err := r.step(first); err != nil {
 			return err

@@ -67,7 +67,7 @@ func (c *cli) reset(ctx context.Context, flags setting.Values, confirm bool) ([]
 	case onKafka && cfg.Application == "", !onKafka && flags.Application != "":
 		return nil, exit(exitUsage, "on Kafka, give both --brokers and --application")
 	case onKafka:
-		return kafka.Reset(ctx, cfg, confirm)
+		return kafka.Reset(ctx, cfg, kafka.ResetOptions{Confirm: confirm})
 	case checkpoint.IsBucket(cfg.Checkpoints):
 		return nil, exit(exitUsage, "the checkpoints are in a bucket, %s, which this command cannot reach; delete them with your cloud's own tool, and reset without that setting",
 			checkpoint.Redact(cfg.Checkpoints))
