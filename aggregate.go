@@ -32,5 +32,9 @@ func Aggregate[K comparable, V, A any](s Stream[K, V], store TableStore[K, A], a
 }
 
 func aggregate[K comparable, V, A any](st *step, s Stream[K, V], spec op.Spec[K, A], fold op.Fold[K, V, A]) Table[K, A] {
-	return keep(st, s.flow, spec, func(o *task.Op, rows op.Table[K, A]) task.Emit[K, V] { return op.Aggregate(o, rows, fold) })
+	return keep(st, s.flow, spec, func(o *task.Op, rows op.Table[K, A]) task.Emit[K, V] {
+		one, batch := op.Aggregate(o, rows, fold)
+		edgeOf[K, V](st).Offer(o.Task, batch)
+		return one
+	})
 }

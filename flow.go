@@ -35,6 +35,9 @@ func output[K2 comparable, V2 any, K comparable, V any](s *step, from flow[K, V]
 // the task that owns its key.
 func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 	e := &task.Edge[K, V]{From: f.port}
+	if f.port != nil {
+		f.port.Connected = true
+	}
 	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)})
 	s.ifShuffled = append(s.ifShuffled, func() {
 		var err error
@@ -61,6 +64,11 @@ func pipe[K, K2 comparable, V, V2 any](s *step, from flow[K, V], build func(o *t
 	s.Build = func(o *task.Op) { in.Subscribe(o.Task, build(o, out.port.In(o.Task))) }
 	s.add()
 	return out
+}
+
+// edgeOf returns the input of a step that [pipe] has added.
+func edgeOf[K comparable, V any](s *step) *task.Edge[K, V] {
+	return s.Inputs[0].Wire.(*task.Edge[K, V])
 }
 
 // drain adds s with one input and no output.

@@ -30,6 +30,21 @@ func (s Stream[K, V]) branch(kind string, match func(K, V) bool, options []Optio
 	other := output[K, V](st, s.flow)
 	first := pipe(st, s.flow, func(o *task.Op, yes *task.Outlet[K, V]) task.Emit[K, V] {
 		no := other.port.In(o.Task)
+		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
+			var c task.Cursor
+			defer task.Rescue(o, records, &c, &n)
+			for ; c.At < len(records); c.At++ {
+				r := &records[c.At]
+				c.Calling = true
+				ok := match(r.Key, r.Value)
+				if c.Calling = false; ok {
+					yes.Emit(r.Key, r.Value, &r.Meta)
+				} else if no.Subscribed() {
+					no.Emit(r.Key, r.Value, &r.Meta)
+				}
+			}
+			return c.At
+		})
 		return func(k K, v V, m *task.Meta) {
 			// As in Map, this is task.Try by hand.
 			tested := false
@@ -93,6 +108,18 @@ func Map[K comparable, V, W any](s Stream[K, V], f func(K, V) W, options ...Opti
 	st := newStep(s.flow.graph, "Map", options)
 	st.need(f != nil, "the mapping")
 	return Stream[K, W]{flow: pipe(st, s.flow, func(o *task.Op, out *task.Outlet[K, W]) task.Emit[K, V] {
+		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
+			var c task.Cursor
+			defer task.Rescue(o, records, &c, &n)
+			for ; c.At < len(records); c.At++ {
+				r := &records[c.At]
+				c.Calling = true
+				w := f(r.Key, r.Value)
+				c.Calling = false
+				out.Emit(r.Key, w, &r.Meta)
+			}
+			return c.At
+		})
 		return func(k K, v V, m *task.Meta) {
 			// This is task.Try by hand, to spare a call and two copies of the values.
 			mapped := false

@@ -45,8 +45,9 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 		spec.NoCache = !s.Cached // which a later operator can turn off
 		rows := spec.Open(o, out)
 		*t.view.In(o.Task) = rows.View()
-		s.Inputs[0].Wire.(*task.Edge[K, In]).Preview(o.Task, op.Previewer[K, In](rows))
-		return build(o, rows)
+		emit := build(o, rows)
+		edgeOf[K, In](s).Offer(o.Task, op.LookAhead(rows, emit))
+		return emit
 	})
 	t.flow.lineage, t.keepers, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned
 	spec.Watermarked = s.Unwatermarked() == nil

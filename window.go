@@ -3,6 +3,7 @@ package millrace
 import (
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -76,15 +77,39 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 
 	late := output[K, V](st, s.flow)
 	late.scattered = false
+	var partials *task.Edge[K, op.Partial[A]]
 	results := pipe(st, s.flow, func(o *task.Op, out *task.Outlet[Windowed[K], op.Change[A]]) task.Emit[K, V] {
 		return op.Windows[K, Windowed[K], V, A]{
 			Windowing: w, Spec: spec, Fold: fold, Key: windowed[K], Out: out, Panes: panes.In(o.Task), Refused: late.port.In(o.Task),
-			Preview: st.Inputs[0].Wire.(*task.Edge[K, V]).Preview,
+			In: edgeOf[K, V](st), Partials: partials,
 		}.Build(o)
 	})
 	if len(st.Inputs) > 0 {
 		st.Inputs[0].Aside = w.WallClock
 	}
+	if st.shuffles(0) && w.Combinable() && fold.Merge != nil {
+		partials = combine(st, w, fold, late.port)
+	}
 	results.lineage = spec.Name
 	return Table[Windowed[K], A]{flow: results, codec: spec.Codec, wantOld: func() { spec.WantsOld = true }}, Stream[K, V]{late, s.codec}
+}
+
+// combine puts a combiner before the shuffle of s, and returns the edge of its partials.
+func combine[K comparable, V, A any](s *step, w op.Windowing, fold op.Fold[K, V, A], late *task.Port[K, V]) *task.Edge[K, op.Partial[A]] {
+	rest := edgeOf[K, V](s)
+	source := rest.From
+	rest.From = new(task.Port[K, V])
+	partials := &task.Edge[K, op.Partial[A]]{From: new(task.Port[K, op.Partial[A]]), Hasher: rest.Hasher}
+	s.Inputs[0].Combiner = &graph.Combiner{Partials: partials, Build: func(from *task.Op, combine bool) {
+		in, out := source.In(from.Task), rest.From.In(from.Task)
+		// After idleness a partial can be late, and it could not give its records back.
+		if !combine || late.Connected {
+			in.Feed(out)
+			return
+		}
+		op.Combiner[K, V, A]{
+			Windowing: w, Label: s.Label(), Fold: fold, Hash: rest.Hasher(), Rest: out, Partials: partials.From.In(from.Task),
+		}.Build(from, in)
+	}}
+	return partials
 }

@@ -54,7 +54,11 @@ func To[K comparable, V any](topic millrace.Topic[K, V], to Sink[V]) Binding {
 				w.reject(errTombstone, m, func() (string, string) { return task.Encode(k), "" })
 				return
 			}
-			*w.next(m) = v
+			if w.n == len(w.rows) {
+				w.makeRoom()
+			}
+			w.rows[w.n] = v
+			w.took(m)
 		}
 	})
 }
@@ -70,7 +74,11 @@ func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace
 			if m.Time != w.millis {
 				w.millis, w.time = m.Time, task.UTC(m.Time)
 			}
-			r := w.next(m)
+			if w.n == len(w.rows) {
+				w.makeRoom()
+			}
+			r := &w.rows[w.n]
+			w.took(m)
 			r.Key, r.Value.Value, r.Value.Present = k, v, !m.Deleted
 			r.Headers = millrace.Headers(m.Headers)
 			r.Time = w.time

@@ -56,12 +56,24 @@ type sinkWriter[T any] struct {
 	sink   Sink[T]
 	to     Writer[T]
 
-	n      int // of the rows in use
-	rows   []T
-	places []place // of each row, should it fail
-	millis int64   // the last row's timestamp, and its Time
+	rows []T
+	places
+	millis int64 // the last row's timestamp, and its Time
 	time   time.Time
 	_      cpu.CacheLinePad
+}
+
+// places says where the rows in use came from, should one fail. It has no type
+// parameter, so that its method is inlined.
+type places struct {
+	n  int
+	of [writeRows]place
+}
+
+func (p *places) took(m *task.Meta) {
+	at := &p.of[uint(p.n)%writeRows]
+	at.time, at.offset, at.origin = m.Time, m.Offset, m.Origin
+	p.n++
 }
 
 type place struct {
@@ -73,21 +85,9 @@ type place struct {
 // processor's cache until the Writer has had them.
 const writeRows = 256
 
-// next returns the place of one more row.
-func (w *sinkWriter[T]) next(m *task.Meta) *T {
-	if w.n == len(w.rows) {
-		w.makeRoom()
-	}
-	i := w.n
-	w.n++
-	at := &w.places[i]
-	at.time, at.offset, at.origin = m.Time, m.Offset, m.Origin
-	return &w.rows[i]
-}
-
 func (w *sinkWriter[T]) makeRoom() {
 	if w.flush(); w.rows == nil {
-		w.rows, w.places = make([]T, writeRows), make([]place, writeRows)
+		w.rows = make([]T, writeRows)
 	}
 }
 
@@ -99,7 +99,7 @@ func (w *sinkWriter[T]) flush() {
 		w.runner.Counts.Written += int64(n)
 		switch {
 		case errors.Is(err, ErrBadRow) && done < w.n && !w.out.DeadLetters:
-			row, at := w.rows[done], w.places[done]
+			row, at := w.rows[done], w.of[done]
 			w.reject(err, &task.Meta{Time: at.time, Offset: at.offset, Origin: at.origin},
 				func() (string, string) { return "", task.Encode(row) })
 			done++

@@ -102,6 +102,19 @@ type Edge struct {
 
 	// Aside says that the output watermark does not follow this input's.
 	Aside bool
+
+	// Combiner is set if the records of a shuffle can be merged on their way.
+	Combiner *Combiner
+}
+
+// A Combiner merges records in the task that sends them. It is used only within a
+// process, so repartition topics never depend on it.
+type Combiner struct {
+	// Partials is the lane of what it makes, beside that of its Edge.
+	Partials task.Wire
+
+	// Build feeds the Edge's Wire, and Partials too if combine.
+	Build func(from *task.Op, combine bool)
 }
 
 // An Input is a topic that the topology reads.

@@ -22,6 +22,7 @@ type Plan struct {
 	stage  map[*Node]*Stage
 	timely map[*Node]bool
 	policy task.Policy
+	spread bool
 }
 
 // A Stage is operators that run in one task, once for each partition.
@@ -245,42 +246,4 @@ func (p *Plan) StageOf(store string) *Stage {
 		}
 	}
 	return nil
-}
-
-// NewTask builds one task of a stage. tasks holds each stage's task count.
-func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
-	env.Partitions = tasks[s.ID]
-	t := task.New(env, p.policy)
-	ops := map[*Node]*task.Op{}
-	outboxes := map[*Link]*task.Outbox{}
-
-	// Going through the nodes in order runs consumers in the order that the user
-	// added them, and gives both ends of a link the same lanes.
-	for _, n := range p.nodes {
-		var inputs []task.Input
-		for _, e := range n.Inputs {
-			switch link := p.link(e.From, n); {
-			case !e.Shuffled && p.stage[n] == s:
-				inputs = append(inputs, task.Input{From: &ops[e.From].Progress})
-			case !e.Shuffled:
-			case link.To == s:
-				inputs = append(inputs, t.Inlet(link.ID, tasks[link.From.ID], len(link.From.Inputs) > 0, e.Wire))
-			case link.From == s:
-				if outboxes[link] == nil {
-					outboxes[link] = t.Outbox(link.ID, link.Fanout(tasks))
-				}
-				e.Wire.Send(outboxes[link], &ops[e.From].Progress)
-			}
-		}
-		if p.stage[n] == s {
-			for i, e := range n.Inputs {
-				inputs[i].Aside, inputs[i].Covers = e.Aside, n.covered(e)
-				inputs[i].Uneven = !e.Shuffled && e.From.Uneven()
-			}
-			ops[n] = t.Add(n.Label(), inputs)
-			ops[n].Timely = p.timely[n]
-			n.Build(ops[n])
-		}
-	}
-	return t
 }

@@ -40,6 +40,7 @@ func (g *Graph) Spread(scattered []string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.spread = true
 	own := func(in *Input) bool { return !in.Keyed && !slices.Contains(scattered, in.Topic) }
 	for _, s := range p.Stages {
 		s.Paired = s.Ordered

@@ -25,9 +25,9 @@ func (f *Fold[K, V, A]) Apply(k K, acc A, present bool, v V) (A, error) {
 	return task.Try(f.First, k, v)
 }
 
-// Aggregate folds a stream into a table.
-func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, V] {
-	return func(k K, v V, m *task.Meta) {
+// Aggregate folds a stream into a table. The Batch may be nil.
+func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) (task.Emit[K, V], task.Batch[K, V]) {
+	one := func(k K, v V, m *task.Meta) {
 		// This is Fold.Apply by hand, to spare the commonest operator two calls.
 		acc, present := table.Load(k)
 		folded := false
@@ -45,6 +45,41 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 		}
 		folded = true
 		table.Save(k, acc, m)
+	}
+	t := table.plain()
+	if t == nil || t.WantsOld {
+		return one, nil
+	}
+	// With no old row to keep, one that is there needs none of Load and Save.
+	return one, func(records []task.Record[K, V]) (n int) {
+		hints := locate(&t.ahead, t.rows, records)
+		var c task.Cursor
+		defer task.Rescue(o, records, &c, &n)
+		for ; c.At < len(hints); c.At++ {
+			r := &records[c.At]
+			row := t.rows.Edit(r.Key, hints[c.At])
+			if row == nil || t.tell.On {
+				one(r.Key, r.Value, &r.Meta)
+				continue
+			}
+			c.Calling = true
+			acc := fold.Add(r.Key, row.Value, r.Value)
+			c.Calling = false
+			r.Time = max(r.Time, row.Time)
+			row.Value, row.Time = acc, r.Time
+			switch {
+			case !t.out.Subscribed():
+			case t.cache != nil:
+				t.cache.note(&row.Pin, r.Key, &row.Value, state.Maybe[A]{Present: true}, &r.Meta)
+				t.cache.enforce()
+			default:
+				if t.Clone != nil {
+					acc = t.Clone(acc)
+				}
+				t.out.Emit(r.Key, Change[A]{New: state.Maybe[A]{Value: acc, Present: true}, Old: state.Maybe[A]{Present: true}}, &r.Meta)
+			}
+		}
+		return c.At
 	}
 }
 

@@ -5,35 +5,36 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A locator looks up the keys of the records that are about to arrive all
-// together, and hands out the results as they do.
+// A locator looks up the keys of several records together.
 type locator[K comparable] struct {
-	locate func([]K, []state.Hint)
-	keys   [task.Previewed]K
-	hints  [task.Previewed]state.Hint
-	used   uint
+	keys  [task.Together]K
+	hints [task.Together]state.Hint
 }
 
-func (l *locator[K]) next() state.Hint {
-	l.used++
-	return l.hints[(l.used-1)%task.Previewed]
+// locate returns a hint for each of the first records.
+func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], records []task.Record[K, V]) []state.Hint {
+	keys := l.keys[:min(len(records), task.Together)]
+	for i := range keys {
+		keys[i] = records[i].Key
+	}
+	rows.Locate(keys, l.hints[:])
+	return l.hints[:len(keys)]
 }
 
-// Previewer returns the function for [task.Edge.Preview] of the records that
-// update a table, or nil if the table has no use for one.
-func Previewer[K comparable, V, A any](table Table[K, A]) func([]task.Record[K, V]) {
-	l := table.locator()
-	if l == nil {
+// LookAhead returns the Batch of an Emit that updates a table, or nil if the
+// table has no use for one.
+func LookAhead[K comparable, V, A any](table Table[K, A], update task.Emit[K, V]) task.Batch[K, V] {
+	t := table.plain()
+	if t == nil {
 		return nil
 	}
-	return func(records []task.Record[K, V]) { l.locate(keysOf(l, records), l.hints[:]) }
-}
-
-// keysOf starts l on some records, and returns the keys to set its hints for.
-func keysOf[K comparable, V any](l *locator[K], records []task.Record[K, V]) []K {
-	for i := range records {
-		l.keys[i] = records[i].Key
+	return func(records []task.Record[K, V]) int {
+		hints := locate(&t.ahead, t.rows, records)
+		for i := range hints {
+			r := &records[i]
+			t.hint = hints[i]
+			update(r.Key, r.Value, &r.Meta)
+		}
+		return len(hints)
 	}
-	l.used = 0
-	return l.keys[:len(records)]
 }

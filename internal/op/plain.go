@@ -17,6 +17,7 @@ type plainTable[K comparable, V any] struct {
 	out   *task.Outlet[K, Change[V]]
 
 	ahead locator[K]
+	hint  state.Hint // for the next Load
 	tell  Teller[K]
 
 	// The update in progress.
@@ -34,7 +35,6 @@ func KeepPlain[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outle
 	}
 	t := &plainTable[K, V]{Spec: spec, rows: state.NewMap(o.State, spec.Schema), out: out}
 	t.tell = ServeMap(o, spec.Name, t.rows)
-	t.ahead.locate = t.rows.Locate
 	if !spec.NoCache {
 		t.cache = newCache(o, out, t.take)
 	}
@@ -42,7 +42,7 @@ func KeepPlain[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outle
 }
 
 func (t *plainTable[K, V]) Load(k K) (V, bool) {
-	ref := t.rows.Hinted(k, t.ahead.next())
+	ref := t.rows.Hinted(k, t.hint)
 	if ref.Row == nil {
 		ref = t.rows.Ref(k)
 	}
@@ -154,4 +154,4 @@ func (t *plainTable[K, V]) View() View[K, V] {
 	}
 }
 
-func (t *plainTable[K, V]) locator() *locator[K] { return &t.ahead }
+func (t *plainTable[K, V]) plain() *plainTable[K, V] { return t }

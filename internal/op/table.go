@@ -64,8 +64,8 @@ type Table[K comparable, V any] interface {
 
 	View() View[K, V]
 
-	// locator is nil if the table does not look keys up ahead.
-	locator() *locator[K]
+	// plain is nil for a versioned table.
+	plain() *plainTable[K, V]
 }
 
 // A Spec says how a Table is kept.

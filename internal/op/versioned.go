@@ -103,4 +103,4 @@ func (t *versionedTable[K, V]) View() View[K, V] {
 	return View[K, V]{Clock: t.rows.Versioned, Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) }}
 }
 
-func (*versionedTable[K, V]) locator() *locator[K] { return nil }
+func (*versionedTable[K, V]) plain() *plainTable[K, V] { return nil }

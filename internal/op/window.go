@@ -61,6 +61,9 @@ func (w *Windowing) Triggered() bool {
 // Final reports whether each window has one result.
 func (w *Windowing) Final() bool { return !w.EveryUpdate && !w.Triggered() }
 
+// Combinable reports whether records can be merged before they come to the windows.
+func (w *Windowing) Combinable() bool { return w.Kind == Fixed && w.Final() && !w.WallClock }
+
 // ByEventTime reports whether the watermark closes the windows.
 func (w *Windowing) ByEventTime() bool { return w.Kind != Batches && !w.WallClock }
 
@@ -139,8 +142,10 @@ type Windows[K, WK comparable, V, A any] struct {
 	Panes   *task.Outlet[WK, Pane[A]]
 	Refused *task.Outlet[K, V] // the late records
 
-	// Preview is [task.Edge.Preview] of the input. It may be nil.
-	Preview func(*task.Task, func([]task.Record[K, V]))
+	// In is the edge of the input, and Partials that of what a [Combiner] makes of
+	// it. Either may be nil.
+	In       *task.Edge[K, V]
+	Partials *task.Edge[K, Partial[A]]
 }
 
 // WindowRows is how a window store is read from outside its operator.
@@ -172,6 +177,7 @@ type windowOp[K, WK comparable, V, A any] struct {
 	meta      task.Meta // of the result in hand
 	tell      Teller[K]
 	ahead     locator[K]
+	slice     slice // the last record's, which spares most a division
 
 	updates *updateCache[K, A]   // nil unless updates are cached
 	closed  *closedWindows[K, A] // nil unless they are retained

@@ -33,6 +33,24 @@ func (g *Grid) First(t int64) (start, end int64) {
 	return g.dayStart, g.dayEnd
 }
 
+// A slice is the times from one bound of a Grid's windows to the next, which are
+// all in the same windows.
+type slice struct {
+	from, to          int64
+	firstEnd, lastEnd int64 // of its first window and its last
+}
+
+func (s *slice) has(t int64) bool { return t >= s.from && t < s.to }
+
+func (g *Grid) sliceOf(t int64) slice {
+	start, end := g.First(t)
+	if !g.overlaps() {
+		return slice{start, end, end, end}
+	}
+	lastStart := state.Floor(t-g.Offset, g.Advance) + g.Offset
+	return slice{max(lastStart, end-g.Advance), min(lastStart+g.Advance, end), end, lastStart + g.Size}
+}
+
 // end returns the end of the window with that start.
 func (g *Grid) end(start int64) int64 {
 	if g.Zone == nil {

@@ -23,9 +23,6 @@ type sliced[K, WK comparable, V, A any] struct {
 	stragglers *state.Segments[state.Timed[K], A]
 	tails      *state.Segments[K, A] // of a key in a slice: the rest of the block after it
 	parts      *state.Segments[K, A] // of the next window
-
-	// The last record's slice, and the ends of its first and last windows.
-	from, to, firstEnd, lastEnd int64
 }
 
 // The segments of sliced.parts.
@@ -46,27 +43,34 @@ func newSliced[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sliced[K, 
 			Name: schema.Name + "/stragglers", Order: state.TimedOrder(schema.Order), Codec: schema.Codec,
 		}, kind),
 	}
-	w.lookAhead(s.slices)
+	w.takeBatches(s.slices, s.add, func(k K, p Partial[A], m *task.Meta) {
+		if rows, first := s.straggle(k, m); rows != nil {
+			mergeInto(w, rows, first, k, p.Value, m)
+		} else {
+			w.op.Counts.Late += p.Records
+		}
+	})
 	return s
 }
 
 func (s *sliced[K, WK, V, A]) add(k K, v V, m *task.Meta) {
-	if g := &s.Grid; m.Time < s.from || m.Time >= s.to {
-		lastStart := state.Floor(m.Time-g.Offset, g.Advance) + g.Offset
-		_, s.firstEnd = g.First(m.Time)
-		s.from, s.to = max(lastStart, s.firstEnd-g.Advance), min(lastStart+g.Advance, s.firstEnd)
-		s.lastEnd = lastStart + g.Size
-	}
-	hint := s.ahead.next()
-	switch cutoff := max(m.Watermark, *s.watermark); {
-	case cutoff < s.firstEnd:
-		foldInto(s.windowOp, s.slices.Open(s.from), k, hint, k, v, m)
-	case cutoff < s.lastEnd:
-		_, end := s.Grid.First(cutoff)
-		foldInto(s.windowOp, s.stragglers.Open(s.from), state.Timed[K]{Time: end, Tie: k}, hint, k, v, m)
-	default:
+	if s.onTime(m) {
+		foldInto(s.windowOp, s.slices.Open(s.slice.from), k, k, v, m)
+	} else if rows, first := s.straggle(k, m); rows != nil {
+		foldInto(s.windowOp, rows, first, k, v, m)
+	} else {
 		s.refuse(k, v, m)
 	}
+}
+
+// straggle returns the row for a record of the current slice that has missed its
+// first window, or nil if it has missed them all.
+func (s *sliced[K, WK, V, A]) straggle(k K, m *task.Meta) (rows *state.Map[state.Timed[K], A], row state.Timed[K]) {
+	if cutoff := max(m.Watermark, *s.watermark); cutoff < s.slice.lastEnd {
+		_, end := s.Grid.First(cutoff)
+		return s.stragglers.Open(s.slice.from), state.Timed[K]{Time: end, Tie: k}
+	}
+	return nil, row
 }
 
 func (s *sliced[K, WK, V, A]) advance(before int64) (hold, next int64) {
@@ -142,8 +146,8 @@ func (s *sliced[K, WK, V, A]) emitParts(start, end int64) bool {
 		if tail.Present && head.Present {
 			if whole, err := task.Try3(s.Fold.Merge, k, acc, s.Spec.Copy(head.Value)); err != nil {
 				task.Fail(s.op, err, k, head.Value, s.stamped(head.Time))
-			} else if acc = whole; s.Stamp.prefers(head.Time, time) {
-				time = head.Time
+			} else {
+				acc, time = whole, s.Stamp.choose(time, head.Time)
 			}
 		}
 		s.emitRow(k, acc, time, start, end)
@@ -214,11 +218,9 @@ func (s *sliced[K, WK, V, A]) merge(into *state.Map[K, A], k K, row state.Row[A]
 			task.Fail(s.op, err, k, row.Value, s.stamped(row.Time))
 			return
 		}
+		row.Time = s.Stamp.choose(ref.Time, row.Time)
 	}
-	if !ref.Present || s.Stamp.prefers(row.Time, ref.Time) {
-		ref.Time = row.Time
-	}
-	ref.Value = acc
+	ref.Value, ref.Time = acc, row.Time
 	into.Save(ref)
 }
 

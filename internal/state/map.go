@@ -116,6 +116,25 @@ func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
 	return Ref[V]{row, int(hint)}
 }
 
+// Edit returns the row of k, already saved, to be changed in place until the Map
+// is next used. It returns nil unless the hint is right and the row is present.
+func (m *Map[K, V]) Edit(k K, hint Hint) *Row[V] {
+	if uint(hint) >= uint(len(m.table.entries)) {
+		return nil
+	}
+	e := &m.table.entries[hint]
+	if e.key != k || !e.row.Present {
+		return nil
+	}
+	e.row.used = true
+	m.tally.hits++
+	if word, bit := &m.table.marks.words[hint>>6], uint64(1)<<(hint&63); *word&bit == 0 {
+		*word |= bit
+		m.table.marks.count++
+	}
+	return &e.row
+}
+
 // Ref returns the row of k, which may be absent, to be changed in place. Follow
 // it with [Map.Save], [Map.Remove] or [Map.Release].
 func (m *Map[K, V]) Ref(k K) Ref[V] {

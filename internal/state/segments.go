@@ -51,13 +51,6 @@ func (s *Segments[K, V]) Find(time int64) *Map[K, V] {
 	return nil
 }
 
-// Locate is [Map.Locate] in the last segment that starts by a time, if there is one.
-func (s *Segments[K, V]) Locate(time int64, keys []K, hints []Hint) {
-	if _, m, ok := s.Seek(At(time), true); ok {
-		m.Locate(keys, hints)
-	}
-}
-
 // Seek returns the first segment from b on.
 func (s *Segments[K, V]) Seek(b Bound[int64], reverse bool) (int64, *Map[K, V], bool) {
 	if e := s.maps.seek(cmp.Compare, b, reverse); e != nil {

@@ -56,14 +56,18 @@ func (s slots) vacate(gap uint32) {
 	s[gap] = 0
 }
 
-// resolve replaces each hash by the index of the first entry that has it, if any.
-// It returns a sum of what it has loaded, which the caller must keep so that the
-// compiler keeps the loads.
-func (s slots) resolve(hints []Hint) (touched byte) {
-	mask := s.mask()
-	for _, h := range hints {
-		touched += byte(s[uint32(h)&mask])
+// touch loads the slot of each hash. It returns their sum, which the caller must
+// keep so that the compiler keeps the loads.
+func (s slots) touch(hashes []Hint) (touched byte) {
+	for _, h := range hashes {
+		touched += byte(s[uint32(h)&s.mask()])
 	}
+	return touched
+}
+
+// resolve replaces each hash by the index of the first entry that has it, if any.
+func (s slots) resolve(hints []Hint) {
+	mask := s.mask()
 	for i, h := range hints {
 		p := uint32(h) & mask
 		for Hint(s[p]>>32) != h && s[p] != 0 {
@@ -71,7 +75,6 @@ func (s slots) resolve(hints []Hint) (touched byte) {
 		}
 		hints[i] = Hint(s[p]) - 1
 	}
-	return touched
 }
 
 // marks says which entries of a [table] have changed.

@@ -69,6 +69,9 @@ func (t *table[K, R]) find(k K) (int, uint32) {
 	}
 }
 
+// fewEntries stay in the processor's cache, where fetching them ahead gains nothing.
+const fewEntries = 8192
+
 // locateAll sets each hint to the likely index of its key's entry. A lookup is
 // two loads from memory, the second waiting for the first; here the loads of
 // different keys do not wait for each other, so their cache misses overlap.
@@ -81,7 +84,12 @@ func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
 			hints[i] = Hint(maphash.Comparable(hashSeed, keys[i]))
 		}
 	}
-	touched := t.slots.resolve(hints)
+	if len(t.entries) <= fewEntries {
+		t.slots.resolve(hints)
+		return
+	}
+	touched := t.slots.touch(hints)
+	t.slots.resolve(hints)
 	for _, i := range hints {
 		if uint(i) < uint(len(t.entries)) {
 			touched += *(*byte)(unsafe.Pointer(&t.entries[i])) + byte(t.marks.words[i>>6])

@@ -44,7 +44,7 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 		}
 	}
 	if t.raw != nil && m.Origin != 0 {
-		if raw := t.raw(); raw != "" {
+		if raw := t.raw(int(m.row)); raw != "" {
 			f.Encode = func() (string, string) { return "", raw }
 		}
 	}
@@ -131,4 +131,21 @@ func Try3[A, B, C, R any](f func(A, B, C) R, a A, b B, c C) (r R, err error) {
 	r = f(a, b, c)
 	done = true
 	return r, nil
+}
+
+// A Cursor is a [Batch]'s place in its records, and whether it is in a user's function.
+type Cursor struct {
+	At      int
+	Calling bool
+}
+
+// Rescue, deferred by a [Batch], does for all its calls what [Try] does for one.
+// It sets n past the record whose call panicked.
+func Rescue[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *int) {
+	if *n = c.At; !c.Calling {
+		return
+	}
+	err, r := Caught(recover()), &records[c.At]
+	*n++
+	Fail(o, err, r.Key, r.Value, &r.Meta)
 }

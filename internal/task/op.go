@@ -82,46 +82,12 @@ func (o *Op) resume() {
 	}
 }
 
+// Received counts records that have come for the first input by another lane.
+func (o *Op) Received(records int64) { *o.inputs[0].received += records }
+
 // OnDrain adds a function for [Task.Drain].
 func (o *Op) OnDrain(f func()) { o.drains = append(o.drains, f) }
 
 // SetAlarm asks for an advance once the wall clock reaches time. It has to be
 // asked for again in each advance until then.
 func (o *Op) SetAlarm(time int64) { o.alarm = min(o.alarm, time) }
-
-// An Emit takes one record. It must not change or keep m.
-type Emit[K comparable, V any] = func(k K, v V, m *Meta)
-
-// An Outlet is an output of an operator. Its consumers run depth first, in the
-// order that they subscribed.
-type Outlet[K comparable, V any] struct {
-	Emit       Emit[K, V]
-	subscribed bool
-}
-
-// A Port names an Outlet in every task.
-type Port[K comparable, V any] struct{ slot Slot[Outlet[K, V]] }
-
-// In returns the port's Outlet in t.
-func (p *Port[K, V]) In(t *Task) *Outlet[K, V] {
-	out := p.slot.In(t)
-	if out.Emit == nil {
-		out.Emit = func(K, V, *Meta) {}
-	}
-	return out
-}
-
-// Subscribed reports whether anything consumes the Outlet. That is settled only
-// once the whole task is built.
-func (out *Outlet[K, V]) Subscribed() bool { return out.subscribed }
-
-func (out *Outlet[K, V]) subscribe(next Emit[K, V]) {
-	if first := out.Emit; out.subscribed {
-		out.Emit = func(k K, v V, m *Meta) {
-			first(k, v, m)
-			next(k, v, m)
-		}
-		return
-	}
-	out.Emit, out.subscribed = next, true
-}

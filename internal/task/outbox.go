@@ -1,6 +1,7 @@
 package task
 
 import (
+	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -105,6 +106,27 @@ func (s *sender[K, V]) next(to int) *Record[K, V] {
 	}
 	*list = (*list)[:len(*list)+1]
 	return &(*list)[len(*list)-1]
+}
+
+func (s *sender[K, V]) toAll(k K, v V, m *Meta) {
+	for to := range s.filling {
+		r := s.next(to)
+		r.Key, r.Value, r.Meta = k, v, *m
+	}
+}
+
+// deal sends each record to the destination of its hash.
+func (s *sender[K, V]) deal(records []Record[K, V], hashes []uint32, inverse uint64) {
+	filling, records := s.filling, records[:len(hashes)]
+	for i, hash := range hashes {
+		to, _ := bits.Mul64(inverse*uint64(hash), uint64(len(filling)))
+		list := &filling[to]
+		if len(*list) == cap(*list) {
+			s.startRun(int(to))
+		}
+		*list = (*list)[:len(*list)+1]
+		(*list)[len(*list)-1] = records[i]
+	}
 }
 
 func (s *sender[K, V]) startRun(to int) {

@@ -28,6 +28,8 @@ type Meta struct {
 	// table to an output. Streams carry none.
 	Deleted bool
 
+	row uint16 // its index in the Feed's current Push
+
 	Headers Headers
 }
 

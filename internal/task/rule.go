@@ -91,8 +91,7 @@ func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 	t := f.op.Task
 	for i := range records {
 		r := &records[i]
-		f.index = i
-		r.Origin, r.Watermark = f.origin, f.watermark
+		r.row, r.Origin, r.Watermark = uint16(i), f.origin, f.watermark
 		if r.Time == NoTime {
 			r.Time = t.Now
 		}
@@ -112,6 +111,9 @@ func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 			f.ahead(&r.Meta)
 		} else {
 			f.watermark = max(f.watermark, claim)
+		}
+		if r.Time < r.Watermark && f.Watermarked {
+			f.noteBehind(&r.Meta)
 		}
 		switch {
 		case err != nil:

@@ -1,9 +1,6 @@
 package task
 
-import (
-	"math/bits"
-	"slices"
-)
+import "math/bits"
 
 // ParcelSize is the most records that a Parcel holds.
 const ParcelSize = 1024
@@ -93,8 +90,15 @@ type Edge[K comparable, V any] struct {
 	// Broadcast sends every record to every task beyond the shuffle.
 	Broadcast bool
 
-	remote  Slot[*Outlet[K, V]]
-	preview Slot[func([]Record[K, V])]
+	remote Slot[*Outlet[K, V]]
+	batch  Slot[Batch[K, V]]
+}
+
+// Offer gives the consumer in t a [Batch], before it subscribes. The first stands.
+func (e *Edge[K, V]) Offer(t *Task, batch Batch[K, V]) {
+	if offered := e.batch.In(t); *offered == nil {
+		*offered = batch
+	}
 }
 
 // Subscribe sets the consumer in t.
@@ -103,7 +107,7 @@ func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 	if out == nil {
 		out = e.From.In(t)
 	}
-	out.subscribe(consume)
+	out.Subscribe(consume, *e.batch.In(t))
 }
 
 // Send implements [Wire].
@@ -117,17 +121,12 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 	s := &sender[K, V]{out: out, lane: index, filling: padded[[]Record[K, V]](n)}
 	from := e.From.In(out.task)
 	if e.Broadcast || n == 1 {
-		from.subscribe(func(k K, v V, m *Meta) {
-			for to := range n {
-				r := s.next(to)
-				r.Key, r.Value, r.Meta = k, v, *m
-			}
-		})
+		from.Subscribe(s.toAll, nil)
 		return
 	}
 	// The remainder comes from two multiplications instead of a division.
 	hash, inverse := e.Hasher(), ^uint64(0)/uint64(n)+1
-	from.subscribe(func(k K, v V, m *Meta) {
+	from.Subscribe(func(k K, v V, m *Meta) {
 		to, _ := bits.Mul64(inverse*uint64(hash(k)), uint64(n))
 
 		// This is s.next by hand. Generic code is compiled in the user's package,
@@ -142,32 +141,27 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 		// A wide copy would stall on a Meta just written in narrow pieces.
 		r.Key, r.Value, r.Time, r.Watermark, r.Offset = k, v, m.Time, m.Watermark, m.Offset
 		r.Origin, r.Deleted, r.Headers = m.Origin, m.Deleted, m.Headers
+	}, func(records []Record[K, V]) int {
+		var hashes [Together]uint32
+		records = records[:min(len(records), Together)]
+		for i := range records {
+			hashes[i] = hash(records[i].Key)
+		}
+		s.deal(records, hashes[:len(records)], inverse)
+		return len(records)
 	})
 }
 
-// Preview has f see the records of a shuffle a few at a time, just before the
-// consumer does, so that it can fetch their state together.
-func (e *Edge[K, V]) Preview(t *Task, f func([]Record[K, V])) { *e.preview.In(t) = f }
-
-// Previewed is enough records to overlap their cache misses, and few enough
-// that what was fetched is still there.
-const Previewed = 128
+// Together is enough records to overlap their cache misses, and few enough that
+// what was fetched is still there.
+const Together = 128
 
 func (e *Edge[K, V]) receive(t *Task) func(lane, int) {
 	out := &Outlet[K, V]{Emit: func(K, V, *Meta) {}}
 	*e.remote.In(t) = out
-	preview := e.preview.In(t)
 	return func(l lane, n int) {
-		r, emit := l.(*records[K, V]), out.Emit
-		for list := range slices.Chunk(r.list[r.next:r.next+n], Previewed) {
-			if *preview != nil {
-				(*preview)(list)
-			}
-			for i := range list {
-				record := &list[i]
-				emit(record.Key, record.Value, &record.Meta)
-			}
-		}
+		r := l.(*records[K, V])
+		out.EmitAll(r.list[r.next : r.next+n])
 		r.next += n
 	}
 }

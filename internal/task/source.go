@@ -51,10 +51,9 @@ type Feed[K comparable, V any] struct {
 	// written, for a dead letter.
 	Raw func(index int) string
 
-	raw    func() string
+	raw    func(row int) string
 	rule   Rule[K, V]
 	warned bool
-	index  int
 	feedClock
 	_ cpu.CacheLinePad
 }
@@ -110,11 +109,11 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 				"topic", topic, "partition", partition, "cause", err)
 		}
 	}
-	f.raw = func() string {
+	f.raw = func(row int) string {
 		if f.Raw == nil {
 			return ""
 		}
-		return f.Raw(f.index)
+		return f.Raw(row)
 	}
 	if t.member == nil {
 		t.member = t.Group.join(t.Wake)
@@ -194,35 +193,34 @@ func (f *Feed[K, V]) Push(records []Record[K, V]) {
 		f.pushFixed(records)
 	}
 	t.raw = nil
-	if f.Watermarked {
-		for i := range records {
-			if m := &records[i].Meta; m.Time < m.Watermark {
-				f.noteBehind(m)
-			}
-		}
-	}
 }
 
 func (f *Feed[K, V]) pushFixed(records []Record[K, V]) {
-	t, emit := f.op.Task, f.out.Emit
+	t, from := f.op.Task, 0
+	watermark, delay, origin, horizon := f.watermark, f.MaxDelay, f.origin, t.Horizon
 	for i := range records {
-		r := &records[i]
-		f.index = i
-		r.Origin, r.Watermark = f.origin, f.watermark
-		if r.Time == NoTime {
-			r.Time = t.Now
+		m := &records[i].Meta
+		m.row, m.Origin, m.Watermark = uint16(i), origin, watermark
+		if m.Time == NoTime {
+			m.Time = t.Now
 		}
-		if r.Time > t.Horizon {
-			f.ahead(&r.Meta)
-		} else if f.MaxDelay >= 0 {
-			f.watermark = max(f.watermark, r.Time-f.MaxDelay)
+		switch {
+		case m.Time > horizon:
+			f.ahead(m)
+		case delay >= 0:
+			watermark = max(watermark, m.Time-delay)
 		}
-		if r.Deleted && !f.Table {
+		if m.Time < m.Watermark && f.Watermarked {
+			f.noteBehind(m)
+		}
+		if m.Deleted && !f.Table {
 			t.Counts.Dropped++
-			continue
+			f.out.EmitAll(records[from:i])
+			from = i + 1
 		}
-		emit(r.Key, r.Value, &r.Meta)
 	}
+	f.watermark = watermark
+	f.out.EmitAll(records[from:])
 }
 
 // ahead notes a record from the future, which would otherwise close every
@@ -242,8 +240,8 @@ func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
 	t.Counts.Read++
 	f.read++
 	f.Behind()
-	t.raw, f.index = f.raw, 0
-	r.Origin, r.Time = f.origin, t.Now
+	t.raw = f.raw
+	r.row, r.Origin, r.Time = 0, f.origin, t.Now
 	Report(t, f.op.Label, cause, &r.Meta, func() (key, value string) {
 		// A key that the topic was to compute may still be an earlier record's.
 		if f.Key == nil || r.Deleted {

@@ -106,7 +106,7 @@ type Task struct {
 	monitor  monitor
 
 	policy Policy
-	raw    func() string // the text of the source row in hand, if there is one
+	raw    func(row int) string // the text of the source rows in hand, if there are any
 }
 
 // New returns a Task with no operators.

@@ -24,16 +24,25 @@ func count(bids millrace.Stream[int64, bid], windows millrace.Windows) millrace.
 
 // highest emits the values of each key and window that have the highest score.
 func highest[V any](s millrace.Stream[int64, V], name string, windows millrace.Tumbling, score func(V) int64) millrace.Stream[int64, V] {
-	best, _ := millrace.AggregateWindows(s, windows, millrace.WindowStore[int64, []V]{Name: name},
-		func(_ int64, best []V, v V) []V {
-			switch {
-			case len(best) == 0 || score(v) > score(best[0]):
-				return append(best[:0], v)
-			case score(v) == score(best[0]):
-				return append(best, v)
+	add := func(_ int64, best []V, v V) []V {
+		if len(best) == 0 {
+			return append(best, v)
+		}
+		switch got, top := score(v), score(best[0]); {
+		case got > top:
+			return append(best[:0], v)
+		case got == top:
+			return append(best, v)
+		}
+		return best
+	}
+	best, _ := millrace.AggregateWindows(s, windows, millrace.WindowStore[int64, []V]{Name: name,
+		Merge: func(key int64, best, others []V) []V {
+			for _, v := range others {
+				best = add(key, best, v)
 			}
 			return best
-		})
+		}}, add)
 	return millrace.FlatMap(unwindowed(best.Updates()), func(_ int64, best []V) []V { return best })
 }
 

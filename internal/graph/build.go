@@ -1,0 +1,57 @@
+package graph
+
+import "github.com/millrace-streams/millrace/internal/task"
+
+// NewTask builds one task of a stage. tasks holds each stage's task count.
+func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
+	env.Partitions = tasks[s.ID]
+	t := task.New(env, p.policy)
+	ops := map[*Node]*task.Op{}
+	outboxes := map[*Link]*task.Outbox{}
+
+	// Going through the nodes in order runs consumers in the order that the user
+	// added them, and gives both ends of a link the same lanes.
+	for _, n := range p.nodes {
+		var inputs []task.Input
+		for _, e := range n.Inputs {
+			switch link := p.link(e.From, n); {
+			case !e.Shuffled && p.stage[n] == s:
+				inputs = append(inputs, task.Input{From: &ops[e.From].Progress})
+			case !e.Shuffled:
+			case link.To == s:
+				senders, sources := tasks[link.From.ID], len(link.From.Inputs) > 0
+				inputs = append(inputs, t.Inlet(link.ID, senders, sources, e.Wire))
+				if p.combines(e) {
+					t.Inlet(link.ID, senders, sources, e.Combiner.Partials)
+				}
+			case link.From == s:
+				if outboxes[link] == nil {
+					outboxes[link] = t.Outbox(link.ID, link.Fanout(tasks))
+				}
+				p.send(e, ops[e.From], outboxes[link])
+			}
+		}
+		if p.stage[n] == s {
+			for i, e := range n.Inputs {
+				inputs[i].Aside, inputs[i].Covers = e.Aside, n.covered(e)
+				inputs[i].Uneven = !e.Shuffled && e.From.Uneven()
+			}
+			ops[n] = t.Add(n.Label(), inputs)
+			ops[n].Timely = p.timely[n]
+			n.Build(ops[n])
+		}
+	}
+	return t
+}
+
+func (p *Plan) combines(e *Edge) bool { return e.Combiner != nil && !p.spread }
+
+func (p *Plan) send(e *Edge, from *task.Op, out *task.Outbox) {
+	e.Wire.Send(out, &from.Progress)
+	if p.combines(e) {
+		e.Combiner.Partials.Send(out, &from.Progress)
+	}
+	if e.Combiner != nil {
+		e.Combiner.Build(from, p.combines(e))
+	}
+}
