@@ -31,6 +31,7 @@ type database struct {
 	dirty bool          // written to since the last snapshot
 
 	key, end keyBuffer
+	census   census
 
 	// Iterators are costly to build, so they are kept until the next write.
 	points, ranges *pebble.Iterator
@@ -68,6 +69,7 @@ func (d *database) Set(key, value []byte) error {
 	if size := len(key) + len(value); size > maxRowBytes {
 		return fmt.Errorf("a row of %d bytes is over the lsm backend's limit of %d; spread it over several keys", size, maxRowBytes)
 	}
+	d.census.add(key)
 	return d.wrote(d.batch.Set(d.key.of(key), value, nil))
 }
 
@@ -123,13 +125,19 @@ func (d *database) throttle() {
 // Get seeks with an iterator because Pebble's Get ignores the bloom filters
 // of the bottom level, where most rows are.
 func (d *database) Get(key []byte, found func(value []byte)) error {
+	if d.census.lacks(key) {
+		return d.health.err()
+	}
 	it, err := d.iterator(&d.points)
 	if err != nil {
 		return err
 	}
 	// The prefix of a key is all of it, so only the key itself can match.
 	if !it.SeekPrefixGE(d.key.of(key)) {
-		return d.health.check(it.Error())
+		if err := d.health.check(it.Error()); err != nil {
+			return err
+		}
+		return d.missed()
 	}
 	value, err := it.ValueAndErr()
 	if err = d.health.check(err); err == nil {
@@ -187,6 +195,7 @@ func (d *database) Close() error {
 	}
 	d.closed = true
 	defer d.lsm.release(d)
+	d.census.drop()
 	d.health.stop() // Pebble panics when it is used after Close.
 	var err error
 	if d.db != nil {

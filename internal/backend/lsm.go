@@ -114,7 +114,7 @@ func (l *LSM) reserve() (*database, error) {
 	}
 	l.opened++
 	dir := l.fs.PathJoin(l.cfg.Dir, "db-"+strconv.Itoa(l.opened))
-	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger), scheduler: newScheduler()}
+	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger), scheduler: newScheduler(), census: census{patience: censusPatience}}
 	l.live[d] = struct{}{}
 	return d, nil
 }

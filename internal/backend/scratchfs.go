@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"bufio"
+	"errors"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -47,8 +49,24 @@ func (s scratchFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 		s.health.fail(err)
 		f = vfs.NewMemFile(nil)
 	}
+	if isTable(name) {
+		f = bufferedFile{f, bufio.NewWriterSize(f, tableWriteBytes)}
+	}
 	return scratchFile{File: f, health: s.health}, nil
 }
+
+// tableWriteBytes spares the system call that Pebble makes for each block.
+const tableWriteBytes = 128 << 10
+
+// A bufferedFile is a table, which nothing reads until it is closed.
+type bufferedFile struct {
+	vfs.File
+	buffer *bufio.Writer
+}
+
+func (f bufferedFile) Write(p []byte) (int, error) { return f.buffer.Write(p) }
+
+func (f bufferedFile) Close() error { return errors.Join(f.buffer.Flush(), f.File.Close()) }
 
 func (s scratchFS) OpenDir(name string) (vfs.File, error) {
 	f, err := s.FS.OpenDir(name)

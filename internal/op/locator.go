@@ -17,7 +17,16 @@ func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], record
 	for i := range keys {
 		keys[i] = records[i].Key
 	}
-	rows.Locate(keys, l.hints[:])
+	if rows.Locate(keys, l.hints[:]) {
+		rows.Warm(func(yield func(K) bool) {
+			for i := range records {
+				if !yield(records[i].Key) {
+					return
+				}
+			}
+		})
+		rows.Locate(keys, l.hints[:])
+	}
 	return l.hints[:len(keys)]
 }
 

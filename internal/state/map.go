@@ -42,7 +42,19 @@ type Row[V any] struct {
 
 	Present bool
 	stored  bool // the backend has a value for the key
-	used    bool // since the last eviction
+	uses    uses
+}
+
+// uses tells a row that has been used twice, or once since an eviction spared it,
+// from one that was only passing through.
+type uses uint8
+
+const usedOnce uses = 1
+
+// add returns 1 for a hit, which the first use of what [Map.Warm] has read is not.
+func (u *uses) add() (hits int64) {
+	hits, *u = int64(*u&usedOnce), *u<<1|usedOnce
+	return hits
 }
 
 // A Ref is a Row in place. It is valid until the Map is next used for anything
@@ -102,8 +114,40 @@ func (m *Map[K, V]) Peek(k K) *Row[V] {
 type Hint uint32
 
 // Locate finds several keys at once, which is quicker than one at a time. It
-// sets a hint for each, to be passed to [Map.Hinted].
-func (m *Map[K, V]) Locate(keys []K, hints []Hint) { m.table.locateAll(keys, hints) }
+// sets a hint for each, and reports whether enough may be on the Disk for [Map.Warm].
+func (m *Map[K, V]) Locate(keys []K, hints []Hint) (cold bool) {
+	m.table.locateAll(keys, hints)
+	if !m.partial {
+		return false
+	}
+	missing := 0
+	for _, hint := range hints[:len(keys)] {
+		if uint(hint) >= uint(len(m.table.entries)) {
+			missing++
+		}
+	}
+	return missing >= minCold
+}
+
+const minCold = 8
+
+// Warm reads the rows of keys that are about to be used from the Disk. It does so
+// in their order, which opens each of an LSM's tables once.
+func (m *Map[K, V]) Warm(keys iter.Seq[K]) {
+	first := len(m.table.entries)
+	for k := range keys {
+		if m.Order.Normalize != nil {
+			k = m.Order.Normalize(k)
+		}
+		if i, h := m.table.find(k); i < 0 {
+			m.table.insert(k, h, Row[V]{})
+		}
+	}
+	for _, i := range m.table.sort(span(first, len(m.table.entries))) {
+		e := &m.table.entries[i]
+		e.row = m.fetch(e.key)
+	}
+}
 
 // Hinted is [Map.Ref] if the hint is right. Otherwise the Ref has no Row.
 func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
@@ -111,8 +155,7 @@ func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
 		return Ref[V]{}
 	}
 	row := &m.table.entries[hint].row
-	row.used = true
-	m.tally.hits++
+	m.tally.hits += row.uses.add()
 	return Ref[V]{row, int(hint)}
 }
 
@@ -126,8 +169,7 @@ func (m *Map[K, V]) Edit(k K, hint Hint) *Row[V] {
 	if e.key != k || !e.row.Present {
 		return nil
 	}
-	e.row.used = true
-	m.tally.hits++
+	m.tally.hits += e.row.uses.add()
 	if word, bit := &m.table.marks.words[hint>>6], uint64(1)<<(hint&63); *word&bit == 0 {
 		*word |= bit
 		m.table.marks.count++
@@ -144,11 +186,11 @@ func (m *Map[K, V]) Ref(k K) Ref[V] {
 	i, h := m.table.find(k)
 	if i < 0 {
 		i = m.table.insert(k, h, m.fetch(k))
+		m.table.entries[i].row.uses = usedOnce
 		return Ref[V]{&m.table.entries[i].row, i}
 	}
 	row := &m.table.entries[i].row
-	row.used = true
-	m.tally.hits++
+	m.tally.hits += row.uses.add()
 	return Ref[V]{row, i}
 }
 
@@ -185,7 +227,7 @@ func (m *Map[K, V]) Remove(r Ref[V]) {
 		m.delete(keyOf(&m.space, &m.Order, m.table.entries[r.index].key))
 	}
 	m.table.marks.clear(r.index)
-	*r.Row = Row[V]{Pin: r.Pin}
+	*r.Row = Row[V]{Pin: r.Pin, uses: usedOnce}
 	m.Release(r)
 }
 
@@ -206,181 +248,3 @@ func (m *Map[K, V]) Put(k K, v V, time int64) {
 
 // Delete removes the row of k, if it has one.
 func (m *Map[K, V]) Delete(k K) { m.Remove(m.Ref(k)) }
-
-// Scan visits the rows of a Range. The loop may change the Map, and may or may
-// not see its own changes.
-func (m *Map[K, V]) Scan(r Range[K]) iter.Seq2[K, Row[V]] {
-	if m.partial {
-		return m.scanDisk(r)
-	}
-	return func(yield func(K, Row[V]) bool) {
-		m.visits++
-		defer m.leave()
-		for k, i := range walk(r, m.table.compare, m.table.seek) {
-			if row := m.table.entries[i].row; row.Present && !yield(k, row) {
-				return
-			}
-		}
-	}
-}
-
-// All is a quicker Scan of every row, for a loop that leaves the Map alone.
-func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
-	if m.partial {
-		return m.scanDisk(Range[K]{})
-	}
-	return func(yield func(K, Row[V]) bool) {
-		m.visits++
-		defer m.leave()
-		for _, i := range m.table.sort(upTo(len(m.table.entries))) {
-			if e := &m.table.entries[i]; e.row.Present && !yield(e.key, e.row) {
-				return
-			}
-		}
-	}
-}
-
-// Beside is [Map.All] for the keys of two Maps at once, where one of a key's rows
-// may be absent. It visits nothing, and returns false, unless both are in memory.
-func (m *Map[K, V]) Beside(other *Map[K, V], visit func(k K, mine, others *Row[V])) bool {
-	if m.partial || other.partial {
-		return false
-	}
-	m.visits++
-	other.visits++
-	defer m.leave()
-	defer other.leave()
-	var absent Row[V]
-	left, right := m.table.sort(upTo(len(m.table.entries))), other.table.sort(upTo(len(other.table.entries)))
-	for len(left) > 0 || len(right) > 0 {
-		order := len(right) - len(left)
-		if len(left) > 0 && len(right) > 0 {
-			order = m.table.compare(m.table.entries[left[0]].key, other.table.entries[right[0]].key)
-		}
-		var e *entry[K, Row[V]]
-		mine, others := &absent, &absent
-		if order <= 0 {
-			e, left = &m.table.entries[left[0]], left[1:]
-			mine = &e.row
-		}
-		if order >= 0 {
-			e, right = &other.table.entries[right[0]], right[1:]
-			others = &e.row
-		}
-		if mine.Present || others.Present {
-			visit(e.key, mine, others)
-		}
-	}
-	return true
-}
-
-func (m *Map[K, V]) leave() { m.visits-- }
-
-// scanDisk reads in growing pages, so that the Disk is free during the loop
-// and a scan that stops early has read little.
-func (m *Map[K, V]) scanDisk(r Range[K]) iter.Seq2[K, Row[V]] {
-	return func(yield func(K, Row[V]) bool) {
-		var page []entry[K, Row[V]]
-		for rest, size := r, 4; ; size = min(2*size, 1024) {
-			m.flush()
-			page = page[:0]
-			scan(&m.space, &m.Order, rest, func(k K, value []byte) bool {
-				page = append(page, entry[K, Row[V]]{k, decodeRow(&m.space, m.Codec, value)})
-				return len(page) < size
-			})
-			for _, e := range page {
-				if !yield(e.key, e.row) {
-					return
-				}
-			}
-			if len(page) < size {
-				return
-			}
-			start, _ := rest.ends()
-			*start = Past(page[size-1].key)
-		}
-	}
-}
-
-func (m *Map[K, V]) load(key, value []byte) {
-	k, _ := decodeKey(&m.space, &m.Order, key)
-	*m.Ref(k).Row = decodeRow(&m.space, m.Codec, value)
-	m.written = true
-}
-
-func (m *Map[K, V]) unload(key []byte) {
-	k, _ := decodeKey(&m.space, &m.Order, key)
-	if i, _ := m.table.find(k); i >= 0 {
-		m.table.remove(i)
-	}
-}
-
-func (m *Map[K, V]) chill() { m.partial, m.written = true, true }
-
-func (m *Map[K, V]) changed() int { return m.table.marks.count }
-
-func (m *Map[K, V]) flush() {
-	// A loop that fires may have given values away, and is about to drop them.
-	if m.table.marks.count == 0 || m.visits > 0 && m.set.settling {
-		return
-	}
-	m.written = true
-	var time [binary.MaxVarintLen64]byte
-	write := func(i int) {
-		e := &m.table.entries[i]
-		put(&m.space, &m.Schema, e.key, binary.AppendVarint(time[:0], e.row.Time), e.row.Value)
-		e.row.stored = true
-	}
-	if m.set.disk == nil {
-		m.table.marks.drain(write)
-		return
-	}
-	// An LSM takes keys in order several times faster.
-	changed := make([]int, 0, m.table.marks.count)
-	m.table.marks.drain(func(i int) { changed = append(changed, i) })
-	for _, i := range m.table.sort(changed) {
-		write(i)
-	}
-}
-
-func (m *Map[K, V]) renew(quota *int) bool {
-	return m.table.marks.renew(len(m.table.entries), quota, func(i int) int {
-		if m.table.entries[i].row.Present && m.table.marks.set(i) {
-			return 1
-		}
-		return 0
-	})
-}
-
-func (m *Map[K, V]) settle() (int, int64) {
-	n := len(m.table.entries)
-	if n > 0 && m.set.sampling() {
-		e := &m.table.entries[m.heap.pick(n)]
-		m.heap.add(sizeOf(m.keySize, &e.key) + sizeOf(m.valueSize, &e.row.Value))
-	}
-	flat := m.table.bytes()
-	if m.keySize != nil || m.valueSize != nil {
-		flat *= 2 // The garbage of such rows grows with all that is live; see gauge.total.
-	}
-	return n, flat + m.heap.total(n)
-}
-
-func sizeOf[T any](size func(*T) int, v *T) int {
-	if size == nil {
-		return 0
-	}
-	return size(v)
-}
-
-func (m *Map[K, V]) evict() {
-	if m.visits > 0 {
-		return
-	}
-	before := len(m.table.entries)
-	m.table.retain(func(row *Row[V]) bool {
-		keep := row.used || row.Pin != 0
-		row.used = false
-		return keep
-	})
-	m.partial = m.partial || len(m.table.entries) < before
-}

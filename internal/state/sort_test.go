@@ -18,7 +18,7 @@ func checkSort[K cmp.Ordered](t *testing.T, keys []K) {
 		}
 	}
 	var got []K
-	for _, i := range tab.sort(upTo(len(tab.entries))) {
+	for _, i := range tab.inOrder() {
 		got = append(got, tab.entries[i].key)
 	}
 	if want := slices.Compact(slices.Sorted(slices.Values(keys))); !slices.Equal(got, want) {

@@ -181,11 +181,14 @@ func (t *table[K, R]) sort(indexes []int) []int {
 	return indexes
 }
 
-// upTo returns the numbers from 0 up to but not including n.
-func upTo(n int) []int {
-	indexes := make([]int, n)
+// inOrder returns the indexes of all the entries, in the order of their keys.
+func (t *table[K, R]) inOrder() []int { return t.sort(span(0, len(t.entries))) }
+
+// span returns the numbers from from up to but not including to.
+func span(from, to int) []int {
+	indexes := make([]int, to-from)
 	for i := range indexes {
-		indexes[i] = i
+		indexes[i] = from + i
 	}
 	return indexes
 }
@@ -194,7 +197,7 @@ func upTo(n int) []int {
 func (t *table[K, R]) seek(b Bound[K], reverse bool) (k K, i int, ok bool) {
 	if t.index == nil {
 		t.index = new(list[K, struct{}])
-		for _, i := range t.sort(upTo(len(t.entries))) {
+		for _, i := range t.inOrder() {
 			t.index.put(t.compare, t.entries[i].key)
 		}
 	}
