@@ -17,9 +17,11 @@ type WindowStore[K comparable, V any] struct {
 	Clone   func(V) V
 
 	// Merge combines the accumulators of two sets of records, and may change or
-	// keep either. Merging with Initial must change nothing. [Sessions] need it, to
-	// join two sessions. With it, [Hopping] windows add each record once, and not
-	// once for each window, but may combine records out of their order of arrival.
+	// keep either. It must agree with adding the second set's records, and merging
+	// with Initial must change nothing. [Sessions] need it, to join two sessions.
+	// With it, a hot key's records can be folded before they are shuffled, and
+	// [Hopping] windows add each record once, and not once for each window. Either
+	// may combine records out of their order of arrival.
 	Merge func(key K, a, b V) V
 
 	// Retention is how long after a window has closed a join or a query can still
