@@ -39,6 +39,8 @@ type database struct {
 	chain  chain
 	cut    *cut // the last snapshot, until it is known to be complete
 	closed bool
+
+	measurable bool // db is open; the LSM's mutex guards it
 }
 
 var _ state.Disk = (*database)(nil)
@@ -194,6 +196,7 @@ func (d *database) Close() error {
 		return nil
 	}
 	d.closed = true
+	d.setMeasurable(false)
 	defer d.lsm.release(d)
 	d.census.drop()
 	d.health.stop() // Pebble panics when it is used after Close.

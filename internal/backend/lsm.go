@@ -94,6 +94,7 @@ func (l *LSM) Open(ctx context.Context, log *checkpoint.Log, from []checkpoint.B
 	if err := d.open(ctx, log, from); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	d.setMeasurable(true)
 	return d, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -222,5 +223,27 @@ func BenchmarkLSM(b *testing.B) {
 				must(b, bench.op(d, key[:len(key)-1], key))
 			}
 		})
+	}
+}
+
+func TestStatsWhileInstancesOpenAndClose(t *testing.T) {
+	l, done := newLSM(t, LSMConfig{}), make(chan struct{})
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer close(done)
+	asking.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			default:
+				l.Stats()
+			}
+		}
+	})
+	for range 20 {
+		in, err := l.Open(t.Context(), nil, nil)
+		must(t, err)
+		must(t, in.Close())
 	}
 }

@@ -25,7 +25,7 @@ func (c *counters) stall(since time.Time) {
 	c.stalled.Add(int64(time.Since(since)))
 }
 
-// Stats must not be called while an instance is being opened or closed.
+// Stats leaves out the instances that are being opened or closed.
 func (l *LSM) Stats() Stats {
 	// Each database would report the whole of the shared cache as its own.
 	cache := l.cache.Metrics()
@@ -36,6 +36,9 @@ func (l *LSM) Stats() Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for d := range l.live {
+		if !d.measurable {
+			continue
+		}
 		m := d.db.Metrics()
 		s.MemoryBytes += int64(m.MemTable.Size + m.MemTable.ZombieSize)
 		for _, level := range m.Levels {
@@ -45,4 +48,10 @@ func (l *LSM) Stats() Stats {
 		}
 	}
 	return s
+}
+
+func (d *database) setMeasurable(open bool) {
+	d.lsm.mu.Lock()
+	defer d.lsm.mu.Unlock()
+	d.measurable = open
 }
