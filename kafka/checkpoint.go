@@ -26,8 +26,7 @@ type saver struct {
 	// unshared says that the mirror was still in use when the last checkpoint was done.
 	unshared bool
 
-	unsaved int64        // bytes of changes
-	size    atomic.Int64 // of the last checkpoint that it took
+	unsaved int64 // bytes of changes
 	savedAt time.Time
 
 	// fresh is when the state was last known to have all of its changelogs.
@@ -41,7 +40,7 @@ const (
 	// bufferedBytes bounds the changes that the memory backend keeps for its next
 	// checkpoints, over all tasks. Each may have minBuffered.
 	bufferedBytes = 32 << 20
-	minBuffered   = 1 << 20
+	minBuffered   = 2 << 20
 
 	// restamp is how often a task that does not change says that it is still fresh.
 	restamp = time.Hour
@@ -57,18 +56,13 @@ func (r *replica) spoil(cause error) error {
 func (r *replica) saveIfDue() error {
 	s := r.s
 	limit := max(bufferedBytes/int64(s.stateful()), minBuffered)
-	enough := limit
-	if s.cfg.Checkpoints == "" {
-		// A small checkpoint that is not uploaded costs less than the memory would.
-		enough = min(limit, max(r.size.Load()/8, minBuffered))
-	}
-	full := s.lsm == nil && r.unsaved > enough
+	full := s.lsm == nil && r.unsaved > limit
 	switch age := time.Since(r.savedAt); {
 	case len(r.changelogs) == 0 || r.spoilt:
 		return nil
 	case full && r.unsaved > 4*limit:
 	case r.saving() || !full && (r.unsaved == 0 || age < s.cfg.CheckpointEvery) && age < restamp:
-		return nil
+		return r.shed()
 	}
 	return r.save(nil)
 }
@@ -127,7 +121,7 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 		if p.backend == nil {
 			continue
 		}
-		upload, err := p.backend.Snapshot(p.State.Flush())
+		upload, err := p.snapshot()
 		if err != nil {
 			return err
 		}
@@ -181,7 +175,6 @@ func (r *replica) store(m *checkpoint.Manifest, uploads []backend.Upload, pause 
 	taken := host.Checkpoint{Time: m.Time, Duration: time.Since(m.Time), Pause: pause}
 	taken.Bytes, taken.UploadedBytes = m.Size(r.last)
 	r.last = m
-	r.size.Store(taken.Bytes)
 	r.s.update(func() { r.s.tally.add(taken) })
 	if !closed(r.sharing) {
 		return nil // An earlier checkpoint is still being read.

@@ -165,6 +165,7 @@ func (p *part) openBackend(ctx context.Context, blobs []checkpoint.Blob) (err er
 		opened, err = lsm.Open(ctx, p.r.log, blobs)
 	} else {
 		opened, err = backend.OpenMemory(ctx, p.r.log, blobs, p.State.Loader())
+		opened = &memoryLog{Instance: opened}
 	}
 	if err != nil {
 		return err

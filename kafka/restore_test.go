@@ -166,6 +166,38 @@ func TestACrashKeepsOnlyWhatWasCommittedAndReplaysOnlyTheTail(t *testing.T) {
 	})
 }
 
+// Savepoints say when the checkpoints are.
+func TestACheckpointIsWholeAfterItsChangesWereDropped(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	cfg.CheckpointEvery = never
+	const keys = 3000 // more than one checkpoint renews
+	want := map[string]int64{}
+	round := func(n int) {
+		r.send(in, ones(n, n)...)
+		for key := range each(n, 1) {
+			want[key]++
+		}
+		r.awaitTable(out, want)
+	}
+	app := r.start(summing(in, out), cfg)
+	for _, n := range []int{keys, 1} {
+		round(n)
+		r.Must(app.Savepoint(t.Context(), t.TempDir()))
+	}
+	for range 5 {
+		round(keys / 2) // The renewal had begun with the rest.
+	}
+	app.stop()
+	if blobs, _ := filepath.Glob(filepath.Join(cfg.StateDir, "checkpoints", "*", "blob-*")); len(blobs) != 1 {
+		t.Errorf("the checkpoint is not one whole blob: %q", blobs)
+	}
+	app = r.start(summing(in, out), cfg)
+	if round(keys); app.Stats().Replayed > 0 {
+		t.Errorf("%+v", app.Stats())
+	}
+}
+
 func TestALostDiskIsFilledFromTheSharedCheckpoints(t *testing.T) {
 	backends(t, func(t *testing.T, backend millrace.Backend) {
 		r := newRig(t)
