@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/millrace-streams/millrace"
@@ -102,6 +103,41 @@ func TestCombiningChangesNoResult(t *testing.T) {
 			t.Errorf("every %d ms: %+v after %d merges, want %d late and %d failed", advance, stats.Counts, s.merges.Load(), late, failed)
 		}
 	}
+}
+
+// What a window fires reaches the next combiner in an advance, and not in a batch.
+// The budget is small enough that the first window's keys are read back from disk.
+func TestCombiningWhatAWindowFiresLosesNothingToStopsAndFailures(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const keys, records = 700, 6000
+		var merges atomic.Int64
+		topology, cfg, to := millrace.NewTopology(), config(t), newSink[string]()
+		counts, _ := millrace.CountWindows(millrace.Read(topology, in), millrace.Tumbling{Size: time.Second}, millrace.WindowStore[int64, int64]{Name: "counts"})
+		partial := millrace.Map(counts.Updates(), func(_ millrace.Windowed[int64], n int64) event { return event{N: n} })
+		totals, _ := millrace.AggregateWindows(millrace.Rekey(partial, func(w millrace.Windowed[int64], _ event) int64 { return w.Key % 2 }),
+			millrace.Tumbling{Size: 2 * time.Second},
+			millrace.WindowStore[int64, int64]{Name: "totals", Merge: func(_, a, b int64) int64 { merges.Add(1); return a + b }},
+			func(_, sum int64, e event) int64 { return sum + e.N })
+		text := millrace.Map(totals.Updates(), func(w millrace.Windowed[int64], n int64) string {
+			return fmt.Sprint(w.Key, "@", w.Start.UnixMilli(), "=", n)
+		})
+		millrace.Rekey(text, func(w millrace.Windowed[int64], _ string) int64 { return w.Key }).Write(out)
+
+		from := sourceOf(1, events(records, keys)...)
+		from.batch, from.pace = 300, time.Second
+		cfg.Partitions, cfg.Backend, cfg.MemoryBytes, cfg.CheckpointEvery = 2, millrace.LSM, 16<<10, 4*time.Second
+		bindings := []local.Binding{local.From(in, from), local.To(out, to)}
+		stopAfter(t, 7500*time.Millisecond, topology, cfg, bindings...)
+		from.hook = nth("Read", 6, inject)
+		_, err := run(t.Context(), topology, cfg, bindings...)
+		expectError(t, err, "injected")
+		stats := finish(t, topology, cfg, bindings...)
+		expectRows(t, to, []string{"0@0=1000", "1@0=1000", "0@2000=1000", "1@2000=1000", "0@4000=1000", "1@4000=1000"})
+		if stats.Late != 0 || merges.Load() == 0 {
+			t.Errorf("%d records are late, after %d merges", stats.Late, merges.Load())
+		}
+	})
 }
 
 // A partition that is new to a job starts behind the windows.

@@ -1,7 +1,6 @@
 package local_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -54,9 +53,7 @@ func expectJoined(t *testing.T, topology *millrace.Topology, joined millrace.Str
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	if err := app.Run(ctx); err != nil {
+	if err := app.Run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if stats := app.Stats(); !stats.Finished || stats.Written != want {
