@@ -1,102 +1,77 @@
 package local
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"strconv"
+
+	"github.com/millrace-streams/millrace"
 )
 
-// An inbox is the side of an [Inbox] that a run sees.
-type inbox interface {
-	// claim gives it to a run, unless it is in use.
-	claim(topic string) bool
-
-	// cover acknowledges the records before a position.
-	cover(position string)
-
-	// refuse fails the records that are not covered, and those sent from now on.
-	refuse(cause error)
-
-	release()
+// An Ack tells what has become of the values of one [Inbox.Send]. A checkpoint
+// covers an Inbox's records in order, so an Ack also answers for those sent
+// before it in the same run.
+type Ack struct {
+	ledger     *ledger
+	start, end int64
 }
 
-var (
-	errStopped = errors.New("the job has stopped")
-	errEnded   = errors.New("the input ended in an earlier run; start again with a new state directory")
-)
-
-// claimInboxes opens the inboxes for a run. Call release with its result.
-func (a *App) claimInboxes() (release func(error), err error) {
-	var claimed []inbox
-	release = func(cause error) {
-		for _, in := range claimed {
-			in.refuse(cmp.Or(cause, errStopped))
-			in.release()
-		}
+// Wait returns nil once a checkpoint covers the values, so that they count
+// exactly once whatever happens next. If the run ends first, it returns an
+// [*UncoveredError]. If ctx does, the outcome is still open.
+func (a Ack) Wait(ctx context.Context) error {
+	if a.start == a.end {
+		return nil
 	}
-	for topic, source := range a.sources {
-		switch in := source.inbox(); {
-		case in == nil:
-		case in.claim(topic):
-			claimed = append(claimed, in)
-		default:
-			err = fmt.Errorf("millrace: the Inbox of topic %q is in use by another topic or run; give each its own", topic)
-		}
-	}
-	return release, err
-}
-
-// acknowledge tells the inboxes what the last checkpoint covers.
-func (r *run) acknowledge() {
-	for _, saved := range r.last.Inputs {
-		if in := r.sources[saved.Topic].inbox(); in != nil {
-			in.cover(saved.Position)
-		}
-	}
-}
-
-func (in *Inbox[T]) claim(topic string) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.running {
-		return false
-	}
-	if in.running = true; in.current().failure() != nil {
-		// The end comes after the records that are to be sent again.
-		in.ended = in.ended && in.ledger.covered == in.ledger.sent
-		in.ledger = &ledger{first: -1}
-	}
-	in.ledger.mu.Lock()
-	defer in.ledger.mu.Unlock()
-	in.ledger.topic = topic
-	return true
-}
-
-func (in *Inbox[T]) cover(position string) {
-	l := in.ledger // only the run that has claimed the Inbox changes it
+	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if offset, err := strconv.ParseInt(position, 10, 64); err == nil && l.first >= 0 {
-		l.covered = offset - l.first
-		signal(&l.changed)
+	for l.covered < a.end {
+		if l.err != nil {
+			return a.uncoveredLocked()
+		}
+		if err := await(ctx, &l.mu, &l.changed); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-func (in *Inbox[T]) refuse(cause error) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.queue = nil
-	signal(&in.changed)
-	l := in.ledger
+// Position returns the place in the input after the values, so that a query can
+// wait for their effect. It waits only for the run to have opened the Inbox.
+func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
+	l := a.ledger
+	if l == nil {
+		return millrace.Position{}, errors.New("millrace: the Ack is not that of a Send that succeeded")
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.err = cmp.Or(l.err, cause)
-	signal(&l.changed)
+	for l.first < 0 && l.err == nil {
+		if err := await(ctx, &l.mu, &l.changed); err != nil {
+			return millrace.Position{}, err
+		}
+	}
+	if l.err != nil && (l.first < 0 || l.covered < a.end) {
+		return millrace.Position{}, a.uncoveredLocked()
+	}
+	return millrace.Position{Topic: l.topic, Partition: inboxPartition, Offset: l.first + a.end}, nil
 }
 
-func (in *Inbox[T]) release() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.running = false
+func (a Ack) uncoveredLocked() error {
+	l := a.ledger
+	return &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
 }
+
+// An UncoveredError says that a run ended before a checkpoint covered all the
+// values of a Send. The first Covered of them count, and the rest must be sent
+// again. Only if Cause is a failure to write a checkpoint may they count already.
+type UncoveredError struct {
+	Covered, Sent int
+	Cause         error
+}
+
+func (e *UncoveredError) Error() string {
+	return fmt.Sprintf("millrace: no checkpoint covers the last %d of %d records sent; send them again in the next run: %v", e.Sent-e.Covered, e.Sent, e.Cause)
+}
+
+func (e *UncoveredError) Unwrap() error { return e.Cause }

@@ -104,9 +104,11 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{}), hurry: make(chan struct{}, 1)}
 	defer close(r.over)
 	err = a.exclusively(func() (err error) {
-		a.update(func() { a.current, a.stats, a.counts, a.status = r, Stats{}, nil, millrace.Status{} })
-		a.update(func() { a.storageStats = StorageStats{} })
-		a.update(func() { a.serving.begin() })
+		a.update(func() {
+			a.current, a.stats, a.counts = r, Stats{}, nil
+			a.status, a.storageStats = millrace.Status{}, StorageStats{}
+			a.serving.begin()
+		})
 		defer a.update(func() { a.current = nil })
 		defer func() { r.retire(err) }()
 		return r.run(ctx)

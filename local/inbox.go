@@ -7,8 +7,6 @@ import (
 	"io"
 	"strconv"
 	"sync"
-
-	"github.com/millrace-streams/millrace"
 )
 
 // ErrInboxClosed marks a send to an [Inbox] that has ended, or whose run has.
@@ -80,92 +78,6 @@ func (in *Inbox[T]) End() {
 	defer in.mu.Unlock()
 	in.ended = true
 	signal(&in.changed)
-}
-
-// An Ack tells what has become of the values of one [Inbox.Send]. A checkpoint
-// covers an Inbox's records in order, so an Ack also answers for those sent
-// before it in the same run.
-type Ack struct {
-	ledger     *ledger
-	start, end int64
-}
-
-// Wait returns nil once a checkpoint covers the values, so that they count
-// exactly once whatever happens next. If the run ends first, it returns an
-// [*UncoveredError]. If ctx does, the outcome is still open.
-func (a Ack) Wait(ctx context.Context) error {
-	if a.start == a.end {
-		return nil
-	}
-	l := a.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.covered < a.end {
-		if l.err != nil {
-			return &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
-		}
-		if err := await(ctx, &l.mu, &l.changed); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Position returns the place in the input after the values, so that a query can
-// wait for their effect. It waits only for the run to have opened the Inbox.
-func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
-	l := a.ledger
-	if l == nil {
-		return millrace.Position{}, errors.New("millrace: the Ack is not that of a Send that succeeded")
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.first < 0 && l.err == nil {
-		if err := await(ctx, &l.mu, &l.changed); err != nil {
-			return millrace.Position{}, err
-		}
-	}
-	if l.err != nil && (l.first < 0 || l.covered < a.end) {
-		return millrace.Position{}, &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
-	}
-	return millrace.Position{Topic: l.topic, Partition: inboxPartition, Offset: l.first + a.end}, nil
-}
-
-// An UncoveredError says that a run ended before a checkpoint covered all the
-// values of a Send. The first Covered of them count, and the rest must be sent
-// again. Only if Cause is a failure to write a checkpoint may they count already.
-type UncoveredError struct {
-	Covered, Sent int
-	Cause         error
-}
-
-func (e *UncoveredError) Error() string {
-	return fmt.Sprintf("millrace: no checkpoint covers the last %d of %d records sent; send them again in the next run: %v", e.Sent-e.Covered, e.Sent, e.Cause)
-}
-
-func (e *UncoveredError) Unwrap() error { return e.Cause }
-
-// await releases mu until the next signal, or the end of ctx.
-func await(ctx context.Context, mu *sync.Mutex, changed *chan struct{}) error {
-	if *changed == nil {
-		*changed = make(chan struct{})
-	}
-	next := *changed
-	mu.Unlock()
-	defer mu.Lock()
-	select {
-	case <-next:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func signal(changed *chan struct{}) {
-	if *changed != nil {
-		close(*changed)
-		*changed = nil
-	}
 }
 
 func (in *Inbox[T]) current() *ledger {

@@ -3,22 +3,16 @@ package local
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A run is one call of [App.Run].
@@ -150,73 +144,4 @@ func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc)
 func guard(f func() error) (err error) {
 	defer state.Recover(&err)
 	return f()
-}
-
-// restore completes the commit of the last checkpoint, checks the inputs against
-// it, and opens the job from it, unless that has finished.
-func (r *run) restore(ctx context.Context) (err error) {
-	release, err := r.origin(ctx)
-	defer func() { err = errors.Join(err, release()) }()
-	if err != nil {
-		return err
-	}
-	r.id = runID(r.last.Job, r.log.Run())
-	r.update(func() { r.jobs = append(slices.Clone(r.last.Ancestors), r.last.Job) })
-	if err := r.commit(ctx); err != nil {
-		return err
-	}
-	if err := r.discard(ctx); err != nil {
-		return err
-	}
-	inputs, err := r.listInputs(ctx)
-	r.update(func() { r.stats.Resumed, r.stats.Finished = len(r.last.Inputs) > 0, r.last.Finished && err == nil })
-	if err != nil || r.last.Finished {
-		return err
-	}
-	if err := r.open(ctx, inputs, cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0))); err != nil {
-		return err
-	}
-	r.update(func() { r.counts, r.watched = make([]task.Counts, len(r.runners)), r.job })
-	return nil
-}
-
-func newJobID() string {
-	now := strings.Replace(time.Now().UTC().Format("20060102T150405.000"), ".", "", 1)
-	return now + strings.ToLower(rand.Text()[:6])
-}
-
-// open restores the tasks and joins them up.
-func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, partitions int) (err error) {
-	r.job, err = job.Open(ctx, job.Config{
-		Plan: r.plan, Partitions: partitions, Inputs: inputs,
-		Backend: r.cfg.Backend.String(), Dir: filepath.Join(r.workDir(), "lsm"), MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
-		Lead: r.cfg.MaxLead, StallAfter: r.cfg.StallAfter,
-		MaxAhead: r.cfg.MaxAhead, Logger: r.cfg.Logger, Log: r.log, From: r.last,
-		FromLog: r.fromLog, DropUnclaimed: r.cfg.DropUnclaimedState,
-		Connect: func(t *job.Task) (task.Transport, func()) {
-			runner := &runner{Task: t, shared: r, woken: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
-			r.runners = append(r.runners, runner)
-			return runner, runner.wake
-		},
-		Output: func(t *job.Task, out *graph.Output) any { return r.sinks[out.Topic].open(r.runners[t.Index], out) },
-	})
-	if err != nil {
-		if r.fromLog != nil {
-			return fmt.Errorf("savepoint %s: %w", r.last.Origin, err)
-		}
-		return fmt.Errorf("state directory %s: %w", r.cfg.StateDir, err)
-	}
-	if r.cfg.Workers > 0 {
-		r.workers = make(chan struct{}, r.cfg.Workers)
-	}
-	r.ended = make(chan struct{}, len(r.runners))
-	r.connect()
-	for _, runner := range r.runners {
-		for _, origin := range runner.Reads {
-			rows := batchRows(len(inputs[origin.Topic]))
-			runner.partitions = append(runner.partitions, r.sources[origin.Topic].open(runner, r.job.Saved(origin), rows))
-		}
-	}
-	r.trackProgress()
-	return nil
 }

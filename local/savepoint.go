@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -114,58 +113,4 @@ func (r *run) export(ctx context.Context, w *job.SavepointWriter, m *checkpoint.
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	return w.Export(ctx, r.log, m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: r.cfg.Logger})
-}
-
-// begin publishes a new job's first manifest. The job's id is saved before any
-// output bears it, so that a crash leaves no staged files that the next run
-// does not know as its own. Its savepoint is saved for the same reason: a run
-// that forgot it would start from nothing.
-func (r *run) begin(ctx context.Context, savepoint string) error {
-	r.last = &checkpoint.Manifest{Job: newJobID(), ID: 1, Time: time.Now(), Origin: savepoint}
-	return r.log.Publish(ctx, r.last)
-}
-
-// origin makes sure that there is a job in the log, and that it is the one from
-// the savepoint if one is given. If the job has yet to take a checkpoint of its
-// own, it sets the run up to restore its savepoint, until release is called.
-func (r *run) origin(ctx context.Context) (release func() error, err error) {
-	release = func() error { return nil }
-	location := checkpoint.Absolute(r.cfg.FromSavepoint)
-	name := checkpoint.Redact(location)
-	switch {
-	case r.last == nil && location == "":
-		return release, r.begin(ctx, "")
-	case r.last == nil:
-	case location != "" && name != r.last.Origin:
-		return release, fmt.Errorf("%s already holds a job that did not start from the savepoint %s; use a new state directory to start from it, or leave the savepoint out to go on with that job", r.cfg.StateDir, name)
-	case r.last.Origin == "" || r.last.Backend != "":
-		return release, nil
-	case location != "":
-	case checkpoint.IsBucket(r.last.Origin):
-		// The manifest has the URL without its settings, which may be secret.
-		return release, fmt.Errorf("the job has yet to take a checkpoint since it started from the savepoint %s; give that as FromSavepoint again", r.last.Origin)
-	default:
-		location, name = r.last.Origin, r.last.Origin
-	}
-
-	storage, closeStorage, err := r.storage(ctx, location)
-	if err != nil {
-		return release, err
-	}
-	log, saved, err := job.OpenSavepoint(ctx, storage)
-	if err == nil && r.last == nil {
-		err = r.begin(ctx, name)
-	}
-	if err != nil {
-		return closeStorage, err
-	}
-	if saved.Runtime != "" {
-		saved.Inputs, saved.Runtime = nil, "" // Kafka's offsets mean nothing to this job's sources.
-	}
-	if saved.Job != "" {
-		saved.Ancestors = append(saved.Ancestors, saved.Job)
-	}
-	saved.Job, saved.ID, saved.Origin, saved.Finished = r.last.Job, r.last.ID, name, false
-	r.last, r.fromLog = saved, log
-	return closeStorage, nil
 }

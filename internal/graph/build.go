@@ -26,7 +26,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 				}
 			case link.From == s:
 				if outboxes[link] == nil {
-					outboxes[link] = t.Outbox(link.ID, link.Fanout(tasks))
+					outboxes[link] = t.Outbox(link.ID, link.fanout(tasks))
 				}
 				p.send(e, ops[e.From], outboxes[link])
 			}

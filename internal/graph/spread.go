@@ -21,8 +21,8 @@ const (
 	Copied
 )
 
-// Fanout returns the number of destinations that a task sends to.
-func (l *Link) Fanout(tasks []int) int {
+// fanout returns the number of destinations that a task sends to.
+func (l *Link) fanout(tasks []int) int {
 	if l.Route == Beside || l.Route == Copied {
 		return 1
 	}

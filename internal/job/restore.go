@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -156,30 +155,4 @@ func (j *Job) copyRows(ctx context.Context, blobs []checkpoint.Blob, to state.Ba
 		return err
 	}
 	return errors.Join(scanRows(old, nil, nil, to.Set), old.Close())
-}
-
-// A filter passes the rows of some stores on to several backends.
-type filter struct {
-	prefixes [][]byte
-	to       []state.Backend
-}
-
-func (f filter) Set(key, value []byte) error {
-	return f.each(key, func(b state.Backend, key []byte) error { return b.Set(key, value) })
-}
-
-func (f filter) Delete(key []byte) error { return f.each(key, state.Backend.Delete) }
-
-func (f filter) DeletePrefix(prefix []byte) error { return f.each(prefix, state.Backend.DeletePrefix) }
-
-func (f filter) each(key []byte, write func(state.Backend, []byte) error) error {
-	if !slices.ContainsFunc(f.prefixes, func(prefix []byte) bool { return bytes.HasPrefix(key, prefix) }) {
-		return nil
-	}
-	for _, b := range f.to {
-		if err := write(b, key); err != nil {
-			return err
-		}
-	}
-	return nil
 }

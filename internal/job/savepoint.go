@@ -212,33 +212,3 @@ func (w *SavepointWriter) AddFrom(ctx context.Context, store checkpoint.Store, p
 		return scanRows(partitions[p], prefix, state.Successor(prefix), set)
 	})
 }
-
-func scanRows(db backend.Instance, from, to []byte, set func(key, value []byte) error) error {
-	var setErr error
-	err := db.(state.Disk).Scan(from, to, false, func(key, value []byte) bool {
-		setErr = set(key, value)
-		return setErr == nil
-	})
-	return errors.Join(err, setErr)
-}
-
-// Replay writes the records of a memory log, or of a savepoint's store, to a backend.
-func Replay(ctx context.Context, log *checkpoint.Log, blobs []checkpoint.Blob, to state.Backend) error {
-	replayed, err := backend.OpenMemory(ctx, log, blobs, to)
-	if err != nil {
-		return err
-	}
-	return replayed.Close()
-}
-
-// Rows is a [state.Backend] that takes the rows of a savepoint.
-type Rows func(key, value []byte) error
-
-// Set implements [state.Backend].
-func (f Rows) Set(key, value []byte) error { return f(key, value) }
-
-// Delete implements [state.Backend].
-func (Rows) Delete([]byte) error { return errors.New("a savepoint cannot hold a deletion") }
-
-// DeletePrefix implements [state.Backend].
-func (f Rows) DeletePrefix(prefix []byte) error { return f.Delete(prefix) }

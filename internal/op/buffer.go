@@ -45,35 +45,32 @@ func keylessCodec[V any](value codec.Codec[V]) codec.Codec[keyless[V]] {
 	}}
 }
 
-// A Buffer holds records in state, and gives them back in time order.
-type Buffer[K comparable, V any] struct {
+// A buffer holds records in state, and gives them back in time order.
+type buffer[K comparable, V any] struct {
 	queue *state.Queue[ticket[K], keyless[V]]
 	count *int64 // of all records ever held, to keep those of equal time in order
 	taken task.Meta
 }
 
-// NewBuffer adds a Buffer to o's task. Records of equal time leave as they came.
-func NewBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V]) *Buffer[K, V] {
-	return newBuffer(o, schema, ticketOrder(schema.Order), "buffer")
-}
-
-func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order shape.Order[ticket[K]], kind string) *Buffer[K, V] {
+// newBuffer adds a buffer to o's task. The order settles which of the records of
+// one time leaves first.
+func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order shape.Order[ticket[K]], kind string) *buffer[K, V] {
 	rows := state.Schema[ticket[K], keyless[V]]{Name: schema.Name, Order: order, Codec: keylessCodec(schema.Codec)}
-	return &Buffer[K, V]{queue: state.NewQueue(o.State, rows, kind), count: o.State.Scalar(schema.Name+"/count", 0)}
+	return &buffer[K, V]{queue: state.NewQueue(o.State, rows, kind), count: o.State.Scalar(schema.Name+"/count", 0)}
 }
 
-// Hold adds a record.
-func (b *Buffer[K, V]) Hold(k K, v V, m *task.Meta) {
+// hold adds a record.
+func (b *buffer[K, V]) hold(k K, v V, m *task.Meta) {
 	*b.count++
 	b.queue.Put(ticketOf(m.Time, *b.count, k), keyless[V]{Value: v, Meta: *m})
 }
 
-// Oldest returns the time of the oldest record, or [state.End].
-func (b *Buffer[K, V]) Oldest() int64 { return firstTime(b.queue) }
+// oldest returns the time of the oldest record, or [state.End].
+func (b *buffer[K, V]) oldest() int64 { return firstTime(b.queue) }
 
-// Release emits the records with times below limit. It returns the time of the
+// release emits the records with times below limit. It returns the time of the
 // oldest that is left, or [state.End].
-func (b *Buffer[K, V]) Release(limit int64, emit task.Emit[K, V]) (oldest int64) {
+func (b *buffer[K, V]) release(limit int64, emit task.Emit[K, V]) int64 {
 	for {
 		at, r, ok := b.queue.First()
 		if !ok {

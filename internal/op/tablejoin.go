@@ -25,7 +25,7 @@ func JoinTable[K comparable, V, W, R any](o *task.Op, table *View[K, W], inner b
 // Wait puts a buffer before join, so that each record meets the table only when
 // the table's watermark has passed it. Input 0 is the stream, and 1 the table.
 func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *View[K, W], join task.Emit[K, V]) task.Emit[K, V] {
-	buffer := NewBuffer(o, schema)
+	held := newBuffer(o, schema, ticketOrder(schema.Order), "buffer")
 	o.SaveWatermark(schema.Name)
 	complete := o.State.Scalar(schema.Name+"/table-watermark", state.Dawn)
 
@@ -33,7 +33,7 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 	limit, fire := table.Clock.Limit(), firing(o, join)
 	o.OnAdvance(func(in []int64) int64 {
 		*complete = max(*complete, in[1])
-		watermark := min(in[0], buffer.Release(*complete, fire))
+		watermark := min(in[0], held.release(*complete, fire))
 		if watermark > *limit {
 			// The end of the stream says nothing about how far its time has come.
 			if *limit = watermark; in[0] != state.End {
@@ -46,7 +46,7 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 		if m.Time < *complete {
 			join(k, v, m)
 		} else {
-			buffer.Hold(k, v, m)
+			held.hold(k, v, m)
 		}
 	}
 }
@@ -55,12 +55,12 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 // the stream's highest timestamp is grace past it. Input 0 is the stream.
 func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int64, join task.Emit[K, V]) task.Emit[K, V] {
 	// Records of equal time leave in order of key, as in Kafka Streams.
-	buffer := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
+	held := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
 	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
 	fire := firing(o, join)
 	o.OnAdvance(func(in []int64) int64 {
-		return min(in[0], buffer.Release(state.Add(catchUp(o, clock, in[0]), 1-grace), fire))
+		return min(in[0], held.release(state.Add(catchUp(o, clock, in[0]), 1-grace), fire))
 	})
 	return func(k K, v V, m *task.Meta) {
 		if m.Time > o.Horizon {
@@ -70,15 +70,15 @@ func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int
 		}
 		*clock = max(*clock, m.Time)
 		limit := *clock + 1 - grace
-		if buffer.Oldest() < limit {
+		if held.oldest() < limit {
 			restore := o.Detach()
-			buffer.Release(limit, join)
+			held.release(limit, join)
 			restore()
 		}
 		if m.Time < limit {
 			join(k, v, m)
 		} else {
-			buffer.Hold(k, v, m)
+			held.hold(k, v, m)
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
 			return f.gridHold(), state.End
 		}
 		due := f.Grid.end(start) + f.Lateness
-		if f.Triggered() {
+		if f.triggered() {
 			if s, r, ok := f.windows.Seek(state.At(f.Earliest(passed)), false); ok && f.Grid.end(s) < due {
 				start, rows, due = s, r, f.Grid.end(s)
 			}

@@ -89,7 +89,7 @@ func (s *series[K, WK, V, A]) runTimers(before int64, closed func(K, *state.Sort
 				rows.Put(start, win)
 			}
 			passed := max(before, time)
-			if next = min(next, s.due(&win, passed)); complete > passed || !s.Triggered() {
+			if next = min(next, s.due(&win, passed)); complete > passed || !s.triggered() {
 				break
 			}
 		}

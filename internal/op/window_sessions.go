@@ -18,7 +18,7 @@ type sessions[K, WK comparable, V, A any] struct {
 
 func newSessions[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sessions[K, WK, V, A] {
 	s := &sessions[K, WK, V, A]{series: newSeries(w), final: w.Final()}
-	if w.Stamp == StampEarliest || w.Triggered() {
+	if w.Stamp == StampEarliest || w.triggered() {
 		s.starts = newTimes(w, "starts")
 	}
 	return s

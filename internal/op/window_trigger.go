@@ -63,7 +63,7 @@ func (w *windowOp[K, WK, V, A]) fold(win *window[A], k K, v V, m *task.Meta) boo
 	win.value = state.Just(acc)
 	win.earliest, win.latest = min(win.earliest, m.Time), max(win.latest, m.Time)
 	win.count++
-	if w.Triggered() {
+	if w.triggered() {
 		if win.panes == nil {
 			win.panes = &paneState[A]{alarm: state.End}
 		}
@@ -168,7 +168,7 @@ type alarms[K comparable] struct {
 // openAlarms adds the alarms if a trigger needs them. edit must let its argument
 // change the stored window of a key and start, if there is one.
 func (w *windowOp[K, WK, V, A]) openAlarms(edit func(k K, start int64, change func(K, *window[A]))) {
-	if !w.Triggered() {
+	if !w.triggered() {
 		return
 	}
 	fire := func(k K, win *window[A]) {

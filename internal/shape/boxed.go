@@ -27,7 +27,7 @@ func (o Keys) Encode(key any) ([]byte, error) {
 	for i := range o.leaves {
 		l := &o.leaves[i]
 		if (l.kind == leafTime || l.kind == leafFloat) && !l.normalize(k.UnsafePointer()) {
-			return nil, fmt.Errorf("key of type %v: %s is %w", o.Type, place(l.path), ErrNaN)
+			return nil, fmt.Errorf("key of type %v: %s is %w", o.Type, place(l.path), errNaN)
 		}
 		dst = l.append(dst, k.UnsafePointer())
 	}
@@ -36,13 +36,26 @@ func (o Keys) Encode(key any) ([]byte, error) {
 
 // Decode decodes the key at the start of src.
 func (o Keys) Decode(src []byte) (key any, rest []byte, err error) {
-	k := reflect.New(o.Type)
-	for i := range o.leaves {
-		if src, err = o.leaves[i].decode(src, k.UnsafePointer()); err != nil {
-			return nil, nil, fmt.Errorf("the key is not a %v: %w", o.Type, err)
-		}
+	k, rest, err := o.decode(src)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the key is not a %v: %w", o.Type, err)
 	}
-	return k.Elem().Interface(), src, nil
+	return k.Interface(), rest, nil
+}
+
+func (o Keys) decode(src []byte) (_ reflect.Value, rest []byte, err error) {
+	k := reflect.New(o.Type)
+	for i := 0; i < len(o.leaves) && err == nil; i++ {
+		src, err = o.leaves[i].decode(src, k.UnsafePointer())
+	}
+	return k.Elem(), src, err
+}
+
+// KeyDecoder is [Keys.Decode] for a type that was made from a saved layout, which
+// its errors do not name.
+func KeyDecoder(t reflect.Type) (func(src []byte) (k reflect.Value, rest []byte, err error), error) {
+	leaves, err := appendLeaves(nil, t, 0, "")
+	return Keys{t, leaves}.decode, err
 }
 
 // ClonerOf is [Cloner] for a type that is known only when the program runs. The

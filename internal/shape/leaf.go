@@ -11,10 +11,8 @@ import (
 	"unsafe"
 )
 
-// ErrNaN is wrapped by the error with which [Order.Normalize] panics.
-var ErrNaN = errors.New("NaN, which equals nothing and so could never be found; filter such records out or give them another key")
-
 var (
+	errNaN        = errors.New("NaN, which equals nothing and so could never be found; filter such records out or give them another key")
 	errShortKey   = errors.New("it ends too soon")
 	errInvalidKey = errors.New("it holds bytes that no such key has")
 )

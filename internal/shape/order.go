@@ -35,8 +35,8 @@ type Order[K comparable] struct {
 	Compare func(a, b K) int
 
 	// Normalize maps keys that encode alike to one value under ==: times to UTC
-	// with no monotonic reading, and -0 to 0. It panics with an error that
-	// wraps [ErrNaN] if k holds a NaN. It is nil unless K holds a time or float.
+	// with no monotonic reading, and -0 to 0. It panics with an error if k holds
+	// a NaN. It is nil unless K holds a time or float.
 	Normalize func(K) K
 
 	// Hasher makes the function that gives the hash by which a key's rows are
@@ -116,7 +116,7 @@ func leafOrder[K comparable](leaves []leaf) Order[K] {
 		o.Normalize = func(k K) K {
 			for i := range loose {
 				if !loose[i].normalize(unsafe.Pointer(&k)) {
-					panic(fmt.Errorf("key of type %v: %s is %w", reflect.TypeFor[K](), place(loose[i].path), ErrNaN))
+					panic(fmt.Errorf("key of type %v: %s is %w", reflect.TypeFor[K](), place(loose[i].path), errNaN))
 				}
 			}
 			return k

@@ -152,7 +152,7 @@ func TestNormalize(t *testing.T) {
 	}
 	type point struct{ Lat float32 }
 	defer func() {
-		if err, _ := recover().(error); !errors.Is(err, ErrNaN) || !strings.Contains(err.Error(), "field Lat") {
+		if err, _ := recover().(error); !errors.Is(err, errNaN) || !strings.Contains(err.Error(), "field Lat") {
 			t.Errorf("NaN gave %v", err)
 		}
 	}()

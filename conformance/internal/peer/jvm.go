@@ -30,7 +30,7 @@ func StartJVM[Q, A any](ctx context.Context, project string) (*JVM[Q, A], error)
 		}
 	}
 	// On two cores, the optimizing compiler takes more time than it saves.
-	process, err := Start[Q, A](ctx,
+	process, err := start[Q, A](ctx,
 		"java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx1g", "-cp", classPath, "millrace.conformance.Peer", scratch)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(scratch))

@@ -25,8 +25,8 @@ type Process[Q, A any] struct {
 	answers   *json.Decoder
 }
 
-// Start runs a peer until ctx ends or it is closed.
-func Start[Q, A any](ctx context.Context, name string, args ...string) (_ *Process[Q, A], err error) {
+// start runs a peer until ctx ends or it is closed.
+func start[Q, A any](ctx context.Context, name string, args ...string) (_ *Process[Q, A], err error) {
 	ctx, kill := context.WithCancel(ctx)
 	defer func() {
 		if err != nil {

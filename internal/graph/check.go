@@ -1,0 +1,47 @@
+package graph
+
+import (
+	"errors"
+	"slices"
+)
+
+func (g *Graph) check() error {
+	mistakes := slices.Clone(g.mistakes)
+	if len(g.nodes) == 0 {
+		mistakes = append(mistakes, errors.New("millrace: the topology is empty; start it with Read or ReadTable"))
+	}
+	for _, n := range g.nodes {
+		if n.Check != nil {
+			if err := n.Check(); err != nil {
+				mistakes = append(mistakes, n.mistake("%w", err))
+			}
+		}
+		if err := n.checkPartitioning(); err != nil {
+			mistakes = append(mistakes, err)
+		}
+		for _, e := range n.Inputs {
+			if source := e.From.Unwatermarked(); n.Waits && !e.Aside && source != nil {
+				mistakes = append(mistakes, n.mistake(
+					"it waits for event time to pass, but topic %q (read at %s) declares no Watermark; set it to millrace.InOrder() if each partition is in time order, or to millrace.MaxDelay(d) if records can be up to d out of order",
+					source.Source.Topic, source.Site))
+			}
+		}
+	}
+	for _, n := range g.nodes {
+		if n.Source != nil && n.Source.Global && !g.consumed(n) {
+			mistakes = append(mistakes, n.mistake("the global table of topic %q is never joined, so nothing would keep its rows; join it or remove it", n.Source.Topic))
+		}
+	}
+	for _, out := range g.outputs {
+		if n := g.reader(out.Topic); n != nil {
+			mistakes = append(mistakes, n.mistake("topic %q is also written at %s; use the stream or table that is written there directly", out.Topic, out.Site))
+		}
+	}
+	return errors.Join(mistakes...)
+}
+
+func (g *Graph) consumed(from *Node) bool {
+	return slices.ContainsFunc(g.nodes, func(n *Node) bool {
+		return slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return e.From == from })
+	})
+}

@@ -1,0 +1,136 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A Node is an operator.
+type Node struct {
+	Kind string // the function that made it
+	Name string // the user's name for it, if any
+	Site string // the user's file and line
+
+	Inputs []*Edge
+	Source *Input // set if it reads a topic
+	Sink   string // the topic that it writes, if any
+	Stores []string
+
+	// Owner is the operator that this one was added on behalf of, if any.
+	Owner *Node
+
+	// Table says that it emits a table's updates, and Versioned that the table
+	// keeps its rows over time.
+	Table, Versioned bool
+
+	// Windows is set on an operator that makes windows, for those downstream.
+	Windows any
+
+	// Rekeys says that the keys that it emits are not those of its input.
+	Rekeys bool
+
+	// Stateful says that the operator must see all the records of a key.
+	Stateful bool
+
+	// Cached says that it uses the record cache.
+	Cached bool
+
+	// Waits says that it acts on the watermark, so each input must have one.
+	Waits bool
+
+	// Holds says that it keeps its output watermark back for records that it has
+	// yet to emit, so that the watermark differs from task to task.
+	Holds bool
+
+	// Ordered says that its result depends on how its inputs interleave, so their
+	// sources are read in time order.
+	Ordered bool
+
+	// Check, if not nil, says what an operator that is built up over several
+	// calls still lacks when the topology is planned.
+	Check func() error
+
+	// Build makes the operator in one task.
+	Build func(o *task.Op)
+
+	group *group
+}
+
+// An Edge is an input of a Node.
+type Edge struct {
+	From *Node
+	Wire task.Wire
+
+	// Shuffled says that the records move to the task that owns their key. Set it
+	// to ask for that; [Graph.Add] sets it too where the stages need it.
+	Shuffled bool
+
+	// Rekeyed says that the keys' topic has no bearing on where the records go.
+	Rekeyed bool
+
+	// Aside says that the output watermark does not follow this input's.
+	Aside bool
+
+	// Combiner is set if the records of a shuffle can be merged on their way.
+	Combiner *Combiner
+}
+
+// A Combiner merges records in the task that sends them. It is used only within a
+// process, so repartition topics never depend on it.
+type Combiner struct {
+	// Partials is the lane of what it makes, beside that of its Edge.
+	Partials task.Wire
+
+	// Build feeds the Edge's Wire, and Partials too if combine.
+	Build func(from *task.Op, combine bool)
+}
+
+// Label names the operator in an error.
+func (n *Node) Label() string {
+	if n.Name != "" {
+		return fmt.Sprintf("%s %q (%s)", n.Kind, n.Name, n.Site)
+	}
+	return fmt.Sprintf("%s (%s)", n.Kind, n.Site)
+}
+
+func (n *Node) mistake(format string, args ...any) error {
+	return fmt.Errorf("millrace: %s: %s: %w", n.Site, n.Kind, fmt.Errorf(format, args...))
+}
+
+// Unwatermarked returns a source with no watermark that n's output watermark
+// depends on, or nil.
+func (n *Node) Unwatermarked() *Node {
+	return n.ancestor(true, func(a *Node) bool { return a.Source != nil && !a.Source.Watermarked })
+}
+
+// ancestor returns the first of n and the nodes upstream of it that matches. If
+// byWatermark, it leaves out those that the watermark does not come from.
+func (n *Node) ancestor(byWatermark bool, match func(*Node) bool) *Node {
+	seen := map[*Node]bool{n: true}
+	for queue := []*Node{n}; len(queue) > 0; queue = queue[1:] {
+		if match(queue[0]) {
+			return queue[0]
+		}
+		for _, e := range queue[0].Inputs {
+			if !seen[e.From] && (!byWatermark || !e.Aside) {
+				seen[e.From] = true
+				queue = append(queue, e.From)
+			}
+		}
+	}
+	return nil
+}
+
+// upstream returns n and the nodes upstream of it, as ancestor visits them.
+func (n *Node) upstream(byWatermark bool) (nodes []*Node) {
+	n.ancestor(byWatermark, func(a *Node) bool {
+		nodes = append(nodes, a)
+		return false
+	})
+	return nodes
+}
+
+// Follows reports whether n is other or downstream of it.
+func (n *Node) Follows(other *Node) bool { return slices.Contains(n.upstream(false), other) }

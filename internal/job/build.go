@@ -1,0 +1,103 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+func (j *Job) layOut() {
+	index := 0
+	for _, stage := range j.cfg.Plan.Stages {
+		var reads []task.Origin
+		for _, in := range stage.Inputs {
+			reads = append(reads, j.cfg.Inputs[in.Topic]...)
+		}
+		var tasks []*Task
+		switch {
+		case stage.Ordered:
+			tasks = []*Task{{Reads: reads}}
+		case len(stage.Inputs) > 0:
+			for i := range reads {
+				tasks = append(tasks, &Task{Reads: reads[i : i+1]})
+			}
+		default:
+			for range j.cfg.Partitions {
+				tasks = append(tasks, new(Task))
+			}
+		}
+		for _, t := range tasks {
+			t.Stage, t.Index = stage, index
+			index++
+		}
+		j.Stages = append(j.Stages, tasks)
+	}
+}
+
+func (j *Job) build(ctx context.Context) {
+	origins := map[uint32]task.Origin{}
+	for _, partitions := range j.cfg.Inputs {
+		for _, o := range partitions {
+			origins[task.OriginID(o.Topic, o.Partition)] = o
+		}
+	}
+	groups := j.groups()
+	var counts []int
+	caching := 0
+	for i, tasks := range j.Stages {
+		counts = append(counts, len(tasks))
+		if j.cfg.Plan.Stages[i].Cached {
+			caching += len(tasks)
+		}
+	}
+	share := min(j.cfg.CacheBytes, 1)
+	if caching > 0 {
+		share = max(share, j.cfg.CacheBytes/int64(caching))
+	}
+	for _, tasks := range j.Stages {
+		for partition, t := range tasks {
+			env := task.Env{
+				Context: ctx, Logger: j.cfg.Logger, Partition: partition, State: state.NewSet(j.storeID), Origins: origins,
+				CacheBytes: int(share), MaxAhead: cmp.Or(j.cfg.MaxAhead, DefaultMaxAhead).Milliseconds(),
+				Group: groups[t.Stage.Group],
+			}
+			env.Transport, env.Wake = j.cfg.Connect(t)
+			env.Output = func(topic string) any {
+				outputs := j.cfg.Plan.Outputs
+				return j.cfg.Output(t, outputs[slices.IndexFunc(outputs, func(out *graph.Output) bool { return out.Topic == topic })])
+			}
+			t.Task = j.cfg.Plan.NewTask(t.Stage, counts, env)
+		}
+	}
+}
+
+// groups returns a task.Group for each Group of stages, whose tasks share the Lead.
+func (j *Job) groups() []*task.Group {
+	sizes := make([]int64, len(j.Stages))
+	for i, tasks := range j.Stages {
+		sizes[j.cfg.Plan.Stages[i].Group] += int64(len(tasks))
+	}
+	groups := make([]*task.Group, len(sizes))
+	for i, size := range sizes {
+		if groups[i] = new(task.Group); j.cfg.Lead > 0 && size > 1 {
+			groups[i].Lead = max(j.cfg.Lead/(size-1), task.ParcelSize)
+		}
+	}
+	return groups
+}
+
+// storeID gives a store the prefix of its rows, which it keeps for good.
+func (j *Job) storeID(name string) uint32 {
+	if j.ids[name] == 0 {
+		var highest uint32
+		for _, id := range j.ids {
+			highest = max(highest, id)
+		}
+		j.ids[name] = highest + 1
+	}
+	return j.ids[name]
+}

@@ -1,0 +1,102 @@
+package local
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// An inbox is the side of an [Inbox] that a run sees.
+type inbox interface {
+	// claim gives it to a run, unless it is in use.
+	claim(topic string) bool
+
+	// cover acknowledges the records before a position.
+	cover(position string)
+
+	// refuse fails the records that are not covered, and those sent from now on.
+	refuse(cause error)
+
+	release()
+}
+
+var (
+	errStopped = errors.New("the job has stopped")
+	errEnded   = errors.New("the input ended in an earlier run; start again with a new state directory")
+)
+
+// claimInboxes opens the inboxes for a run. Call release with its result.
+func (a *App) claimInboxes() (release func(error), err error) {
+	var claimed []inbox
+	release = func(cause error) {
+		for _, in := range claimed {
+			in.refuse(cmp.Or(cause, errStopped))
+			in.release()
+		}
+	}
+	for topic, source := range a.sources {
+		switch in := source.inbox(); {
+		case in == nil:
+		case in.claim(topic):
+			claimed = append(claimed, in)
+		default:
+			err = fmt.Errorf("millrace: the Inbox of topic %q is in use by another topic or run; give each its own", topic)
+		}
+	}
+	return release, err
+}
+
+// acknowledge tells the inboxes what the last checkpoint covers.
+func (r *run) acknowledge() {
+	for _, saved := range r.last.Inputs {
+		if in := r.sources[saved.Topic].inbox(); in != nil {
+			in.cover(saved.Position)
+		}
+	}
+}
+
+func (in *Inbox[T]) claim(topic string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.running {
+		return false
+	}
+	if in.running = true; in.current().failure() != nil {
+		// The end comes after the records that are to be sent again.
+		in.ended = in.ended && in.ledger.covered == in.ledger.sent
+		in.ledger = &ledger{first: -1}
+	}
+	in.ledger.mu.Lock()
+	defer in.ledger.mu.Unlock()
+	in.ledger.topic = topic
+	return true
+}
+
+func (in *Inbox[T]) cover(position string) {
+	l := in.ledger // only the run that has claimed the Inbox changes it
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if offset, err := strconv.ParseInt(position, 10, 64); err == nil && l.first >= 0 {
+		l.covered = offset - l.first
+		signal(&l.changed)
+	}
+}
+
+func (in *Inbox[T]) refuse(cause error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.queue = nil
+	signal(&in.changed)
+	l := in.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = cmp.Or(l.err, cause)
+	signal(&l.changed)
+}
+
+func (in *Inbox[T]) release() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.running = false
+}
