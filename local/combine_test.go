@@ -195,7 +195,7 @@ func TestEachFailureInABatchIsItsOwn(t *testing.T) {
 	mapped := millrace.Map(millrace.Read(topology, in), func(_ int64, e event) event { poisoned(e, 3); return e })
 	millrace.Aggregate(mapped, millrace.Store[int64, int64]{Name: "sums"},
 		func(_, sum int64, e event) int64 { poisoned(e, 9); return sum + e.N }).Write(numbers)
-	from := sourceOf(1, events(3000, 1)...)
+	from := sourceOf(1, events(3000, 1)...).withRaw()
 	finish(t, topology, config(t), local.From(in, from), local.To(numbers, sums), local.To(dead, letters))
 
 	if got := sums.rows(); len(got) != 2400 || got[len(got)-1] != 2400 || len(letters.rows()) != 600 {

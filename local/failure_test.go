@@ -43,7 +43,7 @@ func newPill(place string) *pill {
 }
 
 func (p *pill) bindings(more ...local.Binding) []local.Binding {
-	from := sourceOf(2, events(10, 10)...)
+	from := sourceOf(2, events(10, 10)...).withRaw()
 	if p.place == "decode" {
 		from.rows["0"][3].Err = errors.New("poison")
 	}
@@ -100,7 +100,7 @@ func TestFailurePolicies(t *testing.T) {
 
 func TestDeadLetterWithoutItsRowBorrowsNothingFromTheRowBefore(t *testing.T) {
 	t.Parallel()
-	p, from, letters := newPill("key"), sourceOf(1, events(7, 10)...), newSink[millrace.DeadLetter]()
+	p, from, letters := newPill("key"), sourceOf(1, events(7, 10)...).withRaw(), newSink[millrace.DeadLetter]()
 	from.rows["0"][6].Raw = ""
 	p.topology.DeadLetterTo(dead)
 	finish(t, p.topology, config(t), local.From(in, from), local.To(out, p.to), local.To(dead, letters))

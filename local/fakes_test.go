@@ -62,7 +62,17 @@ func sourceOf[T any](partitions int, values ...T) *source[T] {
 	}
 	for i, v := range values {
 		p := strconv.Itoa(i % partitions)
-		s.rows[p] = append(s.rows[p], local.Row[T]{Value: v, Offset: int64(len(s.rows[p])), Raw: fmt.Sprint("raw ", v)})
+		s.rows[p] = append(s.rows[p], local.Row[T]{Value: v, Offset: int64(len(s.rows[p]))})
+	}
+	return s
+}
+
+// withRaw gives each row a text, as a file does.
+func (s *source[T]) withRaw() *source[T] {
+	for _, rows := range s.rows {
+		for i := range rows {
+			rows[i].Raw = fmt.Sprint("raw ", rows[i].Value)
+		}
 	}
 	return s
 }

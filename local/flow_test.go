@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -34,15 +35,17 @@ func diamonds() *millrace.Topology {
 
 func TestDiamondsUnderBackPressureAndCheckpoints(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ partitions, workers int }{{1, 1}, {2, 0}, {3, 1}, {9, 2}} {
+	// It takes more events to fill the queues of more partitions.
+	for _, c := range []struct{ partitions, workers, events int }{{1, 1, 12_000}, {2, 0, 12_000}, {3, 1, 16_000}, {9, 2, 60_000}} {
 		t.Run(fmt.Sprintf("partitions=%d,workers=%d", c.partitions, c.workers), func(t *testing.T) {
-			cfg, from, to := config(t), sourceOf(3, events(60_000, 100)...), newSink[string]()
+			cfg, from, to := config(t), sourceOf(3, events(int64(c.events), 100)...), newSink[string]()
 			cfg.Partitions, cfg.Workers, cfg.CheckpointEvery = c.partitions, c.workers, time.Microsecond
-			from.hook = nth("Read", 45, inject)
+			from.hook = nth("Read", c.events/1000*3/4, inject)
 			_, err := run(t.Context(), diamonds(), cfg, local.From(in, from), local.To(out, to))
 			expectError(t, err, "injected")
 			finish(t, diamonds(), cfg, local.From(in, from), local.To(out, to))
-			expectRows(t, to, []string{"0=165000", "1=165000", "2=165000", "3=165000"})
+			total := fmt.Sprint("=", 11*c.events/4)
+			expectRows(t, to, []string{"0" + total, "1" + total, "2" + total, "3" + total})
 		})
 	}
 }
@@ -107,15 +110,13 @@ func (void) Close() error                                                     { 
 
 func TestRecordsAllocateNothing(t *testing.T) {
 	const batches = 200
-	rows := sourceOf(1, events(1024, 100)...).rows["0"]
+	rows := slices.Repeat(sourceOf(1, events(1024, 100)...).rows["0"], batches+60)
 	for _, backend := range []millrace.Backend{millrace.Memory, millrace.LSM} {
 		for _, noCache := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%v/NoCache=%t", backend, noCache), func(t *testing.T) {
 				cfg, from := config(t), sourceOf[event](1)
 				cfg.Backend, cfg.NoCache, cfg.CheckpointEvery = backend, noCache, time.Hour
-				for range batches + 60 {
-					from.rows["0"] = append(from.rows["0"], rows...)
-				}
+				from.rows["0"] = rows
 				var before, after runtime.MemStats
 				reads := 0
 				from.hook = func(context.Context, string) error {
