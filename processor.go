@@ -97,13 +97,15 @@ func onKeyed[K comparable, V, Shown any](p *Processor[K], st *step, from flow[K,
 	in := addInput(p, st, from, false)
 	p.inputs = append(p.inputs, func(keys *op.Keys[K]) {
 		run := keys.Processor
-		in.Subscribe(run.Task, func(k K, v V, m *task.Meta) {
+		call := func(k K, v V, m *task.Meta) {
 			keys.Key = k
 			run.Begin(op.OneKey, m)
 			if err := run.End(task.Try3(f, contextOf(run), k, v)); err != nil {
 				task.Fail(run.Op, err, k, culprit(v), m)
 			}
-		})
+		}
+		in.Offer(run.Task, op.LookAheadKeyed(keys, call))
+		in.Subscribe(run.Task, call)
 	})
 }
 

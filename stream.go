@@ -86,6 +86,10 @@ func (s Stream[K, V]) Merge(other Stream[K, V], options ...Option) Stream[K, V] 
 	st.Build = func(o *task.Op) {
 		merged := out.port.In(o.Task)
 		for _, in := range inputs {
+			in.Offer(o.Task, func(records []task.Record[K, V]) int {
+				merged.EmitAll(records)
+				return len(records)
+			})
 			in.Subscribe(o.Task, func(k K, v V, m *task.Meta) { merged.Emit(k, v, m) })
 		}
 	}

@@ -46,6 +46,7 @@ func NewValue[K comparable, V any](keys *Keys[K], spec Keyed[K, V]) *Value[K, V]
 			yield(tap.Row{Value: row.Value, Time: state.Dawn})
 		}
 	})
+	keys.prefetch = append(keys.prefetch, rows.Prefetch)
 	return &Value[K, V]{spec.Spec, keys, rows, life, tell}
 }
 

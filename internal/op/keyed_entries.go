@@ -21,6 +21,7 @@ type Entries[K, S comparable, V any] struct {
 // NewKeyedMap adds a map for each key to a processor.
 func NewKeyedMap[K, S comparable, V any](keys *Keys[K], spec Keyed[K, V], order shape.Order[S]) *Entries[K, S, V] {
 	s := newEntries(keys.Processor, spec, order, "keyed map", func() K { return keys.Current(spec.Name) })
+	keys.prefetch = append(keys.prefetch, s.rows.Prefetch)
 	*task.Store[*KeyedEntries[K, S, V]](keys.Task, spec.Name) = new(KeyedEntries[K, S, V](s.each))
 	return s
 }

@@ -18,7 +18,9 @@ type List[K comparable, V any] struct {
 
 // NewList adds a List to a processor.
 func NewList[K comparable, V any](keys *Keys[K], spec Keyed[K, V]) *List[K, V] {
-	return newList(keys.Processor, spec, "keyed list", func() K { return keys.Current(spec.Name) })
+	s := newList(keys.Processor, spec, "keyed list", func() K { return keys.Current(spec.Name) })
+	keys.prefetch = append(keys.prefetch, s.rows.Prefetch)
+	return s
 }
 
 // NewTaskList adds one list for the whole task. Its kind says how a change in

@@ -11,12 +11,18 @@ type locator[K comparable] struct {
 	hints [task.Together]state.Hint
 }
 
-// locate returns a hint for each of the first records.
-func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], records []task.Record[K, V]) []state.Hint {
+// keysOf returns the keys of the first records.
+func keysOf[K comparable, V any](l *locator[K], records []task.Record[K, V]) []K {
 	keys := l.keys[:min(len(records), task.Together)]
 	for i := range keys {
 		keys[i] = records[i].Key
 	}
+	return keys
+}
+
+// locate returns a hint for each of the first records.
+func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], records []task.Record[K, V]) []state.Hint {
+	keys := keysOf(l, records)
 	if rows.Locate(keys, l.hints[:]) {
 		rows.Warm(func(yield func(K) bool) {
 			for i := range records {
@@ -45,5 +51,24 @@ func LookAhead[K comparable, V, A any](table Table[K, A], update task.Emit[K, V]
 			update(r.Key, r.Value, &r.Meta)
 		}
 		return len(hints)
+	}
+}
+
+// LookAheadKeyed returns the Batch of an input of a processor, or nil if that has
+// no keyed state.
+func LookAheadKeyed[K comparable, V any](p *Keys[K], call task.Emit[K, V]) task.Batch[K, V] {
+	if len(p.prefetch) == 0 {
+		return nil
+	}
+	return func(records []task.Record[K, V]) int {
+		keys := keysOf(&p.ahead, records)
+		for _, prefetch := range p.prefetch {
+			prefetch(keys, p.ahead.hints[:])
+		}
+		for i := range keys {
+			r := &records[i]
+			call(r.Key, r.Value, &r.Meta)
+		}
+		return len(keys)
 	}
 }

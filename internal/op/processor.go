@@ -159,6 +159,9 @@ type Keys[K comparable] struct {
 	Key       K
 	Hash      func(K) uint32
 	Normalize func(K) K // may be nil
+
+	ahead    locator[K]
+	prefetch []func([]K, []state.Hint) // of each keyed state
 }
 
 // Current returns the key of the call in progress, for the thing that needs it.

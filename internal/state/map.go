@@ -131,6 +131,9 @@ func (m *Map[K, V]) Locate(keys []K, hints []Hint) (cold bool) {
 
 const minCold = 8
 
+// Prefetch makes the next lookups of some keys quicker, if they are in memory.
+func (m *Map[K, V]) Prefetch(keys []K, scratch []Hint) { m.table.prefetch(keys, scratch) }
+
 // Warm reads the rows of keys that are about to be used from the Disk. It does so
 // in their order, which opens each of an LSM's tables once.
 func (m *Map[K, V]) Warm(keys iter.Seq[K]) {

@@ -18,7 +18,7 @@ type Series[K, S comparable, V any] struct {
 
 	none *Sorted[S, V]   // what Read gives for a key with no rows
 	idle []*Sorted[S, V] // those that may be empty
-	free []*Sorted[S, V] // those of keys that are gone, which spare a new key four allocations
+	free []*Sorted[S, V] // those of keys that are gone, for new keys to reuse
 }
 
 // maxFree is about the most keys that come in a few batches.
@@ -39,6 +39,9 @@ func (s *Series[K, S, V]) Open(k K) *Sorted[S, V] { return s.rowsOf(k, true) }
 // Read is like Open, but the rows must not be changed.
 func (s *Series[K, S, V]) Read(k K) *Sorted[S, V] { return s.rowsOf(k, s.partial) }
 
+// Prefetch is as for a [Map].
+func (s *Series[K, S, V]) Prefetch(keys []K, scratch []Hint) { s.keys.prefetch(keys, scratch) }
+
 func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 	if s.order.Normalize != nil {
 		k = s.order.Normalize(k)
@@ -58,7 +61,7 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 		o, s.free[last], s.free = s.free[last], nil, s.free[:last]
 		o.prefix, o.partial, o.edge, o.used = s.order.Append(o.prefix[:len(s.prefix)], k), s.partial, Bound[S]{}, false
 	} else {
-		o = &Sorted[S, V]{space: within(s.space, s.order, k), sortedType: s.sortedType, partial: s.partial}
+		o = s.newRows(k)
 	}
 	if s.set.peeking {
 		// What it reads counts in a copy of the totals, and goes with it.
@@ -68,6 +71,18 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 	s.keys.insert(k, h, o)
 	s.idle = append(s.idle, o)
 	return o
+}
+
+// newRows makes one allocation do for a key, its prefix and its list of chunks.
+func (s *Series[K, S, V]) newRows(k K) *Sorted[S, V] {
+	o := new(struct {
+		Sorted[S, V]
+		short [16]byte
+		first [1][]entry[S, cell[V]]
+	})
+	o.space, o.sortedType, o.partial, o.rows.chunks = s.space, s.sortedType, s.partial, o.first[:0]
+	o.prefix = s.order.Append(append(o.short[:0], s.prefix...), k)
+	return &o.Sorted
 }
 
 // Keys visits the keys of a Range that have rows. The loop may change the Series.

@@ -107,6 +107,18 @@ func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
 	t.touched = touched
 }
 
+const (
+	manyEntries = 1 << 16 // They miss the processor's cache even if most keys are recent.
+	fewKeys     = 16      // Fewer have too few misses to overlap.
+)
+
+// prefetch is locateAll for keys that may not be looked up after all.
+func (t *table[K, R]) prefetch(keys []K, scratch []Hint) {
+	if len(t.entries) >= manyEntries && len(keys) >= fewKeys {
+		t.locateAll(keys, scratch)
+	}
+}
+
 // insert adds an entry for a key that find did not find.
 func (t *table[K, R]) insert(k K, h uint32, row R) int {
 	i := len(t.entries)
