@@ -14,7 +14,8 @@ type ListState[V any] struct{ handle handle[listPart[V]] }
 
 type listPart[V any] interface {
 	Append(V)
-	All(func(V) bool)
+	Last() int64
+	Next(after, last int64) (state.Maybe[V], int64)
 	Clear()
 }
 
@@ -55,7 +56,14 @@ func (s ListState[V]) Append(c Context, v V) { (*s.handle.in(c)).Append(v) }
 
 // All visits copies of the elements, oldest first, but not those that the loop appends.
 func (s ListState[V]) All(c Context) iter.Seq[V] {
-	return func(yield func(V) bool) { (*s.handle.in(c)).All(yield) }
+	// Passing yield on would move the caller's variables to the heap.
+	return func(yield func(V) bool) {
+		list := *s.handle.in(c)
+		last := list.Last()
+		for v, at := list.Next(state.Dawn, last); v.Present && yield(v.Value); {
+			v, at = list.Next(at, last)
+		}
+	}
 }
 
 // Clear removes every element.

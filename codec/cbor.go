@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -41,6 +42,22 @@ func CBOR[T any]() Codec[T] {
 type cborCodec[T any] struct {
 	root    *coder
 	refusal error
+
+	// A value escapes through the coders' pointers, so Append borrows a place for it.
+	places sync.Pool
+}
+
+func (c *cborCodec[T]) borrow() *T {
+	if place, ok := c.places.Get().(*T); ok {
+		return place
+	}
+	return new(T)
+}
+
+func (c *cborCodec[T]) giveBack(place *T) {
+	var zero T
+	*place = zero
+	c.places.Put(place)
 }
 
 func (c *cborCodec[T]) Check() error { return c.refusal }
@@ -49,8 +66,10 @@ func (c *cborCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	if c.refusal != nil {
 		return dst, c.refusal
 	}
-	out, err := c.root.encode(dst, unsafe.Pointer(&v), 0)
-	if err != nil {
+	place := c.borrow()
+	*place = v
+	out, err := c.root.encode(dst, unsafe.Pointer(place), 0)
+	if c.giveBack(place); err != nil {
 		return dst, fmt.Errorf("codec: encoding %v as CBOR: %w", reflect.TypeFor[T](), err)
 	}
 	return out, nil

@@ -43,7 +43,20 @@ func (s *List[K, V]) Append(v V) {
 	s.Put(*s.count, v)
 }
 
-// All visits the elements that the current key's list has now.
-func (s *List[K, V]) All(yield func(V) bool) {
-	s.Scan(state.Range[int64]{High: state.At(*s.count)}, func(_ int64, v V) bool { return yield(v) })
+// Last returns a number that no element so far is above.
+func (s *List[K, V]) Last() int64 { return *s.count }
+
+// Next returns the current key's first element with a number above after and up
+// to last, and that number.
+func (s *List[K, V]) Next(after, last int64) (v state.Maybe[V], at int64) {
+	k := s.key()
+	for rows := s.rows.Read(k); !v.Present; after = at {
+		var e stamped[V]
+		var found bool
+		if at, e, found = rows.Seek(state.Past(after), false); !found || at > last {
+			break
+		}
+		v = s.read(k, at, e)
+	}
+	return v, at
 }

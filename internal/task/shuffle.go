@@ -1,6 +1,10 @@
 package task
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/millrace-streams/millrace/internal/shape"
+)
 
 // ParcelSize is the most records that a Parcel holds.
 const ParcelSize = 1024
@@ -56,12 +60,18 @@ type lane interface {
 type records[K comparable, V any] struct {
 	list []Record[K, V]
 	next int
+
+	// flat says that keys and values point to nothing, so used records can stay.
+	// Clearing them would make the sender's core wait to get their memory back.
+	flat bool
 }
 
 func (r *records[K, V]) meta(i int) *Meta { return &r.list[i].Meta }
 
 func (r *records[K, V]) reset() {
-	clear(r.list)
+	if !r.flat {
+		clear(r.list)
+	}
 	r.list, r.next = r.list[:0], 0
 }
 
@@ -114,7 +124,8 @@ func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 	index := len(out.progress)
 	out.progress = append(out.progress, progress)
-	out.newLanes = append(out.newLanes, func() lane { return new(records[K, V]) })
+	flat := shape.Sizer[K]() == nil && shape.Sizer[V]() == nil
+	out.newLanes = append(out.newLanes, func() lane { return &records[K, V]{flat: flat} })
 	out.sent = append(out.sent, unstarted)
 
 	n := len(out.parcels)

@@ -36,6 +36,9 @@ type listing struct {
 	Auction           int64
 }
 
+// noAuction marks the listing of a seller alone.
+const noAuction = -1
+
 // q3 finds the auctions of category 10 whose sellers are in three states.
 func q3(s *site) millrace.Stream[int64, listing] {
 	people := s.people().Filter(func(_ int64, p person) bool { return p.State == "OR" || p.State == "ID" || p.State == "CA" })
@@ -45,25 +48,24 @@ func q3(s *site) millrace.Stream[int64, listing] {
 	seller := millrace.UseValueState(p, millrace.State[listing]{Name: "seller"})
 	waiting := millrace.UseListState(p, millrace.State[int64]{Name: "waiting"})
 	out := millrace.NewKeyedOutput[listing](p)
-	millrace.OnRecord(p, millrace.Map(people, func(_ int64, p person) listing { return listing{Name: p.Name, City: p.City, State: p.State} }),
-		func(c millrace.Context, id int64, l listing) error {
+	// The order of arrival changes no result, so one input spares reading the topics in step.
+	both := millrace.Map(people, func(_ int64, p person) listing { return listing{p.Name, p.City, p.State, noAuction} }).
+		Merge(millrace.Map(auctions, func(_ int64, a auction) listing { return listing{Auction: a.ID} }))
+	millrace.OnRecord(p, both, func(c millrace.Context, id int64, l listing) error {
+		if l.Auction == noAuction {
 			seller.Set(c, l)
 			for l.Auction = range waiting.All(c) {
 				out.Emit(c, id, l)
 			}
 			waiting.Clear(c)
-			return nil
-		})
-	millrace.OnRecord(p, millrace.Map(auctions, func(_ int64, a auction) int64 { return a.ID }),
-		func(c millrace.Context, id, auction int64) error {
-			if l, ok := seller.Get(c).Get(); ok {
-				l.Auction = auction
-				out.Emit(c, id, l)
-			} else {
-				waiting.Append(c, auction)
-			}
-			return nil
-		})
+		} else if known, ok := seller.Get(c).Get(); ok {
+			known.Auction = l.Auction
+			out.Emit(c, id, known)
+		} else {
+			waiting.Append(c, l.Auction)
+		}
+		return nil
+	})
 	return out.Stream()
 }
 
