@@ -33,6 +33,16 @@ var processorUses = map[string]func(numberProcessor) func(c millrace.Context, k,
 		s := millrace.UseListState(p, shortLived)
 		return func(c millrace.Context, _, v int64) { s.Append(c, v) }
 	},
+	"list-read": func(p numberProcessor) func(millrace.Context, int64, int64) {
+		s := millrace.UseListState(p, millrace.State[int64]{Name: "s"})
+		return func(c millrace.Context, _, v int64) {
+			for earlier := range s.All(c) {
+				v += earlier
+			}
+			s.Clear(c)
+			s.Append(c, v)
+		}
+	},
 	"map-ttl": func(p numberProcessor) func(millrace.Context, int64, int64) {
 		s := millrace.UseMapState[int64](p, shortLived)
 		return func(c millrace.Context, _, v int64) { s.Put(c, v, v) }
@@ -75,7 +85,7 @@ func TestExpiringStateIsNoLargerAfterTenTimesTheInput(t *testing.T) {
 }
 
 func TestProcessorAllocatesNothingForARecord(t *testing.T) {
-	for _, name := range []string{"store", "reducing", "timers"} {
+	for _, name := range []string{"store", "reducing", "list-read", "timers"} {
 		expectFewAllocations(t, name, processorLoads()[name], 250, rigBatch/50)
 	}
 }
