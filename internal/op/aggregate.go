@@ -50,15 +50,19 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 	if t == nil || t.WantsOld {
 		return one, nil
 	}
-	// With no old row to keep, one that is there needs none of Load and Save.
+	// With no old row to keep and no watcher, one that is there needs none of Load and Save.
 	return one, func(records []task.Record[K, V]) (n int) {
+		if r := &records[0]; t.tell.On {
+			one(r.Key, r.Value, &r.Meta)
+			return 1
+		}
 		hints := locate(&t.ahead, t.rows, records)
 		var c task.Cursor
 		defer task.Rescue(o, records, &c, &n)
 		for ; c.At < len(hints); c.At++ {
 			r := &records[c.At]
 			row := t.rows.Edit(r.Key, hints[c.At])
-			if row == nil || t.tell.On {
+			if row == nil {
 				one(r.Key, r.Value, &r.Meta)
 				continue
 			}
