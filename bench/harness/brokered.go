@@ -48,8 +48,6 @@ func (o *outcome) see(key []byte, value int64) {
 	o.Add(hash)
 }
 
-func user(key int64) string { return "user-" + strconv.FormatInt(key, 10) }
-
 // load fills new input topics for a job, and works out what it must write.
 func (s *session) load(ctx context.Context, job *trial.Job) (want trial.Digest, err error) {
 	if job.Input, err = s.topic(ctx, "input"); err != nil {
@@ -64,7 +62,7 @@ func (s *session) load(ctx context.Context, job *trial.Job) (want trial.Digest, 
 	l, model, rows := &loader{client: s.broker.client}, newOutcome(*job), map[string]int64{}
 	for n := range job.Records {
 		random := trial.Mix(trial.Seed + n)
-		key, value := user(trial.Below(random, job.Keys)), random&0xff+1
+		key, value := trial.User(trial.Below(random, job.Keys)), random&0xff+1
 		at, topic, result := start+n/100, job.Input, key
 		switch job.Workload {
 		case "windowed-count":

@@ -91,7 +91,7 @@ func (s *session) beyondMemory(ctx context.Context, w workload) ([]row, error) {
 func (s *session) againstFasterFlink(ctx context.Context, w workload) ([]row, error) {
 	job := scaled(w.job, s.scale)
 	r, hashmap, err := s.besideFlink(ctx, w, job, false)
-	if stateless := slices.Contains([]string{"q0", "q1", "q2"}, job.Workload); err != nil || stateless {
+	if stateless := slices.Contains([]string{"q0", "q1", "q2"}, job.Workload); err != nil || stateless || s.quick {
 		return []row{r}, err
 	}
 	peer, err := s.start(ctx, flink, w)

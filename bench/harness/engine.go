@@ -85,6 +85,10 @@ func (s *session) start(ctx context.Context, name string, w workload, env ...str
 	if name == millrace && s.profile != "" {
 		cmd.Args = append(cmd.Args, "-profile", filepath.Join(s.profile, w.name+".prof"))
 	}
+	// An engine's checkpoints must not wait for what others have left unwritten.
+	if err := exec.CommandContext(ctx, "sync").Run(); err != nil {
+		return nil, fmt.Errorf("sync, which takes Linux: %w", err)
+	}
 	cmd.Stderr, cmd.Env = os.Stderr, append(os.Environ(), env...)
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
@@ -99,6 +103,10 @@ func (s *session) start(ctx context.Context, name string, w workload, env ...str
 func (e *engine) send(job trial.Job) (err error) {
 	if e.dir, err = os.MkdirTemp(e.scratch, e.name); err != nil {
 		return err
+	}
+	// The peak of a JVM's earlier jobs must not count for this one.
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", e.cmd.Process.Pid), []byte("5"), 0); err != nil {
+		return fmt.Errorf("measuring %s, which takes Linux: %w", e.name, err)
 	}
 	job.Dir, job.Tasks = e.dir, cmp.Or(job.Tasks, runtime.NumCPU())
 	return json.NewEncoder(e.in).Encode(job)
@@ -119,7 +127,7 @@ func (e *engine) receive() (result trial.Result, err error) {
 // A sample is one run of one engine.
 type sample struct {
 	trial.Result
-	peakBytes float64 // of the process so far
+	peakBytes float64
 }
 
 // run runs a job that ends by itself.

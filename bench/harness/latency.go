@@ -100,7 +100,7 @@ func (b *broker) feed(ctx context.Context, job trial.Job, start time.Time, rate 
 	l := &loader{client: b.client}
 	for n := int64(0); n < job.Records && ctx.Err() == nil; time.Sleep(pace) {
 		for due := min(job.Records, int64(time.Since(start).Seconds()*rate)); n < due; n++ {
-			l.write(ctx, &kgo.Record{Topic: job.Input}, user(n%job.Keys), 1)
+			l.write(ctx, &kgo.Record{Topic: job.Input}, trial.User(n%job.Keys), 1)
 		}
 	}
 	return l.flush(ctx)

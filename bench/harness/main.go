@@ -24,6 +24,7 @@ type session struct {
 	bench   string // the directory of bench/run
 	runs    int
 	scale   float64
+	quick   bool
 	profile string
 
 	scratch  string
@@ -47,13 +48,13 @@ func run() error {
 	flag.IntVar(&s.runs, "runs", 3, "how many times to measure each workload")
 	flag.Float64Var(&s.scale, "scale", 1, "what to multiply the number of records by")
 	flag.StringVar(&s.profile, "profile", "", "write a CPU profile of Millrace for each workload into this `directory`")
-	quick := flag.Bool("quick", false, fmt.Sprintf("measure once, at a scale of %v", quickScale))
+	flag.BoolVar(&s.quick, "quick", false, fmt.Sprintf("measure once, at a scale of %v, and Nexmark on hashmap only", quickScale))
 	only := flag.String("only", "*", "the workloads to run, as `patterns` such as 'sum-*,nexmark-q5'")
 	list := flag.Bool("list", false, "list the workloads")
 	jsonFile := flag.String("json", "", "write each ratio and its target to this `file`")
 	publish := flag.Bool("publish", false, "write the tables and the chart into docs/performance.md")
 	flag.Parse()
-	if *quick {
+	if s.quick {
 		s.runs, s.scale = 1, s.scale*quickScale
 	}
 	chosen, err := choose(*only)

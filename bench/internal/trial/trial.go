@@ -3,7 +3,10 @@
 // one on its standard output, a Result.
 package trial
 
-import "time"
+import (
+	"strconv"
+	"time"
+)
 
 // CheckpointEvery and CommitEvery are Millrace's defaults, which the peers get too.
 const (
@@ -38,6 +41,22 @@ type Job struct {
 	Input       string `json:"input"`
 	Table       string `json:"table"`
 }
+
+// Key returns the number of the nth record's key. The first records go through
+// all the keys, out of order, and the rest choose uniformly.
+func (job *Job) Key(n int64) int64 {
+	random := Mix(Seed + n)
+	switch {
+	case job.Hot && random&1 == 0:
+		return 0
+	case n < job.Keys:
+		return n * 2_147_483_647 % job.Keys
+	}
+	return Below(random, job.Keys)
+}
+
+// User names a key.
+func User(key int64) string { return "user-" + strconv.FormatInt(key, 10) }
 
 // A Result is what an engine did, and what that took.
 type Result struct {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
-	"strconv"
 	"time"
 
 	"github.com/millrace-streams/millrace"
@@ -15,19 +14,6 @@ import (
 	"github.com/millrace-streams/millrace/bench/internal/trial"
 	"github.com/millrace-streams/millrace/local"
 )
-
-// keyOf returns the number of the nth record's key. The first records go through
-// all the keys, out of order, and the rest choose uniformly.
-func keyOf(job *trial.Job, n int64) int64 {
-	random := trial.Mix(trial.Seed + n)
-	switch {
-	case job.Hot && random&1 == 0:
-		return 0
-	case n < job.Keys:
-		return n * 2_147_483_647 % job.Keys
-	}
-	return trial.Below(random, job.Keys)
-}
 
 // A payment's amount follows from its key, so that a key's running sums are the
 // same in any order of arrival, and all of them can be checked.
@@ -40,7 +26,7 @@ type payment[K comparable] struct {
 func Sum(ctx context.Context, job trial.Job) (trial.Result, error) {
 	return sum(ctx, job,
 		func(n int64, p *payment[int64]) {
-			key := keyOf(&job, n)
+			key := job.Key(n)
 			p.Account, p.Amount = key, key&0xff+1
 		},
 		func(r *millrace.Record[int64, int64]) int64 { return trial.Hash(r.Key, r.Value.Value, 0, 0) })
@@ -50,7 +36,7 @@ func Sum(ctx context.Context, job trial.Job) (trial.Result, error) {
 func WideSum(ctx context.Context, job trial.Job) (trial.Result, error) {
 	return sum(ctx, job,
 		func(n int64, p *payment[string]) {
-			key := keyOf(&job, n)
+			key := job.Key(n)
 			var bits [32]byte
 			for i := range int64(4) {
 				binary.BigEndian.PutUint64(bits[8*i:], uint64(trial.Mix(4*key+i+1)))
@@ -105,10 +91,10 @@ func Tumbling(ctx context.Context, job trial.Job) (trial.Result, error) {
 
 	users := make([]string, job.Keys)
 	for i := range users {
-		users[i] = "user-" + strconv.Itoa(i)
+		users[i] = trial.User(int64(i))
 	}
 	source := generated.Source[view]{Records: job.Records, Make: func(n int64, v *view) {
-		v.User, v.Bytes, v.Time = users[keyOf(&job, n)], n&0xfff, trial.Time(n)
+		v.User, v.Bytes, v.Time = users[job.Key(n)], n&0xfff, trial.Time(n)
 	}}
 	sink := &generated.Sink[millrace.Record[millrace.Windowed[string], usage]]{
 		Hash: func(r *millrace.Record[millrace.Windowed[string], usage]) int64 {

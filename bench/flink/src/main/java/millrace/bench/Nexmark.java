@@ -10,6 +10,7 @@ import org.apache.flink.api.java.tuple.Tuple3;
 import org.apache.flink.api.java.tuple.Tuple4;
 import org.apache.flink.api.java.tuple.Tuple5;
 import org.apache.flink.streaming.api.datastream.DataStream;
+import org.apache.flink.streaming.api.datastream.DataStreamUtils;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.windowing.assigners.EventTimeSessionWindows;
 import org.apache.flink.streaming.api.windowing.assigners.SlidingEventTimeWindows;
@@ -101,7 +102,8 @@ record Nexmark(StreamExecutionEnvironment env, long events) {
         .keyBy(auction -> auction, Types.LONG)
         .window(TumblingEventTimeWindows.of(STEP))
         .aggregate(new Windows.Sum<>(auction -> 1), new Windows.Tally(), Windows.COUNTER, Types.LONG, FOUR);
-    var tallies = steps.keyBy(t -> t.f0, Types.LONG)
+    // The steps are already in the tasks of their keys.
+    var tallies = DataStreamUtils.reinterpretAsKeyedStream(steps, t -> t.f0, Types.LONG)
         .window(SlidingEventTimeWindows.of(TEN, STEP))
         .aggregate(new Windows.Sum<>(t -> t.f1), new Windows.Tally(), Windows.COUNTER, Types.LONG, FOUR);
     return Windows.highest(tallies.keyBy(t -> t.f3, Types.LONG), STEP, 1);
