@@ -97,6 +97,41 @@ func archiveTopology() *millrace.Topology {
 		return nil
 	})
 	results.Stream().Write(out)
+
+	// The first ten rows are stored and never touched again, and come out near the end.
+	early := func(_, v string) bool { return len(v) == 2 }
+	updates, _ := millrace.ReduceWindows(all.Filter(early), millrace.Tumbling{Size: ms(100)}, millrace.WindowStore[string, string]{Name: "updates"}, concat, millrace.EveryUpdate())
+	millrace.Rekey(millrace.SuppressUntilClose(updates).Updates(), func(w window, _ string) string { return "kept closing " + keyText(w) }).Write(out)
+
+	keeper := millrace.NewProcessor[string](t)
+	spans := millrace.UseWindowStore(keeper, millrace.WindowStore[string, string]{Name: "spans", Retention: time.Hour})
+	split := millrace.UseSplitState(keeper, millrace.State[string]{Name: "split"})
+	union := millrace.UseUnionState(keeper, millrace.State[string]{Name: "union"})
+	kept := millrace.NewOutput[string, string](keeper)
+	nearEnd := func(c millrace.Context) bool { return c.Time().UnixMilli()%1000 >= 100 }
+	millrace.OnRecord(keeper, all, func(c millrace.Context, k, v string) error {
+		if early(k, v) {
+			spans.Put(c, window{Key: k, Start: c.Time(), End: c.Time().Add(ms(7))}, v)
+		} else if nearEnd(c) {
+			for w, v := range spans.Find(c, k, time.Time{}, time.Time{}) {
+				kept.Emit(c, "kept span "+v, fmt.Sprint(w.Key, " ", w.Start.UnixMilli(), " ", w.End.UnixMilli()))
+			}
+		}
+		return nil
+	})
+	millrace.OnBroadcast(keeper, all, func(c millrace.Context, k, v string) error {
+		for name, list := range map[string]millrace.ListState[string]{"split": split, "union": union} {
+			if early(k, v) {
+				list.Append(c, v)
+			} else if nearEnd(c) {
+				for v := range list.All(c) {
+					kept.Emit(c, "kept "+name+" "+v, "")
+				}
+			}
+		}
+		return nil
+	})
+	kept.Stream().Write(out)
 	return t
 }
 
@@ -192,6 +227,16 @@ func TestEveryVersionOfTheFormatsStillOpens(t *testing.T) {
 	want, firstHalf := map[string]string{}, map[string]string{}
 	runArchive(t, local.Config{StateDir: t.TempDir()}, false, want)
 	runArchive(t, local.Config{StateDir: t.TempDir()}, true, firstHalf)
+	for prefix, n := range map[string]int{"kept closing ": 3, "kept span ": 10, "kept split ": 10, "kept union ": 10} {
+		for key := range want {
+			if _, known := firstHalf[key]; !known && strings.HasPrefix(key, prefix) {
+				n--
+			}
+		}
+		if n != 0 {
+			t.Errorf("the second half lacks %d of the results %q, which show that their rows are read", n, prefix)
+		}
+	}
 
 	snapshots, err := filepath.Glob("testdata/formats/v*/*")
 	if err != nil || len(snapshots) < 3 {

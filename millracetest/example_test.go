@@ -1,12 +1,17 @@
 package millracetest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/file"
+	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
@@ -81,4 +86,40 @@ func ExampleCodecSuite() {
 	}.Run(withoutTest{})
 	fmt.Println("passed")
 	// Output: passed
+}
+
+// Give the suite a source of your own, and the rows that it has.
+func ExampleSourceSuite() {
+	rows := [][]int{{1}, {2, 3}, {4}}
+	millracetest.SourceSuite[[]int]{
+		New:  func() local.Source[[]int] { return local.SliceSource(rows) },
+		Want: map[string][][]int{"0": rows},
+	}.Run(withoutTest{})
+}
+
+// Give the suite a sink of your own, and a consumer's view of its destination.
+func ExampleSinkSuite() {
+	t := withoutTest{}
+	dir, err := os.MkdirTemp("", "example-")
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+
+	millracetest.SinkSuite[int]{
+		New: func() local.Sink[int] { return file.JSONLinesSink[int](dir) },
+		Row: func(i int) int { return i },
+		Visible: func() (rows []int) {
+			committed, _ := filepath.Glob(filepath.Join(dir, "*.jsonl"))
+			for _, path := range committed {
+				for row, err := range local.Values(context.Background(), file.JSONLines[int](path)) {
+					if err != nil {
+						t.Fatalf("%v", err)
+					}
+					rows = append(rows, row)
+				}
+			}
+			return rows
+		},
+	}.Run(t)
 }

@@ -59,6 +59,32 @@ func ExampleKeyValue() {
 	// eu/cy 7
 }
 
+// A watch has every change to its keys from the time that Watch returns.
+func ExampleKeyValueReader_Watch() {
+	ctx := context.Background()
+	stock := millrace.Store[string, int64]{Name: "stock"}
+	app, inbox, stop := start(func(t *millrace.Topology) { millrace.ReadTable(t, events, stock) })
+	defer stop()
+
+	changes := must(query.KeyValue(app, stock).Watch(ctx, millrace.Prefix("eu/")))
+	must(inbox.Send(ctx,
+		record{Key: "eu/tea", Value: millrace.Some[int64](3)},
+		record{Key: "us/tea", Value: millrace.Some[int64](9)},
+		record{Key: "eu/tea", Value: millrace.Some[int64](2)},
+		record{Key: "eu/tea"},
+	))
+	for change, err := range changes {
+		check(err)
+		if fmt.Println(change.Key, change.Value); !change.Value.Present {
+			break // which ends the watch
+		}
+	}
+	// Output:
+	// eu/tea 3
+	// eu/tea 2
+	// eu/tea none
+}
+
 func ExampleVersionedReader_GetAsOf() {
 	ctx := context.Background()
 	prices := millrace.VersionedStore[string, int64]{Name: "prices", History: 24 * time.Hour}

@@ -45,7 +45,7 @@ func TestEveryKindOfStore(t *testing.T) {
 			decoded = append(decoded, store.Name)
 		}
 	}
-	if got, want := strings.Join(decoded, " "), "lefts rights lefts-fk-join-rights tumbling hopping sliced sliding sessions batches panes value"; got != want {
+	if got, want := strings.Join(decoded, " "), "lefts rights lefts-fk-join-rights batches panes tumbling hopping sliced sliding sessions value updates"; got != want {
 		t.Errorf("the stores that were decoded are %s, want %s", got, want)
 	}
 }
