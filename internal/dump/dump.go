@@ -73,7 +73,8 @@ func layoutOf(kind string) func(*reader) {
 	is := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(kind, p) })
 	}
-	final := !strings.Contains(kind, "panes") && !strings.Contains(kind, "every update")
+	bare := is("tumbling windows", "days in") && !strings.Contains(kind, "panes") ||
+		is("hopping windows") && (strings.HasSuffix(kind, "in slices") || strings.Contains(kind, "every update"))
 	switch {
 	case kind == state.KeyValueKind || is("keyed value"):
 		return func(r *reader) {
@@ -89,7 +90,7 @@ func layoutOf(kind string) func(*reader) {
 			r.Timestamp = r.keyTime()
 			r.Deleted = !r.maybe()
 		}
-	case is("tumbling windows", "days in") && final || strings.HasSuffix(kind, "in slices"):
+	case bare:
 		return func(r *reader) {
 			r.Start = r.keyTime()
 			r.userKey()

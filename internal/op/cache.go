@@ -16,7 +16,7 @@ import (
 type cache[K comparable, V any] struct {
 	op   *task.Op
 	out  *task.Outlet[K, Change[V]]
-	take func(K) state.Maybe[V]
+	take func(k K, pin int32) state.Maybe[V]
 
 	// entries is a ring in the order of last writes. Entry 0 is its anchor.
 	entries []pending[K, V]
@@ -38,7 +38,7 @@ type pending[K comparable, V any] struct {
 
 // newCache returns nil if the task's cache is off. take must clear the pin of
 // a key's row, and return a value that is safe to emit.
-func newCache[K comparable, V any](o *task.Op, out *task.Outlet[K, Change[V]], take func(K) state.Maybe[V]) *cache[K, V] {
+func newCache[K comparable, V any](o *task.Op, out *task.Outlet[K, Change[V]], take func(k K, pin int32) state.Maybe[V]) *cache[K, V] {
 	if o.CacheBytes == 0 {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (c *cache[K, V]) flush() {
 	for i := c.entries[0].next; i != 0; i = c.entries[i].next {
 		e := &c.entries[i]
 		// Nothing downstream has seen a row that came and went between flushes.
-		if v := c.take(e.key); v.Present || e.old.Present {
+		if v := c.take(e.key, i); v.Present || e.old.Present {
 			e.meta.Watermark = c.op.Watermark
 			c.out.Emit(e.key, Change[V]{New: v, Old: e.old}, &e.meta)
 		}

@@ -123,7 +123,7 @@ func (t *plainTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
 }
 
 // take unpins a row for the cache, and returns it.
-func (t *plainTable[K, V]) take(k K) (v state.Maybe[V]) {
+func (t *plainTable[K, V]) take(k K, _ int32) (v state.Maybe[V]) {
 	ref := t.rows.Ref(k)
 	if ref.Pin = 0; ref.Present {
 		v = state.Just(t.Copy(ref.Value))

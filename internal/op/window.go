@@ -122,6 +122,9 @@ func (w *windowOp[K, WK, V, A]) open() (windower[K, V, A], task.Emit[K, V]) {
 	case w.Kind == Batches:
 		b := newBatches(w)
 		return b, b.add
+	case w.EveryUpdate:
+		u := newUpdating(w)
+		return u, u.add
 	case w.Final() && !w.Grid.overlaps():
 		t := newTumbling(w)
 		return t, t.add

@@ -6,7 +6,7 @@ import (
 )
 
 // fixed keeps a row for each key in each window of a grid. It serves the windows
-// that are emitted more than once, and those that overlap and cannot be merged.
+// that have panes, and those that overlap and cannot be merged.
 type fixed[K, WK comparable, V, A any] struct {
 	*windowOp[K, WK, V, A]
 	windows *state.Segments[K, window[A]] // by start
@@ -25,14 +25,17 @@ func newFixed[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *fixed[K, WK
 	return f
 }
 
-func (f *fixed[K, WK, V, A]) add(k K, v V, m *task.Meta) {
-	start, end := f.Grid.First(max(m.Time, f.cutoff(m)))
+func (f *fixed[K, WK, V, A]) add(k K, v V, m *task.Meta) { f.addToEach(f.addTo, k, v, m) }
+
+// addToEach calls addTo for each open window of a record, until one fails.
+func (w *windowOp[K, WK, V, A]) addToEach(addTo func(start, end int64, k K, v V, m *task.Meta) bool, k K, v V, m *task.Meta) {
+	start, end := w.Grid.First(max(m.Time, w.cutoff(m)))
 	if start > m.Time {
-		f.refuse(k, v, m)
+		w.refuse(k, v, m)
 		return
 	}
-	for f.addTo(start, end, k, v, m) && f.Grid.overlaps() && start+f.Grid.Advance <= m.Time {
-		start, end = start+f.Grid.Advance, end+f.Grid.Advance
+	for addTo(start, end, k, v, m) && w.Grid.overlaps() && start+w.Grid.Advance <= m.Time {
+		start, end = start+w.Grid.Advance, end+w.Grid.Advance
 	}
 }
 
@@ -43,10 +46,9 @@ func (f *fixed[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) boo
 	if !row.Present {
 		*win = emptyWindow[A](start, end)
 	}
-	old := f.previous(k, win)
 	ok := f.fold(win, k, v, m)
 	if ok {
-		f.changed(k, win, old, m)
+		f.changed(k, win, state.Maybe[A]{}, m)
 	}
 	if ok || row.Present {
 		rows.Put(k, *win, 0)
@@ -79,11 +81,9 @@ func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
 			}
 			continue
 		}
-		if !f.EveryUpdate || f.closed != nil {
-			for k, row := range rows.All() {
-				f.settle(k, &row.Value, before, due)
-				f.op.Fired()
-			}
+		for k, row := range rows.All() {
+			f.settle(k, &row.Value, before, due)
+			f.op.Fired()
 		}
 		f.windows.Drop(start)
 	}

@@ -35,14 +35,14 @@ func seekers[K comparable, V any](s *state.Segments[K, V]) (all []state.Seeker[K
 	return all
 }
 
-func (t *tumbling[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] {
-	return state.Union(r, t.Spec.Order.Compare, seekers(t.windows))
+func (b *bare[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] {
+	return state.Union(r, b.Spec.Order.Compare, seekers(b.windows))
 }
 
-func (t *tumbling[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
-	t.windows.Scan(t.starts(f))(func(start int64, rows *state.Map[K, A]) bool {
+func (b *bare[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
+	b.windows.Scan(b.starts(f))(func(start int64, rows *state.Map[K, A]) bool {
 		row := rows.Get(k)
-		return !row.Present || yield(tap.Row{Value: row.Value, Start: start, End: t.Grid.end(start)})
+		return !row.Present || yield(tap.Row{Value: row.Value, Start: start, End: b.Grid.end(start)})
 	})
 }
 

@@ -5,15 +5,22 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// tumbling keeps fixed windows that do not overlap and have one result each. A
-// row is the bare accumulator, and its Time is the one that Stamp asks for.
-type tumbling[K, WK comparable, V, A any] struct {
+// bare is fixed windows whose rows are only their accumulators.
+type bare[K, WK comparable, V, A any] struct {
 	*windowOp[K, WK, V, A]
 	windows *state.Segments[K, A] // by start
 }
 
+func newBare[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) bare[K, WK, V, A] {
+	return bare[K, WK, V, A]{w, state.NewSegments(w.op.State, w.Spec.Schema, w.describe())}
+}
+
+// tumbling keeps fixed windows that do not overlap and have one result each. A
+// row's Time is the one that Stamp asks for.
+type tumbling[K, WK comparable, V, A any] struct{ bare[K, WK, V, A] }
+
 func newTumbling[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *tumbling[K, WK, V, A] {
-	t := &tumbling[K, WK, V, A]{windowOp: w, windows: state.NewSegments(w.op.State, w.Spec.Schema, w.describe())}
+	t := &tumbling[K, WK, V, A]{newBare(w)}
 	w.takeBatches(t.windows, t.add, func(_ K, p Partial[A], _ *task.Meta) { w.op.Counts.Late += p.Records })
 	return t
 }
@@ -26,25 +33,28 @@ func (t *tumbling[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	}
 }
 
-func (t *tumbling[K, WK, V, A]) advance(int64) (hold, next int64) {
+func (t *tumbling[K, WK, V, A]) advance(int64) (hold, next int64) { return t.closeEach(t.emitRows) }
+
+// closeEach is advance, with a function for each window just before it is dropped.
+func (b *bare[K, WK, V, A]) closeEach(last func(rows *state.Map[K, A], start, end int64)) (hold, next int64) {
 	for {
-		start, rows, ok := t.windows.Seek(state.Bound[int64]{}, false)
+		start, rows, ok := b.windows.Seek(state.Bound[int64]{}, false)
 		if !ok {
-			return t.gridHold(), state.End
+			return b.gridHold(), state.End
 		}
-		end := t.Grid.end(start)
-		if end > *t.watermark {
-			return t.gridHold(), end
+		end := b.Grid.end(start)
+		if end+b.Lateness > *b.watermark {
+			return b.gridHold(), end + b.Lateness
 		}
-		t.emitRows(rows, start, end)
-		t.windows.Drop(start)
+		last(rows, start, end)
+		b.windows.Drop(start)
 	}
 }
 
-func (t *tumbling[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
-	for start, rows := range t.windows.Scan(state.Range[int64]{}) {
+func (b *bare[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
+	for start, rows := range b.windows.Scan(state.Range[int64]{}) {
 		for k, row := range rows.All() {
-			visit(k, start, t.Grid.end(start), row.Value)
+			visit(k, start, b.Grid.end(start), row.Value)
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package op
 
 import (
+	"hash/maphash"
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -45,37 +48,59 @@ func (w *windowOp[K, WK, V, A]) emitUpdate(k K, win *window[A], v, old state.May
 // An updateCache is the record cache of windows. It keeps the values itself,
 // because a window can close and leave the store before its update is flushed.
 type updateCache[K comparable, A any] struct {
-	cache *cache[span[K], A]
-	held  map[span[K]]heldUpdate[A]
-	noted heldUpdate[A] // on the heap, for the cache to point at
+	cache  *cache[span[K], A]
+	values []state.Maybe[A] // beside the cache's entries
+	pins   []int32          // by hash, at most half full; the entries have the keys
 }
 
-type heldUpdate[A any] struct {
-	value state.Maybe[A]
-	pin   int32
-}
+var spanSeed = maphash.MakeSeed()
 
 // newUpdateCache returns nil if the task's cache is off.
 func newUpdateCache[K comparable, A any](o *task.Op, spec *Spec[K, A], emit task.Emit[span[K], Change[A]]) *updateCache[K, A] {
-	held := map[span[K]]heldUpdate[A]{}
-	c := newCache(o, &task.Outlet[span[K], Change[A]]{Emit: emit}, func(s span[K]) state.Maybe[A] {
-		v := held[s].value
-		if delete(held, s); v.Present {
+	u := &updateCache[K, A]{pins: make([]int32, 8)}
+	u.cache = newCache(o, &task.Outlet[span[K], Change[A]]{Emit: emit}, func(_ span[K], pin int32) (v state.Maybe[A]) {
+		if v, u.values[pin] = u.values[pin], v; v.Present {
 			v.Value = spec.Copy(v.Value)
 		}
 		return v
 	})
-	if c == nil {
+	if u.cache == nil {
 		return nil
 	}
-	return &updateCache[K, A]{cache: c, held: held}
+	return u
 }
 
-func (u *updateCache[K, A]) holds(s span[K]) bool { return u != nil && u.held[s].pin != 0 }
+// pinOf returns the place of a span's pin, which is 0 if it has none.
+func (u *updateCache[K, A]) pinOf(s span[K]) *int32 {
+	entries, mask := u.cache.entries, uint64(len(u.pins)-1)
+	if len(entries) == 1 && len(u.values) > 1 {
+		clear(u.pins) // The cache has been flushed.
+		u.values = u.values[:0]
+	}
+	const golden = 0x9e3779b97f4a7c15
+	for h := (maphash.Comparable(spanSeed, s.key) + uint64(s.start+31*s.end)) * golden >> 32; ; h++ {
+		if pin := &u.pins[h&mask]; *pin == 0 || entries[*pin].key == s {
+			return pin
+		}
+	}
+}
+
+func (u *updateCache[K, A]) holds(s span[K]) bool { return u != nil && *u.pinOf(s) != 0 }
 
 func (u *updateCache[K, A]) note(s span[K], v, old state.Maybe[A], m *task.Meta) {
-	u.noted = heldUpdate[A]{value: v, pin: u.held[s].pin}
-	u.cache.note(&u.noted.pin, s, &u.noted.value.Value, old, m)
-	u.held[s] = u.noted
+	if entries := u.cache.entries; 2*len(entries) > len(u.pins) {
+		u.pins = make([]int32, 2*len(u.pins))
+		for i := 1; i < len(entries); i++ {
+			*u.pinOf(entries[i].key) = int32(i)
+		}
+	}
+	pin := u.pinOf(s)
+	at := int(*pin)
+	if at == 0 {
+		at = len(u.cache.entries)
+		u.values = slices.Grow(u.values, at+1-len(u.values))[:at+1]
+	}
+	u.values[at] = v
+	u.cache.note(pin, s, &u.values[at].Value, old, m)
 	u.cache.enforce()
 }

@@ -1,0 +1,64 @@
+package op
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// updating keeps fixed windows that emit every update. They have no panes, so a
+// row is the bare accumulator, and its Time is that of the latest record.
+type updating[K, WK comparable, V, A any] struct {
+	bare[K, WK, V, A]
+	edited window[A] // the row in hand
+}
+
+func newUpdating[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *updating[K, WK, V, A] {
+	u := &updating[K, WK, V, A]{bare: newBare(w)}
+	if w.WallClock || w.In == nil {
+		return u
+	}
+	w.In.Offer(w.op.Task, func(records []task.Record[K, V]) int {
+		n := 1
+		start, _ := w.Grid.First(records[0].Time)
+		if rows := u.windows.Find(start); rows != nil {
+			n = len(locate(&w.ahead, rows, records))
+		}
+		for i := range n {
+			r := &records[i]
+			u.add(r.Key, r.Value, &r.Meta)
+		}
+		return n
+	})
+	return u
+}
+
+func (u *updating[K, WK, V, A]) add(k K, v V, m *task.Meta) { u.addToEach(u.addTo, k, v, m) }
+
+func (u *updating[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) bool {
+	rows := u.windows.Open(start)
+	ref, win := rows.Ref(k), &u.edited
+	if *win = emptyWindow[A](start, end); ref.Present {
+		win.value, win.latest = state.Just(ref.Value), ref.Time
+	}
+	old := u.previous(k, win)
+	if !u.fold(win, k, v, m) {
+		abandon(rows, ref)
+		return false
+	}
+	ref.Value, ref.Time = win.value.Value, win.latest
+	rows.Save(ref)
+	u.changed(k, win, old, m)
+	return true
+}
+
+func (u *updating[K, WK, V, A]) advance(int64) (hold, next int64) {
+	return u.closeEach(func(rows *state.Map[K, A], start, end int64) {
+		if u.closed == nil {
+			return
+		}
+		for k, row := range rows.All() {
+			u.closed.keep(k, start, end, row.Value)
+			u.op.Fired()
+		}
+	})
+}
