@@ -46,14 +46,20 @@ func (s *session) command(ctx context.Context, name string) ([]string, error) {
 	target := filepath.Join(s.bench, name, "target")
 	build := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "-Dstyle.color=never", "compile")
 	if name == millrace {
-		build = exec.CommandContext(ctx, "go", "build", "-tags", "bench", "-o", "target/millrace", ".")
+		build = exec.CommandContext(ctx, "go", "build", "-tags", "bench", "-o", "target/linked", ".")
 	}
 	build.Dir = filepath.Join(s.bench, name)
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("building %s, which takes Go, Java 17 and Maven: %w\n%s", name, err, output)
 	}
 	command := []string{filepath.Join(target, millrace)}
-	if name != millrace {
+	if name == millrace {
+		// Linux maps more of a file that the linker has just written than of a deployed
+		// copy, and counts that as resident.
+		if output, err := exec.CommandContext(ctx, "cp", "--remove-destination", filepath.Join(target, "linked"), command[0]).CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("copying %s: %w\n%s", name, err, output)
+		}
+	} else {
 		libraries, err := os.ReadFile(filepath.Join(target, "classpath"))
 		if err != nil {
 			return nil, err
