@@ -15,8 +15,8 @@ func ExampleDefault() {
 		log.Fatal(err)
 	}
 	data, err := numbers.Append(nil, 258)
-	fmt.Println(data, err)
-	// Output: [0 0 0 0 0 0 1 2] <nil>
+	fmt.Printf("%x %v\n", data, err)
+	// Output: 0000000000000102 <nil>
 }
 
 // For a topic whose numbers are text.

@@ -139,7 +139,7 @@ type Cursor struct {
 	Calling bool
 }
 
-// Rescue, deferred by a [Batch], does for all its calls what [Try] does for one.
+// Rescue is deferred by a [Batch], and does for all its calls what [Try] does for one.
 // It sets n past the record whose call panicked.
 func Rescue[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *int) {
 	if *n = c.At; !c.Calling {
