@@ -71,6 +71,7 @@ func archiveTopology() *millrace.Topology {
 		"sliding":  {windows: millrace.Sliding{Difference: ms(12)}},
 		"sessions": {windows: millrace.Sessions{Gap: ms(9)}},
 		"batches":  {windows: millrace.Batches{Size: 4}},
+		"updating": {windows: millrace.Hopping{Size: ms(30), Advance: ms(10)}, options: []millrace.WindowOption{millrace.EveryUpdate()}},
 		"panes":    {windows: millrace.Tumbling{Size: ms(25)}, options: []millrace.WindowOption{millrace.FireEarly(millrace.Trigger{Count: 2})}},
 	} {
 		results, _ := millrace.ReduceWindows(all, w.windows, millrace.WindowStore[string, string]{Name: name, Merge: w.merge}, concat, w.options...)

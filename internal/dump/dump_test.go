@@ -3,6 +3,7 @@ package dump
 import (
 	"encoding/json"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +46,8 @@ func TestEveryKindOfStore(t *testing.T) {
 			decoded = append(decoded, store.Name)
 		}
 	}
-	if got, want := strings.Join(decoded, " "), "lefts rights lefts-fk-join-rights batches panes tumbling hopping sliced sliding sessions value updates"; got != want {
+	slices.Sort(decoded)
+	if got, want := strings.Join(decoded, " "), "batches hopping lefts lefts-fk-join-rights panes rights sessions sliced sliding tumbling updates updating value"; got != want {
 		t.Errorf("the stores that were decoded are %s, want %s", got, want)
 	}
 }
