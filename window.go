@@ -104,7 +104,7 @@ func combine[K comparable, V, A any](s *step, w op.Windowing, fold op.Fold[K, V,
 		in, out := source.In(from.Task), rest.From.In(from.Task)
 		// After idleness a partial can be late, and it could not give its records back.
 		if !combine || late.Connected {
-			in.Feed(out)
+			in.Relay(out)
 			return
 		}
 		op.Combiner[K, V, A]{

@@ -5,16 +5,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// bare is fixed windows whose rows are only their accumulators.
-type bare[K, WK comparable, V, A any] struct {
-	*windowOp[K, WK, V, A]
-	windows *state.Segments[K, A] // by start
-}
-
-func newBare[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) bare[K, WK, V, A] {
-	return bare[K, WK, V, A]{w, state.NewSegments(w.op.State, w.Spec.Schema, w.describe())}
-}
-
 // tumbling keeps fixed windows that do not overlap and have one result each. A
 // row's Time is the one that Stamp asks for.
 type tumbling[K, WK comparable, V, A any] struct{ bare[K, WK, V, A] }
@@ -34,30 +24,6 @@ func (t *tumbling[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 }
 
 func (t *tumbling[K, WK, V, A]) advance(int64) (hold, next int64) { return t.closeEach(t.emitRows) }
-
-// closeEach is advance, with a function for each window just before it is dropped.
-func (b *bare[K, WK, V, A]) closeEach(last func(rows *state.Map[K, A], start, end int64)) (hold, next int64) {
-	for {
-		start, rows, ok := b.windows.Seek(state.Bound[int64]{}, false)
-		if !ok {
-			return b.gridHold(), state.End
-		}
-		end := b.Grid.end(start)
-		if end+b.Lateness > *b.watermark {
-			return b.gridHold(), end + b.Lateness
-		}
-		last(rows, start, end)
-		b.windows.Drop(start)
-	}
-}
-
-func (b *bare[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
-	for start, rows := range b.windows.Scan(state.Range[int64]{}) {
-		for k, row := range rows.All() {
-			visit(k, start, b.Grid.end(start), row.Value)
-		}
-	}
-}
 
 // emitRows emits the final results of a fixed window from bare accumulators.
 func (w *windowOp[K, WK, V, A]) emitRows(rows *state.Map[K, A], start, end int64) {

@@ -52,8 +52,8 @@ func (out *Outlet[K, V]) EmitAll(records []Record[K, V]) {
 	}
 }
 
-// Feed makes the consumers that next has so far consumers of out.
-func (out *Outlet[K, V]) Feed(next *Outlet[K, V]) { out.Subscribe(next.Emit, next.batch) }
+// Relay makes the consumers that next has so far consumers of out.
+func (out *Outlet[K, V]) Relay(next *Outlet[K, V]) { out.Subscribe(next.Emit, next.batch) }
 
 // Subscribe adds a consumer. Its batch may be nil.
 func (out *Outlet[K, V]) Subscribe(next Emit[K, V], batch Batch[K, V]) {

@@ -12,7 +12,7 @@ import (
 )
 
 // Meta is all of a record but its key and value. [Edge.Send] and [RecordCodec]
-// copy it field by field.
+// copy its exported fields one by one.
 type Meta struct {
 	Time int64
 
