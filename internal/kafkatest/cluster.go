@@ -5,6 +5,7 @@ package kafkatest
 import (
 	"context"
 	"crypto/rand"
+	"math"
 	"os"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // A Cluster is one test's use of some brokers.
@@ -60,6 +62,12 @@ func NewFake(tb testing.TB) *Cluster {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(fake.Close)
+	// Unlike a broker, the fake lists no aborted transactions for the partition that
+	// fills a response, so their records would be read. Each partition's own limit is safe.
+	fake.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		request.(*kmsg.FetchRequest).MaxBytes = math.MaxInt32
+		return nil, nil, false
+	})
 	return connect(tb, fake.ListenAddrs(), fake)
 }
 
