@@ -53,6 +53,7 @@ func joinForeignKey[K, F comparable, L, R, V any](s *step, infix string, left Ta
 	rights := state.Schema[op.Reference[K, F], state.Maybe[R]]{
 		Name: name + "/answers", Order: op.ReferenceOrder(results.Order, rows.Order), Codec: state.MaybeCodec[R]{Of: rows.Codec},
 	}
+	s.graph.Catalog().AddSharer(rights.Name, rows.Name)
 	subscribers := state.Schema[K, struct{}]{Name: name + "/subscribers", Order: results.Order, Codec: state.Nothing{}}
 	s.Stores = append(s.Stores, lefts.Name, rights.Name)
 	answers := answer(s, subscribe(s, left, join.ForeignKey), right, rows, subscribers)

@@ -31,6 +31,7 @@ func UseMapState[E, K comparable, V any](p *Processor[K], s State[V]) MapState[E
 	st := p.declare("UseMapState")
 	spec, order := claimState[K](st, s), orderOf[E](st)
 	spec.Named.Kind, spec.Named.Entry = tap.Map, reflect.TypeFor[E]()
+	st.graph.Catalog().SetEntry(spec.Name, spec.Named.Entry)
 	return MapState[E, V]{addPart(p, st, func(keys *op.Keys[K]) *mapPart[E, V] {
 		return &mapPart[E, V]{op.NewKeyedMap(keys, spec, order), order.Normalize}
 	})}

@@ -1,11 +1,37 @@
 package millrace
 
 import (
+	"reflect"
+
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
+
+// DropFields says that the saved values of some fields, which the struct T no
+// longer has, may be discarded. It holds wherever the topology keeps a T, also
+// inside another type. Without it a start that would lose them is refused, since a
+// field that is renamed would silently start from zero.
+//
+// The names are those that the fields were saved under: their tags' if they had
+// any. The call is needed until the job has run once without the fields.
+func DropFields[T any](t *Topology, names ...string) {
+	g, owner := graph.Of(t), reflect.TypeFor[T]()
+	if owner.Kind() != reflect.Struct {
+		g.Mistake(&graph.Node{Kind: "DropFields", Site: callSite()}, "%v is not a struct; give the type that had the fields", owner)
+	}
+	g.Catalog().AllowDrop(owner, names)
+}
+
+// watermarkCodec returns the codec of a custom watermark's state, and records its
+// layout for snapshots.
+func watermarkCodec[S any](s *step, topic string) codec.Codec[S] {
+	c := stateCodec[S](s, nil, nil)
+	s.graph.Catalog().Add(schema.Store{Name: schema.WatermarkOf(topic), Value: schema.OfCodec(c)}, nil)
+	return c
+}
 
 // schemaOf returns how a store of s is encoded, and records that for snapshots.
 // chosen is the store's own codec, and inherited the one that its values came

@@ -84,15 +84,15 @@ func Markers[K comparable, V any](mark func(key K, v V) Optional[time.Time]) Wat
 // tombstones and those far ahead of the wall clock, with its event time. For
 // replays to agree, it must depend on nothing else.
 func CustomWatermark[K comparable, V, S any](observe func(state *S, key K, v V, at time.Time) Optional[time.Time]) Watermark[K, V] {
-	return Watermark[K, V]{customRule[K, V](func(s *step) func() task.Rule[K, V] {
+	return Watermark[K, V]{customRule[K, V](func(s *step, topic string) func() task.Rule[K, V] {
 		s.need(observe != nil, "the function of the topic's Watermark")
-		return task.Custom(stateCodec[S](s, nil, nil), func(state *S, k K, v V, at time.Time) (time.Time, bool) {
+		return task.Custom(watermarkCodec[S](s, topic), func(state *S, k K, v V, at time.Time) (time.Time, bool) {
 			return observe(state, k, v, at).Get()
 		})
 	})}
 }
 
-type customRule[K comparable, V any] func(s *step) func() task.Rule[K, V]
+type customRule[K comparable, V any] func(s *step, topic string) func() task.Rule[K, V]
 
 func (customRule[K, V]) time(*step, *task.Timing) {}
 
@@ -107,7 +107,7 @@ func (t Topic[K, V]) timing(s *step) (timing task.Timing, rule func() task.Rule[
 	case adaptiveDelay:
 		rule = task.Adaptive[K, V](kind.onTime, kind.limit.Milliseconds())
 	case customRule[K, V]:
-		rule = kind(s)
+		rule = kind(s, t.Name)
 	default:
 		s.mistake("the Watermark of topic %q was converted from one of other types; give its function the topic's", t.Name)
 	}

@@ -20,6 +20,7 @@ type catalog struct {
 	Partitions int               `json:"partitions"`
 	Stores     map[string]string `json:"stores"` // their kinds
 	Schemas    []schema.Store    `json:"schemas"`
+	Lanes      []schema.Store    `json:"lanes,omitempty"` // the layouts of shuffled records
 	Shuffles   []string          `json:"shuffles"`
 	Internal   []string          `json:"internal"` // all the changelogs and shuffles that it has ever had
 	Topics     map[string]string `json:"topics"`   // the ids of inputs and changelogs
@@ -35,7 +36,8 @@ const catalogKey = "catalog"
 // describe returns the catalog that follows a recorded one.
 func (l *layout) describe(recorded *catalog) *catalog {
 	c := &catalog{
-		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{}, Schemas: l.Catalog.Stores(),
+		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{},
+		Schemas: schema.Following(recorded.Schemas, l.Catalog.Stores()), Lanes: schema.Following(recorded.Lanes, l.laneLayouts()),
 		Topics: map[string]string{}, Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
 	}
 	for _, s := range slices.Concat(l.stores...) {
@@ -87,6 +89,11 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 		if recorded.Topics[topic] != topics[topic].id {
 			errs = append(errs, fmt.Errorf("topic %s has been deleted since the application last ran, so its state and offsets no longer agree; start over with millrace reset, or start a new Application from a savepoint", topic))
 		}
+	}
+	if err := s.checkLanes(ctx, recorded); isPassing(err) {
+		return err
+	} else if err != nil {
+		errs = append(errs, err)
 	}
 	for _, topic := range recorded.Shuffles {
 		if slices.Contains(now.Shuffles, topic) || s.cfg.DropUnclaimedState {

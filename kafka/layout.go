@@ -91,6 +91,7 @@ func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *
 	for _, link := range b.links {
 		fmt.Fprintln(shape, link.topic, link.lanes)
 	}
+	fmt.Fprintln(shape, b.layoutLines())
 	l.shape = fmt.Sprintf("%x", shape.Sum(nil)[:8])
 	return l, nil
 }

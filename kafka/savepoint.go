@@ -92,7 +92,13 @@ func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, 
 	if err != nil {
 		return err
 	}
-	if err := w.PublishLevel(ctx, s.assemble(w, parts)); err != nil || !c.Hold {
+	recorded, err := document[catalog](s.ledger, catalogKey)
+	if err != nil {
+		return err
+	}
+	m := s.assemble(w, parts)
+	m.Schemas = recorded.Schemas // which know of the dropped fields that rows still have
+	if err := w.PublishLevel(ctx, m); err != nil || !c.Hold {
 		return err
 	}
 	c.Outcome = outcomeStop
@@ -176,7 +182,7 @@ func (s *session) awaitParts(ctx context.Context, c cut, rebalanced <-chan struc
 
 // assemble adds the parts' stores to w, and returns the rest of the manifest.
 func (s *session) assemble(w *job.SavepointWriter, parts []*savedPart) checkpoint.Manifest {
-	m := checkpoint.Manifest{ID: 1, Time: time.Now(), Runtime: runtimeName, Partitions: 1, Schemas: s.Catalog.Stores()}
+	m := checkpoint.Manifest{ID: 1, Time: time.Now(), Runtime: runtimeName, Partitions: 1}
 	scalars := map[string][]int64{}
 	for i, part := range parts {
 		at := s.slots[i]

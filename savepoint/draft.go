@@ -120,6 +120,7 @@ func (d *Draft) Rewind(topic string) {
 		if len(w.manifest.Inputs) == before {
 			return fmt.Errorf("there is no input %q; Inputs lists those that there are", topic)
 		}
+		w.drop(schema.WatermarkOf(topic))
 		return nil
 	})
 }

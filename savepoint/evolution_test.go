@@ -2,12 +2,16 @@ package savepoint_test
 
 import (
 	"errors"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/millracetest"
+	"github.com/millrace-streams/millrace/savepoint"
 )
 
 type tallyV1 struct {
@@ -67,16 +71,77 @@ func startedOnV1(t *testing.T, test func(*testing.T, *millracetest.Driver)) {
 
 func TestFieldsMayComeAndGo(t *testing.T) {
 	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
-		d.Upgrade(tallying(nil, func(t tallyV2, n int64) tallyV2 { return tallyV2{t.Orders + 1, n, t.Sum + n} }))
+		v2 := tallying(nil, func(t tallyV2, n int64) tallyV2 { return tallyV2{t.Orders + 1, n, t.Sum + n} })
+		millrace.DropFields[tallyV2](v2, "Note")
+		d.Upgrade(v2)
 		millracetest.InputOf(d, orders).Put("a", 5, at(2))
 		expectTally(t, d, "a", tallyV2{2, 5, 5})
 		expectTally(t, d, "b", tallyV2{1, 9, 0})
 
 		// A field that comes back has forgotten its past, in rows never written since too.
 		type tallyV4 struct{ Note string }
-		d.Upgrade(tallying(nil, func(t tallyV4, _ int64) tallyV4 { return t }))
+		v4 := tallying(nil, func(t tallyV4, _ int64) tallyV4 { return t })
+		millrace.DropFields[tallyV4](v4, "Orders", "Last", "Sum")
+		d.Upgrade(v4)
 		expectTally(t, d, "b", tallyV4{})
 	})
+}
+
+func TestAFieldThatIsGoneIsRefused(t *testing.T) {
+	startedOnV1(t, func(t *testing.T, d *millracetest.Driver) {
+		dir := filepath.Join(t.TempDir(), "savepoint")
+		d.Savepoint(dir)
+		for _, err := range savepoint.Rows(t.Context(), open(t, dir), millrace.Store[string, tallyV2]{Name: "tallies"}) {
+			refused(t, err, "the field Note of its value is gone")
+		}
+		refused(t, d.Try(func() { d.Upgrade(tallying(nil, func(t tallyV2, _ int64) tallyV2 { return t })) }),
+			`store "tallies"`, `store "history"`, "the field Note of its value is gone", `cbor:"Note"`, `millrace.DropFields[savepoint_test.tallyV2](topology, "Note")`)
+	})
+}
+
+var (
+	referred = millrace.Topic[string, int64]{Name: "products"}
+	joined   = millrace.Topic[string, int64]{Name: "joined"}
+)
+
+// referring adds to each order the number of one product, which it holds in a T.
+func referring[T any](c codec.Codec[T], wrap func(int64) T, unwrap func(T) int64) *millrace.Topology {
+	t := millrace.NewTopology()
+	numbers := millrace.ReadTable(t, referred, millrace.Store[string, int64]{Name: "products"})
+	products := millrace.MapTable(numbers, func(_ string, n int64) T { return wrap(n) }).WithCodec(c)
+	millrace.JoinForeignKey(millrace.ReadTable(t, orders, sold), products,
+		func(string, int64) millrace.Optional[string] { return millrace.Some("product") },
+		func(_ string, n int64, product T) int64 { return n + unwrap(product) }).Write(joined)
+	return t
+}
+
+// observing has a watermark with the state S, and a map with the keys E.
+func observing[S any, E comparable]() *millrace.Topology {
+	t, topic := millrace.NewTopology(), orders
+	topic.Watermark = millrace.CustomWatermark(func(_ *S, _ string, _ int64, at time.Time) millrace.Optional[time.Time] { return millrace.Some(at) })
+	p := millrace.NewProcessor[string](t)
+	millrace.UseMapState[E](p, millrace.State[int64]{Name: "seen"})
+	millrace.OnRecord(p, millrace.Read(t, topic), func(millrace.Context, string, int64) error { return nil })
+	return t
+}
+
+// A foreign-key join keeps the right table's rows twice: by their keys, and as answers.
+func TestAMigrationReachesTheAnswersOfAForeignKeyJoin(t *testing.T) {
+	d := millracetest.New(t, referring(nil, func(n int64) tallyV1 { return tallyV1{Last: n} }, func(t tallyV1) int64 { return t.Last }), millracetest.Config{})
+	millracetest.InputOf(d, referred).Put("product", 40, at(1))
+	millracetest.InputOf(d, orders).Put("a", 1, at(2))
+	toSum := codec.Migrate(nil, nil, func(old tallyV1) (tallyV2, error) { return tallyV2{Sum: old.Last}, nil })
+	d.Upgrade(referring(toSum, func(n int64) tallyV2 { return tallyV2{Sum: n} }, func(t tallyV2) int64 { return t.Sum }))
+	millracetest.InputOf(d, orders).Put("a", 2, at(3))
+	if got := millracetest.Values(d, joined); !slices.Equal(got, []int64{41, 42}) {
+		t.Errorf("got %v, want 41 and 42", got)
+	}
+}
+
+func TestTheStateOfAWatermarkAndTheKeysOfAMapAreChecked(t *testing.T) {
+	d := millracetest.New(t, observing[tallyV1, string](), millracetest.Config{})
+	refused(t, d.Try(func() { d.Upgrade(observing[tallyV2, int64]()) }),
+		`"watermark of orders"`, "the field Note of its value is gone", `store "seen"`, "its entries' key was saved as string and is now int64")
 }
 
 func TestAChangedFieldIsRefusedUnlessItIsMigrated(t *testing.T) {

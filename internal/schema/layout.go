@@ -15,6 +15,11 @@ import (
 type Layout struct {
 	Format string `json:"format"`
 	Parts  []Part `json:"parts"`
+
+	// These are known only of the program's own layouts, and not of saved ones.
+	structs map[string]reflect.Type // by path
+	aliases map[string][]string     // by path, the other names that a field is read under
+	guessed bool                    // the codec is the user's, so only the fields' names tell anything
 }
 
 // The formats of the built-in codecs, and of keys.
@@ -25,10 +30,14 @@ const (
 	key   = "key"
 )
 
+// Custom starts the format of any other codec.
+const Custom = "custom "
+
 // A Part is the whole of a value, whose Path is empty, or something inside it.
 type Part struct {
 	Path string `json:"path"`
 	Type string `json:"type"`
+	Tag  string `json:"tag,omitempty"` // of a key's field: the name in its cbor tag
 }
 
 // Rules say how a format sees Go's types.
@@ -39,15 +48,29 @@ type Rules struct {
 
 	// Opaque reports whether a type encodes itself.
 	Opaque func(reflect.Type) bool
+
+	// Aliases returns the former names of the field at a path.
+	Aliases func(path string) []string
 }
 
 // Describe returns the Layout of t in a format.
 func Describe(format string, t reflect.Type, rules Rules) Layout {
-	return Layout{Format: format, Parts: rules.parts(t, "", nil)}
+	return describer{Rules: rules, Layout: &Layout{Format: format}}.describe(t)
 }
 
-func (r Rules) parts(t reflect.Type, path string, enclosing []reflect.Type) []Part {
-	is := func(what string) []Part { return []Part{{path, what}} }
+type describer struct {
+	Rules
+	*Layout
+}
+
+func (r describer) describe(t reflect.Type) Layout {
+	r.structs, r.aliases = map[string]reflect.Type{}, map[string][]string{}
+	r.Parts = r.parts(t, "", nil)
+	return *r.Layout
+}
+
+func (r describer) parts(t reflect.Type, path string, enclosing []reflect.Type) []Part {
+	is := func(what string) []Part { return []Part{{Path: path, Type: what}} }
 	switch {
 	case t.ConvertibleTo(reflect.TypeFor[time.Time]()):
 		return is("time")
@@ -64,15 +87,19 @@ func (r Rules) parts(t reflect.Type, path string, enclosing []reflect.Type) []Pa
 			switch name, kept := r.Field(f); {
 			case !kept:
 			case name != "":
-				parts = append(parts, r.parts(f.Type, path+"."+name, enclosing)...)
+				parts = append(parts, r.field(f, path+"."+name, enclosing)...)
 			case f.Type.Kind() == reflect.Pointer:
 				parts = append(parts, r.parts(f.Type.Elem(), path, enclosing)[1:]...)
 			default:
 				parts = append(parts, r.parts(f.Type, path, enclosing)[1:]...)
 			}
 		}
+		r.structs[path] = t // last, since an embedded struct has the same path
 		return parts
 	case reflect.Pointer:
+		if r.guessed {
+			return r.parts(t.Elem(), path, enclosing)
+		}
 		return append(is("pointer"), r.parts(t.Elem(), path+"*", enclosing)...)
 	case reflect.Slice:
 		if t.Elem().Kind() == reflect.Uint8 {
@@ -91,6 +118,17 @@ func (r Rules) parts(t reflect.Type, path string, enclosing []reflect.Type) []Pa
 	return is(t.Kind().String())
 }
 
+func (r describer) field(f reflect.StructField, path string, enclosing []reflect.Type) []Part {
+	parts := r.parts(f.Type, path, enclosing)
+	if r.Format == key {
+		parts[0].Tag = f.Tag.Get("cbor")
+	}
+	if r.Aliases != nil {
+		r.aliases[path] = r.Aliases(path)
+	}
+	return parts
+}
+
 // bareName leaves out what changes when a type only moves to another package.
 func bareName(t reflect.Type) string {
 	for t.Kind() == reflect.Pointer {
@@ -100,35 +138,49 @@ func bareName(t reflect.Type) string {
 	return name
 }
 
-// OfKey returns the Layout of a type as the key of a store.
-func OfKey(t reflect.Type) Layout {
-	return Describe(key, t, Rules{Field: func(f reflect.StructField) (string, bool) { return f.Name, f.Name != "_" }})
-}
+// A Decoder is the half of a codec that tells the type of its values.
+type Decoder[V any] interface{ Decode([]byte) (V, error) }
 
-// OfCodec returns the Layout of what a codec writes. Of a user's codec only the
-// name is known: what its Format method returns, or else that of its type.
-func OfCodec(codec any) Layout {
+// OfCodec returns the Layout of what a codec writes. The format of a user's codec
+// is what its Format method returns, or else the name of its type, and it is taken
+// to write the exported fields of V.
+func OfCodec[V any](codec Decoder[V]) Layout { return ofCodec(codec, reflect.TypeFor[V]()) }
+
+func ofCodec(codec any, t reflect.Type) Layout {
+	var name string
 	switch c := codec.(type) {
 	case interface{ Layout() Layout }:
 		return c.Layout()
 	case interface{ Format() string }:
-		return Layout{Format: "custom " + c.Format()}
+		name = c.Format()
 	case nil:
 		return Layout{}
+	default:
+		name = bareName(reflect.TypeOf(codec))
 	}
-	return Layout{Format: "custom " + bareName(reflect.TypeOf(codec))}
+	return describer{exportedFields, &Layout{Format: Custom + name, guessed: true}}.describe(t)
+}
+
+var exportedFields = Rules{
+	Field: func(f reflect.StructField) (string, bool) { return f.Name, f.IsExported() },
+	// Protobuf goes by numbers, and keeps the fields that it does not know.
+	Opaque: func(t reflect.Type) bool { return t.Implements(reflect.TypeFor[interface{ ProtoMessage() }]()) },
 }
 
 // Misfit says why what was saved in l cannot be read as now, or returns "".
+// That now lacks a field does not keep it from being read.
 func (l Layout) Misfit(now Layout) string {
 	switch {
 	case l.Format == key:
-		return l.keyMisfit(now)
+		return l.keyMisfit(now, "key")
 	case l.Format != now.Format:
 		return fmt.Sprintf("its value was saved as %v and is now %v", l, now)
+	case l.guessed || now.guessed:
+		return ""
 	}
+	kept, _ := l.match(now)
 	for _, old := range l.Parts {
-		part, ok := now.part(old.Path)
+		part, ok := kept[old.Path]
 		// Kafka's encodings have a fixed width; the others write only the number.
 		if ok && part.Type != old.Type && (l.Format == Kafka || !widens(old.Type, part.Type)) {
 			return fmt.Sprintf("%s was saved as %s and is now %s", old.name("value"), old.Type, part.Type)
@@ -137,29 +189,18 @@ func (l Layout) Misfit(now Layout) string {
 	return ""
 }
 
-// keyMisfit allows only renaming, because a key's fields are kept by position.
-func (l Layout) keyMisfit(now Layout) string {
-	for i, old := range l.Parts {
-		if i == len(now.Parts) {
-			return old.name("key") + " is gone"
-		}
-		if _, elsewhere := now.part(old.Path); elsewhere && now.Parts[i].Path != old.Path {
-			return old.name("key") + " has moved"
-		}
-		if now.Parts[i].Type != old.Type {
-			return fmt.Sprintf("%s was saved as %s and is now %s", old.name("key"), old.Type, now.Parts[i].Type)
-		}
+// same reports whether two layouts differ in nothing that is known of both.
+func (l Layout) same(other Layout) bool {
+	if len(l.Parts) == 0 || len(other.Parts) == 0 {
+		return l.Format == other.Format
 	}
-	if len(now.Parts) > len(l.Parts) {
-		return now.Parts[len(l.Parts)].name("key") + " is new"
-	}
-	return ""
+	return l.Misfit(other) == "" && other.Misfit(l) == "" && l.within(other) && other.within(l)
 }
 
-// Loses reports whether now lacks a field that l has.
-func (l Layout) Loses(now Layout) bool {
-	return slices.ContainsFunc(l.Parts, func(old Part) bool {
-		_, ok := now.part(old.Path)
+// within reports whether other has each part of l, at the same path.
+func (l Layout) within(other Layout) bool {
+	return !slices.ContainsFunc(l.Parts, func(p Part) bool {
+		_, ok := other.part(p.Path)
 		return !ok
 	})
 }
@@ -173,7 +214,7 @@ func (l Layout) part(path string) (Part, bool) {
 }
 
 func (l Layout) String() string {
-	if len(l.Parts) == 0 {
+	if len(l.Parts) == 0 || strings.HasPrefix(l.Format, Custom) {
 		return l.Format
 	}
 	return l.Parts[0].Type + " in " + l.Format + " encoding"

@@ -13,23 +13,38 @@ import (
 type Store struct {
 	Name  string `json:"name"`
 	Key   Layout `json:"key"`
+	Entry Layout `json:"entry,omitzero"` // the key within each key's map
 	Value Layout `json:"value"`
+
+	// Dropped are the paths of fields that Value no longer has, and rows still may.
+	Dropped []string `json:"dropped,omitempty"`
+}
+
+// WatermarkOf names the record of a custom watermark's state, as no store can be named.
+func WatermarkOf(topic string) string { return "watermark of " + topic }
+
+// Find returns the store of a name.
+func Find(stores []Store, name string) (Store, bool) {
+	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Name == name }); i >= 0 {
+		return stores[i], true
+	}
+	return Store{}, false
 }
 
 // Of returns the Store that has keys K and values in a codec.
-func Of[K comparable](name string, codec any) Store {
+func Of[K comparable, V any](name string, codec Decoder[V]) Store {
 	return Store{Name: name, Key: OfKey(reflect.TypeFor[K]()), Value: OfCodec(codec)}
 }
 
 // Covers reports whether the named store of a snapshot is s or an inner part of it.
 func (s Store) Covers(name string) bool { return strings.HasPrefix(name+"/", s.Name+"/") }
 
-// Misfit says why the rows of a saved store cannot be read as now, or returns "".
+// Misfit says why the rows of a saved store cannot be read whole as now, or returns "".
 func (s Store) Misfit(now Store) string {
-	if why := s.Key.Misfit(now.Key); why != "" {
-		return why
+	if refusal := new(Catalog).Check(s, now); refusal != nil {
+		return refusal.Cause
 	}
-	return s.Value.Misfit(now.Value)
+	return ""
 }
 
 // An Upgrade decodes values that were saved in an older layout.
@@ -53,6 +68,8 @@ type Catalog struct {
 	stores     []Store
 	migrations map[string][]Migration
 	copies     [][2]string
+	sharers    map[string][]string       // by store, the others that have its codec
+	droppable  map[reflect.Type][]string // by struct, the fields that may go
 
 	mu   sync.Mutex
 	jobs int // that are using the stores' codecs
@@ -68,6 +85,23 @@ func (c *Catalog) Add(s Store, migrations []Migration) {
 
 // AddCopy records that a store is filled by the changes of the table in another.
 func (c *Catalog) AddCopy(name, of string) { c.copies = append(c.copies, [2]string{name, of}) }
+
+// AddSharer records that a store has the codec of another, and is rewritten with it.
+func (c *Catalog) AddSharer(name, of string) {
+	if c.sharers == nil {
+		c.sharers = map[string][]string{}
+	}
+	c.sharers[of] = append(c.sharers[of], name)
+}
+
+// SetEntry records the type of the keys within a store of maps.
+func (c *Catalog) SetEntry(name string, entry reflect.Type) {
+	for i := range c.stores {
+		if c.stores[i].Name == name {
+			c.stores[i].Entry = OfKey(entry)
+		}
+	}
+}
 
 // Stores returns what has been added.
 func (c *Catalog) Stores() []Store { return c.stores }
@@ -125,42 +159,52 @@ func (c *Catalog) compare(saved []Store) (rewrites []Rewrite, migrating bool, _ 
 			errs = append(errs, fmt.Errorf("a join now needs %q, a copy of the table in %q, and would miss that table's saved rows; fill the copy with package savepoint (Draft.Copy), or start with new state", name, of))
 		}
 	}
-	for _, old := range saved {
-		for _, now := range c.stores {
-			if now.Name != old.Name {
-				continue
-			}
-			switch migration, ok := c.migration(old, now); {
-			case old.Key.Misfit(now.Key) != "":
-				errs = append(errs, fmt.Errorf("store %q does not fit its saved state: %s; change the key back, or write its rows under the new keys with package savepoint", old.Name, old.Misfit(now)))
-			case ok:
-				rewrites, migrating = append(rewrites, Rewrite{now, migration.Switch}), true
-			case old.Misfit(now) != "":
-				errs = append(errs, fmt.Errorf("store %q does not fit its saved state: %s; change it back, or give the store a Codec from codec.Migrate", old.Name, old.Misfit(now)))
-			case old.Value.Loses(now.Value):
-				// Otherwise its data would come back if the field ever did.
-				rewrites = append(rewrites, Rewrite{now, func(bool) {}})
-			}
+	for _, now := range c.stores {
+		old, ok := Find(saved, now.Name)
+		if !ok {
+			continue
+		}
+		migration, migrates := c.migration(old, now)
+		refusal := old.keyRefusal(now)
+		if refusal == nil && !migrates {
+			refusal = c.checkValue(old, now.Value)
+		}
+		switch {
+		case refusal != nil:
+			errs = append(errs, fmt.Errorf("store %q does not fit its saved state: %s; %s", old.Name, refusal.Cause, refusal.Remedy()))
+		case migrates:
+			rewrites, migrating = append(rewrites, c.rewrites(now, migration.Switch)...), true
+		case !old.Value.within(now.Value) || len(old.Dropped) > 0:
+			// Otherwise a field's data would come back if the field ever did.
+			rewrites = append(rewrites, c.rewrites(now, func(bool) {})...)
 		}
 	}
 	return rewrites, migrating, errors.Join(errs...)
+}
+
+func (c *Catalog) rewrites(s Store, turn func(on bool)) []Rewrite {
+	rewrites := []Rewrite{{s, turn}}
+	for _, name := range c.sharers[s.Name] {
+		rewrites = append(rewrites, Rewrite{Store{Name: name}, turn})
+	}
+	return rewrites
 }
 
 // migration returns the one that a saved store needs, if any. Values that would
 // fit as they are still get one that was written for exactly their layout, as
 // when a field is split in two.
 func (c *Catalog) migration(old, now Store) (Migration, bool) {
-	same := func(a, b Layout) bool { return a.Misfit(b) == "" && b.Misfit(a) == "" && !a.Loses(b) && !b.Loses(a) }
-	if same(old.Value, now.Value) {
+	if old.Value.same(now.Value) {
 		return Migration{}, false
 	}
+	readsWhole := func(l Layout) bool { return c.checkValue(old, l) == nil }
 	for _, m := range c.migrations[now.Name] {
-		if same(old.Value, m.From) {
+		if old.Value.same(m.From) && readsWhole(m.From) {
 			return m, true
 		}
 	}
 	for _, m := range c.migrations[now.Name] {
-		if old.Value.Misfit(now.Value) != "" && old.Value.Misfit(m.From) == "" {
+		if !readsWhole(now.Value) && readsWhole(m.From) {
 			return m, true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/shape"
 )
 
@@ -36,6 +37,9 @@ func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
 
 // A Coder encodes the keys and values of one lane. It is safe for concurrent use.
 type Coder interface {
+	// Layout describes the keys and values, under a name.
+	Layout(name string) schema.Store
+
 	newLane() lane
 	append(dst []byte, l lane, i int) ([]byte, error)
 	decode(l lane, m *Meta, data []byte) error
@@ -56,6 +60,8 @@ func (e *Edge[K, V]) Coder(codecs Codecs) (Coder, error) {
 
 // Broadcasts implements [Wire].
 func (e *Edge[K, V]) Broadcasts() bool { return e.Broadcast }
+
+func (c *coder[K, V]) Layout(name string) schema.Store { return schema.Of[K](name, c.value) }
 
 func (*coder[K, V]) newLane() lane { return new(records[K, V]) }
 

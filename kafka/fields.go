@@ -1,0 +1,71 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/schema"
+)
+
+// laneLayouts returns the layouts of the records in repartition topics.
+func (b *blueprint) laneLayouts() (lanes []schema.Store) {
+	for _, l := range b.links {
+		if l.format == nil {
+			continue
+		}
+		for i, lane := range l.format.Lanes {
+			lanes = append(lanes, lane.Coder.Layout(l.laneName(i)))
+		}
+	}
+	return lanes
+}
+
+func (l link) laneName(i int) string { return l.topic + "/" + l.lanes[i] }
+
+// layoutLines returns the layouts of all that the application keeps in Kafka.
+// Instances that differ in them must not share tasks: one would write rows again
+// without the fields that only the other has.
+func (b *blueprint) layoutLines() (lines []string) {
+	for _, s := range slices.Concat(b.Catalog.Stores(), b.laneLayouts()) {
+		line, _ := json.Marshal(s)
+		lines = append(lines, string(line))
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// checkLanes refuses to read the records that wait in a repartition topic as a
+// type that would lose part of them.
+func (s *session) checkLanes(ctx context.Context, recorded *catalog) error {
+	var errs []error
+	for _, l := range s.links {
+		refusal := s.laneRefusal(l, recorded)
+		if refusal == nil {
+			continue
+		}
+		if err := s.checkDrained(ctx, l.topic); isPassing(err) {
+			return err
+		} else if err != nil {
+			errs = append(errs, fmt.Errorf("the shuffle through %s still holds records of another type: %s; run the old topology and stop it with a savepoint, which empties it%s",
+				l.topic, refusal.Cause, refusal.Or()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *session) laneRefusal(l link, recorded *catalog) *schema.Refusal {
+	if l.format == nil {
+		return nil
+	}
+	for i, lane := range l.format.Lanes {
+		if old, ok := schema.Find(recorded.Lanes, l.laneName(i)); ok {
+			if refusal := s.Catalog.Check(old, lane.Coder.Layout(old.Name)); refusal != nil {
+				return refusal
+			}
+		}
+	}
+	return nil
+}
