@@ -41,7 +41,8 @@ type Decoder interface {
 
 type decoder[K comparable, V any] struct {
 	*Feed[K, V]
-	codecs TopicCodecs[K, V]
+	codecs  TopicCodecs[K, V]
+	headers Headers // of the record being decoded
 
 	batch    []Encoded
 	records  []Record[K, V]
@@ -56,7 +57,9 @@ type failure struct {
 
 // NewDecoder is [NewFeed] for encoded records.
 func NewDecoder[K comparable, V any](t *Task, topic, partition string, saved []int64, codecs TopicCodecs[K, V]) Decoder {
-	return &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved), codecs: codecs}
+	d := &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved)}
+	d.codecs = codecs.reading(topic, &d.headers)
+	return d
 }
 
 func (d *decoder[K, V]) Load(batch []Encoded) {
@@ -90,6 +93,7 @@ func (d *decoder[K, V]) decode(from int) (n int, err error) {
 	}()
 	for n = from; n < len(d.batch); n++ {
 		e, r := &d.batch[n], &d.records[n]
+		d.headers = e.Headers
 		*r = Record[K, V]{Meta: Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}}
 		if e.Key != nil && d.codecs.Key != nil && (d.Key == nil || r.Deleted) {
 			if r.Key, err = d.codecs.Key.Decode(e.Key); err != nil {
@@ -148,6 +152,7 @@ type Encoder interface {
 
 // EncodeTo returns the Emit that encodes records for an Encoder.
 func EncodeTo[K comparable, V any](to Encoder, codecs TopicCodecs[K, V]) Emit[K, V] {
+	to = codecs.writing(to)
 	keys, values := make([]byte, 0, 64), make([]byte, 0, 64)
 	encode := func(k K, v V, m *Meta) (err error) {
 		var key, value []byte
