@@ -1,6 +1,8 @@
 package millrace
 
 import (
+	"cmp"
+
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/shape"
@@ -38,7 +40,9 @@ func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 	if f.port != nil {
 		f.port.Connected = true
 	}
-	s.Inputs = append(s.Inputs, &graph.Edge{From: f.node, Wire: e, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)})
+	input := &graph.Edge{From: f.node, Wire: e, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)}
+	s.Inputs = append(s.Inputs, input)
+	e.RefusesKeyless = func() (string, bool) { return cmp.Or(s.Owner, s.Node).Label(), s.RefusesKeyless(input) }
 	s.ifShuffled = append(s.ifShuffled, func() {
 		var err error
 		// A stateful operator reports such a key once, for its store.

@@ -26,6 +26,7 @@ type GlobalTable[K comparable, V any] struct {
 // joined at least once.
 func ReadGlobalTable[K comparable, V any](t *Topology, topic Topic[K, V], store Store[K, V], options ...Option) GlobalTable[K, V] {
 	s := newStep(graph.Of(t), "ReadGlobalTable", options)
+	topic.TimedDeletes = true // Its times move no clock.
 	rows := read(s, topic, true)
 	s.Source.Global = true
 	spec := store.declare().claim(s, topic.ValueCodec)
@@ -109,7 +110,11 @@ func (g GlobalTable[K, V]) open(o *task.Op, updates *task.Edge[K, V]) *state.Map
 	tell := op.ServeMap(o, g.name, rows)
 	updates.Subscribe(o.Task, func(k K, v V, m *task.Meta) {
 		if tell.On && tell.Watched(k) && (!m.Deleted || rows.Get(k).Present) {
-			tell.Changed(tap.Row{Value: v, Time: m.Time, Deleted: m.Deleted})
+			row := tap.Row{Value: v, Time: m.Time, Deleted: m.Deleted}
+			if m.Flags&task.Untimed != 0 {
+				row.Time = max(m.Time, rows.Get(k).Time)
+			}
+			tell.Changed(row)
 		}
 		if m.Deleted {
 			rows.Delete(k)

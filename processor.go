@@ -35,6 +35,9 @@ type Processor[K comparable] struct {
 	// tables keep each table that is looked up in the processor's own tasks.
 	tables []func()
 	checks []func() error
+
+	// unkeyed counts the stores that belong to a partition, and not to its keys.
+	unkeyed int
 }
 
 // NewProcessor adds a Processor to a topology.
@@ -46,6 +49,7 @@ func NewProcessor[K comparable](t *Topology, options ...Option) *Processor[K] {
 		s.mistake("%w", err)
 	}
 	s.Stateful, s.Check = true, p.check
+	s.IgnoresKeys = func() bool { return len(s.Stores) == p.unkeyed && len(p.tables) == 0 }
 	s.Build = func(o *task.Op) {
 		run := op.NewProcessor(o, p.follows, s.Unwatermarked() == nil)
 		keys := &op.Keys[K]{Processor: run, Hash: hasher(), Normalize: normalizer[K]()}

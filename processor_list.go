@@ -43,6 +43,7 @@ func UseUnionState[K comparable, V any](p *Processor[K], s State[V]) ListState[V
 func usePartitionList[K comparable, V any](p *Processor[K], st *step, s State[V], kind string) ListState[V] {
 	spec := claimState[struct{}](st, s)
 	spec.Named.Kind, spec.Named.Placement = tap.List, tap.Scattered
+	p.unkeyed += len(st.Stores)
 	if s.TTL != 0 {
 		st.mistake("state %q has a TTL, which only keyed state can; leave it out, and clear the list in a punctuation", s.Name)
 	}

@@ -52,7 +52,7 @@ func (o Output[K, V]) Emit(c Context, key K, v V) {
 	if part.keys != nil && !part.keys.Owns(key) {
 		panic(fmt.Errorf("key %v was emitted to a keyed output by a call for other keys; make the output with NewOutput", key))
 	}
-	op.Forward(c.run, part.outlet, key, v, c.time, c.headers)
+	op.Forward(c.run, part.outlet, key, v, c.time, c.headers, part.keys != nil)
 }
 
 // Stream returns the records that are emitted. Use it once the processor has all

@@ -37,6 +37,7 @@ func UseBroadcastStore[K, K2 comparable, V any](p *Processor[K], store Store[K2,
 	st := p.declare("UseBroadcastStore")
 	spec := copying(st, store.declare())
 	spec.Named.Placement = tap.Replicated
+	p.unkeyed += len(st.Stores)
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
 		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, state.KindBroadcast), broadcast: true}
 	})}

@@ -18,6 +18,9 @@ type Record[K comparable, V any] struct {
 	Value   Optional[V] `json:"value"`
 	Time    time.Time   `json:"time,omitzero"`
 	Headers Headers     `json:"headers,omitzero" csv:"-"`
+
+	// NoKey says that the record has no key, which is not the same as an empty one.
+	NoKey bool `json:"noKey,omitzero" csv:"-"`
 }
 
 // Headers are the names and values that travel beside a record. They cannot be
@@ -27,14 +30,30 @@ type Headers task.Headers
 // With returns h with one more header. A name may occur more than once.
 func (h Headers) With(name, value string) Headers { return Headers(task.Headers(h).With(name, value)) }
 
-// Get returns the last value of a name.
+// WithNull returns h with one more header, whose value is null.
+func (h Headers) WithNull(name string) Headers {
+	return Headers(task.Headers(h).Add(task.Header{Name: name, Null: true}))
+}
+
+// Get returns the last value of a name. A null value reads as empty.
 func (h Headers) Get(name string) (value string, ok bool) {
+	header, ok := h.last(name)
+	return header.Value, ok
+}
+
+// IsNull reports whether the last value of a name is null.
+func (h Headers) IsNull(name string) bool {
+	header, _ := h.last(name)
+	return header.Null
+}
+
+func (h Headers) last(name string) (task.Header, bool) {
 	for _, header := range slices.Backward(task.Headers(h).List()) {
 		if header.Name == name {
-			return header.Value, true
+			return header, true
 		}
 	}
-	return "", false
+	return task.Header{}, false
 }
 
 // All visits the names and values in the order that they were added.
@@ -50,16 +69,20 @@ func (h Headers) All() iter.Seq2[string, string] {
 
 // MarshalJSON implements [json.Marshaler].
 func (h Headers) MarshalJSON() ([]byte, error) {
-	pairs := [][2]Verbatim{}
-	for name, value := range h.All() {
-		pairs = append(pairs, [2]Verbatim{Verbatim(name), Verbatim(value)})
+	pairs := [][2]*Verbatim{}
+	for _, header := range task.Headers(h).List() {
+		pair := [2]*Verbatim{new(Verbatim(header.Name))}
+		if !header.Null {
+			pair[1] = new(Verbatim(header.Value))
+		}
+		pairs = append(pairs, pair)
 	}
 	return json.Marshal(pairs)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (h *Headers) UnmarshalJSON(data []byte) error {
-	var pairs [][]Verbatim
+	var pairs [][]*Verbatim
 	if err := json.Unmarshal(data, &pairs); err != nil {
 		return err
 	}
@@ -68,7 +91,12 @@ func (h *Headers) UnmarshalJSON(data []byte) error {
 		if len(pair) != 2 {
 			return fmt.Errorf(`header %d has %d parts; write each as ["name", "value"]`, i+1, len(pair))
 		}
-		list[i] = task.Header{Name: string(pair[0]), Value: string(pair[1])}
+		if pair[0] == nil {
+			return fmt.Errorf("header %d has a null name; give it one", i+1)
+		}
+		if list[i] = (task.Header{Name: string(*pair[0]), Null: pair[1] == nil}); pair[1] != nil {
+			list[i].Value = string(*pair[1])
+		}
 	}
 	*h = Headers(task.HeadersOf(list))
 	return nil

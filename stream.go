@@ -166,11 +166,12 @@ func Rekey[K, K2 comparable, V any](s Stream[K, V], key func(K, V) K2, options .
 		key = func(k K, v V) K2 { return normalize(given(k, v)) }
 	}
 	out := pipe(st, s.flow, func(o *task.Op, out *task.Outlet[K2, V]) task.Emit[K, V] {
+		var keyed task.Meta
 		return func(k K, v V, m *task.Meta) {
 			if k2, err := task.Try(key, k, v); err != nil {
 				task.Fail(o, err, k, v, m)
 			} else {
-				out.Emit(k2, v, m)
+				out.Emit(k2, v, m.Keyed(&keyed))
 			}
 		}
 	})

@@ -66,11 +66,16 @@ func stored[K comparable, V any](spec *op.Spec[K, V]) Table[K, V] {
 func materialize[K comparable, V, In any](s *step, from flow[K, In], store TableStore[K, V], inherited codec.Codec[V], row func(In, *task.Meta) Optional[V]) Table[K, V] {
 	return keep(s, from, store.declare().claim(s, inherited), func(_ *task.Op, rows op.Table[K, V]) task.Emit[K, In] {
 		var meta task.Meta
+		view := rows.View()
 		return func(k K, in In, m *task.Meta) {
 			v := row(in, m)
 			if m.Deleted {
 				meta = *m
-				meta.Deleted, m = false, &meta
+				meta.Deleted, meta.Flags = false, 0
+				if m.Flags&task.Untimed != 0 && !view.DateDelete(k, &meta) {
+					return
+				}
+				m = &meta
 			}
 			rows.Write(k, state.Maybe[V](v), m)
 		}

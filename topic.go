@@ -18,12 +18,24 @@ type Topic[K comparable, V any] struct {
 	Name string
 
 	// Key computes the key of each record that is read. If nil, records keep the
-	// keys that they come with.
+	// keys that they come with. One that has none is a bad record where it meets
+	// state that is kept by key, and otherwise goes on without one.
+	//
+	// A tombstone has no value, so it deletes the key that it comes with. It is a
+	// bad record if the rows come with other keys than Key computes: see [KeyFrom].
 	Key func(V) K
 
 	// Time computes the event time of each record that is read. If nil, records
-	// keep the times that they come with, or get the time of reading.
+	// keep the times that they come with, or, where none has any, get the time of
+	// reading.
+	//
+	// A tombstone has no value to compute from. It takes effect at the highest event
+	// time before it in its partition, as does any other record that lacks a time.
 	Time func(V) time.Time
+
+	// TimedDeletes says that the time that a tombstone comes with is event time,
+	// although Time is set. It then moves watermarks as a row's does.
+	TimedDeletes bool
 
 	// Watermark says how far out of order each partition may be. Windows and
 	// waiting joins need one.
@@ -52,7 +64,7 @@ func (t Topic[K, V]) check(s *step) {
 // codecs returns those in use, and offers the topic's own to shuffles.
 func (t Topic[K, V]) codecs(s *step) task.TopicCodecs[K, V] {
 	task.Declare(s.graph.Codecs(), t.ValueCodec)
-	codecs := task.TopicCodecs[K, V]{Key: t.KeyCodec, Value: t.ValueCodec}
+	codecs := task.TopicCodecs[K, V]{Key: t.KeyCodec, Value: t.ValueCodec, DefaultKey: t.KeyCodec == nil}
 	if _, keyless := any(*new(K)).(struct{}); codecs.Key == nil && !keyless {
 		codecs.Key, _ = codec.Default[K]()
 	}
@@ -95,13 +107,13 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 	topic.check(s)
 	source := task.Source[K, V]{
 		Topic: topic.Name, Key: topic.Key, Time: topic.Time, Normalize: normalizer[K](),
-		Table: table,
+		Table: table, KeyFromRecord: topic.keyFromRecord(), TimedDeletes: topic.TimedDeletes,
 	}
 	source.Timing, source.Rule = topic.timing(s)
 	codecs := topic.codecs(s)
 	s.Source = &graph.Input{
 		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table, KeyCodec: codecs.Key,
-		Keyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.Watermarked,
+		Keyed: topic.Key != nil || source.KeyFromRecord, ValueKeyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.Watermarked,
 		HashedAlike: topic.KeyCodec == nil && shape.HashesAsKafka(reflect.TypeFor[K]()),
 		NewFeed: func(t *task.Task, partition string, saved []int64) task.Partition {
 			return task.NewFeed[K, V](t, topic.Name, partition, saved)
@@ -118,7 +130,9 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 
 // write adds s as a writer of a topic. build gets the topic's input.
 func write[K comparable, V, In any](s *step, from flow[K, In], topic Topic[K, V], build func(task.Emit[K, V]) task.Emit[K, In]) {
-	topic.check(s)
+	if topic.check(s); topic.keyFromRecord() {
+		s.mistake("topic %q: %w", topic.Name, errKeyFromWritten)
+	}
 	graph.Write[K, V](s.graph, s.Node, topic.Name, topic.codecs(s))
 	drain(s, from, func(o *task.Op) task.Emit[K, In] { return build(task.Output[K, V](o.Task, topic.Name)) })
 }

@@ -28,6 +28,8 @@ type output struct {
 	// kept is how old a record may be before retention takes it.
 	kept int64
 
+	compacted bool
+
 	// muted drops the dead letters of all but one copy of a global table.
 	muted bool
 }
@@ -42,6 +44,7 @@ func (p *part) newOutput(topic string) *output {
 		Output: s.output(topic), p: p, partitions: uint32(info.partitions), maxRecord: info.maxRecord(),
 		before: info.number("message.timestamp.before.max.ms", math.MaxInt64), after: info.number("message.timestamp.after.max.ms", math.MaxInt64),
 		muted: p.stage.Global() && s.first(p.stage) != p.r.slot, stock: s.producer.stock(s.producer.eager),
+		compacted: strings.Contains(info.settings["cleanup.policy"], "compact"),
 	}
 	if o.kept = info.number("retention.ms", -1); o.kept < 0 || !strings.Contains(info.settings["cleanup.policy"], "delete") {
 		o.kept = math.MaxInt64
@@ -68,10 +71,13 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	if o.p.Now-millis > o.kept {
 		o.warnOfAge()
 	}
+	if key == nil && o.compacted {
+		return fmt.Errorf("it has no key, and topic %s is compacted; give it one with Topic.Key or Rekey, or change the topic's cleanup.policy", o.Topic)
+	}
 	size := len(key) + len(value)
 	var headers []kgo.RecordHeader
 	for _, h := range m.Headers.List() {
-		headers, size = append(headers, kgo.RecordHeader{Key: h.Name, Value: []byte(h.Value)}), size+len(h.Name)+len(h.Value)+10
+		headers, size = append(headers, kgo.RecordHeader{Key: h.Name, Value: h.Bytes()}), size+len(h.Name)+len(h.Value)+10
 	}
 	if size > o.maxRecord {
 		return fmt.Errorf("it takes %d bytes, and topic %s holds at most %d; write less, or raise the topic's max.message.bytes", size, o.Topic, o.maxRecord)

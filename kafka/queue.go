@@ -69,7 +69,7 @@ func (q *queue) pop() (e task.Encoded) {
 		for i := range headers {
 			name, after := cutField(rest)
 			value, after := cutField(after)
-			headers[i], rest = task.Header{Name: string(name), Value: string(value)}, after
+			headers[i], rest = task.Header{Name: string(name), Value: string(value), Null: value == nil}, after
 		}
 		e.Headers = task.HeadersOf(headers)
 	}

@@ -29,7 +29,7 @@ func TestAQueueGivesBackWhatWasFetched(t *testing.T) {
 			var headers []task.Header
 			for range random.IntN(3) {
 				h := kgo.RecordHeader{Key: string(field()), Value: field()}
-				r.Headers, headers = append(r.Headers, h), append(headers, task.Header{Name: h.Key, Value: string(h.Value)})
+				r.Headers, headers = append(r.Headers, h), append(headers, task.Header{Name: h.Key, Value: string(h.Value), Null: h.Value == nil})
 			}
 			if millis == -1 {
 				millis = task.NoTime

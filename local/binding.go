@@ -24,9 +24,10 @@ type Binding struct {
 // times; if it has no Time, they get the time of reading.
 func From[K comparable, V any](topic millrace.Topic[K, V], from Source[V]) Binding {
 	b := bindSource(topic, from, func(records []task.Record[K, V], rows []Row[V]) {
+		var none K
 		for i := range rows {
 			r := &records[i]
-			r.Value, r.Time, r.Offset = rows[i].Value, task.NoTime, rows[i].Offset
+			r.Key, r.Value, r.Time, r.Offset = none, rows[i].Value, task.NoTime, rows[i].Offset
 		}
 	})
 	// A key type with only one value, such as struct{}, needs no computing.
@@ -40,7 +41,9 @@ func FromRecords[K comparable, V any](topic millrace.Topic[K, V], from Source[mi
 		for i := range rows {
 			row, r := &rows[i], &rows[i].Value
 			row.Err = cmp.Or(row.Err, records[i].Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers)))
-			records[i].Offset = row.Offset
+			if records[i].Offset = row.Offset; r.NoKey {
+				records[i].DropKey()
+			}
 		}
 	})
 }
@@ -80,7 +83,7 @@ func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace
 			r := &w.rows[w.n]
 			w.took(m)
 			r.Key, r.Value.Value, r.Value.Present = k, v, !m.Deleted
-			r.Headers = millrace.Headers(m.Headers)
+			r.Headers, r.NoKey = millrace.Headers(m.Headers), m.Flags&task.NoKey != 0
 			r.Time = w.time
 		}
 	})
@@ -124,7 +127,7 @@ func (a *App) accept(b Binding) error {
 	}
 	a.sources[b.topic] = b.source
 	in, err := a.plan.Input(b.topic, b.types)
-	if err == nil && b.needsKey && !in.Keyed {
+	if err == nil && b.needsKey && !in.ValueKeyed {
 		err = fmt.Errorf("topic %q has no Key function, and its source gives only values; set Key, or bind it with FromRecords, or make its key type struct{}", b.topic)
 	}
 	return err

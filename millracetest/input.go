@@ -68,11 +68,11 @@ func (in Input[K, V]) Partition(p int) Input[K, V] {
 	return in
 }
 
-// Send sends values whose keys and times the topic computes.
+// Send sends values that have no keys and no times, for the topic to compute.
 func (in Input[K, V]) Send(values ...V) {
 	in.d.tb.Helper()
 	for _, v := range values {
-		in.SendRecord(millrace.Record[K, V]{Value: millrace.Some(v)})
+		in.SendRecord(millrace.Record[K, V]{Value: millrace.Some(v), NoKey: true})
 	}
 }
 
@@ -89,7 +89,7 @@ func (in Input[K, V]) Delete(key K, at time.Time) {
 }
 
 // SendRecord sends a record. Its offset is the number sent before it, and a
-// zero Time stands for the wall clock's.
+// zero Time stands for none.
 func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 	in.d.tb.Helper()
 	in.d.check(in.d.err)
@@ -101,7 +101,9 @@ func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 	in.d.run(f.reader, func() {
 		one := make([]task.Record[K, V], 1)
 		err := one[0].Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers))
-		one[0].Offset = int64(f.sent)
+		if one[0].Offset = int64(f.sent); r.NoKey {
+			one[0].DropKey()
+		}
 		f.sent++
 		if err == nil {
 			_, err = typed.Prepare(one)

@@ -29,7 +29,7 @@ func Records[K comparable, V any](d *Driver, topic millrace.Topic[K, V]) []millr
 	d.check(err)
 	var records []millrace.Record[K, V]
 	for _, o := range d.outputs[topic.Name] {
-		r := millrace.Record[K, V]{Time: task.UTC(o.meta.Time), Headers: millrace.Headers(o.meta.Headers)}
+		r := millrace.Record[K, V]{Time: task.UTC(o.meta.Time), Headers: millrace.Headers(o.meta.Headers), NoKey: o.meta.Flags&task.NoKey != 0}
 		// A nil interface value fails its assertion, and is right as the zero value.
 		r.Key, _ = o.key.(K)
 		r.Value.Value, _ = o.value.(V)

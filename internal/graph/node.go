@@ -34,6 +34,10 @@ type Node struct {
 	// Stateful says that the operator must see all the records of a key.
 	Stateful bool
 
+	// IgnoresKeys, if not nil, reports whether a Stateful operator that is built up
+	// over several calls has come to keep nothing by key.
+	IgnoresKeys func() bool
+
 	// Cached says that it uses the record cache.
 	Cached bool
 

@@ -8,6 +8,7 @@ type Input struct {
 	Types       Types
 	KeyCodec    any  // the codec.Codec of its keys
 	Keyed       bool // the topic computes keys
+	ValueKeyed  bool // it does so from values, so that no record lacks one
 	Timed       bool // the topic computes times
 	Watermarked bool
 	Table       bool

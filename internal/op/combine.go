@@ -75,8 +75,8 @@ func (c *combiner[K, V, A]) add(k K, v V, m *task.Meta) {
 		c.flush()
 		c.slice = c.Grid.sliceOf(m.Time)
 	}
-	// Only the windows know what is left for a record that has missed one.
-	if !c.on || m.Watermark >= c.slice.firstEnd {
+	// Only the windows know what is left for a record that has missed one, or has no key.
+	if !c.on || m.Watermark >= c.slice.firstEnd || m.Flags != 0 {
 		c.sent++
 		c.Rest.Emit(k, v, m)
 		return

@@ -144,10 +144,14 @@ func stopIfCancelled(ctx context.Context) {
 	}
 }
 
-// Forward emits a record on behalf of the call in progress.
-func Forward[K comparable, V any](p *Processor, out *task.Outlet[K, V], k K, v V, time int64, headers task.Headers) {
+// Forward emits a record on behalf of the call in progress. If the output keeps
+// keys, a record that came with none goes on with none.
+func Forward[K comparable, V any](p *Processor, out *task.Outlet[K, V], k K, v V, time int64, headers task.Headers, keepsKeys bool) {
 	p.out = *p.Meta
 	p.out.Time, p.out.Headers = time, headers
+	if !keepsKeys || p.Scope != OneKey {
+		p.out.Flags = 0
+	}
 	p.emitting = true
 	out.Emit(k, v, &p.out)
 	p.emitting = false

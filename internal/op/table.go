@@ -47,6 +47,19 @@ type View[K comparable, V any] struct {
 type Clock interface {
 	Limit() *int64
 	Tick()
+
+	// Cutoff is the start of the store's history.
+	Cutoff() int64
+}
+
+// DateDelete gives a tombstone that has no event time of its own the earliest at
+// which it deletes k's row. It reports false if there is neither a row nor a time.
+func (v View[K, V]) DateDelete(k K, m *task.Meta) bool {
+	_, written := v.Lookup(k, state.End, m)
+	if m.Time = max(m.Time, written); v.Clock != nil {
+		m.Time = max(m.Time, v.Clock.Cutoff())
+	}
+	return m.Time != task.NoTime
 }
 
 // A Table keeps a table's rows in a store, and emits a Change for each write.

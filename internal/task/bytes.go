@@ -1,6 +1,7 @@
 package task
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,6 +21,9 @@ type Encoded struct {
 type TopicCodecs[K comparable, V any] struct {
 	Key   codec.Codec[K]
 	Value codec.Codec[V]
+
+	// DefaultKey says that Key is the default, whose encoding has no side effects.
+	DefaultKey bool
 }
 
 // A Decoder is a [Feed] for a runtime that has bytes, and does not know the types.
@@ -48,6 +52,7 @@ type decoder[K comparable, V any] struct {
 	records  []Record[K, V]
 	failures []failure // in order
 	next     int
+	scratch  []byte
 }
 
 type failure struct {
@@ -69,6 +74,9 @@ func (d *decoder[K, V]) Load(batch []Encoded) {
 		decoded, decodeErr := d.decode(from)
 		for from < decoded {
 			n, err := d.Prepare(d.records[from:decoded])
+			if d.comparesKeys() && !d.otherKeys {
+				d.compareKeys(from, from+n)
+			}
 			if from += n; err != nil {
 				d.failures = append(d.failures, failure{from, err})
 				from++
@@ -95,7 +103,11 @@ func (d *decoder[K, V]) decode(from int) (n int, err error) {
 		e, r := &d.batch[n], &d.records[n]
 		d.headers = e.Headers
 		*r = Record[K, V]{Meta: Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}}
-		if e.Key != nil && d.codecs.Key != nil && (d.Key == nil || r.Deleted) {
+		if e.Key == nil {
+			if d.Key == nil || r.Deleted {
+				r.DropKey()
+			}
+		} else if d.codecs.Key != nil && (d.Key == nil || r.Deleted && d.Table) {
 			if r.Key, err = d.codecs.Key.Decode(e.Key); err != nil {
 				return n, fmt.Errorf("its key cannot be decoded: %w", err)
 			}
@@ -105,13 +117,60 @@ func (d *decoder[K, V]) decode(from int) (n int, err error) {
 				return n, fmt.Errorf("its value cannot be decoded: %w", err)
 			}
 		}
-		if (e.Time < minSeconds*1000 || e.Time > maxSeconds*1000) && e.Time != NoTime && d.Time == nil {
+		if (e.Time < minSeconds*1000 || e.Time > maxSeconds*1000) && e.Time != NoTime && (d.Time == nil || r.Deleted && d.TimedDeletes) {
 			if _, err = Millis(time.UnixMilli(e.Time)); err != nil {
 				return n, err
 			}
 		}
 	}
 	return n, nil
+}
+
+// compareKeys marks the first of some prepared rows that came with another key than
+// the computed one.
+func (d *decoder[K, V]) compareKeys(from, to int) {
+	for i := from; i < to && d.codecs.Key != nil; i++ {
+		r := &d.records[i]
+		if r.Deleted {
+			continue
+		}
+		if same, _ := Try((*decoder[K, V]).cameWithKey, d, i); !same {
+			r.Flags |= otherKey
+			return
+		}
+	}
+}
+
+func (d *decoder[K, V]) cameWithKey(i int) bool {
+	e, computed := &d.batch[i], d.records[i].Key
+	if e.Key == nil {
+		return false
+	}
+	if d.codecs.DefaultKey {
+		// This spares most rows the allocation of decoding.
+		var err error
+		if d.scratch, err = d.codecs.Key.Append(d.scratch[:0], computed); err == nil && bytes.Equal(d.scratch, e.Key) {
+			return true
+		}
+	}
+	d.headers = e.Headers
+	own, err := d.codecs.Key.Decode(e.Key)
+	if errors.Is(err, codec.ErrUnavailable) {
+		Abort(fmt.Errorf("input %q, offset %d: its key cannot be decoded: %w", d.Topic, e.Offset, err))
+	}
+	if d.Normalize != nil {
+		own = d.Normalize(own)
+	}
+	return err == nil && own == computed
+}
+
+// sortTime puts a record from the future first, since waiting for its turn would
+// hold up the rest of its partition.
+func (d *decoder[K, V]) sortTime(i int) int64 {
+	if time := d.records[i].Time; time <= d.op.Horizon {
+		return time
+	}
+	return NoTime
 }
 
 func (d *decoder[K, V]) Next() (time, offset int64, ok bool) {
@@ -121,7 +180,7 @@ func (d *decoder[K, V]) Next() (time, offset int64, ok bool) {
 	case len(d.failures) > 0 && d.failures[0].index == d.next:
 		return NoTime, d.batch[d.next].Offset, true
 	}
-	return d.records[d.next].Time, d.batch[d.next].Offset, true
+	return d.sortTime(d.next), d.batch[d.next].Offset, true
 }
 
 func (d *decoder[K, V]) PushThrough(time int64) {
@@ -134,7 +193,7 @@ func (d *decoder[K, V]) PushThrough(time int64) {
 		}
 	}
 	to := d.next + 1
-	for to < end && d.records[to].Time <= time {
+	for to < end && d.sortTime(to) <= time {
 		to++
 	}
 	d.Push(d.records[d.next:to])
@@ -156,7 +215,7 @@ func EncodeTo[K comparable, V any](to Encoder, codecs TopicCodecs[K, V]) Emit[K,
 	keys, values := make([]byte, 0, 64), make([]byte, 0, 64)
 	encode := func(k K, v V, m *Meta) (err error) {
 		var key, value []byte
-		if codecs.Key != nil {
+		if codecs.Key != nil && m.Flags&NoKey == 0 {
 			if key, err = codecs.Key.Append(keys[:0], k); err != nil {
 				return fmt.Errorf("its key cannot be encoded: %w", err)
 			}

@@ -38,6 +38,10 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 	}
 	t.Counts.Failed++
 	f := Failure{Cause: cause, Operator: operator, Place: t.place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
+	f.Meta.Flags = 0 // A dead letter has a key of its own.
+	if m.Time == NoTime {
+		f.Meta.Time = t.Now
+	}
 	if t.Original != nil {
 		if key, value, ok := t.Original(m); ok {
 			f.Encode = func() (string, string) { return key, value }

@@ -19,7 +19,12 @@ type LaneFormat struct {
 	Coder
 }
 
-const chunkFormat = 1
+// chunkFormat is the newest version of a chunk. One with no flags and no null
+// header is written as plainChunk, which instances of the first release can read.
+const (
+	plainChunk  = 1
+	chunkFormat = 2
+)
 
 // The kinds of item in a chunk.
 const (
@@ -94,7 +99,7 @@ func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 }
 
 func (k *Packer) begin(p *Parcel) {
-	k.chunk, k.last, k.lane = binary.AppendUvarint(append(k.chunk[:0], chunkFormat), uint64(p.from)), Meta{}, -1
+	k.chunk, k.last, k.lane = binary.AppendUvarint(append(k.chunk[:0], plainChunk), uint64(p.from)), Meta{}, -1
 }
 
 func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
@@ -103,10 +108,14 @@ func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
 	item = binary.AppendVarint(item, m.Watermark-k.last.Watermark)
 	item = binary.AppendVarint(item, m.Offset-k.last.Offset)
 	item = binary.AppendVarint(item, int64(m.Origin)-int64(k.last.Origin))
+	if m.Flags != 0 {
+		item, k.chunk[0] = binary.AppendVarint(item, -int64(m.Flags)), chunkFormat
+	}
 	item = binary.AppendVarint(item, int64(len(headers)))
 	for _, h := range headers {
-		item = append(binary.AppendVarint(item, int64(len(h.Name))), h.Name...)
-		item = append(binary.AppendVarint(item, int64(len(h.Value))), h.Value...)
+		if item = h.append(item); h.Null {
+			k.chunk[0] = chunkFormat
+		}
 	}
 	k.item, err = c.append(item, l, i)
 	return err

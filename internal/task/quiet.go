@@ -33,6 +33,7 @@ const clockTick = 100
 // A feedClock is the event time of one source partition.
 type feedClock struct {
 	watermark int64
+	highest   int64 // of the records' own times, or NoTime
 	origin    uint32
 	reader    *Op
 	topic     uint32 // a hash of its name

@@ -28,10 +28,28 @@ type Meta struct {
 	// table to an output. Streams carry none.
 	Deleted bool
 
+	Flags Flags
+
 	row uint16 // its index in the Feed's current Push
 
 	Headers Headers
 }
+
+// Flags say what a record lacks.
+type Flags uint8
+
+// The flags. Their numbers are in repartition topics. No record in state has any.
+const (
+	// NoKey marks a record that has no key. It carries the zero key instead.
+	NoKey Flags = 1 << iota
+
+	// Untimed marks a tombstone, on its way to its table, that has no event time of
+	// its own. Its Time is only a lower bound, and may be [NoTime].
+	Untimed
+
+	// otherKey marks a prepared row that came with another key than the computed one.
+	otherKey
+)
 
 // A Record is a key, a value and their Meta, at rest.
 type Record[K comparable, V any] struct {
@@ -58,8 +76,28 @@ func OriginID(topic, partition string) uint32 {
 // records without any pay next to nothing.
 type Headers struct{ list *[]Header }
 
-// A Header is one entry of [Headers].
-type Header struct{ Name, Value string }
+// A Header is one entry of [Headers]. One that is Null has no value, not even an empty one.
+type Header struct {
+	Name, Value string
+	Null        bool
+}
+
+// Bytes returns the value, which is nil only if it is null.
+func (h Header) Bytes() []byte {
+	if h.Null {
+		return nil
+	}
+	return []byte(h.Value)
+}
+
+// append writes a null value as the length -1.
+func (h Header) append(dst []byte) []byte {
+	dst = append(binary.AppendVarint(dst, int64(len(h.Name))), h.Name...)
+	if h.Null {
+		return binary.AppendVarint(dst, -1)
+	}
+	return append(binary.AppendVarint(dst, int64(len(h.Value))), h.Value...)
+}
 
 // HeadersOf returns the Headers of a list, which must not be changed afterwards.
 func HeadersOf(list []Header) Headers {
@@ -79,8 +117,11 @@ func (h Headers) List() []Header {
 }
 
 // With returns h with one more entry.
-func (h Headers) With(name, value string) Headers {
-	list := append(slices.Clip(h.List()), Header{name, value})
+func (h Headers) With(name, value string) Headers { return h.Add(Header{Name: name, Value: value}) }
+
+// Add is [Headers.With] for any entry.
+func (h Headers) Add(entry Header) Headers {
+	list := append(slices.Clip(h.List()), entry)
 	return Headers{&list}
 }
 
@@ -97,9 +138,7 @@ func (c RecordCodec[K, V]) Append(dst []byte, r Record[K, V]) ([]byte, error) {
 		dst = binary.AppendVarint(dst, n)
 	}
 	for _, h := range headers {
-		for _, s := range [...]string{h.Name, h.Value} {
-			dst = append(binary.AppendVarint(dst, int64(len(s))), s...)
-		}
+		dst = h.append(dst)
 	}
 	return c.Value.Append(c.Key.Append(dst, r.Key), r.Value)
 }
@@ -111,10 +150,7 @@ func (c RecordCodec[K, V]) Decode(data []byte) (r Record[K, V], err error) {
 	r.Watermark = r.Time - f.number()
 	r.Offset = f.number()
 	r.Origin = uint32(f.number())
-	for n := f.number(); n > 0 && !f.short; n-- {
-		r.Headers = r.Headers.With(f.text(), f.text())
-	}
-	if f.short {
+	if r.Headers = f.headers(f.number()); f.short {
 		return r, errors.New("the record is cut short")
 	}
 	if r.Key, data, err = c.Key.Decode(f.rest); err != nil {
@@ -139,8 +175,21 @@ func (f *fields) number() int64 {
 	return v
 }
 
-func (f *fields) text() string {
-	n := f.number()
+func (f *fields) headers(count int64) Headers {
+	var list []Header
+	for ; count > 0 && !f.short; count-- {
+		h := Header{Name: f.text(f.number())}
+		if size := f.number(); size == -1 {
+			h.Null = true
+		} else {
+			h.Value = f.text(size)
+		}
+		list = append(list, h)
+	}
+	return HeadersOf(list)
+}
+
+func (f *fields) text(n int64) string {
 	if n < 0 || n > int64(len(f.rest)) {
 		f.short = true
 		return ""

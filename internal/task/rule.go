@@ -24,8 +24,9 @@ type Rule[K comparable, V any] interface {
 
 // The kinds of saved state. Their numbers are in checkpoints.
 const (
-	savedAdaptive = 1
-	savedCustom   = 2
+	savedAdaptive  = 1
+	savedCustom    = 2
+	savedPartition = 3 // no rule's: it comes before them
 )
 
 // Custom returns a [Source.Rule] that calls a user's function, with a state
@@ -59,6 +60,8 @@ func (c *custom[K, V, S]) Observe(r *Record[K, V]) (int64, error) {
 	return watermark, nil
 }
 
+func (*custom[K, V, S]) readsValues() {}
+
 // Save packs the encoded state into numbers, after its length.
 func (c *custom[K, V, S]) Save() ([]int64, error) {
 	data, err := c.codec.Append(nil, c.state)
@@ -89,19 +92,25 @@ func (c *custom[K, V, S]) Restore(saved []int64) error {
 // pushRuled is Push for a watermark that is not a fixed delay.
 func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 	t := f.op.Task
+	// A user's rule may find its claim in the value of a record that has no time.
+	_, readsValues := f.rule.(interface{ readsValues() })
 	for i := range records {
 		r := &records[i]
 		r.row, r.Origin, r.Watermark = uint16(i), f.origin, f.watermark
-		if r.Time == NoTime {
-			r.Time = t.Now
+		timed := r.Time > undated
+		if !timed {
+			timed = f.stamp(&r.Meta, t.Now)
+		} else if r.Time <= t.Horizon {
+			f.highest = max(f.highest, r.Time)
 		}
-		var claim int64
+		claim := state.Dawn
 		var err error
 		switch {
 		case f.Ingress:
 			// The wall clock may be set back, and event time may not.
 			r.Time = max(t.Now, f.watermark)
 			claim = t.Now
+		case !timed && !readsValues:
 		case r.Time <= t.Horizon:
 			claim, err = f.rule.Observe(r)
 		default:
@@ -118,8 +127,8 @@ func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 		switch {
 		case err != nil:
 			Fail(f.op, err, r.Key, r.Value, &r.Meta)
-		case r.Deleted && !f.Table:
-			t.Counts.Dropped++
+		case (r.Deleted || r.Flags&otherKey != 0) && !f.admits(&r.Meta):
+			f.turnAway(r)
 		default:
 			f.out.Emit(r.Key, r.Value, &r.Meta)
 		}

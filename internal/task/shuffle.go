@@ -100,6 +100,10 @@ type Edge[K comparable, V any] struct {
 	// Broadcast sends every record to every task beyond the shuffle.
 	Broadcast bool
 
+	// RefusesKeyless, if not nil, reports whether the consumer, which it names, has
+	// to be kept from records with no key.
+	RefusesKeyless func() (operator string, refuses bool)
+
 	remote Slot[*Outlet[K, V]]
 	batch  Slot[Batch[K, V]]
 }
@@ -117,7 +121,13 @@ func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 	if out == nil {
 		out = e.From.In(t)
 	}
-	out.Subscribe(consume, *e.batch.In(t))
+	batch := *e.batch.In(t)
+	if e.RefusesKeyless != nil {
+		if operator, refuses := e.RefusesKeyless(); refuses {
+			consume, batch = refuseKeyless(t, operator, Outlet[K, V]{Emit: consume, batch: batch})
+		}
+	}
+	out.Subscribe(consume, batch)
 }
 
 // Send implements [Wire].
@@ -137,8 +147,14 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 	}
 	// The remainder comes from two multiplications instead of a division.
 	hash, inverse := e.Hasher(), ^uint64(0)/uint64(n)+1
+	// Records with no key have no owner. Keeping to their partition keeps their order.
+	own := uint32(out.task.Partition)
 	from.Subscribe(func(k K, v V, m *Meta) {
-		to, _ := bits.Mul64(inverse*uint64(hash(k)), uint64(n))
+		h := own
+		if m.Flags&NoKey == 0 {
+			h = hash(k)
+		}
+		to, _ := bits.Mul64(inverse*uint64(h), uint64(n))
 
 		// This is s.next by hand. Generic code is compiled in the user's package,
 		// where few calls are inlined.
@@ -151,12 +167,14 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 
 		// A wide copy would stall on a Meta just written in narrow pieces.
 		r.Key, r.Value, r.Time, r.Watermark, r.Offset = k, v, m.Time, m.Watermark, m.Offset
-		r.Origin, r.Deleted, r.Headers = m.Origin, m.Deleted, m.Headers
+		r.Origin, r.Deleted, r.Flags, r.Headers = m.Origin, m.Deleted, m.Flags, m.Headers
 	}, func(records []Record[K, V]) int {
 		var hashes [Together]uint32
 		records = records[:min(len(records), Together)]
 		for i := range records {
-			hashes[i] = hash(records[i].Key)
+			if hashes[i] = hash(records[i].Key); records[i].Flags&NoKey != 0 {
+				hashes[i] = own
+			}
 		}
 		s.deal(records, hashes[:len(records)], inverse)
 		return len(records)

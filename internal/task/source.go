@@ -26,6 +26,12 @@ type Source[K comparable, V any] struct {
 
 	// Table keeps tombstones, which a stream drops.
 	Table bool
+
+	// KeyFromRecord says that the records' own keys have been made into the topic's.
+	KeyFromRecord bool
+
+	// TimedDeletes says that a tombstone's own time is event time, even if Time is set.
+	TimedDeletes bool
 }
 
 type sourceName string
@@ -54,6 +60,10 @@ type Feed[K comparable, V any] struct {
 	raw    func(row int) string
 	rule   Rule[K, V]
 	warned bool
+
+	// otherKeys says that a row has come with another key than the computed one.
+	otherKeys bool
+
 	feedClock
 	_ cpu.CacheLinePad
 }
@@ -64,9 +74,6 @@ type Partition interface {
 	CaughtUp()
 	End()
 }
-
-// NoTime is the Time of a record that has none of its own.
-const NoTime = state.Dawn
 
 // Timestamps are kept to the years 1 to 9999, which RFC 3339 can write and
 // which leave window arithmetic far from overflow.
@@ -94,17 +101,20 @@ func UTC(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
 	s := lookup[source[K, V]](t, sourceName(topic))
 	f := &Feed[K, V]{source: s, feedClock: feedClock{
-		watermark: state.Dawn, origin: OriginID(topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
+		watermark: state.Dawn, highest: NoTime, origin: OriginID(topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
 		progress: unstarted, quietSince: state.End, followedAt: state.Dawn,
 	}}
 	if s.Rule != nil {
 		f.rule = s.Rule()
 	}
 	if len(saved) > 0 {
-		f.watermark = saved[0]
+		f.watermark, saved = saved[0], saved[1:]
 	}
-	if len(saved) > 1 && f.rule != nil {
-		if err := f.rule.Restore(saved[1:]); err != nil {
+	if len(saved) >= 3 && saved[0] == savedPartition {
+		f.highest, f.otherKeys, saved = saved[1], saved[2] == 1 && s.comparesKeys(), saved[3:]
+	}
+	if len(saved) > 0 && f.rule != nil {
+		if err := f.rule.Restore(saved); err != nil {
 			t.Logger.Warn("the saved state of a watermark does not fit its type, so it starts from zero; the watermark itself is kept",
 				"topic", topic, "partition", partition, "cause", err)
 		}
@@ -123,17 +133,24 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 	return f
 }
 
-// Save returns the partition's watermark, and then the state of its rule. It
-// aborts the task if that cannot be encoded.
+// Save returns the partition's watermark, what it knows of its records' times and
+// keys, and then the state of its rule. It aborts the task if that cannot be encoded.
 func (f *Feed[K, V]) Save() []int64 {
-	if f.rule == nil {
-		return []int64{f.watermark}
+	saved := []int64{f.watermark}
+	switch {
+	case f.otherKeys:
+		saved = append(saved, savedPartition, f.highest, 1)
+	case f.highest != NoTime && (f.Table || f.Time == nil):
+		saved = append(saved, savedPartition, f.highest, 0)
 	}
-	saved, err := f.rule.Save()
+	if f.rule == nil {
+		return saved
+	}
+	rule, err := f.rule.Save()
 	if err != nil {
 		Abort(fmt.Errorf("the state of the watermark of topic %q cannot be saved: %w", f.Topic, err))
 	}
-	return append([]int64{f.watermark}, saved...)
+	return append(saved, rule...)
 }
 
 // Fill sets a record that has its own key and, unless it is zero, time.
@@ -158,16 +175,29 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 			records[i].Time = NoTime
 		}
 	}
-	key, normalize, timeOf := f.Key, f.Normalize, f.Time
+	key, normalize, timeOf, compares := f.Key, f.Normalize, f.Time, f.comparesKeys()
 	for ; n < len(records); n++ {
 		r := &records[n]
-		if key != nil && !r.Deleted {
-			r.Key = key(r.Value)
+		if compares || r.Flags != 0 {
+			if err = f.prepareKey(r); err != nil {
+				break
+			}
+		} else {
+			if key != nil && !r.Deleted {
+				r.Key = key(r.Value)
+			}
+			if normalize != nil {
+				r.Key = normalize(r.Key)
+			}
 		}
-		if normalize != nil {
-			r.Key = normalize(r.Key)
+		if timeOf == nil {
+			continue
 		}
-		if timeOf != nil && !r.Deleted {
+		if r.Deleted {
+			if !f.TimedDeletes || r.Time == NoTime {
+				r.Time = undated
+			}
+		} else {
 			// This is Millis by hand, for all but the times at the ends of its range.
 			at := timeOf(r.Value)
 			if s := at.Unix(); s > minSeconds && s <= maxSeconds {
@@ -183,6 +213,9 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 // Push processes prepared records.
 func (f *Feed[K, V]) Push(records []Record[K, V]) {
 	t := f.op.Task
+	if f.read == 0 {
+		f.findFirstTime(records)
+	}
 	t.Counts.Read += int64(len(records))
 	f.read += int64(len(records))
 	f.Behind()
@@ -201,21 +234,25 @@ func (f *Feed[K, V]) pushFixed(records []Record[K, V]) {
 	for i := range records {
 		m := &records[i].Meta
 		m.row, m.Origin, m.Watermark = uint16(i), origin, watermark
-		if m.Time == NoTime {
-			m.Time = t.Now
-		}
+		moves := delay >= 0
 		switch {
+		case m.Time <= undated:
+			moves = f.stamp(m, t.Now) && moves
 		case m.Time > horizon:
 			f.ahead(m)
-		case delay >= 0:
+			moves = false
+		default:
+			f.highest = max(f.highest, m.Time)
+		}
+		if moves {
 			watermark = max(watermark, m.Time-delay)
 		}
 		if m.Time < m.Watermark && f.Watermarked {
 			f.noteBehind(m)
 		}
-		if m.Deleted && !f.Table {
-			t.Counts.Dropped++
+		if (m.Deleted || m.Flags&otherKey != 0) && !f.admits(m) {
 			f.out.EmitAll(records[from:i])
+			f.turnAway(&records[i])
 			from = i + 1
 		}
 	}
@@ -244,7 +281,7 @@ func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
 	r.row, r.Origin, r.Time = 0, f.origin, t.Now
 	Report(t, f.op.Label, cause, &r.Meta, func() (key, value string) {
 		// A key that the topic was to compute may still be an earlier record's.
-		if f.Key == nil || r.Deleted {
+		if (f.Key == nil || r.Deleted) && r.Flags&NoKey == 0 {
 			key = Encode(r.Key)
 		}
 		return key, Encode(r.Value)

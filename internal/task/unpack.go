@@ -98,12 +98,15 @@ func (u *Unpacker) record(t *Task, f *fields, lane int, m *Meta, deleted bool) e
 	if m.Origin != origin {
 		u.note(origin, offset)
 	}
-	m.Deleted, m.Headers = deleted, Headers{}
-	var headers []Header
-	for n := f.number(); n > 0 && !f.short; n-- {
-		headers = append(headers, Header{f.text(), f.text()})
+	m.Deleted, m.Flags, m.Headers = deleted, 0, Headers{}
+	headers := f.number()
+	if headers < 0 {
+		m.Flags, headers = Flags(-headers), f.number()
 	}
-	if m.Headers = HeadersOf(headers); f.short {
+	if headers > 0 {
+		m.Headers = f.headers(headers)
+	}
+	if f.short {
 		return errMalformed
 	}
 	p := &u.parcel
