@@ -30,6 +30,7 @@ type ledger struct {
 	mu        sync.RWMutex
 	cells     map[string]*cell
 	documents map[string][]byte
+	parts     assembler
 	changed   chan struct{} // closed and replaced at each change
 }
 
@@ -38,7 +39,7 @@ type cell struct{ numbers []int64 }
 
 // The first two bytes of a record of the ledger are its format and its kind.
 const (
-	ledgerFormat = 1
+	ledgerFormat = 2
 	kindNumbers  = 'n'
 	kindDocument = 'd'
 )
@@ -80,8 +81,8 @@ func (l *ledger) apply(fetches kgo.Fetches) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for r := range fetches.RecordsAll() {
-		if !r.Attrs.IsControl() {
-			if err := l.read(r.Key, r.Value); err != nil {
+		if value, whole := l.parts.take(r); whole && !r.Attrs.IsControl() {
+			if err := l.read(r.Key, value); err != nil {
 				return fmt.Errorf("topic %s, offset %d: %w", r.Topic, r.Offset, err)
 			}
 			l.version.Add(1)

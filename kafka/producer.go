@@ -18,6 +18,8 @@ type producer struct {
 	cfg *Config
 	id  string
 
+	topics map[string]topicInfo
+
 	client *kgo.Client
 
 	// eager writes outputs and shuffles. It is client, unless AtLeastOnce is set.
@@ -38,7 +40,7 @@ func transactionalID(application, instance string) string {
 
 // newProducer sets one up within ctx, that writes until life ends.
 func newProducer(ctx, life context.Context, c *cluster, id string, topics map[string]topicInfo) (_ *producer, err error) {
-	p := &producer{ctx: life, cfg: c.cfg, id: id}
+	p := &producer{ctx: life, cfg: c.cfg, id: id, topics: topics}
 	if p.implicit, err = c.addsImplicitly(ctx); err != nil {
 		return nil, err
 	}
@@ -132,7 +134,14 @@ func (p *producer) stock(client *kgo.Client) stock {
 // not end one in which it has produced nothing.
 func (p *producer) note(at place, key string, value []byte) {
 	p.noted = true
-	p.client.Produce(p.ctx, &kgo.Record{Topic: at.topic, Key: []byte(key), Value: value}, p.acknowledge)
+	head := &kgo.Record{Topic: at.topic, Key: []byte(key), Value: value}
+	if limit := p.topics[at.topic].maxRecord(); len(key)+len(value) > limit {
+		_, header := splitValue(digestOf(head.Key), value, limit, func(key, part []byte) {
+			p.client.Produce(p.ctx, &kgo.Record{Topic: at.topic, Key: key, Value: part, Headers: partHeaders}, p.acknowledge)
+		})
+		head.Value, head.Headers = []byte{}, []kgo.RecordHeader{header}
+	}
+	p.client.Produce(p.ctx, head, p.acknowledge)
 }
 
 // flush returns once every record so far has been acknowledged.
