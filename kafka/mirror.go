@@ -22,8 +22,11 @@ func (m *mirror) close() {
 	*m = mirror{}
 }
 
-func (r *replica) reachMirror(ctx context.Context) (mirror, error) {
-	storage, release, err := checkpoint.Reach(ctx, checkpoint.Within(r.s.cfg.Checkpoints, r.String()), r.s.cfg.OpenBucket)
+// mirrors returns the location of the application's mirrors.
+func (c *Config) mirrors() string { return checkpoint.Within(c.Checkpoints, c.Application) }
+
+func (r *replica) reachMirror(ctx context.Context, under string) (mirror, error) {
+	storage, release, err := checkpoint.Reach(ctx, checkpoint.Within(under, r.String()), r.s.cfg.OpenBucket)
 	return mirror{checkpoint.Open(storage), storage, release}, err
 }
 
@@ -38,7 +41,15 @@ func (r *replica) copyIn(position int64) *checkpoint.Manifest {
 	if r.s.cfg.Checkpoints == "" {
 		return nil
 	}
-	shared, err := r.reachMirror(r.ctx)
+	if m := r.copyFrom(r.s.cfg.mirrors(), position); m != nil || position > 0 {
+		return m
+	}
+	// The first release had no folder for the application. The changelogs' ids tell whose it is.
+	return r.copyFrom(r.s.cfg.Checkpoints, position)
+}
+
+func (r *replica) copyFrom(under string, position int64) *checkpoint.Manifest {
+	shared, err := r.reachMirror(r.ctx, under)
 	defer shared.close()
 	var m *checkpoint.Manifest
 	if err == nil {
@@ -80,7 +91,7 @@ func (r *replica) claim(ctx context.Context) {
 	if r.mirror.log != nil || r.ctx.Err() != nil || !r.s.group.present() {
 		return
 	}
-	shared, err := r.reachMirror(ctx)
+	shared, err := r.reachMirror(ctx, r.s.cfg.mirrors())
 	if err == nil {
 		_, err = shared.log.Claim(ctx)
 	}

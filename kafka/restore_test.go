@@ -443,7 +443,7 @@ func TestADamagedSharedCheckpointIsReplaced(t *testing.T) {
 	r := newRig(t)
 	in, out, shared := r.topic("in", 1), r.topic("out", 1), t.TempDir()
 	manifests := func() []string {
-		paths, _ := filepath.Glob(filepath.Join(shared, "*", "checkpoint-*.json"))
+		paths, _ := filepath.Glob(filepath.Join(shared, "*", "*", "checkpoint-*.json"))
 		return paths
 	}
 	damaged := func(path string) bool {

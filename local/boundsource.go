@@ -19,6 +19,9 @@ type source interface {
 	// inbox returns nil unless the source is an [Inbox].
 	inbox() inbox
 
+	// try opens a partition at a position, and closes it again.
+	try(ctx context.Context, partition, position string) error
+
 	// grown reports whether a partition has rows after a saved position.
 	grown(ctx context.Context, saved checkpoint.Input) (bool, error)
 

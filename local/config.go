@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 )
 
@@ -18,8 +19,13 @@ type Config struct {
 	// use it, and it is made if it is missing.
 	StateDir string
 
+	// Application names the job. It is recorded with the checkpoints, and a job of
+	// another name never goes on from them.
+	Application string
+
 	// Checkpoints is where checkpoints are kept, as a path or a URL, if not in
-	// StateDir. The job then survives the loss of StateDir.
+	// StateDir. The job then survives the loss of StateDir. A job that has an
+	// Application keeps them in a folder of that name, so several can share it.
 	Checkpoints string
 
 	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
@@ -97,6 +103,9 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	if c.StateDir == "" {
 		wrong("StateDir is empty; name a directory for the job's checkpoints")
+	}
+	if err := graph.CheckName("Application", c.Application); err != nil && c.Application != "" {
+		wrong("%w", err)
 	}
 	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
 		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)

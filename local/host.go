@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -107,7 +108,7 @@ func (a instance) Savepoint(ctx context.Context, location string, stop bool) err
 func (a instance) Report() host.Report {
 	stats, storage := a.Stats(), a.StorageStats()
 	report := host.Report{
-		Application: filepath.Base(os.Args[0]), Instance: instanceID, Runtime: "local", StallAfter: a.cfg.StallAfter,
+		Application: cmp.Or(a.cfg.Application, filepath.Base(os.Args[0])), Instance: instanceID, Runtime: "local", StallAfter: a.cfg.StallAfter,
 		Counts: task.Counts(stats.Counts), Checkpoints: stats.Checkpoints,
 		UploadedBytes: storage.UploadedBytes, Checkpoint: host.Checkpoint(storage.Checkpoint), LSM: backend.Stats(storage.LSM),
 	}

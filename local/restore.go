@@ -39,11 +39,17 @@ func (r *run) restore(ctx context.Context) (err error) {
 	if err != nil || r.last.Finished {
 		return err
 	}
-	if err := r.open(ctx, inputs, cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0))); err != nil {
-		return err
+	if r.job == nil { // or else a rehearsal has loaded it
+		if err := r.open(ctx, inputs, r.partitions()); err != nil {
+			return err
+		}
 	}
 	r.update(func() { r.counts, r.watched = make([]task.Counts, len(r.runners)), r.job })
 	return nil
+}
+
+func (r *run) partitions() int {
+	return cmp.Or(r.cfg.Partitions, r.last.Partitions, runtime.GOMAXPROCS(0))
 }
 
 // begin publishes a new job's first manifest. The job's id is saved before any

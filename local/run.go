@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,7 +92,7 @@ func (r *run) awaitCalls() {
 
 // withLog calls f with the job's checkpoints open, and last set to the newest.
 func (r *run) withLog(ctx context.Context, f func() error) (err error) {
-	storage, release, err := r.storage(ctx, cmp.Or(r.cfg.Checkpoints, filepath.Join(r.cfg.StateDir, "checkpoints")))
+	storage, release, err := r.checkpoints(ctx)
 	if err != nil {
 		return fmt.Errorf("checkpoints: %w", err)
 	}

@@ -17,7 +17,8 @@ var ErrBadRow = errors.New("the row cannot be written")
 // later runs have ids that sort later.
 type Sink[T any] interface {
 	// Open returns the Writer for one task of a job. Tasks are numbered from
-	// zero, and their Writers run at the same time.
+	// zero, and their Writers run at the same time. Before it takes a job over,
+	// a run opens and closes one Writer under an id of its own, to see that it can.
 	Open(ctx context.Context, job string, task int) (Writer[T], error)
 
 	// Commit makes prepared rows visible, while the Writers go on. After a
@@ -26,7 +27,7 @@ type Sink[T any] interface {
 	Commit(ctx context.Context, receipts []string) error
 
 	// Discard removes whatever the job has staged or prepared but not committed.
-	// It is called at the start of each run, after Commit and before any Open,
+	// It is called at the start of each run, after Commit and before any Write,
 	// with the ids of the earlier runs and then its own.
 	Discard(ctx context.Context, job string) error
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -23,41 +20,37 @@ var (
 	ErrDamaged = checkpoint.ErrDamaged
 )
 
-// openLog opens the job's checkpoints, and sets last to the newest.
-func (r *run) openLog(ctx context.Context, storage checkpoint.Storage) (err error) {
-	copies := filepath.Join(r.cfg.StateDir, "copies")
-	if r.log = checkpoint.Open(storage); r.cfg.Checkpoints != "" {
-		r.log.KeepCopies(copies)
-	}
-	switch r.last, err = r.log.Latest(ctx); {
-	case errors.Is(err, ErrDamaged):
-		// With no claim, this only adds advice.
-		_, err = r.log.FallBack(ctx, err, r.replayable())
-		return err
-	case err != nil || r.last != nil:
-		return err
-	}
-	// Starting afresh after a slip in the settings would repeat all output.
-	for _, pattern := range []string{"copies/blob-*", "checkpoints/checkpoint-*"} {
-		if found, _ := fs.Glob(os.DirFS(r.cfg.StateDir), pattern); len(found) > 0 {
-			return fmt.Errorf("there are no checkpoints in %s, but the state directory %s belongs to a job that has some; set Checkpoints to where they are, or start a new job with a new state directory",
-				storage.Locate(""), r.cfg.StateDir)
-		}
-	}
-	return nil
-}
-
-// takeOver fences earlier runs and restores the job, from an older checkpoint
-// if the newest is damaged and that is safe.
+// takeOver fences earlier runs and restores the job, once it knows that it can.
 func (r *run) takeOver(ctx context.Context) (err error) {
 	if kind := networkFileSystem(r.cfg.StateDir); kind != "" {
 		r.cfg.Logger.Warn("the state directory is on a network file system, where working files are slow and locks unreliable; put StateDir on a local disk, and Checkpoints on the network",
 			"dir", r.cfg.StateDir, "type", kind)
 	}
+	loaded, err := r.rehearse(ctx)
+	if err == nil {
+		err = r.claim(ctx, loaded)
+	}
+	if err == nil {
+		err = r.recordJob()
+	}
+	if err != nil {
+		return errors.Join(err, r.unload())
+	}
+	return nil
+}
+
+// claim takes the job and restores it, from an older checkpoint if the newest is
+// damaged and that is safe. It keeps the state that is loaded, if that is the newest.
+func (r *run) claim(ctx context.Context, loaded *checkpoint.Manifest) (err error) {
 	// Of two new jobs, the fenced one may yet be first to publish.
 	for err = checkpoint.ErrConflict; errors.Is(err, checkpoint.ErrConflict); {
 		if r.last, err = r.log.Claim(ctx); err != nil {
 			return err
+		}
+		if loaded == nil || r.last == nil || r.last.Repeats != loaded.ID {
+			if err := r.unload(); err != nil {
+				return err
+			}
 		}
 		err = r.restore(ctx)
 	}

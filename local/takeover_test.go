@@ -24,7 +24,7 @@ func TestOlderRunIsFencedWhereverItIs(t *testing.T) {
 	t.Parallel()
 	for name, newer := range map[string]func() hook{
 		"stops":                    func() hook { return nil },
-		"dies after its Discard":   func() hook { return nth("Get blob", 1, func(context.Context) error { return errFull }) },
+		"dies after its Discard":   func() hook { return nth("Discard", 2, inject) },
 		"dies before its Commit":   func() hook { return nth("Commit", 2, inject) },
 		"dies before it publishes": func() hook { return nth("after Put", 2, func(context.Context) error { return errFull }) },
 	} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"golang.org/x/sys/cpu"
@@ -17,6 +18,9 @@ import (
 type sink interface {
 	Commit(ctx context.Context, receipts []string) error
 	Discard(ctx context.Context, job string) error
+
+	// try opens a Writer that is only to be closed.
+	try(ctx context.Context, job string) (io.Closer, error)
 
 	// open adds a writer to r, and returns its task.Emit.
 	open(r *runner, out *graph.Output) any

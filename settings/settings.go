@@ -44,7 +44,7 @@ func (s Settings) OnKafka() bool { return len(setting.Of(s).Brokers) > 0 }
 func (s Settings) Local() local.Config {
 	v := setting.Of(s)
 	return local.Config{
-		StateDir: v.StateDir, Checkpoints: v.Checkpoints, KeepCheckpoints: v.KeepCheckpoints,
+		Application: v.Application, StateDir: v.StateDir, Checkpoints: v.Checkpoints, KeepCheckpoints: v.KeepCheckpoints,
 		CheckpointEvery: cmp.Or(v.CheckpointEvery, v.CommitEvery), // each checkpoint is a commit
 		FromSavepoint:   v.FromSavepoint, DropUnclaimedState: v.DropUnclaimed,
 		Backend: v.Backend, Partitions: v.Partitions, Workers: v.Workers,

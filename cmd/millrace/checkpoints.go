@@ -15,7 +15,7 @@ import (
 
 // A kept checkpoint is one row of the command's answer.
 type kept struct {
-	Task     string    `json:"task,omitempty"` // on Kafka, where each has its own
+	Task     string    `json:"task,omitempty"` // the folder: of an application, of a task on Kafka, or both
 	ID       int64     `json:"id"`
 	Time     time.Time `json:"time,omitzero"`
 	Backend  string    `json:"backend,omitempty"`
@@ -52,12 +52,19 @@ func (c *cli) checkpointsCommand() *cobra.Command {
 	return cmd
 }
 
-// findCheckpoints reads the log in a directory, and those of its subdirectories.
+// findCheckpoints reads the log in a directory, and those of the applications and tasks in it.
 func findCheckpoints(ctx context.Context, dir string, verify bool) (found []kept, _ error) {
 	if inner := filepath.Join(dir, "checkpoints"); isDir(inner) {
 		dir = inner
 	}
-	for _, task := range append([]string{""}, subdirectories(dir)...) {
+	folders := []string{""}
+	for _, outer := range subdirectories(dir) {
+		folders = append(folders, outer)
+		for _, inner := range subdirectories(filepath.Join(dir, outer)) {
+			folders = append(folders, outer+"/"+inner)
+		}
+	}
+	for _, task := range folders {
 		entries, err := checkpoint.Open(checkpoint.Dir(filepath.Join(dir, task))).Entries(ctx, verify)
 		if err != nil {
 			return nil, err

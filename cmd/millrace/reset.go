@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/setting"
 	"github.com/millrace-streams/millrace/internal/statedir"
@@ -45,7 +46,7 @@ func (c *cli) resetCommand() *cobra.Command {
 	f.StringVar(&flags.StateDir, "state-dir", "", "the state `directory`")
 	f.StringVar(&flags.Checkpoints, "checkpoints", "", "the `directory` of the checkpoints, if an embedded job keeps them elsewhere")
 	f.StringSliceVar(&flags.Brokers, "brokers", nil, "Kafka's `host:port`")
-	f.StringVar(&flags.Application, "application", "", "the application's `id` on Kafka")
+	f.StringVar(&flags.Application, "application", "", "the application's `id`")
 	f.BoolVar(&confirm, "confirm", false, "really delete")
 	return cmd
 }
@@ -64,7 +65,7 @@ func (c *cli) reset(ctx context.Context, flags setting.Values, confirm bool) ([]
 		cfg.Brokers = flags.Brokers
 	}
 	switch onKafka := len(cfg.Brokers) > 0; {
-	case onKafka && cfg.Application == "", !onKafka && flags.Application != "":
+	case onKafka && cfg.Application == "":
 		return nil, exit(exitUsage, "on Kafka, give both --brokers and --application")
 	case onKafka:
 		return kafka.Reset(ctx, cfg, kafka.ResetOptions{Confirm: confirm})
@@ -74,7 +75,7 @@ func (c *cli) reset(ctx context.Context, flags setting.Values, confirm bool) ([]
 	case cfg.StateDir == "":
 		return nil, exit(exitUsage, "give --state-dir, or --brokers and --application, or --settings that have them")
 	}
-	return resetEmbedded(ctx, cfg.StateDir, cfg.Checkpoints, confirm)
+	return resetEmbedded(ctx, cfg.StateDir, cfg.Checkpoints, cfg.Application, confirm)
 }
 
 func (c *cli) showReset(deletes []string, confirmed, complete bool) error {
@@ -103,7 +104,7 @@ func (c *cli) showReset(deletes []string, confirmed, complete bool) error {
 
 // resetEmbedded deletes only files with Millrace's own names, under the lock that
 // a run holds.
-func resetEmbedded(ctx context.Context, stateDir, checkpoints string, confirm bool) (deletes []string, err error) {
+func resetEmbedded(ctx context.Context, stateDir, checkpoints, application string, confirm bool) (deletes []string, err error) {
 	lock := flock.New(statedir.LockFile(stateDir), flock.SetFlag(os.O_RDONLY))
 	switch locked, err := lock.TryLock(); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -121,7 +122,7 @@ func resetEmbedded(ctx context.Context, stateDir, checkpoints string, confirm bo
 	}
 	places := []checkpoint.Storage{checkpoint.Dir(own), checkpoint.Dir(filepath.Join(stateDir, "copies"))}
 	if checkpoints != "" {
-		elsewhere, err := directory(checkpoints)
+		elsewhere, err := ownCheckpoints(ctx, stateDir, checkpoints, application)
 		if err != nil {
 			return nil, err
 		}
@@ -138,12 +139,45 @@ func resetEmbedded(ctx context.Context, stateDir, checkpoints string, confirm bo
 			return deletes, err
 		}
 	}
-	if work := statedir.Work(stateDir); isDir(work) {
-		if deletes = append(deletes, "the working files in "+work); confirm {
-			return deletes, os.RemoveAll(work)
+	for _, rest := range [][2]string{{"the job's id in ", statedir.JobFile(stateDir)}, {"the working files in ", statedir.Work(stateDir)}} {
+		if _, missing := os.Stat(rest[1]); missing != nil {
+			continue
+		}
+		if deletes = append(deletes, rest[0]+rest[1]); confirm {
+			err = errors.Join(err, os.RemoveAll(rest[1]))
 		}
 	}
-	return deletes, nil
+	return deletes, err
+}
+
+// ownCheckpoints finds the job's place in a location that others may share.
+func ownCheckpoints(ctx context.Context, stateDir, location, application string) (checkpoint.Storage, error) {
+	id, recorded, err := statedir.Job(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	if application != "" && recorded != "" && application != recorded {
+		return nil, exit(exitUsage, "the state directory %s belongs to application %q, and not to %q; name the right one of the two", stateDir, recorded, application)
+	}
+	owner := checkpoint.Owner{Application: cmp.Or(application, recorded), Job: id}
+	if err := graph.CheckName("the application's id", owner.Application); err != nil && owner.Application != "" {
+		return nil, &exitError{err, exitUsage}
+	}
+	location, err = owner.Find(ctx, location, func(_ context.Context, place string) (checkpoint.Storage, func() error, error) {
+		storage, err := directory(place)
+		return storage, func() error { return nil }, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	storage, err := directory(location)
+	if err != nil {
+		return nil, err
+	}
+	log := checkpoint.Open(storage)
+	log.SetOwner(owner)
+	m, _ := log.Latest(ctx) // Damage is a reason to reset.
+	return storage, log.CheckOwner(m)
 }
 
 func empty(ctx context.Context, place checkpoint.Storage, confirm bool) (deletes []string, _ error) {

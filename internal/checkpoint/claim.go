@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 func (l *Log) Claim(ctx context.Context) (*Manifest, error) {
 	for {
 		m, found, err := l.latest(ctx)
-		if err != nil {
+		if err = cmp.Or(err, l.CheckOwner(m)); err != nil {
 			return nil, err
 		}
 		l.earlier = slices.Clone(found.runs)
@@ -27,7 +28,7 @@ func (l *Log) Claim(ctx context.Context) (*Manifest, error) {
 			l.earlier = append(l.earlier, m.Run)
 		}
 		switch {
-		case m != nil && m.Finished:
+		case m != nil && m.Finished && !l.unsigned(m):
 			return m, nil // Nobody will publish again.
 		case l.run == 0:
 			err = l.number(ctx)

@@ -18,8 +18,9 @@ import (
 // use, except as Claim and Prune say.
 type Log struct {
 	storage  Storage
-	copies   *dir // nil unless it keeps local copies
-	trusting bool // see [Log.TrustLinks]
+	copies   *dir   // nil unless it keeps local copies
+	trusting bool   // see [Log.TrustLinks]
+	owner    *Owner // nil unless it signs its manifests
 
 	run     int64   // 0 until it is claimed
 	earlier []int64 // the runs that Claim found
@@ -77,7 +78,9 @@ func (l *Log) Publish(ctx context.Context, m *Manifest) error {
 
 func (l *Log) put(ctx context.Context, m *Manifest) error {
 	signed, name := *m, manifestName(m.ID)
-	signed.Run = l.run
+	if signed.Run, signed.Application = l.run, nil; l.owner != nil {
+		signed.Application = &l.owner.Application
+	}
 	data, err := encodeManifest(&signed)
 	if err != nil {
 		return fmt.Errorf("encode checkpoint %d: %w", m.ID, err)

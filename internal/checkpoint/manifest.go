@@ -35,6 +35,10 @@ type Manifest struct {
 	Scalars    []Scalar       `json:"scalars"`
 	Inputs     []Input        `json:"inputs"`
 	Outputs    []Output       `json:"outputs"`
+
+	// Application is the name of an embedded job's, which may be empty. It is nil
+	// in any other manifest, and in those of the first release.
+	Application *string `json:"application,omitempty"`
 }
 
 // A Store says where the rows of a named store are.
