@@ -27,9 +27,6 @@ type keyFormat struct {
 
 func keyFormatOf(info state.Info) keyFormat { return keyFormat{state.Prefix(info.ID), info.Key} }
 
-// timeHeader holds a row's time where a broker or a client might refuse it as a timestamp.
-const timeHeader = "millrace.time"
-
 // safeAhead is well within the hour that brokers allow by default.
 const safeAhead = 30 * time.Minute
 

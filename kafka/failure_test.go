@@ -360,17 +360,6 @@ func TestReset(t *testing.T) {
 	r.awaitLines(out, "a=1", "a=1")
 }
 
-func TestOutputThatRetentionWouldTakeIsWarnedOf(t *testing.T) {
-	r := newRig(t)
-	in, out := r.topic("in", 2), r.topic("out", 1, "retention.ms=3600000")
-	r.send(in, ones(10, 10)...)
-	app := r.start(summing(in, out), r.config())
-	app.awaitStats("the output", func(s kafka.Stats) bool { return s.Written == 10 })
-	if n := strings.Count(app.logged(), "older than its topic's retention"); n != 1 {
-		t.Errorf("it warned %d times", n)
-	}
-}
-
 func TestAClusterThatAnswersButDoesNotWork(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()

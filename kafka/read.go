@@ -41,6 +41,7 @@ func (in *input) load() bool {
 	}
 	for in.batch = in.batch[:0]; len(in.batch) < task.ParcelSize && !in.queue.empty(); {
 		in.batch = append(in.batch, in.queue.pop())
+		restoreTime(&in.batch[len(in.batch)-1])
 	}
 	in.decoder.Load(in.batch)
 	in.r.stirred = true
