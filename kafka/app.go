@@ -146,7 +146,7 @@ func (a *App) Status() millrace.Status {
 	if s == nil {
 		return millrace.Status{At: time.Now().UTC()}
 	}
-	return job.Survey(a.plan.Plan, s.tasks, s.taskReports(), time.Now())
+	return job.Survey(s.Plan, s.tasks, s.taskReports(), time.Now())
 }
 
 func (a *App) update(change func()) {

@@ -19,6 +19,8 @@ import (
 // from the user's own, so that an edit elsewhere in the topology renames nothing.
 type blueprint struct {
 	*graph.Plan
+	reshuffling
+	graph       *graph.Graph
 	application string
 	units       []*unit
 	stores      [][]store // by stage
@@ -55,7 +57,7 @@ func newBlueprint(g *graph.Graph, cfg Config) (*blueprint, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &blueprint{Plan: plan, application: cfg.Application, storeIDs: map[string]uint32{}}
+	b := &blueprint{Plan: plan, graph: g, application: cfg.Application, storeIDs: map[string]uint32{}}
 	errs := []error{b.nameLinks(g.Codecs()), b.findStores()}
 	for _, topic := range cfg.Reshuffle {
 		if !slices.Contains(b.inputTopics(), topic) {

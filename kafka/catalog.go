@@ -184,7 +184,7 @@ func (s *session) survey(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.layout, err = newLayout(s.plan, s.cfg, topics, recorded); err != nil {
+	if err := s.layOut(ctx, topics, recorded); err != nil {
 		return err
 	}
 	if err := s.admit(ctx, recorded); err != nil {
@@ -199,6 +199,9 @@ func (s *session) survey(ctx context.Context) (err error) {
 		if err := s.withSavepoint(ctx, nil); err != nil {
 			return err
 		}
+	}
+	if err := s.probe(ctx, recorded); err != nil {
+		return err
 	}
 	changelogs, shuffles := s.internal()
 	err = s.cluster.ensure(ctx, topics, changelogKind, changelogs)

@@ -41,6 +41,9 @@ func (s *session) commit() error {
 	if err := s.each(ran, (*replica).prepare); err != nil {
 		return err
 	}
+	if err := s.checkReshuffles(); err != nil {
+		return err
+	}
 	marks, token := map[place]mark{}, s.token()
 	for _, r := range ran {
 		if !r.produced && bytes.Equal(r.entry, r.recorded) {

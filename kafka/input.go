@@ -34,6 +34,9 @@ type input struct {
 	decoder  task.Decoder
 	batch    []task.Encoded
 	unpacker *task.Unpacker
+
+	mustMatch bool      // its keys have to be where murmur2 puts them
+	handover  *handover // nil unless it has just come to be shuffled
 }
 
 const (
@@ -81,6 +84,9 @@ func (p *part) resumeInputs(from *start) error {
 		}
 		if err := in.skipTo(from.firsts[at]); err != nil {
 			return err
+		}
+		if in.mustMatch = s.mustMatch(p.stage); !in.global && !p.stage.Ordered {
+			in.resumeHandover()
 		}
 		p.inputs, r.inputs = append(p.inputs, in), append(r.inputs, in)
 		r.keep(name, func(dst []int64) []int64 {

@@ -114,7 +114,7 @@ func (l *layout) size(u *unit) (int, error) {
 		}
 	}
 	if first == "" {
-		return l.shuffled, nil
+		return cmp.Or(l.pinned[u.stages[len(u.stages)-1].ID], l.shuffled), nil
 	}
 	return l.topics[first].partitions, nil
 }

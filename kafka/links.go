@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -56,9 +55,7 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 		})
 	case l.Route == graph.InPlace && to != r.partition:
 		if m := parcel.First(); m != nil {
-			origin := s.origins[m.Origin]
-			task.Abort(fmt.Errorf("input %q, partition %s, offset %d: murmur2 puts its key in partition %d, where its state is; the topic was written with another partitioner or partition count, or without keys: name it in Config.Reshuffle",
-				origin.Topic, origin.Partition, m.Offset, to))
+			task.Abort(s.reshuffleFor(s.ctx, s.origins[m.Origin], m.Offset, s.tasks[l.To.ID]))
 		}
 	case next == nil || next.phase != running:
 		parcel.Discard() // It is for another unit's copy of a global table, or it is empty.
@@ -113,6 +110,9 @@ func (p *part) hearOn(l link) {
 		case graph.Copied:
 		case graph.Shuffle:
 			// A sender says only what has changed, so the receiver has to remember.
+			if l.format.Unpaired {
+				name += "~unpaired"
+			}
 			name := indexed("heard", name, r.partition)
 			p.RestoreLane(l.ID, lane, s.ledger.get(name))
 			r.keep(name, func(dst []int64) []int64 { return p.SaveLane(dst, l.ID, lane) })

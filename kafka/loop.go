@@ -10,7 +10,7 @@ import (
 // by side, and all pause for the one transaction that they share.
 func (s *session) loop() error {
 	for {
-		for _, step := range [...]func() error{s.mail.open, s.reassign, s.followCut} {
+		for _, step := range [...]func() error{s.checkReshuffles, s.mail.open, s.reassign, s.followCut} {
 			if err := step(); err != nil {
 				return err
 			}

@@ -52,6 +52,14 @@ func (q *queue) next() int64 {
 	return q.popped.offset + delta
 }
 
+// nextKey returns the key of the oldest record, which there must be.
+func (q *queue) nextKey() []byte {
+	_, rest := cutNumber(q.blocks[0])
+	_, rest = cutNumber(rest)
+	key, _ := cutField(rest)
+	return key
+}
+
 // pop removes the oldest record, whose bytes stay valid.
 func (q *queue) pop() (e task.Encoded) {
 	offset, rest := cutNumber(q.blocks[0])

@@ -90,11 +90,14 @@ func (r *run) prepare() error {
 	defer cancel()
 	return r.cfg.giveUp(r.cfg.persist(ctx, func() error {
 		topics, err := r.cluster.userTopics(ctx, r.plan)
-		if err == nil {
-			_, err = newLayout(r.plan, r.cfg, topics, new(catalog))
-		}
 		if err != nil {
 			return err
+		}
+		if _, misfit := newLayout(r.plan, r.cfg, topics, new(catalog)); misfit != nil {
+			// An application that has run before may shuffle an input that has grown since.
+			if ledgers, err := r.cluster.describe(ctx, r.plan.ledgerTopic()); err != nil || len(ledgers) == 0 {
+				return cmp.Or(err, misfit)
+			}
 		}
 		r.prepared = topics
 		return r.cluster.ensure(ctx, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})

@@ -181,7 +181,7 @@ func (c *cluster) ensure(ctx context.Context, known map[string]topicInfo, kind t
 	return errors.Join(errs...)
 }
 
-const repartitionRemedy = "if an input has gained partitions, name it in Config.Reshuffle, and set Partitions to the old count; to change the count of the state itself, stop with a savepoint and start a new Application from it"
+const repartitionRemedy = "set Partitions to the old count if you have changed that or Reshuffle; to change the count of the state itself, stop with a savepoint and start a new Application from it"
 
 func (c *cluster) create(ctx context.Context, name string, partitions int, kind topicKind) error {
 	settings := map[string]*string{"max.message.bytes": kadm.StringPtr(strconv.Itoa(c.cfg.MaxRecordBytes + batchOverhead))}

@@ -11,7 +11,14 @@ type Format struct {
 	Link  int
 	Label string // names the link in errors
 	Lanes []LaneFormat
+
+	// Unpaired says that one sender has taken the place of several, whose chunks may
+	// still be on their way. Their watermarks covered less than its own.
+	Unpaired bool
 }
+
+// unpairedSender is the number that such a sender has in chunks.
+const unpairedSender = 1 << 20
 
 // A LaneFormat is one lane of a Format. Its ID outlasts edits of the topology.
 type LaneFormat struct {
@@ -19,12 +26,7 @@ type LaneFormat struct {
 	Coder
 }
 
-// chunkFormat is the newest version of a chunk. One with no flags and no null
-// header is written as plainChunk, which instances of the first release can read.
-const (
-	plainChunk  = 1
-	chunkFormat = 2
-)
+const chunkFormat = 2
 
 // The kinds of item in a chunk.
 const (
@@ -99,7 +101,11 @@ func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 }
 
 func (k *Packer) begin(p *Parcel) {
-	k.chunk, k.last, k.lane = binary.AppendUvarint(append(k.chunk[:0], plainChunk), uint64(p.from)), Meta{}, -1
+	from := p.from
+	if k.Unpaired {
+		from = unpairedSender
+	}
+	k.chunk, k.last, k.lane = binary.AppendUvarint(append(k.chunk[:0], chunkFormat), uint64(from)), Meta{}, -1
 }
 
 func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
@@ -109,13 +115,11 @@ func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
 	item = binary.AppendVarint(item, m.Offset-k.last.Offset)
 	item = binary.AppendVarint(item, int64(m.Origin)-int64(k.last.Origin))
 	if m.Flags != 0 {
-		item, k.chunk[0] = binary.AppendVarint(item, -int64(m.Flags)), chunkFormat
+		item = binary.AppendVarint(item, -int64(m.Flags))
 	}
 	item = binary.AppendVarint(item, int64(len(headers)))
 	for _, h := range headers {
-		if item = h.append(item); h.Null {
-			k.chunk[0] = chunkFormat
-		}
+		item = h.append(item)
 	}
 	k.item, err = c.append(item, l, i)
 	return err

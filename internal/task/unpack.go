@@ -37,19 +37,28 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 		return 0, fmt.Errorf("it has shuffle format %d, and this release knows up to %d; upgrade Millrace, and let nothing else write to the topic", chunk[0], chunkFormat)
 	}
 	from, n := binary.Uvarint(chunk[min(1, len(chunk)):])
+	replaced := u.Unpaired != (from == unpairedSender)
 	switch {
 	case n <= 0:
 		return 0, errMalformed
+	case replaced || u.Unpaired:
+		from = 0
 	case from >= uint64(len(lanes[0].senders)):
 		return 0, ErrUnknownSender
 	}
 	p.from = int(from)
-	for i, l := range lanes {
-		p.progress[i] = l.senders[from]
+	resetProgress := func() {
+		for i, l := range lanes {
+			p.progress[i] = l.senders[from]
+		}
 	}
+	resetProgress()
 	if err := u.items(t, chunk[1+n:]); err != nil {
 		p.Discard()
 		return 0, err
+	}
+	if replaced {
+		resetProgress()
 	}
 	records = p.size
 	t.Receive(p)
