@@ -32,7 +32,7 @@ type Options struct {
 	Registry *registry.Client
 
 	// Subject is where the Registry keeps the schema of written records, such as
-	// "orders-value". A codec that only reads needs none.
+	// "orders-value". A codec that only reads needs none, except to name a context.
 	Subject string
 }
 
@@ -41,17 +41,22 @@ type Options struct {
 func New[T any](o Options) codec.Codec[T] {
 	client := confluent.Of(o.Registry)
 	schema, err := schemaOf[T](o.Schema)
+	to := target{schema, reflect.TypeFor[T](), o.Schema != ""}
+	var own reading
+	if err == nil {
+		own, err = to.own()
+	}
 	if err = cmp.Or(confluent.Check(client, o.Subject), err); err != nil {
 		return confluent.Refuse[T](fmt.Errorf("avro: the codec of %v: %w", reflect.TypeFor[T](), err))
 	}
 	if client == nil {
-		return &bare[T]{schema}
+		return &bare[T]{schema, own}
 	}
 	return &framed[T]{
 		schema: schema,
-		raw:    schema.Root().Type == "bytes",
-		reader: confluent.Reader[reading]{Client: client, Kind: sr.TypeAvro, Prepare: func(written sr.Schema) (reading, error) {
-			return resolve(client, written, schema)
+		own:    own,
+		reader: confluent.Reader[reading]{Client: client, Subject: o.Subject, Kind: sr.TypeAvro, Prepare: func(written sr.Schema) (reading, error) {
+			return to.resolve(client, written)
 		}},
 		writer: confluent.Writer{Subject: o.Subject, FindID: func() (int, error) {
 			return client.Register(o.Subject, sr.Schema{Schema: schema.String()})
@@ -59,7 +64,10 @@ func New[T any](o Options) codec.Codec[T] {
 	}
 }
 
-type bare[T any] struct{ schema *avro.Schema }
+type bare[T any] struct {
+	schema *avro.Schema
+	own    reading
+}
 
 // Format changes with the schema, because nothing in a payload would show that.
 func (c *bare[T]) Format() string {
@@ -74,18 +82,18 @@ func (c *bare[T]) Format() string {
 }
 
 func (c *bare[T]) Append(dst []byte, v T) ([]byte, error) {
-	out, err := c.schema.AppendEncode(dst, &v)
+	out, err := c.own.schema.AppendEncode(dst, &v)
 	if err != nil {
 		return dst, failed[T]("encoding", err)
 	}
 	return out, nil
 }
 
-func (c *bare[T]) Decode(data []byte) (T, error) { return decode[T](c.schema, data) }
+func (c *bare[T]) Decode(data []byte) (T, error) { return decode[T](c.own, data) }
 
 type framed[T any] struct {
 	schema *avro.Schema
-	raw    bool // see reading
+	own    reading
 	reader confluent.Reader[reading]
 	writer confluent.Writer
 }
@@ -96,35 +104,41 @@ func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
 	out, err := c.writer.AppendHeader(dst)
 	start := len(out)
 	if err == nil {
-		out, err = c.schema.AppendEncode(out, &v)
+		out, err = c.own.schema.AppendEncode(out, &v)
 	}
 	if err != nil {
 		return dst, failed[T]("encoding", err)
 	}
-	if c.raw {
+	if c.own.raw {
 		out = dropLength(out, start)
 	}
 	return out, nil
 }
 
-func (c *framed[T]) Decode(data []byte) (v T, err error) {
-	r, payload, err := c.reader.Open(data)
+func (c *framed[T]) Decode(data []byte) (T, error) { return c.DecodeRecord(data, "", "") }
+
+// DecodeRecord is Decode for a record of a topic. See [confluent.Reader.Open].
+func (c *framed[T]) DecodeRecord(data []byte, subject, header string) (v T, err error) {
+	r, payload, err := c.reader.Open(data, subject, header)
 	if err != nil {
 		return v, failed[T]("decoding", err)
 	}
 	if r.raw {
 		payload = withLength(payload)
 	}
-	return decode[T](r.schema, payload)
+	return decode[T](r, payload)
 }
 
 var skipUnknown = []avro.Opt{avro.SkipUnknown()}
 
-func decode[T any](schema *avro.Schema, payload []byte) (T, error) {
+func decode[T any](r reading, payload []byte) (T, error) {
 	var v, zero T
-	rest, err := schema.Decode(payload, &v, skipUnknown...)
+	rest, err := r.schema.Decode(payload, &v, skipUnknown...)
 	if err == nil && len(rest) > 0 {
 		err = fmt.Errorf("%d bytes follow the value; check that the producer has the same schema, and a registry only if this codec has", len(rest))
+	}
+	if err == nil && r.nulls != nil {
+		_, err = r.nulls.scan(payload)
 	}
 	if err != nil {
 		return zero, failed[T]("decoding", err)

@@ -113,11 +113,10 @@ func TestSchemasThatCannotBeRead(t *testing.T) {
 	r := fake.New(t)
 	c := avro.New[Click](avro.Options{Registry: r.Client()})
 	const head = `{"type":"record","name":"Click","fields":[{"name":"page","type":"string"},{"name":"visits","type":"int"}`
-	const micros = `{"type":"long","logicalType":"timestamp-micros"}`
 	for text, message := range map[string]string{
-		head + `]}`: "give a new field a default",
-		head + `,{"name":"at","type":` + micros + `}]}`:   "field at was written as timestamp-micros and would be read as timestamp-millis",
-		head + `,{"name":"at","type":[` + micros + `]}]}`: "written as timestamp-micros",
+		head + `]}`:                             "give a new field a default",
+		head + `,{"name":"at","type":"long"}]}`: "field at was written as a plain long, with no unit",
+		head + `,{"name":"at","type":[{"type":"long","logicalType":"local-timestamp-micros"}]}]}`: "written as local-timestamp-micros",
 	} {
 		_, err := c.Decode(r.Record("s", sr.Schema{Schema: text}, 0, 0, 0, 0))
 		fake.WantError(t, err, message)

@@ -3,8 +3,8 @@ package avro
 import (
 	"encoding/binary"
 	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -19,6 +19,8 @@ type reading struct {
 	// raw is for a schema that is just "bytes". In a registry's framing, those go
 	// without their length.
 	raw bool
+
+	nulls *nullScanner // nil if the Go type can hold every null
 }
 
 func dropLength(record []byte, start int) []byte {
@@ -30,20 +32,53 @@ func withLength(payload []byte) []byte {
 	return append(binary.AppendVarint(nil, int64(len(payload))), payload...)
 }
 
-func resolve(client *confluent.Client, written sr.Schema, reader *avro.Schema) (reading, error) {
+// A target is what a codec reads records as.
+type target struct {
+	schema *avro.Schema
+	typ    reflect.Type
+	given  bool // the schema is the user's, and not derived
+}
+
+// own returns the reading of the target's own schema, which also serves to write.
+func (t target) own() (reading, error) {
+	r, err := t.adapt(t.schema)
+	if err != nil {
+		return r, fmt.Errorf("Options.Schema: %w", err)
+	}
+	return r, nil
+}
+
+// resolve returns the reading of a schema from the registry.
+func (t target) resolve(client *confluent.Client, written sr.Schema) (reading, error) {
 	p := parser{client: client, seen: map[sr.SchemaReference]bool{}}
 	writer, err := p.parse(written)
 	if err != nil {
 		return reading{}, err
 	}
-	resolved, err := avro.Resolve(writer, reader)
-	if err == nil {
-		err = sameUnits(writer.Root().ExpandReferences(), reader.Root().ExpandReferences(), "the value")
-	}
+	r, err := t.adapt(writer)
 	if err != nil {
-		return reading{}, fmt.Errorf("it cannot be read as this codec's: %w; give a new field a default and a renamed one an alias, or set Options.Schema to the producer's", err)
+		return r, err
 	}
-	return reading{resolved, writer.Root().Type == "bytes"}, nil
+	if r.schema, err = avro.Resolve(writer, r.schema); err != nil {
+		return r, fmt.Errorf("it cannot be read as this codec's: %w; give a new field a default and a renamed one an alias, or set Options.Schema to the producer's", err)
+	}
+	return r, nil
+}
+
+// adapt returns the target's schema, changed to give each value of a writer its
+// meaning. Avro's rules look only at the types beneath the logical ones, so they
+// would take microseconds for milliseconds.
+func (t target) adapt(writer *avro.Schema) (reading, error) {
+	p := newPairing(treeOf(writer), treeOf(t.schema))
+	if err := p.pair(p.writer.root, p.reader.root, place{name: "the value", typ: t.typ, given: t.given}); err != nil {
+		return reading{}, err
+	}
+	r := reading{schema: t.schema, raw: p.writer.root.Type == "bytes", nulls: newNullScanner(p.writer, p.notNull)}
+	var err error
+	if p.apply() {
+		r.schema, err = p.reader.root.Schema()
+	}
+	return r, err
 }
 
 const maxReferences = 1000
@@ -73,59 +108,3 @@ func (p *parser) parse(schema sr.Schema) (*avro.Schema, error) {
 	}
 	return p.types.Parse(schema.Schema)
 }
-
-// sameUnits compares the logical types of what resolution pairs. Avro's rules
-// look only at the type beneath, and would take microseconds for milliseconds.
-func sameUnits(writer, reader *avro.SchemaNode, place string) error {
-	if len(writer.Branches) > 0 || len(reader.Branches) > 0 {
-		for _, w := range branches(writer) {
-			candidates := branches(reader)
-			i := slices.IndexFunc(candidates, func(r avro.SchemaNode) bool { return r.Type == w.Type && sameName(&w, &r) })
-			if i < 0 && w.Type == "int" {
-				i = slices.IndexFunc(candidates, func(r avro.SchemaNode) bool { return r.Type == "long" })
-			}
-			if i < 0 {
-				continue
-			}
-			if err := sameUnits(&w, &candidates[i], place); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	switch {
-	case writer.LogicalType != "" && reader.LogicalType != "" && writer.LogicalType != reader.LogicalType:
-		return fmt.Errorf("%s was written as %s and would be read as %s", place, writer.LogicalType, reader.LogicalType)
-	case writer.Items != nil && reader.Items != nil:
-		return sameUnits(writer.Items, reader.Items, place)
-	case writer.Values != nil && reader.Values != nil:
-		return sameUnits(writer.Values, reader.Values, place)
-	}
-	for _, r := range reader.Fields {
-		i := slices.IndexFunc(writer.Fields, func(w avro.SchemaField) bool { return w.Name == r.Name })
-		if i < 0 {
-			i = slices.IndexFunc(writer.Fields, func(w avro.SchemaField) bool { return slices.Contains(r.Aliases, w.Name) })
-		}
-		if i < 0 {
-			continue
-		}
-		if err := sameUnits(&writer.Fields[i].Type, &r.Type, "field "+r.Name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func branches(node *avro.SchemaNode) []avro.SchemaNode {
-	if len(node.Branches) > 0 {
-		return node.Branches
-	}
-	return []avro.SchemaNode{*node}
-}
-
-func sameName(writer, reader *avro.SchemaNode) bool {
-	matches := func(name string) bool { return unqualified(name) == unqualified(writer.Name) }
-	return matches(reader.Name) || slices.ContainsFunc(reader.Aliases, matches)
-}
-
-func unqualified(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }

@@ -93,36 +93,52 @@ func checkFields(t reflect.Type, node *avro.SchemaNode) error {
 	case node.Values != nil && kind == reflect.Map:
 		return checkFields(t.Elem(), node.Values)
 	case node.Type == "record" && kind == reflect.Struct:
-		return checkRecord(t, node, nil)
+		return checkRecord(t, node)
 	}
 	return nil
 }
 
-func checkRecord(t reflect.Type, node *avro.SchemaNode, enclosing []reflect.Type) error {
-	if slices.Contains(enclosing, t) {
-		return nil
-	}
-	for f := range t.Fields() {
-		tag := strings.Split(f.Tag.Get("avro"), ",")
-		name := cmp.Or(tag[0], f.Name)
-		i := slices.IndexFunc(node.Fields, func(field avro.SchemaField) bool { return field.Name == name })
-		var err error
-		switch inner := pointee(f.Type); {
-		case name == "-":
-		case inner.Kind() == reflect.Struct && tag[0] == "" && (f.Anonymous || slices.Contains(tag, "inline")):
-			err = checkRecord(inner, node, append(enclosing, t))
-		case !f.IsExported():
-		case i < 0:
-			err = fmt.Errorf("the schema's record %s has no field %q, so field %s of %v would be lost; name it in an avro tag, or tag it `avro:\"-\"`",
-				node.Name, name, f.Name, t)
-		default:
-			err = checkFields(f.Type, &node.Fields[i].Type)
+func checkRecord(t reflect.Type, node *avro.SchemaNode) error {
+	for _, f := range fieldsOf(t, nil) {
+		i := slices.IndexFunc(node.Fields, func(field avro.SchemaField) bool { return field.Name == f.name })
+		if i < 0 {
+			return fmt.Errorf("the schema's record %s has no field %q, so field %s of %v would be lost; name it in an avro tag, or tag it `avro:\"-\"`",
+				node.Name, f.name, f.Name, t)
 		}
-		if err != nil {
+		if err := checkFields(f.Type, &node.Fields[i].Type); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// A goField is a field of a struct, with the name and options of its tag.
+type goField struct {
+	reflect.StructField
+	name    string
+	options []string
+}
+
+// fieldsOf returns the fields of t and of the structs inlined in it. Of two with
+// one name, the first is the one that the library uses.
+func fieldsOf(t reflect.Type, enclosing []reflect.Type) (fields []goField) {
+	if slices.Contains(enclosing, t) {
+		return nil
+	}
+	var inlined []goField
+	for f := range t.Fields() {
+		tag := strings.Split(f.Tag.Get("avro"), ",")
+		switch inner := pointee(f.Type); {
+		case tag[0] == "-":
+		case inner.Kind() == reflect.Struct && tag[0] == "" && (f.Anonymous || slices.Contains(tag, "inline")):
+			inlined = append(inlined, fieldsOf(inner, append(enclosing, t))...)
+		case f.IsExported():
+			fields = append(fields, goField{f, cmp.Or(tag[0], f.Name), tag[1:]})
+		}
+	}
+	fields = append(fields, inlined...)
+	untagged := func(f goField) bool { return !strings.HasPrefix(f.Tag.Get("avro"), f.name) }
+	return append(slices.DeleteFunc(slices.Clone(fields), untagged), slices.DeleteFunc(fields, func(f goField) bool { return !untagged(f) })...)
 }
 
 func pointee(t reflect.Type) reflect.Type {
@@ -130,20 +146,4 @@ func pointee(t reflect.Type) reflect.Type {
 		t = t.Elem()
 	}
 	return t
-}
-
-// visit calls f for a node and all that are inside it.
-func visit(node *avro.SchemaNode, f func(*avro.SchemaNode)) {
-	if node == nil {
-		return
-	}
-	f(node)
-	visit(node.Items, f)
-	visit(node.Values, f)
-	for i := range node.Fields {
-		visit(&node.Fields[i].Type, f)
-	}
-	for i := range node.Branches {
-		visit(&node.Branches[i], f)
-	}
 }

@@ -35,7 +35,7 @@ func New[T any](o Options) codec.Codec[T] {
 	client := confluent.Of(o.Registry)
 	c := &framed[T]{
 		json: codec.JSON[T](),
-		reader: confluent.Reader[struct{}]{Client: client, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
+		reader: confluent.Reader[struct{}]{Client: client, Subject: o.Subject, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
 			return struct{}{}, nil
 		}},
 		writer: confluent.Writer{Subject: o.Subject, FindID: func() (int, error) { return findID(client, o) }},
@@ -83,8 +83,11 @@ func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
 	return out, nil
 }
 
-func (c *framed[T]) Decode(data []byte) (v T, err error) {
-	if _, data, err = c.reader.Open(data); err != nil {
+func (c *framed[T]) Decode(data []byte) (T, error) { return c.DecodeRecord(data, "", "") }
+
+// DecodeRecord is Decode for a record of a topic. See [confluent.Reader.Open].
+func (c *framed[T]) DecodeRecord(data []byte, subject, header string) (v T, err error) {
+	if _, data, err = c.reader.Open(data, subject, header); err != nil {
 		return v, fmt.Errorf("jsonschema: decoding %v: %w", reflect.TypeFor[T](), err)
 	}
 	return c.json.Decode(data)

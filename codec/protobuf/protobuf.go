@@ -6,11 +6,13 @@
 package protobuf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 
 	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -39,7 +41,7 @@ type Options struct {
 
 	// Subject is where the Registry keeps the file of written records, such as
 	// "orders-value". The files that it imports are kept under their paths. A
-	// codec that only reads needs no Subject.
+	// codec that only reads needs no Subject, except to name a context.
 	Subject string
 }
 
@@ -63,8 +65,10 @@ func New[M proto.Message](o Options) codec.Codec[M] {
 	}
 	own := plain.typ.Descriptor()
 	return &framed[M]{
-		bare:   plain,
-		reader: confluent.Reader[outline]{Client: client, Kind: sr.TypeProtobuf, Prepare: outlineOf},
+		bare: plain,
+		reader: confluent.Reader[outline]{Client: client, Subject: o.Subject, Kind: sr.TypeProtobuf, Prepare: func(written sr.Schema) (outline, error) {
+			return outlineOf(written, own)
+		}},
 		writer: confluent.Writer{Subject: o.Subject, Index: indexOf(own), FindID: func() (int, error) {
 			return register(client, o.Subject, own.ParentFile())
 		}},
@@ -85,14 +89,34 @@ func (bare[M]) Append(dst []byte, m M) ([]byte, error) {
 }
 
 func (c bare[M]) Decode(data []byte) (none M, err error) {
-	m := c.typ.New().Interface()
-	if err := proto.Unmarshal(data, m); err != nil {
+	fields := c.typ.New()
+	m := fields.Interface()
+	if err = proto.Unmarshal(data, m); err == nil {
+		err = checkUnknown(fields)
+	}
+	if err != nil {
 		if len(data) > 0 && data[0] == 0 {
 			err = fmt.Errorf("%w; a record that starts with a zero byte needs a codec with a Registry", err)
 		}
 		return none, failed[M]("decoding", err)
 	}
 	return m.(M), nil
+}
+
+// checkUnknown finds a field that came with another wire type than its own. The
+// library takes it for an unknown one, and leaves the known one zero.
+func checkUnknown(m protoreflect.Message) error {
+	for rest := m.GetUnknown(); len(rest) > 0; {
+		number, _, size := protowire.ConsumeField(rest)
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		if field := m.Descriptor().Fields().ByNumber(number); field != nil {
+			return fmt.Errorf("field %d was not written as the %v %s; generate the message from the producer's .proto file", number, field.Kind(), field.Name())
+		}
+		rest = rest[size:]
+	}
+	return nil
 }
 
 type framed[M proto.Message] struct {
@@ -114,10 +138,18 @@ func (c *framed[M]) Append(dst []byte, m M) ([]byte, error) {
 	return out, nil
 }
 
-func (c *framed[M]) Decode(data []byte) (none M, err error) {
-	file, payload, err := c.reader.Open(data)
-	if err == nil {
-		payload, err = file.expect(c.bare.typ.Descriptor().Name(), payload)
+func (c *framed[M]) Decode(data []byte) (M, error) { return c.DecodeRecord(data, "", "") }
+
+// DecodeRecord is Decode for a record of a topic. See [confluent.Reader.Open].
+func (c *framed[M]) DecodeRecord(data []byte, subject, header string) (none M, err error) {
+	file, payload, err := c.reader.Open(data, subject, header)
+	switch {
+	case err != nil:
+	case header == "":
+		payload, err = file.expect(payload)
+	default:
+		// The message's index follows the id, and none stands for the first.
+		_, err = file.expect([]byte(cmp.Or(confluent.AfterID(header), "\x00")))
 	}
 	if err != nil {
 		return none, failed[M]("decoding", err)

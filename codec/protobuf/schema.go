@@ -2,7 +2,6 @@ package protobuf
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/internal/confluent"
@@ -18,16 +16,16 @@ import (
 
 // register returns the id of a file in a subject.
 func register(client *confluent.Client, subject string, file protoreflect.FileDescriptor) (int, error) {
-	schema, err := schemaOf(client, file, map[string]int{})
+	schema, err := schemaOf(client, confluent.ContextOf(subject), file, map[string]int{})
 	if err != nil {
 		return 0, err
 	}
 	return client.Register(subject, schema)
 }
 
-// schemaOf registers what a file imports, noting the versions by path. Generated
-// code has no .proto text, so a file goes as its descriptor in base64.
-func schemaOf(client *confluent.Client, file protoreflect.FileDescriptor, versions map[string]int) (sr.Schema, error) {
+// schemaOf registers what a file imports in a context, noting the versions by path.
+// Generated code has no .proto text, so a file goes as its descriptor in base64.
+func schemaOf(client *confluent.Client, context string, file protoreflect.FileDescriptor, versions map[string]int) (sr.Schema, error) {
 	descriptor, err := proto.MarshalOptions{Deterministic: true}.Marshal(protodesc.ToFileDescriptorProto(file))
 	if err != nil {
 		return sr.Schema{}, fmt.Errorf("%w: the descriptor of %s: %w", codec.ErrUnavailable, file.Path(), err)
@@ -40,24 +38,24 @@ func schemaOf(client *confluent.Client, file protoreflect.FileDescriptor, versio
 			continue
 		}
 		if _, done := versions[path]; !done {
-			if versions[path], err = versionOf(client, imported, versions); err != nil {
+			if versions[path], err = versionOf(client, context, imported, versions); err != nil {
 				return schema, err
 			}
 		}
-		schema.References = append(schema.References, sr.SchemaReference{Name: path, Subject: path, Version: versions[path]})
+		schema.References = append(schema.References, sr.SchemaReference{Name: path, Subject: context + path, Version: versions[path]})
 	}
 	return schema, nil
 }
 
-func versionOf(client *confluent.Client, file protoreflect.FileDescriptor, versions map[string]int) (int, error) {
-	schema, err := schemaOf(client, file, versions)
+func versionOf(client *confluent.Client, context string, file protoreflect.FileDescriptor, versions map[string]int) (int, error) {
+	schema, err := schemaOf(client, context, file, versions)
 	if err == nil {
-		_, err = client.Register(file.Path(), schema)
+		_, err = client.Register(context+file.Path(), schema)
 	}
 	if err != nil {
 		return 0, err
 	}
-	found, err := client.LookUp(file.Path(), schema)
+	found, err := client.LookUp(context+file.Path(), schema)
 	return found.Version, err
 }
 
@@ -72,48 +70,4 @@ func indexOf(d protoreflect.Descriptor) []int {
 		return nil
 	}
 	return append(indexOf(d.Parent()), d.Index())
-}
-
-// An outline is the messages of a file that records were written with. It is
-// empty if the registry gives the file only as text.
-type outline []*descriptorpb.DescriptorProto
-
-func outlineOf(schema sr.Schema) (outline, error) {
-	if strings.Contains(schema.Schema, "{") {
-		return nil, nil
-	}
-	var file descriptorpb.FileDescriptorProto
-	descriptor, err := base64.StdEncoding.DecodeString(schema.Schema)
-	if err == nil {
-		err = proto.Unmarshal(descriptor, &file)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("it is neither a .proto file with a message nor a descriptor: %w", err)
-	}
-	return file.GetMessageType(), nil
-}
-
-const maxNesting = 100
-
-// expect takes the index off a payload, and checks that it leads to a message of
-// that name. Nearly any message can be parsed as any other, with wrong values.
-func (o outline) expect(name protoreflect.Name, payload []byte) ([]byte, error) {
-	index, payload, err := new(sr.ConfluentHeader).DecodeIndex(payload, maxNesting)
-	if err != nil {
-		return nil, errors.New("the record has no valid message index after its schema's id; check its producer")
-	}
-	if len(o) == 0 {
-		return payload, nil
-	}
-	var found string
-	for _, i := range index {
-		if i < 0 || i >= len(o) {
-			return nil, errors.New("the record's message index leads to no message of its schema; check its producer")
-		}
-		found, o = o[i].GetName(), o[i].GetNestedType()
-	}
-	if found != string(name) {
-		return nil, fmt.Errorf("the record holds the message %s, not %s; give each type a topic, or wrap them in a oneof", found, name)
-	}
-	return payload, nil
 }

@@ -13,7 +13,7 @@ import (
 // Config says where a registry is, and how to use it.
 type Config struct {
 	// URLs are the registry's addresses, such as https://registry.example.com:8081.
-	// The first that answers is used.
+	// When one is down or busy, the next is asked.
 	URLs []string
 
 	// Username and Password are for basic authentication.

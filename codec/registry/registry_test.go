@@ -117,6 +117,26 @@ func TestOtherServers(t *testing.T) {
 	}
 }
 
+func TestTheNextURLIsAsked(t *testing.T) {
+	for _, status := range []int64{http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusNotFound, http.StatusOK} {
+		sick, well := fake.New(t), fake.New(t)
+		sick.Status.Store(status)
+		config := sick.Config()
+		config.URLs = append(config.URLs, well.URL())
+		if works(t, numbers(config)); sick.Requests.Load() != 1 {
+			t.Errorf("the URL that answers %d was asked %d times", status, sick.Requests.Load())
+		}
+	}
+}
+
+func TestEncryptedFieldsAreNotTakenForValues(t *testing.T) {
+	r := fake.New(t)
+	encrypted := schema
+	encrypted.SchemaRuleSet = &sr.SchemaRuleSet{DomainRules: []sr.SchemaRule{{Name: "pii", Type: "ENCRYPT", Mode: sr.SchemaRuleModeWriteRead}}}
+	_, err := numbers(r.Config()).Decode(r.Record("n", encrypted, '7'))
+	fake.WantError(t, err, `rule "pii" encrypts`)
+}
+
 func TestAShortOutageIsWaitedOut(t *testing.T) {
 	r := fake.New(t)
 	r.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {

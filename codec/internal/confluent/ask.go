@@ -17,14 +17,14 @@ import (
 
 // ask makes a request until it succeeds, is refused, or has taken too long. A
 // codec has no context, so RetryFor is all that bounds it.
-func ask[R any](c *Client, doing string, request func(context.Context) (R, error)) (R, error) {
+func ask[R any](c *Client, doing string, request func(context.Context, *sr.Client) (R, error)) (R, error) {
 	deadline, patience := time.Now(), cmp.Or(c.config.RetryFor, defaultRetryFor)
 	if gaveUp := c.gaveUp.Load(); gaveUp == nil || time.Since(*gaveUp) > patience {
 		deadline = deadline.Add(patience)
 	}
 	const firstPause = 50 * time.Millisecond
 	for pause := firstPause; ; pause = min(2*pause, 2*time.Second) {
-		result, err := request(context.Background())
+		result, err := askEach(c, request)
 		if err == nil {
 			return result, nil
 		}
@@ -42,6 +42,32 @@ func ask[R any](c *Client, doing string, request func(context.Context) (R, error
 		}
 		time.Sleep(min(pause, left))
 	}
+}
+
+// askEach tries the URLs in turn, from the one that last answered, until a
+// registry answers. If none does, it returns an error that may pass, if any may.
+func askEach[R any](c *Client, request func(context.Context, *sr.Client) (R, error)) (none R, failed error) {
+	first := int(c.answered.Load())
+	for i := range c.apis {
+		at := (first + i) % len(c.apis)
+		result, err := request(context.Background(), c.apis[at])
+		if err == nil || isRefusal(err) {
+			c.answered.Store(int64(at))
+			return result, err
+		}
+		if _, passing := diagnose(err); passing || failed == nil {
+			failed = err
+		}
+	}
+	return none, failed
+}
+
+// isRefusal reports whether an error is a registry's last word, which its other
+// URLs would repeat. Only a registry adds a code to the status.
+func isRefusal(err error) bool {
+	answer, ok := errors.AsType[*sr.ResponseError](err)
+	_, passing := diagnose(err)
+	return ok && answer.ErrorCode != 0 && !passing
 }
 
 // A failure is a request that did not succeed, which no record is to blame for.

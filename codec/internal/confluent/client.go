@@ -3,6 +3,7 @@
 package confluent
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,10 +32,12 @@ type Config struct {
 
 // A Client makes requests of a registry, and retries them.
 type Client struct {
-	api     *sr.Client
+	apis    []*sr.Client // one for each URL
 	config  Config
 	address string // with no password
 	mistake error
+
+	answered atomic.Int64 // the index in apis of the last to answer
 
 	// gaveUp is when retrying last ran out. The job is then stopping, and its other
 	// partitions must not each wait again.
@@ -74,13 +78,16 @@ func NewClient(config Config) *Client {
 	c.address = strings.Join(shown, ", ")
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, IdleConnTimeout: 10 * time.Second}
 	options := []sr.ClientOpt{
-		sr.URLs(urls...), sr.UserAgent("millrace"),
+		sr.UserAgent("millrace"),
 		sr.HTTPClient(&http.Client{Transport: bounded{transport}, Timeout: requestTimeout}),
 	}
 	if config.Username != "" || config.Password != "" {
 		options = append(options, sr.BasicAuth(config.Username, config.Password))
 	}
-	c.api, c.mistake = sr.NewClient(options...)
+	for _, u := range urls {
+		api, err := sr.NewClient(append(slices.Clip(options), sr.URLs(u))...)
+		c.apis, c.mistake = append(c.apis, api), cmp.Or(c.mistake, err)
+	}
 	return c
 }
 
@@ -121,16 +128,16 @@ func (c *Client) Register(subject string, schema sr.Schema) (int, error) {
 		found, err := c.LookUp(subject, schema)
 		return found.ID, err
 	}
-	return ask(c, fmt.Sprintf("registering a schema in the subject %q", subject), func(ctx context.Context) (int, error) {
-		id, err := c.api.RegisterSchema(ctx, subject, schema, -1, -1)
+	return ask(c, fmt.Sprintf("registering a schema in the subject %q", subject), func(ctx context.Context, api *sr.Client) (int, error) {
+		id, err := api.RegisterSchema(ctx, subject, schema, -1, -1)
 		return id, orNoSchema(err, id != 0)
 	})
 }
 
 // LookUp finds a schema among the versions of a subject.
 func (c *Client) LookUp(subject string, schema sr.Schema) (sr.SubjectSchema, error) {
-	return ask(c, fmt.Sprintf("looking for a schema in the subject %q", subject), func(ctx context.Context) (sr.SubjectSchema, error) {
-		found, err := c.api.LookupSchema(ctx, subject, schema)
+	return ask(c, fmt.Sprintf("looking for a schema in the subject %q", subject), func(ctx context.Context, api *sr.Client) (sr.SubjectSchema, error) {
+		found, err := api.LookupSchema(ctx, subject, schema)
 		return found, orNoSchema(err, found.ID != 0)
 	})
 }
@@ -140,30 +147,12 @@ const Latest = -1
 
 // Version returns one version of a subject.
 func (c *Client) Version(subject string, version int) (sr.SubjectSchema, error) {
-	return ask(c, fmt.Sprintf("fetching the subject %q", subject), func(ctx context.Context) (sr.SubjectSchema, error) {
+	return ask(c, fmt.Sprintf("fetching the subject %q", subject), func(ctx context.Context, api *sr.Client) (sr.SubjectSchema, error) {
 		if version != Latest {
 			ctx = sr.WithParams(ctx, sr.ShowDeleted) // old records outlive their schemas
 		}
-		found, err := c.api.SchemaByVersion(ctx, subject, version)
+		found, err := api.SchemaByVersion(ctx, subject, version)
+		qualify(found.References, ContextOf(cmp.Or(found.Subject, subject)))
 		return found, orNoSchema(err, found.ID != 0)
 	})
-}
-
-// schema returns the schema that a record names. If the registry has none, either
-// the record or the choice of registry is wrong, and only the user can say which.
-func (c *Client) schema(id int, kind sr.SchemaType) (sr.Schema, error) {
-	schema, err := ask(c, fmt.Sprintf("fetching schema %d", id), func(ctx context.Context) (sr.Schema, error) {
-		if kind == sr.TypeProtobuf {
-			ctx = sr.WithParams(ctx, sr.Format("serialized"))
-		}
-		schema, err := c.api.SchemaByID(ctx, id)
-		return schema, orNoSchema(err, schema.Schema != "")
-	})
-	if answer, ok := errors.AsType[*sr.ResponseError](err); ok && answer.ErrorCode == noSuchSchema {
-		err = fmt.Errorf("the record names schema %d, which the registry %s does not have; check that its producer uses the same registry", id, c.address)
-		if !c.config.UnknownIDsAreBadRecords {
-			err = &failure{err.Error() + ", or set registry.Config.UnknownIDsAreBadRecords to leave such records to the failure policy", answer}
-		}
-	}
-	return schema, err
 }

@@ -1,10 +1,10 @@
 package confluent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -61,11 +61,12 @@ const maxSchemas = 1000
 // keeps the P that Prepare makes of it.
 type Reader[P any] struct {
 	Client  *Client
+	Subject string // the codec's own, if any
 	Kind    sr.SchemaType
 	Prepare func(sr.Schema) (P, error)
 
 	// A lookup takes no lock, so the map is replaced and never changed.
-	known   atomic.Pointer[map[int]prepared[P]]
+	known   atomic.Pointer[map[schemaKey]prepared[P]]
 	replace sync.Mutex
 	flight  singleflight.Group
 }
@@ -75,52 +76,76 @@ type prepared[P any] struct {
 	err  error
 }
 
-// Open returns what was made of a record's schema, and the rest of the record.
-func (r *Reader[P]) Open(data []byte) (plan P, payload []byte, err error) {
-	id, payload, err := framing.DecodeID(data)
-	if err != nil {
-		return plan, nil, errors.New("the record does not start with a zero byte and a schema's id; if its producer uses no registry, use a codec with none")
-	}
-	p, ok := r.lookUp(id)
-	if !ok {
-		shared, err, _ := r.flight.Do(strconv.Itoa(id), func() (any, error) { return r.learn(id) })
-		if err != nil {
-			return plan, nil, err
-		}
-		p = shared.(prepared[P])
-	}
-	return p.plan, payload, p.err
+// A schemaKey names a schema. A number means something only in a context of the
+// registry, which is found by the subject.
+type schemaKey struct {
+	subject string
+	id      schemaID
 }
 
-func (r *Reader[P]) lookUp(id int) (p prepared[P], ok bool) {
+// Open returns what was made of a record's schema, and the rest of the record.
+// subject is the one that the record's topic has by custom, and header the id in
+// its headers. Either may be empty.
+func (r *Reader[P]) Open(data []byte, subject, header string) (plan P, payload []byte, err error) {
+	key := schemaKey{subject: cmp.Or(r.Subject, subject)}
+	switch size := idSize(header); {
+	case size > 0:
+		copy(key.id[:], header[:size])
+	case header != "":
+		return plan, nil, errors.New("the record's header holds neither a schema's id nor its GUID; check its producer")
+	case len(data) >= numberSize && data[0] == numberMagic:
+		data = data[copy(key.id[:], data[:numberSize]):]
+	default:
+		return plan, nil, errors.New("the record does not start with a zero byte and a schema's id, and has no id in a header; if its producer uses no registry, use a codec with none")
+	}
+	p, ok := r.lookUp(key)
+	if !ok {
+		if p, err = r.learnOnce(key); err != nil {
+			return plan, nil, err
+		}
+	}
+	return p.plan, data, p.err
+}
+
+// AfterID returns what follows the id in a header that [Reader.Open] has accepted.
+func AfterID(header string) string { return header[idSize(header):] }
+
+func (r *Reader[P]) lookUp(key schemaKey) (p prepared[P], ok bool) {
 	if known := r.known.Load(); known != nil {
-		p, ok = (*known)[id]
+		p, ok = (*known)[key]
 	}
 	return p, ok
 }
 
+func (r *Reader[P]) learnOnce(key schemaKey) (prepared[P], error) {
+	shared, err, _ := r.flight.Do(string(key.id[:])+key.subject, func() (any, error) { return r.learn(key) })
+	return shared.(prepared[P]), err
+}
+
 // learn remembers what cannot change: a schema, and whether it fits.
-func (r *Reader[P]) learn(id int) (prepared[P], error) {
-	p, ok := r.lookUp(id)
+func (r *Reader[P]) learn(key schemaKey) (prepared[P], error) {
+	p, ok := r.lookUp(key)
 	if ok {
 		return p, nil
 	}
-	schema, err := r.Client.schema(id, r.Kind)
+	schema, err := r.Client.schema(key, r.Kind)
 	if err != nil {
 		return p, err
 	}
 	if schema.Type != r.Kind {
 		p.err = fmt.Errorf("it is of type %v, not %v; use the codec of that format", schema.Type, r.Kind)
+	} else if rule, ok := encryption(schema); ok {
+		p.err = fmt.Errorf("its rule %q encrypts fields, which this codec cannot decrypt; read a topic that holds them in the clear", rule)
 	} else if p.plan, p.err = r.Prepare(schema); errors.Is(p.err, codec.ErrUnavailable) {
 		return p, p.err
 	}
 	if p.err != nil {
-		p.err = fmt.Errorf("the record's schema, with id %d: %w", id, p.err)
+		p.err = fmt.Errorf("the record's schema, with id %v: %w", key.id, p.err)
 	}
 
 	r.replace.Lock()
 	defer r.replace.Unlock()
-	next := map[int]prepared[P]{}
+	next := map[schemaKey]prepared[P]{}
 	if known := r.known.Load(); known != nil {
 		maps.Copy(next, *known)
 	}
@@ -130,7 +155,7 @@ func (r *Reader[P]) learn(id int) (prepared[P], error) {
 		}
 		delete(next, other)
 	}
-	next[id] = p
+	next[key] = p
 	r.known.Store(&next)
 	return p, nil
 }

@@ -1,0 +1,73 @@
+package protobuf_test
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/millrace-streams/millrace/codec/internal/fake"
+	"github.com/millrace-streams/millrace/codec/protobuf"
+	"github.com/millrace-streams/millrace/codec/protobuf/internal/shop"
+)
+
+func source(text string) sr.Schema {
+	return sr.Schema{Type: sr.TypeProtobuf, Schema: "syntax = \"proto3\"; // message Fake {\n" + text}
+}
+
+func TestSchemasThatParseButMeanSomethingElse(t *testing.T) {
+	r := fake.New(t)
+	c := protobuf.New[*shop.Order](protobuf.Options{Registry: r.Client()})
+	for text, message := range map[string]string{
+		`message Refund { int64 id = 1; } message Order { int64 id = 1; }`:                      "message Refund, not Order",
+		`message Order { sint64 id = 1 [(note) = {a: "}"}]; }`:                                  "field id of Order was written as sint64, and is int64 here",
+		`message Order { oneof o { int64 status = 1; int64 id = 2; } }`:                         "field status of Order was written as number 1, and is 2 here",
+		`message Order { Money cash = 9; } /* } */ message Money { optional int64 cents = 2; }`: "field cents of Money was written as int64, and is sint64 here",
+	} {
+		_, err := c.Decode(r.Record("s", source(text), 0, 8, 14))
+		fake.WantError(t, err, message)
+	}
+
+	_, err := protobuf.New[*shop.Refund](protobuf.Options{}).Decode([]byte{10, 1, '7'})
+	fake.WantError(t, err, "field 1 was not written as the int64 order_id")
+}
+
+func TestCompatibleSchemasAreRead(t *testing.T) {
+	r := fake.New(t)
+	c := protobuf.New[*shop.Refund](protobuf.Options{Registry: r.Client()})
+	const nested = `message Shop { map<string, int32> counts = 1; enum Kind { A = 0; } message Refund { int64 order_id = 1; } }`
+	for _, row := range []struct {
+		text  string
+		index []byte
+	}{
+		{`message Refund { option deprecated = true; reserved 2 to 4; int32 renamed = 1 [json_name = "a;b"]; }`, []byte{0}},
+		{nested, []byte{4, 0, 0}},
+		{nested, []byte{4, 0, 2}},
+	} {
+		if got, err := c.Decode(r.Record("s", source(row.text), append(row.index, 8, 7)...)); got.GetOrderId() != 7 {
+			t.Errorf("%s: got %v, %v", row.text, got, err)
+		}
+	}
+}
+
+func TestImportsAreRegisteredInTheSubjectsContext(t *testing.T) {
+	r := fake.New(t)
+	c := protobuf.New[*shop.Order](protobuf.Options{Registry: r.Client(), Subject: ":.prod:orders-value"})
+	if got := fake.Must(c.Decode(fake.Must(c.Append(nil, order)))); !same(got, order) || r.SubjectExists("money.proto") {
+		t.Errorf("read %v, or registered in the default context", got)
+	}
+}
+
+func TestMessageIndexInAHeader(t *testing.T) {
+	r := fake.New(t)
+	id := string(r.Record("s", source(`message Order {} message Refund { int64 order_id = 1; }`)))
+	c := protobuf.New[*shop.Refund](protobuf.Options{Registry: r.Client()}).(interface {
+		DecodeRecord(data []byte, subject, header string) (*shop.Refund, error)
+	})
+	if got, err := c.DecodeRecord([]byte{8, 7}, "s", id+"\x02\x02"); got.GetOrderId() != 7 {
+		t.Errorf("got %v, %v", got, err)
+	}
+	_, err := c.DecodeRecord([]byte{8, 7}, "s", id)
+	fake.WantError(t, err, "message Order, not Refund")
+	_, err = c.DecodeRecord([]byte{8, 7}, "s", "\x01short")
+	fake.WantError(t, err, "neither a schema's id nor its GUID")
+}
