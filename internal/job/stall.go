@@ -3,6 +3,7 @@ package job
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -65,7 +66,22 @@ func (s survey) trace(at spot) []millrace.Cause {
 		chain = nil
 	}
 	cause.Kind, cause.Operator = millrace.CauseHold, n.Label()
+	if w, ok := n.Windows.(interface{ HoldsWithoutLimit() bool }); !ok || !w.HoldsWithoutLimit() {
+		cause.Since = task.UTC(max(op.Moved, op.InMoved))
+	}
 	return slices.Insert(chain, 0, cause)
+}
+
+// StillSince returns when a stage last came nearer to moving its watermark, or zero.
+// An operator that holds the watermark does so each time that its input advances.
+func StillSince(stage millrace.StageStatus) time.Time {
+	since := stage.Since
+	for _, c := range stage.HeldBy {
+		if c.Kind == millrace.CauseHold && !since.IsZero() && c.Since.After(since) {
+			since = c.Since
+		}
+	}
+	return since
 }
 
 func (s survey) absent(stage *graph.Stage, partition int) millrace.Cause {

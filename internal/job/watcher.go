@@ -37,7 +37,7 @@ func (w *Watcher) Watch(plan *graph.Plan, status millrace.Status) {
 		if len(st.HeldBy) == 0 {
 			continue
 		}
-		root, since := st.HeldBy[len(st.HeldBy)-1], st.Since
+		root, since := st.HeldBy[len(st.HeldBy)-1], StillSince(st)
 		switch {
 		case root.Kind == millrace.CauseStuck || root.Kind == millrace.CauseSink:
 			since = root.Since

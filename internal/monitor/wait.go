@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // A Wait says in words why a stage's windows, timers or joins have come no further.
@@ -14,7 +15,8 @@ type Wait struct {
 	Operators []string         `json:"operators,omitempty"` // that act on the watermark
 	Watermark millrace.Instant `json:"watermark"`
 
-	// For is how long it has stood still, and Stalled that this is over StallAfter.
+	// For is how long it has stood still, and Stalled that this is over StallAfter,
+	// unless an operator holds it whose own input has advanced meanwhile.
 	For     time.Duration `json:"for"`
 	Stalled bool          `json:"stalled"`
 
@@ -46,7 +48,10 @@ func waits(plan *graph.Plan, status millrace.Status, stallAfter time.Duration) (
 		if !since.IsZero() {
 			w.For = max(status.At.Sub(since), 0)
 		}
-		w.Stalled, w.Remedy = w.For >= stallAfter, w.Root.Remedy()
+		if !blocked(stage.HeldBy[0]) {
+			since = job.StillSince(stage)
+		}
+		w.Stalled, w.Remedy = !since.IsZero() && status.At.Sub(since) >= stallAfter, w.Root.Remedy()
 		for _, cause := range stage.HeldBy {
 			w.Because = append(w.Because, cause.String())
 		}

@@ -70,6 +70,10 @@ func (w *Windowing) Uneven() bool {
 	return w.WallClock || w.Kind == Sessions && !w.EveryUpdate || w.Kind == Batches && w.Stamp != StampEnd
 }
 
+// HoldsWithoutLimit reports whether a key that falls silent stops the output
+// watermark for good.
+func (w *Windowing) HoldsWithoutLimit() bool { return w.Kind == Batches && w.Stamp != StampEnd }
+
 // reach is how far past a window's end the watermark is when it is complete.
 func (w *Windowing) reach() int64 {
 	switch w.Kind {

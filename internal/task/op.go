@@ -26,16 +26,18 @@ type Op struct {
 	holder  int
 	feeds   []int // for a source, the task's feed behind each input
 	moved   int64 // when the output watermark last did
+	rose    int64 // when input last did
 	late    int64
 	advance func(in []int64) int64
 	drains  []func()
 	saved   *int64 // the complement of the output watermark, if that is state
+	unsaved func() int64
 }
 
 // Add appends an operator, which must come after those that feed it. Each input
 // is the Progress of one of them or the result of [Task.Inlet].
 func (t *Task) Add(label string, inputs []Input) *Op {
-	o := &Op{Task: t, Label: label, Progress: unstarted, input: state.Dawn, holder: -1, moved: state.Dawn}
+	o := &Op{Task: t, Label: label, Progress: unstarted, input: state.Dawn, holder: -1, moved: state.Dawn, rose: state.Dawn}
 	for _, input := range inputs {
 		o.addInput(input)
 	}
@@ -74,12 +76,41 @@ func (o *Op) AfterAdvance(f func(watermark int64)) {
 // must take the lowest. Saving the complement makes that the highest scalar.
 func (o *Op) SaveWatermark(store string) { o.saved = o.State.Scalar(store+"/released", ^state.Dawn) }
 
+// SaveWatermarkOr is SaveWatermark for an operator whose state may have been saved
+// without it. unsaved then works it out from the rest.
+func (o *Op) SaveWatermarkOr(store string, unsaved func() int64) {
+	o.SaveWatermark(store)
+	o.unsaved = unsaved
+}
+
 // resume takes up the saved watermark, unless that is the end of an input which
 // may since have grown.
 func (o *Op) resume() {
-	if o.saved != nil && ^*o.saved != state.End {
-		o.Watermark = ^*o.saved
+	if o.saved == nil {
+		return
 	}
+	saved := ^*o.saved
+	if saved == state.Dawn && o.unsaved != nil {
+		saved = o.unsaved()
+	}
+	if saved != state.End {
+		o.Watermark = saved
+	}
+}
+
+// InputIdle reports, during an advance, whether nothing is on its way to any input.
+func (o *Op) InputIdle() bool {
+	all, _ := merge(o.seen)
+	return all.Idle
+}
+
+// OnTime returns the timestamp of a result, raised to the output watermark if
+// something downstream would otherwise find it late.
+func (o *Op) OnTime(time int64) int64 {
+	if o.Timely {
+		return max(time, o.Watermark)
+	}
+	return time
 }
 
 // Received counts records that have come for the first input by another lane.

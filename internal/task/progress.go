@@ -115,7 +115,11 @@ func (o *Op) gather() (all Progress) {
 }
 
 func (o *Op) step() {
+	before := o.input
 	all := o.gather()
+	if o.input > before {
+		o.rose = o.Now
+	}
 	watermark := o.input
 	if o.advance != nil {
 		watermark = o.advance(o.in)

@@ -23,6 +23,7 @@ type OpView struct {
 	In, Out int64
 	Idle    bool
 	Moved   int64 // when Out last did, by the wall clock
+	InMoved int64 // when In last did
 	Late    int64
 
 	// Received counts the records that have come to it through shuffles.
@@ -91,7 +92,7 @@ func (t *Task) publish() {
 		t.Counts.Add(o.Counts)
 		o.late += o.Counts.Late
 		o.Counts = Counts{}
-		view := OpView{In: o.input, Out: o.Watermark, Idle: o.Idle, Moved: o.moved, Late: o.late, Holder: o.holder}
+		view := OpView{In: o.input, Out: o.Watermark, Idle: o.Idle, Moved: o.moved, InMoved: o.rose, Late: o.late, Holder: o.holder}
 		switch {
 		case o.holder < 0:
 		case o.feeds != nil:
