@@ -13,9 +13,8 @@ func Count[K comparable, V any](s Stream[K, V], store TableStore[K, int64], opti
 }
 
 // Reduce returns the table of each key's values combined by add, starting from
-// its first. add may change total in place. It must not change v, which other
-// operators share, so an add that does change total copies the maps, slices and
-// pointers that it takes from v, and never returns v itself.
+// its first. add may change total in place, and may return v or keep parts of it:
+// if V has maps, slices or pointers, v is a copy.
 func Reduce[K comparable, V any](s Stream[K, V], store TableStore[K, V], add func(key K, total, v V) V, options ...Option) Table[K, V] {
 	st := newStep(s.flow.graph, "Reduce", options)
 	spec, fold := reducing(st, store.declare(), s.codec, add)
@@ -24,7 +23,7 @@ func Reduce[K comparable, V any](s Stream[K, V], store TableStore[K, V], add fun
 
 // Aggregate returns the table of each key's values folded by add into an
 // accumulator, which starts as the store's Initial. add may change it in place,
-// and shares v as in [Reduce].
+// and may keep parts of v. It must not change v itself.
 func Aggregate[K comparable, V, A any](s Stream[K, V], store TableStore[K, A], add func(key K, acc A, v V) A, options ...Option) Table[K, A] {
 	st := newStep(s.flow.graph, "Aggregate", options)
 	spec, fold := aggregating(st, store.declare(), add)

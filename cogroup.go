@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -22,8 +23,11 @@ type Folding[K comparable, V, A any] struct {
 }
 
 // Fold makes a stream one of the [Folds] of a cogroup. add may change the
-// accumulator in place.
+// accumulator in place, and keep parts of v.
 func Fold[K comparable, V, A any](s Stream[K, V], add func(key K, acc A, v V) A) *Folding[K, V, A] {
+	if add != nil {
+		add = isolated(add, nil)
+	}
 	return &Folding[K, V, A]{s, add}
 }
 
@@ -31,7 +35,7 @@ func Fold[K comparable, V, A any](s Stream[K, V], add func(key K, acc A, v V) A)
 // that fold into one accumulator for each key.
 func Cogroup[K comparable, A any](inputs CogroupInputs[K, A], store TableStore[K, A], options ...Option) Table[K, A] {
 	st := newStep(inputs.graph, "Cogroup", options)
-	spec, fold := aggregating(st, store.declare(), addTo[K, A])
+	spec, fold := cogrouping(st, store.declare())
 	return aggregate(st, gather(st, inputs), spec, fold)
 }
 
@@ -51,7 +55,7 @@ func Folds[K comparable, A any](first CogroupInput[K, A], rest ...CogroupInput[K
 // allow. [Folding.Late] picks one input's records from late.
 func CogroupWindows[K comparable, A any](inputs CogroupInputs[K, A], windows Windows, store WindowStore[K, A], options ...WindowOption) (results Table[Windowed[K], A], late CogroupLate[K, A]) {
 	st := newStep(inputs.graph, "CogroupWindows", options)
-	spec, fold := aggregating(st, store.declaration(), addTo[K, A])
+	spec, fold := cogrouping(st, store.declaration())
 	st.Waits = true
 	results, all := aggregateWindows(st, gather(st, inputs), windows, spec, fold)
 	return results, CogroupLate[K, A]{all.flow, inputs.all}
@@ -82,9 +86,18 @@ func (f *Folding[K, V, A]) Late(late CogroupLate[K, A], options ...Option) Strea
 
 // An addend is a value of any of a cogroup's inputs. It is valid only during the
 // call that it is passed to, so it can be neither shuffled nor stored.
-type addend[K comparable, A any] interface{ addTo(K, A) A }
+type addend[K comparable, A any] interface {
+	addTo(K, A) A
 
-func addTo[K comparable, A any](k K, acc A, a addend[K, A]) A { return a.addTo(k, acc) }
+	// keep returns an addend that stays valid.
+	keep() addend[K, A]
+}
+
+func cogrouping[K comparable, A any](s *step, store declaration[K, A]) (op.Spec[K, A], op.Fold[K, addend[K, A], A]) {
+	spec, fold := aggregating(s, store, func(k K, acc A, a addend[K, A]) A { return a.addTo(k, acc) })
+	fold.Keep = addend[K, A].keep
+	return spec, fold
+}
 
 // inHand is the addend of one input in one task. Reusing it spares each value a box.
 type inHand[K comparable, V, A any] struct {
@@ -93,6 +106,8 @@ type inHand[K comparable, V, A any] struct {
 }
 
 func (h *inHand[K, V, A]) addTo(k K, acc A) A { return h.from.add(k, acc, h.value) }
+
+func (h *inHand[K, V, A]) keep() addend[K, A] { return new(*h) }
 
 // String is what a dead letter gets.
 func (h *inHand[K, V, A]) String() string { return task.Encode(h.value) }

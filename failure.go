@@ -62,9 +62,9 @@ func logFailure(t *task.Task, f task.Failure, outcome string) {
 // processed or written, and go on.
 //
 // Only the operator that failed skips the record. If that is an aggregation, the
-// key keeps its accumulator, but with whatever the function had already changed
-// in place, through a map, slice or pointer.
+// key keeps its accumulator as it was, whatever the function had changed in place.
 func (t *Topology) SkipFailures() {
+	graph.Of(t).SkipsFailures = true
 	graph.Of(t).SetPolicy(func(t *task.Task, f task.Failure) error {
 		logFailure(t, f, "skipped")
 		return nil
@@ -92,6 +92,7 @@ func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 	s := newStep[Option](graph.Of(t), "DeadLetterTo", nil)
 	topic.check(s)
 	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name, topic.codecs(s)).DeadLetters = true
+	s.graph.SkipsFailures = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
 		logFailure(t, f, "sent to "+topic.Name)
 		key, value := f.Encode()

@@ -57,7 +57,7 @@ func AggregateGroups[K comparable, V, A any](g Groups[K, V], store TableStore[K,
 
 func aggregateGroups[K comparable, V, A any](s *step, g Groups[K, V], spec op.Spec[K, A], fold op.Fold[K, V, A], remove func(K, A, V) A) Table[K, A] {
 	s.need(remove != nil, "remove")
-	fold.Remove = remove
+	fold.Remove = isolated(remove, spec.Clone)
 	return keep(s, g.flow, spec, func(o *task.Op, rows op.Table[K, A]) task.Emit[K, op.Change[V]] {
 		return op.AggregateGroups(o, rows, fold)
 	})

@@ -138,7 +138,7 @@ func TestStatusFollowsAHoldToItsRootAndWarnsOnce(t *testing.T) {
 			t.Fatalf("the chain is %q, want %q\n%v", got, want, d.Status())
 		}
 	}
-	expectWatermark(t, d.Driver, 5)
+	expectWatermark(t, d.Driver, -40)
 	expectChain("upstream hold ")
 	d.Sleep(59 * time.Second)
 	expectChain("upstream hold upstream partitionright ")

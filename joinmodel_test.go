@@ -20,7 +20,8 @@ type arrival struct {
 	partition  int
 	key, value string
 	time       int64
-	late       bool // below its partition's watermark
+	late       bool  // below its partition's watermark
+	behind     int64 // by so much
 }
 
 func (a arrival) String() string { return a.with(a.value) }
@@ -62,7 +63,8 @@ func (s *joinScenario) partition(name string, p int) (records []arrival) {
 	for i := range 25 {
 		now += s.Int64N(5)
 		a := arrival{topic: name, partition: p, key: string(rune('a' + s.IntN(4))), value: fmt.Sprint(name, p, ".", i), time: now - s.Int64N(2*joinDelay+1)}
-		a.late, highest = a.time < highest-joinDelay, max(highest, a.time)
+		a.behind, highest = highest-joinDelay-a.time, max(highest, a.time)
+		a.late = a.behind > 0
 		records = append(records, a)
 	}
 	return records
@@ -71,6 +73,21 @@ func (s *joinScenario) partition(name string, p int) (records []arrival) {
 // records returns a topic's records that are late, or those that are not.
 func (s *joinScenario) records(name string, late bool) []arrival {
 	return slices.DeleteFunc(slices.Concat(s.partitions...), func(a arrival) bool { return a.topic != name || a.late != late })
+}
+
+// split parts a topic's records into those that are at most so far behind their
+// watermarks, and the rest.
+func (s *joinScenario) split(name string, behind int) (within, beyond []arrival) {
+	for _, a := range slices.Concat(s.partitions...) {
+		switch {
+		case a.topic != name:
+		case a.behind <= int64(behind):
+			within = append(within, a)
+		default:
+			beyond = append(beyond, a)
+		}
+	}
+	return within, beyond
 }
 
 // run sends the partitions in bursts, with restarts, rescales and crashes, and
@@ -147,18 +164,68 @@ func TestStreamJoinsAgreeWithABatchJoin(t *testing.T) {
 	eachJoinScenario(t, func(t *testing.T, s *joinScenario) {
 		kind, before := []string{"inner", "left", "outer"}[s.IntN(3)], s.IntN(15)-5
 		after := s.IntN(8) - before
+		// What an outer join does with a record from behind depends on the interleaving.
+		lateness := joinDelay
+		if kind == "inner" {
+			lateness = s.IntN(2)
+		}
 		topology := millrace.NewTopology()
 		l, r := readBoth(topology)
-		joined, lateLeft, lateRight := joinOfKind(kind, l, r, before, after)
+		joined, lateLeft, lateRight := joinOfKind(kind, l, r, before, after, millrace.AllowedLateness(ms(lateness)))
 		joined.Write(out)
 		lateLeft.Write(lateLefts)
 		lateRight.Write(lateRights)
 		watchLateness(joined)
 
 		d, _ := s.run(t, topology)
-		d.expectSet(t, out, batchJoin(kind, s.records("l", false), s.records("r", false), int64(before), int64(after)))
-		d.expectSet(t, lateLefts, printed(s.records("l", true)))
-		d.expectSet(t, lateRights, printed(s.records("r", true)))
+		lefts, lateL := s.split("l", lateness+max(after, 1))
+		rights, lateR := s.split("r", lateness+max(before, 1))
+		d.expectSet(t, out, batchJoin(kind, lefts, rights, int64(before), int64(after)))
+		d.expectSet(t, lateLefts, printed(lateL))
+		d.expectSet(t, lateRights, printed(lateR))
+		d.expectSet(t, overtaken, nil)
+	})
+}
+
+func TestOuterJoinEmitsEachRecordAloneOrInPairs(t *testing.T) {
+	eachJoinScenario(t, func(t *testing.T, s *joinScenario) {
+		before := s.IntN(10) - 3
+		after := s.IntN(8) - before
+		topology := millrace.NewTopology()
+		l, r := readBoth(topology)
+		joined, _, _ := joinOfKind("outer", l, r, before, after)
+		joined.Write(out)
+		watchLateness(joined)
+
+		d, _ := s.run(t, topology)
+		var got []string
+		alone := map[string]bool{}
+		for _, r := range millracetest.Records(d.Driver, out) {
+			got = append(got, fmt.Sprintf("%s=%s@%d", r.Key, r.Value.Value, r.Time.UnixMilli()))
+			if left, right, _ := strings.Cut(r.Value.Value, "+"); left == "none" || right == "none" {
+				alone[left], alone[right] = true, true
+			}
+		}
+		// Those that were not emitted alone must have all their pairs with each other.
+		lefts, _ := s.split("l", max(after, 1))
+		rights, _ := s.split("r", max(before, 1))
+		var want []string
+		for _, a := range slices.Concat(lefts, rights) {
+			if alone[a.value] {
+				want = append(want, a.with(map[string]string{"l": a.value + "+none", "r": "none+" + a.value}[a.topic]))
+			}
+		}
+		isAlone := func(a arrival) bool { return alone[a.value] }
+		want = append(want, batchJoin("outer", slices.DeleteFunc(lefts, isAlone), slices.DeleteFunc(rights, isAlone), int64(before), int64(after))...)
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Errorf("the results are\n%v\nwant\n%v", got, want)
+		}
+		for _, pair := range batchJoin("inner", s.records("l", false), s.records("r", false), int64(before), int64(after)) {
+			if !slices.Contains(got, pair) {
+				t.Errorf("%s is missing, though both its records were on time", pair)
+			}
+		}
 		d.expectSet(t, overtaken, nil)
 	})
 }

@@ -88,33 +88,29 @@ func UseReducingState[K comparable, V any](p *Processor[K], s State[V], add func
 	st := p.declare("UseReducingState")
 	st.need(add != nil, "add")
 	spec := claimState[K](st, s)
-	return useFold(p, st, spec, op.Fold[K, V, V]{First: func(_ K, v V) V { return v }, Add: add}, spec.Clone)
+	return useFold(p, st, spec, op.Fold[K, V, V]{
+		First: func(_ K, v V) V { return spec.Copy(v) }, Add: isolated(add, spec.Clone),
+		Clone: spec.Clone, Skips: &st.graph.SkipsFailures, Keep: spec.Clone,
+	})
 }
 
 // UseAggregatingState gives p an accumulator for each key, as [Aggregate] keeps.
 func UseAggregatingState[K comparable, V, A any](p *Processor[K], s State[A], add func(key K, acc A, v V) A) FoldState[V, A] {
 	st := p.declare("UseAggregatingState")
 	spec, fold := aggregating(st, declareState[K](s), add)
-
-	// Values that cannot be copied, such as those with a function, are shared.
-	clone, _ := shape.Cloner[V]()
-	return useFold(p, st, op.Keyed[K, A]{Spec: spec, TTL: s.ttl(st)}, fold, clone)
+	// The processor may change a value once it has added it.
+	fold.Keep = shape.PartialCloner[V]()
+	return useFold(p, st, op.Keyed[K, A]{Spec: spec, TTL: s.ttl(st)}, fold)
 }
 
-// useFold copies each value with clone, if not nil, because the accumulator may keep it.
-func useFold[K comparable, V, A any](p *Processor[K], st *step, spec op.Keyed[K, A], fold op.Fold[K, V, A], clone func(V) V) FoldState[V, A] {
+func useFold[K comparable, V, A any](p *Processor[K], st *step, spec op.Keyed[K, A], fold op.Fold[K, V, A]) FoldState[V, A] {
 	return FoldState[V, A]{addPart(p, st, func(keys *op.Keys[K]) *foldPart[V, A] {
-		value := op.NewValue(keys, spec)
-		return &foldPart[V, A]{value, func(v V) {
-			if clone != nil {
-				v = clone(v)
-			}
-			op.Accumulate(value, &fold, v)
-		}}
+		value, fold := op.NewValue(keys, spec), fold.In(keys.Op)
+		return &foldPart[V, A]{value, func(v V) { op.Accumulate(value, &fold, v) }}
 	})}
 }
 
-// Add folds a copy of v into the accumulator.
+// Add folds v into the accumulator, which keeps only copies of its parts.
 func (s FoldState[V, A]) Add(c Context, v V) { s.handle.in(c).add(v) }
 
 // Get returns a copy of the accumulator.

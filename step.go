@@ -43,6 +43,9 @@ func (s *step) helper(kind string) *step {
 
 // add puts the step in the topology, once its inputs are connected.
 func (s *step) add() {
+	if s.lateness != 0 && !s.takesLateness {
+		s.mistake("only windows and joins of two streams take AllowedLateness; leave it out")
+	}
 	s.graph.Add(s.Node)
 	for i, e := range s.Inputs {
 		if e.Shuffled {

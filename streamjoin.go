@@ -20,8 +20,9 @@ type Within struct{ Before, After time.Duration }
 // with the time and headers of the later one (the left, on a tie). The set of
 // results does not depend on how the inputs interleave.
 //
-// Both inputs need a [Watermark]. A record is late if it is below the watermark
-// of its own source partition. Late records are counted, join nothing, and go to
+// Both inputs need a [Watermark]. A record is late once the watermark of its own
+// source partition, less any [AllowedLateness], has passed the last time at which
+// it could have a partner. Late records are counted, join nothing, and go to
 // lateLeft and lateRight.
 func JoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream[K, R], within Within, join func(key K, l L, r R) V, options ...Option) (joined Stream[K, V], lateLeft Stream[K, L], lateRight Stream[K, R]) {
 	st := newStep(left.flow.graph, "JoinStreams", options)
@@ -32,7 +33,8 @@ func JoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream[K, R
 }
 
 // LeftJoinStreams is like [JoinStreams], but also emits each left record that has
-// no partner, with its own time, once the right watermark has passed its interval.
+// no partner, with its own time, once the right watermark has passed its interval
+// by the [AllowedLateness]. A partner that comes after that does not find it.
 func LeftJoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream[K, R], within Within, join func(key K, l L, r Optional[R]) V, options ...Option) (joined Stream[K, V], lateLeft Stream[K, L], lateRight Stream[K, R]) {
 	st := newStep(left.flow.graph, "LeftJoinStreams", options)
 	st.need(join != nil, "join")
@@ -57,6 +59,7 @@ func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right S
 	if before+after < 0 {
 		st.mistake("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
 	}
+	lateness := st.allowedLateness()
 	name := st.ownStore(left.flow.lineage + "-join-" + right.flow.lineage)
 	leftRows := schemaOf[K, L](st, name+"/left", nil, left.codec)
 	rightRows := schemaOf[K, R](st, name+"/right", nil, right.codec)
@@ -68,7 +71,7 @@ func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right S
 		l, r := op.StreamJoin[K, L, R, V]{
 			Left:  op.JoinSide[K, L]{Schema: leftRows, Reach: after, Outer: outerLeft, Late: lateLeft.port.In(o.Task)},
 			Right: op.JoinSide[K, R]{Schema: rightRows, Reach: before, Outer: outerRight, Late: lateRight.port.In(o.Task)},
-			Join:  join, Out: out.port.In(o.Task),
+			Join:  join, Out: out.port.In(o.Task), Lateness: lateness, Name: name,
 		}.Build(o)
 		leftIn.Subscribe(o.Task, l)
 		rightIn.Subscribe(o.Task, r)

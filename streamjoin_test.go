@@ -14,15 +14,15 @@ type textStream = millrace.Stream[string, string]
 func plus[L, R any](_ string, l L, r R) string { return fmt.Sprint(l, "+", r) }
 
 // joinOfKind is an inner, left or outer join of two streams.
-func joinOfKind(kind string, l, r textStream, before, after int) (joined, lateLeft, lateRight textStream) {
+func joinOfKind(kind string, l, r textStream, before, after int, options ...millrace.Option) (joined, lateLeft, lateRight textStream) {
 	within := millrace.Within{Before: ms(before), After: ms(after)}
 	switch kind {
 	case "inner":
-		return millrace.JoinStreams(l, r, within, plus)
+		return millrace.JoinStreams(l, r, within, plus, options...)
 	case "left":
-		return millrace.LeftJoinStreams(l, r, within, plus)
+		return millrace.LeftJoinStreams(l, r, within, plus, options...)
 	}
-	return millrace.OuterJoinStreams(l, r, within, plus)
+	return millrace.OuterJoinStreams(l, r, within, plus, options...)
 }
 
 var lateLefts, lateRights = topic{Name: "late-left"}, topic{Name: "late-right"}
@@ -99,16 +99,36 @@ func TestOuterJoinGivesUpInTimeOrder(t *testing.T) {
 func TestStreamJoinJudgesLatenessByTheRecordsOwnPartition(t *testing.T) {
 	cfg := millracetest.Config{SourcePartitions: map[string]int{"l": 2}}
 	everywhereWith(t, streamJoin("outer", 100, 100, 5), cfg, func(t *testing.T, d *driver) {
-		d.send("r", "k=x@50 k=y@44")
-		d.sendTo("l", 0, "k=a@20 k=b@15 k=c@14")
+		d.send("r", "k=x@50 k=y@-56")
+		d.sendTo("l", 0, "k=a@120 k=b@15 k=c@14")
 		d.sendTo("l", 1, "k=d@1")
-		d.expect(t, "k=a+x@50 k=b+x@50 k=d+x@50")
+		d.expect(t, "k=a+x@120 k=b+x@50 k=d+x@50")
 		expect(t, d, lateLefts, "k=c@14")
-		expect(t, d, lateRights, "k=y@44")
+		expect(t, d, lateRights, "k=y@-56")
 		if late := d.Counts().Late; late != 2 {
 			t.Errorf("%d records are counted late, want 2", late)
 		}
 	})
+}
+
+func TestStreamJoinWithAllowedLateness(t *testing.T) {
+	topology := millrace.NewTopology()
+	l, r := millrace.Read(topology, ordered("l")), millrace.Read(topology, ordered("r"))
+	joined, _, late := joinOfKind("left", l, r, 5, 5, millrace.AllowedLateness(ms(20)))
+	joined.Write(out)
+	late.Write(lateRights)
+	everywhere(t, topology, func(t *testing.T, d *driver) {
+		d.send("l", "k=a@10 m=b@10")
+		d.send("r", "z=z@35 k=x@10 k=y@9")
+		d.expect(t, "k=a+x@10")
+		expect(t, d, lateRights, "k=y@9")
+		d.send("r", "z=z@36")
+		d.expect(t, "m=b+none@10")
+	})
+
+	topology = millrace.NewTopology()
+	millrace.Count(millrace.Read(topology, ordered("l")), millrace.Store[string, int64]{Name: "n"}, millrace.AllowedLateness(ms(1)))
+	expectMistakes(t, topology, "only windows and joins")
 }
 
 func TestSelfJoinPairsARecordWithItself(t *testing.T) {

@@ -55,8 +55,9 @@ func ReduceWindows[K comparable, V any](s Stream[K, V], windows Windows, store W
 // A record is judged by the watermark of its own source partition when it was
 // read, and is left out of the windows which that had closed. If that is all its
 // windows it is late: it is counted, and goes to the second result. For [Sessions]
-// and [Sliding] windows it is late if it is below that watermark, though it still
-// counts in the sliding windows that are open.
+// that takes a watermark more than a gap past it, and no open session that it
+// belongs to. For [Sliding] windows it is late if it is below that watermark, though
+// it still counts in those that are open.
 func AggregateWindows[K comparable, V, A any](s Stream[K, V], windows Windows, store WindowStore[K, A], add func(key K, acc A, v V) A, options ...WindowOption) (results Table[Windowed[K], A], late Stream[K, V]) {
 	st := newStep(s.flow.graph, "AggregateWindows", options)
 	spec, fold := aggregating(st, store.declaration(), add)
@@ -103,7 +104,8 @@ func combine[K comparable, V, A any](s *step, w op.Windowing, fold op.Fold[K, V,
 	s.Inputs[0].Combiner = &graph.Combiner{Partials: partials, Build: func(from *task.Op, combine bool) {
 		in, out := source.In(from.Task), rest.From.In(from.Task)
 		// After idleness a partial can be late, and it could not give its records back.
-		if !combine || late.Connected {
+		// Nor could it if merging it failed.
+		if !combine || late.Connected || fold.Undoes() {
 			in.Relay(out)
 			return
 		}

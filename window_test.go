@@ -158,7 +158,8 @@ func TestSessionBoundary(t *testing.T) {
 		{"a tick late", "A=b@20", "A=c@11", "A[0,0)=a@0 A[11,20)=bc@20", ""},
 		{"a tick too wide", "A=b@21", "A=c@10", "A[0,10)=ac@10 A[21,21)=b@21", ""},
 		{"on its watermark", "A=b@20", "A=x@15 A=c@10", "A[0,20)=abxc@20", ""},
-		{"below its watermark", "A=b@20", "A=x@16 A=c@10", "A[0,0)=a@0 A[16,20)=bx@20", "A=c@10"},
+		{"below its watermark, which has closed the first", "A=b@20", "A=x@16 A=c@10", "A[0,0)=a@0 A[10,20)=bxc@20", ""},
+		{"over a gap below its watermark", "A=b@20", "A=x@20 A=c@4", "A[0,0)=a@0 A[20,20)=bx@20", "A=c@4"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			everywhereWith(t, topology, millracetest.Config{SourcePartitions: map[string]int{"in": 2}}, func(t *testing.T, d *driver) {

@@ -14,15 +14,54 @@ import (
 )
 
 // A modelEvent's id is its value, and its watermark that of its partition before it.
+// lowest is that of the slowest partition.
 type modelEvent struct {
-	key             string
-	id, partition   int
-	time, watermark int64
+	key                     string
+	id, partition           int
+	time, watermark, lowest int64
+}
+
+// modelSessions is modelWindows for sessions, whose records from behind their
+// watermarks make the order of arrival matter.
+func modelSessions(events []modelEvent, gap, lateness int64) (results map[window][]modelEvent, late []int64) {
+	results = map[window][]modelEvent{}
+	for _, e := range events {
+		var before, after []window
+		taken := e.time+gap+lateness >= e.watermark
+		for _, w := range slices.SortedFunc(maps.Keys(results), func(a, b window) int { return a.Start.Compare(b.Start) }) {
+			start, end := w.Start.UnixMilli(), w.End.UnixMilli()
+			if w.Key != e.key || end+gap+lateness < e.lowest || e.time < start-gap || e.time > end+gap {
+				continue
+			}
+			open := end+gap+lateness >= e.watermark
+			switch taken = taken || open; {
+			case start > e.time:
+				after = append(after, w)
+			case open || e.time <= end:
+				before = []window{w}
+			}
+		}
+		if !taken {
+			late = append(late, int64(e.id))
+			continue
+		}
+		start, end, members := e.time, e.time, []modelEvent{e}
+		for _, w := range append(before, after[:min(len(after), 1)]...) {
+			start, end, members = min(start, w.Start.UnixMilli()), max(end, w.End.UnixMilli()), append(members, results[w]...)
+			delete(results, w)
+		}
+		slices.SortFunc(members, func(a, b modelEvent) int { return a.id - b.id })
+		results[window{Key: e.key, Start: at(start), End: at(end)}] = members
+	}
+	return results, late
 }
 
 // modelWindows returns the events in each window, and the late ones, from the
 // rules alone: it knows nothing of how the partitions interleave.
 func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64) (results map[window][]modelEvent, late []int64) {
+	if w, ok := windows.(millrace.Sessions); ok {
+		return modelSessions(events, w.Gap.Milliseconds(), lateness)
+	}
 	results = map[window][]modelEvent{}
 	put := func(e modelEvent, start, end int64) {
 		w := window{Key: e.key, Start: at(start), End: at(end)}
@@ -30,9 +69,8 @@ func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64)
 			results[w] = append(results[w], e)
 		}
 	}
-	onTime := func(e modelEvent) bool { return e.time+lateness >= e.watermark }
 	for _, e := range events {
-		isLate := !onTime(e)
+		isLate := e.time+lateness < e.watermark
 		switch w := windows.(type) {
 		case millrace.Hopping:
 			size := w.Size.Milliseconds()
@@ -52,18 +90,6 @@ func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64)
 						put(e, end-d, end)
 					}
 				}
-			}
-		case millrace.Sessions:
-			start, end, gap := e.time, e.time, w.Gap.Milliseconds()
-			for range events {
-				for _, other := range events {
-					if other.key == e.key && onTime(other) && other.time >= start-gap && other.time <= end+gap {
-						start, end = min(start, other.time), max(end, other.time)
-					}
-				}
-			}
-			if !isLate {
-				put(e, start, end)
 			}
 		}
 		if isLate {
@@ -197,7 +223,7 @@ func (s windowScenario) run(r *rand.Rand, d *millracetest.Driver) (events []mode
 	for id := range 50 {
 		p := r.IntN(s.sourcePartitions)
 		clocks[p] += oneOf[int64](r, 0, 1, 1, 2, 3, 4, 5, int64(r.IntN(30)))
-		e := modelEvent{oneOf(r, "A", "A", "B", "C"), id, p, clocks[p] - oneOf(r, 0, r.Int64N(6), r.Int64N(25)), watermarks[p]}
+		e := modelEvent{oneOf(r, "A", "A", "B", "C"), id, p, clocks[p] - oneOf(r, 0, r.Int64N(6), r.Int64N(25)), watermarks[p], slices.Min(watermarks)}
 		watermarks[p] = max(watermarks[p], e.time-int64(s.delay))
 		events = append(events, e)
 		millracetest.InputOf(d, modelIn).Partition(p).Put(e.key, int64(id), at(e.time))
@@ -226,6 +252,15 @@ func (s windowScenario) timestamp(w window, events []modelEvent) int64 {
 		return w.End.UnixMilli() - 1
 	}
 	return w.End.UnixMilli()
+}
+
+// mayRaise reports whether a window's stamp may have had to give way to the output
+// watermark: it is a session's earliest record, and one came over a gap behind.
+func (s windowScenario) mayRaise(events []modelEvent) bool {
+	sessions, ok := s.windows.(millrace.Sessions)
+	return ok && s.stamp == "earliest" && slices.ContainsFunc(events, func(e modelEvent) bool {
+		return e.time+sessions.Gap.Milliseconds()+int64(s.lateness) < e.watermark
+	})
 }
 
 // finalRows plays the table's changes, each of which must follow from the last.
@@ -284,7 +319,7 @@ func TestWindowsAgreeWithABatchModel(t *testing.T) {
 				for _, e := range events {
 					want[w] = append(want[w], e.id)
 				}
-				if stamp := s.timestamp(w, events); times[w] != stamp {
+				if stamp := s.timestamp(w, events); times[w] < stamp || times[w] > stamp && !s.mayRaise(events) {
 					t.Errorf("%s is stamped %d, want %d", keyText(w), times[w], stamp)
 				}
 			}

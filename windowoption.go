@@ -13,6 +13,8 @@ type windowSettings struct {
 	early, late *Trigger
 	mode        op.PaneMode
 	retention   int64 // the store's
+
+	takesLateness bool // the operator has a use for it
 }
 
 // EveryUpdate emits a window's result each time that it changes, through the
@@ -22,8 +24,16 @@ func EveryUpdate() WindowOption { return setting(func(s *settings) { s.everyUpda
 
 // AllowedLateness keeps a window open for d after its on-time result. A record
 // that comes in that time emits a corrected result; see [FireLate].
-func AllowedLateness(d time.Duration) WindowOption {
+//
+// A join of two streams takes records for d longer, and waits d longer before it
+// emits one without a partner. No other operator takes this option.
+func AllowedLateness(d time.Duration) Option {
 	return setting(func(s *settings) { s.lateness = d })
+}
+
+func (s *step) allowedLateness() int64 {
+	s.takesLateness = true
+	return s.millis("the AllowedLateness", s.lateness, 0)
 }
 
 // StampEarliest gives a result the timestamp of its window's earliest record. The
@@ -62,7 +72,7 @@ func Retracting() WindowOption { return setting(func(s *settings) { s.mode = op.
 func (s *step) windowing(windows Windows) op.Windowing {
 	o := s.windowSettings
 	w := op.Windowing{
-		Lateness: s.millis("the AllowedLateness", o.lateness, 0), Stamp: o.stamp, EveryUpdate: o.everyUpdate, Mode: o.mode,
+		Lateness: s.allowedLateness(), Stamp: o.stamp, EveryUpdate: o.everyUpdate, Mode: o.mode,
 		Early: s.trigger("FireEarly", o.early, op.Trigger{}), Late: s.trigger("FireLate", o.late, op.Trigger{Count: 1}),
 	}
 	s.layWindows(windows, &w)

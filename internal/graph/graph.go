@@ -14,6 +14,9 @@ import (
 type Graph struct {
 	Topology any // the *millrace.Topology that holds it
 
+	// SkipsFailures says that the failure policy lets a task go on.
+	SkipsFailures bool
+
 	nodes    []*Node // upstream first
 	mistakes []error
 	stores   map[string]*Node

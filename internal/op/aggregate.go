@@ -5,28 +5,11 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A Fold turns values into an accumulator, which it may change in place.
-type Fold[K comparable, V, A any] struct {
-	// First returns the accumulator of a key's first value.
-	First func(K, V) A
-	Add   func(K, A, V) A
-
-	// Remove undoes Add, for the rows of a table. Merge combines two
-	// accumulators into the first. Either may be nil.
-	Remove func(K, A, V) A
-	Merge  func(K, A, A) A
-}
-
-// Apply adds v to an accumulator that may not be present yet.
-func (f *Fold[K, V, A]) Apply(k K, acc A, present bool, v V) (A, error) {
-	if present {
-		return task.Try3(f.Add, k, acc, v)
-	}
-	return task.Try(f.First, k, v)
-}
-
 // Aggregate folds a stream into a table. The Batch may be nil.
 func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) (task.Emit[K, V], task.Batch[K, V]) {
+	if fold = fold.In(o); fold.undo != nil {
+		return aggregateUndoing(o, table, fold), nil
+	}
 	one := func(k K, v V, m *task.Meta) {
 		// This is Fold.Apply by hand, to spare the commonest operator two calls.
 		acc, present := table.Load(k)
@@ -87,6 +70,29 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 	}
 }
 
+// aggregateUndoing is Aggregate for a Fold that takes back what a failure has changed.
+func aggregateUndoing[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, V] {
+	return func(k K, v V, m *task.Meta) {
+		acc, present := table.Load(k)
+		acc, err := fold.Apply(k, noWindow, acc, present, v)
+		if err != nil {
+			rollBack(table, acc)
+			task.Fail(o, err, k, v, m)
+			return
+		}
+		table.Save(k, acc, m)
+	}
+}
+
+// rollBack abandons an update, and leaves the row with acc if it has a value. A
+// versioned table has lent only a copy.
+func rollBack[K comparable, A any](table Table[K, A], acc A) {
+	if t := table.plain(); t != nil && t.ref.Present {
+		t.ref.Value = acc
+	}
+	table.Abandon()
+}
+
 // A Member is a row's group, and the value that the row adds to it.
 type Member[G comparable, W any] struct {
 	Group G
@@ -129,26 +135,24 @@ func Regroup[K, G comparable, V, W any](o *task.Op, by func(K, V) Member[G, W], 
 
 // AggregateGroups folds the changes that Regroup makes into a table.
 func AggregateGroups[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) task.Emit[K, Change[V]] {
+	fold = fold.In(o)
 	return func(k K, c Change[V], m *task.Meta) {
 		acc, present := table.Load(k)
 		// Either half counts even if the other fails, as when they go to two groups.
 		var removeErr, addErr error
-		var next A
 		changed := false
 		if c.Old.Present && present {
-			if next, removeErr = task.Try3(fold.Remove, k, acc, c.Old.Value); removeErr == nil {
-				acc, changed = next, true
-			}
+			acc, removeErr = fold.call(fold.Remove, k, noWindow, acc, c.Old.Value)
+			changed = removeErr == nil
 		}
 		if c.New.Present {
-			if next, addErr = fold.Apply(k, acc, present, c.New.Value); addErr == nil {
-				acc, changed = next, true
-			}
+			acc, addErr = fold.Apply(k, noWindow, acc, present, c.New.Value)
+			changed = changed || addErr == nil
 		}
 		if changed {
 			table.Save(k, acc, m)
 		} else {
-			table.Abandon()
+			rollBack(table, acc)
 		}
 		if removeErr != nil {
 			task.Fail(o, removeErr, k, c.Old.Value, m)

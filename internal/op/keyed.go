@@ -85,7 +85,7 @@ func (s *Value[K, V]) Clear() {
 	s.rows.Delete(k)
 }
 
-// Accumulate folds v into the current key's value, in place.
+// Accumulate folds v into the current key's value, in place. It panics if the fold does.
 func Accumulate[K comparable, V, A any](s *Value[K, A], fold *Fold[K, V, A], v V) {
 	k := s.keys.Current(s.Name)
 	ref := s.rows.Ref(k)
@@ -93,9 +93,11 @@ func Accumulate[K comparable, V, A any](s *Value[K, A], fold *Fold[K, V, A], v V
 		s.rows.Release(ref)
 		s.rows.Put(k, fold.First(k, v), s.life.stamp(k))
 	} else {
-		// Saving first gives the backend even a change that a panic cuts short.
-		s.rows.Save(ref)
-		ref.Value = fold.Add(k, ref.Value, v)
+		if s.rows.Save(ref); fold.undo != nil {
+			fold.undo.mustCall(fold.Add, k, noWindow, &ref.Value, v)
+		} else {
+			ref.Value = fold.Add(k, ref.Value, v)
+		}
 		ref.Time = max(ref.Time, s.life.stamp(k))
 	}
 	if s.tell.On && s.tell.Watched(k) {

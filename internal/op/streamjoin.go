@@ -12,11 +12,22 @@ import (
 
 // A StreamJoin pairs the records of two streams that have one key and are near
 // in time. Input 0 is the left stream, and 1 the right.
+//
+// A record that is behind its watermark is taken until that has passed its last
+// possible partner. Each side keeps its records for such partners too, so an inner
+// join loses none. An outer join does not wait for them: a record is emitted alone
+// once no partner can be on time, and is then gone.
 type StreamJoin[K comparable, L, R, V any] struct {
 	Left  JoinSide[K, L]
 	Right JoinSide[K, R]
 	Join  func(K, state.Maybe[L], state.Maybe[R]) V
 	Out   *task.Outlet[K, V]
+
+	// Lateness sets every watermark back.
+	Lateness int64
+
+	// Name is that of the join's state.
+	Name string
 }
 
 // A JoinSide is one input of a [StreamJoin].
@@ -37,7 +48,7 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 	kind := fmt.Sprintf("records joined from %v before to %v after",
 		time.Duration(j.Right.Reach)*time.Millisecond, time.Duration(j.Left.Reach)*time.Millisecond)
 	span := j.Left.Reach + j.Right.Reach
-	left, right := newSide(o, j.Left, kind, span), newSide(o, j.Right, kind, span)
+	left, right := newSide(o, j.Left, kind, span, j.Lateness), newSide(o, j.Right, kind, span, j.Lateness)
 
 	// A result takes after the later of its records, and not the one that came
 	// second, so that it is the same however the inputs interleave.
@@ -46,7 +57,7 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 		v, err := task.Try3(j.Join, k, l, r)
 		if err == nil {
 			result = *later
-			result.Watermark = o.Watermark
+			result.Time, result.Watermark = o.OnTime(later.Time), o.Watermark
 			j.Out.Emit(k, v, &result)
 		}
 		return err
@@ -54,8 +65,11 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 	left.alone = func(k K, l L, m *task.Meta) error { return emit(k, state.Just(l), state.Maybe[R]{}, m) }
 	right.alone = func(k K, r R, m *task.Meta) error { return emit(k, state.Maybe[L]{}, state.Just(r), m) }
 
+	held := func() int64 { return min(*left.watermark, *right.watermark, left.oldestLone(), right.oldestLone()) }
+	o.SaveWatermarkOr(j.Name, held)
 	o.OnAdvance(func(in []int64) int64 {
-		*left.watermark, *right.watermark = max(*left.watermark, in[0]), max(*right.watermark, in[1])
+		left.advance(in[0])
+		right.advance(in[1])
 		leftLimit, rightLimit := left.limit(*right.watermark), right.limit(*left.watermark)
 		for {
 			switch l, r := left.oldestLone(), right.oldestLone(); {
@@ -64,9 +78,13 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 			case r < rightLimit:
 				right.giveUp()
 			default:
-				left.expire(leftLimit)
-				right.expire(rightLimit)
-				return min(*left.watermark, *right.watermark, l, r)
+				left.expire(left.limit(right.oldest()))
+				right.expire(right.limit(left.oldest()))
+				if o.InputIdle() {
+					// Waiting for records from behind would keep the output from going idle.
+					return min(in[0], in[1], l, r)
+				}
+				return min(left.oldest(), right.oldest(), l, r)
 			}
 			o.Fired()
 		}
@@ -91,7 +109,7 @@ func meet[K comparable, A, B any](own *side[K, A], other *side[K, B], pair func(
 	o := own.op
 	return func(k K, v A, m *task.Meta) {
 		// The side's watermark is ahead of a record's only if its partition is new.
-		if m.Time < max(m.Watermark, *own.watermark) {
+		if m.Time+own.slack < max(state.Add(m.Watermark, -own.lateness), *own.watermark) {
 			o.Counts.Late++
 			own.Late.Emit(k, v, m)
 			return
@@ -114,15 +132,15 @@ func meet[K comparable, A, B any](own *side[K, A], other *side[K, B], pair func(
 				task.Fail(o, err, k, v, m)
 			}
 		}
-		if m.Time >= own.limit(*other.watermark) {
-			own.keep(k, v, m, lone)
-		} else if lone {
+		if lone && m.Time < own.limit(*other.watermark) {
 			own.emitAlone(k, v, m)
+		} else if m.Time >= own.limit(other.oldest()) {
+			own.keep(k, v, m, lone)
 		}
 	}
 }
 
-// A side keeps the records of one input for as long as a partner can be on time.
+// A side keeps the records of one input for as long as a partner can be taken.
 type side[K comparable, V any] struct {
 	JoinSide[K, V]
 	op    *task.Op
@@ -132,8 +150,13 @@ type side[K comparable, V any] struct {
 	expiry *state.Expiry[K]
 	lone   *state.Queue[ticket[K], struct{}] // the rows that are; nil unless Outer
 
-	watermark, count *int64
-	taken            keyless[V]
+	// slack is how far behind the watermark a record is still taken. It is at least
+	// 1 ms, which Flink allows whatever the interval.
+	slack, lateness int64
+
+	watermark *int64 // the input's, less the lateness
+	count     *int64
+	taken     keyless[V]
 }
 
 // A candidate is a kept record. It is lone while it is still owed a result.
@@ -142,7 +165,7 @@ type candidate[V any] struct {
 	lone   bool
 }
 
-func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, span int64) *side[K, V] {
+func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, span, lateness int64) *side[K, V] {
 	if spec.Outer {
 		kind += ", or emitted alone"
 	}
@@ -150,7 +173,7 @@ func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, 
 		Name: spec.Name, Order: state.TimedOrder(state.TimeOrder), Codec: candidateCodec[V]{keylessCodec(spec.Codec)},
 	}
 	s := &side[K, V]{
-		JoinSide: spec, op: o,
+		JoinSide: spec, op: o, slack: max(spec.Reach, 1), lateness: lateness,
 		rows:      state.NewSeries(o.State, spec.Order, rows, kind),
 		expiry:    state.NewExpiry(o.State, spec.Name, spec.Order, span),
 		watermark: o.State.Scalar(spec.Name+"/watermark", state.Dawn),
@@ -163,9 +186,16 @@ func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, 
 	return s
 }
 
-// limit returns the time below which this side's records can get no more
-// partners, given the other side's watermark.
-func (s *side[K, V]) limit(watermark int64) int64 { return state.Add(watermark, -s.Reach) }
+func (s *side[K, V]) advance(watermark int64) {
+	*s.watermark = max(*s.watermark, state.Add(watermark, -s.lateness))
+}
+
+// oldest returns the lowest timestamp that this side can still take.
+func (s *side[K, V]) oldest() int64 { return state.Add(*s.watermark, -s.slack) }
+
+// limit returns the time below which this side's records have no partners at or
+// after a time.
+func (s *side[K, V]) limit(time int64) int64 { return state.Add(time, -s.Reach) }
 
 func (s *side[K, V]) keep(k K, v V, m *task.Meta, lone bool) {
 	*s.count++

@@ -51,6 +51,7 @@ type windowOp[K, WK comparable, V, A any] struct {
 	Windows[K, WK, V, A]
 	op        *task.Op
 	watermark *int64
+	closedAt  *int64    // the highest that the watermark less the lateness has been
 	meta      task.Meta // of the result in hand
 	tell      Teller[K]
 	ahead     locator[K]
@@ -68,6 +69,11 @@ const wallClockTick = 1000
 // Build adds the operator to o's task, and returns its input.
 func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.Dawn)}
+	w.Fold = w.Fold.In(o)
+	if w.closedAt = w.watermark; !w.Final() {
+		// A longer AllowedLateness must not open again the windows that have closed.
+		w.closedAt = o.State.Scalar(spec.Spec.Name+"/closed-at", state.Dawn)
+	}
 	kind, add := w.open()
 	*task.Store[*WindowRows[K, A]](o.Task, w.Spec.Name) = &WindowRows[K, A]{Each: kind.each}
 	w.serveWindows(kind)
@@ -78,6 +84,7 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 			now = o.Now
 		}
 		*w.watermark = max(before, now)
+		*w.closedAt = max(*w.closedAt, state.Add(*w.watermark, -w.Lateness))
 		hold, next := kind.advance(before)
 		w.alarms.ring(o)
 		if w.closed != nil {
@@ -140,7 +147,7 @@ func (w *windowOp[K, WK, V, A]) open() (windower[K, V, A], task.Emit[K, V]) {
 // cutoff returns the watermark that a record is judged by, less the allowed
 // lateness. The operator's own is the higher only after idleness or a replay.
 func (w *windowOp[K, WK, V, A]) cutoff(m *task.Meta) int64 {
-	return state.Add(max(m.Watermark, *w.watermark), -w.Lateness)
+	return max(state.Add(max(m.Watermark, *w.watermark), -w.Lateness), *w.closedAt)
 }
 
 func (w *windowOp[K, WK, V, A]) refuse(k K, v V, m *task.Meta) {

@@ -67,8 +67,12 @@ func (c *closedWindows[K, A]) expire(watermark int64, fired func()) {
 		}
 		c.expiry.remove(k, end)
 		rows := c.rows.Open(k)
-		if start, _, ok := rows.First(); ok {
-			rows.Delete(start)
+		// It is the first, unless a session has since grown backwards over it.
+		for start, win, ok := rows.First(); ok && start <= end; start, win, ok = rows.Seek(state.Past(start), false) {
+			if win.end == end {
+				rows.Delete(start)
+				break
+			}
 		}
 		fired()
 	}

@@ -23,7 +23,7 @@ func (w *windowOp[K, WK, V, A]) takeBatches(slices *state.Segments[K, A], add ta
 		return
 	}
 	w.In.Offer(w.op.Task, func(records []task.Record[K, V]) int {
-		if r := &records[0]; w.tell.On || !w.onTime(&r.Meta) {
+		if r := &records[0]; w.tell.On || w.Fold.undo != nil || !w.onTime(&r.Meta) {
 			add(r.Key, r.Value, &r.Meta)
 			return 1
 		}
@@ -88,12 +88,15 @@ func foldInto[R, K, WK comparable, V, A any](w *windowOp[K, WK, V, A], rows *sta
 			task.Fail(w.op, err, k, v, m)
 		}
 	}()
-	if ref.Present {
+	switch {
+	case !ref.Present:
+		ref.Value, ref.Time = w.Fold.First(k, v), m.Time
+	case w.Fold.undo == nil:
 		ref.Value = w.Fold.Add(k, ref.Value, v)
 		ref.Time = w.Stamp.choose(ref.Time, m.Time)
-	} else {
-		ref.Value = w.Fold.First(k, v)
-		ref.Time = m.Time
+	default:
+		w.Fold.undo.mustCall(w.Fold.Add, k, slot{start: w.slice.from}, &ref.Value, v)
+		ref.Time = w.Stamp.choose(ref.Time, m.Time)
 	}
 	folded = true
 	if rows.Save(ref); w.tell.On && w.tell.Watched(k) {

@@ -7,6 +7,10 @@ import (
 )
 
 // sessions keeps each key's runs of records with no gap wider than Width.
+//
+// A record from behind its watermark leaves alone the sessions which that has
+// closed, even if they are still stored: whether they are depends on where a batch
+// was cut. So a key's sessions never overlap, but two can be less than a gap apart.
 type sessions[K, WK comparable, V, A any] struct {
 	series[K, WK, V, A]
 
@@ -21,22 +25,21 @@ func newSessions[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sessions
 	if w.Stamp == StampEarliest || w.triggered() {
 		s.starts = newTimes(w, "starts")
 	}
+	if !w.EveryUpdate && !w.WallClock {
+		w.op.SaveWatermarkOr(w.Spec.Name, func() int64 { return s.hold(0) })
+	}
 	return s
 }
 
 func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
-	// Whether a session is there to take an older record depends on how the
-	// partitions have interleaved, so the record's own time must decide.
-	if m.Time < s.cutoff(m) {
-		s.refuse(k, v, m)
-		return
-	}
+	// A session that ends before this has closed.
+	open := state.Add(s.cutoff(m), -s.Width)
 	rows := s.windows.Open(k)
 
 	// Most records only prolong their key's last session, whose timer then stands.
 	// Watchers need the long way.
 	if s.final && !s.tell.On {
-		if last := rows.EditLast(); last != nil && m.Time >= last.start && m.Time <= last.end+s.Width && last.end+s.Width >= *s.watermark {
+		if last := rows.EditLast(); last != nil && m.Time >= last.start && m.Time <= last.end+s.Width && last.end >= open {
 			if s.fold(last, k, v, m) {
 				last.end = last.latest
 			}
@@ -44,16 +47,11 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		}
 	}
 
-	// Sessions are more than a gap apart, so a record meets two at most.
 	var found [2]window[A]
-	met := found[:0]
-	if start, last, ok := rows.Seek(state.At(m.Time+s.Width), true); ok && last.end >= m.Time-s.Width {
-		if start > m.Time {
-			if _, earlier, ok := rows.Seek(state.Past(start), true); ok && earlier.end >= m.Time-s.Width {
-				met = append(met, earlier)
-			}
-		}
-		met = append(met, last)
+	met, late := s.meet(found[:0], rows, m.Time, open)
+	if late {
+		s.refuse(k, v, m)
+		return
 	}
 	var olds [2]state.Maybe[A]
 	for i := range met {
@@ -62,9 +60,8 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 
 	win, ok := s.join(met, k, v, m)
 	if !ok {
-		// What the failure changed in place stays changed, so the backend must have it.
-		for _, old := range met {
-			rows.Put(old.start, old)
+		if len(met) == 1 {
+			rows.Put(met[0].start, win)
 		}
 		return
 	}
@@ -104,6 +101,27 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	}
 }
 
+// meet appends to met the sessions that a record joins: at most the one that starts
+// at or before it, and the next. The record is late unless its own session would be
+// open, or it is within a gap of one that is.
+func (s *sessions[K, WK, V, A]) meet(met []window[A], rows *state.Sorted[int64, window[A]], time, open int64) (_ []window[A], late bool) {
+	start, win, ok := rows.Seek(state.At(time+s.Width), true)
+	if time < open && (!ok || win.end < open) {
+		return nil, true
+	}
+	var next state.Maybe[window[A]]
+	for ; ok && start > time; start, win, ok = rows.Seek(state.Past(start), true) {
+		next = state.Just(win)
+	}
+	if ok && win.end >= max(time-s.Width, min(open, time)) {
+		met = append(met, win)
+	}
+	if next.Present {
+		met = append(met, next.Value)
+	}
+	return met, false
+}
+
 // join returns the session of a record and of the sessions that it has met.
 func (s *sessions[K, WK, V, A]) join(met []window[A], k K, v V, m *task.Meta) (win window[A], ok bool) {
 	win = emptyWindow[A](m.Time, m.Time)
@@ -112,27 +130,33 @@ func (s *sessions[K, WK, V, A]) join(met []window[A], k K, v V, m *task.Meta) (w
 	}
 	if len(met) == 2 {
 		later := &met[1]
-		win.latest, win.count = later.latest, win.count+later.count
-		// If the record fails, both sessions must be left as they were.
-		value := later.value
-		if value.Present {
-			value.Value = s.Spec.Copy(value.Value)
-		}
+		win.end, win.latest, win.count = later.end, later.latest, win.count+later.count
+		first, second := s.mergeable(win.value), s.mergeable(later.value)
 		var err error
-		switch {
-		case !win.value.Present:
-			win.value = value
-		case value.Present:
-			win.value.Value, err = task.Try3(s.Fold.Merge, k, s.Spec.Copy(win.value.Value), value.Value)
+		switch win.value = first; {
+		case !first.Present:
+			win.value = second
+		case second.Present:
+			win.value.Value, err = task.Try3(s.Fold.Merge, k, first.Value, second.Value)
 		}
 		if err != nil {
 			task.Fail(s.op, err, k, v, m)
 			return win, false
 		}
 	}
-	ok = s.fold(&win, k, v, m)
-	win.start, win.end = win.earliest, win.latest
+	if ok = s.fold(&win, k, v, m); ok {
+		win.start, win.end = win.earliest, win.latest
+	}
 	return win, ok
+}
+
+// mergeable returns a session's value for a merge to change. That is a copy if the
+// record may yet be skipped, or if the record cache may yet emit the value.
+func (s *sessions[K, WK, V, A]) mergeable(v state.Maybe[A]) state.Maybe[A] {
+	if v.Present && (s.Fold.undo != nil || s.updates != nil) {
+		v.Value = s.Spec.Copy(v.Value)
+	}
+	return v
 }
 
 // inherit gives win the panes and alarms of the sessions that it replaces. It
@@ -154,13 +178,23 @@ func (s *sessions[K, WK, V, A]) inherit(k K, win *window[A], met []window[A]) {
 
 func (s *sessions[K, WK, V, A]) advance(before int64) (hold, next int64) {
 	next = s.runTimers(before, s.retire)
-	// A new session can begin as far back as the allowed lateness.
-	hold = state.Add(*s.watermark, -s.Lateness)
+	// Waiting for records from behind would keep the output from going idle.
+	if s.WallClock || s.op.InputIdle() {
+		return s.hold(0), next
+	}
+	return s.hold(s.Width), next
+}
+
+// hold returns the lowest timestamp of an on-time result, if a new session can
+// begin so far behind the cutoff.
+func (s *sessions[K, WK, V, A]) hold(behind int64) int64 {
+	hold := state.Add(*s.watermark, -s.Lateness-behind)
 	if s.Stamp == StampEarliest || s.Mode == Retracting {
 		_, start := s.starts.first()
-		return min(hold, start), next
+		return min(hold, start)
 	}
-	return max(min(hold, state.Add(next, -s.reach())), s.Earliest(*s.watermark)), next
+	_, next := s.timers.first()
+	return max(min(hold, state.Add(next, -s.reach())), s.Earliest(*s.watermark))
 }
 
 func (s *sessions[K, WK, V, A]) retire(k K, rows *state.Sorted[int64, window[A]], win window[A]) {

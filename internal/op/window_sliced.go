@@ -146,6 +146,7 @@ func (s *sliced[K, WK, V, A]) emitParts(start, end int64) bool {
 		if tail.Present && head.Present {
 			if whole, err := task.Try3(s.Fold.Merge, k, acc, s.Spec.Copy(head.Value)); err != nil {
 				task.Fail(s.op, err, k, head.Value, s.stamped(head.Time))
+				acc = s.Spec.Copy(tail.Value)
 			} else {
 				acc, time = whole, s.Stamp.choose(time, head.Time)
 			}
@@ -212,8 +213,12 @@ func (s *sliced[K, WK, V, A]) mergeAll(part int64, rows *state.Map[K, A]) {
 func (s *sliced[K, WK, V, A]) merge(into *state.Map[K, A], k K, row state.Row[A]) {
 	ref, acc := into.Ref(k), s.Spec.Copy(row.Value)
 	if ref.Present {
+		first := ref.Value
+		if s.Fold.undo != nil {
+			first = s.Spec.Copy(first)
+		}
 		var err error
-		if acc, err = task.Try3(s.Fold.Merge, k, ref.Value, acc); err != nil {
+		if acc, err = task.Try3(s.Fold.Merge, k, first, acc); err != nil {
 			abandon(into, ref)
 			task.Fail(s.op, err, k, row.Value, s.stamped(row.Time))
 			return

@@ -67,8 +67,9 @@ func (s *sliding[K, WK, V, A]) foldWhole(win *window[A], k K, v V, m *task.Meta)
 		return true
 	}
 	whole := &win.panes.whole
-	acc, err := s.Fold.Apply(k, whole.Value, whole.Present, v)
+	acc, err := s.Fold.Apply(k, slot{win.start, true}, whole.Value, whole.Present, v)
 	if err != nil {
+		whole.Value = acc
 		task.Fail(s.op, err, k, v, m)
 		return false
 	}

@@ -53,10 +53,22 @@ func (w *windowOp[K, WK, V, A]) stamp(win *window[A]) int64 {
 	return win.end
 }
 
-// fold adds a record to win, and reports whether that succeeded.
+// stampAt returns the timestamp of one of win's panes. The output watermark cannot
+// wait for a session that old records extend backwards, so the stamp gives way.
+func (w *windowOp[K, WK, V, A]) stampAt(win *window[A], timing Timing) int64 {
+	if w.Kind == Sessions && timing != Late {
+		return w.op.OnTime(w.stamp(win))
+	}
+	return w.stamp(win)
+}
+
+// fold adds a record to win, and reports whether that succeeded. The caller must
+// store win either way, since a failure can replace its value with a copy.
 func (w *windowOp[K, WK, V, A]) fold(win *window[A], k K, v V, m *task.Meta) bool {
-	acc, err := w.Fold.Apply(k, win.value.Value, win.value.Present, v)
+	acc, err := w.Fold.Apply(k, slot{start: win.start}, win.value.Value, win.value.Present, v)
 	if err != nil {
+		win.value.Value = acc
+		w.updates.replace(span[K]{k, win.start, win.end}, acc)
 		task.Fail(w.op, err, k, v, m)
 		return false
 	}
@@ -111,7 +123,7 @@ func (w *windowOp[K, WK, V, A]) settle(k K, win *window[A], before, time int64) 
 	case w.EveryUpdate || win.hidden || win.count == 0:
 	case win.panes == nil:
 		if closed {
-			w.emitFinal(k, win.start, win.end, win.value.Value, w.stamp(win))
+			w.emitFinal(k, win.start, win.end, win.value.Value, w.stampAt(win, OnTime))
 		}
 	case complete == time && complete > before:
 		w.fire(k, win, OnTime)
@@ -151,7 +163,7 @@ func (w *windowOp[K, WK, V, A]) fire(k K, win *window[A], timing Timing) {
 	} else {
 		pane.Value = w.Spec.Copy(pane.Value)
 	}
-	key, m := w.Key(k, win.start, win.end), w.stamped(w.stamp(win))
+	key, m := w.Key(k, win.start, win.end), w.stamped(w.stampAt(win, timing))
 	clear(p.shown)
 	p.shown = append(p.shown[:0], shownPane[A]{win.start, win.end, m.Time, p.index, timing, pane.Value})
 	p.index++

@@ -87,6 +87,13 @@ func (u *updateCache[K, A]) pinOf(s span[K]) *int32 {
 
 func (u *updateCache[K, A]) holds(s span[K]) bool { return u != nil && *u.pinOf(s) != 0 }
 
+// replace gives the update that is held for a span, if any, an equal value.
+func (u *updateCache[K, A]) replace(s span[K], v A) {
+	if u.holds(s) {
+		u.values[*u.pinOf(s)].Value = v
+	}
+}
+
 func (u *updateCache[K, A]) note(s span[K], v, old state.Maybe[A], m *task.Meta) {
 	if entries := u.cache.entries; 2*len(entries) > len(u.pins) {
 		u.pins = make([]int32, 2*len(u.pins))

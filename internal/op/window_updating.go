@@ -42,6 +42,7 @@ func (u *updating[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) 
 	}
 	old := u.previous(k, win)
 	if !u.fold(win, k, v, m) {
+		ref.Value = win.value.Value
 		abandon(rows, ref)
 		return false
 	}

@@ -15,9 +15,18 @@ import (
 // by it, unless it is nil. Unexported fields are copied, nil stays distinct
 // from empty, and cycles are kept. A pointer into the middle of another part
 // of the value gets a copy of its own.
-func Cloner[T any]() (func(T) T, error) {
+func Cloner[T any]() (func(T) T, error) { return clonerOf[T](false) }
+
+// PartialCloner is like [Cloner], but shares the parts of a T that cannot be
+// copied, such as interfaces and functions.
+func PartialCloner[T any]() func(T) T {
+	clone, _ := clonerOf[T](true)
+	return clone
+}
+
+func clonerOf[T any](partial bool) (func(T) T, error) {
 	t := reflect.TypeFor[T]()
-	c := cloneCompiler{recursive: map[reflect.Type]*detacher{}}
+	c := cloneCompiler{recursive: map[reflect.Type]*detacher{}, partial: partial}
 	detach, err := c.compile(t, "")
 	switch {
 	case err != nil:
@@ -58,6 +67,7 @@ type reference struct {
 
 type cloneCompiler struct {
 	recursive map[reflect.Type]*detacher
+	partial   bool
 }
 
 func (c cloneCompiler) compile(t reflect.Type, path string) (detacher, error) {
@@ -128,6 +138,14 @@ func ofMessage(t reflect.Type) detacher {
 }
 
 func (c cloneCompiler) byKind(t reflect.Type, path string) (detacher, error) {
+	detach, err := c.whole(t, path)
+	if err != nil && c.partial {
+		detach, err = nil, nil
+	}
+	return detach, err
+}
+
+func (c cloneCompiler) whole(t reflect.Type, path string) (detacher, error) {
 	switch t.Kind() {
 	case reflect.Struct:
 		return c.structure(t, path)

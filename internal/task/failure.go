@@ -106,6 +106,9 @@ func Caught(recovered any) error {
 	if fault, ok := recovered.(state.Fault); ok {
 		panic(fault)
 	}
+	if caught, ok := recovered.(*Panic); ok {
+		return caught
+	}
 	return &Panic{Value: recovered, Stack: string(debug.Stack())}
 }
 
