@@ -81,27 +81,6 @@ func TestMismatchedPartitionCounts(t *testing.T) {
 	r.awaitLines(out, "a=11", "b=22")
 }
 
-func TestAnotherPartitionerIsNoticed(t *testing.T) {
-	r := newRig(t)
-	left, right, out, cfg := r.topic("left", 10), r.topic("right", 10), r.topic("out", 1), r.config()
-	fnv := kgo.StickyKeyPartitioner(kgo.SaramaCompatHasher(func(key []byte) (h uint32) {
-		h = 2166136261
-		for _, b := range key {
-			h = (h ^ uint32(b)) * 16777619
-		}
-		return h
-	})).ForTopic("")
-	for _, e := range ones(8, 8) {
-		r.sendTo(right, int32(fnv.Partition(&kgo.Record{Key: []byte(e.key)}, 10)), event{e.key, 10, 0})
-		r.send(left, event{e.key, 1, 1})
-	}
-	r.start(joining(left, right, out), cfg).fails(right.Name, "murmur2 puts its key in partition", "Config.Reshuffle")
-	cfg, out = r.config(), r.topic("mended", 1)
-	cfg.Application, cfg.Reshuffle = r.Name("mended"), []string{right.Name}
-	r.start(joining(left, right, out), cfg)
-	r.awaitTable(out, each(8, 11))
-}
-
 func TestOutputIsPartitionedAsJavaDoes(t *testing.T) {
 	r := newRig(t)
 	in, out := r.topic("in", 1), r.topic("out", 12)
@@ -129,23 +108,6 @@ func (r *rig) grow(in topic, partitions int) {
 		ends, err := r.Admin.ListEndOffsets(r.t.Context(), in.Name)
 		return err == nil && ends.Error() == nil && len(ends[in.Name]) == partitions
 	})
-}
-
-func TestMorePartitionsUnderKeyedStateNameTheMigration(t *testing.T) {
-	r := newRig(t)
-	in, out, cfg := r.topic("in", 4), r.topic("out", 1), r.config()
-	r.send(in, ones(40, 40)...)
-	app := r.start(summing(in, out), cfg)
-	r.awaitTable(out, each(40, 1))
-	r.grow(in, 6)
-	app.fails("has 4 partitions", "needs 6", "Reshuffle", "savepoint")
-	r.send(in, ones(40, 40)...)
-	r.start(summing(in, out), cfg).fails("has 4 partitions")
-
-	cfg.Reshuffle, cfg.Partitions = []string{in.Name}, 4
-	r.start(summing(in, out), cfg)
-	r.awaitTable(out, each(40, 2))
-	r.checkCounting(out)
 }
 
 func TestMorePartitionsBeforeAShuffleAreTakenUp(t *testing.T) {

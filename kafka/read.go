@@ -18,7 +18,8 @@ type reading struct {
 // load decodes a batch of each input that has used up its last, and reports
 // whether the part can read.
 func (p *part) load() (readable bool) {
-	blocked := p.Paused() || !p.stage.Global() && !p.r.global.loaded()
+	// The partitions that it would wait for may be waiting for its handover.
+	blocked := !p.handingOver() && p.Paused() || !p.stage.Global() && !p.r.global.loaded()
 	if p.quiet == nil {
 		p.quiet = make([]bool, len(p.inputs))
 	}
@@ -39,9 +40,15 @@ func (in *input) load() bool {
 	if _, _, ok := in.decoder.Next(); ok || in.queue.empty() {
 		return ok
 	}
-	for in.batch = in.batch[:0]; len(in.batch) < task.ParcelSize && !in.queue.empty(); {
+	for in.batch = in.batch[:0]; len(in.batch) < task.ParcelSize && !in.queue.empty() && (in.handover == nil || in.handover.admits()); {
 		in.batch = append(in.batch, in.queue.pop())
 		restoreTime(&in.batch[len(in.batch)-1])
+	}
+	if len(in.batch) == 0 {
+		return false
+	}
+	if in.mustMatch {
+		in.checkPlaces()
 	}
 	in.decoder.Load(in.batch)
 	in.r.stirred = true
