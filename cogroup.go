@@ -132,6 +132,7 @@ func gather[K comparable, A any](st *step, inputs CogroupInputs[K, A]) Stream[K,
 	s := st.helper("Gather")
 	// Any shuffle that st would ask for has to come before the merge.
 	s.Stateful, s.clocked = true, st.clocked || st.Waits
+	s.Symmetric = true
 	out := output[K, addend[K, A]](s, flow[K, A]{})
 	var builds []func(*task.Op, *task.Outlet[K, addend[K, A]])
 	for _, in := range inputs.all {

@@ -43,6 +43,9 @@ func derive[K comparable, V, W any](s *step, t Table[K, V], d *op.Derivation[K, 
 	if t.view != nil {
 		derived.view = new(task.Slot[op.View[K, W]])
 	}
+	if t.replayable() {
+		s.Replay = op.Replay(derived.view)
+	}
 	all := new(task.Port[K, op.Change[W]])
 	if d.Quiet {
 		derived.unabridged = all

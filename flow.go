@@ -22,6 +22,9 @@ type flow[K comparable, V any] struct {
 	// have, though those of its other outputs may be.
 	rekeyed bool
 
+	// secondary says that it is what the operator has set apart from its results.
+	secondary bool
+
 	// lineage is the nearest topic or store upstream. State that the user has not
 	// named is named after it, so that no edit elsewhere can rename it.
 	lineage string
@@ -41,6 +44,7 @@ func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 		f.port.Connected = true
 	}
 	input := &graph.Edge{From: f.node, Wire: e, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)}
+	input.Secondary = f.secondary || f.node != nil && f.node.Table && !op.IsChange[V]()
 	s.Inputs = append(s.Inputs, input)
 	e.RefusesKeyless = func() (string, bool) { return cmp.Or(s.Owner, s.Node).Label(), s.RefusesKeyless(input) }
 	s.ifShuffled = append(s.ifShuffled, func() {

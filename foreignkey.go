@@ -49,7 +49,6 @@ func joinForeignKey[K, F comparable, L, R, V any](s *step, infix string, left Ta
 	results, joined := joinResults[K, V](s, name)
 	lefts := schemaOf[K, L](s, name+"/left", nil, left.codec)
 	rows := schemaOf[F, R](s, name+"/right", nil, right.codec)
-	s.graph.Catalog().AddCopy(rows.Name, right.flow.lineage)
 	rights := state.Schema[op.Reference[K, F], state.Maybe[R]]{
 		Name: name + "/answers", Order: op.ReferenceOrder(results.Order, rows.Order), Codec: state.MaybeCodec[R]{Of: rows.Codec},
 	}
@@ -64,7 +63,7 @@ func joinForeignKey[K, F comparable, L, R, V any](s *step, infix string, left Ta
 	changes.scattered = true
 	onLeft, onAnswer := connect(s, changes), connect(s, answers)
 	joined.flow = output[K, op.Change[V]](s, left.flow)
-	joined.flow.lineage, joined.flow.scattered = name, false
+	joined.flow.lineage, joined.flow.scattered, s.Replay = name, false, op.Replay(joined.view)
 	s.Build = func(o *task.Op) {
 		j := join
 		j.Op, j.Lefts, j.Rights = o, state.NewMap(o.State, lefts), state.NewMap(o.State, rights)

@@ -67,9 +67,9 @@ func joinGlobal[K, G comparable, V, W, R any](st *step, s Stream[K, V], g Global
 	// The join needs tasks that can keep state, but any of them will do, so the
 	// stream is shuffled only if it is still in its source's.
 	in := connect(st, s.flow)
-	st.Stateful, st.Ordered, st.Stores = true, true, []string{g.name}
+	st.Stateful, st.Ordered, st.Transient, st.Stores = true, true, true, []string{g.name}
 	updates := connect(st, g.flow)
-	updates.Broadcast, st.Inputs[1].Aside = true, true
+	updates.Broadcast, st.Inputs[1].Aside, st.Inputs[1].Lookup = true, true, true
 
 	out := output[K, R](st, s.flow)
 	st.Build = func(o *task.Op) {

@@ -46,7 +46,7 @@ func OuterJoinTables[K comparable, L, R, V any](left Table[K, L], right Table[K,
 }
 
 func joinTables[K comparable, L, R, V any](s *step, infix string, left Table[K, L], right Table[K, R], join op.TableJoin[K, L, R, V]) Table[K, V] {
-	s.Stateful, s.Ordered = true, true
+	s.Stateful, s.Ordered, s.Symmetric = true, true, join.NeedsLeft == join.NeedsRight
 	name := s.stateName(left.flow.lineage + infix + right.flow.lineage)
 	left, right = together(s, left, right, name)
 
@@ -57,6 +57,9 @@ func joinTables[K comparable, L, R, V any](s *step, infix string, left Table[K, 
 	var results *op.Spec[K, V]
 	if slices.ContainsFunc(left.keepers, right.flow.node.Follows) || slices.ContainsFunc(right.keepers, left.flow.node.Follows) {
 		results, joined = joinResults[K, V](s, name)
+	}
+	if left.replayable() && right.replayable() {
+		s.Replay = op.Replay(joined.view)
 	}
 	lefts, rights := connect(s, left.flow), connect(s, right.flow)
 	joined.flow = output[K, op.Change[V]](s, left.flow)

@@ -67,12 +67,11 @@ func apart[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]) b
 // mirror returns a copy of t for s, in a new stage.
 func mirror[K comparable, V any](s *step, t Table[K, V], store string, versioned bool) Table[K, V] {
 	copier := s.helper("Copy")
-	copier.Stateful = true
+	copier.Stateful, copier.Relays = true, true
 	spec := op.Spec[K, V]{
 		Schema: schemaOf[K, V](s, copier.ownStore(store), nil, t.codec),
 		Keeper: op.KeepEither[K, V], NoCache: true, Versioned: versioned, History: t.history,
 	}
-	s.graph.Catalog().AddCopy(spec.Name, t.flow.lineage)
 	changes := t.flow
 	changes.scattered = true
 	return keep(copier, changes, spec, func(o *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {

@@ -48,7 +48,7 @@ func NewProcessor[K comparable](t *Topology, options ...Option) *Processor[K] {
 	if err != nil {
 		s.mistake("%w", err)
 	}
-	s.Stateful, s.Check = true, p.check
+	s.Stateful, s.Symmetric, s.Check = true, true, p.check
 	s.IgnoresKeys = func() bool { return len(s.Stores) == p.unkeyed && len(p.tables) == 0 }
 	s.Build = func(o *task.Op) {
 		run := op.NewProcessor(o, p.follows, s.Unwatermarked() == nil)
@@ -148,7 +148,7 @@ func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, 
 	// Timers and stores may yet be added whose clocks follow the watermark.
 	s.clocked = !aside
 	in := connect(s, from)
-	s.Inputs[len(s.Inputs)-1].Aside = aside
+	s.Inputs[len(s.Inputs)-1].Aside, s.Inputs[len(s.Inputs)-1].Lookup = aside, aside && op.IsChange[V]()
 	s.Ordered = len(s.Inputs) > 1
 	for _, keepBeside := range p.tables {
 		keepBeside()

@@ -35,7 +35,7 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 		gone := t.flow
 		gone.scattered = true
 		t = beside(s, t, gone, "processor")
-		s.Inputs[index] = &graph.Edge{From: t.flow.node, Wire: &task.Edge[K, op.Change[V]]{From: t.flow.port}, Aside: true}
+		s.Inputs[index] = &graph.Edge{From: t.flow.node, Wire: &task.Edge[K, op.Change[V]]{From: t.flow.port}, Aside: true, Lookup: true}
 	})
 	addInput(p, st, t.flow, true)
 

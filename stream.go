@@ -28,6 +28,7 @@ func (s Stream[K, V]) branch(kind string, match func(K, V) bool, options []Optio
 	st := newStep(s.flow.graph, kind, options)
 	st.need(match != nil, "the test")
 	other := output[K, V](st, s.flow)
+	other.secondary, st.Relays = true, kind == "Peek"
 	first := pipe(st, s.flow, func(o *task.Op, yes *task.Outlet[K, V]) task.Emit[K, V] {
 		no := other.port.In(o.Task)
 		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
@@ -81,6 +82,7 @@ func (s Stream[K, V]) Peek(f func(K, V), options ...Option) Stream[K, V] {
 // Merge returns the records of both streams. Each keeps its own order.
 func (s Stream[K, V]) Merge(other Stream[K, V], options ...Option) Stream[K, V] {
 	st := newStep(s.flow.graph, "Merge", options)
+	st.Relays, st.Symmetric = true, true
 	inputs := []*task.Edge[K, V]{connect(st, s.flow), connect(st, other.flow)}
 	out := output[K, V](st, s.flow)
 	st.Build = func(o *task.Op) {

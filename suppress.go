@@ -31,7 +31,7 @@ type Suppression struct {
 // values see the rows as they were last emitted. The table must not be versioned.
 func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Option) Table[K, V] {
 	s := newStep(t.flow.graph, "Suppress", options)
-	s.Stateful, s.Holds = true, true
+	s.Stateful, s.Holds, s.Relays, s.Transient = true, true, true, true
 	if t.versioned {
 		s.mistake("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.flow.lineage)
 	}
@@ -49,6 +49,9 @@ func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Op
 	suppressed := Table[K, V]{codec: t.codec, wantOld: func() {}}
 	if t.view != nil {
 		suppressed.view = new(task.Slot[op.View[K, V]])
+	}
+	if t.replayable() {
+		s.Replay = op.Replay(suppressed.view)
 	}
 	suppressed.flow = pipe(s, t.flow, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, op.Change[V]] {
 		suppressor := spec.Build(o, out)

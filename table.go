@@ -50,7 +50,7 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 		return emit
 	})
 	t.flow.lineage, t.keepers, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned
-	spec.Watermarked = s.Unwatermarked() == nil
+	spec.Watermarked, s.Replay = s.Unwatermarked() == nil, op.Replay(t.view)
 	return t
 }
 
@@ -101,6 +101,7 @@ func ToTableWithDeletes[K comparable, V any](s Stream[K, Optional[V]], store Tab
 func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
 	s := newStep(t.flow.graph, "Materialize", options)
 	spec, changes := store.declare().claim(s, t.codec), t.flow
+	s.Relays = spec.Versioned == t.versioned && t.replayable()
 	// After a write out of order, a versioned store can have a row that the filter
 	// has deleted, or lack one that it has. So the store says which deletes count.
 	sifts := spec.Versioned && t.unabridged != nil
@@ -125,6 +126,9 @@ func (t Table[K, V]) WithCodec(c codec.Codec[V]) Table[K, V] {
 	t.codec = c
 	return t
 }
+
+// replayable reports whether all the table's rows can be had again from its stores.
+func (t Table[K, V]) replayable() bool { return t.flow.node != nil && t.flow.node.Replay != nil }
 
 // whyUnversioned words, for a mistake, why the table is not versioned.
 func (t Table[K, V]) whyUnversioned() string {

@@ -75,7 +75,7 @@ func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W
 
 	in := connect(st, s.flow)
 	connect(st, t.flow)
-	st.Inputs[1].Aside = !st.waiting
+	st.Inputs[1].Aside, st.Inputs[1].Lookup, st.Transient = !st.waiting, true, true
 	out := output[K, R](st, s.flow)
 	out.scattered = false
 	st.Build = func(o *task.Op) {

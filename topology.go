@@ -17,6 +17,15 @@ func NewTopology() *Topology {
 	return t
 }
 
+// NoBackfill accepts that the named stores or output topics miss the input that
+// came before an edit of the topology. Without it, a job is refused if an edit
+// would leave one with other rows than the whole input would give.
+//
+// A new store then starts empty, a saved one keeps its rows, and a new output gets
+// only later updates. A table that is made from other tables is filled regardless.
+// Remove the call once the job has run with it, so that the next edit is checked.
+func (t *Topology) NoBackfill(names ...string) { graph.Of(t).NoBackfill(names...) }
+
 // Validate returns the mistakes that a runtime would report, or nil.
 func (t *Topology) Validate() error {
 	_, err := graph.Of(t).Plan()

@@ -71,7 +71,7 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 		st.mistake("a record can join two sessions, but store %q has no Merge; set it to a function that combines two accumulators", spec.Name)
 	}
 	st.Waits, st.clocked = w.ByEventTime(), w.Kind == op.Batches
-	st.Holds = w.Uneven()
+	st.Holds, st.Revises = w.Uneven(), !w.Final()
 	st.Cached = w.EveryUpdate && !spec.NoCache
 	panes := new(task.Port[Windowed[K], op.Pane[A]])
 	st.Windows = &windowSource{w, panes}

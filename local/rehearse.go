@@ -57,7 +57,7 @@ func (r *run) try(ctx context.Context) (err error) {
 		return err
 	}
 	inputs, err := r.listInputs(ctx)
-	if err != nil || r.last.Finished {
+	if err != nil || r.finished() {
 		return err
 	}
 	if err := r.open(ctx, inputs, r.partitions()); err != nil {

@@ -35,8 +35,8 @@ func (r *run) restore(ctx context.Context) (err error) {
 		return err
 	}
 	inputs, err := r.listInputs(ctx)
-	r.update(func() { r.stats.Resumed, r.stats.Finished = len(r.last.Inputs) > 0, r.last.Finished && err == nil })
-	if err != nil || r.last.Finished {
+	r.update(func() { r.stats.Resumed, r.stats.Finished = len(r.last.Inputs) > 0, r.finished() && err == nil })
+	if err != nil || r.finished() {
 		return err
 	}
 	if r.job == nil { // or else a rehearsal has loaded it

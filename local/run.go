@@ -61,6 +61,10 @@ func (r *run) run(stop context.Context) (err error) {
 		}
 		defer r.keepStatus()
 		defer r.awaitCalls()
+		if err := r.backfill(); err != nil {
+			returned()
+			return errors.Join(r.explain(ctx, err), r.job.Close())
+		}
 		r.admit()
 		err := r.process(ctx, stop, cancel)
 		r.dismiss()

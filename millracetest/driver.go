@@ -97,6 +97,7 @@ func (d *Driver) start() {
 	d.cancel = cancel
 	d.job, err = job.Open(ctx, cfg)
 	d.check(err)
+	d.check(d.job.Backfill(d.now))
 	d.openFeeds()
 	d.runAll(nil)
 }

@@ -18,23 +18,24 @@ import (
 
 // A Manifest is all that a job needs to go on from one commit point.
 type Manifest struct {
-	Job        string         `json:"job"`
-	ID         int64          `json:"id"`
-	Time       time.Time      `json:"time"`
-	Backend    string         `json:"backend"`
-	Runtime    string         `json:"runtime,omitempty"` // whose positions the Inputs are; empty for the embedded one
-	Partitions int            `json:"partitions"`
-	Finished   bool           `json:"finished"`
-	Origin     string         `json:"origin,omitempty"`    // the savepoint that the job started from
-	Ancestors  []string       `json:"ancestors,omitempty"` // the jobs that it goes on from, oldest first
-	Run        int64          `json:"run,omitempty"`       // that published it; see [Log.Claim]
-	Repeats    int64          `json:"repeats,omitempty"`   // the checkpoint whose state it has
-	Stores     []Store        `json:"stores"`
-	Groups     [][][]Blob     `json:"groups"` // by group, then partition: one backend instance
-	Schemas    []schema.Store `json:"schemas"`
-	Scalars    []Scalar       `json:"scalars"`
-	Inputs     []Input        `json:"inputs"`
-	Outputs    []Output       `json:"outputs"`
+	Job        string           `json:"job"`
+	ID         int64            `json:"id"`
+	Time       time.Time        `json:"time"`
+	Backend    string           `json:"backend"`
+	Runtime    string           `json:"runtime,omitempty"` // whose positions the Inputs are; empty for the embedded one
+	Partitions int              `json:"partitions"`
+	Finished   bool             `json:"finished"`
+	Origin     string           `json:"origin,omitempty"`    // the savepoint that the job started from
+	Ancestors  []string         `json:"ancestors,omitempty"` // the jobs that it goes on from, oldest first
+	Run        int64            `json:"run,omitempty"`       // that published it; see [Log.Claim]
+	Repeats    int64            `json:"repeats,omitempty"`   // the checkpoint whose state it has
+	Stores     []Store          `json:"stores"`
+	Groups     [][][]Blob       `json:"groups"` // by group, then partition: one backend instance
+	Schemas    []schema.Store   `json:"schemas"`
+	Lineage    []schema.Lineage `json:"lineage,omitempty"`
+	Scalars    []Scalar         `json:"scalars"`
+	Inputs     []Input          `json:"inputs"`
+	Outputs    []Output         `json:"outputs"`
 
 	// Application is the name of an embedded job's, which may be empty. It is nil
 	// in any other manifest, and in those of the first release.
@@ -66,6 +67,11 @@ type Input struct {
 
 	// Reached is the offset after the last row processed, for queries.
 	Reached int64 `json:"reached,omitempty"`
+}
+
+// Begun reports whether anything may have been read.
+func (in Input) Begun() bool {
+	return in.Reached > 0 || in.Skip > 0 || in.Position != "" && in.Position != "0"
 }
 
 // An Output holds what a sink needs to commit the output it has prepared.

@@ -21,7 +21,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 			case link.To == s:
 				senders, sources := tasks[link.From.ID], len(link.From.Inputs) > 0
 				inputs = append(inputs, t.Inlet(link.ID, senders, sources, e.Wire))
-				if p.combines(e) {
+				if p.combines(t, e) {
 					t.Inlet(link.ID, senders, sources, e.Combiner.Partials)
 				}
 			case link.From == s:
@@ -44,14 +44,17 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 	return t
 }
 
-func (p *Plan) combines(e *Edge) bool { return e.Combiner != nil && !p.spread }
+// combines is false for an edge with a gate, which its partials would get round.
+func (p *Plan) combines(t *task.Task, e *Edge) bool {
+	return e.Combiner != nil && !p.spread && t.Gates[e.Wire] == nil
+}
 
 func (p *Plan) send(e *Edge, from *task.Op, out *task.Outbox) {
 	e.Wire.Send(out, &from.Progress)
-	if p.combines(e) {
+	if p.combines(from.Task, e) {
 		e.Combiner.Partials.Send(out, &from.Progress)
 	}
 	if e.Combiner != nil {
-		e.Combiner.Build(from, p.combines(e))
+		e.Combiner.Build(from, p.combines(from.Task, e))
 	}
 }

@@ -26,6 +26,8 @@ type Graph struct {
 	policy  task.Policy
 	catalog schema.Catalog
 	codecs  task.Codecs
+
+	noBackfill []string
 }
 
 // Codecs returns those that the topics and stores were given.

@@ -52,6 +52,27 @@ type Node struct {
 	// sources are read in time order.
 	Ordered bool
 
+	// Relays says that it emits just the records or rows that it gets, so that
+	// adding or removing it changes no result.
+	Relays bool
+
+	// Symmetric says that the order of its inputs means nothing.
+	Symmetric bool
+
+	// Transient says that its Stores hold only records on their way, or rows that it
+	// loads by itself, so that they rightly start empty.
+	Transient bool
+
+	// Revises says that it emits a window's result before that is final.
+	Revises bool
+
+	// Derived is its Kind if its Stores are named after its inputs.
+	Derived string
+
+	// Replay sends the rows of its table along an edge, for a [Backfill]. It is nil
+	// unless it emits a table that keeps all its rows.
+	Replay func(t *task.Task, along task.Wire)
+
 	// Check, if not nil, says what an operator that is built up over several
 	// calls still lacks when the topology is planned.
 	Check func() error
@@ -76,6 +97,12 @@ type Edge struct {
 
 	// Aside says that the output watermark does not follow this input's.
 	Aside bool
+
+	// Lookup says that it is from a table whose updates cause no results.
+	Lookup bool
+
+	// Secondary says that it carries what its node has set apart, such as late records.
+	Secondary bool
 
 	// Combiner is set if the records of a shuffle can be merged on their way.
 	Combiner *Combiner

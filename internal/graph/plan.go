@@ -22,6 +22,8 @@ type Plan struct {
 	timely map[*Node]bool
 	policy task.Policy
 	spread bool
+
+	noBackfill []string
 }
 
 // A Stage is operators that run in one task, once for each partition.
@@ -81,7 +83,7 @@ func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, Named: g.named, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy}
+	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, Named: g.named, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy, noBackfill: g.noBackfill}
 	p.cut(ordered)
 	p.meet()
 	for _, n := range g.nodes {

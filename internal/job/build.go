@@ -63,7 +63,7 @@ func (j *Job) build(ctx context.Context) {
 			env := task.Env{
 				Context: ctx, Logger: j.cfg.Logger, Partition: partition, State: state.NewSet(j.storeID), Origins: origins,
 				CacheBytes: int(share), MaxAhead: cmp.Or(j.cfg.MaxAhead, DefaultMaxAhead).Milliseconds(),
-				Group: groups[t.Stage.Group],
+				Group: groups[t.Stage.Group], Gates: j.backfill.Gates(),
 			}
 			env.Transport, env.Wake = j.cfg.Connect(t)
 			env.Output = func(topic string) any {

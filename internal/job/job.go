@@ -71,6 +71,7 @@ type Job struct {
 
 	watcher  Watcher
 	rewrites []schema.Rewrite
+	backfill *graph.Backfill // nil if there is none to do
 }
 
 // A Task is a task and its place in the Job.
@@ -96,9 +97,11 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	for _, s := range cfg.From.Stores {
 		j.ids[s.Name] = s.ID
 	}
+	var err error
+	j.backfill, err = cfg.Plan.Upgrade(Saved(cfg.From, cfg.DropUnclaimed))
 	j.layOut()
 	j.build(ctx)
-	err := j.checkSaved()
+	err = errors.Join(j.checkSaved(), err)
 	if err == nil {
 		err = cfg.Plan.Catalog.Restore(cfg.From.Schemas, func(rewrites []schema.Rewrite) error {
 			j.rewrites = rewrites

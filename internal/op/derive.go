@@ -51,8 +51,14 @@ func (d *Derivation[K, V, W]) Build(o *task.Op, out, all *task.Outlet[K, Change[
 
 // View returns the view that reads through the parent's.
 func (d *Derivation[K, V, W]) View(o *task.Op, parent *View[K, V]) View[K, W] {
+	var history History[K, W]
+	if parent.History != nil {
+		history = func(k K, m *task.Meta, visit func(state.Maybe[W], int64)) {
+			parent.History(k, m, func(v state.Maybe[V], time int64) { visit(d.row(o, k, v, m), time) })
+		}
+	}
 	return View[K, W]{
-		Clock: parent.Clock,
+		Clock: parent.Clock, Keys: parent.Keys, History: history,
 		Lookup: func(k K, time int64, m *task.Meta) (state.Maybe[W], int64) {
 			v, time := parent.Lookup(k, time, m)
 			return dated(d.row(o, k, v, m), time)

@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -103,6 +105,7 @@ func (j *TableJoin[K, L, R, V]) Open() View[K, V] {
 		return j.results
 	}
 	return View[K, V]{
+		Keys: slices.Concat(j.Left.Keys, j.Right.Keys),
 		Lookup: func(k K, _ int64, m *task.Meta) (state.Maybe[V], int64) {
 			l, leftTime := j.Left.Lookup(k, state.End, m)
 			r, rightTime := j.Right.Lookup(k, state.End, m)

@@ -140,6 +140,7 @@ func (t *plainTable[K, V]) View() View[K, V] {
 		return v, state.Dawn
 	}
 	return View[K, V]{
+		Keys:   []KeyScan[K]{t.rows.Keys},
 		Lookup: func(k K, _ int64, _ *task.Meta) (state.Maybe[V], int64) { return current(t.rows.Get(k)) },
 		Emitted: func(k K) (v state.Maybe[V], time int64) {
 			row := t.rows.Get(k)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -190,7 +191,17 @@ func (s *Suppressor[K, V]) View(parent *View[K, V]) View[K, V] {
 		}
 		return parent.Emitted(k)
 	}
-	return View[K, V]{Emitted: emitted, Lookup: func(k K, _ int64, _ *task.Meta) (state.Maybe[V], int64) { return emitted(k) }}
+	return View[K, V]{
+		Emitted: emitted, Lookup: func(k K, _ int64, _ *task.Meta) (state.Maybe[V], int64) { return emitted(k) },
+		Keys: append(slices.Clip(parent.Keys), s.held.Keys),
+		History: func(k K, _ *task.Meta, visit func(state.Maybe[V], int64)) {
+			row, time := emitted(k)
+			if held := s.held.Get(k); held.Present {
+				time = held.Time
+			}
+			visit(row, time)
+		},
+	}
 }
 
 // heldCodec encodes a Change as its new row, its old row and the former's length.

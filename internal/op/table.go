@@ -41,6 +41,12 @@ type View[K comparable, V any] struct {
 
 	// Clock is that of the versioned store beneath, or nil.
 	Clock Clock
+
+	// Keys are those of the stores beneath, which include those of all its rows.
+	Keys []KeyScan[K]
+
+	// History is nil if it would give just what Lookup does for the newest row.
+	History History[K, V]
 }
 
 // A Clock is the clock of a versioned store, which its readers can keep back.

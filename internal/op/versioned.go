@@ -100,7 +100,10 @@ func (t *versionedTable[K, V]) View() View[K, V] {
 		}
 		return v, from
 	}
-	return View[K, V]{Clock: t.rows.Versioned, Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) }}
+	return View[K, V]{
+		Clock: t.rows.Versioned, Keys: []KeyScan[K]{t.rows.Keys}, History: versionsOf(t.rows.Versioned),
+		Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) },
+	}
 }
 
 func (*versionedTable[K, V]) plain() *plainTable[K, V] { return nil }

@@ -67,7 +67,6 @@ type Migration struct {
 type Catalog struct {
 	stores     []Store
 	migrations map[string][]Migration
-	copies     [][2]string
 	sharers    map[string][]string       // by store, the others that have its codec
 	droppable  map[reflect.Type][]string // by struct, the fields that may go
 
@@ -82,9 +81,6 @@ func (c *Catalog) Add(s Store, migrations []Migration) {
 	}
 	c.stores, c.migrations[s.Name] = append(c.stores, s), migrations
 }
-
-// AddCopy records that a store is filled by the changes of the table in another.
-func (c *Catalog) AddCopy(name, of string) { c.copies = append(c.copies, [2]string{name, of}) }
 
 // AddSharer records that a store has the codec of another, and is rewritten with it.
 func (c *Catalog) AddSharer(name, of string) {
@@ -151,14 +147,6 @@ func (c *Catalog) Release() {
 
 func (c *Catalog) compare(saved []Store) (rewrites []Rewrite, migrating bool, _ error) {
 	var errs []error
-	for _, pair := range c.copies {
-		has := func(name string) bool {
-			return slices.ContainsFunc(saved, func(s Store) bool { return s.Name == name })
-		}
-		if name, of := pair[0], pair[1]; has(of) && !has(name) {
-			errs = append(errs, fmt.Errorf("a join now needs %q, a copy of the table in %q, and would miss that table's saved rows; fill the copy with package savepoint (Draft.Copy), or start with new state", name, of))
-		}
-	}
 	for _, now := range c.stores {
 		old, ok := Find(saved, now.Name)
 		if !ok {

@@ -105,6 +105,7 @@ type Edge[K comparable, V any] struct {
 	RefusesKeyless func() (operator string, refuses bool)
 
 	remote Slot[*Outlet[K, V]]
+	gated  Port[K, V]
 	batch  Slot[Batch[K, V]]
 }
 
@@ -119,7 +120,7 @@ func (e *Edge[K, V]) Offer(t *Task, batch Batch[K, V]) {
 func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 	out := *e.remote.In(t)
 	if out == nil {
-		out = e.From.In(t)
+		out = e.source(t)
 	}
 	batch := *e.batch.In(t)
 	if e.RefusesKeyless != nil {
@@ -140,7 +141,7 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 
 	n := len(out.parcels)
 	s := &sender[K, V]{out: out, lane: index, filling: padded[[]Record[K, V]](n)}
-	from := e.From.In(out.task)
+	from := e.source(out.task)
 	if e.Broadcast || n == 1 {
 		from.Subscribe(s.toAll, nil)
 		return

@@ -46,6 +46,9 @@ type Env struct {
 	// Group is shared by the source tasks whose watermarks meet. Nil is a group of one.
 	Group *Group
 
+	// Gates are those of a run that starts with a backfill.
+	Gates map[Wire]*Gate
+
 	// Wake asks, from any goroutine, for a call of [Task.Run] soon. It is nil
 	// if the driver cannot be woken, and operators then finish their work at once.
 	Wake func()

@@ -1,0 +1,140 @@
+package graph
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-streams/millrace/internal/schema"
+)
+
+// Lineage returns what each store and each output topic is made from. It depends
+// on no order of calls, and docs/formats.md describes it.
+func (p *Plan) Lineage() (lineage []schema.Lineage) {
+	traced := tracer{}
+	for _, n := range p.nodes {
+		if !n.keepsResults() {
+			continue
+		}
+		for _, store := range n.Stores {
+			lineage = append(lineage, schema.Lineage{Dataset: schema.Dataset{Store: store}, Inputs: traced.into(n), Derived: n.Derived})
+		}
+	}
+	for _, out := range p.Outputs {
+		l := schema.Lineage{Dataset: schema.Dataset{Topic: out.Topic}}
+		for _, n := range p.writers(out.Topic) {
+			l.Inputs = append(l.Inputs, traced.into(n)...)
+		}
+		slices.SortFunc(l.Inputs, compareInputs)
+		lineage = append(lineage, l)
+	}
+	slices.SortFunc(lineage, func(a, b schema.Lineage) int { return compareDatasets(a.Dataset, b.Dataset) })
+	return lineage
+}
+
+func (p *Plan) writers(topic string) []*Node {
+	return slices.DeleteFunc(slices.Clone(p.nodes), func(n *Node) bool { return n.Sink != topic })
+}
+
+// keepsResults reports whether n has stores that depend on all its input so far.
+func (n *Node) keepsResults() bool { return len(n.Stores) > 0 && !n.Transient }
+
+// A tracer follows paths upstream, and remembers what comes out of each node.
+type tracer map[*Node][]schema.Input
+
+// into returns the inputs of a store or a sink. Its own operator counts only if
+// that is a join, so that a Count can become an Aggregate as one function can
+// become another.
+func (t tracer) into(n *Node) []schema.Input {
+	inputs := t.gather(n, len(n.Inputs) > 1 && (n.Table || !n.Symmetric))
+	for i := range inputs {
+		inputs[i].Table = n.Sink != "" && n.Inputs[0].replayable()
+	}
+	return inputs
+}
+
+// along returns the inputs that an edge carries.
+func (t tracer) along(e *Edge) []schema.Input {
+	n := e.From
+	switch {
+	case t[n] != nil:
+	case n.Source != nil:
+		t[n] = []schema.Input{{Dataset: schema.Dataset{Topic: n.Source.Topic}}}
+	case n.Table && n.keepsResults() && !n.Relays:
+		t[n] = []schema.Input{{Dataset: schema.Dataset{Store: n.Stores[0]}}}
+	default:
+		t[n] = t.gather(n, !n.Relays && n.Owner == nil)
+	}
+	inputs := slices.Clone(t[n])
+	for i := range inputs {
+		if inputs[i].Lookup = inputs[i].Lookup || e.Lookup; e.Secondary {
+			inputs[i].Via = then(inputs[i].Via, "its other output")
+		}
+	}
+	return inputs
+}
+
+// gather returns the inputs of all n's edges, with one for each dataset.
+func (t tracer) gather(n *Node, counts bool) (inputs []schema.Input) {
+	var paths []schema.Input
+	for i, e := range n.Inputs {
+		for _, in := range t.along(e) {
+			if counts {
+				in.Via = then(in.Via, n.step(i))
+			}
+			paths = append(paths, in)
+		}
+	}
+	slices.SortFunc(paths, compareInputs)
+	for _, in := range paths {
+		if i := len(inputs) - 1; i >= 0 && inputs[i].Dataset == in.Dataset && inputs[i].Lookup == in.Lookup {
+			inputs[i].Via = shorten("(" + cmp.Or(inputs[i].Via, "nothing") + " and " + cmp.Or(in.Via, "nothing") + ")")
+		} else {
+			inputs = append(inputs, in)
+		}
+	}
+	return inputs
+}
+
+// step names n on a path through one of its inputs. Operators that differ only in
+// how their function is called have one name.
+func (n *Node) step(input int) string {
+	kind := strings.NewReplacer("Try", "", "Async", "", "Branch", "Filter").Replace(n.Kind)
+	if len(n.Inputs) < 2 || n.Symmetric {
+		return kind
+	}
+	return fmt.Sprintf("%s input %d", kind, input+1)
+}
+
+func then(via, step string) string {
+	if via == "" {
+		return step
+	}
+	return shorten(via + ", " + step)
+}
+
+// maxVia bounds the text of paths, which doubles wherever they part and meet.
+const maxVia = 200
+
+func shorten(via string) string {
+	if len(via) <= maxVia {
+		return via
+	}
+	return fmt.Sprintf("operators %.8x", sha256.Sum256([]byte(via)))
+}
+
+func compareDatasets(a, b schema.Dataset) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Store, b.Store))
+}
+
+func compareInputs(a, b schema.Input) int {
+	lookupsLast := func(in schema.Input) int {
+		if in.Lookup {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(compareDatasets(a.Dataset, b.Dataset), lookupsLast(a)-lookupsLast(b), cmp.Compare(a.Via, b.Via))
+}

@@ -1,0 +1,293 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-streams/millrace/internal/schema"
+)
+
+// Saved is what a job has of its earlier runs.
+type Saved struct {
+	Stores []string // with their inner parts
+	Read   []string // the topics of which it has read something
+
+	// Lineage is nil in the snapshots of format 1. Their stores are then taken to
+	// have the inputs that they have now, and their outputs to be up to date, except
+	// for those that a new store feeds and those in Unwritten.
+	Lineage   []schema.Lineage
+	Unwritten []string
+
+	// DropUnclaimed is the user's consent to losing what the topology no longer has.
+	DropUnclaimed bool
+}
+
+// NoBackfill records the user's consent that stores or output topics go on
+// without the input that an edit has made them miss.
+func (g *Graph) NoBackfill(names ...string) { g.noBackfill = append(g.noBackfill, names...) }
+
+// An upgrade compares a plan with what its job has saved.
+type upgrade struct {
+	*Plan
+	Saved
+	traced   tracer
+	backfill *Backfill
+	refused  []string
+	errs     []error
+}
+
+// Upgrade returns what makes every store and every written table what it would be
+// had the plan always been the job's, or an error for each that cannot be made so.
+// It returns nil if there is nothing to do.
+func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
+	u := &upgrade{Plan: p, Saved: saved, traced: tracer{}, backfill: &Backfill{plan: p, cones: map[*Edge][]*Edge{}}}
+	for _, n := range p.nodes {
+		if n.keepsResults() {
+			u.checkStores(n)
+		}
+	}
+	for _, out := range p.Outputs {
+		u.checkOutput(out.Topic)
+	}
+	if len(u.errs) > 0 || len(u.backfill.cones) == 0 {
+		return nil, errors.Join(u.errs...)
+	}
+	for _, n := range p.nodes {
+		if len(n.Stores) > 0 && !u.resumes(n) {
+			u.backfill.added = append(u.backfill.added, n)
+		}
+	}
+	return u.backfill, nil
+}
+
+// Covers reports whether a store of a snapshot is the named one or an inner part of it.
+func Covers(name, part string) bool { return strings.HasPrefix(part+"/", name+"/") }
+
+func (u *upgrade) has(store string) bool {
+	return slices.ContainsFunc(u.Stores, func(part string) bool { return Covers(store, part) })
+}
+
+// resumes reports whether n has saved state.
+func (u *upgrade) resumes(n *Node) bool { return slices.ContainsFunc(n.Stores, u.has) }
+
+func (u *upgrade) recorded(d schema.Dataset) (schema.Lineage, bool) {
+	i := slices.IndexFunc(u.Saved.Lineage, func(l schema.Lineage) bool { return l.Dataset == d })
+	if i < 0 {
+		return schema.Lineage{}, false
+	}
+	return u.Saved.Lineage[i], true
+}
+
+// started reports whether n could have emitted anything before this run.
+func (u *upgrade) started(n *Node) bool {
+	return n.ancestor(false, func(up *Node) bool {
+		return up.keepsResults() && u.resumes(up) || up.Source != nil && slices.Contains(u.Read, up.Source.Topic)
+	}) != nil
+}
+
+// hasPast reports whether an input has, or would have, given anything before this run.
+func (u *upgrade) hasPast(in schema.Input) bool {
+	if in.Topic != "" {
+		return slices.Contains(u.Read, in.Topic)
+	}
+	return u.has(in.Store) || slices.ContainsFunc(u.nodes, func(n *Node) bool { return slices.Contains(n.Stores, in.Store) && u.started(n) })
+}
+
+// dropped reports whether the user has let go of a dataset that the plan does not have.
+func (u *upgrade) dropped(d schema.Dataset) bool {
+	return u.DropUnclaimed && !slices.ContainsFunc(u.nodes, func(n *Node) bool {
+		return n.Source != nil && n.Source.Topic == d.Topic || slices.ContainsFunc(n.Stores, func(s string) bool { return Covers(s, d.Store) })
+	})
+}
+
+func (u *upgrade) exempt(name string) bool {
+	return slices.ContainsFunc(u.noBackfill, func(given string) bool { return Covers(given, name) })
+}
+
+// refuse reports a dataset that would be wrong. what completes a sentence about it.
+func (u *upgrade) refuse(n *Node, d schema.Dataset, what, remedy string) {
+	name, _, _ := strings.Cut(d.Name(), "/")
+	if d.Store != "" {
+		d.Store = name
+	}
+	// One error does for all the stores of an operator and its helpers.
+	if u.exempt(name) || slices.Contains(u.refused, name) {
+		return
+	}
+	u.refused = append(u.refused, name)
+	u.errs = append(u.errs, fmt.Errorf("%s: %v %s; %s, or accept that with topology.NoBackfill(%q)", n.Site, d, what, remedy, name))
+}
+
+const startOver = "start with new state and read the input again"
+
+func (u *upgrade) checkStores(n *Node) {
+	inputs := u.traced.into(n)
+	for _, store := range n.Stores {
+		d := schema.Dataset{Store: store}
+		before, known := u.recorded(d)
+		switch {
+		case u.has(store) && known:
+			u.checkInputs(n, d, before.Inputs, inputs)
+		case u.has(store):
+			u.checkInputs(n, d, slices.DeleteFunc(slices.Clone(inputs), func(in schema.Input) bool { return in.Store != "" && !u.has(in.Store) }), inputs)
+		default:
+			// If it is known, package savepoint has emptied it.
+			if missed := u.fill(n, d); missed != nil && !known && !u.replaces(inputs) {
+				u.refuse(n, d, "is new, and would lack what has already come from "+missed.describe(), startOver)
+			}
+		}
+	}
+}
+
+// replaces reports whether a store with the same inputs is being dropped, as when
+// one is given a new name in order to empty it.
+func (u *upgrade) replaces(inputs []schema.Input) bool {
+	if u.Saved.Lineage == nil {
+		return slices.ContainsFunc(u.Stores, func(store string) bool { return u.dropped(schema.Dataset{Store: store}) })
+	}
+	return slices.ContainsFunc(u.Saved.Lineage, func(l schema.Lineage) bool {
+		return l.Store != "" && u.dropped(l.Dataset) && slices.Equal(l.Inputs, inputs)
+	})
+}
+
+// checkInputs refuses a saved store whose rows are not those of its new inputs.
+func (u *upgrade) checkInputs(n *Node, d schema.Dataset, before, now []schema.Input) {
+	differs := slices.ContainsFunc(without(now, before), u.hasPast) ||
+		slices.ContainsFunc(without(before, now), func(in schema.Input) bool { return u.hasPast(in) && (in.Topic == "" || !u.dropped(in.Dataset)) })
+	if !differs {
+		return
+	}
+	remedy := startOver
+	if u.trace(n).missed == nil {
+		remedy = "give it a new name and set DropUnclaimedState, and it is filled anew from the tables"
+	}
+	u.refuse(n, d, fmt.Sprintf("was made from %s and is now made from %s, so its saved rows are not what the topology would give", list(before), list(now)), remedy)
+}
+
+func (u *upgrade) checkOutput(topic string) {
+	d := schema.Dataset{Topic: topic}
+	before, _ := u.recorded(d)
+	writers := u.writers(topic)
+	removed := before.Inputs
+	added := make([][]schema.Input, len(writers))
+	for i, n := range writers {
+		inputs := u.traced.into(n)
+		added[i], removed = without(inputs, removed), without(removed, inputs)
+		if u.Saved.Lineage == nil && !slices.Contains(u.Unwritten, topic) && !u.followsNewStore(n) {
+			added[i] = nil
+		}
+	}
+	stale := slices.DeleteFunc(slices.Clone(removed), func(in schema.Input) bool { return !in.Table || !u.hasPast(in) || u.dropped(in.Dataset) })
+	if len(stale) > 0 && len(writers) > 0 {
+		u.refuse(writers[0], d, fmt.Sprintf("has the rows of a table that was made from %s, and they would stay there", list(stale)), "write the new table to another topic")
+	}
+	for i, n := range writers {
+		// What comes by a changed path has been written already.
+		added[i] = slices.DeleteFunc(added[i], func(in schema.Input) bool {
+			return slices.ContainsFunc(removed, func(old schema.Input) bool { return old.Dataset == in.Dataset })
+		})
+		if len(added[i]) > 0 && !u.exempt(topic) {
+			u.fillOutput(n, d, without(u.traced.into(n), added[i]))
+		}
+	}
+}
+
+func (u *upgrade) followsNewStore(n *Node) bool {
+	return n.ancestor(false, func(up *Node) bool { return up.keepsResults() && !u.resumes(up) }) != nil
+}
+
+// without returns the inputs of a that b does not have, counting repeats.
+func without(a, b []schema.Input) []schema.Input {
+	a = slices.Clone(a)
+	for _, in := range b {
+		if i := slices.Index(a, in); i >= 0 {
+			a = slices.Delete(a, i, i+1)
+		}
+	}
+	return a
+}
+
+func list(inputs []schema.Input) string {
+	if len(inputs) == 0 {
+		return "something else"
+	}
+	var words []string
+	for _, in := range inputs {
+		words = append(words, in.String())
+	}
+	return strings.Join(words, " and ")
+}
+
+// A cone is all that lies between a node and the tables upstream of it.
+type cone struct {
+	tables []*Edge // out of those tables
+	edges  []*Edge // the rest
+
+	// missed is a node whose earlier output cannot be had again, and rows one of
+	// those whose output was the rows of a table.
+	missed, rows *Node
+}
+
+// trace returns the cone of n.
+func (u *upgrade) trace(n *Node) (c cone) {
+	for queue := slices.Clone(n.Inputs); len(queue) > 0; queue = queue[1:] {
+		switch e, from := queue[0], queue[0].From; {
+		case e.Lookup || !u.started(from) || slices.Contains(c.edges, e) || slices.Contains(c.tables, e):
+		case e.replayable():
+			c.tables = append(c.tables, e)
+		case from.Source != nil || u.resumes(from) || from.joinsGlobal() || from.Table && len(from.Inputs) > 1:
+			// Records that went through it again would count twice, or meet rows that are not there yet.
+			if c.missed = from; from.Revises && !e.Secondary || from.joinsGlobal() && len(u.trace(from).tables) > 0 {
+				c.rows = from
+			}
+		default:
+			c.edges, queue = append(c.edges, e), append(queue, from.Inputs...)
+		}
+	}
+	return c
+}
+
+// describe names a node whose output is gone.
+func (n *Node) describe() string {
+	if n.Source != nil {
+		return fmt.Sprintf("topic %q", n.Source.Topic)
+	}
+	return n.Label()
+}
+
+// fill has the tables upstream of a new store replayed into it, and returns any
+// node whose earlier output it still lacks.
+func (u *upgrade) fill(n *Node, d schema.Dataset) (missed *Node) {
+	c := u.trace(n)
+	if u.resumes(n) {
+		// Its other stores have had those rows.
+		if len(c.tables) > 0 {
+			return c.tables[0].From
+		}
+		return c.missed
+	}
+	for _, e := range c.tables {
+		// A table that is made from another must have its rows, or it could not take them back.
+		if to := u.consumer(e); !u.exempt(d.Store) || to.Table || to.Rekeys || to.Owner != nil {
+			u.backfill.add(e, c.edges)
+		}
+	}
+	return c.missed
+}
+
+// fillOutput has tables replayed to a sink, except those that it has had.
+func (u *upgrade) fillOutput(n *Node, d schema.Dataset, had []schema.Input) {
+	c := u.trace(n)
+	if c.rows != nil && len(had) == 0 {
+		u.refuse(n, d, "is a new output, and would lack the rows that have already come from "+c.rows.describe(), startOver)
+	}
+	for _, e := range c.tables {
+		if !slices.ContainsFunc(u.traced.along(e), func(in schema.Input) bool {
+			return slices.ContainsFunc(had, func(old schema.Input) bool { return old.Dataset == in.Dataset && !old.Lookup })
+		}) {
+			u.backfill.add(e, c.edges)
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package schema
+
+import "fmt"
+
+// A Lineage says what a store, or an output topic, has been made from. Snapshots
+// record it, so that an edited topology can tell which results still hold.
+type Lineage struct {
+	Dataset
+	Inputs []Input `json:"inputs"`
+
+	// Derived is the operator that has a store, if it made the store's name up.
+	Derived string `json:"derived,omitempty"`
+}
+
+// A Dataset is a store or a topic.
+type Dataset struct {
+	Store string `json:"store,omitempty"`
+	Topic string `json:"topic,omitempty"`
+}
+
+// Name returns that of the store or topic.
+func (d Dataset) Name() string { return d.Store + d.Topic }
+
+func (d Dataset) String() string {
+	if d.Store != "" {
+		return fmt.Sprintf("store %q", d.Store)
+	}
+	return fmt.Sprintf("topic %q", d.Topic)
+}
+
+// An Input is the nearest store or topic on one path upstream.
+type Input struct {
+	Dataset
+
+	// Via names the operators on the path, leaving out those that change nothing.
+	Via string `json:"via,omitempty"`
+
+	// Lookup says that its rows are only looked up, and cause no results.
+	Lookup bool `json:"lookup,omitempty"`
+
+	// Table says that an output topic gets a table's rows by this path.
+	Table bool `json:"table,omitempty"`
+}
+
+func (in Input) String() string {
+	if in.Via == "" {
+		return in.Dataset.String()
+	}
+	return fmt.Sprintf("%v through %s", in.Dataset, in.Via)
+}
+
+// Rename returns lineages in which each store has the name that rename gives it.
+func Rename(lineages []Lineage, rename func(store string) string) (renamed []Lineage) {
+	apply := func(d *Dataset) {
+		if d.Store != "" {
+			d.Store = rename(d.Store)
+		}
+	}
+	for _, l := range lineages {
+		apply(&l.Dataset)
+		l.Inputs = append([]Input(nil), l.Inputs...)
+		for i := range l.Inputs {
+			apply(&l.Inputs[i].Dataset)
+		}
+		renamed = append(renamed, l)
+	}
+	return renamed
+}
