@@ -23,6 +23,12 @@ type Store struct {
 // WatermarkOf names the record of a custom watermark's state, as no store can be named.
 func WatermarkOf(topic string) string { return "watermark of " + topic }
 
+// otherWatermark reports whether now is the state of another kind of watermark
+// than s was, which starts with none.
+func (s Store) otherWatermark(now Store) bool {
+	return strings.HasPrefix(s.Name, WatermarkOf("")) && s.Value.String() != now.Value.String()
+}
+
 // Find returns the store of a name.
 func Find(stores []Store, name string) (Store, bool) {
 	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Name == name }); i >= 0 {
@@ -149,7 +155,7 @@ func (c *Catalog) compare(saved []Store) (rewrites []Rewrite, migrating bool, _ 
 	var errs []error
 	for _, now := range c.stores {
 		old, ok := Find(saved, now.Name)
-		if !ok {
+		if !ok || old.otherWatermark(now) {
 			continue
 		}
 		migration, migrates := c.migration(old, now)
