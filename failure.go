@@ -3,6 +3,7 @@ package millrace
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -82,6 +83,9 @@ type DeadLetter struct {
 
 	// Key and Value are the record as it was read: a file's row is all Value. After
 	// a shuffle they are the record as it came to the operator, encoded again.
+	//
+	// If the letter would be too large for its topic, Value is empty, as is a long
+	// Key, and Cause says so and where the whole record is.
 	Key   Verbatim `json:"key" csv:"key"`
 	Value Verbatim `json:"value" csv:"value"`
 }
@@ -94,13 +98,39 @@ func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name, topic.codecs(s)).DeadLetters = true
 	s.graph.SkipsFailures = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
-		logFailure(t, f, "sent to "+topic.Name)
 		key, value := f.Encode()
 		f.Meta.Deleted = false
-		task.Output[string, DeadLetter](t, topic.Name)(f.Origin.Topic, DeadLetter{
+		letter := DeadLetter{
 			Topic: f.Origin.Topic, Partition: f.Origin.Partition, Offset: f.Meta.Offset,
 			Operator: f.Operator, Cause: f.Cause.Error(), Key: Verbatim(key), Value: Verbatim(value),
-		}, &f.Meta)
+		}
+		write := func(letter DeadLetter) error {
+			task.Output[string, DeadLetter](t, topic.Name)(f.Origin.Topic, letter, &f.Meta)
+			return t.LetterRefused()
+		}
+		err := write(letter)
+		for room := 4096; errors.Is(err, task.ErrTooLarge) && room >= 64; room /= 8 {
+			f.Meta.Headers = task.Headers{}
+			err = write(letter.shortened(room, f.Place))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w\n\tin %s, and its dead letter cannot be written: %w", f.Place, f.Cause, f.Operator, err)
+		}
+		logFailure(t, f, "sent to "+topic.Name)
 		return nil
 	})
+}
+
+// shortened returns the letter without the record's value, and without a key that
+// is longer than room. Part of either could be taken for all of it.
+func (l DeadLetter) shortened(room int, place string) DeadLetter {
+	size, left := len(l.Key)+len(l.Value), "value"
+	if l.Value = ""; len(l.Key) > room {
+		l.Key, left = "", "key, value"
+	}
+	if len(l.Cause) > room {
+		l.Cause = strings.ToValidUTF8(l.Cause[:room], "") + "..."
+	}
+	l.Cause += fmt.Sprintf(" (too large for a dead letter, so its %s and headers are left out; the whole record, of %d bytes, is from %s)", left, size, place)
+	return l
 }

@@ -60,7 +60,7 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 		size += len(h.Key) + len(h.Value) + 10
 	}
 	if size > o.maxRecord {
-		return fmt.Errorf("it takes %d bytes, and topic %s holds at most %d; write less, or raise the topic's max.message.bytes", size, o.Topic, o.maxRecord)
+		return fmt.Errorf("%w: it takes %d bytes, and topic %s holds at most %d; write less, or raise the topic's max.message.bytes", task.ErrTooLarge, size, o.Topic, o.maxRecord)
 	}
 	hash := uint32(r.partition)
 	if key != nil {
@@ -76,7 +76,8 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 // Refuse implements [task.Encoder].
 func (o *output) Refuse(cause error, m *task.Meta, encode func() (key, value string)) {
 	if o.DeadLetters {
-		task.Abort(fmt.Errorf("a dead letter cannot be written: %w", cause))
+		o.p.RefuseLetter(cause)
+		return
 	}
 	task.Report(o.p.Task, fmt.Sprintf("Write to %q (%s)", o.Topic, o.Site), cause, m, encode)
 }
