@@ -32,8 +32,8 @@ func (s Stream[K, V]) branch(kind string, match func(K, V) bool, options []Optio
 	first := pipe(st, s.flow, func(o *task.Op, yes *task.Outlet[K, V]) task.Emit[K, V] {
 		no := other.port.In(o.Task)
 		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
-			var c task.Cursor
-			defer task.Rescue(o, records, &c, &n)
+			c := o.Cursor()
+			defer task.Rescue(o, records, c, &n)
 			for ; c.At < len(records); c.At++ {
 				r := &records[c.At]
 				c.Calling = true
@@ -115,8 +115,8 @@ func Map[K comparable, V, W any](s Stream[K, V], f func(K, V) W, options ...Opti
 	st.need(f != nil, "the mapping")
 	return Stream[K, W]{flow: pipe(st, s.flow, func(o *task.Op, out *task.Outlet[K, W]) task.Emit[K, V] {
 		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
-			var c task.Cursor
-			defer task.Rescue(o, records, &c, &n)
+			c := o.Cursor()
+			defer task.Rescue(o, records, c, &n)
 			for ; c.At < len(records); c.At++ {
 				r := &records[c.At]
 				c.Calling = true

@@ -46,7 +46,7 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 		rows := spec.Open(o, out)
 		*t.view.In(o.Task) = rows.View()
 		emit := build(o, rows)
-		edgeOf[K, In](s).Offer(o.Task, op.LookAhead(rows, emit))
+		edgeOf[K, In](s).Offer(o.Task, op.LookAhead(o, rows, emit))
 		return emit
 	})
 	t.flow.lineage, t.keepers, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned

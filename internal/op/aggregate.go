@@ -40,8 +40,8 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 			return 1
 		}
 		hints := locate(&t.ahead, t.rows, records)
-		var c task.Cursor
-		defer task.Rescue(o, records, &c, &n)
+		c := o.Cursor()
+		defer task.Rescue(o, records, c, &n)
 		for ; c.At < len(hints); c.At++ {
 			r := &records[c.At]
 			row := t.rows.Edit(r.Key, hints[c.At])

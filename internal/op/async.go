@@ -33,6 +33,7 @@ type asyncTask[K comparable, V, W any] struct {
 	finished chan *asyncCall[K, V, W] // has room for all that are pending
 	pending  map[*asyncCall[K, V, W]]struct{}
 	newest   map[K]*asyncCall[K, V, W]
+	quota    task.Quota // of pending
 }
 
 type asyncCall[K comparable, V, W any] struct {
@@ -53,13 +54,14 @@ func (a Async[K, V, W]) Build(o *task.Op, out *task.Outlet[K, W]) task.Emit[K, V
 		Async: a, op: o, out: out, finished: make(chan *asyncCall[K, V, W], backlog*cap(a.Slots)),
 		pending: map[*asyncCall[K, V, W]]struct{}{}, newest: map[K]*asyncCall[K, V, W]{},
 	}
+	t.quota = o.Pace.Quota(cap(t.finished), cap(t.finished))
 	o.OnAdvance(t.advance)
 	o.OnDrain(func() { t.await(0) })
 	return t.start
 }
 
 func (t *asyncTask[K, V, W]) start(k K, v V, m *task.Meta) {
-	t.await(cap(t.finished) - 1)
+	t.await(t.quota.Size() - 1)
 	c := &asyncCall[K, V, W]{Record: task.Record[K, V]{Key: k, Value: v, Meta: *m}}
 	if before := t.newest[k]; before != nil {
 		before.next, c.waits = c, true
@@ -126,6 +128,7 @@ func (t *asyncTask[K, V, W]) await(n int) {
 		}
 		select {
 		case c := <-t.finished:
+			t.op.Beat()
 			t.emit(c)
 		case <-t.op.Context.Done():
 			stopIfCancelled(t.op.Context)

@@ -68,15 +68,15 @@ func (b *buffer[K, V]) hold(k K, v V, m *task.Meta) {
 // oldest returns the time of the oldest record, or [state.End].
 func (b *buffer[K, V]) oldest() int64 { return firstTime(b.queue) }
 
-// release emits the records with times below limit. It returns the time of the
-// oldest that is left, or [state.End].
-func (b *buffer[K, V]) release(limit int64, emit task.Emit[K, V]) int64 {
-	for {
+// release emits the records with times below limit, until stop returns true after
+// one. It returns the time of the oldest that is left, or [state.End].
+func (b *buffer[K, V]) release(limit int64, emit task.Emit[K, V], stop func() bool) int64 {
+	for stopped := false; ; stopped = stop() {
 		at, r, ok := b.queue.First()
 		if !ok {
 			return state.End
 		}
-		if at.Time >= limit {
+		if at.Time >= limit || stopped {
 			return at.Time
 		}
 		b.queue.Delete(at)

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/millrace-streams/millrace/internal/shape"
@@ -23,6 +24,9 @@ type cache[K comparable, V any] struct {
 	bytes   int
 	oldest  int64 // the lowest timestamp held back
 
+	// quota limits the entries to what can be flushed in time for a commit.
+	quota task.Quota
+
 	keySize   func(*K) int
 	valueSize func(*V) int
 }
@@ -36,6 +40,9 @@ type pending[K comparable, V any] struct {
 	valueBytes int
 }
 
+// firstEntries is what a cache may hold before it knows how long its updates take downstream.
+const firstEntries = 16
+
 // newCache returns nil if the task's cache is off. take must clear the pin of
 // a key's row, and return a value that is safe to emit.
 func newCache[K comparable, V any](o *task.Op, out *task.Outlet[K, Change[V]], take func(k K, pin int32) state.Maybe[V]) *cache[K, V] {
@@ -44,7 +51,7 @@ func newCache[K comparable, V any](o *task.Op, out *task.Outlet[K, Change[V]], t
 	}
 	c := &cache[K, V]{
 		op: o, out: out, take: take, entries: make([]pending[K, V], 1), oldest: state.End,
-		keySize: shape.Sizer[K](), valueSize: shape.Sizer[V](),
+		keySize: shape.Sizer[K](), valueSize: shape.Sizer[V](), quota: o.Pace.Quota(firstEntries, math.MaxInt32),
 	}
 	o.OnDrain(c.flush)
 	o.AfterAdvance(func(watermark int64) {
@@ -95,7 +102,7 @@ func (c *cache[K, V]) note(pin *int32, k K, v *V, old state.Maybe[V], m *task.Me
 // enforce keeps the task within its budget. As in Kafka Streams, evicting the
 // least recently written entry flushes the rest of its store along with it.
 func (c *cache[K, V]) enforce() {
-	if c.op.CacheUsed > c.op.CacheBytes {
+	if c.op.CacheUsed > c.op.CacheBytes || len(c.entries)-1 > c.quota.Size() {
 		c.flush()
 	}
 }
@@ -115,6 +122,7 @@ func (c *cache[K, V]) flush() {
 			c.out.Emit(e.key, Change[V]{New: v, Old: e.old}, &e.meta)
 		}
 	}
+	c.quota.Flushed(len(c.entries) - 1)
 	clear(c.entries)
 	c.entries, c.bytes, c.oldest = c.entries[:1], 0, state.End
 }

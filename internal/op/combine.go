@@ -38,7 +38,8 @@ const (
 type combiner[K comparable, V, A any] struct {
 	_ cpu.CacheLinePad
 	Combiner[K, V, A]
-	op *task.Op
+	op     *task.Op
+	cursor task.Cursor
 
 	slice    slice // that of all the partials
 	partials []task.Record[K, Partial[A]]
@@ -56,7 +57,7 @@ func (spec Combiner[K, V, A]) Build(from *task.Op, in *task.Outlet[K, V]) {
 	c := &combiner[K, V, A]{Combiner: spec, op: from}
 	from.AfterAdvance(func(int64) { c.endBatch() })
 	add := c.add
-	in.Subscribe(add, func(records []task.Record[K, V]) int {
+	in.Subscribe(task.Probed(from.Task, spec.Label, &c.cursor, add, func(records []task.Record[K, V]) int {
 		if !c.on {
 			c.seen += len(records)
 			c.Rest.EmitAll(records)
@@ -64,10 +65,11 @@ func (spec Combiner[K, V, A]) Build(from *task.Op, in *task.Outlet[K, V]) {
 		}
 		for i := range records {
 			r := &records[i]
+			c.cursor.At = i
 			add(r.Key, r.Value, &r.Meta)
 		}
 		return len(records)
-	})
+	}))
 }
 
 func (c *combiner[K, V, A]) add(k K, v V, m *task.Meta) {

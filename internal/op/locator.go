@@ -38,16 +38,16 @@ func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], record
 
 // LookAhead returns the Batch of an Emit that updates a table, or nil if the
 // table has no use for one.
-func LookAhead[K comparable, V, A any](table Table[K, A], update task.Emit[K, V]) task.Batch[K, V] {
+func LookAhead[K comparable, V, A any](o *task.Op, table Table[K, A], update task.Emit[K, V]) task.Batch[K, V] {
 	t := table.plain()
 	if t == nil {
 		return nil
 	}
 	return func(records []task.Record[K, V]) int {
 		hints := locate(&t.ahead, t.rows, records)
-		for i := range hints {
-			r := &records[i]
-			t.hint = hints[i]
+		for c := o.Cursor(); c.At < len(hints); c.At++ {
+			r := &records[c.At]
+			t.hint = hints[c.At]
 			update(r.Key, r.Value, &r.Meta)
 		}
 		return len(hints)
@@ -65,8 +65,8 @@ func LookAheadKeyed[K comparable, V any](p *Keys[K], call task.Emit[K, V]) task.
 		for _, prefetch := range p.prefetch {
 			prefetch(keys, p.ahead.hints[:])
 		}
-		for i := range keys {
-			r := &records[i]
+		for c := p.Cursor(); c.At < len(keys); c.At++ {
+			r := &records[c.At]
 			call(r.Key, r.Value, &r.Meta)
 		}
 		return len(keys)

@@ -85,7 +85,9 @@ func (p *Processor) advance(watermark int64) int64 {
 		// cut, so event time first catches up with the records.
 		now = max(p.highest, p.Watermark)
 	}
-	p.fireTimers(now, watermark == state.End)
+	if p.fireTimers(now, watermark == state.End); p.Yielded() {
+		return p.Watermark
+	}
 	for _, punctuation := range p.punctuations {
 		punctuation.advance(now, watermark == state.End)
 	}

@@ -86,7 +86,9 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 				}
 				return min(left.oldest(), right.oldest(), l, r)
 			}
-			o.Fired()
+			if o.Fired() {
+				return o.Watermark
+			}
 		}
 	})
 
@@ -237,8 +239,7 @@ func (s *side[K, V]) expire(limit int64) {
 		for at, _, ok := rows.First(); ok && at.Time < limit; at, _, ok = rows.Seek(state.Past(at), false) {
 			rows.Delete(at)
 		}
-		s.op.Fired()
-	})
+	}, s.op.Fired)
 }
 
 // candidateCodec encodes a candidate as 1 if it is lone or else 0, and the record.

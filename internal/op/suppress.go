@@ -43,6 +43,8 @@ type Suppressor[K comparable, V any] struct {
 	counted        bool
 	records, bytes int64
 
+	cutShort bool // updates that are due may still be held
+
 	meta    task.Meta
 	scratch []byte
 }
@@ -63,7 +65,10 @@ func (spec Suppress[K, V]) Build(o *task.Op, out *task.Outlet[K, Change[V]]) *Su
 	o.SaveWatermark(spec.Name)
 	o.OnAdvance(func(in []int64) int64 {
 		for now := catchUp(o, s.clock, in[0]); s.release(now); {
-			o.Fired()
+			if o.Fired() {
+				s.cutShort = true
+				break
+			}
 		}
 		return min(in[0], firstTime(s.timers), firstTime(s.early))
 	})
@@ -73,6 +78,12 @@ func (spec Suppress[K, V]) Build(o *task.Op, out *task.Outlet[K, Change[V]]) *Su
 // Update is the operator's input.
 func (s *Suppressor[K, V]) Update(k K, c Change[V], m *task.Meta) {
 	s.count()
+	if s.cutShort {
+		// An update that is due must not be replaced while it waits for its turn.
+		if row := s.held.Get(k); row.Present && state.Add(row.Time, s.For) <= *s.clock {
+			s.emit(state.Timed[K]{Time: row.Time, Tie: k})
+		}
+	}
 	timer := m.Time
 	if m.Time <= s.op.Horizon {
 		*s.clock = max(*s.clock, m.Time)
@@ -94,8 +105,9 @@ func (s *Suppressor[K, V]) Update(k K, c Change[V], m *task.Meta) {
 	}
 	s.held.Save(ref)
 	s.tally(k, &ref.Value.Value, 1)
-	for more := true; more; {
-		more = s.release(*s.clock)
+	// The next advance releases what this leaves.
+	for s.cutShort = false; !s.cutShort && s.release(*s.clock); {
+		s.cutShort = s.op.Pace.Yields() && !s.full()
 	}
 }
 

@@ -30,10 +30,10 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 	complete := o.State.Scalar(schema.Name+"/table-watermark", state.Dawn)
 
 	// A table that is read far ahead must expire nothing that the stream needs.
-	limit, fire := table.Clock.Limit(), firing(o, join)
+	limit := table.Clock.Limit()
 	o.OnAdvance(func(in []int64) int64 {
 		*complete = max(*complete, in[1])
-		watermark := min(in[0], held.release(*complete, fire))
+		watermark := min(in[0], held.release(*complete, join, o.Fired))
 		if watermark > *limit {
 			// The end of the stream says nothing about how far its time has come.
 			if *limit = watermark; in[0] != state.End {
@@ -43,7 +43,8 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 		return watermark
 	})
 	return func(k K, v V, m *task.Meta) {
-		if m.Time < *complete {
+		// After a yield, older records may still be held.
+		if m.Time < *complete && m.Time < held.oldest() {
 			join(k, v, m)
 		} else {
 			held.hold(k, v, m)
@@ -58,9 +59,8 @@ func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int
 	held := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
 	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
-	fire := firing(o, join)
 	o.OnAdvance(func(in []int64) int64 {
-		return min(in[0], held.release(state.Add(catchUp(o, clock, in[0]), 1-grace), fire))
+		return min(in[0], held.release(state.Add(catchUp(o, clock, in[0]), 1-grace), join, o.Fired))
 	})
 	return func(k K, v V, m *task.Meta) {
 		if m.Time > o.Horizon {
@@ -70,24 +70,18 @@ func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int
 		}
 		*clock = max(*clock, m.Time)
 		limit := *clock + 1 - grace
-		if held.oldest() < limit {
+		oldest := held.oldest()
+		if oldest < limit {
+			// The next advance releases what this leaves.
 			restore := o.Detach()
-			held.release(limit, join)
+			oldest = held.release(limit, join, o.Pace.Yields)
 			restore()
 		}
-		if m.Time < limit {
+		if m.Time < min(limit, oldest) {
 			join(k, v, m)
 		} else {
 			held.hold(k, v, m)
 		}
-	}
-}
-
-// firing returns emit for the records that an advance releases.
-func firing[K comparable, V any](o *task.Op, emit task.Emit[K, V]) task.Emit[K, V] {
-	return func(k K, v V, m *task.Meta) {
-		emit(k, v, m)
-		o.Fired()
 	}
 }
 

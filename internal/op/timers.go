@@ -111,6 +111,9 @@ func (p *Processor) fireTimers(eventTime int64, ending bool) {
 		p.fireBelow(EventTime, eventTime)
 		fired = p.fireBelow(WallClock, p.Now+1)
 	}
+	if p.Yielded() {
+		return
+	}
 	if p.Ended = ending; ending {
 		p.fireBelow(EventTime, state.End)
 		p.fireBelow(WallClock, state.End)
@@ -120,7 +123,7 @@ func (p *Processor) fireTimers(eventTime int64, ending bool) {
 	}
 }
 
-// fireBelow fires the timers before limit, earliest first.
+// fireBelow fires the timers before limit, earliest first, unless the processor yields.
 func (p *Processor) fireBelow(domain TimeDomain, limit int64) (fired bool) {
 	for n := 1; ; n++ {
 		var next timerQueue
@@ -130,7 +133,7 @@ func (p *Processor) fireBelow(domain TimeDomain, limit int64) (fired bool) {
 				next, earliest = q, at
 			}
 		}
-		if next == nil {
+		if next == nil || p.Yielded() {
 			return n > 1
 		}
 		next.fireFirst()

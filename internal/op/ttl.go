@@ -50,7 +50,8 @@ func newLifetime[K comparable](p *Processor, ttl TTL, name string, order shape.O
 	p.AfterAdvance(func(watermark int64) {
 		*l.highest = max(*l.highest, p.highest)
 		switch {
-		case watermark == state.End:
+		case watermark == state.End || p.Yielded():
+			// Timers that are still to fire must find what those before them did.
 			return
 		case ttl.Domain == WallClock:
 			*l.clock = max(*l.clock, p.Now)
@@ -60,7 +61,7 @@ func newLifetime[K comparable](p *Processor, ttl TTL, name string, order shape.O
 		default:
 			*l.clock = *l.highest
 		}
-		l.expiry.Expire(state.Add(*l.clock, -ttl.Span), visit)
+		l.expiry.Expire(state.Add(*l.clock, -ttl.Span), visit, p.Fired)
 	})
 	return l
 }

@@ -43,7 +43,7 @@ func NewUserWindows[K comparable, V any](p *Processor, spec Spec[K, V], retentio
 		if p.Watermarked && watermark != state.End {
 			*s.clock = max(*s.clock, min(*s.highest, watermark))
 		}
-		s.expiry.Expire(s.cutoff(), s.prune)
+		s.expiry.Expire(s.cutoff(), s.prune, p.Fired)
 	})
 	*task.Store[*WindowRows[K, V]](p.Task, spec.Name) = &WindowRows[K, V]{Each: func(visit func(K, int64, int64, V)) {
 		for w, v := range s.Scan(state.Range[K]{}, state.Dawn, state.End) {

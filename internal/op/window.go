@@ -36,7 +36,8 @@ type windower[K comparable, V, A any] interface {
 
 	// advance emits and drops what is due now that the watermark has moved on from
 	// before. It returns the lowest timestamp that an on-time result can still have,
-	// and a watermark by which it must be called again.
+	// and a watermark by which it must be called again. If it yields, it is called
+	// again with the same watermark, and with before as it has left settled.
 	advance(before int64) (hold, next int64)
 
 	each(visit func(k K, start, end int64, v A))
@@ -52,6 +53,7 @@ type windowOp[K, WK comparable, V, A any] struct {
 	op        *task.Op
 	watermark *int64
 	closedAt  *int64    // the highest that the watermark less the lateness has been
+	settled   *int64    // while it has yielded, the watermark up to which all has fired
 	meta      task.Meta // of the result in hand
 	tell      Teller[K]
 	ahead     locator[K]
@@ -69,7 +71,7 @@ const wallClockTick = 1000
 // Build adds the operator to o's task, and returns its input.
 func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.Dawn)}
-	w.Fold = w.Fold.In(o)
+	w.Fold, w.settled = w.Fold.In(o), o.State.Scalar(spec.Spec.Name+"/settled", state.End)
 	if w.closedAt = w.watermark; !w.Final() {
 		// A longer AllowedLateness must not open again the windows that have closed.
 		w.closedAt = o.State.Scalar(spec.Spec.Name+"/closed-at", state.Dawn)
@@ -79,13 +81,22 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w.serveWindows(kind)
 
 	o.OnAdvance(func(in []int64) int64 {
+		if *w.settled < *w.watermark {
+			if kind.advance(*w.settled); o.Yielded() {
+				return o.Watermark
+			}
+		}
 		before, now := *w.watermark, in[0]
 		if w.WallClock && now != state.End {
 			now = o.Now
 		}
-		*w.watermark = max(before, now)
+		*w.settled, *w.watermark = before, max(before, now)
 		*w.closedAt = max(*w.closedAt, state.Add(*w.watermark, -w.Lateness))
 		hold, next := kind.advance(before)
+		if o.Yielded() {
+			return o.Watermark
+		}
+		*w.settled = state.End
 		w.alarms.ring(o)
 		if w.closed != nil {
 			w.closed.expire(*w.watermark, o.Fired)

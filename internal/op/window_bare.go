@@ -12,18 +12,18 @@ func newBare[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) bare[K, WK, V
 	return bare[K, WK, V, A]{w, state.NewSegments(w.op.State, w.Spec.Schema, w.describe())}
 }
 
-// closeEach is advance, with a function for each window just before it is dropped.
-func (b *bare[K, WK, V, A]) closeEach(last func(rows *state.Map[K, A], start, end int64)) (hold, next int64) {
+// closeEach is advance, with a function for each window just before it is dropped,
+// which reports whether it has got through the rows.
+func (b *bare[K, WK, V, A]) closeEach(last func(rows *state.Map[K, A], start, end int64) bool) (hold, next int64) {
 	for {
 		start, rows, ok := b.windows.Seek(state.Bound[int64]{}, false)
 		if !ok {
 			return b.gridHold(), state.End
 		}
 		end := b.Grid.end(start)
-		if end+b.Lateness > *b.watermark {
+		if end+b.Lateness > *b.watermark || !last(rows, start, end) {
 			return b.gridHold(), end + b.Lateness
 		}
-		last(rows, start, end)
 		b.windows.Drop(start)
 	}
 }

@@ -71,8 +71,9 @@ func (b *batches[K, WK, V, A]) advance(int64) (hold, next int64) {
 		for k, row := range b.windows().Scan(state.Range[K]{}) {
 			b.windows().Delete(k)
 			b.stamps.remove(k, b.stamp(&row.Value))
-			b.emit(k, &row.Value)
-			b.op.Fired()
+			if b.emit(k, &row.Value); b.op.Fired() {
+				break
+			}
 		}
 	}
 	_, hold = b.stamps.first()

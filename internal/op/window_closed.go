@@ -57,9 +57,17 @@ func (c *closedWindows[K, A]) keep(k K, start, end int64, v A) {
 	c.expiry.add(k, end)
 }
 
+// has reports whether a window is kept. c may be nil.
+func (c *closedWindows[K, A]) has(k K, start int64) (ok bool) {
+	if c != nil {
+		_, ok = c.rows.Read(k).Get(start)
+	}
+	return ok
+}
+
 // expire drops the windows that a watermark has outlived. The end of the input
 // says nothing about how far its time has come, so it drops none.
-func (c *closedWindows[K, A]) expire(watermark int64, fired func()) {
+func (c *closedWindows[K, A]) expire(watermark int64, fired func() (stop bool)) {
 	for watermark != state.End {
 		k, end := c.expiry.first()
 		if state.Add(end, c.Linger()+c.Retention) > watermark {
@@ -74,6 +82,8 @@ func (c *closedWindows[K, A]) expire(watermark int64, fired func()) {
 				break
 			}
 		}
-		fired()
+		if fired() {
+			return
+		}
 	}
 }

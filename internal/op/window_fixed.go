@@ -10,10 +10,14 @@ import (
 type fixed[K, WK comparable, V, A any] struct {
 	*windowOp[K, WK, V, A]
 	windows *state.Segments[K, window[A]] // by start
+
+	// completeAll has stopped in these rows. A restart forgets that, which only costs time.
+	stoppedIn *state.Map[K, window[A]]
+	stoppedAt K
 }
 
 func newFixed[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *fixed[K, WK, V, A] {
-	f := &fixed[K, WK, V, A]{w, state.NewSegments(w.op.State, windowSchema(&w.Spec, w.Spec.Order), w.describe())}
+	f := &fixed[K, WK, V, A]{windowOp: w, windows: state.NewSegments(w.op.State, windowSchema(&w.Spec, w.Spec.Order), w.describe())}
 	w.openAlarms(func(k K, start int64, change func(K, *window[A])) {
 		if rows := f.windows.Find(start); rows != nil {
 			if row := rows.Get(k); row.Present {
@@ -57,7 +61,7 @@ func (f *fixed[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) boo
 }
 
 func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
-	for passed := before; ; {
+	for passed := before; ; *f.settled = passed {
 		// Take the next window to be complete or to close, whichever comes first.
 		start, rows, ok := f.windows.Seek(state.Bound[int64]{}, false)
 		if !ok {
@@ -74,19 +78,39 @@ func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
 		}
 		end := f.Grid.end(start)
 		if passed = max(passed, end); due < end+f.Lateness {
-			for k, row := range rows.Scan(state.Range[K]{}) {
-				f.settle(k, &row.Value, before, due)
-				rows.Put(k, row.Value, 0)
-				f.op.Fired()
+			if !f.completeAll(rows, before, due) {
+				return f.gridHold(), due
 			}
 			continue
 		}
-		for k, row := range rows.All() {
+		if !rows.Drain(func(k K, row state.Row[window[A]]) bool {
 			f.settle(k, &row.Value, before, due)
-			f.op.Fired()
+			return f.op.Fired()
+		}) {
+			return f.gridHold(), due
 		}
 		f.windows.Drop(start)
 	}
+}
+
+// completeAll emits the on-time panes of a window that stays open, and reports
+// whether it has got through its rows.
+func (f *fixed[K, WK, V, A]) completeAll(rows *state.Map[K, window[A]], before, due int64) bool {
+	var rest state.Range[K]
+	if rows == f.stoppedIn {
+		rest.Low, f.stoppedIn = state.Past(f.stoppedAt), nil
+	}
+	for k, row := range rows.Scan(rest) {
+		if p := row.Value.panes; p == nil || len(p.shown) == 0 || p.shown[0].timing == Early {
+			f.settle(k, &row.Value, before, due)
+			rows.Put(k, row.Value, 0)
+		}
+		if f.op.Fired() {
+			f.stoppedIn, f.stoppedAt = rows, k
+			return false
+		}
+	}
+	return true
 }
 
 func (f *fixed[K, WK, V, A]) each(visit func(K, int64, int64, A)) {

@@ -44,8 +44,8 @@ func (w *windowOp[K, WK, V, A]) takeBatches(slices *state.Segments[K, A], add ta
 		if w.onTime(&records[0].Meta) {
 			n = len(locate(&w.ahead, slices.Open(w.slice.from), records))
 		}
-		for i := range n {
-			r := &records[i]
+		for c := w.op.Cursor(); c.At < n; c.At++ {
+			r := &records[c.At]
 			merge(r.Key, r.Value, &r.Meta)
 		}
 		return n
@@ -56,8 +56,8 @@ func (w *windowOp[K, WK, V, A]) takeBatches(slices *state.Segments[K, A], add ta
 // foldAll adds the first records in place if they have rows in the current slice.
 func (w *windowOp[K, WK, V, A]) foldAll(rows *state.Map[K, A], records []task.Record[K, V], add task.Emit[K, V]) (n int) {
 	hints, at := locate(&w.ahead, rows, records), w.slice
-	var c task.Cursor
-	defer task.Rescue(w.op, records, &c, &n)
+	c := w.op.Cursor()
+	defer task.Rescue(w.op, records, c, &n)
 	for ; c.At < len(hints); c.At++ {
 		r := &records[c.At]
 		var row *state.Row[A]

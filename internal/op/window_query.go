@@ -112,7 +112,7 @@ func (s *sliced[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool)
 		value           A
 	}
 	var parts []part
-	from := max(f.From, *s.watermark)
+	from := max(f.From, min(*s.watermark, *s.settled))
 	needed := state.Range[int64]{Low: state.At(s.Earliest(from)), High: state.At(state.Add(f.To, s.Grid.Size))}
 	s.slices.Scan(needed)(func(at int64, rows *state.Map[K, A]) bool {
 		if row := rows.Get(k); row.Present {
@@ -128,7 +128,9 @@ func (s *sliced[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool)
 
 	var starts []int64
 	for start, end := s.following(from); end != state.End && start <= f.To && parts != nil; start, end = s.following(end) {
-		starts = append(starts, start)
+		if !s.closed.has(k, start) {
+			starts = append(starts, start)
+		}
 	}
 	if f.Reverse {
 		slices.Reverse(starts)

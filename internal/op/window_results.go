@@ -60,8 +60,9 @@ func (r WindowResults[WK, V]) Suppress(o *task.Op, hold func(watermark int64) in
 		for row := &rows.taken; rows.take(*watermark); {
 			row.Watermark = o.Watermark
 			// Nothing downstream has seen the row before, so it has no old value.
-			out.Emit(row.Key, Change[V]{New: state.Just(row.Value)}, &row.Meta)
-			o.Fired()
+			if out.Emit(row.Key, Change[V]{New: state.Just(row.Value)}, &row.Meta); o.Fired() {
+				break
+			}
 		}
 		return hold(*watermark)
 	})
@@ -80,7 +81,7 @@ func (r WindowResults[WK, V]) Retain(o *task.Op, out *task.Outlet[WK, Change[V]]
 	rows := r.open(o, "window results")
 	o.OnAdvance(func(in []int64) int64 {
 		for more := true; more; {
-			more = rows.take(min(in[0], in[1]))
+			more = rows.take(min(in[0], in[1])) && !o.Fired()
 		}
 		return in[0]
 	})

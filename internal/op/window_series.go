@@ -96,7 +96,9 @@ func (s *series[K, WK, V, A]) runTimers(before int64, closed func(K, *state.Sort
 		if next != state.End {
 			s.timers.add(k, next)
 		}
-		s.op.Fired()
+		if s.op.Fired() {
+			return time
+		}
 	}
 }
 

@@ -23,13 +23,15 @@ type sliced[K, WK comparable, V, A any] struct {
 	stragglers *state.Segments[state.Timed[K], A]
 	tails      *state.Segments[K, A] // of a key in a slice: the rest of the block after it
 	parts      *state.Segments[K, A] // of the next window
+	step       *int64                // at which its firing has stopped
 }
 
 // The segments of sliced.parts.
 const (
 	tailPart int64 = iota
 	headPart
-	wholePart // exists only while a result is put together
+	wholePart  // exists only while a result is put together
+	cursorPart // and this while a firing has stopped
 )
 
 func newSliced[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sliced[K, WK, V, A] {
@@ -38,7 +40,7 @@ func newSliced[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sliced[K, 
 		return state.NewSegments(w.op.State, state.Schema[K, A]{Name: schema.Name + suffix, Order: schema.Order, Codec: schema.Codec}, kind)
 	}
 	s := &sliced[K, WK, V, A]{
-		windowOp: w, slices: part(""), tails: part("/tails"), parts: part("/parts"),
+		windowOp: w, slices: part(""), tails: part("/tails"), parts: part("/parts"), step: w.op.State.Scalar(schema.Name+"/step", noStep),
 		stragglers: state.NewSegments(w.op.State, state.Schema[state.Timed[K], A]{
 			Name: schema.Name + "/stragglers", Order: state.TimedOrder(schema.Order), Codec: schema.Codec,
 		}, kind),
@@ -79,7 +81,10 @@ func (s *sliced[K, WK, V, A]) advance(before int64) (hold, next int64) {
 		if end == state.End || end > *s.watermark {
 			return s.gridHold(), end
 		}
-		s.fire(start, end)
+		if !s.fire(start, end) {
+			*s.settled = end - 1
+			return s.gridHold(), end
+		}
 		before = end
 	}
 }
@@ -97,22 +102,23 @@ func (s *sliced[K, WK, V, A]) following(time int64) (start, end int64) {
 	return s.Grid.First(max(time, oldest))
 }
 
-func (s *sliced[K, WK, V, A]) fire(start, end int64) {
+// fire emits a window, or goes on doing so, and reports whether it has finished.
+func (s *sliced[K, WK, V, A]) fire(start, end int64) (done bool) {
 	g := &s.Grid
 	block, next := state.Floor(start, g.Size), start+g.Advance
-	if start-g.Advance < block {
-		s.makeTails(start, block+g.Size)
+	if start-g.Advance < block && !s.makeTails(start, block+g.Size) {
+		return false
 	}
-	for _, rows := range s.slices.Scan(between(max(end-g.Advance, block+g.Size), end)) {
-		s.mergeAll(headPart, rows)
+	for at, rows := range s.slices.Scan(between(max(end-g.Advance, block+g.Size), end)) {
+		if !s.mergePass(headStep, at, headPart, rows) {
+			return false
+		}
 	}
-
-	if !s.emitParts(start, end) {
-		s.mergeAll(wholePart, s.parts.Open(tailPart))
-		s.mergeAll(wholePart, s.parts.Open(headPart))
-		s.emitRows(s.withStragglers(start, end), start, end)
-		s.parts.Drop(wholePart)
+	if !s.emit(start, end) {
+		return false
 	}
+	*s.step = noStep
+	s.parts.Drop(cursorPart)
 
 	leavesBlock := next >= block+g.Size
 	if leavesBlock {
@@ -129,15 +135,30 @@ func (s *sliced[K, WK, V, A]) fire(start, end int64) {
 	for at := range s.stragglers.Scan(between(state.Dawn, next)) {
 		s.stragglers.Drop(at)
 	}
+	return true
+}
+
+func (s *sliced[K, WK, V, A]) emit(start, end int64) (done bool) {
+	if *s.step <= emitStep && s.emitParts(start, end) {
+		return !s.op.Yielded()
+	}
+	if !s.mergePass(wholeTailStep, 0, wholePart, s.parts.Open(tailPart)) || !s.mergePass(wholeHeadStep, 0, wholePart, s.parts.Open(headPart)) {
+		return false
+	}
+	if *s.step < emitWholeStep {
+		*s.step = emitWholeStep
+		s.withStragglers(start, end)
+	}
+	if done = s.emitRows(s.parts.Open(wholePart), start, end); done {
+		s.parts.Drop(wholePart)
+	}
+	return done
 }
 
 // emitParts emits a window straight from its tail and head, without putting it
-// together first. It cannot if there are stragglers, or either is partly on disk.
+// together first. It cannot begin if there are stragglers, or either is partly on disk.
 func (s *sliced[K, WK, V, A]) emitParts(start, end int64) bool {
-	if at, _, ok := s.stragglers.Seek(state.At(start), false); ok && at < end {
-		return false
-	}
-	return s.parts.Open(tailPart).Beside(s.parts.Open(headPart), func(k K, tail, head *state.Row[A]) {
+	visit := func(k K, tail, head *state.Row[A]) bool {
 		first := tail
 		if !tail.Present {
 			first = head
@@ -151,29 +172,43 @@ func (s *sliced[K, WK, V, A]) emitParts(start, end int64) bool {
 				acc, time = whole, s.Stamp.choose(time, head.Time)
 			}
 		}
-		s.emitRow(k, acc, time, start, end)
-	})
+		stop := s.emitRow(k, acc, time, start, end)
+		if stop {
+			s.stopAt(emitStep, 0, k, first.Value)
+		}
+		return !stop
+	}
+	tails, heads := s.parts.Open(tailPart), s.parts.Open(headPart)
+	if *s.step == emitStep {
+		s.besideAfter(tails, heads, visit)
+		return true
+	}
+	at, _, straggling := s.stragglers.Seek(state.At(start), false)
+	return (!straggling || at >= end) && tails.Beside(heads, visit)
 }
 
 func between(from, to int64) state.Range[int64] {
 	return state.Range[int64]{Low: state.At(from), High: state.Past(to)}
 }
 
-func (s *sliced[K, WK, V, A]) makeTails(from, to int64) {
+func (s *sliced[K, WK, V, A]) makeTails(from, to int64) (done bool) {
 	newestFirst := between(from, to)
 	newestFirst.Reverse = true
 	tail := s.parts.Open(tailPart)
 	for at, rows := range s.slices.Scan(newestFirst) {
 		rests := s.tails.Open(at)
-		for k, row := range rows.All() {
+		if !s.pass(tailsStep, -at, rows, func(k K, row state.Row[A]) {
 			rest := tail.Get(k)
 			tail.Put(k, s.Spec.Copy(row.Value), row.Time)
 			if rest.Present {
 				rests.Put(k, rest.Value, rest.Time)
 				s.merge(tail, k, rest)
 			}
+		}) {
+			return false
 		}
 	}
+	return true
 }
 
 // shortenTail takes the oldest slice out of the tail.
@@ -202,11 +237,10 @@ func (s *sliced[K, WK, V, A]) withStragglers(start, end int64) *state.Map[K, A] 
 	return whole
 }
 
-func (s *sliced[K, WK, V, A]) mergeAll(part int64, rows *state.Map[K, A]) {
+// mergePass is a [sliced.pass] that merges rows into a part.
+func (s *sliced[K, WK, V, A]) mergePass(step, number, part int64, rows *state.Map[K, A]) (done bool) {
 	into := s.parts.Open(part)
-	for k, row := range rows.All() {
-		s.merge(into, k, row)
-	}
+	return s.pass(step, number, rows, func(k K, row state.Row[A]) { s.merge(into, k, row) })
 }
 
 // merge adds a copy of row to k's, since Merge may keep or change either argument.
@@ -232,7 +266,9 @@ func (s *sliced[K, WK, V, A]) merge(into *state.Map[K, A], k K, row state.Row[A]
 func (s *sliced[K, WK, V, A]) each(visit func(K, int64, int64, A)) {
 	for start, end := s.following(*s.watermark); end != state.End; start, end = s.following(end) {
 		for _, rows := range s.slices.Scan(between(start, end)) {
-			s.mergeAll(wholePart, rows)
+			for k, row := range rows.All() {
+				s.merge(s.parts.Open(wholePart), k, row)
+			}
 		}
 		for k, row := range s.withStragglers(start, end).All() {
 			visit(k, start, end, row.Value)

@@ -223,6 +223,8 @@ func (a *alarms[K]) ring(o *task.Op) {
 			return
 		}
 		a.queue.Delete(at)
-		a.fire(at.Tie.Tie, at.Tie.Time)
+		if a.fire(at.Tie.Tie, at.Tie.Time); o.Fired() {
+			return
+		}
 	}
 }

@@ -25,14 +25,13 @@ func (t *tumbling[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 
 func (t *tumbling[K, WK, V, A]) advance(int64) (hold, next int64) { return t.closeEach(t.emitRows) }
 
-// emitRows emits the final results of a fixed window from bare accumulators.
-func (w *windowOp[K, WK, V, A]) emitRows(rows *state.Map[K, A], start, end int64) {
-	for k, row := range rows.All() {
-		w.emitRow(k, row.Value, row.Time, start, end)
-	}
+// emitRows emits the final results of a fixed window from bare accumulators. If it
+// yields, it leaves only the rows that it has not emitted.
+func (w *windowOp[K, WK, V, A]) emitRows(rows *state.Map[K, A], start, end int64) (done bool) {
+	return rows.Drain(func(k K, row state.Row[A]) bool { return w.emitRow(k, row.Value, row.Time, start, end) })
 }
 
-func (w *windowOp[K, WK, V, A]) emitRow(k K, acc A, time, start, end int64) {
+func (w *windowOp[K, WK, V, A]) emitRow(k K, acc A, time, start, end int64) (stop bool) {
 	if w.Stamp == StampEnd {
 		time = end - 1
 	}
@@ -40,7 +39,7 @@ func (w *windowOp[K, WK, V, A]) emitRow(k K, acc A, time, start, end int64) {
 	if w.closed != nil {
 		w.closed.keep(k, start, end, acc)
 	}
-	w.op.Fired()
+	return w.op.Fired()
 }
 
 // gridHold is the hold of fixed and sliding windows. It does not depend on the

@@ -23,8 +23,8 @@ func newUpdating[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *updating
 		if rows := u.windows.Find(start); rows != nil {
 			n = len(locate(&w.ahead, rows, records))
 		}
-		for i := range n {
-			r := &records[i]
+		for c := w.op.Cursor(); c.At < n; c.At++ {
+			r := &records[c.At]
 			u.add(r.Key, r.Value, &r.Meta)
 		}
 		return n
@@ -53,13 +53,10 @@ func (u *updating[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) 
 }
 
 func (u *updating[K, WK, V, A]) advance(int64) (hold, next int64) {
-	return u.closeEach(func(rows *state.Map[K, A], start, end int64) {
-		if u.closed == nil {
-			return
-		}
-		for k, row := range rows.All() {
+	return u.closeEach(func(rows *state.Map[K, A], start, end int64) bool {
+		return u.closed == nil || rows.Drain(func(k K, row state.Row[A]) bool {
 			u.closed.keep(k, start, end, row.Value)
-			u.op.Fired()
-		}
+			return u.op.Fired()
+		})
 	})
 }

@@ -26,15 +26,19 @@ func (x *Expiry[K]) Note(k K, time int64) {
 }
 
 // Expire visits keys that were noted for times below cutoff, at most a quarter
-// of the span late. The visit must not call Note.
-func (x *Expiry[K]) Expire(cutoff int64, visit func(K)) {
+// of the span late. The visit must not call Note. If stop, which may be nil, returns
+// true after a visit, the rest are left for the next call.
+func (x *Expiry[K]) Expire(cutoff int64, visit func(K), stop func() bool) {
 	for {
 		time, m, ok := x.due.Seek(Bound[int64]{}, false)
 		if !ok || time > cutoff {
 			return
 		}
-		for k := range m.All() {
+		if !m.Drain(func(k K, _ Row[struct{}]) bool {
 			visit(k)
+			return stop != nil && stop()
+		}) {
+			return
 		}
 		x.due.Drop(time)
 	}

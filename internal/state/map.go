@@ -19,6 +19,7 @@ type Map[K comparable, V any] struct {
 	written bool // the backend may hold rows
 	visits  int  // the loops that are going through the table
 	heap    gauge
+	drain   drain[K]
 }
 
 // mapType is what all the Maps of one store share.

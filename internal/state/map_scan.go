@@ -37,7 +37,7 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 
 // Beside is [Map.All] for the keys of two Maps at once, where one of a key's rows
 // may be absent. It visits nothing, and returns false, unless both are in memory.
-func (m *Map[K, V]) Beside(other *Map[K, V], visit func(k K, mine, others *Row[V])) bool {
+func (m *Map[K, V]) Beside(other *Map[K, V], visit func(k K, mine, others *Row[V]) (more bool)) bool {
 	if m.partial || other.partial {
 		return false
 	}
@@ -62,8 +62,8 @@ func (m *Map[K, V]) Beside(other *Map[K, V], visit func(k K, mine, others *Row[V
 			e, right = &other.table.entries[right[0]], right[1:]
 			others = &e.row
 		}
-		if mine.Present || others.Present {
-			visit(e.key, mine, others)
+		if (mine.Present || others.Present) && !visit(e.key, mine, others) {
+			break
 		}
 	}
 	return true

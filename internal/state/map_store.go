@@ -80,6 +80,7 @@ func (m *Map[K, V]) evict() {
 	if m.visits > 0 {
 		return
 	}
+	m.drain.rest = nil
 	before := len(m.table.entries)
 	m.table.retain(func(row *Row[V]) bool {
 		keep := row.uses > usedOnce || row.Pin != 0

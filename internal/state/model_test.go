@@ -430,7 +430,7 @@ func (s *expirySubject) verify(d dice) {
 
 func (s *expirySubject) expire(d dice, cutoff int64) {
 	var got, want []int64
-	s.store.Expire(cutoff, func(k int64) { got = append(got, k) })
+	s.store.Expire(cutoff, func(k int64) { got = append(got, k) }, nil)
 	for n := range s.model {
 		if n.due <= cutoff {
 			want = append(want, n.key)

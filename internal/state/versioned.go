@@ -52,7 +52,7 @@ func (s *Versioned[K, V]) Tick() {
 	}
 	if clock > *s.clock {
 		*s.clock = clock
-		s.expiry.Expire(s.Cutoff(), s.prune)
+		s.expiry.Expire(s.Cutoff(), s.prune, nil)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/millrace-streams/millrace/codec"
 )
@@ -39,7 +40,7 @@ type Decoder interface {
 	Next() (time, offset int64, ok bool)
 
 	// PushThrough processes the next record, and those after it up to the first
-	// that is later than a time. It is work for [Task.Run].
+	// that is later than a time, within [Task.Batch]. It is work for [Task.Run].
 	PushThrough(time int64)
 }
 
@@ -53,6 +54,7 @@ type decoder[K comparable, V any] struct {
 	failures []failure // in order
 	next     int
 	scratch  []byte
+	probe    *probe
 }
 
 type failure struct {
@@ -64,16 +66,21 @@ type failure struct {
 func NewDecoder[K comparable, V any](t *Task, topic, partition string, saved []int64, codecs TopicCodecs[K, V]) Decoder {
 	d := &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved)}
 	d.codecs = codecs.reading(topic, &d.headers)
+	d.probe = &probe{label: d.op.Label, cursor: &d.op.cursor, origin: d.origin}
+	t.probes = slices.Insert(t.probes, 0, d.probe)
 	return d
 }
 
 func (d *decoder[K, V]) Load(batch []Encoded) {
 	d.batch, d.next, d.failures = batch, 0, nil
 	d.records = slices.Grow(d.records[:0], len(batch))[:len(batch)]
+	defer d.probe.end()
 	for from := 0; from < len(batch); {
+		d.watch(0)
 		decoded, decodeErr := d.decode(from)
 		for from < decoded {
-			n, err := d.Prepare(d.records[from:decoded])
+			d.watch(from)
+			n, err := d.prepare(d.records[from:decoded], d.probe.cursor)
 			if d.comparesKeys() && !d.otherKeys {
 				d.compareKeys(from, from+n)
 			}
@@ -92,6 +99,11 @@ func (d *decoder[K, V]) Load(batch []Encoded) {
 	}
 }
 
+// watch points the probe at the records from one on.
+func (d *decoder[K, V]) watch(from int) {
+	d.probe.beginBatch(&d.records[from].Meta, unsafe.Sizeof(d.records[0]))
+}
+
 // decode goes on from a record, and returns the first that fails.
 func (d *decoder[K, V]) decode(from int) (n int, err error) {
 	defer func() {
@@ -101,7 +113,7 @@ func (d *decoder[K, V]) decode(from int) (n int, err error) {
 	}()
 	for n = from; n < len(d.batch); n++ {
 		e, r := &d.batch[n], &d.records[n]
-		d.headers = e.Headers
+		d.headers, d.probe.cursor.At = e.Headers, n
 		*r = Record[K, V]{Meta: Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}}
 		if e.Key == nil {
 			if d.Key == nil || r.Deleted {
@@ -192,11 +204,17 @@ func (d *decoder[K, V]) PushThrough(time int64) {
 			return
 		}
 	}
+	if d.read == 0 {
+		d.findFirstTime(d.records[d.next:end])
+	}
+	end = min(end, d.next+d.op.Batch.Size())
 	to := d.next + 1
 	for to < end && d.sortTime(to) <= time {
 		to++
 	}
+	d.watch(d.next)
 	d.Push(d.records[d.next:to])
+	d.probe.end()
 	d.next = to
 }
 

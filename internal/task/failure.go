@@ -156,3 +156,15 @@ func Rescue[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *in
 	*n++
 	Fail(o, err, r.Key, r.Value, &r.Meta)
 }
+
+// ErrTooLarge is wrapped by the error of an output that a record does not fit in.
+var ErrTooLarge = errors.New("it is too large")
+
+// RefuseLetter is how an output says that it cannot take the dead letter in hand.
+func (t *Task) RefuseLetter(cause error) { t.refusedLetter = cause }
+
+// LetterRefused returns why the last dead letter was not written, or nil.
+func (t *Task) LetterRefused() (cause error) {
+	cause, t.refusedLetter = t.refusedLetter, nil
+	return cause
+}

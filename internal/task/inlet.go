@@ -38,6 +38,7 @@ func (t *Task) Receive(p *Parcel) {
 	for i, l := range lanes {
 		l.hear(p.from, p.progress[i])
 	}
+	t.received += uint64(p.size)
 	p.Discard()
 }
 

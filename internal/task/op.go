@@ -29,6 +29,9 @@ type Op struct {
 	rose    int64 // when input last did
 	late    int64
 	advance func(in []int64) int64
+	after   []func(watermark int64)
+	yielded bool
+	cursor  Cursor
 	drains  []func()
 	saved   *int64 // the complement of the output watermark, if that is state
 	unsaved func() int64
@@ -56,16 +59,12 @@ func (o *Op) OnAdvance(f func(in []int64) int64) { o.advance = f }
 
 // AfterAdvance adds a step to what OnAdvance has set. It gets the output
 // watermark before that takes effect.
-func (o *Op) AfterAdvance(f func(watermark int64)) {
-	first := o.advance
-	if first == nil {
-		first = func([]int64) int64 { return o.input }
-	}
-	o.advance = func(in []int64) int64 {
-		watermark := first(in)
-		f(watermark)
-		return watermark
-	}
+func (o *Op) AfterAdvance(f func(watermark int64)) { o.after = append(o.after, f) }
+
+// Cursor starts the operator's [Batch] at its first record.
+func (o *Op) Cursor() *Cursor {
+	o.cursor = Cursor{}
+	return &o.cursor
 }
 
 // SaveWatermark makes the output watermark state, named after a store. It is for
@@ -83,6 +82,10 @@ func (o *Op) SaveWatermarkOr(store string, unsaved func() int64) {
 	o.unsaved = unsaved
 }
 
+// heldAtDawn is saved for an operator that has yielded before it had a watermark,
+// so that this is not taken for one that was never saved.
+const heldAtDawn = state.Dawn + 1
+
 // resume takes up the saved watermark, unless that is the end of an input which
 // may since have grown.
 func (o *Op) resume() {
@@ -93,7 +96,7 @@ func (o *Op) resume() {
 	if saved == state.Dawn && o.unsaved != nil {
 		saved = o.unsaved()
 	}
-	if saved != state.End {
+	if saved != state.End && saved != heldAtDawn {
 		o.Watermark = saved
 	}
 }

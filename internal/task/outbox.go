@@ -18,6 +18,7 @@ type Outbox struct {
 	newLanes []func() lane
 	progress []*Progress // by lane
 	sent     []Progress  // what every destination has been sent
+	coupled  bool
 }
 
 // Outbox adds a link to a stage of so many tasks.
@@ -25,6 +26,18 @@ func (t *Task) Outbox(link, tasks int) *Outbox {
 	out := &Outbox{task: t, link: link, parcels: make([]*Parcel, tasks)}
 	t.outboxes = append(t.outboxes, out)
 	return out
+}
+
+// Couple says that a link's parcels are processed as they are sent, so that each must
+// keep to [Task.Batch].
+func (t *Task) Couple(link int) { t.outbox(link).coupled = true }
+
+// room returns the most records that a parcel may have.
+func (out *Outbox) room() int {
+	if out.coupled {
+		return min(out.task.Batch.Size(), ParcelSize)
+	}
+	return ParcelSize
 }
 
 func (out *Outbox) open(to int) *Parcel {
@@ -132,8 +145,8 @@ func (s *sender[K, V]) deal(records []Record[K, V], hashes []uint32, inverse uin
 func (s *sender[K, V]) startRun(to int) {
 	out := s.out
 	out.endRun(to)
-	p := out.parcels[to]
-	if p != nil && p.size == ParcelSize {
+	p, room := out.parcels[to], out.room()
+	if p != nil && p.size >= room {
 		out.send(to)
 		p = nil
 	}
@@ -142,7 +155,7 @@ func (s *sender[K, V]) startRun(to int) {
 	}
 	r := p.lanes[s.lane].(*records[K, V])
 	r.list = slices.Grow(r.list, 1)
-	s.filling[to] = r.list[:len(r.list):min(cap(r.list), len(r.list)+ParcelSize-p.size)]
+	s.filling[to] = r.list[:len(r.list):min(cap(r.list), len(r.list)+room-p.size)]
 	p.filling = s
 }
 

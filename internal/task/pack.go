@@ -41,7 +41,7 @@ const (
 type Packer struct {
 	*Format
 
-	// Limit is the most bytes in a chunk.
+	// Limit is the most bytes in a chunk, unless it has only one record.
 	Limit int
 
 	chunk, item []byte
@@ -52,8 +52,11 @@ type Packer struct {
 // itemSlack is enough for all that can precede a record in a new chunk.
 const itemSlack = 64
 
+// maxItem is enough for an update of the largest row, which has its old value too.
+const maxItem = 130 << 20
+
 // Pack empties a parcel of t into chunks, which emit must copy. A record that
-// cannot be encoded, or that no chunk can hold, goes to the failure policy.
+// cannot be encoded, or is over maxItem, goes to the failure policy.
 func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 	defer t.Detach()()
 	k.begin(p)
@@ -69,8 +72,8 @@ func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 				k.begin(p)
 				err = k.encode(c, l, i, m)
 			}
-			if err == nil && len(k.item)+itemSlack > k.Limit {
-				err = fmt.Errorf("it takes %d bytes, and a repartition topic holds at most %d; raise MaxRecordBytes", len(k.item), k.Limit-itemSlack)
+			if err == nil && len(k.item) > maxItem {
+				err = fmt.Errorf("it takes %d bytes, and a shuffle carries at most %d (130 MiB); map it to less before the shuffle", len(k.item), maxItem)
 			}
 			if err != nil {
 				Report(t, k.Label, err, m, func() (string, string) { return c.text(l, i) })

@@ -121,14 +121,25 @@ func (o *Op) step() {
 		o.rose = o.Now
 	}
 	watermark := o.input
-	if o.advance != nil {
+	o.advancing = o
+	// One that has yielded fires no more in this Run, or nothing could be drained.
+	if o.advance != nil && !o.yielded {
 		watermark = o.advance(o.in)
 	}
+	if o.yielded {
+		watermark = o.Watermark
+	}
+	for _, f := range o.after {
+		f(watermark)
+	}
+	o.advancing = nil
 	if watermark > o.Watermark || o.moved == state.Dawn {
 		o.Watermark, o.moved = max(o.Watermark, watermark), o.Now
 	}
 	if o.saved != nil {
-		*o.saved = ^o.Watermark
+		if *o.saved = ^o.Watermark; o.yielded {
+			*o.saved = ^max(o.Watermark, heldAtDawn)
+		}
 	}
 	if o.Reached = max(o.Reached, all.Reached); !o.ended() {
 		o.Reached = max(o.Reached, o.Watermark)

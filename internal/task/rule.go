@@ -96,6 +96,7 @@ func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 	_, readsValues := f.rule.(interface{ readsValues() })
 	for i := range records {
 		r := &records[i]
+		f.op.cursor.At = i
 		r.row, r.Origin, r.Watermark = uint16(i), f.origin, f.watermark
 		timed := r.Time > undated
 		if !timed {

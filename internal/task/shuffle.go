@@ -116,13 +116,14 @@ func (e *Edge[K, V]) Offer(t *Task, batch Batch[K, V]) {
 	}
 }
 
-// Subscribe sets the consumer in t.
+// Subscribe sets the consumer in t, which is the operator that was added last.
 func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 	out := *e.remote.In(t)
 	if out == nil {
 		out = e.source(t)
 	}
-	batch := *e.batch.In(t)
+	o := t.ops[len(t.ops)-1]
+	consume, batch := Probed(t, o.Label, &o.cursor, consume, *e.batch.In(t))
 	if e.RefusesKeyless != nil {
 		if operator, refuses := e.RefusesKeyless(); refuses {
 			consume, batch = refuseKeyless(t, operator, Outlet[K, V]{Emit: consume, batch: batch})

@@ -165,6 +165,10 @@ func (r *Record[K, V]) Fill(k K, v V, present bool, at time.Time, headers Header
 // Prepare gives records the keys and times that the topic computes for them, up
 // to the first that fails. It may run on another goroutine than the task.
 func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
+	return f.prepare(records, new(Cursor))
+}
+
+func (f *Feed[K, V]) prepare(records []Record[K, V], c *Cursor) (n int, err error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = Caught(recovered)
@@ -178,7 +182,7 @@ func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 	key, normalize, timeOf, compares := f.Key, f.Normalize, f.Time, f.comparesKeys()
 	for ; n < len(records); n++ {
 		r := &records[n]
-		if compares || r.Flags != 0 {
+		if c.At = n; compares || r.Flags != 0 {
 			if err = f.prepareKey(r); err != nil {
 				break
 			}

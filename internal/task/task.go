@@ -49,6 +49,9 @@ type Env struct {
 	// Gates are those of a run that starts with a backfill.
 	Gates map[Wire]*Gate
 
+	// Pace is nil unless the runtime has to commit on time.
+	Pace *Pace
+
 	// Wake asks, from any goroutine, for a call of [Task.Run] soon. It is nil
 	// if the driver cannot be woken, and operators then finish their work at once.
 	Wake func()
@@ -90,6 +93,9 @@ type Task struct {
 	CacheUsed int
 	Cache     CacheCounts
 
+	// Batch is how many records to push or unpack between two looks at the Pace.
+	Batch Quota
+
 	// Calls counts the goroutines that operators have started for a user's function.
 	Calls sync.WaitGroup
 
@@ -105,8 +111,13 @@ type Task struct {
 	member   *member // nil if it reads no source
 	woke     bool
 	resumed  bool
-	fired    uint
 	monitor  monitor
+
+	runs, received, fired uint64
+	probes                []*probe // upstream first
+	advancing             *Op
+
+	refusedLetter error
 
 	policy Policy
 	raw    func(row int) string // the text of the source rows in hand, if there are any
@@ -118,6 +129,7 @@ func New(env Env, policy Policy) *Task {
 		env.Group = new(Group)
 	}
 	t := &Task{Env: env, Taps: map[string]*tap.Tap{}, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
+	t.Batch = env.Pace.batch()
 	t.Busy(state.End)
 	return t
 }
@@ -129,12 +141,10 @@ func (t *Task) Run(now int64, work func()) (err error) {
 	defer state.Recover(&err)
 	t.Busy(now)
 	defer t.publish()
-	t.Now, t.Horizon, t.alarm = now, state.Add(now, t.MaxAhead), state.End
-	if !t.resumed {
-		t.resumed = true
-		for _, o := range t.ops {
-			o.resume()
-		}
+	t.begin(now)
+	t.alarm = state.End
+	for _, o := range t.ops {
+		o.yielded = false
 	}
 	if work != nil {
 		work()
@@ -147,11 +157,23 @@ func (t *Task) Run(now int64, work func()) (err error) {
 	return nil
 }
 
-// Fired follows each result of a loop that fires all that is due, which can be
-// more than fits in memory. Now and then it settles the state, so the loop may
-// hold no more than [state.Set.Settle] allows, and must not be inside an Emit.
-func (t *Task) Fired() {
-	if t.fired++; t.fired%ParcelSize == 0 {
+func (t *Task) begin(now int64) {
+	t.runs++
+	t.Now, t.Horizon = now, state.Add(now, t.MaxAhead)
+	if !t.resumed {
+		t.resumed = true
+		for _, o := range t.ops {
+			o.resume()
+		}
+	}
+}
+
+// Take processes the records of a Parcel from a task that is in the middle of its
+// Run, and moves no watermark. A Run must follow. It aborts at an error.
+func (t *Task) Take(now int64, p *Parcel) {
+	t.begin(now)
+	before := t.received
+	if t.Receive(p); before/ParcelSize != t.received/ParcelSize {
 		t.State.Settle()
 	}
 }
@@ -159,10 +181,13 @@ func (t *Task) Fired() {
 // Drain has every operator emit what it keeps outside its stores, as it must
 // before a snapshot. It is work for [Task.Run].
 func (t *Task) Drain() {
+	// What the wall clock makes due must not fire into a cache that has been drained.
+	t.tickFeeds()
 	for _, o := range t.ops {
 		// A drain can release a watermark, and what that fires downstream must
 		// reach the operators there before they drain in turn.
 		o.step()
+		t.advancing = o
 		for _, drain := range o.drains {
 			drain()
 		}

@@ -20,11 +20,20 @@ type Unpacker struct {
 	// Seen has, for each source partition, the offset after its furthest record.
 	Seen map[uint32]int64
 
+	// Taken counts the records that have been processed of a chunk that has more.
+	// A runtime saves it with its position, and sets it again.
+	Taken int
+
 	parcel Parcel
+
+	// These say where it is in that chunk. rest is nil until it has been opened.
+	rest       []byte
+	lane, read int
+	last       Meta
 }
 
-// Unpack processes a chunk in t, and returns how many records it had. It is work
-// for [Task.Run].
+// Unpack processes up to [Task.Batch] records of a chunk in t, and returns how many.
+// It must be given the same chunk again until Taken is 0. It is work for [Task.Run].
 func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 	p, lanes := &u.parcel, t.inlets[u.Link].lanes
 	if p.lanes == nil {
@@ -53,40 +62,49 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 		}
 	}
 	resetProgress()
-	if err := u.items(t, chunk[1+n:]); err != nil {
+	if u.rest == nil {
+		u.rest, u.lane, u.read, u.last = chunk[1+n:], -1, 0, Meta{}
+	}
+	err = u.items(t, u.Taken+t.Batch.Size())
+	if records, u.Taken = max(u.read-u.Taken, 0), u.read; err != nil || len(u.rest) == 0 {
+		u.rest, u.Taken = nil, 0
+	}
+	if err != nil {
 		p.Discard()
 		return 0, err
 	}
 	if replaced {
 		resetProgress()
 	}
-	records = p.size
 	t.Receive(p)
 	return records, nil
 }
 
-func (u *Unpacker) items(t *Task, data []byte) error {
-	p, lane := &u.parcel, -1
-	var m Meta
+// items reads on up to the record of some number, or to the end.
+func (u *Unpacker) items(t *Task, until int) error {
+	p, data := &u.parcel, u.rest
 	for len(data) > 0 {
 		head, n := binary.Uvarint(data)
 		if n <= 0 || head/itemKinds > uint64(len(data)-n) {
 			return errMalformed
 		}
 		f, kind := fields{rest: data[n : n+int(head/itemKinds)]}, head%itemKinds
+		if kind <= itemTombstone && u.read == until {
+			break
+		}
 		data = data[n+len(f.rest):]
 		switch {
 		case kind == itemLane && len(f.rest) == 4:
-			lane = u.laneOf(binary.BigEndian.Uint32(f.rest))
+			u.lane = u.laneOf(binary.BigEndian.Uint32(f.rest))
 		case kind == itemLane:
 			return errMalformed
-		case kind == itemProgress && lane >= 0:
-			p.progress[lane] = p.progress[lane].then([]int64{f.number(), f.number(), f.number()})
+		case kind == itemProgress && u.lane >= 0:
+			p.progress[u.lane] = p.progress[u.lane].then([]int64{f.number(), f.number(), f.number()})
 		case kind == itemProgress:
-		case lane < 0:
+		case u.lane < 0:
 			return errUnknownLane
 		default:
-			if err := u.record(t, &f, lane, &m, kind == itemTombstone); err != nil {
+			if err := u.record(t, &f, u.lane, &u.last, kind == itemTombstone); err != nil {
 				return err
 			}
 		}
@@ -94,7 +112,8 @@ func (u *Unpacker) items(t *Task, data []byte) error {
 			return errMalformed
 		}
 	}
-	u.note(m.Origin, m.Offset)
+	u.rest = data
+	u.note(u.last.Origin, u.last.Offset)
 	return nil
 }
 
@@ -117,6 +136,9 @@ func (u *Unpacker) record(t *Task, f *fields, lane int, m *Meta, deleted bool) e
 	}
 	if f.short {
 		return errMalformed
+	}
+	if u.read++; u.read <= u.Taken {
+		return nil // It was processed before a restart.
 	}
 	p := &u.parcel
 	if err := u.Lanes[lane].decode(p.lanes[lane], m, f.rest); err != nil {
