@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/statedir"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -33,6 +31,9 @@ type App struct {
 
 	mu      sync.Mutex
 	current *run // nil between runs
+	locked  bool // this App has the state directory, for a run or a savepoint
+	ran     bool
+	changed chan struct{} // closed when one of these three changes
 	jobs    []string
 	stats   Stats
 	counts  []task.Counts // by task
@@ -103,13 +104,19 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	}
 	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{}), hurry: make(chan struct{}, 1)}
 	defer close(r.over)
+	if !a.announce(r) {
+		return fmt.Errorf("millrace: the state directory %s is in use by another run of this App; wait for that Run to return", a.cfg.StateDir)
+	}
+	defer a.update(func() { a.current = nil })
+	if a.awaitSavepoints(ctx) != nil {
+		return nil //nolint:nilerr // A stop is no failure.
+	}
 	err = a.exclusively(func() (err error) {
 		a.update(func() {
-			a.current, a.stats, a.counts = r, Stats{}, nil
+			a.stats, a.counts = Stats{}, nil
 			a.status, a.storageStats = millrace.Status{}, StorageStats{}
 			a.serving.begin()
 		})
-		defer a.update(func() { a.current = nil })
 		defer func() { r.retire(err) }()
 		return r.run(ctx)
 	})
@@ -118,22 +125,6 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	}
 	return err
 }
-
-// exclusively calls f with the state directory locked and no working files in it.
-func (a *App) exclusively(f func() error) (err error) {
-	defer a.wakeFromRest()()
-	unlock, err := statedir.Lock(a.cfg.StateDir)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(a.workDir()), unlock()) }()
-	if err := os.RemoveAll(a.workDir()); err != nil {
-		return err
-	}
-	return f()
-}
-
-func (a *App) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
 // Stats may be called from any goroutine.
 func (a *App) Stats() Stats {

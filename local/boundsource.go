@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/connector"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -25,7 +26,12 @@ type source interface {
 	// grown reports whether a partition has rows after a saved position.
 	grown(ctx context.Context, saved checkpoint.Input) (bool, error)
 
-	open(r *runner, saved checkpoint.Input, batchRows int) partition
+	// bounded reports whether the source is a [connector.Bounded].
+	bounded() bool
+
+	// These give a runner some of the source's partitions.
+	addDedicated(r *runner, reads []task.Origin, batchRows int)
+	addPooled(r *runner, reads []task.Origin) *pool
 }
 
 type boundSource[K comparable, V, T any] struct {
@@ -46,6 +52,11 @@ func (s boundSource[K, V, T]) locator(partition string) func(int64) string {
 		return func(offset int64) string { return l.Locate(partition, offset) }
 	}
 	return nil
+}
+
+func (s boundSource[K, V, T]) bounded() bool {
+	_, ok := unwrap(s.Source).(connector.Bounded)
+	return ok
 }
 
 func (s boundSource[K, V, T]) inbox() inbox {
@@ -70,22 +81,4 @@ func (s boundSource[K, V, T]) grown(ctx context.Context, saved checkpoint.Input)
 		return n > 0, nil
 	}
 	return true, err
-}
-
-func (s boundSource[K, V, T]) open(r *runner, saved checkpoint.Input, batchRows int) partition {
-	p := &reading[K, V, T]{
-		boundSource: s, runner: r, start: saved, saved: saved,
-		feed:  task.NewFeed[K, V](r.Task.Task, saved.Topic, saved.Partition, saved.Watermark),
-		input: r.Stage.Input(saved.Topic),
-		full:  make(chan *batch[K, V, T], readAhead), free: make(chan *batch[K, V, T], readAhead),
-	}
-	p.feed.Raw = func(i int) string { return p.batch.rows[p.next+i].Raw }
-	if saved.Done {
-		p.end()
-		return p
-	}
-	for range readAhead {
-		p.free <- &batch[K, V, T]{rows: make([]Row[T], batchRows), records: make([]task.Record[K, V], batchRows)}
-	}
-	return p
 }

@@ -53,13 +53,13 @@ func (r *run) retire(err error) {
 			return
 		}
 		// The job had finished before, so this run has had no tasks.
-		inputs := inputsOf(r.last)
+		tasks := r.sourceTasks(inputsOf(r.last), r.last.Partitions)
 		for _, stage := range r.plan.Stages {
 			switch {
 			case stage.Ordered:
 				s.partitions = append(s.partitions, 1)
 			case len(stage.Inputs) > 0:
-				s.partitions = append(s.partitions, len(inputs[stage.Inputs[0].Topic]))
+				s.partitions = append(s.partitions, tasks[stage.Inputs[0].Topic])
 			default:
 				s.partitions = append(s.partitions, r.last.Partitions)
 			}

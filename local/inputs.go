@@ -58,6 +58,12 @@ func (r *run) checkInput(ctx context.Context, topic string, names []string) erro
 		}
 		delete(fresh, in.Partition)
 		if ended = ended && in.Done; !in.Done {
+			// A pool would come upon a change only after more had been committed.
+			if in.Position != "" && r.pooled(topic, len(names)) {
+				if err := r.sources[topic].try(ctx, in.Partition, in.Position); err != nil {
+					return err
+				}
+			}
 			continue
 		}
 		switch grown, err := r.sources[topic].grown(ctx, in); {

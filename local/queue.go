@@ -16,15 +16,16 @@ type queue struct {
 	blocked bool
 
 	// The offsets that go with the parcels on their way, used in turn.
-	reached [credits][]int64
+	reached [credits][]change
 	sent    uint
+	seen    int // the sender's changes that have gone with them
 }
 
 // A message is a parcel, a barrier or a sweep. One that starts at a source has no queue.
 type message struct {
 	from    *queue
 	parcel  *task.Parcel
-	reached offsets // with a parcel
+	reached []change // with a parcel
 	barrier *barrier
 	sweep   *sweep
 }
@@ -77,6 +78,9 @@ func (r *runner) Send(link, to int, p *task.Parcel) {
 	r.noteReach()
 	kept := &q.reached[q.sent%credits]
 	q.sent++
-	*kept = append((*kept)[:0], r.reach.values...)
-	q.to.inbox <- message{from: q, parcel: p, reached: offsets{r.reach.first, *kept}}
+	var changes []change
+	if changes, q.seen = r.reach.since((*kept)[:0], q.seen); len(changes) <= task.ParcelSize {
+		*kept = changes
+	}
+	q.to.inbox <- message{from: q, parcel: p, reached: changes}
 }

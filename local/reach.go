@@ -14,7 +14,8 @@ import (
 // guards it.
 type progress struct {
 	news    chan struct{}
-	origins []task.Origin // every input partition; fixed once the job is open
+	origins []task.Origin     // every input partition; fixed once the job is open
+	numbers map[[2]string]int // of the origins, by topic and partition; made on first use
 	over    bool
 
 	// By origin: what the sources have processed, and what has had its effect in
@@ -25,6 +26,17 @@ type progress struct {
 	durable int64 // the last checkpoint published
 }
 
+func (p *progress) number(at millrace.Position) (int, bool) {
+	if p.numbers == nil {
+		p.numbers = make(map[[2]string]int, len(p.origins))
+		for i, o := range p.origins {
+			p.numbers[[2]string{o.Topic, o.Partition}] = i
+		}
+	}
+	i, ok := p.numbers[[2]string{at.Topic, at.Partition}]
+	return i, ok
+}
+
 // A mark is how far an input partition has come.
 type mark struct {
 	offset int64
@@ -33,24 +45,12 @@ type mark struct {
 
 func (m mark) covers(offset int64) bool { return m.ended || m.offset >= offset }
 
-// offsets are those of some consecutive origins.
-type offsets struct {
-	first  int
-	values []int64
-}
-
-func (o offsets) merge(other offsets) {
-	mine := o.values[other.first-o.first:]
-	for i, offset := range other.values {
-		mine[i] = max(mine[i], offset)
-	}
-}
-
 // reach is how far a task has heard from the inputs: a source from its own, and
 // any other from all.
 type reach struct {
 	offsets
-	sweeps int // the queues that the current sweep has come through
+	unpublished []*partition // whose marks in progress.read are out of date
+	sweeps      int          // the queues that the current sweep has come through
 }
 
 // trackProgress numbers the origins, and starts each task at the checkpoint.
@@ -66,34 +66,44 @@ func (r *run) trackProgress() {
 		if runner.reach.values = make([]int64, len(runner.Reads)); len(runner.Reads) == 0 {
 			runner.reach.offsets = offsets{values: make([]int64, len(p.origins))}
 		}
-		runner.noteReach()
-		runner.copyReach(p.read)
+		for i, part := range runner.partitions {
+			runner.reach.values[i] = part.saved.Reached
+		}
+		runner.copyReach(p.read, runner.partitions)
 	}
 	p.swept = slices.Clone(p.read)
 	for _, runner := range r.runners {
+		if len(runner.Reads) == 0 && runner.Partition > 0 {
+			continue // it has heard the same as the first of its stage
+		}
 		for _, q := range slices.Concat(runner.out...) {
-			q.to.reach.merge(runner.reach.offsets)
+			theirs := q.to.reach.values[runner.reach.first:]
+			for i, offset := range runner.reach.values {
+				theirs[i] = max(theirs[i], offset)
+			}
 		}
 	}
 }
 
 func (r *runner) noteReach() {
-	for i, p := range r.partitions {
-		r.reach.values[i], _ = p.reached()
+	for _, p := range r.moved {
+		p.moved = false
+		r.reach.raise(change{r.reach.first + p.index, p.saved.Reached})
 	}
+	r.reach.unpublished, r.moved = append(r.reach.unpublished, r.moved...), r.moved[:0]
 }
 
-// copyReach sets the task's own partitions in a list by origin.
-func (r *runner) copyReach(to []mark) {
-	for i, p := range r.partitions {
-		m := &to[r.reach.first+i]
-		m.offset, m.ended = p.reached()
+// copyReach sets some of the task's own partitions in a list by origin.
+func (r *runner) copyReach(to []mark, partitions []*partition) {
+	for _, p := range partitions {
+		to[r.reach.first+p.index] = mark{p.saved.Reached, p.saved.Done}
 	}
 }
 
 func (r *runner) publishReach() {
-	if len(r.partitions) > 0 {
-		r.copyReach(r.shared.progress.read)
+	if len(r.reach.unpublished) > 0 {
+		r.copyReach(r.shared.progress.read, r.reach.unpublished)
+		r.reach.unpublished = r.reach.unpublished[:0]
 		signal(&r.shared.progress.news)
 	}
 }
@@ -119,7 +129,7 @@ func (r *runner) pass(s *sweep) error {
 		return nil
 	}
 	r.reach.sweeps = 0
-	r.copyReach(s.from)
+	r.copyReach(s.from, r.partitions)
 	if err := r.work(r.Drain); err != nil {
 		return err
 	}
@@ -147,8 +157,8 @@ func (r *run) awaitEffect(ctx context.Context, positions []millrace.Position) er
 	defer r.mu.Unlock()
 	p := &r.progress
 	for _, at := range positions {
-		i := slices.IndexFunc(p.origins, func(o task.Origin) bool { return o.Topic == at.Topic && o.Partition == at.Partition })
-		if i < 0 {
+		i, ok := p.number(at)
+		if !ok {
 			return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", host.ErrPosition, at.Partition, at.Topic)
 		}
 		for !p.swept[i].covers(at.Offset) {

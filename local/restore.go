@@ -114,7 +114,7 @@ func newJobID() string {
 // open restores the tasks and joins them up.
 func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, partitions int) (err error) {
 	r.job, err = job.Open(ctx, job.Config{
-		Plan: r.plan, Partitions: partitions, Inputs: inputs,
+		Plan: r.plan, Partitions: partitions, Inputs: inputs, SourceTasks: r.sourceTasks(inputs, partitions),
 		Backend: r.cfg.Backend.String(), Dir: filepath.Join(r.workDir(), "lsm"), MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
 		Lead: r.cfg.MaxLead, StallAfter: r.cfg.StallAfter,
 		MaxAhead: r.cfg.MaxAhead, Logger: r.cfg.Logger, Log: r.log, From: r.last,
@@ -137,12 +137,7 @@ func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, partiti
 	}
 	r.ended = make(chan struct{}, len(r.runners))
 	r.connect()
-	for _, runner := range r.runners {
-		for _, origin := range runner.Reads {
-			rows := batchRows(len(inputs[origin.Topic]))
-			runner.partitions = append(runner.partitions, r.sources[origin.Topic].open(runner, r.job.Saved(origin), rows))
-		}
-	}
+	r.assign(inputs)
 	r.trackProgress()
 	return nil
 }

@@ -23,6 +23,8 @@ type run struct {
 	job     *job.Job
 	runners []*runner // by task index
 
+	start func(func() error) // a goroutine whose failure ends the run
+
 	workers chan struct{} // a token for each task at work; nil for no limit
 	ended   chan struct{} // a token from each source task that has read all
 
@@ -42,7 +44,7 @@ var errOver = errors.New("the run is over")
 
 func (r *run) run(stop context.Context) (err error) {
 	// A stop has to leave the tasks and sinks running for a last checkpoint.
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(stop))
+	ctx, cancel := context.WithCancelCause(r.lend(context.WithoutCancel(stop)))
 	defer cancel(nil)
 	defer context.AfterFunc(stop, func() {
 		select {
@@ -114,7 +116,7 @@ func (r *run) withLog(ctx context.Context, f func() error) (err error) {
 func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc) (err error) {
 	// The first failure cancels the rest, and is kept as the context's cause.
 	var goroutines sync.WaitGroup
-	start := func(f func() error) {
+	r.start = func(f func() error) {
 		goroutines.Go(func() {
 			err := job.ErrGoexit
 			defer func() {
@@ -126,13 +128,11 @@ func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc)
 		})
 	}
 	for _, runner := range r.runners {
-		for _, p := range runner.partitions {
-			start(func() error { return p.read(ctx) })
-		}
-		start(func() error { return runner.run(ctx) })
+		runner.startReading(ctx)
+		r.start(func() error { return runner.run(ctx) })
 	}
-	start(func() error { return r.watch(ctx) })
-	start(func() error { return cmp.Or(r.coordinate(ctx, stop), errOver) })
+	r.start(func() error { return r.watch(ctx) })
+	r.start(func() error { return cmp.Or(r.coordinate(ctx, stop), errOver) })
 	goroutines.Wait()
 	if err = context.Cause(ctx); errors.Is(err, errOver) {
 		err = nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -23,11 +24,8 @@ type runner struct {
 	aligned int        // the queues whose barrier has come
 	held    []message  // what has followed those barriers, in the order that it came
 
-	partitions []partition
-	heads      []head // scratch for merge
-	ended      bool   // all of them
-	waking     bool   // one of them was idle until this batch
-	writers    []writer
+	sources
+	writers []writer
 
 	flushed time.Time
 	stopped bool
@@ -105,9 +103,7 @@ func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
 	defer func() { <-r.turn }()
 	now = time.Now()
 	// Rows may have come while the task was held up, and they rule out idleness.
-	for _, p := range r.partitions {
-		p.poll()
-	}
+	r.poll()
 	r.visited.changed, r.visited.closed = true, true // unless Run returns nil
 	err = r.Run(now.UnixMilli(), batch)
 	r.waking, r.visited.closed = false, err != nil
@@ -170,7 +166,9 @@ func (r *runner) receive(m message) error {
 	case m.barrier == nil:
 		return r.work(func() {
 			r.Receive(m.parcel)
-			r.reach.merge(m.reached)
+			for _, c := range m.reached {
+				r.reach.raise(c)
+			}
 			q.free <- m.parcel
 		})
 	}
@@ -222,8 +220,9 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 	if p.state, err = r.cut(b.id); err != nil {
 		return err
 	}
-	for _, partition := range r.partitions {
-		p.inputs = append(p.inputs, partition.save())
+	p.inputs = make([]checkpoint.Input, len(r.partitions))
+	for i, partition := range r.partitions {
+		p.inputs[i] = partition.save()
 	}
 	p.pause = time.Since(began)
 	b.parts <- p
@@ -233,6 +232,11 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 
 func (r *runner) close() error {
 	var errs []error
+	for _, p := range r.partitions {
+		if err := guard(func() error { p.closeReader(); return nil }); err != nil {
+			errs = append(errs, err)
+		}
+	}
 	for _, w := range r.writers {
 		errs = append(errs, guard(w.close))
 	}

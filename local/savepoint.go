@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -52,9 +53,17 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 		return err
 	}
 
-	var r *run
-	a.update(func() { r = a.current })
-	if r != nil {
+	for {
+		r, err := a.runOrTurn(ctx)
+		if err != nil {
+			return err
+		}
+		if r == nil {
+			if again, err := a.exportAtRest(ctx, w, stop); !again {
+				return err
+			}
+			continue
+		}
 		ask := request{stop: stop, reply: make(chan *checkpoint.Manifest, 1)}
 		select {
 		case <-ctx.Done():
@@ -64,10 +73,18 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 		case <-r.over:
 		}
 	}
-	return a.exclusively(func() error {
-		r := &run{App: a}
+}
+
+// exportAtRest exports the last checkpoint, unless a run is to be asked after all.
+func (a *App) exportAtRest(ctx context.Context, w *job.SavepointWriter, stop bool) (again bool, err error) {
+	ctx, r := a.lend(ctx), &run{App: a}
+	err = a.exclusively(func() error {
 		return r.withLog(ctx, func() error {
-			if r.last == nil || r.last.Backend == "" {
+			none := r.last == nil || r.last.Backend == ""
+			if again = (none || stop && !r.last.Finished) && a.aboutToRun(ctx); again {
+				return nil
+			}
+			if none {
 				return fmt.Errorf("the job in %s has no checkpoint yet; run it first", a.cfg.StateDir)
 			}
 			if err := r.commit(ctx); err != nil {
@@ -76,6 +93,22 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 			return r.export(ctx, w, r.last)
 		})
 	})
+	return again && err == nil, err
+}
+
+// startGrace is how long a goroutine that has been started to call Run gets to do so.
+const startGrace = time.Second
+
+// aboutToRun reports whether a run waits for its turn, or the first comes soon.
+func (a *App) aboutToRun(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, startGrace)
+	defer cancel()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for !a.ran && ctx.Err() == nil {
+		_ = await(ctx, &a.mu, &a.changed) // The loop checks ctx.
+	}
+	return a.current != nil
 }
 
 func (r *run) exportReply(ctx context.Context, w *job.SavepointWriter, reply <-chan *checkpoint.Manifest) error {

@@ -19,10 +19,13 @@ type Source[T any] interface {
 	// Open reads a partition from a position that one of its Readers gave, or
 	// from the start if position is empty. If the rows before the position are
 	// no longer the same, the error wraps [ErrInputChanged].
+	//
+	// If there are more than 128 partitions, only some are open at once: a run may
+	// close a Reader that has rows left, and open the partition again later.
 	Open(ctx context.Context, partition, position string) (Reader[T], error)
 }
 
-// A Reader reads one partition of a [Source]. One goroutine uses it.
+// A Reader reads one partition of a [Source]. One goroutine at a time uses it.
 type Reader[T any] interface {
 	// Read overwrites the first n elements of rows. It returns [io.EOF], with
 	// or without rows, at the end of a bounded partition. Any other error stops

@@ -22,8 +22,12 @@ func (j *Job) layOut() {
 		case stage.Ordered:
 			tasks = []*Task{{Reads: reads}}
 		case len(stage.Inputs) > 0:
-			for i := range reads {
-				tasks = append(tasks, &Task{Reads: reads[i : i+1]})
+			n := cmp.Or(j.cfg.SourceTasks[stage.Inputs[0].Topic], len(reads))
+			for range n {
+				tasks = append(tasks, &Task{Reads: make([]task.Origin, 0, len(reads)/n+1)})
+			}
+			for i, o := range reads {
+				tasks[i%n].Reads = append(tasks[i%n].Reads, o)
 			}
 		default:
 			for range j.cfg.Partitions {
@@ -40,9 +44,9 @@ func (j *Job) layOut() {
 
 func (j *Job) build(ctx context.Context) {
 	origins := map[uint32]task.Origin{}
-	for _, partitions := range j.cfg.Inputs {
-		for _, o := range partitions {
-			origins[task.OriginID(o.Topic, o.Partition)] = o
+	for _, t := range j.Tasks() {
+		for _, o := range t.Reads {
+			origins[task.FindOrigin(origins, o.Topic, o.Partition)] = o
 		}
 	}
 	groups := j.groups()

@@ -31,6 +31,10 @@ type Config struct {
 	Partitions int                      // of the keys
 	Inputs     map[string][]task.Origin // the partitions of each topic
 
+	// SourceTasks is how many tasks share the partitions of a topic, outside an
+	// ordered stage. The default is one for each.
+	SourceTasks map[string]int
+
 	Backend     string
 	Dir         string // for the lsm backend's files; empty keeps them in memory
 	MemoryBytes int64
@@ -69,6 +73,8 @@ type Job struct {
 	ids map[string]uint32
 	lsm *backend.LSM
 
+	inputs map[[2]string]*checkpoint.Input // of cfg.From, by topic and partition
+
 	watcher  Watcher
 	rewrites []schema.Rewrite
 	backfill *graph.Backfill // nil if there is none to do
@@ -97,6 +103,10 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	for _, s := range cfg.From.Stores {
 		j.ids[s.Name] = s.ID
 	}
+	j.inputs = make(map[[2]string]*checkpoint.Input, len(cfg.From.Inputs))
+	for i, in := range cfg.From.Inputs {
+		j.inputs[[2]string{in.Topic, in.Partition}] = &cfg.From.Inputs[i]
+	}
 	var err error
 	j.backfill, err = cfg.Plan.Upgrade(Saved(cfg.From, cfg.DropUnclaimed))
 	j.layOut()
@@ -120,10 +130,8 @@ func (j *Job) Tasks() []*Task { return slices.Concat(j.Stages...) }
 // Saved returns how far a source partition had been read at the checkpoint that
 // the Job started from. It is zero for a new partition.
 func (j *Job) Saved(o task.Origin) checkpoint.Input {
-	for _, in := range j.cfg.From.Inputs {
-		if in.Topic == o.Topic && in.Partition == o.Partition {
-			return in
-		}
+	if in := j.inputs[[2]string{o.Topic, o.Partition}]; in != nil {
+		return *in
 	}
 	return checkpoint.Input{Topic: o.Topic, Partition: o.Partition}
 }

@@ -18,7 +18,7 @@ type survey struct {
 	now       int64
 	views     map[host.TaskID]*task.View // of the active tasks
 	restoring map[host.TaskID]bool
-	origins   map[uint32]host.Position
+	origins   map[uint32]task.Origin
 }
 
 // Status describes event time as of now. It may be called from any goroutine.
@@ -44,7 +44,7 @@ func (j *Job) Status(now time.Time) millrace.Status {
 func Survey(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.Time) millrace.Status {
 	s := survey{
 		plan: plan, now: now.UnixMilli(),
-		views: map[host.TaskID]*task.View{}, restoring: map[host.TaskID]bool{}, origins: map[uint32]host.Position{},
+		views: map[host.TaskID]*task.View{}, restoring: map[host.TaskID]bool{}, origins: map[uint32]task.Origin{},
 	}
 	for _, r := range reports {
 		s.add(r)
@@ -74,7 +74,7 @@ func (s survey) add(r host.TaskReport) {
 		}
 		s.views[r.TaskID] = &v
 		for _, in := range r.Inputs {
-			s.origins[task.OriginID(in.Topic, in.Partition)] = in.Position
+			s.origins[task.FindOrigin(s.origins, in.Topic, in.Partition)] = task.Origin{Topic: in.Topic, Partition: in.Partition}
 		}
 	case host.Standby:
 	}

@@ -9,6 +9,17 @@ type Histogram [buckets]int64
 // buckets reach past the distance between any two timestamps.
 const buckets = 4 * 49
 
+// Lateness is a [Histogram] without its last buckets, as far as they are empty.
+type Lateness []int64
+
+func (l *Lateness) add(millis int64) {
+	bucket := bucketOf(millis)
+	if bucket >= len(*l) {
+		*l = append(*l, make(Lateness, bucket+1-len(*l))...)
+	}
+	(*l)[bucket]++
+}
+
 func bucketOf(millis int64) int {
 	shift := max(bits.Len64(uint64(millis))-3, 0)
 	return min(4*shift+int(millis>>shift), buckets-1)

@@ -46,8 +46,22 @@ type feedClock struct {
 	followedAt int64 // when the wall clock last moved the watermark
 
 	read     int64
-	behind   int64     // records below the watermark
-	lateness Histogram // by how much
+	behind   int64    // records below the watermark
+	lateness Lateness // by how much
+
+	view    int      // its place in the task's View
+	set     *feedSet // if it stands for one, whose lowest partition view then is
+	touched bool     // it is in a set, which has yet to hear of its last use
+}
+
+// attach makes the partition an input of its task.
+func (c *feedClock) attach() {
+	o, t := c.reader, c.reader.Task
+	if t.member == nil {
+		t.member = t.Group.join(t.Wake)
+	}
+	o.addInput(Input{From: &c.progress})
+	o.feeds, t.feeds = append(o.feeds, len(t.feeds)), append(t.feeds, c)
 }
 
 // CaughtUp says that the partition has no unread records, until the next Push,
@@ -72,6 +86,9 @@ func (t *Task) tickFeeds() {
 		return
 	}
 	for _, c := range t.feeds {
+		if c.set != nil {
+			c.set.sumUp()
+		}
 		if c.caughtUp || c.ended {
 			c.quietSince = min(c.quietSince, t.Now)
 		}
@@ -122,8 +139,7 @@ func (c *feedClock) follow(t *Task) {
 
 // noteBehind counts a record that came below the watermark.
 func (c *feedClock) noteBehind(m *Meta) {
-	by := m.Watermark - m.Time
-	c.lateness[bucketOf(by)]++
+	c.lateness.add(m.Watermark - m.Time)
 	if c.behind++; c.behind == 1 && c.timing.InOrder {
 		c.reader.Logger.Warn("a record is out of order in a topic that is declared InOrder, and may be late; sort the input, or declare a MaxDelay (further ones from this partition are only counted)",
 			"record", c.reader.place(m), "time", UTC(m.Time), "watermark", UTC(m.Watermark))

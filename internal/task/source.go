@@ -99,9 +99,17 @@ func UTC(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 // NewFeed adds a partition of a topic that t reads. saved is what [Feed.Save]
 // returned, or nil.
 func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
+	f := newFeed[K, V](t, topic, partition, saved)
+	f.view = t.addFeedViews(1)
+	f.attach()
+	t.describe(&f.feedClock)
+	return f
+}
+
+func newFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
 	s := lookup[source[K, V]](t, sourceName(topic))
 	f := &Feed[K, V]{source: s, feedClock: feedClock{
-		watermark: state.Dawn, highest: NoTime, origin: OriginID(topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
+		watermark: state.Dawn, highest: NoTime, origin: FindOrigin(t.Origins, topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
 		progress: unstarted, quietSince: state.End, followedAt: state.Dawn,
 	}}
 	if s.Rule != nil {
@@ -125,11 +133,6 @@ func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 		}
 		return f.Raw(row)
 	}
-	if t.member == nil {
-		t.member = t.Group.join(t.Wake)
-	}
-	s.op.addInput(Input{From: &f.progress})
-	s.op.feeds, t.feeds = append(s.op.feeds, len(t.feeds)), append(t.feeds, &f.feedClock)
 	return f
 }
 

@@ -40,7 +40,7 @@ type FeedView struct {
 	Watermark, QuietSince          int64
 	Ended, Idle, Following, Paused bool
 	Read, Behind                   int64
-	Lateness                       Histogram
+	Lateness                       Lateness
 }
 
 // A Wait is what a task has stopped for in the middle of its work. The zero
@@ -54,8 +54,9 @@ type Wait struct {
 
 // A monitor lets other goroutines see a task, even while it is blocked.
 type monitor struct {
-	mu   sync.Mutex
-	view View
+	mu     sync.Mutex
+	view   View
+	paused bool
 }
 
 // View may be called from any goroutine.
@@ -64,6 +65,9 @@ func (t *Task) View() View {
 	defer t.monitor.mu.Unlock()
 	v := t.monitor.view
 	v.Ops, v.Feeds = slices.Clone(v.Ops), slices.Clone(v.Feeds)
+	for i := range v.Feeds {
+		v.Feeds[i].Paused = t.monitor.paused
+	}
 	return v
 }
 
@@ -96,7 +100,7 @@ func (t *Task) publish() {
 		switch {
 		case o.holder < 0:
 		case o.feeds != nil:
-			view.Holder = o.feeds[o.holder]
+			view.Holder = t.feeds[o.feeds[o.holder]].view
 		case o.inputs[o.holder].Sender != nil:
 			view.Sender = max(*o.inputs[o.holder].Sender, 0)
 		}
@@ -107,15 +111,34 @@ func (t *Task) publish() {
 		}
 		v.Ops = append(v.Ops, view)
 	}
-	for i, c := range t.feeds {
-		if i == len(v.Feeds) {
-			v.Feeds = append(v.Feeds, FeedView{Origin: c.origin})
+	t.monitor.paused = t.Paused()
+	for _, c := range t.feeds {
+		if c.set == nil {
+			c.describe(&v.Feeds[c.view])
 		}
-		f := &v.Feeds[i]
-		f.Watermark, f.QuietSince, f.Read = c.watermark, c.quietSince, c.read
-		f.Ended, f.Idle, f.Following, f.Paused = c.ended, c.idle, c.following, t.Paused()
-		if f.Behind != c.behind {
-			f.Behind, f.Lateness = c.behind, c.lateness
-		}
+	}
+}
+
+// addFeedViews makes room for n more partitions, and returns the place of the first.
+func (t *Task) addFeedViews(n int) int {
+	t.monitor.mu.Lock()
+	defer t.monitor.mu.Unlock()
+	v := &t.monitor.view
+	v.Feeds = append(v.Feeds, make([]FeedView, n)...)
+	return len(v.Feeds) - n
+}
+
+// describe renews one partition of the View.
+func (t *Task) describe(c *feedClock) {
+	t.monitor.mu.Lock()
+	defer t.monitor.mu.Unlock()
+	c.describe(&t.monitor.view.Feeds[c.view])
+}
+
+func (c *feedClock) describe(f *FeedView) {
+	f.Origin, f.Watermark, f.QuietSince, f.Read = c.origin, c.watermark, c.quietSince, c.read
+	f.Ended, f.Idle, f.Following = c.ended, c.idle, c.following
+	if f.Behind != c.behind {
+		f.Behind, f.Lateness = c.behind, slices.Clone(c.lateness)
 	}
 }

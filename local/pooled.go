@@ -1,0 +1,194 @@
+package local
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A pool is the partitions of a pooled topic in one task. Its schedule requests
+// their batches one at a time, and its readers load them. A partition that catches
+// up is live, and leaves the pool for a goroutine of its own.
+type pool struct {
+	schedule
+	readers
+	bounded bool // see [connector.Bounded]
+	first   int  // the index of its first partition among the runner's
+	left    int  // the partitions that have neither ended nor left
+	loading int  // the requests on their way
+
+	// Memory is measured in rows, whose size is learnt as they come.
+	budget   int // bytes
+	rowBytes int // of a row and its record, without the text
+	rows     int // loaded so far
+	text     int // the bytes of their text
+	held     int // the rows that are requested, loaded or in hand
+}
+
+// A schedule decides which partitions of a pool are read, and how far.
+type schedule interface {
+	// fill requests batches while there is room.
+	fill()
+
+	// admits reports whether a batch in hand may be pushed now.
+	admits(p *partition) bool
+
+	// process is the partition's push, with the requests that keep it supplied.
+	process(p *partition, until int64) int
+}
+
+// pooling is the state of a partition in its pool.
+type pooling struct {
+	want      int  // the rows that have been requested; zero once they are taken
+	got, text int  // the rows that have been loaded, and the bytes of their text
+	loaded    bool // the request is answered
+
+	// headOnly asks only for the time of the next row, which is then head.
+	headOnly bool
+	head     int64
+
+	streak int // the batches that have followed the first of its turn
+}
+
+func (s boundSource[K, V, T]) addPooled(r *runner, reads []task.Origin) *pool {
+	in := s.input(r, reads[0].Topic)
+	in.feeds = task.NewFeedSet[K, V](r.Task.Task, in.Topic, len(reads))
+	in.spare.New = func() any { return newBatch[K, V, T](task.ParcelSize) }
+	pl := &pool{
+		bounded: s.bounded(), first: len(r.partitions),
+		rowBytes: int(unsafe.Sizeof(Row[T]{}) + unsafe.Sizeof(task.Record[K, V]{})),
+	}
+	var unread []*partition
+	for i, o := range reads {
+		p := in.add(o)
+		in.feeds.Restore(i, o.Partition, p.saved.Watermark, p.saved.Done)
+		if p.pool = pl; !p.saved.Done {
+			unread = append(unread, &p.partition)
+		}
+	}
+	pl.left, pl.requests, pl.loaded = len(unread), make(chan *partition, len(unread)), make(chan *partition, len(unread))
+	if r.Stage.Ordered {
+		pl.schedule = &prefetch{pool: pl, unopened: unread}
+	} else {
+		pl.schedule = newRotation(pl, unread, in.feeds, in.feeds.Aligned() && r.shared.cfg.MaxLead > 0, in.Timed)
+	}
+	r.pools = append(r.pools, pl)
+	return pl
+}
+
+// share gives the pool its part of the run's open Readers and memory.
+func (pl *pool) share(readers, bytes int) {
+	pl.limit.Store(int64(readers))
+	pl.budget = bytes
+}
+
+// room returns how many rows fit in the budget.
+func (pl *pool) room() int {
+	const guess = 1 << 10 // the text of a row, until some have come
+	return pl.budget / (pl.rowBytes + (pl.text+guess)/(pl.rows+1))
+}
+
+// request asks for a partition's next batch, of about so many rows.
+func (pl *pool) request(p *partition, rows int) {
+	p.want = max(1, min(max(rows, p.saved.Skip+1), task.ParcelSize))
+	pl.held += p.want
+	pl.loading++
+	pl.requests <- p
+}
+
+// poll takes in the batches that have been loaded, and requests more.
+func (pl *pool) poll() {
+	for len(pl.loaded) > 0 {
+		p := <-pl.loaded
+		pl.loading--
+		pl.held -= p.want - p.got
+		pl.rows, pl.text = pl.rows+p.got, pl.text+p.text
+		p.loaded = true
+		p.poll()
+	}
+	pl.fill()
+}
+
+func (p *reading[K, V, T]) load(ctx context.Context) (open bool, err error) {
+	if err := p.openReader(ctx); err != nil {
+		return false, err
+	}
+	b := p.spare.Get().(*batch[K, V, T])
+	b.read(ctx, p.reader, p.want)
+	if len(b.rows) < task.ParcelSize/2 {
+		// A few rows must not hold on to the room for many.
+		small := newBatch[K, V, T](len(b.rows))
+		small.err = b.err
+		copy(small.rows, b.rows)
+		clear(b.rows)
+		p.spare.Put(b)
+		b = small
+	}
+	b.place(p.reader)
+	p.prepare(b, p.feeds.Prepare)
+	if p.headOnly && len(b.rows) > 0 && len(b.bad) == 0 {
+		p.head, p.got, p.text = b.records[0].Time, 0, 0
+		p.closeReader()
+		return false, nil
+	}
+	p.ahead, p.resume, p.got, p.text = b, b.position, len(b.rows), 0
+	for i := range b.rows {
+		p.text += len(b.rows[i].Raw)
+	}
+	if b.bookmark != nil {
+		p.resume = b.bookmark(len(b.rows))
+	}
+	if b.err != nil {
+		p.closeReader()
+	}
+	return b.err == nil && !b.caughtUp(), nil
+}
+
+func (p *reading[K, V, T]) pollPooled() {
+	if p.status != behind || !p.loaded {
+		return
+	}
+	b := p.ahead
+	p.ahead, p.want, p.loaded, p.headOnly = nil, 0, false, false
+	if b == nil {
+		p.become(ready) // with its head alone
+	} else {
+		p.take(b)
+	}
+}
+
+// openFeed readies a pooled partition for a push, unless its rows have yet to be loaded.
+func (p *reading[K, V, T]) openFeed() bool {
+	if p.batch == nil {
+		p.become(behind)
+		return false
+	}
+	if p.feed == nil {
+		p.feed = p.feeds.Open(p.index-p.pool.first, p.saved.Partition, p.saved.Watermark)
+		p.feed.Raw = p.raw
+	}
+	p.feeds.Touch(p.feed)
+	return true
+}
+
+func (p *reading[K, V, T]) finishPooled(done *batch[K, V, T]) {
+	pl, r := p.pool, p.runner
+	if pl.held -= len(done.rows); p.status != behind {
+		pl.left--
+	}
+	if p.status == caughtUp {
+		p.feeds.Detach(p.feed)
+		p.pool = nil
+		p.dedicate(batchRows(len(r.partitions)))
+		r.shared.start(func() error { return p.read(r.Context) })
+		return
+	}
+	p.saved.Watermark, p.feed = p.feeds.Close(p.feed), nil
+	if p.bookmark != nil {
+		p.saved.Position, p.bookmark = p.bookmark(p.marked), nil
+	}
+	if cap(done.rows) == task.ParcelSize {
+		p.spare.Put(done)
+	}
+}

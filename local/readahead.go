@@ -1,0 +1,98 @@
+package local
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// readAhead joins a partition to its dedicated goroutine.
+type readAhead[K comparable, V, T any] struct {
+	full, free chan *batch[K, V, T]
+
+	// coming counts the batches that have been read and not yet taken from full.
+	coming atomic.Int32
+}
+
+// batchesAhead is the number of batches of each such partition.
+const batchesAhead = 3
+
+// batchRows keeps the memory for reading ahead about the same however many
+// partitions a topic has.
+func batchRows(partitions int) int {
+	return max(64, min(task.ParcelSize, 8*task.ParcelSize/partitions))
+}
+
+// pollEvery is how often a Reader that does not block is asked for more.
+const pollEvery = 10 * time.Millisecond
+
+func (s boundSource[K, V, T]) addDedicated(r *runner, reads []task.Origin, batchRows int) {
+	in := s.input(r, reads[0].Topic)
+	for _, o := range reads {
+		p := in.add(o)
+		p.feed = task.NewFeed[K, V](r.Task.Task, o.Topic, o.Partition, p.saved.Watermark)
+		if p.feed.Raw = p.raw; p.saved.Done {
+			p.feed.End()
+		} else {
+			p.dedicate(batchRows)
+		}
+	}
+}
+
+// dedicate readies the partition for a goroutine of its own.
+func (p *reading[K, V, T]) dedicate(batchRows int) {
+	p.queues = &readAhead[K, V, T]{full: make(chan *batch[K, V, T], batchesAhead), free: make(chan *batch[K, V, T], batchesAhead)}
+	for range batchesAhead {
+		p.queues.free <- newBatch[K, V, T](batchRows)
+	}
+	p.runner.dedicated = append(p.runner.dedicated, &p.partition)
+}
+
+func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
+	quiet := p.reader != nil // it has caught up in a pool
+	if err := p.openReader(ctx); err != nil {
+		return err
+	}
+	defer p.closeReader()
+	for prepare := p.feed.Prepare; err == nil; {
+		var b *batch[K, V, T]
+		select {
+		case <-ctx.Done():
+			return nil
+		case b = <-p.queues.free:
+		}
+		b.read(ctx, p.reader, cap(b.rows))
+		for quiet && b.caughtUp() {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(pollEvery):
+				b.read(ctx, p.reader, cap(b.rows))
+			}
+		}
+		quiet, err = len(b.rows) == 0, b.err
+		p.queues.coming.Add(1)
+		b.place(p.reader)
+		p.prepare(b, prepare)
+		p.queues.full <- b
+		p.runner.wake()
+	}
+	return nil
+}
+
+func (p *reading[K, V, T]) pollDedicated() {
+	q := p.queues
+	if p.status == caughtUp && q.coming.Load() > 0 {
+		// The tasks downstream must hear that an idle partition has woken before
+		// its rows can hold this one up.
+		p.runner.waking = p.runner.waking || p.feed.Idle()
+		p.become(behind)
+		p.feed.Behind()
+	}
+	if p.status == behind && len(q.full) > 0 {
+		q.coming.Add(-1)
+		p.take(<-q.full)
+	}
+}

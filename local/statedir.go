@@ -1,0 +1,77 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/millrace-streams/millrace/internal/connector"
+	"github.com/millrace-streams/millrace/internal/statedir"
+)
+
+// The lock on the state directory refuses whoever comes second. An App's own run
+// and savepoints take turns instead, by way of its locked field.
+
+// announce makes r the current run, unless there is one. From then on savepoints ask it.
+func (a *App) announce(r *run) (ok bool) {
+	a.update(func() {
+		if ok = a.current == nil; ok {
+			a.current, a.ran = r, true
+			signal(&a.changed)
+		}
+	})
+	return ok
+}
+
+// awaitSavepoints takes the turn for the current run.
+func (a *App) awaitSavepoints(ctx context.Context) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.locked {
+		if err := await(ctx, &a.mu, &a.changed); err != nil {
+			return err
+		}
+	}
+	a.locked = true
+	return nil
+}
+
+// runOrTurn returns the current run or, having taken the turn, nil.
+func (a *App) runOrTurn(ctx context.Context) (*run, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.current == nil && a.locked {
+		if err := await(ctx, &a.mu, &a.changed); err != nil {
+			return nil, err
+		}
+	}
+	a.locked = a.locked || a.current == nil
+	return a.current, nil
+}
+
+// exclusively calls f with the state directory locked and no working files in it,
+// and ends the caller's turn.
+func (a *App) exclusively(f func() error) (err error) {
+	defer a.update(func() {
+		a.locked = false
+		signal(&a.changed)
+	})
+	defer a.wakeFromRest()()
+	unlock, err := statedir.Lock(a.cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(a.workDir()), unlock()) }()
+	if err := os.RemoveAll(a.workDir()); err != nil {
+		return err
+	}
+	return f()
+}
+
+func (a *App) workDir() string { return statedir.Work(a.cfg.StateDir) }
+
+// lend returns the context for the sources and sinks of one turn.
+func (a *App) lend(ctx context.Context) context.Context {
+	return connector.WithEnv(ctx, &connector.Env{Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources")})
+}
