@@ -62,7 +62,7 @@ func TestNullKeysAreNotOneKey(t *testing.T) {
 
 func TestNullKeysAndHeadersOutlastShufflesAndBuffers(t *testing.T) {
 	r := newRig(t)
-	in, other, merged, joined, cfg := r.topic("in", 2), r.topic("other", 1), r.topic("merged", 2), r.topic("joined", 1), r.config()
+	in, other, merged, joined, cfg := r.topic("in", 2), r.topic("other", 2), r.topic("merged", 2), r.topic("joined", 1), r.config()
 	in.Watermark, other.Watermark = millrace.InOrder(), millrace.InOrder()
 	topology := func() *millrace.Topology {
 		t := millrace.NewTopology()
