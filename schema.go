@@ -78,7 +78,7 @@ func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V]
 	if err := codec.Check(chosen); err != nil {
 		s.mistake("%w", err)
 	}
-	return chosen
+	return schema.ForState(chosen)
 }
 
 // A migrator is a result of [codec.Migrate].

@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/millrace-streams/millrace/internal/jsondecode"
 	"github.com/millrace-streams/millrace/internal/message"
 )
 
@@ -146,7 +146,7 @@ func (c *jsonChecker) fields(chain []reflect.Type, addressable bool, parent stri
 		if f.Tag.Get("json") == "-" || !f.IsExported() && !holdsData(f) {
 			continue
 		}
-		path, name := parent+"."+f.Name, jsonTagName(f)
+		path, name := parent+"."+f.Name, jsondecode.TagName(f)
 		embedded, pointer := embeddedStruct(f), f.Type.Kind() == reflect.Pointer
 		switch {
 		case !f.IsExported() && embedded == nil:
@@ -173,16 +173,4 @@ func (c *jsonChecker) fields(chain []reflect.Type, addressable bool, parent stri
 		}
 	}
 	return nil
-}
-
-// jsonTagName returns the name in f's tag, unless encoding/json would ignore it.
-func jsonTagName(f reflect.StructField) string {
-	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-	for _, r := range name {
-		symbol := r >= ' ' && r <= '~' && !strings.ContainsRune("\"'`\\", r)
-		if !symbol && !unicode.IsLetter(r) && !unicode.IsDigit(r) {
-			return ""
-		}
-	}
-	return name
 }

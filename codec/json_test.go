@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 )
@@ -29,8 +31,11 @@ func TestJSONAgreesWithTheStandardLibrary(t *testing.T) {
 	agrees[map[label][]float64](t)
 }
 
+var stricter = regexp.MustCompile(`is missing|appears twice|not UTF-8|surrogate|elements, not|none of the type's fields`)
+
 // agrees compares the codec with encoding/json on random values of T and on
-// their encodings with one byte changed.
+// their encodings with one byte changed. The codec may refuse such a one where
+// encoding/json would invent a value, and read a spelling that it does not know.
 func agrees[T any](t *testing.T) {
 	t.Helper()
 	c := JSON[T]()
@@ -54,9 +59,19 @@ func agrees[T any](t *testing.T) {
 			var theirs T
 			theirErr := json.Unmarshal(data, &theirs)
 			ours, err := c.Decode(data)
+			valid := json.Valid(data)
 			clear(data)
 			_, _ = c.Decode(want) // Reuses any pooled buffer that the result points into.
-			if (err == nil) != (theirErr == nil) || err == nil && !reflect.DeepEqual(ours, theirs) {
+			agreed := reflect.DeepEqual(ours, theirs)
+			switch {
+			case i == 0:
+				agreed = agreed && err == nil
+			case err != nil:
+				agreed = theirErr != nil || stricter.MatchString(err.Error())
+			case theirErr != nil:
+				agreed = valid
+			}
+			if !agreed {
 				t.Errorf("seed %d: results differ near %q; errors %v and %v", seed, near, err, theirErr)
 			}
 		}
@@ -67,5 +82,32 @@ func TestFailedAppendLeavesTheBuffer(t *testing.T) {
 	got, err := JSON[[]float64]().Append([]byte("head"), []float64{1, math.NaN()})
 	if err == nil || string(got) != "head" {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestJSONOptionsAreTheRemedies(t *testing.T) {
+	york, err := time.LoadLocation("America/New_York")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := time.Date(2024, 11, 3, 6, 30, 0, 0, time.UTC)
+	for _, row := range []struct {
+		text, option string
+		before       JSONOptions
+		after        JSONOptions
+	}{
+		{`"2024-11-03 06:30"`, "Zone", JSONOptions{}, JSONOptions{Zone: time.UTC}},
+		{`"2024-11-03 01:30"`, "RepeatedHour", JSONOptions{Zone: york}, JSONOptions{Zone: york, RepeatedHour: Later}},
+		{`"3/11/2024 06:30Z"`, "TimeLayout", JSONOptions{}, JSONOptions{TimeLayout: "2/1/2006 15:04Z07:00"}},
+	} {
+		if _, err := JSONWith[time.Time](row.before).Decode([]byte(row.text)); err == nil || !strings.Contains(err.Error(), "codec.JSONOptions."+row.option) {
+			t.Errorf("%s: got the error %v", row.text, err)
+		}
+		if got, err := JSONWith[time.Time](row.after).Decode([]byte(row.text)); !got.Equal(want) {
+			t.Errorf("%s: got %v, %v", row.text, got, err)
+		}
+	}
+	if Check(JSONWith[time.Time](JSONOptions{Decimal: ';'})) == nil {
+		t.Error("a semicolon passed for a decimal mark")
 	}
 }

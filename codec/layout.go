@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 
+	"github.com/millrace-streams/millrace/internal/jsondecode"
 	"github.com/millrace-streams/millrace/internal/schema"
 )
 
@@ -35,7 +36,7 @@ var cborRules = schema.Rules{
 
 var jsonRules = schema.Rules{
 	Field: func(f reflect.StructField) (string, bool) {
-		name := jsonTagName(f)
+		name := jsondecode.TagName(f)
 		if name == "" && embeddedStruct(f) != nil {
 			return "", true
 		}

@@ -16,7 +16,7 @@ import (
 // several types, pass one Migrate as the to of another. convert may be called
 // more than once for a value.
 func Migrate[Old, New any](from Codec[Old], to Codec[New], convert func(Old) (New, error)) Codec[New] {
-	from, fromErr := orState(from)
+	from, fromErr := orState(schema.ForState(from))
 	to, toErr := orState(to)
 	m := &migrating[New]{Codec: to, refusal: cmp.Or(toErr, fromErr)}
 	if convert == nil {
@@ -51,6 +51,10 @@ type migrating[T any] struct {
 }
 
 func (m *migrating[T]) Check() error { return m.refusal }
+
+func (m *migrating[T]) ForState() Codec[T] {
+	return &migrating[T]{schema.ForState(m.Codec), m.upgrades, m.refusal}
+}
 
 func (m *migrating[T]) Layout() schema.Layout { return schema.OfCodec(m.Codec) }
 

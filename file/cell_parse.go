@@ -2,46 +2,40 @@ package file
 
 import (
 	"encoding"
-	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/cell"
 )
 
-// A parser stores the value of a cell in a field.
-type parser func(field unsafe.Pointer, cell string) error
-
-var errNoValue = errors.New("the value is missing; fill it in, or make the field a millrace.Optional")
-
 // parserFor returns the parser of a column, which takes a pointer to the row.
-func parserFor(c column, o Options) (parser, error) {
+func parserFor(c column, o Options) (cell.Parser, error) {
 	parse, isText := valueParser(c.typ, o)
 	if parse == nil {
 		return nil, c.unsupported("UnmarshalText")
 	}
 	offset, optional, present := c.offset, c.optional, c.present
-	return func(row unsafe.Pointer, cell string) error {
-		if cell != "" && cell[0] == '\'' && !o.RawText && isFormula(cell) {
-			cell = cell[1:]
+	return func(row unsafe.Pointer, text string) error {
+		if text != "" && text[0] == '\'' && !o.RawText && isFormula(text) {
+			text = text[1:]
 		}
 		if !isText {
-			cell = trimSpace(cell)
+			text = trimSpace(text)
 		}
-		if optional && cell == "" {
+		if optional && text == "" {
 			return nil
 		}
-		err := parse(unsafe.Add(row, offset), cell)
+		err := parse(unsafe.Add(row, offset), text)
 		switch {
 		case err == nil && optional:
 			*(*bool)(unsafe.Add(row, present)) = true
-		case err == nil || !meansMissing(cell):
+		case err == nil || !cell.MeansMissing(text):
 			return err
 		case !optional:
-			return errNoValue
+			return cell.ErrNoValue
 		}
 		return nil
 	}, nil
@@ -54,31 +48,15 @@ func trimSpace(s string) string {
 	return strings.TrimSpace(s)
 }
 
-// meansMissing reports whether a cell that is no value of its field's type is
-// one of the usual ways to write that there is none.
-func meansMissing(cell string) bool {
-	switch strings.ToLower(cell) {
-	case "", "na", "n/a", "#n/a", "nan", "nat", "null", "none", `\n`:
-		return true
-	}
-	return false
-}
-
 // valueParser returns the parser of a type, or nil, and whether spaces around
 // the value belong to it.
-func valueParser(t reflect.Type, o Options) (parse parser, isText bool) {
-	switch t {
-	case timeType:
-		return storing(timeParser(o)), false
-	case durationType:
-		return storing(parseDuration), false
-	}
-	if view := methodsOf[encoding.TextUnmarshaler](t); view != nil {
-		return func(field unsafe.Pointer, cell string) error {
-			if !utf8.ValidString(cell) {
+func valueParser(t reflect.Type, o Options) (parse cell.Parser, isText bool) {
+	if view := cell.MethodsOf[encoding.TextUnmarshaler](t); view != nil && t != timeType {
+		return func(field unsafe.Pointer, text string) error {
+			if !utf8.ValidString(text) {
 				return errNotUTF8
 			}
-			if err := view(field).UnmarshalText([]byte(cell)); err != nil {
+			if err := view(field).UnmarshalText([]byte(text)); err != nil {
 				reflect.NewAt(t, field).Elem().SetZero()
 				return fmt.Errorf("not a %v (%w); correct the cell", t, err)
 			}
@@ -88,44 +66,13 @@ func valueParser(t reflect.Type, o Options) (parse parser, isText bool) {
 	if t.Kind() == reflect.String {
 		return parseString, true
 	}
-	if t.Kind() == reflect.Bool {
-		return storing(parseBool), false
-	}
-	return numberCellOf(t.Kind(), o).parse, false
+	return cell.ParserOf(t, o.cells()), false
 }
 
-func storing[V any](parse func(string) (V, error)) parser {
-	return func(field unsafe.Pointer, cell string) (err error) {
-		*(*V)(field), err = parse(cell)
-		return err
-	}
-}
-
-func parseString(field unsafe.Pointer, cell string) error {
-	if !utf8.ValidString(cell) {
+func parseString(field unsafe.Pointer, text string) error {
+	if !utf8.ValidString(text) {
 		return errNotUTF8
 	}
-	*(*string)(field) = cell
+	*(*string)(field) = text
 	return nil
-}
-
-func parseBool(cell string) (bool, error) {
-	if b, err := strconv.ParseBool(cell); err == nil {
-		return b, nil
-	}
-	switch strings.ToLower(cell) {
-	case "true", "yes", "y":
-		return true, nil
-	case "false", "no", "n":
-		return false, nil
-	}
-	return false, errors.New("not a truth value; write true or false")
-}
-
-func parseDuration(cell string) (time.Duration, error) {
-	d, err := time.ParseDuration(cell)
-	if err != nil {
-		return 0, errors.New("not a duration; write it with units, such as 90s or 1h30m")
-	}
-	return d, nil
 }

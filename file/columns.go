@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/millrace-streams/millrace"
 )
@@ -86,19 +85,4 @@ func isOptional(t reflect.Type) bool {
 func hasTextForm(t reflect.Type) bool {
 	p := reflect.PointerTo(t)
 	return p.Implements(marshalerType) || p.Implements(unmarshalerType)
-}
-
-// methodsOf returns a function that views a pointer to a t as the interface I,
-// or nil if it is not one. The function swaps the data word of an interface
-// value, which spares each cell a search for the method table.
-func methodsOf[I any](t reflect.Type) func(unsafe.Pointer) I {
-	model, ok := reflect.TypeAssert[I](reflect.New(t))
-	if !ok {
-		return nil
-	}
-	return func(p unsafe.Pointer) I {
-		view := model
-		(*[2]unsafe.Pointer)(unsafe.Pointer(&view))[1] = p
-		return view
-	}
 }

@@ -7,8 +7,9 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/millrace-streams/millrace/internal/cell"
 )
 
 const (
@@ -68,7 +69,7 @@ func readHeader(s *scanner, columns []column, o Options) (header, error) {
 		return closest, fmt.Errorf("line %d: %w", closest.line, errNotUTF8)
 	}
 	return closest, fmt.Errorf("line %d: the header has no column %s; it has %s; rename the column, or name it in the field's csv tag",
-		closest.line, listNames(closest.missing), listNames(closest.names))
+		closest.line, cell.ListNames(closest.missing), cell.ListNames(closest.names))
 }
 
 // bestHeader reads the next line with the delimiter that finds the most columns.
@@ -119,12 +120,12 @@ func isPadded(text string, cell span) bool {
 func (h *header) match(columns []column) {
 	folded := make([]string, len(h.names))
 	for i, name := range h.names {
-		folded[i] = foldName(name)
+		folded[i] = cell.FoldName(name)
 	}
 	for _, c := range columns {
 		names, name := h.names, c.name
 		if !slices.Contains(names, name) {
-			names, name = folded, foldName(name)
+			names, name = folded, cell.FoldName(name)
 		}
 		i := slices.Index(names, name)
 		if i < 0 {
@@ -136,27 +137,4 @@ func (h *header) match(columns []column) {
 		}
 		h.indexes = append(h.indexes, i)
 	}
-}
-
-func foldName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if isFiller(r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name)
-}
-
-func isFiller(r rune) bool { return r == '_' || r == '-' || r == '\ufeff' || unicode.IsSpace(r) }
-
-func listNames(names []string) string {
-	const limit = 50
-	var quoted []string
-	for _, name := range names[:min(len(names), limit)] {
-		quoted = append(quoted, excerpt(name))
-	}
-	if len(names) > limit {
-		quoted = append(quoted, "...")
-	}
-	return strings.Join(quoted, ", ")
 }

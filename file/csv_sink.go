@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/internal/cell"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -33,15 +34,12 @@ func CSVSink[T any](dir string, options ...Options) local.Sink[T] {
 	return s
 }
 
-// A formatter appends the text of a field's value.
-type formatter func(dst []byte, field unsafe.Pointer) ([]byte, error)
-
 type csvEncoder struct {
 	delimiter  byte
 	rawText    bool
 	header     []byte
 	columns    []column
-	formatters []formatter
+	formatters []cell.Formatter
 }
 
 func newCSVEncoder(t reflect.Type, options []Options) (*csvEncoder, error) {
@@ -64,16 +62,16 @@ func newCSVEncoder(t reflect.Type, options []Options) (*csvEncoder, error) {
 }
 
 // formatterFor returns nil if no cell can hold a t.
-func (e *csvEncoder) formatterFor(t reflect.Type, o Options) formatter {
+func (e *csvEncoder) formatterFor(t reflect.Type, o Options) cell.Formatter {
 	switch {
 	case t == timeType:
-		return formatTime
+		return cell.FormatTime
 	case t == durationType:
 		return e.asText(func(dst []byte, field unsafe.Pointer) ([]byte, error) {
 			return append(dst, (*time.Duration)(field).String()...), nil
 		})
 	case hasTextForm(t):
-		view := methodsOf[encoding.TextMarshaler](t)
+		view := cell.MethodsOf[encoding.TextMarshaler](t)
 		if view != nil {
 			return e.asText(func(dst []byte, field unsafe.Pointer) ([]byte, error) {
 				text, err := view(field).MarshalText()
@@ -93,7 +91,7 @@ func (e *csvEncoder) formatterFor(t reflect.Type, o Options) formatter {
 			return append(dst, *(*string)(field)...), nil
 		})
 	}
-	format := numberCellOf(t.Kind(), o).format
+	format := cell.NumberFormatter(t.Kind(), o.cells())
 	if format == nil || o.Decimal != rune(e.delimiter) {
 		return format
 	}
@@ -103,7 +101,7 @@ func (e *csvEncoder) formatterFor(t reflect.Type, o Options) formatter {
 	}
 }
 
-func (e *csvEncoder) asText(format formatter) formatter {
+func (e *csvEncoder) asText(format cell.Formatter) cell.Formatter {
 	return func(dst []byte, field unsafe.Pointer) ([]byte, error) {
 		out, err := format(dst, field)
 		if err != nil {

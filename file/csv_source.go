@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/internal/cell"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -35,8 +36,8 @@ func CSV[T any](pattern string, options ...Options) local.Source[T] {
 	return s.orFollower()
 }
 
-func parsersFor(columns []column, o Options) ([]parser, error) {
-	parsers := make([]parser, len(columns))
+func parsersFor(columns []column, o Options) ([]cell.Parser, error) {
+	parsers := make([]cell.Parser, len(columns))
 	errs := make([]error, len(columns))
 	for i, c := range columns {
 		parsers[i], errs[i] = parserFor(c, o)
@@ -47,7 +48,7 @@ func parsersFor(columns []column, o Options) ([]parser, error) {
 type csvDecoder[T any] struct {
 	splitter
 	header  header
-	parsers []parser // one for each of header.indexes
+	parsers []cell.Parser // one for each of header.indexes
 }
 
 func startCSV[T any](s *scanner, columns []column, o Options) (decoder[T], error) {
@@ -77,9 +78,9 @@ func (d *csvDecoder[T]) decode(text string, value *T) error {
 		return errors.New("the row repeats the header; remove it, or keep the files apart and read them with a glob")
 	}
 	for i, index := range d.header.indexes {
-		cell := d.cell(text, index)
-		if err := d.parsers[i](unsafe.Pointer(value), cell); err != nil {
-			return fmt.Errorf("column %d (%s), value %s: %w", index+1, d.header.names[index], excerpt(cell), err)
+		content := d.cell(text, index)
+		if err := d.parsers[i](unsafe.Pointer(value), content); err != nil {
+			return fmt.Errorf("column %d (%s), value %s: %w", index+1, d.header.names[index], excerpt(content), err)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 	_ "time/tzdata"
+	"unsafe"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -164,7 +165,11 @@ func TestTimeCells(t *testing.T) {
 		"2024-01-02T03:04:05+0000", want, "2024-01-02 03:04:05", "!Options.Zone", "2024-01-02 03:04:05 EST", "!abbreviation",
 		"01/02/2024", "!TimeLayout", "17041646", "!TimeLayout", "2024-02-30T00:00:00Z", "!not a time", "", "!Optional")
 	cellIs[time.Time](t, Options{Zone: york}, "2024-01-02", "2024-01-02 00:00:00 -0500 EST", "2024-03-10 03:00", "2024-03-10 03:00:00 -0400 EDT",
-		"2024-11-03 01:30:00 EDT", "2024-11-03 01:30:00 -0400 EDT", "2024-03-10 02:30", "!skip or repeat", "2024-11-03 01:30", "!skip or repeat")
+		"2024-11-03 01:30:00 EDT", "2024-11-03 01:30:00 -0400 EDT", "2024-03-10 02:30", "!skip this time", "2024-11-03 01:30", "!set file.Options.RepeatedHour")
+	for hour, want := range map[Occurrence]string{Earlier: "2024-11-03 01:30:00 -0400 EDT", Later: "2024-11-03 01:30:00 -0500 EST"} {
+		cellIs[time.Time](t, Options{Zone: york, RepeatedHour: hour}, "2024-11-03 01:30", want, "2024-03-10 02:30", "!skip this time",
+			"2024-11-03 00:59", "2024-11-03 00:59:00 -0400 EDT", "2024-11-03 02:00", "2024-11-03 02:00:00 -0500 EST")
+	}
 	cellIs[time.Time](t, Options{TimeLayout: "02/01/2006 15:04:05", Zone: time.UTC}, "02/01/2024 03:04:05", want, "2024-01-02T03:04:05Z", want, "x", "!layout")
 	cellIs[time.Time](t, Options{TimeLayout: "unix"}, "1704164645", want, "-0.5", "1969-12-31 23:59:59.5 +0000 UTC", "1704164645000", "!unit", "1.7e9", "!count")
 	cellIs[time.Time](t, Options{TimeLayout: "unixmilli"}, "1704164645000", want, "-1", "1969-12-31 23:59:59.999 +0000 UTC")
@@ -189,10 +194,10 @@ func TestTimeSpellings(t *testing.T) {
 	// A parser remembers its last layout, which must not change what the next cell means.
 	for _, before := range cells {
 		for _, cell := range cells {
-			parse := timeParser(Options{Zone: time.UTC})
-			_, err := parse(before)
-			check(t, err)
-			if got, err := parse(cell); err != nil || !got.Equal(want) {
+			var got time.Time
+			parse, _ := valueParser(timeType, Options{Zone: time.UTC})
+			check(t, parse(unsafe.Pointer(&got), before))
+			if err := parse(unsafe.Pointer(&got), cell); err != nil || !got.Equal(want) {
 				t.Fatalf("%q after %q: got %v, %v", cell, before, got, err)
 			}
 		}
@@ -211,21 +216,6 @@ func TestEmptyCSVIsRefused(t *testing.T) {
 	}
 }
 
-func TestUTCDayAgreesWithPackageTime(t *testing.T) {
-	const model = "1968-02-29T23:59:50Z"
-	var day utcDay
-	for i := range len(model) {
-		for _, c := range "0123456789:-TZ /" {
-			for _, cell := range []string{model, model[:i] + string(c) + model[i+1:]} {
-				want, err := time.Parse(time.RFC3339, cell)
-				got, ok := day.parse(cell)
-				equal(t, ok, err == nil)
-				equal(t, got, want)
-			}
-		}
-	}
-}
-
 func refusesType[T any](t *testing.T, source func(string, ...Options) local.Source[T], sink func(string, ...Options) local.Sink[T], message string, o ...Options) {
 	t.Helper()
 	_, err := source(tempFile(t, ""), o...).Partitions(t.Context())
@@ -238,7 +228,8 @@ func refusesType[T any](t *testing.T, source func(string, ...Options) local.Sour
 
 func TestUnusableTypesAndOptions(t *testing.T) {
 	type list struct{ Tags []string }
-	type hidden struct{ _ int }
+	type hidden struct{ n int }
+	_ = hidden{}.n
 	type twice struct {
 		A int `csv:"B"`
 		B int

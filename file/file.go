@@ -10,6 +10,9 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/cell"
 )
 
 // Options settle what a file does not say about itself. The zero value reads
@@ -34,6 +37,10 @@ type Options struct {
 	// bad rows.
 	Zone *time.Location
 
+	// RepeatedHour says which moment is meant by a time that Zone's clocks show
+	// twice, as they go back: [Earlier] or [Later]. Without it, that is a bad row.
+	RepeatedHour Occurrence
+
 	// Windows1252 makes a source read files that are not UTF-8, and have no
 	// byte-order mark, as Windows-1252.
 	Windows1252 bool
@@ -52,6 +59,22 @@ type Options struct {
 	WholeFiles bool
 }
 
+// An Occurrence picks one of the two moments that a local time can mean.
+type Occurrence = codec.Occurrence
+
+// The moments before and after the clocks go back.
+const (
+	Earlier = codec.Earlier
+	Later   = codec.Later
+)
+
+func (o Options) cells() cell.Options {
+	return cell.Options{
+		Name: "file.Options", Delimiter: o.Delimiter, Decimal: o.Decimal,
+		TimeLayout: o.TimeLayout, Zone: o.Zone, RepeatedHour: cell.Occurrence(o.RepeatedHour),
+	}
+}
+
 // delimiters are those that no number, time or duration contains, and the comma.
 const delimiters = ",;\t|"
 
@@ -67,20 +90,11 @@ func oneOptions(options []Options) (Options, error) {
 		return o, fmt.Errorf(`file.Options.Delimiter is %q; use ',', ';', '\t' or '|'`, o.Delimiter)
 	case o.Follow && o.Windows1252:
 		return o, errors.New("file.Options has both Follow and Windows1252, but only UTF-8 can be followed; have the files written in UTF-8")
-	case o.Decimal != 0 && o.Decimal != '.' && o.Decimal != ',':
-		return o, fmt.Errorf("file.Options.Decimal is %q; use '.' or ','", o.Decimal)
 	}
-	return o, nil
+	return o, o.cells().Check()
 }
 
-// excerpt quotes users' text for an error message, shortened if it is long.
-func excerpt(text string) string {
-	const limit = 200
-	if len(text) > limit {
-		return fmt.Sprintf("%q...", text[:limit])
-	}
-	return fmt.Sprintf("%q", text)
-}
+func excerpt(text string) string { return cell.Excerpt(text) }
 
 func ignore(err, harmless error) error {
 	if errors.Is(err, harmless) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccy/go-json"
 
+	"github.com/millrace-streams/millrace/internal/jsondecode"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -15,7 +16,7 @@ import (
 // T is mapped as by encoding/json.
 func JSONLinesSink[T any](dir string, options ...Options) local.Sink[T] {
 	_, optionsErr := oneOptions(options)
-	_, err := shapes{}.of(reflect.TypeFor[T]())
+	_, err := jsondecode.For(reflect.TypeFor[T]())
 	return &sink[T]{directory: newDirectory(dir, ".jsonl"), err: errors.Join(optionsErr, err), encode: encodeJSON[T]}
 }
 

@@ -1,8 +1,6 @@
 package file
 
 import (
-	"encoding/json"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -68,24 +66,4 @@ func TestJSONBadRows(t *testing.T) {
 		try(raw, message)
 	}
 	try(deep, "depth")
-}
-
-// FuzzJSON checks that a row that we accept has the value that encoding/json
-// gives it, once any other spellings are mended.
-func FuzzJSON(f *testing.F) {
-	f.Add(`{"name":"\u00e9","n":-1,"at":"2024-01-02T03:04:05Z","parts":[{"name":"","n":0}],"counts":{"a":1},"x":[1.5e3,true]}`)
-	f.Add(`{"na_me":1,"n":"2","at":1704164645,"best":{"N ":3.0,"name":""}}`)
-	for raw := range badJSON {
-		f.Add(raw)
-	}
-	shape, err := shapes{}.of(reflect.TypeFor[order]())
-	check(f, err)
-	decoder := newJSONDecoder[order](shape, Options{})
-	f.Fuzz(func(t *testing.T, text string) {
-		var got, want order
-		if decoder.decode(text, &got) == nil {
-			check(t, json.Unmarshal([]byte(decoder.walk.edited()), &want))
-			equal(t, got, want)
-		}
-	})
 }

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-)
 
-const maxNesting = 10_000
+	"github.com/millrace-streams/millrace/internal/jsondecode"
+)
 
 // A valueDecoder reads JSON whose rows are not its lines: the elements of an
 // array, or indented objects. A position is just after a row, and needs nothing
@@ -90,8 +90,8 @@ func (d *valueDecoder[T]) measure(s *scanner) (int, error) {
 				quoted = !quoted
 			case quoted:
 			case c == '{' || c == '[':
-				if d.open = append(d.open, c+'}'-'{'); len(d.open) > maxNesting {
-					return 0, broken(fmt.Sprintf("exceeds the limit of %d on the depth of nesting", maxNesting))
+				if d.open = append(d.open, c+'}'-'{'); len(d.open) > jsondecode.MaxDepth {
+					return 0, broken(fmt.Sprintf("exceeds the limit of %d on the depth of nesting", jsondecode.MaxDepth))
 				}
 			case len(d.open) == 0 && at > 0 && (c == ',' || c == ']' || c <= ' '):
 				return at, nil

@@ -1,10 +1,12 @@
 package kafka_test
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -64,6 +66,38 @@ func TestARegistryThatIsDownLosesNoRecord(t *testing.T) {
 		got = append(got, fmt.Sprintf("%x", record.Value))
 	}
 	if want := []string{"000000000202", "000000000206", "00000000020c"}; !slices.Equal(got, want) {
+		t.Errorf("wrote %v, want %v", got, want)
+	}
+}
+
+func TestSchemaIDsInHeadersAndContexts(t *testing.T) {
+	r := newRig(t)
+	schemas := srfake.New()
+	t.Cleanup(schemas.Close)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	schemas.SeedSchema("other", 1, 1, sr.Schema{Schema: `"string"`})
+	schemas.SeedSchema(":.prod:"+in.Name+"-value", 1, 1, sr.Schema{Schema: `"int"`})
+	registered, _ := schemas.GetSchema(":.prod:"+in.Name+"-value", 1)
+	guid, err := hex.DecodeString("01" + strings.ReplaceAll(registered.GUID, "-", ""))
+	r.Must(err)
+
+	client := registry.New(registry.Config{URLs: []string{schemas.URL()}})
+	in.ValueCodec = avro.New[int64](avro.Options{Registry: client})
+	out.ValueCodec = avro.New[int64](avro.Options{Registry: client, Subject: "out-value"})
+	record := func(value string, id []byte) *kgo.Record {
+		headers := []kgo.RecordHeader{{Key: "trace", Value: []byte("t")}, {Key: "__value_schema_id", Value: id}}
+		return &kgo.Record{Topic: in.Name, Key: []byte("k"), Value: []byte(value), Headers: headers}
+	}
+	r.Produce(record("\x02", guid), record("\x04", []byte{0, 0, 0, 0, 1}), record("\x00\x00\x00\x00\x01\x06", nil))
+	cfg := r.config()
+	cfg.Bounded = true
+	r.Must(r.start(summing(in, out), cfg).wait())
+
+	var got []string
+	for _, record := range r.Read(out.Name) {
+		got = append(got, fmt.Sprintf("%x %s", record.Value, record.Headers))
+	}
+	if want := []string{"000000000202 [{trace t}]", "000000000206 [{trace t}]", "00000000020c [{trace t}]"}; !slices.Equal(got, want) {
 		t.Errorf("wrote %v, want %v", got, want)
 	}
 }

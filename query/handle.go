@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/tap"
 )
@@ -34,7 +35,8 @@ func newHandle[K comparable, V any](app App, name string, kind tap.Kind, declare
 				err = fmt.Errorf("%w; or declare the store with the Codec that the application keeps it in", err)
 			}
 		}
-		h.q.decode = func(data []byte) (any, error) { return declared.Decode(data) }
+		saved := schema.ForState(declared)
+		h.q.decode = func(data []byte) (any, error) { return saved.Decode(data) }
 	}
 	if h.keys = keys; err != nil {
 		h.err = fail(invalid, "store %q: %v", name, err)

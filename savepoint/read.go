@@ -71,5 +71,5 @@ func schemaOf[K comparable, V any](name string, c codec.Codec[V]) (state.Schema[
 	if err := cmp.Or(keyErr, valueErr); err != nil {
 		return state.Schema[K, V]{}, fmt.Errorf("store %q: %w", name, err)
 	}
-	return state.Schema[K, V]{Name: name, Order: order, Codec: c}, nil
+	return state.Schema[K, V]{Name: name, Order: order, Codec: schema.ForState(c)}, nil
 }

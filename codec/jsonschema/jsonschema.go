@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/internal/confluent"
 	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/internal/schema"
 )
 
 // Options set up a codec. To read, it needs only the Registry.
@@ -26,19 +27,21 @@ type Options struct {
 	// Schema is the JSON Schema to register. By default records are written under
 	// the Subject's newest schema as of the first of them.
 	Schema string
+
+	// JSON settles times and numbers whose spelling is in doubt.
+	JSON codec.JSONOptions
 }
 
-// New returns a codec that maps values as [codec.JSON] does, so a field that T
-// lacks is ignored and one that a record lacks is zero. It does not validate
+// New returns a codec that maps values as [codec.JSON] does. It does not validate
 // values against their schemas. [codec.Check] reports a mistake in o.
 func New[T any](o Options) codec.Codec[T] {
 	client := confluent.Of(o.Registry)
 	c := &framed[T]{
-		json: codec.JSON[T](),
-		reader: confluent.Reader[struct{}]{Client: client, Subject: o.Subject, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
+		json: codec.JSONWith[T](o.JSON),
+		reader: &confluent.Reader[struct{}]{Client: client, Subject: o.Subject, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
 			return struct{}{}, nil
 		}},
-		writer: confluent.Writer{Subject: o.Subject, FindID: func() (int, error) { return findID(client, o) }},
+		writer: &confluent.Writer{Subject: o.Subject, FindID: func() (int, error) { return findID(client, o) }},
 	}
 	err := cmp.Or(confluent.Check(client, o.Subject), codec.Check(c.json))
 	switch {
@@ -66,11 +69,16 @@ func findID(client *confluent.Client, o Options) (int, error) {
 
 type framed[T any] struct {
 	json   codec.Codec[T]
-	reader confluent.Reader[struct{}]
-	writer confluent.Writer
+	reader *confluent.Reader[struct{}]
+	writer *confluent.Writer
 }
 
 func (*framed[T]) Format() string { return "JSON with a registry" }
+
+// ForState returns the codec that reads what an earlier version of T wrote.
+func (c *framed[T]) ForState() codec.Codec[T] {
+	return &framed[T]{schema.ForState(c.json), c.reader, c.writer}
+}
 
 func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
 	out, err := c.writer.AppendHeader(dst)

@@ -30,7 +30,7 @@ func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
 	}
 	c, err := codec.State[V]()
 	if declared, ok := codecs[reflect.TypeFor[V]()].(codec.Codec[V]); ok && err != nil {
-		c, err = declared, nil
+		c, err = schema.ForState(declared), nil
 	}
 	return c, err
 }

@@ -1,14 +1,8 @@
-package file
+package cell
 
 import (
-	"errors"
+	"fmt"
 	"strings"
-)
-
-var (
-	errPointOrThousands = errors.New("the point may be a decimal mark or a thousands separator; set file.Options.Decimal")
-	errCommaOrThousands = errors.New("the comma may be a decimal mark or a thousands separator; set file.Options.Decimal")
-	errGrouping         = errors.New("the thousands separators are not between groups of three digits; correct the number, or file.Options.Decimal")
 )
 
 // spacers separate thousands, and can mean nothing else.
@@ -30,7 +24,7 @@ func plainNumber(cell string, integer bool, o Options) (string, error) {
 	if i := strings.IndexAny(whole, "., "); i >= 0 {
 		groups := strings.Split(whole, whole[i:i+1])
 		if !areThousands(groups) {
-			return "", errGrouping
+			return "", fmt.Errorf("the thousands separators are not between groups of three digits; correct the number, or %s.Decimal", o.Name)
 		}
 		whole = strings.Join(groups, "")
 	}
@@ -67,12 +61,12 @@ func decimalMark(digits string, integer bool, o Options) (string, error) {
 	point, comma := strings.LastIndexByte(digits, '.'), strings.LastIndexByte(digits, ',')
 	switch {
 	case mayBeThousands(digits, ","):
-		return "", errCommaOrThousands
+		return "", fmt.Errorf("the comma may be a decimal mark or a thousands separator; set %s.Decimal", o.Name)
 	case mayBeThousands(digits, ".") && (integer || o.Delimiter == ';'):
-		return "", errPointOrThousands
+		return "", fmt.Errorf("the point may be a decimal mark or a thousands separator; set %s.Decimal", o.Name)
 	case comma > point && strings.Count(digits, ",") == 1, point > comma && strings.Count(digits, ".") > 1:
 		if o.Delimiter != ';' {
-			return "", errors.New("the number seems to be in a style with a decimal comma; if so, set file.Options.Decimal")
+			return "", fmt.Errorf("the number seems to be in a style with a decimal comma; if so, set %s.Decimal", o.Name)
 		}
 		return ",", nil
 	}

@@ -1,7 +1,6 @@
-package file
+package cell
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -39,28 +38,28 @@ type timeReader struct {
 
 func (r *timeReader) spelled(cell string) (time.Time, error) {
 	if r.unit != 0 && strings.Trim(strings.TrimPrefix(cell, "-"), "0123456789.eE+") == "" {
-		return parseEpoch(cell, r.unit)
+		return r.epoch(cell, r.unit)
 	}
 	given := r.unit == 0 && r.options.TimeLayout != ""
 	if unit, ok := epochUnitOf(cell); ok && !given {
-		return parseEpoch(cell, unit)
+		return r.epoch(cell, unit)
 	}
 	layout := r.last
 	t, err := time.ParseInLocation(layout, cell, time.UTC)
 	switch {
 	case err == nil:
-	case meansMissing(cell):
-		return t, errNoValue
+	case MeansMissing(cell):
+		return t, ErrNoValue
 	case given:
 		// Another spelling could be the user's layout misread, but this one cannot.
 		if t, err = time.ParseInLocation(time.RFC3339, cell, time.UTC); err != nil {
-			err = fmt.Errorf("not a time in the layout %q; correct it or file.Options.TimeLayout", layout)
+			err = fmt.Errorf("not a time in the layout %q; correct it or %s.TimeLayout", layout, r.options.Name)
 		}
 		return t, err
 	default:
 		cell = strings.ToUpper(cell) // as in 9:30 pm
 		if layout = time.RFC3339; !fits(layout, cell) {
-			if layout, err = guessLayout(cell); err != nil {
+			if layout, err = guessLayout(cell, r.options.Name); err != nil {
 				return time.Time{}, err
 			}
 		}
@@ -71,15 +70,15 @@ func (r *timeReader) spelled(cell string) (time.Time, error) {
 	case layout == time.RFC3339, strings.Contains(layout, "Z07"), strings.Contains(layout, "-07"):
 		return t, nil
 	case strings.Contains(layout, "MST"):
-		return inNamedZone(t, layout, cell, r.options.Zone)
+		return r.options.inNamedZone(t, layout, cell)
 	}
-	return inZone(t, r.options.Zone)
+	return r.options.inZone(t)
 }
 
 // A utcDay parses times such as 2024-01-31T09:30:00Z. Rows mostly share their
 // date with the row before, so it does the calendar's arithmetic once a day.
 type utcDay struct {
-	date     string // with its T
+	date     [11]byte // with its T
 	midnight int64
 }
 
@@ -92,12 +91,13 @@ func (d *utcDay) parse(cell string) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	clock := hour*3600 + minute*60 + second
-	if cell[:11] != d.date {
+	if cell[:11] != string(d.date[:]) || d.date[0] == 0 {
 		t, err := time.Parse(time.RFC3339, cell)
 		if err != nil {
 			return t, false
 		}
-		d.date, d.midnight = cell[:11], t.Unix()-clock
+		copy(d.date[:], cell)
+		d.midnight = t.Unix() - clock
 	}
 	return time.Unix(d.midnight+clock, 0).UTC(), true
 }
@@ -113,22 +113,23 @@ func twoDigits(s string) int64 {
 
 // inNamedZone resolves a time whose zone is an abbreviation. Package time takes
 // one that it does not know for UTC.
-func inNamedZone(t time.Time, layout, cell string, zone *time.Location) (time.Time, error) {
+func (o Options) inNamedZone(t time.Time, layout, cell string) (time.Time, error) {
 	if name, _ := t.Zone(); name == "UTC" || name == "GMT" {
 		return t.UTC(), nil
 	}
-	if zone != nil {
+	if zone := o.Zone; zone != nil {
 		if t, err := time.ParseInLocation(layout, cell, zone); err == nil && t.Location() == zone {
 			return t, nil
 		}
 	}
-	return time.Time{}, errors.New("a zone's abbreviation has several meanings; write an offset, or set file.Options.Zone to the zone that it belongs to")
+	return time.Time{}, fmt.Errorf("a zone's abbreviation has several meanings; write an offset, or set %s.Zone to the zone that it belongs to", o.Name)
 }
 
-// inZone finds the one moment at which the clocks of a zone read as wall does in UTC.
-func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
+// inZone finds the moment at which the clocks of the Zone read as wall does in UTC.
+func (o Options) inZone(wall time.Time) (time.Time, error) {
+	zone := o.Zone
 	if zone == nil {
-		return time.Time{}, errors.New("the time has no zone; add one, such as Z, or set file.Options.Zone")
+		return time.Time{}, fmt.Errorf("the time has no zone; add one, such as Z, or set %s.Zone", o.Name)
 	}
 	byOffsetAt := func(near time.Time) (time.Time, bool) {
 		_, offset := near.In(zone).Zone()
@@ -139,15 +140,17 @@ func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
 	early, earlyFits := byOffsetAt(wall.Add(-24 * time.Hour))
 	late, lateFits := byOffsetAt(wall.Add(24 * time.Hour))
 	switch {
-	case earlyFits && (!lateFits || early.Equal(late)):
+	case earlyFits && (!lateFits || early.Equal(late) || o.RepeatedHour == Earlier):
 		return early, nil
-	case lateFits && !earlyFits:
+	case lateFits && (!earlyFits || o.RepeatedHour == Later):
 		return late, nil
+	case earlyFits:
+		return time.Time{}, fmt.Errorf("the clocks in %v show this time twice; write it with its offset, or set %s.RepeatedHour", zone, o.Name)
 	}
-	return time.Time{}, fmt.Errorf("the clocks in %v skip or repeat this time; write it with its offset", zone)
+	return time.Time{}, fmt.Errorf("the clocks in %v skip this time; write it with its offset, or check %s.Zone", zone, o.Name)
 }
 
-func parseEpoch(cell string, unit time.Duration) (time.Time, error) {
+func (r *timeReader) epoch(cell string, unit time.Duration) (time.Time, error) {
 	whole, fraction, _ := strings.Cut(cell, ".")
 	n, err := strconv.ParseInt(whole, 10, 64)
 	var part uint64 // billionths of a unit
@@ -155,7 +158,7 @@ func parseEpoch(cell string, unit time.Duration) (time.Time, error) {
 		part, err = strconv.ParseUint((fraction + "00000000")[:9], 10, 64)
 	}
 	if err != nil || strings.Trim(fraction, "0123456789") != "" {
-		return time.Time{}, errors.New("not a count since 1970; correct the cell or file.Options.TimeLayout")
+		return time.Time{}, fmt.Errorf("not a count since 1970; correct the cell or %s.TimeLayout", r.options.Name)
 	}
 	nanos := int64(part) * int64(unit) / 1e9
 	if whole[0] == '-' {
@@ -164,12 +167,13 @@ func parseEpoch(cell string, unit time.Duration) (time.Time, error) {
 	const year0, year10000 = -62167219200, 253402300800
 	perSecond := int64(time.Second / unit)
 	if seconds := n / perSecond; seconds < year0 || seconds >= year10000 {
-		return time.Time{}, errors.New("outside the years 0 to 9999; check the unit in file.Options.TimeLayout")
+		return time.Time{}, fmt.Errorf("outside the years 0 to 9999; check the unit in %s.TimeLayout", r.options.Name)
 	}
 	return time.Unix(n/perSecond, n%perSecond*int64(unit)+nanos).UTC(), nil
 }
 
-func formatTime(dst []byte, field unsafe.Pointer) ([]byte, error) {
+// FormatTime is the [Formatter] of times.
+func FormatTime(dst []byte, field unsafe.Pointer) ([]byte, error) {
 	t := *(*time.Time)(field)
 	if _, offset := t.Zone(); offset%60 != 0 {
 		t = t.UTC() // RFC 3339 has no seconds in an offset

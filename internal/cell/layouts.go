@@ -1,4 +1,4 @@
-package file
+package cell
 
 import (
 	"errors"
@@ -54,8 +54,8 @@ func fits(layout, cell string) bool {
 	return err == nil
 }
 
-// guessLayout returns the one layout that cell can have.
-func guessLayout(cell string) (string, error) {
+// guessLayout returns the one layout that cell can have. options is for errors.
+func guessLayout(cell, options string) (string, error) {
 	if layout, ok := layoutOf(cell, dates); ok {
 		return layout, nil
 	}
@@ -66,12 +66,12 @@ func guessLayout(cell string) (string, error) {
 		monthFirst := "1" + dayFirst[1:2] + "2" + dayFirst[3:]
 		if layout, ok := layoutOf(cell, []string{dayFirst, monthFirst}); ok {
 			clock := layout[len(dayFirst):]
-			return "", fmt.Errorf("dates like this may have the day or the month first; set file.Options.TimeLayout to %q for the day, or %q for the month",
-				dayFirst+clock, monthFirst+clock)
+			return "", fmt.Errorf("dates like this may have the day or the month first; set %s.TimeLayout to %q for the day, or %q for the month",
+				options, dayFirst+clock, monthFirst+clock)
 		}
 	}
-	return "", errors.New("not a time such as 2024-01-31T09:30:00Z; correct it, " +
-		`or set file.Options.TimeLayout to its layout, or for a count since 1970 to "unix" or "unixmilli"`)
+	return "", fmt.Errorf("not a time such as 2024-01-31T09:30:00Z; correct it, "+
+		`or set %s.TimeLayout to its layout, or for a count since 1970 to "unix" or "unixmilli"`, options)
 }
 
 // epochUnitOf tells the unit of a count since 1970 by its length, which settles

@@ -1,4 +1,4 @@
-package file
+package cell
 
 import (
 	"bytes"
@@ -13,8 +13,8 @@ import (
 
 // A numberCell reads and writes one kind of number.
 type numberCell struct {
-	parse  parser
-	format formatter
+	parse  Parser
+	format Formatter
 }
 
 // numberCellOf returns the zero numberCell if kind is not a number.
@@ -30,7 +30,7 @@ func numberCellOf(kind reflect.Kind, o Options) numberCell {
 		return integerCell[int32](o, strconv.ParseInt, strconv.AppendInt)
 	case reflect.Int64:
 		return integerCell[int64](o, strconv.ParseInt, strconv.AppendInt)
-	case reflect.Uint:
+	case reflect.Uint, reflect.Uintptr:
 		return integerCell[uint](o, strconv.ParseUint, strconv.AppendUint)
 	case reflect.Uint8:
 		return integerCell[uint8](o, strconv.ParseUint, strconv.AppendUint)
