@@ -33,6 +33,7 @@ func ReadGlobalTable[K comparable, V any](t *Topology, topic Topic[K, V], store 
 	spec.Named.Placement = tap.Replicated
 	schema := spec.Schema
 	schema.Name = state.Replica(store.Name)
+	s.Source.Rows = graph.RowsOf[K](store.Name, nil, schema.Codec)
 	// The name is taken, but it is the joins that have the rows.
 	s.Stateful, s.Stores = false, nil
 	return GlobalTable[K, V]{rows, store.Name, schema, new(task.Slot[*state.Map[K, V]])}

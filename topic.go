@@ -97,10 +97,12 @@ func Read[K comparable, V any](t *Topology, topic Topic[K, V], options ...Option
 // record sets its key's row, and a tombstone deletes it.
 func ReadTable[K comparable, V any](t *Topology, topic Topic[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
 	s := newStep(graph.Of(t), "ReadTable", options)
-	rows := read(s.helper("Read"), topic, true)
-	return materialize(s, rows, store, topic.ValueCodec, func(v V, m *task.Meta) Optional[V] {
+	reader := s.helper("Read")
+	table := materialize(s, read(reader, topic, true), store, topic.ValueCodec, func(v V, m *task.Meta) Optional[V] {
 		return Optional[V]{v, !m.Deleted}
 	})
+	reader.Source.Rows = graph.RowsOf[K](store.declare().Name, s.Node, table.codec)
+	return table
 }
 
 func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V] {

@@ -68,13 +68,14 @@ func (s *session) checkBounded(recorded *catalog) error {
 	return nil
 }
 
-// findEnds returns where the inputs end now.
+// findEnds returns where the inputs end now. The application waits for any
+// transaction that is open before there.
 func (s *session) findEnds(ctx context.Context) (map[string]int64, error) {
 	var places []place
 	for _, topic := range s.inputTopics() {
-		places = append(places, partitionsOf(topic, s.topics[topic].partitions)...)
+		places = append(places, s.partitions(topic)...)
 	}
-	found, err := s.cluster.offsets(ctx, stableEnd, places...)
+	found, err := s.cluster.offsets(ctx, logEnd, places...)
 	ends := map[string]int64{}
 	for at, end := range found {
 		ends[at.String()] = end

@@ -23,8 +23,20 @@ type catalog struct {
 	Lanes      []schema.Store    `json:"lanes,omitempty"` // the layouts of shuffled records
 	Shuffles   []string          `json:"shuffles"`
 	Internal   []string          `json:"internal"` // all the changelogs and shuffles that it has ever had
-	Topics     map[string]string `json:"topics"`   // the ids of inputs and changelogs
+	Topics     map[string]string `json:"topics"`   // the ids of those that it reads
 	Origin     string            `json:"origin,omitempty"`
+
+	// Former has the ids of the topics that it no longer reads.
+	Former map[string]string `json:"former,omitempty"`
+
+	// Tables has, by topic, the stores that have had rows from that topic alone.
+	Tables map[string]string `json:"tables"`
+
+	// Inherited has the stores that had rows before the application's first start.
+	Inherited []string `json:"inherited,omitempty"`
+
+	// Lost says that the catalog before this one was deleted.
+	Lost bool `json:"lost,omitempty"`
 
 	// Ends are where a bounded application stops reading, and Outline is its blueprint's.
 	Ends    map[string]int64 `json:"ends,omitempty"`
@@ -38,14 +50,12 @@ func (l *layout) describe(recorded *catalog) *catalog {
 	c := &catalog{
 		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{},
 		Schemas: schema.Following(recorded.Schemas, l.Catalog.Stores()), Lanes: schema.Following(recorded.Lanes, l.laneLayouts()),
-		Topics: map[string]string{}, Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
+		Tables: l.soleSources(recorded), Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
 	}
 	for _, s := range slices.Concat(l.stores...) {
-		c.Stores[s.Name], c.Topics[s.topic] = s.Kind, l.topics[s.topic].id
+		c.Stores[s.Name] = s.Kind
 	}
-	for _, topic := range l.inputTopics() {
-		c.Topics[topic] = l.topics[topic].id
-	}
+	l.identify(c, recorded)
 	changelogs, shuffles := l.internal()
 	c.Shuffles = slices.Sorted(maps.Keys(shuffles))
 	c.Internal = slices.Concat(recorded.Internal, c.Shuffles, slices.Collect(maps.Keys(changelogs)))
@@ -59,6 +69,8 @@ func (l *layout) describe(recorded *catalog) *catalog {
 func (s *session) admit(ctx context.Context, recorded *catalog) error {
 	origin := checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
 	switch {
+	case recorded.Lost:
+		return s.refuseLostProgress(ctx, recorded)
 	case recorded.Shape != "":
 	case recorded.Origin != "" && recorded.Origin != origin:
 		return fmt.Errorf("application %q was interrupted while it started from the savepoint %s, and has some of its rows; give that as FromSavepoint again, or start over with millrace reset", s.application, recorded.Origin)
@@ -80,15 +92,10 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 		errs = append(errs, fmt.Errorf("application %q has run before, and not from the savepoint %s; choose a new Application to start from it, or leave FromSavepoint out to go on", s.application, origin))
 	}
 
-	kept := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Topics)), func(topic string) bool { return recorded.Topics[topic] == "" })
-	topics, err := s.cluster.expect(ctx, kept...)
-	if err != nil {
+	if err := s.checkIdentities(ctx, recorded, now); isPassing(err) {
 		return err
-	}
-	for _, topic := range kept {
-		if recorded.Topics[topic] != topics[topic].id {
-			errs = append(errs, fmt.Errorf("topic %s has been deleted since the application last ran, so its state and offsets no longer agree; start over with millrace reset, or start a new Application from a savepoint", topic))
-		}
+	} else if err != nil {
+		errs = append(errs, err)
 	}
 	if err := s.checkLanes(ctx, recorded); isPassing(err) {
 		return err
@@ -99,7 +106,7 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 		if slices.Contains(now.Shuffles, topic) || s.cfg.DropUnclaimedState {
 			continue
 		}
-		if err := s.checkDrained(ctx, topic); isPassing(err) {
+		if err := s.checkDrained(ctx, topic, recorded.Topics[topic]); isPassing(err) {
 			return err
 		} else if err != nil {
 			errs = append(errs, err)
@@ -109,10 +116,13 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 }
 
 // checkDrained refuses to leave records behind in a shuffle that is no more.
-func (s *session) checkDrained(ctx context.Context, topic string) error {
+func (s *session) checkDrained(ctx context.Context, topic, id string) error {
 	topics, err := s.cluster.describe(ctx, topic)
 	if err != nil {
 		return err
+	}
+	if now, exists := topics[topic]; !exists || id != "" && id != now.id {
+		return fmt.Errorf("the topology no longer has the shuffle through %s, which has been deleted with any records that it still held; set DropUnclaimedState to go on without them", topic)
 	}
 	ends, err := s.cluster.offsets(ctx, logEnd, partitionsOf(topic, topics[topic].partitions)...)
 	if err != nil {
@@ -153,11 +163,17 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 			return err
 		}
 	}
+	if recorded.Shape == "" {
+		if err := s.inherit(ctx, recorded, now, s.soleOwner(gaps)); err != nil {
+			return err
+		}
+	}
+	s.forgetReplaced(recorded)
 	if recorded.Shape == "" && s.cfg.FromSavepoint != "" {
 		now.Origin = checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
 		// This commits with the first rows, and says where they are from.
 		s.writeDocument(catalogKey, catalog{Origin: now.Origin, Internal: now.Internal})
-		if err := s.seed(ctx, s.soleOwner(gaps)); err != nil {
+		if err := s.seed(ctx, now, s.soleOwner(gaps)); err != nil {
 			return err
 		}
 	}
@@ -177,7 +193,7 @@ func (s *session) survey(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := s.ledger.catchUp(ctx, s.cluster, stableEnd); err != nil {
+	if err := worst(s.addInputSettings(ctx, topics), s.readProgress(ctx)); err != nil {
 		return err
 	}
 	recorded, err := document[catalog](s.ledger, catalogKey)
@@ -187,11 +203,14 @@ func (s *session) survey(ctx context.Context) (err error) {
 	if err := s.layOut(ctx, topics, recorded); err != nil {
 		return err
 	}
+	if err := s.checkProgress(ctx, recorded); err != nil {
+		return err
+	}
 	if err := s.admit(ctx, recorded); err != nil {
 		return err
 	}
 	if recorded.Shape == "" {
-		if err := s.checkInherited(ctx); err != nil {
+		if err := s.checkInherited(ctx, recorded); err != nil {
 			return err
 		}
 	}

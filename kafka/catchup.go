@@ -55,20 +55,28 @@ func (r *replica) askIfWarm(change func(*view)) {
 // catchUp returns once the replica has all that its changelogs have now, up to an
 // edge, and says how far behind it was.
 func (r *replica) catchUp(e edge) (lag int64, err error) {
-	var places []place
-	for _, c := range r.changelogs {
-		places = append(places, c.place)
-	}
+	places := r.changelogPlaces()
 	began := time.Now()
 	ends, err := r.s.cluster.mustList(r.ctx, e, places...)
 	if err != nil {
 		return 0, err
 	}
+	// A standby does not wait for an open transaction, but lacks what lies behind it.
+	logEnds := ends
+	if e != logEnd {
+		if logEnds, err = r.s.cluster.mustList(r.ctx, logEnd, places...); err != nil {
+			return 0, err
+		}
+	}
+	var unstable int64
+	for at, end := range logEnds {
+		unstable += end - ends[at]
+	}
 	lag = r.behind(ends)
 	probe, logged := time.NewTimer(stallProbe), began
 	defer probe.Stop()
 	for left := lag; ; left = r.behind(ends) {
-		progress := host.Restore{Done: lag - left, Total: lag}
+		progress := host.Restore{Done: lag - left, Total: lag + unstable}
 		if progress.Done > 0 {
 			progress.Left = time.Duration(float64(time.Since(began)) * float64(left) / float64(progress.Done))
 		}
@@ -118,10 +126,12 @@ func (r *replica) caughtUpAt(at time.Time) error {
 
 // A start is where a task goes on from.
 type start struct {
-	gaps         int
-	marks        map[place]mark
-	firsts, ends map[place]int64
-	catalog      *catalog
+	gaps    int
+	marks   map[place]mark
+	extent  // of its inputs
+	catalog *catalog
+	guards  map[place]*tombstoneGuard
+	sweeps  []*sweep
 }
 
 // takeOver brings a promoted replica up to the task's last commit.
@@ -153,11 +163,13 @@ func (r *replica) takeOver() (from *start, err error) {
 	for _, stage := range r.stages {
 		places = append(places, s.reads(stage, r.partition)...)
 	}
-	if from.firsts, err = s.cluster.mustList(r.ctx, logStart, places...); err != nil {
+	if from.extent, err = s.listExtent(r.ctx, places...); err != nil {
 		return nil, err
 	}
-	from.ends, err = s.cluster.mustList(r.ctx, stableEnd, places...)
-	return from, err
+	if err := r.confirmIdentities(from.catalog, append(places, r.changelogPlaces()...)); err != nil {
+		return nil, err
+	}
+	return from, r.guardTables(from)
 }
 
 // awaitCatalog returns once the application has recorded this layout, and with it

@@ -155,37 +155,13 @@ func (c *cluster) marks(ctx context.Context, places ...place) (map[place]mark, e
 	return marks, nil
 }
 
-// skipVoid returns the first offset from a given one at which a consumer could
-// get anything. Compaction can leave a log's last offsets with nothing in them, not
-// even a marker, and a consumer that waited to see them would wait for ever.
-func (c *cluster) skipVoid(ctx context.Context, at place, from int64) int64 {
-	topics, err := c.ListTopics(ctx, at.topic)
-	if err != nil {
-		return from
+// groupOffsets returns all that the group has, in any topic.
+func (c *cluster) groupOffsets(ctx context.Context) (kadm.OffsetResponses, error) {
+	committed, err := c.FetchOffsets(ctx, c.cfg.Application)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, c.cfg.explain("fetch the group's offsets", err)
 	}
-	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.FetchOffset, p.PartitionMaxBytes = at.partition, from, 64<<10
-	req := kmsg.NewPtrFetchRequest()
-	req.IsolationLevel, req.MaxBytes = stableEnd.isolation, p.PartitionMaxBytes
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: at.topic, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-	resp, err := req.RequestWith(ctx, c.client.Broker(int(topics[at.topic].Partitions[at.partition].Leader)))
-	if err != nil || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return from
-	}
-	raw := &resp.Topics[0].Partitions[0]
-	opts := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Offset: from, IsolationLevel: kgo.ReadCommitted(), Topic: at.topic, Partition: at.partition}
-	switch fetched, next := kgo.ProcessFetchPartition(opts, raw, kgo.DefaultDecompressor(), nil); {
-	case fetched.Err != nil || len(fetched.Records) > 0:
-		return from
-	case len(raw.RecordBatches) > 0:
-		return next
-	}
-	// Another kind of topic may have nothing yet, as while it reads from tiered storage.
-	settings := map[string]topicInfo{}
-	if c.addSettings(ctx, settings, at.topic) != nil || !strings.Contains(settings[at.topic].settings["cleanup.policy"], "compact") {
-		return from
-	}
-	return max(from, raw.LastStableOffset)
+	return committed, nil
 }
 
 // mustList is [cluster.offsets] that tries until it has them all.

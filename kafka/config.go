@@ -101,7 +101,9 @@ type Config struct {
 	MaxRecordBytes int
 
 	// SkipGaps goes on, and counts the offsets, when input was deleted before it
-	// was read. Otherwise that is an error.
+	// was read. It also goes on when the brokers have lost input that was read, and
+	// when a table cannot be told of deletes that compaction has removed. Otherwise
+	// each of those is an error.
 	SkipGaps bool
 
 	// CheckpointEvery is the longest between a changing task's checkpoints, which
@@ -119,6 +121,11 @@ type Config struct {
 	// FromSavepoint is the location of a savepoint for a new Application to start
 	// from. Later runs go on from Kafka, with or without this setting.
 	FromSavepoint string
+
+	// ResumeAt says, by topic, where the inputs go on whose positions in that
+	// savepoint do not apply: it is from the embedded runtime, or the topic has been
+	// made anew. Without it, such a start is refused.
+	ResumeAt map[string]millrace.Resume
 
 	// DropUnclaimedState lets the topology leave out stores and shuffles that it
 	// had before. Otherwise they are an error, since a store that is renamed by

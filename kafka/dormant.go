@@ -33,7 +33,7 @@ func (s *session) findDormant() {
 
 // rest records a task's last checkpoint, which may be nil.
 func (s *session) rest(at slot, m *checkpoint.Manifest) {
-	position, _ := s.assess(at, m)
+	position, _ := s.assess(at, m, extent{})
 	s.shared.Lock()
 	defer s.shared.Unlock()
 	s.dormant[at.number] = dormant{position, time.Now()}

@@ -43,6 +43,10 @@ const exportBytes = 8 << 20
 // savePart fixes a frozen task's part, and writes it in the background.
 func (r *replica) savePart(c cut) error {
 	s := r.s
+	recorded, err := document[catalog](s.ledger, catalogKey)
+	if err != nil {
+		return err
+	}
 	part := &savedPart{Cut: c.ID, Scalars: map[string]int64{}}
 	for _, p := range r.parts {
 		for name, value := range p.State.Scalars() {
@@ -50,9 +54,7 @@ func (r *replica) savePart(c cut) error {
 		}
 		for _, in := range p.inputs {
 			if in.decoder != nil && (!in.global || s.first(p.stage) == r.slot) {
-				part.Inputs = append(part.Inputs, checkpoint.Input{
-					Topic: in.topic, Partition: in.place.origin().Partition, Position: strconv.FormatInt(in.position(), 10), Watermark: in.decoder.Save(),
-				})
+				part.Inputs = append(part.Inputs, in.export(recorded))
 			}
 		}
 	}
@@ -73,6 +75,17 @@ func (r *replica) savePart(c cut) error {
 		}
 		report()
 	})
+}
+
+func (in *input) export(recorded *catalog) checkpoint.Input {
+	saved := checkpoint.Input{
+		Topic: in.topic, TopicID: in.r.s.topics[in.topic].id, Partition: in.place.origin().Partition,
+		Position: strconv.FormatInt(in.position(), 10), Watermark: in.decoder.Save(), Table: recorded.Tables[in.topic],
+	}
+	if in.guard != nil {
+		saved.Complete = in.guard.numbers()
+	}
+	return saved
 }
 
 func (r *replica) export(m checkpoint.Manifest, location string) (_ map[string][]checkpoint.Blob, err error) {

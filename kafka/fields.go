@@ -46,7 +46,7 @@ func (s *session) checkLanes(ctx context.Context, recorded *catalog) error {
 		if refusal == nil {
 			continue
 		}
-		if err := s.checkDrained(ctx, l.topic); isPassing(err) {
+		if err := s.checkDrained(ctx, l.topic, recorded.Topics[l.topic]); isPassing(err) {
 			return err
 		} else if err != nil {
 			errs = append(errs, fmt.Errorf("the shuffle through %s still holds records of another type: %s; run the old topology and stop it with a savepoint, which empties it%s",

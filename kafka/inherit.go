@@ -2,23 +2,24 @@ package kafka
 
 import (
 	"context"
-	"errors"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // checkInherited is for an application's first start, which may take over from
 // Kafka Streams. That one's changelogs and offsets will do as they are. What it has
-// left in a repartition topic will not, and would be missing from the results.
-func (s *session) checkInherited(ctx context.Context) error {
-	committed, err := s.cluster.FetchOffsets(ctx, s.application)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return s.cfg.explain("fetch the group's offsets", err)
+// left in a repartition topic, or in a store of another kind, will not.
+func (s *session) checkInherited(ctx context.Context, recorded *catalog) error {
+	committed, err := s.cluster.groupOffsets(ctx)
+	if err != nil {
+		return err
 	}
 	_, shuffles := s.internal()
 	names := slices.Collect(maps.Keys(shuffles))
@@ -27,64 +28,131 @@ func (s *session) checkInherited(ctx context.Context) error {
 			names = append(names, topic)
 		}
 	}
+	others := map[string]store{}
+	for _, st := range slices.Concat(s.stores...) {
+		if st.Key == nil && s.cfg.FromSavepoint == "" {
+			names, others[st.topic] = append(names, st.topic), st
+		}
+	}
 	topics, err := s.cluster.describe(ctx, names...)
 	if err != nil {
 		return err
 	}
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
-		unread, err := s.hasUnread(ctx, partitionsOf(topic, topics[topic].partitions))
+		places := partitionsOf(topic, topics[topic].partitions)
+		marks, err := s.cluster.marks(ctx, places...)
 		if err != nil {
 			return err
 		}
-		if !unread {
+		unread, err := s.cluster.firstRecord(ctx, marks, places...)
+		if err != nil {
+			return err
+		}
+		if unread == nil {
 			continue
 		}
 		// Another instance may have started meanwhile, and then they are its records.
-		if err := s.ledger.catchUp(ctx, s.cluster, logEnd); err != nil {
+		if started, err := s.startedMeanwhile(ctx); err != nil || started {
 			return err
 		}
-		if recorded, err := document[catalog](s.ledger, catalogKey); err != nil || recorded.Shape != "" {
-			return err
+		if s.wrote(ctx, unread) {
+			return s.refuseLostProgress(ctx, recorded)
+		}
+		if st, ok := others[topic]; ok {
+			return fmt.Errorf("topic %s has rows of another program, such as Kafka Streams, and only a key-value store can be taken over; give store %q another name and set DropUnclaimedState, to start it empty, or choose another Application", topic, st.Name)
 		}
 		return fmt.Errorf("topic %s has unprocessed records of another program, such as Kafka Streams, which Millrace cannot read; pause the input, run that program until its group has no lag, and stop it again, or choose another Application", topic)
+	}
+	return s.checkUnclaimed(ctx, committed)
+}
+
+// checkUnclaimed refuses to go on from Kafka Streams' offsets without some of its state.
+func (s *session) checkUnclaimed(ctx context.Context, committed kadm.OffsetResponses) error {
+	streams := false
+	committed.Each(func(o kadm.OffsetResponse) {
+		// Its metadata is a version byte and a time, and perhaps more.
+		data, err := base64.StdEncoding.DecodeString(o.Metadata)
+		streams = streams || err == nil && len(data) >= 9 && (data[0] == 1 || data[0] == 2)
+	})
+	if !streams || s.cfg.DropUnclaimedState {
+		return nil
+	}
+	topics, err := s.cluster.topicsByName(ctx)
+	if err != nil {
+		return err
+	}
+	changelogs, _ := s.internal()
+	for _, topic := range topics {
+		if strings.HasSuffix(topic, "-changelog") && changelogs[topic] == 0 && !slices.Contains(s.inputTopics(), topic) {
+			return fmt.Errorf("topic %s has state of Kafka Streams that no store of the topology has the name of; give a key-value store that name, or set DropUnclaimedState to go on without it", topic)
+		}
 	}
 	return nil
 }
 
-// hasUnread reports whether any committed record, other than a transaction's
-// marker, follows the group's offsets.
-func (s *session) hasUnread(ctx context.Context, places []place) (bool, error) {
-	marks, marksErr := s.cluster.marks(ctx, places...)
-	firsts, firstsErr := s.cluster.offsets(ctx, logStart, places...)
-	ends, endsErr := s.cluster.offsets(ctx, logEnd, places...)
-	if err := worst(marksErr, firstsErr, endsErr); err != nil {
-		return false, err
+// inherit comes before the first catalog. It makes sure that what the changelogs
+// already hold goes with the offsets, and loads the tables that they may lack.
+func (s *session) inherit(ctx context.Context, recorded, now *catalog, commit func() error) (err error) {
+	// It may wait long, for an open transaction or a large table.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stop, cancel)()
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = passing{err}
+		}
+	}()
+	if len(s.cfg.ResumeAt) > 0 && s.cfg.FromSavepoint == "" {
+		return job.ErrNoSavepoint
 	}
-	client, err := s.cfg.newConsumer()
-	if err != nil {
-		return false, err
+	if err := s.writeHead(ctx); err != nil {
+		return err
 	}
-	defer client.Close()
-	for _, at := range places {
-		if from := max(marks[at].offset, firsts[at]); from < ends[at] {
-			consume(client, at, kgo.NewOffset().At(from))
-		} else {
-			delete(ends, at)
+	if recorded.Origin != "" {
+		return nil // The rows are the savepoint's.
+	}
+	// A start that was interrupted has recorded which stores had rows before it.
+	if recorded.Internal == nil || s.cfg.FromSavepoint != "" {
+		if err := s.findInherited(ctx, recorded); err != nil {
+			return err
 		}
 	}
-	for len(ends) > 0 {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return false, s.cfg.explain("read topic "+places[0].topic, err)
-		}
-		for r := range fetches.RecordsAll() {
-			if !r.Attrs.IsControl() {
-				return true, nil
-			}
-			if at := (place{r.Topic, r.Partition}); r.Offset+1 >= ends[at] {
-				delete(ends, at)
-			}
+	tables := slices.DeleteFunc(s.tableInputs(), func(t tableInput) bool { return t.Global })
+	if s.cfg.FromSavepoint != "" || len(tables) == 0 {
+		return nil
+	}
+	s.writeDocument(catalogKey, catalog{Internal: now.Internal, Inherited: recorded.Inherited})
+	for _, t := range tables {
+		if err := s.loadTable(ctx, t, func(store string) bool { return slices.Contains(recorded.Inherited, store) }, commit); err != nil {
+			return err
 		}
 	}
-	return false, nil
+	return nil
+}
+
+// findInherited lists, in a catalog, the stores whose changelogs have records.
+func (s *session) findInherited(ctx context.Context, c *catalog) error {
+	for _, st := range slices.Concat(s.stores...) {
+		first, err := s.cluster.firstRecord(ctx, nil, s.partitions(st.topic)...)
+		if err != nil {
+			return err
+		}
+		if first == nil {
+			continue
+		}
+		switch {
+		case s.cfg.FromSavepoint != "":
+			return fmt.Errorf("topic %s already has rows, which would be mixed with the savepoint's; choose a new Application", st.topic)
+		case s.wrote(ctx, first):
+			return s.refuseLostProgress(ctx, c)
+		}
+		c.Inherited = append(c.Inherited, st.Name)
+	}
+	return nil
+}
+
+// isInstance reports whether a transactional id is that of one of the application's instances.
+func (c *Config) isInstance(id string) bool {
+	instance, ours := strings.CutPrefix(id, transactionalID(c.Application, ""))
+	return ours && instanceID.MatchString(instance)
 }

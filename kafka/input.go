@@ -17,6 +17,7 @@ import (
 type input struct {
 	place
 	r      *replica
+	name   string // in the ledger
 	origin uint32
 	global bool
 
@@ -25,10 +26,11 @@ type input struct {
 	fetched int64     // the offset after the queue's last
 	fed     time.Time // when that last moved, or had no need to
 
-	end       int64     // the highest known
+	end       int64     // the highest known, which an open transaction may keep out of reach
 	confirmed time.Time // when the broker last said so
 	stop      int64     // where a bounded application does
 	committed mark
+	guard     *tombstoneGuard // nil unless it is a table
 
 	// It has a decoder or, in a repartition topic, an unpacker.
 	decoder  task.Decoder
@@ -62,17 +64,18 @@ func (p *part) resumeInputs(from *start) error {
 		origin := at.origin()
 		in := &input{
 			place: at, r: r, origin: task.OriginID(origin.Topic, origin.Partition), global: p.stage.Global(),
-			fetched: from.firsts[at], fed: now, end: from.ends[at], confirmed: now, stop: math.MaxInt64, committed: from.marks[at],
+			fetched: from.starts[at], fed: now, end: from.ends[at], confirmed: now, stop: math.MaxInt64, committed: from.marks[at],
 		}
-		name := s.inputName(at, in.global, r.slot)
-		saved := s.ledger.get(name)
-		// The group's offset comes first, so that Kafka's tools can move it. The
-		// ledger's is there for when that has expired.
+		in.name, in.guard = s.inputName(at, in.global, r.slot), from.guards[at]
+		if offset, ok := s.resumeOffset(in.name, at, in.global, in.committed); ok {
+			in.fetched = offset
+		}
+		saved := s.ledger.get(in.name)
 		if len(saved) > 0 {
-			in.fetched, saved = saved[0], saved[1:]
-		}
-		if !in.global && in.committed.offset >= 0 {
-			in.fetched = in.committed.offset
+			if saved[0] != in.fetched {
+				s.cfg.Logger.Warn("the group's offset has been moved, so records will be repeated or passed over", "topic", at.topic, "partition", at.partition, "from", saved[0], "to", in.fetched)
+			}
+			saved = saved[1:]
 		}
 		if i := slices.IndexFunc(s.links, func(l link) bool { return l.topic == at.topic }); i >= 0 {
 			in.unpacker = &task.Unpacker{Format: s.links[i].format}
@@ -82,14 +85,21 @@ func (p *part) resumeInputs(from *start) error {
 				in.stop = from.catalog.Ends[at.String()]
 			}
 		}
-		if err := in.skipTo(from.firsts[at]); err != nil {
+		if err := in.checkTruncation(); err != nil {
 			return err
+		}
+		if err := in.skipTo(from.deleted[at]); err != nil {
+			return err
+		}
+		in.fetched = max(in.fetched, min(from.starts[at], in.stop))
+		if in.guard != nil {
+			r.keep(completeName(in.name), func(dst []int64) []int64 { return append(dst, in.guard.saved...) })
 		}
 		if in.mustMatch = s.mustMatch(p.stage); !in.global && !p.stage.Ordered {
 			in.resumeHandover()
 		}
 		p.inputs, r.inputs = append(p.inputs, in), append(r.inputs, in)
-		r.keep(name, func(dst []int64) []int64 {
+		r.keep(in.name, func(dst []int64) []int64 {
 			if dst = append(dst, in.position()); in.decoder != nil {
 				dst = append(dst, in.decoder.Save()...)
 			}
@@ -106,7 +116,7 @@ func (in *input) skipTo(first int64) error {
 	case first <= in.fetched:
 		return nil
 	case in.unpacker != nil:
-		return fmt.Errorf("offsets %d to %d of %v were deleted before they were read; nothing but the application may delete from a repartition topic: start over with millrace reset, or from a savepoint", in.fetched, first-1, in.place)
+		return fmt.Errorf("offsets %d to %d of %v were deleted before they were read; nothing but the application may delete from a repartition topic: %s", in.fetched, first-1, in.place, startOver)
 	case !s.cfg.SkipGaps:
 		return fmt.Errorf("input %q, partition %d: offsets %d to %d were deleted before they were read; raise the topic's retention, and set SkipGaps to go on without them", in.topic, in.partition, in.fetched, first-1)
 	}
@@ -124,6 +134,9 @@ func (in *input) fetchFrom(client *kgo.Client) {
 
 // position returns the offset of the next record to be processed.
 func (in *input) position() int64 {
+	if in.guard != nil && in.guard.held {
+		return in.guard.from
+	}
 	if in.decoder != nil {
 		if _, offset, ok := in.decoder.Next(); ok {
 			return offset
@@ -155,9 +168,13 @@ func (s *session) receive(fetches kgo.Fetches) (err error) {
 func (in *input) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
 	if n := len(p.Records); n > 0 {
 		// Offsets that were found to be void are behind fetched already.
-		in.queue.push(p.Records[indexOf(p.Records, in.fetched):indexOf(p.Records, max(in.stop, in.fetched))])
+		records := p.Records[indexOf(p.Records, in.fetched):]
+		if err := in.checkGaps(records); err != nil {
+			return err
+		}
+		in.queue.push(records[:indexOf(records, in.stop)])
 		in.fetched, in.fed = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
-		in.end, in.confirmed = max(in.end, p.LastStableOffset), in.fed
+		in.end, in.confirmed = max(in.end, p.HighWatermark), in.fed
 		in.r.more, in.r.stirred = true, true
 	}
 	if p.Err == nil || in.fetched >= in.stop {
@@ -183,14 +200,16 @@ func (in *input) recover(client *kgo.Client, cause error) error {
 		s.cfg.Logger.Warn("a fetch failed, and will be tried again", "topic", in.topic, "partition", in.partition, "cause", cause)
 		return nil
 	}
-	firsts, err := s.cluster.mustList(s.ctx, logStart, in.place)
-	if err != nil {
+	e, err := s.listExtent(s.ctx, in.place)
+	switch {
+	case err != nil:
 		return err
+	case e.starts[in.place] <= in.fetched:
+		return in.noteTruncation(e.ends[in.place], cause)
+	case e.deleted[in.place] <= in.fetched:
+		return passing{fmt.Errorf("compaction has moved the start of %v: %w", in.place, cause)}
 	}
-	if firsts[in.place] <= in.fetched {
-		return fmt.Errorf("%v no longer reaches offset %d, which the application had read up to: %w; the brokers have lost records, as after an unclean election: move the group's offsets with kafka-consumer-groups.sh, or start over with millrace reset", in.place, in.fetched, cause)
-	}
-	if err := in.skipTo(firsts[in.place]); err != nil {
+	if err := in.skipTo(e.deleted[in.place]); err != nil {
 		return err
 	}
 	client.RemoveConsumePartitions(in.set())

@@ -24,6 +24,7 @@ import (
 // last list stands, whichever record it is in.
 type ledger struct {
 	at      place
+	id      string       // of its topic, once a session has seen it
 	next    atomic.Int64 // the offset that it has read up to
 	version atomic.Int64 // counts its changes
 
@@ -221,7 +222,8 @@ func (l *ledger) catchUp(ctx context.Context, c *cluster, e edge) error {
 		if next := l.next.Load(); next > position {
 			position, moved = next, time.Now()
 		} else if time.Since(moved) >= stallProbe {
-			position, moved = c.skipVoid(ctx, l.at, position), time.Now()
+			starts, _ := c.offsets(ctx, logStart, l.at) // It may have been emptied.
+			position, moved = c.skipVoid(ctx, l.at, max(position, starts[l.at])), time.Now()
 		}
 		return position >= ends[l.at]
 	})

@@ -37,25 +37,25 @@ func (r *replica) warnOfMirror(doing string, err error) {
 }
 
 // copyIn makes the shared checkpoint local if it is well ahead of a position.
-func (r *replica) copyIn(position int64) *checkpoint.Manifest {
+func (r *replica) copyIn(position int64, logs extent) *checkpoint.Manifest {
 	if r.s.cfg.Checkpoints == "" {
 		return nil
 	}
-	if m := r.copyFrom(r.s.cfg.mirrors(), position); m != nil || position > 0 {
+	if m := r.copyFrom(r.s.cfg.mirrors(), position, logs); m != nil || position > 0 {
 		return m
 	}
 	// The first release had no folder for the application. The changelogs' ids tell whose it is.
-	return r.copyFrom(r.s.cfg.Checkpoints, position)
+	return r.copyFrom(r.s.cfg.Checkpoints, position, logs)
 }
 
-func (r *replica) copyFrom(under string, position int64) *checkpoint.Manifest {
+func (r *replica) copyFrom(under string, position int64, logs extent) *checkpoint.Manifest {
 	shared, err := r.reachMirror(r.ctx, under)
 	defer shared.close()
 	var m *checkpoint.Manifest
 	if err == nil {
 		m, err = shared.log.Latest(r.ctx)
 	}
-	if ahead, unusable := r.s.assess(r.slot, m); err == nil && unusable == nil && (position == 0 || ahead > position+r.s.cfg.AcceptableLag) {
+	if ahead, unusable := r.s.assess(r.slot, m, logs); err == nil && unusable == nil && (position == 0 || ahead > position+r.s.cfg.AcceptableLag) {
 		if m, err = r.log.Adopt(r.ctx, shared.log, *m); err == nil {
 			return m
 		}

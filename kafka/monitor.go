@@ -1,13 +1,16 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/job"
 )
@@ -22,9 +25,10 @@ const (
 func (s *session) monitor() error {
 	watcher := job.Watcher{Logger: s.cfg.Logger, StallAfter: s.cfg.StallAfter}
 	rounded, purged := time.Now(), time.Now()
+	warned := map[place]int64{} // the offsets at which partitions were said to be held up
 	for sleep(s.ctx, endsEvery) {
 		ctx, cancel := context.WithTimeout(s.ctx, trustEnd)
-		s.refreshEnds(ctx)
+		s.refreshEnds(ctx, warned)
 		if time.Since(purged) > s.cfg.CheckpointEvery {
 			purged = time.Now()
 			s.purge(ctx)
@@ -46,18 +50,19 @@ func (s *session) monitor() error {
 
 // refreshEnds tells the tasks where their inputs end. A partition whose fetches
 // have stalled must not pass for one that is caught up.
-func (s *session) refreshEnds(ctx context.Context) {
+func (s *session) refreshEnds(ctx context.Context, warned map[place]int64) {
 	var places []place
-	voids := map[place][2]int64{}
+	starved := map[place]inputView{}
 	for _, r := range s.all() {
 		for _, in := range r.look().inputs {
 			if places = append(places, in.place); in.starved > stallProbe {
-				voids[in.place] = [2]int64{in.fetched, s.cluster.skipVoid(ctx, in.place, in.fetched)}
+				starved[in.place] = in
 			}
 		}
 	}
+	voids := s.findVoids(ctx, starved, warned)
 	asked := time.Now()
-	ends, _ := s.cluster.offsets(ctx, stableEnd, places...)
+	ends, _ := s.cluster.offsets(ctx, logEnd, places...)
 	s.mail.post(func() error {
 		for _, r := range s.working {
 			for _, in := range r.inputs {
@@ -66,8 +71,12 @@ func (s *session) refreshEnds(ctx context.Context) {
 						in.fed = asked
 					}
 					in.end, in.confirmed = max(in.end, end), asked
+					in.noteEnd(end, asked)
 				}
 				if void, ok := voids[in.place]; ok && void[0] == in.fetched && void[1] > void[0] {
+					if err := in.checkGap(void[0], void[1]); err != nil {
+						return err
+					}
 					in.fetched, r.stirred = min(void[1], in.stop), true
 				}
 			}
@@ -75,6 +84,29 @@ func (s *session) refreshEnds(ctx context.Context) {
 		}
 		return nil
 	})
+}
+
+// findVoids finds out why partitions have a lag and nothing to process. It returns the
+// ranges of offsets in which there is nothing to come.
+func (s *session) findVoids(ctx context.Context, starved map[place]inputView, warned map[place]int64) (voids map[place][2]int64) {
+	voids = map[place][2]int64{}
+	stable, _ := s.cluster.offsets(ctx, stableEnd, slices.Collect(maps.Keys(starved))...)
+	for at, in := range starved {
+		var why error
+		if end, ok := stable[at]; ok && end <= in.fetched {
+			why = errors.New("a transaction is open there; wait for its producer or its time-out, or find it with kafka-transactions.sh")
+		} else if records, next, err := s.cluster.fetch(ctx, at, in.fetched, kgo.ReadCommitted(), probeBytes); len(records) == 0 {
+			voids[at], why = [2]int64{in.fetched, next}, err
+		}
+		if why == nil || in.starved < s.cfg.StallAfter {
+			continue
+		}
+		if offset, ok := warned[at]; !ok || offset != in.fetched {
+			warned[at] = in.fetched
+			s.cfg.Logger.Warn("a partition cannot be read beyond an offset", "topic", at.topic, "partition", at.partition, "offset", in.fetched, "cause", why)
+		}
+	}
+	return voids
 }
 
 // tidy does the loop's share of the slower rounds.
@@ -113,22 +145,25 @@ func (s *session) purge(ctx context.Context) {
 	}
 }
 
-// checkTopics ends the session if a topic has gained partitions or been replaced.
-// The next one lays the tasks out anew, or says why it cannot.
+// checkTopics ends the session if a topic has gained partitions, or has been deleted
+// or replaced. The next one lays the tasks out anew, or says why it cannot.
 func (s *session) checkTopics(ctx context.Context) {
-	now, err := s.cluster.describe(ctx, slices.Sorted(maps.Keys(s.topics))...)
-	if err != nil {
+	now, err := s.cluster.expect(ctx, slices.Sorted(maps.Keys(s.topics))...)
+	if err != nil || ctx.Err() != nil {
 		return
 	}
-	for name, topic := range now {
-		if before := s.topics[name]; topic.partitions > before.partitions || topic.id != before.id {
-			s.mail.post(func() error {
-				if err := s.commit(); err != nil {
-					return err
-				}
-				return passing{fmt.Errorf("topic %s has been replaced, or has gone from %d to %d partitions", name, before.partitions, topic.partitions)}
-			})
+	var grown error
+	for name, before := range s.topics {
+		switch topic := now[name]; {
+		case topic.id != before.id:
+			// What is not committed may have been read from the new one.
+			s.fail(passing{fmt.Errorf("topic %s has been deleted or replaced", name)})
 			return
+		case topic.partitions > before.partitions:
+			grown = passing{fmt.Errorf("topic %s has gone from %d to %d partitions", name, before.partitions, topic.partitions)}
 		}
+	}
+	if grown != nil {
+		s.mail.post(func() error { return cmp.Or(s.commit(), grown) })
 	}
 }

@@ -21,10 +21,22 @@ func (r *replica) open() error {
 	if len(r.changelogs) == 0 {
 		return r.load(nil)
 	}
+	logs, err := s.listExtent(r.ctx, r.changelogPlaces()...)
+	if err == nil {
+		err = r.openCheckpoint(logs)
+	}
+	if err != nil {
+		return err
+	}
+	return r.alignChangelogs(logs)
+}
+
+func (r *replica) openCheckpoint(logs extent) error {
+	s := r.s
 	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
 	// A local checkpoint that proves to be damaged is dropped, and the shared one tried.
 	for range 2 {
-		m, own, err := r.newest()
+		m, own, err := r.newest(logs)
 		if err == nil && m == nil {
 			break
 		}
@@ -37,11 +49,17 @@ func (r *replica) open() error {
 		if _, newer := errors.AsType[*checkpoint.VersionError](err); newer {
 			return err
 		}
+		if refusal := r.needsCheckpoint(logs, fmt.Errorf("its own cannot be used: %w", err)); refusal != nil && !errors.Is(err, checkpoint.ErrDamaged) {
+			return refusal
+		}
 		s.cfg.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.String(), "cause", err)
 		if err := os.RemoveAll(s.checkpointDir(r.slot)); err != nil {
 			return err
 		}
 		r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
+	}
+	if err := r.needsCheckpoint(logs, errNoCheckpoint); err != nil {
+		return err
 	}
 	return r.load(nil)
 }
@@ -76,13 +94,13 @@ func (r *replica) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
 
 // newest returns the best checkpoint, which it has made local, or nil. It says
 // whether that was local before.
-func (r *replica) newest() (_ *checkpoint.Manifest, own bool, _ error) {
+func (r *replica) newest(logs extent) (_ *checkpoint.Manifest, own bool, _ error) {
 	local, err := r.log.Latest(r.ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	position, unusable := r.s.assess(r.slot, local)
-	if copied := r.copyIn(position); copied != nil {
+	position, unusable := r.s.assess(r.slot, local, logs)
+	if copied := r.copyIn(position, logs); copied != nil {
 		return copied, false, nil
 	}
 	if local != nil && unusable != nil {
@@ -92,11 +110,11 @@ func (r *replica) newest() (_ *checkpoint.Manifest, own bool, _ error) {
 }
 
 // assess returns how far a checkpoint had come in a task's changelogs, or why the
-// rest of them cannot follow it.
-func (s *session) assess(at slot, m *checkpoint.Manifest) (position int64, _ error) {
+// rest of them cannot follow it. Their extent is zero if it is not known.
+func (s *session) assess(at slot, m *checkpoint.Manifest, logs extent) (position int64, _ error) {
 	switch {
 	case m == nil:
-		return 0, errors.New("there is none")
+		return 0, errNoCheckpoint
 	case m.Runtime != runtimeName || m.Backend != s.cfg.Backend.String() || !slices.Equal(m.Stores, at.savedStores()) || len(m.Inputs) != len(at.stores):
 		return 0, errors.New("it is of another backend, or of other stores")
 	}
@@ -105,12 +123,23 @@ func (s *session) assess(at slot, m *checkpoint.Manifest) (position int64, _ err
 		switch topic := at.stores[i].topic; {
 		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != s.topics[topic].id:
 			return 0, fmt.Errorf("topic %s is not the one that it was taken from", topic)
-		case s.tooOld(at, time.UnixMilli(in.Watermark[0])):
+		case offset+int64(in.Skip) < logs.deleted[place{topic, int32(at.partition)}]:
+			return 0, fmt.Errorf("it ends at offset %d of topic %s, and the records after that have been deleted", offset, topic)
+		case s.tooOld(at, time.UnixMilli(in.Watermark[0])) && !isComplete(at, m, logs):
 			return 0, errors.New("it is older than its changelogs keep deletions, so deleted keys could come back")
 		}
 		position += offset
 	}
 	return position, nil
+}
+
+// isComplete reports whether no row follows a checkpoint in its changelogs.
+func isComplete(at slot, m *checkpoint.Manifest, logs extent) bool {
+	return !slices.ContainsFunc(m.Inputs, func(in checkpoint.Input) bool {
+		offset, _ := strconv.ParseInt(in.Position, 10, 64)
+		end, known := logs.ends[place{in.Topic, int32(at.partition)}]
+		return !known || offset+int64(in.Skip) < end
+	})
 }
 
 // tooOld reports whether compaction may have purged a tombstone written since a

@@ -64,6 +64,9 @@ type changelog struct {
 
 	// next is the offset after the last record that the state reflects.
 	next atomic.Int64
+
+	// restored is what next was when the replica became active.
+	restored int64
 }
 
 func newReplica(s *session, at slot) *replica {

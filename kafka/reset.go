@@ -58,7 +58,7 @@ func (c *cluster) reset(ctx context.Context, confirm bool) (deleted []string, _ 
 	if len(group.Members) > 0 {
 		return nil, fmt.Errorf("application %q has %d instances; stop them all, and wait for any that were killed to time out", name, len(group.Members))
 	}
-	topics, err := c.internalTopics(ctx)
+	topics, err := c.internalTopics(ctx, group.Err == nil && group.State != "Dead")
 	if err != nil {
 		return nil, err
 	}
@@ -84,28 +84,87 @@ func (c *cluster) reset(ctx context.Context, confirm bool) (deleted []string, _ 
 
 // internalTopics goes by the catalog and not by names alone, which another
 // application's could begin with too. The ledger's is last.
-func (c *cluster) internalTopics(ctx context.Context) ([]string, error) {
+func (c *cluster) internalTopics(ctx context.Context, hasGroup bool) ([]string, error) {
 	b := &blueprint{application: c.cfg.Application}
-	topics, err := c.describe(ctx, b.ledgerTopic())
-	if err != nil || len(topics) == 0 {
+	ledgers, err := c.describe(ctx, b.ledgerTopic())
+	if err != nil || len(ledgers) == 0 && !hasGroup {
 		return nil, err
 	}
-	l := newLedger(b.ledgerTopic())
+	recorded := new(catalog)
+	if len(ledgers) > 0 {
+		if recorded, err = c.readCatalog(ctx, b.ledgerTopic()); err != nil {
+			return nil, err
+		}
+	}
+	if recorded.Internal == nil && recorded.Shape == "" {
+		return slices.Collect(maps.Keys(ledgers)), c.checkStateless(ctx)
+	}
+	topics, err := c.describe(ctx, recorded.Internal...)
+	if err != nil {
+		return nil, err
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(topics)), func(topic string) bool { return !strings.HasPrefix(topic, b.application+"-") })
+	return append(names, b.ledgerTopic()), nil
+}
+
+// readCatalog first aborts what killed instances have left open, which it could lie behind.
+func (c *cluster) readCatalog(ctx context.Context, topic string) (*catalog, error) {
+	open, _ := c.ListTransactions(ctx, nil, []string{"Ongoing"})
+	for id := range open {
+		if c.cfg.isInstance(id) {
+			_ = c.abort(ctx, id) // Its time-out does the same.
+		}
+	}
+	l := newLedger(topic)
 	var follower sync.WaitGroup
 	defer follower.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	follower.Go(func() { cancel(l.follow(ctx, c.cfg, func() {})) })
-	if err := l.catchUp(ctx, c, stableEnd); err != nil {
+	if err := l.catchUp(ctx, c, logEnd); err != nil {
 		return nil, err
 	}
-	recorded, err := document[catalog](l, catalogKey)
+	return document[catalog](l, catalogKey)
+}
+
+// checkStateless refuses to delete the offsets of an application with no catalog while
+// its state may stay, since the input would then be added to that a second time.
+func (c *cluster) checkStateless(ctx context.Context) error {
+	topics, err := c.topicsByName(ctx)
+	if err != nil || len(topics) == 0 {
+		return err
+	}
+	return fmt.Errorf("application %q has no record of its internal topics, and %s are named like them; delete those that are its own with kafka-topics.sh --delete, and reset it again",
+		c.cfg.Application, strings.Join(topics, ", "))
+}
+
+// topicsByName returns the topics that have had records, are named like the
+// application's internal ones, and belong to no other that the cluster knows of.
+func (c *cluster) topicsByName(ctx context.Context) (names []string, _ error) {
+	topics, err := c.ListTopics(ctx)
 	if err != nil {
-		return nil, err
+		return nil, c.cfg.explain("list the topics", err)
 	}
-	if topics, err = c.describe(ctx, recorded.Internal...); err != nil {
-		return nil, err
+	groups, _ := c.ListGroups(ctx) // Without them, more topics are in doubt.
+	prefix := c.cfg.Application + "-"
+	others := groups.Groups()
+	for name := range topics {
+		if application, ok := strings.CutSuffix(name, "-progress"); ok {
+			others = append(others, application)
+		}
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(topics)), func(topic string) bool { return !strings.HasPrefix(topic, b.application+"-") })
-	return append(names, b.ledgerTopic()), nil
+	for _, name := range topics.Names() {
+		if !strings.HasPrefix(name, prefix) || !strings.HasSuffix(name, "-changelog") && !strings.HasSuffix(name, "-repartition") ||
+			slices.ContainsFunc(others, func(other string) bool { return strings.HasPrefix(other, prefix) && strings.HasPrefix(name, other+"-") }) {
+			continue
+		}
+		ends, err := c.mustList(ctx, logEnd, partitionsOf(name, len(topics[name].Partitions))...)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(slices.Collect(maps.Values(ends)), func(end int64) bool { return end > 0 }) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }

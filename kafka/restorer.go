@@ -37,12 +37,8 @@ func (r *replica) follow() {
 	rs := r.s.restorer
 	rs.mail.post(func() error {
 		for _, c := range r.changelogs {
-			from := kgo.NewOffset().AtStart()
-			if next := c.next.Load(); next > 0 {
-				from = kgo.NewOffset().At(next)
-			}
 			rs.changelogs[c.place] = c
-			consume(rs.client, c.place, from)
+			consume(rs.client, c.place, kgo.NewOffset().At(c.next.Load()))
 		}
 		return nil
 	})
@@ -94,7 +90,11 @@ func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
 		return nil
 	}
 	if displaced(p.Err) {
-		return r.spoil(fmt.Errorf("changelog %v no longer has offset %d: %w", c.place, c.next.Load(), p.Err))
+		err := fmt.Errorf("changelog %v no longer has offset %d: %w", c.place, c.next.Load(), p.Err)
+		if _, diverged := errors.AsType[*kgo.ErrDataLoss](p.Err); diverged {
+			return r.spoil(err)
+		}
+		return passing{err} // The next session decides whether the checkpoint is of use.
 	}
 	if hopeless(p.Err) {
 		return rs.cfg.explain("read topic "+p.Topic, p.Err)

@@ -59,7 +59,7 @@ func TestOpenWindowsMoveToKafkaAndBack(t *testing.T) {
 	d.Savepoint(filepath.Join(dir, "there"))
 
 	cfg := r.config()
-	cfg.FromSavepoint = filepath.Join(dir, "there")
+	cfg.FromSavepoint, cfg.ResumeAt = filepath.Join(dir, "there"), map[string]millrace.Resume{in.Name: millrace.FromStart}
 	r.send(in, event{a, 7, 20}, event{a, 1, 130}, event{a, 1, 350}, event{b, 10, 210})
 	app := r.start(windowing(in, out, inPlace), cfg)
 	r.awaitLines(out, "late=7", a+"@100=2", b+"@100=10")

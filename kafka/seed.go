@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -18,14 +18,39 @@ import (
 // A seeder writes a savepoint into a new application's changelogs and ledger.
 // No task starts until it has finished, and doing it again does no harm.
 type seeder struct {
+	*loader
+	log  *checkpoint.Log
+	from *checkpoint.Manifest
+}
+
+// A loader writes rows into changelogs that no task has, and commits as it goes.
+type loader struct {
 	*session
-	log    *checkpoint.Log
-	from   *checkpoint.Manifest
 	commit func() error
 
 	scribe
 	began   time.Time // the open transaction
 	written int
+}
+
+func (s *session) newLoader(commit func() error) *loader {
+	return &loader{session: s, commit: commit, scribe: scribe{stock: s.producer.stock(s.producer.client)}, began: time.Now()}
+}
+
+// writer returns what takes a store's rows, whose keys have no prefix. A nil value deletes.
+func (l *loader) writer(ctx context.Context, st store) func(partition int, key, value []byte) error {
+	format, limit := keyFormatOf(st.Info), l.topics[st.topic].maxRecord()
+	return func(partition int, key, value []byte) error {
+		if err := checkSize(st.topic, limit, key, value); err != nil {
+			return err
+		}
+		l.send(ctx, l.record(place{st.topic, int32(partition)}, format, key, value, l.began))
+		if l.written++; l.written%1024 != 0 || time.Since(l.began) < min(seedEvery, l.cfg.TransactionTimeout/4) {
+			return nil
+		}
+		defer func() { l.began = time.Now() }()
+		return l.commit()
+	}
 }
 
 // seedEvery keeps each transaction well within its time-out.
@@ -47,7 +72,7 @@ func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *
 	if err != nil {
 		return err
 	}
-	if err := s.fits(m); err != nil {
+	if err := s.fits(ctx, m); err != nil {
 		return err
 	}
 	err = s.Catalog.Restore(m.Schemas, func(rewrites []schema.Rewrite) error {
@@ -62,24 +87,31 @@ func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *
 	return err
 }
 
-func (s *session) fits(m *checkpoint.Manifest) error {
+func (s *session) fits(ctx context.Context, m *checkpoint.Manifest) error {
 	errs := []error{job.CheckStores(m.Stores, s.describe(new(catalog)).Stores, s.cfg.DropUnclaimedState)}
 	if slices.ContainsFunc(m.Scalars, func(scalar checkpoint.Scalar) bool {
 		return job.IsWatermark(scalar.Name) && slices.Contains(scalar.Values, state.End)
 	}) {
 		errs = append(errs, errors.New("it was taken after its input had ended, which ended event time for good in its windows and waiting joins; take it from a job that is still reading, such as one that follows its files"))
 	}
-	for _, in := range m.Inputs {
-		if m.Runtime == runtimeName && !slices.Contains(s.inputTopics(), in.Topic) && !s.cfg.DropUnclaimedState {
-			return errors.Join(append(errs, fmt.Errorf("it has offsets in topic %q, which the topology does not read; give the topic its old name, or set DropUnclaimedState to forget how far it was read", in.Topic))...)
-		}
+	_, err := s.resumptions(ctx, m)
+	if isPassing(err) {
+		return err
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, err)...)
 }
 
-func (s *session) seed(ctx context.Context, commit func() error) error {
+// seed also corrects the catalog that is to follow.
+func (s *session) seed(ctx context.Context, now *catalog, commit func() error) error {
 	return s.withSavepoint(ctx, func(log *checkpoint.Log, m *checkpoint.Manifest, rewrites []schema.Rewrite) error {
-		sd := &seeder{session: s, log: log, from: m, commit: commit, scribe: scribe{stock: s.producer.stock(s.producer.client)}, began: time.Now()}
+		resumptions, err := s.resumptions(ctx, m)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(now.Tables, func(topic, store string) bool {
+			return slices.ContainsFunc(m.Stores, func(saved checkpoint.Store) bool { return saved.Name == store }) && resumptions[place{topic, 0}].saved.Table != store
+		})
+		sd := &seeder{s.newLoader(commit), log, m}
 		for _, st := range slices.Concat(s.stores...) {
 			if err := sd.seedStore(ctx, st, rewrites); err != nil {
 				return fmt.Errorf("store %q: %w", st.Name, err)
@@ -90,9 +122,7 @@ func (s *session) seed(ctx context.Context, commit func() error) error {
 			clocks[stage] = s.specimen(stage, s.storeID).State.Scalars()
 		}
 		for _, at := range s.slots {
-			if err := sd.seedTask(at, clocks); err != nil {
-				return err
-			}
+			sd.seedTask(at, clocks, resumptions)
 		}
 		return nil
 	})
@@ -115,28 +145,17 @@ func (sd *seeder) seedStore(ctx context.Context, st store, rewrites []schema.Rew
 		return nil
 	}
 	saved, set := sd.from.Stores[i], sd.specimen(sd.Stages[st.stage], sd.savedID).State
-	format, limit, skip := keyFormatOf(st.Info), sd.topics[st.topic].maxRecord(), len(state.Prefix(saved.ID))
-	at := place{topic: st.topic}
-	write := job.Rewriting(job.Rows(func(key, value []byte) error {
-		if err := checkSize(st.topic, limit, key, value); err != nil {
-			return err
-		}
-		sd.send(ctx, sd.record(at, format, key[skip:], append([]byte{}, value...), sd.began))
-		if sd.written++; sd.written%1024 != 0 || time.Since(sd.began) < min(seedEvery, sd.cfg.TransactionTimeout/4) {
-			return nil
-		}
-		defer func() { sd.began = time.Now() }()
-		return sd.commit()
-	}), set, rewrites)
+	put, skip, to := sd.writer(ctx, st), len(state.Prefix(saved.ID)), 0
+	write := job.Rewriting(job.Rows(func(key, value []byte) error { return put(to, key[skip:], append([]byte{}, value...)) }), set, rewrites)
 	return job.Share(ctx, sd.log, sd.from, saved, set, sd.tasks[st.stage], func(partition int, key, value []byte) error {
-		at.partition = int32(partition)
+		to = partition
 		return write.Set(key, value)
 	})
 }
 
 // seedTask gives a task its offsets, and the highest of each clock, since its keys
 // may come from any partition.
-func (sd *seeder) seedTask(at slot, clocks map[*graph.Stage]map[string]*int64) error {
+func (sd *seeder) seedTask(at slot, clocks map[*graph.Stage]map[string]*int64, resumptions map[place]resumption) {
 	e := entry{}.reset()
 	for _, stage := range at.stages {
 		for _, scalar := range sd.from.Scalars {
@@ -145,20 +164,11 @@ func (sd *seeder) seedTask(at slot, clocks map[*graph.Stage]map[string]*int64) e
 			}
 		}
 		for _, read := range sd.reads(stage, at.partition) {
-			i := slices.IndexFunc(sd.from.Inputs, func(in checkpoint.Input) bool {
-				return in.Topic == read.topic && in.Partition == read.origin().Partition
-			})
-			// The positions of the embedded runtime's sources mean nothing here.
-			if i < 0 || sd.from.Runtime != runtimeName {
-				continue
+			if from, ok := resumptions[read]; ok {
+				name := sd.inputName(read, stage.Global(), at)
+				e = e.add(name, append([]int64{from.offset}, from.saved.Watermark...)...).add(completeName(name), from.saved.Complete...)
 			}
-			offset, err := strconv.ParseInt(sd.from.Inputs[i].Position, 10, 64)
-			if err != nil {
-				return fmt.Errorf("the position of %v is no offset: %w", read, err)
-			}
-			e = e.add(sd.inputName(read, stage.Global(), at), append([]int64{offset}, sd.from.Inputs[i].Watermark...)...)
 		}
 	}
 	sd.producer.note(sd.ledger.at, "task/"+at.String(), e)
-	return nil
 }

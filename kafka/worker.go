@@ -16,6 +16,7 @@ import (
 type worker struct {
 	inputs []*input
 	global *globalReader // nil if it joins no global table
+	sweeps []*sweep      // come before all else
 	now    time.Time
 
 	// These say when it next has work.
@@ -52,6 +53,10 @@ func (r *replica) resume(from *start) (err error) {
 	if err := r.refresh(); err != nil {
 		return err
 	}
+	for _, c := range r.changelogs {
+		c.restored = c.next.Load()
+	}
+	r.sweeps = from.sweeps
 	for _, p := range r.parts {
 		p.State.Keep(r.newJournal(p))
 		p.resumeScalars()
@@ -108,6 +113,9 @@ func (r *replica) step(first bool) (err error) {
 	}
 	defer state.Recover(&err)
 	r.now, r.more, r.alarm = time.Now(), false, state.End
+	if len(r.sweeps) > 0 {
+		return r.sweepBatch()
+	}
 	if err := r.global.receive(); err != nil {
 		return err
 	}

@@ -40,6 +40,10 @@ type Config struct {
 	// taken a checkpoint; later runs go on from that, with or without this setting.
 	FromSavepoint string
 
+	// ResumeAt says, by topic, where the inputs go on if that savepoint is from
+	// Kafka, whose offsets do not apply here. Without it, such a start is refused.
+	ResumeAt map[string]millrace.Resume
+
 	// DropUnclaimedState discards saved stores and input positions that the
 	// topology no longer has. Otherwise they are an error, since a store that is
 	// renamed by mistake would silently start empty, and a topic be read twice.

@@ -131,6 +131,11 @@ func (w *writing) has(store string) bool {
 
 func (w *writing) drop(store string) {
 	m := &w.manifest
+	for i, in := range m.Inputs {
+		if within(store, in.Table) {
+			m.Inputs[i].Table = "" // Its next rows are not the topic's.
+		}
+	}
 	m.Stores = slices.DeleteFunc(m.Stores, func(s checkpoint.Store) bool { return within(store, s.Name) })
 	m.Scalars = slices.DeleteFunc(m.Scalars, func(s checkpoint.Scalar) bool { return within(store, s.Name) })
 	m.Schemas = slices.DeleteFunc(m.Schemas, func(s schema.Store) bool { return within(store, s.Name) })

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/kafka"
 )
 
@@ -21,6 +22,7 @@ func onKafka(ctx context.Context, brokers []string, dir string) (written int64, 
 		Application:   "pricing",
 		StateDir:      filepath.Join(dir, "kafka-state"),
 		FromSavepoint: filepath.Join(dir, "savepoint"),
+		ResumeAt:      map[string]millrace.Resume{orders.Name: millrace.FromStart, rates.Name: millrace.FromStart},
 		Bounded:       true, // a service leaves this out, and runs until ctx ends
 	})
 	if err != nil {

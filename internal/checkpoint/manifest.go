@@ -67,6 +67,16 @@ type Input struct {
 
 	// Reached is the offset after the last row processed, for queries.
 	Reached int64 `json:"reached,omitempty"`
+
+	// TopicID tells a Kafka topic from another of its name.
+	TopicID string `json:"topicId,omitempty"`
+
+	// Table is the store, if any, that has had rows from this Kafka topic alone.
+	Table string `json:"table,omitempty"`
+
+	// Complete is the time up to which a table has had all of the partition, and
+	// for how long from then its tombstones were to be kept, in milliseconds.
+	Complete []int64 `json:"complete,omitempty"`
 }
 
 // Begun reports whether anything may have been read.

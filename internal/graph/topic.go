@@ -14,6 +14,9 @@ type Input struct {
 	Table       bool
 	Global      bool // a table that is loaded before the streams that it joins are read
 
+	// Rows is set for a table.
+	Rows *Rows
+
 	// NewFeed is [task.NewFeed] for a runtime that does not know the types.
 	NewFeed func(t *task.Task, partition string, saved []int64) task.Partition
 

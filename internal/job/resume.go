@@ -1,0 +1,73 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+)
+
+// A ResumePoint is a parsed [millrace.Resume]. The zero value is the start.
+type ResumePoint struct {
+	End     bool
+	Time    time.Time
+	Offsets []int64
+}
+
+// ParseResume does not repeat the text in its error, since it may be a setting's.
+func ParseResume(text millrace.Resume) (point ResumePoint, _ error) {
+	if text == millrace.FromStart || text == millrace.FromEnd {
+		return ResumePoint{End: text == millrace.FromEnd}, nil
+	}
+	if at, err := time.Parse(time.RFC3339Nano, string(text)); err == nil && at.Unix() >= 0 {
+		return ResumePoint{Time: at}, nil
+	}
+	for number := range strings.SplitSeq(string(text), "/") {
+		offset, err := strconv.ParseInt(number, 10, 64)
+		if err != nil || offset < 0 {
+			return ResumePoint{}, errors.New("use start, end, a time since 1970 such as 2025-03-03T10:00:00Z, or an offset for each partition such as 10/0/25")
+		}
+		point.Offsets = append(point.Offsets, offset)
+	}
+	return point, nil
+}
+
+// ErrNoSavepoint refuses a new job whose ResumeAt would have no effect.
+var ErrNoSavepoint = errors.New("ResumeAt is only for a start from a savepoint; set FromSavepoint too, or leave ResumeAt out")
+
+// ResumePoints parses a Config's ResumeAt for a savepoint, and makes sure that
+// neither has a topic other than those that the topology reads.
+func ResumePoints(resumeAt map[string]millrace.Resume, m *checkpoint.Manifest, topics []string, dropUnclaimed bool) (map[string]ResumePoint, error) {
+	points := map[string]ResumePoint{}
+	var errs []error
+	for _, topic := range slices.Sorted(maps.Keys(resumeAt)) {
+		var err error
+		if points[topic], err = ParseResume(resumeAt[topic]); err != nil {
+			errs = append(errs, fmt.Errorf("ResumeAt has %q for input %q; %w", resumeAt[topic], topic, err))
+		}
+		if !slices.Contains(topics, topic) {
+			errs = append(errs, fmt.Errorf("ResumeAt has %q, which the topology does not read; it reads %s", topic, strings.Join(topics, ", ")))
+		}
+	}
+	if i := slices.IndexFunc(m.Inputs, func(in checkpoint.Input) bool { return !slices.Contains(topics, in.Topic) }); i >= 0 && !dropUnclaimed {
+		errs = append(errs, fmt.Errorf("the saved state has a position in topic %q, which the topology does not read; give the topic its old name, or set DropUnclaimedState to forget how far it was read", m.Inputs[i].Topic))
+	}
+	return points, errors.Join(errs...)
+}
+
+// NeedsResume refuses an input whose saved position does not apply, for a reason.
+func NeedsResume(topic, reason string) error {
+	return fmt.Errorf("input %q: %s, so it is not known which of its records the state has had; say where it resumes in ResumeAt (the setting execution.savepoint.resume-at), such as millrace.FromStart if it has only new records", topic, reason)
+}
+
+// NeedlessResume refuses a ResumeAt that is left over from an earlier move, and
+// would repeat records or pass over them.
+func NeedlessResume(topic string) error {
+	return fmt.Errorf("input %q: the savepoint says where it resumes, and so does ResumeAt; leave it out of ResumeAt, or drop the saved position with savepoint.Draft.Rewind", topic)
+}

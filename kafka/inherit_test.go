@@ -1,0 +1,113 @@
+package kafka_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-streams/millrace"
+)
+
+// streamsMetadata is what Kafka Streams commits with an offset.
+const streamsMetadata = "AgAAAYvP2TMAAAAAAA=="
+
+func (r *rig) sendDelete(to topic, key string, at int64) {
+	tombstone := r.record(to, event{key, 0, at})
+	tombstone.Value = nil
+	r.Produce(tombstone)
+}
+
+func TestATableWithNoChangelogIsTakenOverFromItsInput(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"in place", "shuffled", "outdated changelog"} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			rows, asks, out, updates, cfg := r.topic("rows", 1), r.topic("asks", 1), r.topic("out", 1), r.topic("updates", 1), r.config()
+			switch name {
+			case "shuffled":
+				cfg.Reshuffle, cfg.Partitions = []string{rows.Name}, 3
+			case "outdated changelog":
+				r.send(r.topic("app-rows-changelog", 1, "cleanup.policy=compact"), event{"a", 1, 0}, event{"gone", 2, 0})
+			}
+			r.send(rows, event{"a", 1, 0}, event{"gone", 2, 0}, event{"a", 7, 1}, event{"b", 8, 1})
+			r.sendDelete(rows, "gone", 2)
+			r.setOffset(cfg.Application, rows.Name, 5, streamsMetadata)
+			r.send(rows, event{"new", 9, 3})
+			r.send(asks, event{"a", 0, 4}, event{"b", 0, 4}, event{"gone", 0, 4}, event{"new", 0, 4})
+			topology := millrace.NewTopology()
+			table := millrace.ReadTable(topology, rows, store{Name: "rows"})
+			table.Write(updates)
+			millrace.LeftJoinTable(millrace.Read(topology, asks), table, func(_ string, _ int64, row millrace.Optional[int64]) int64 { return row.Value }).Write(out)
+			r.start(topology, cfg)
+			r.awaitLines(out, "a=7", "b=8", "gone=0", "new=9")
+			r.awaitLines(updates, "new=9")
+		})
+	}
+}
+
+// totalling writes the sum of a table's rows under the key "all".
+func totalling(rows, out topic) *millrace.Topology {
+	t := millrace.NewTopology()
+	groups := millrace.GroupBy(millrace.ReadTable(t, rows, store{Name: "rows"}), func(_ string, v int64) (string, int64) { return "all", v })
+	millrace.ReduceGroups(groups, store{Name: "total"}, add, func(_ string, total, v int64) int64 { return total - v }).Write(out)
+	return t
+}
+
+func TestAnAggregateOfATableThatIsTakenOver(t *testing.T) {
+	t.Parallel()
+	for name, logged := range map[string]bool{"goes on from its changelog": true, "is refused without one": false} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			rows, out, cfg := r.topic("rows", 1), r.topic("out", 1), r.config()
+			r.send(rows, event{"a", 7, 0}, event{"b", 8, 0}, event{"a", 100, 1})
+			r.setOffset(cfg.Application, rows.Name, 2, streamsMetadata)
+			if logged {
+				r.send(r.topic("app-total-changelog", 1, "cleanup.policy=compact"), event{"all", 15, 0})
+			} else {
+				r.start(totalling(rows, out), cfg).fails(`store "total" has no rows`, "--to-earliest")
+				r.Await("the group to empty", func() bool { return len(r.Members(cfg.Application)) == 0 })
+				r.setOffset(cfg.Application, rows.Name, 0, "")
+			}
+			r.start(totalling(rows, out), cfg)
+			r.awaitTable(out, map[string]int64{"all": 108})
+		})
+	}
+}
+
+func TestATableWhoseInputHasLostItsStartIsNotTakenOver(t *testing.T) {
+	r := newRig(t)
+	rows, asks, out, cfg := r.topic("rows", 1), r.topic("asks", 1), r.topic("out", 1), r.config()
+	r.send(rows, event{"a", 7, 0}, event{"b", 8, 0})
+	r.send(asks, event{"b", 0, 1})
+	r.setOffset(cfg.Application, rows.Name, 2, streamsMetadata)
+	var offsets kadm.Offsets
+	offsets.AddOffset(rows.Name, 0, 1, -1)
+	deleted, err := r.Admin.DeleteRecords(t.Context(), offsets)
+	r.Must(errors.Join(err, deleted.Error()))
+	for range 2 {
+		r.start(lookingUp(rows, asks, out, false), cfg).fails(`store "rows" has no rows`, "offsets 0 to 0", "SkipGaps")
+	}
+	cfg.SkipGaps = true
+	r.start(lookingUp(rows, asks, out, false), cfg)
+	r.awaitLines(out, "b=8")
+}
+
+func TestStateOfKafkaStreamsThatWouldBeLeftBehindIsRefused(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	log := r.topic("app-totals-changelog", 1, "cleanup.policy=compact")
+	r.send(log, event{"a", 7, 0})
+	r.send(in, event{"a", 7, 0}, event{"a", 1, 0})
+	r.setOffset(cfg.Application, in.Name, 1, streamsMetadata)
+	r.start(summing(in, out), cfg).fails(log.Name, "that name", "DropUnclaimedState")
+
+	versioned := millrace.NewTopology()
+	millrace.ToTable(millrace.Read(versioned, in), millrace.VersionedStore[string, int64]{Name: "totals"})
+	r.start(versioned, cfg).fails(log.Name, "only a key-value store can be taken over")
+
+	named := millrace.NewTopology()
+	millrace.Reduce(millrace.Read(named, in), store{Name: "totals"}, add).Write(out)
+	r.start(named, cfg)
+	r.awaitLines(out, "a=8")
+}

@@ -1,0 +1,149 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+// A tableInput is an input that is read as a table.
+type tableInput struct {
+	*graph.Input
+	stage *graph.Stage
+}
+
+func (b *blueprint) tableInputs() (tables []tableInput) {
+	for _, stage := range b.Stages {
+		for _, in := range stage.Inputs {
+			if in.Rows != nil {
+				tables = append(tables, tableInput{in, stage})
+			}
+		}
+	}
+	return tables
+}
+
+// storeName is that of the table's rows in the catalog and in savepoints.
+func (t tableInput) storeName() string {
+	if t.Global {
+		return state.Replica(t.Rows.Store)
+	}
+	return t.Rows.Store
+}
+
+// scratchTask returns a task that can decode records and judge their failures.
+func (s *session) scratchTask(stage *graph.Stage) *task.Task {
+	t := s.specimen(stage, s.storeID)
+	t.Group, t.Logger, t.Origins, t.Now = new(task.Group), s.cfg.Logger, s.origins, time.Now().UnixMilli()
+	return t
+}
+
+// scanRows visits the committed records of the offsets [from, to) as rows of the
+// table's store. With keysOnly, it decodes no value that the key does not need.
+// Records with no key at all are left out.
+func (s *session) scanRows(ctx context.Context, t tableInput, at place, from, to int64, keysOnly bool, visit func(r *kgo.Record, key, value []byte, cause error) error) (err error) {
+	defer state.Recover(&err)
+	rows := t.Rows.Of(t.NewDecoder(s.scratchTask(t.stage), at.origin().Partition, nil))
+	var q queue
+	var batch []task.Encoded
+	return s.cluster.scan(ctx, at, from, to, kgo.ReadCommitted(), func(records []*kgo.Record) error {
+		records = slices.DeleteFunc(records, func(r *kgo.Record) bool {
+			return r.Attrs.IsControl() || r.Key == nil && (!t.ValueKeyed || r.Value == nil)
+		})
+		q.push(records)
+		for batch = batch[:0]; !q.empty(); {
+			e := q.pop()
+			if keysOnly && !t.ValueKeyed {
+				e.Value = nil
+			}
+			batch = append(batch, e)
+		}
+		return rows.Decode(batch, func(i int, key, value []byte, cause error) error {
+			if errors.Is(cause, codec.ErrUnavailable) {
+				return fmt.Errorf("input %q, partition %d, offset %d: %w", at.topic, at.partition, records[i].Offset, cause)
+			}
+			return visit(records[i], key, value, cause)
+		})
+	})
+}
+
+// loadTable gives a table that is taken over the rows of its input from before the
+// group's offsets. With topology.optimization, Kafka Streams leaves it no changelog,
+// or an outdated one. It emits nothing, since what is downstream has had those rows.
+// saved tells the stores whose changelogs have records.
+func (s *session) loadTable(ctx context.Context, t tableInput, saved func(string) bool, commit func() error) error {
+	places := s.partitions(t.Topic)
+	marks, marksErr := s.cluster.mustFetchMarks(ctx, places...)
+	e, extentErr := s.listExtent(ctx, places...)
+	if err := worst(marksErr, extentErr); err != nil {
+		return err
+	}
+	until := map[place]int64{}
+	for _, at := range places {
+		offset := marks[at].offset
+		// What a compacted topic holds is the table, even if it was once kept by age.
+		if offset > 0 && e.deleted[at] > 0 && !saved(t.storeName()) && s.topics[t.Topic].settings["cleanup.policy"] != "compact" && !s.cfg.SkipGaps {
+			return fmt.Errorf("store %q has no rows, and cannot be loaded from input %q, since offsets 0 to %d of partition %d have been deleted; set SkipGaps to load it from what is left", t.Rows.Store, t.Topic, e.deleted[at]-1, at.partition)
+		}
+		if offset > e.starts[at] {
+			until[at] = min(offset, e.ends[at])
+		}
+	}
+	if len(until) == 0 {
+		return nil
+	}
+	if err := s.checkLoadable(t, saved); err != nil {
+		return err
+	}
+	stores := slices.Concat(s.stores...)
+	st := stores[slices.IndexFunc(stores, func(st store) bool { return st.Name == t.Rows.Store })]
+	s.cfg.Logger.Info("loading a table from its input", "store", st.Name, "topic", t.Topic)
+	write, row := s.newLoader(commit).writer(s.ctx, st), state.Prefix(st.ID)
+	scratch := s.scratchTask(s.Stages[st.stage])
+	hash, prefix, skipped := scratch.State.Hasher(st.ID), len(row), 0
+	// A dead letter would repeat what the other program has dealt with.
+	skips := slices.ContainsFunc(s.Outputs, func(out *graph.Output) bool { return out.DeadLetters })
+	for at, offset := range until {
+		err := s.scanRows(ctx, t, at, e.starts[at], offset, false, func(r *kgo.Record, key, value []byte, cause error) error {
+			if cause != nil {
+				if skipped++; !skips {
+					m := &task.Meta{Origin: task.OriginID(at.topic, at.origin().Partition), Offset: r.Offset}
+					task.Report(scratch, t.Rows.Keeper.Label(), cause, m, func() (string, string) { return string(r.Key), string(r.Value) })
+				}
+				return nil
+			}
+			row = append(row[:prefix], key...)
+			return write(int(hash(row)%uint32(s.tasks[st.stage])), key, value)
+		})
+		if err != nil {
+			return fmt.Errorf("loading store %q: %w", st.Name, err)
+		}
+	}
+	if skipped > 0 {
+		s.cfg.Logger.Warn("records that cannot be decoded were left out of a table", "store", st.Name, "topic", t.Topic, "records", skipped)
+	}
+	return nil
+}
+
+// checkLoadable refuses a table whose earlier rows have to be processed, and not just stored.
+func (s *session) checkLoadable(t tableInput, saved func(string) bool) error {
+	remedy := fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", s.application, t.Topic)
+	if t.Rows.Keeper.Versioned {
+		return fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, remedy)
+	}
+	for _, name := range s.Derived(t.Rows.Keeper) {
+		if !saved(name) {
+			return fmt.Errorf("store %q has no rows, and would lack those that follow from input %q before where that resumes; %s", name, t.Topic, remedy)
+		}
+	}
+	return nil
+}
