@@ -88,9 +88,9 @@ type Config struct {
 	// changes only through a savepoint. The default is the most that an input has.
 	Partitions int
 
-	// Reshuffle names inputs whose records are not in the partitions that murmur2
-	// of their keys gives, or whose partition count differs from that of an input
-	// that they are joined to. They go through a repartition topic.
+	// Reshuffle names inputs that go through a repartition topic from the start, as
+	// one must whose partition count differs from that of an input that it is joined
+	// to. Another partitioner than murmur2 is noticed without it.
 	Reshuffle []string
 
 	// ReplicationFactor is that of internal topics. The default is the broker's.
