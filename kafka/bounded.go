@@ -17,7 +17,7 @@ func doneName(stage *graph.Stage, partition int) string {
 }
 
 func (s *session) isDone(stage *graph.Stage, partition int) bool {
-	return slices.Equal(s.ledger.get(doneName(stage, partition)), []int64{1})
+	return slices.Equal(s.ledger.get(s.revised(doneName(stage, partition), stage)), []int64{1})
 }
 
 // resumeEnding takes up what the part had committed. A source that was done runs
@@ -35,7 +35,7 @@ func (p *part) resumeEnding() {
 			in.decoder.End()
 		}
 	}
-	r.keep(doneName(p.stage, r.partition), func(dst []int64) []int64 {
+	r.keep(r.s.revised(doneName(p.stage, r.partition), p.stage), func(dst []int64) []int64 {
 		if p.done {
 			dst = append(dst, 1)
 		}

@@ -2,17 +2,30 @@ package kafka
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"errors"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// probeOffsets is how much of each end of a partition's backlog is probed.
-const probeOffsets = 1 << 13
+const (
+	// probeOffsets is how much of each end of a partition's backlog is probed.
+	probeOffsets = 1 << 13
 
-// An offsetRange is the offsets from one up to another.
-type offsetRange struct{ from, to int64 }
+	// probesAtOnce bounds the fetches, and probeTimeout the wait for one partition. Its
+	// task checks each record in any case, so a broker that stalls need not hold up a start.
+	probesAtOnce = 16
+	probeTimeout = 3 * time.Second
+)
+
+// A misplacedKey is what a probe looks for.
+type misplacedKey struct {
+	at     place
+	offset int64
+}
+
+func (misplacedKey) Error() string { return "a key is in the wrong partition" }
 
 // probe looks for misplaced keys in the backlog of the inputs that are joined at once,
 // before any task starts. A task would otherwise commit that a record has no match,
@@ -26,71 +39,52 @@ func (s *session) probe(ctx context.Context, recorded *catalog) error {
 			}
 		}
 	}
-	if len(places) == 0 {
-		return nil
-	}
 	firsts, firstsErr := s.cluster.offsets(ctx, logStart, places...)
-	ends, endsErr := s.cluster.offsets(ctx, stableEnd, places...)
+	ends, endsErr := s.cluster.offsets(ctx, logEnd, places...)
 	if err := worst(firstsErr, endsErr); err != nil {
 		return err
 	}
-	oldest, newest := map[place]offsetRange{}, map[place]offsetRange{}
+	probing, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	var probes sync.WaitGroup
+	turns := make(chan struct{}, probesAtOnce)
 	for _, at := range places {
 		from, to := max(firsts[at], s.ledger.position(positionName(at))), ends[at]
 		if recorded.Ends != nil {
 			to = min(to, recorded.Ends[at.String()])
 		}
-		if from < to {
-			oldest[at] = offsetRange{from, min(from+probeOffsets, to)}
-		}
-		if from+probeOffsets < to {
-			newest[at] = offsetRange{max(from+probeOffsets, to-probeOffsets), to}
-		}
+		turns <- struct{}{}
+		probes.Go(func() {
+			if err := s.probePartition(probing, at, from, to); err != nil {
+				end(err)
+			}
+			<-turns
+		})
 	}
-	if err := s.probeRanges(ctx, oldest); err != nil {
-		return err
+	probes.Wait()
+	cause := context.Cause(probing)
+	if key, ok := errors.AsType[misplacedKey](cause); ok {
+		return s.reshuffleFor(ctx, key.at.origin(), key.offset, s.topics[key.at.topic].partitions)
 	}
-	return s.probeRanges(ctx, newest)
+	if cause != nil && ctx.Err() == nil {
+		s.cfg.Logger.Warn("cannot check ahead that the keys of joined inputs are placed by murmur2, so each is checked as it is read", "cause", cause)
+	}
+	return context.Cause(ctx)
 }
 
-func (s *session) probeRanges(ctx context.Context, ranges map[place]offsetRange) error {
-	if len(ranges) == 0 {
+func (s *session) probePartition(ctx context.Context, at place, from, to int64) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	check := func(records []*kgo.Record) error {
+		for _, r := range records {
+			if !r.Attrs.IsControl() && misplaced(r.Key, at.partition, s.topics[at.topic].partitions) {
+				return misplacedKey{at, r.Offset}
+			}
+		}
 		return nil
 	}
-	client, err := s.cfg.newConsumer()
-	if err != nil {
+	if err := s.cluster.scan(ctx, at, from, min(from+probeOffsets, to), kgo.ReadUncommitted(), check); err != nil {
 		return err
 	}
-	defer client.Close()
-	for at, span := range ranges {
-		consume(client, at, kgo.NewOffset().At(span.from))
-	}
-	for len(ranges) > 0 {
-		polling, cancel := context.WithTimeout(ctx, stallProbe)
-		fetches := client.PollFetches(polling)
-		stalled := polling.Err() != nil
-		if cancel(); !stalled || ctx.Err() != nil {
-			if err := fetches.Err(); err != nil {
-				return s.cfg.explain("read the inputs", err)
-			}
-		}
-		for r := range fetches.RecordsAll() {
-			at, partitions := place{r.Topic, r.Partition}, s.topics[r.Topic].partitions
-			span, ok := ranges[at]
-			if !ok {
-				continue
-			}
-			if !r.Attrs.IsControl() && r.Offset < span.to && misplaced(r.Key, r.Partition, partitions) {
-				return s.reshuffleFor(ctx, at.origin(), r.Offset, partitions)
-			}
-			ranges[at] = offsetRange{r.Offset + 1, span.to}
-		}
-		for _, at := range slices.Collect(maps.Keys(ranges)) {
-			if span := ranges[at]; span.from >= span.to || stalled && s.cluster.skipVoid(ctx, at, span.from) >= span.to {
-				delete(ranges, at)
-				client.RemoveConsumePartitions(at.set())
-			}
-		}
-	}
-	return nil
+	return s.cluster.scan(ctx, at, max(from+probeOffsets, to-probeOffsets), to, kgo.ReadUncommitted(), check)
 }

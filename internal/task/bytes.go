@@ -179,10 +179,14 @@ func (d *decoder[K, V]) cameWithKey(i int) bool {
 // sortTime puts a record from the future first, since waiting for its turn would
 // hold up the rest of its partition.
 func (d *decoder[K, V]) sortTime(i int) int64 {
-	if time := d.records[i].Time; time <= d.op.Horizon {
+	switch time := d.records[i].Time; {
+	case time > d.op.Horizon:
+		return NoTime
+	case time == NoTime && !d.Table:
+		return d.op.Now
+	default:
 		return time
 	}
-	return NoTime
 }
 
 func (d *decoder[K, V]) Next() (time, offset int64, ok bool) {
@@ -237,12 +241,14 @@ func EncodeTo[K comparable, V any](to Encoder, codecs TopicCodecs[K, V]) Emit[K,
 			if key, err = codecs.Key.Append(keys[:0], k); err != nil {
 				return fmt.Errorf("its key cannot be encoded: %w", err)
 			}
+			key = notNull(key)
 			keys = key
 		}
 		if !m.Deleted {
 			if value, err = codecs.Value.Append(values[:0], v); err != nil {
 				return fmt.Errorf("its value cannot be encoded: %w", err)
 			}
+			value = notNull(value)
 			values = value
 		}
 		return to.Put(key, value, m)
@@ -255,4 +261,12 @@ func EncodeTo[K comparable, V any](to Encoder, codecs TopicCodecs[K, V]) Emit[K,
 			to.Refuse(err, m, func() (string, string) { return Encode(k), Encode(v) })
 		}
 	}
+}
+
+// notNull keeps a codec that gives nil for no bytes from dropping a key or making a tombstone.
+func notNull(field []byte) []byte {
+	if field == nil {
+		return []byte{}
+	}
+	return field
 }

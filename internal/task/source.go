@@ -66,6 +66,9 @@ type Feed[K comparable, V any] struct {
 
 	feedClock
 	_ cpu.CacheLinePad
+
+	// timed says that a record has come with a time. It is Prepare's alone.
+	timed bool
 }
 
 // A Partition is a [Feed] without its types.
@@ -121,6 +124,7 @@ func newFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 	if len(saved) >= 3 && saved[0] == savedPartition {
 		f.highest, f.otherKeys, saved = saved[1], saved[2] == 1 && s.comparesKeys(), saved[3:]
 	}
+	f.timed = f.highest != NoTime && !s.Ingress
 	if len(saved) > 0 && f.rule != nil {
 		if err := f.rule.Restore(saved); err != nil {
 			t.Logger.Warn("the saved state of a watermark does not fit its type, so it starts from zero; the watermark itself is kept",
@@ -197,14 +201,20 @@ func (f *Feed[K, V]) prepare(records []Record[K, V], c *Cursor) (n int, err erro
 				r.Key = normalize(r.Key)
 			}
 		}
-		if timeOf == nil {
-			continue
-		}
-		if r.Deleted {
+		switch {
+		case timeOf == nil && r.Time == NoTime:
+			if f.timed {
+				r.Time = undated
+			}
+		case timeOf == nil:
+			if !f.timed {
+				f.timed = true
+			}
+		case r.Deleted:
 			if !f.TimedDeletes || r.Time == NoTime {
 				r.Time = undated
 			}
-		} else {
+		default:
 			// This is Millis by hand, for all but the times at the ends of its range.
 			at := timeOf(r.Value)
 			if s := at.Unix(); s > minSeconds && s <= maxSeconds {

@@ -5,8 +5,8 @@ import "github.com/millrace-streams/millrace/internal/state"
 // NoTime is the Time of a record that has none of its own.
 const NoTime = state.Dawn
 
-// undated is the Time of a prepared tombstone that has none of its own. Runtimes
-// sort it first, where they may sort [NoTime] by the wall clock.
+// undated is the Time of a prepared record that has none of its own, among others
+// that do. Runtimes sort it first, where they sort a stream's [NoTime] by the wall clock.
 const undated = NoTime + 1
 
 // stamp gives a time to a record that has none of its own, and reports whether that
@@ -15,7 +15,7 @@ const undated = NoTime + 1
 // Elsewhere the record gets the time that its partition has already reached, so it
 // moves no clock and is not late. That is [NoTime] for a tombstone that comes first.
 func (c *feedClock) stamp(m *Meta, now int64) (reading bool) {
-	if m.Time == NoTime && c.highest == NoTime {
+	if c.highest == NoTime && (m.Time == NoTime || !m.Deleted) {
 		m.Time = now
 		return true
 	}
