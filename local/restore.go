@@ -69,6 +69,8 @@ func (r *run) origin(ctx context.Context) (release func() error, err error) {
 	location := checkpoint.Absolute(r.cfg.FromSavepoint)
 	name := checkpoint.Redact(location)
 	switch {
+	case r.last == nil && location == "" && len(r.cfg.ResumeAt) > 0:
+		return release, job.ErrNoSavepoint
 	case r.last == nil && location == "":
 		return release, r.begin(ctx, "")
 	case r.last == nil:
@@ -89,14 +91,16 @@ func (r *run) origin(ctx context.Context) (release func() error, err error) {
 		return release, err
 	}
 	log, saved, err := job.OpenSavepoint(ctx, storage)
-	if err == nil && r.last == nil {
-		err = r.begin(ctx, name)
-	}
 	if err != nil {
 		return closeStorage, err
 	}
-	if saved.Runtime != "" {
-		saved.Inputs, saved.Runtime = nil, "" // Kafka's offsets mean nothing to this job's sources.
+	if err := r.resumeInputs(ctx, saved); err != nil {
+		return closeStorage, fmt.Errorf("savepoint %s: %w", name, err)
+	}
+	if r.last == nil {
+		if err := r.begin(ctx, name); err != nil {
+			return closeStorage, err
+		}
 	}
 	if saved.Job != "" {
 		saved.Ancestors = append(saved.Ancestors, saved.Job)

@@ -46,7 +46,7 @@ func (s Settings) Local() local.Config {
 	return local.Config{
 		Application: v.Application, StateDir: v.StateDir, Checkpoints: v.Checkpoints, KeepCheckpoints: v.KeepCheckpoints,
 		CheckpointEvery: cmp.Or(v.CheckpointEvery, v.CommitEvery), // each checkpoint is a commit
-		FromSavepoint:   v.FromSavepoint, DropUnclaimedState: v.DropUnclaimed,
+		FromSavepoint:   v.FromSavepoint, ResumeAt: v.ResumeAt, DropUnclaimedState: v.DropUnclaimed,
 		Backend: v.Backend, Partitions: v.Partitions, Workers: v.Workers,
 		CacheBytes: v.CacheBytes, NoCache: v.NoCache, MemoryBytes: v.MemoryBytes,
 		MaxAhead: v.MaxAhead, MaxLead: v.MaxLead, NoAlignment: v.NoAlignment,

@@ -11,6 +11,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // A parser stores a value, or says what it should have been.
@@ -26,6 +29,28 @@ func text(to *string) parser {
 func list(to *[]string) parser {
 	return func(value string) error {
 		*to = strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(value))
+		return nil
+	}
+}
+
+// resumeAt takes a list of TOPIC=WHERE.
+func resumeAt(to *map[string]millrace.Resume) parser {
+	return func(value string) error {
+		var items []string
+		if err := list(&items)(value); err != nil {
+			return err
+		}
+		*to = map[string]millrace.Resume{}
+		for _, item := range items {
+			topic, where, _ := strings.Cut(item, "=")
+			if _, err := job.ParseResume(millrace.Resume(where)); err != nil {
+				return fmt.Errorf("give TOPIC=WHERE for each input; for WHERE, %w", err)
+			}
+			if _, twice := (*to)[topic]; twice {
+				return errors.New("name each input once")
+			}
+			(*to)[topic] = millrace.Resume(where)
+		}
 		return nil
 	}
 }

@@ -26,7 +26,7 @@ func Config(s settings.Settings) (kafka.Config, error) {
 		SessionTimeout: v.SessionTimeout, TransactionTimeout: v.TransactionTimeout, ConnectTimeout: v.ConnectTimeout,
 		Partitions: v.Partitions, Reshuffle: v.Reshuffle, ReplicationFactor: v.Replicas, MaxRecordBytes: int(v.MaxRecordBytes),
 		CheckpointEvery: v.CheckpointEvery, Checkpoints: v.Checkpoints,
-		FromSavepoint: v.FromSavepoint, DropUnclaimedState: v.DropUnclaimed,
+		FromSavepoint: v.FromSavepoint, ResumeAt: v.ResumeAt, DropUnclaimedState: v.DropUnclaimed,
 		Backend: v.Backend, Workers: v.Workers, CacheBytes: v.CacheBytes, NoCache: v.NoCache, MemoryBytes: v.MemoryBytes,
 		MaxAhead: v.MaxAhead, MaxLead: v.MaxLead, NoAlignment: v.NoAlignment,
 		StallAfter: v.StallAfter, StopTimeout: v.StopTimeout,
