@@ -130,9 +130,9 @@ func (d declaration[K, V]) cloner(s *step) func(V) V {
 // has one, and else by derived.
 func (s *step) ownStore(derived string) string {
 	name := derived
-	if s.Name != "" {
+	if s.Derived = s.Kind; s.Name != "" {
 		s.checkName("the operator's name", s.Name)
-		name = s.Name
+		name, s.Derived = s.Name, ""
 	}
 	s.graph.Claim(s.Node, name, "give this operator a name of its own with millrace.Named")
 	return name

@@ -64,7 +64,7 @@ type Stats struct {
 // together. It does not connect.
 func New(topology *millrace.Topology, cfg Config) (*App, error) {
 	cfg, cfgErr := cfg.withDefaults()
-	plan, err := newBlueprint(graph.Of(topology), cfg)
+	plan, err := newBlueprint(graph.Of(topology), cfg, nil)
 	if err := errors.Join(err, cfgErr); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -21,6 +20,7 @@ type blueprint struct {
 	*graph.Plan
 	reshuffling
 	graph       *graph.Graph
+	names       *names
 	application string
 	units       []*unit
 	stores      [][]store // by stage
@@ -52,12 +52,16 @@ type link struct {
 	format *task.Format // likewise
 }
 
-func newBlueprint(g *graph.Graph, cfg Config) (*blueprint, error) {
+// newBlueprint takes nil for the names of an application that has not run.
+func newBlueprint(g *graph.Graph, cfg Config, n *names) (*blueprint, error) {
 	plan, err := g.Spread(cfg.Reshuffle)
 	if err != nil {
 		return nil, err
 	}
-	b := &blueprint{Plan: plan, graph: g, application: cfg.Application, storeIDs: map[string]uint32{}}
+	if n == nil {
+		n = nameParts(plan, new(catalog))
+	}
+	b := &blueprint{Plan: plan, graph: g, names: n, application: cfg.Application, storeIDs: map[string]uint32{}}
 	errs := []error{b.nameLinks(g.Codecs()), b.findStores()}
 	for _, topic := range cfg.Reshuffle {
 		if !slices.Contains(b.inputTopics(), topic) {
@@ -103,25 +107,18 @@ func (b *blueprint) inputTopics() (topics []string) {
 	return topics
 }
 
-// nameLinks names each lane after the operator that it leads to, and each topic
-// after its first lane.
+// nameLinks gives the links their names, and those that are shuffled their formats.
 func (b *blueprint) nameLinks(codecs task.Codecs) error {
 	var errs []error
-	taken := map[string]int{}
+	rest := b.names.Lanes
 	for _, l := range b.Links {
-		named := link{Link: l}
-		for _, lane := range l.Lanes {
-			name := b.nameOf(lane.To)
-			if lane.Input > 0 {
-				name += "." + strconv.Itoa(lane.Input)
-			}
-			if taken[name]++; taken[name] > 1 {
-				name += ".again" + strconv.Itoa(taken[name])
-			}
-			named.lanes = append(named.lanes, name)
+		lanes, named := rest[:len(l.Lanes)], link{Link: l}
+		rest = rest[len(lanes):]
+		for _, lane := range lanes {
+			named.lanes = append(named.lanes, lane.Name)
 		}
 		if l.Route == graph.Shuffle {
-			named.topic = b.topic(named.lanes[0], "repartition")
+			named.topic = b.topic(lanes[0].Topic, "repartition")
 			named.format = &task.Format{Link: l.ID, Label: "the shuffle to " + l.Lanes[0].To.Label()}
 			for i, lane := range l.Lanes {
 				coder, err := lane.Wire.Coder(codecs)
@@ -136,24 +133,6 @@ func (b *blueprint) nameLinks(codecs task.Codecs) error {
 	return errors.Join(errs...)
 }
 
-// nameOf returns the first store at or after n in its stage. With none, n merges
-// streams, and is named after the first topic that they come from.
-func (b *blueprint) nameOf(n *graph.Node) string {
-	stage, index := b.Locate(n)
-	for _, next := range stage.Nodes[index:] {
-		if len(next.Stores) > 0 && next.Follows(n) {
-			return next.Stores[0]
-		}
-	}
-	if n.Name != "" && graph.CheckName("", n.Name) == nil {
-		return n.Name
-	}
-	for n.Source == nil {
-		n = n.Inputs[0].From
-	}
-	return n.Source.Topic + ".merged"
-}
-
 // findStores builds a task of each stage, since only that knows the inner parts
 // of its stores.
 func (b *blueprint) findStores() error {
@@ -162,9 +141,9 @@ func (b *blueprint) findStores() error {
 	for _, s := range b.Stages {
 		var stores []store
 		for _, info := range b.specimen(s, b.storeID).State.Stores() {
-			name := info.Name
+			name := b.names.Stores.Apply(info.Name)
 			if state.IsReplica(name) {
-				name += "/" + b.firstLane(s)
+				name += "/" + b.firstLane(s, func(lane string) bool { return b.names.changelogs[b.topic(name+"/"+lane, "changelog")] != "" })
 			}
 			st := store{Info: info, stage: s.ID, topic: b.topic(name, "changelog")}
 			if other, ok := changelogs[st.topic]; ok {
@@ -206,8 +185,15 @@ func (b *blueprint) storeID(name string) uint32 {
 	return b.storeIDs[name]
 }
 
-func (b *blueprint) firstLane(to *graph.Stage) string {
-	return b.links[slices.IndexFunc(b.links, func(l link) bool { return l.To == to && l.Route != graph.Copied })].lanes[0]
+// firstLane returns the name of the first lane to a stage, or of one that passes a test.
+func (b *blueprint) firstLane(to *graph.Stage, preferred func(lane string) bool) string {
+	var lanes []string
+	for _, l := range b.inbound(to) {
+		if l.Route != graph.Copied {
+			lanes = append(lanes, l.lanes...)
+		}
+	}
+	return lanes[max(slices.IndexFunc(lanes, preferred), 0)]
 }
 
 func (b *blueprint) formUnits() {
@@ -237,16 +223,28 @@ func (b *blueprint) formUnits() {
 				u.stages, u.stores = append(u.stages, s), append(u.stores, b.stores[s.ID]...)
 			}
 		}
-		switch {
-		case len(u.stores) > 0:
-			u.name = strings.TrimSuffix(strings.TrimPrefix(u.stores[0].topic, b.application+"-"), "-changelog")
-		case len(first.Inputs) > 0:
-			u.name = "_input." + first.Inputs[0].Topic
-		default:
-			u.name = "_shuffle." + flatten(b.firstLane(first))
-		}
+		u.name = b.nameUnit(u, first)
 		b.units = append(b.units, u)
 	}
+}
+
+// nameUnit names a unit after a store, or else after what its first stage reads. Of
+// several, it takes the one that it has been named after.
+func (b *blueprint) nameUnit(u *unit, first *graph.Stage) string {
+	had := func(name string) bool { return slices.Contains(b.names.Units, name) }
+	var candidates []string
+	for _, st := range u.stores {
+		candidates = append(candidates, strings.TrimSuffix(strings.TrimPrefix(st.topic, b.application+"-"), "-changelog"))
+	}
+	for _, in := range first.Inputs {
+		if len(u.stores) == 0 {
+			candidates = append(candidates, "_input."+in.Topic)
+		}
+	}
+	if len(candidates) == 0 {
+		return "_shuffle." + flatten(b.firstLane(first, func(lane string) bool { return had("_shuffle." + flatten(lane)) }))
+	}
+	return candidates[max(slices.IndexFunc(candidates, had), 0)]
 }
 
 // inbound returns the links that lead to a stage.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
 )
@@ -25,6 +26,9 @@ type catalog struct {
 	Internal   []string          `json:"internal"` // all the changelogs and shuffles that it has ever had
 	Topics     map[string]string `json:"topics"`   // the ids of those that it reads
 	Origin     string            `json:"origin,omitempty"`
+
+	Lineage []schema.Lineage `json:"lineage,omitempty"`
+	Names   *names           `json:"names,omitempty"`
 
 	// Former has the ids of the topics that it no longer reads.
 	Former map[string]string `json:"former,omitempty"`
@@ -47,7 +51,9 @@ const catalogKey = "catalog"
 
 // describe returns the catalog that follows a recorded one.
 func (l *layout) describe(recorded *catalog) *catalog {
+	recorded = recorded.renamedFor(l.Plan)
 	c := &catalog{
+		Lineage: l.Lineage(), Names: l.recordedNames(),
 		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{},
 		Schemas: schema.Following(recorded.Schemas, l.Catalog.Stores()), Lanes: schema.Following(recorded.Lanes, l.laneLayouts()),
 		Tables: l.soleSources(recorded), Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
@@ -77,6 +83,7 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 	default:
 		return nil
 	}
+	recorded = recorded.renamedFor(s.Plan)
 	now := s.describe(recorded)
 	var stores []checkpoint.Store
 	for _, name := range slices.Sorted(maps.Keys(recorded.Stores)) {
@@ -92,48 +99,14 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 		errs = append(errs, fmt.Errorf("application %q has run before, and not from the savepoint %s; choose a new Application to start from it, or leave FromSavepoint out to go on", s.application, origin))
 	}
 
-	if err := s.checkIdentities(ctx, recorded, now); isPassing(err) {
-		return err
-	} else if err != nil {
-		errs = append(errs, err)
-	}
-	if err := s.checkLanes(ctx, recorded); isPassing(err) {
-		return err
-	} else if err != nil {
-		errs = append(errs, err)
-	}
-	for _, topic := range recorded.Shuffles {
-		if slices.Contains(now.Shuffles, topic) || s.cfg.DropUnclaimedState {
-			continue
-		}
-		if err := s.checkDrained(ctx, topic, recorded.Topics[topic]); isPassing(err) {
+	_, err := s.upgrade(ctx, recorded)
+	for _, err := range []error{err, s.checkIdentities(ctx, recorded, now), s.checkLanes(ctx, recorded), s.checkShuffles(ctx, recorded)} {
+		if isPassing(err) {
 			return err
-		} else if err != nil {
-			errs = append(errs, err)
 		}
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
-}
-
-// checkDrained refuses to leave records behind in a shuffle that is no more.
-func (s *session) checkDrained(ctx context.Context, topic, id string) error {
-	topics, err := s.cluster.describe(ctx, topic)
-	if err != nil {
-		return err
-	}
-	if now, exists := topics[topic]; !exists || id != "" && id != now.id {
-		return fmt.Errorf("the topology no longer has the shuffle through %s, which has been deleted with any records that it still held; set DropUnclaimedState to go on without them", topic)
-	}
-	ends, err := s.cluster.offsets(ctx, logEnd, partitionsOf(topic, topics[topic].partitions)...)
-	if err != nil {
-		return err
-	}
-	for at, end := range ends {
-		if position := s.ledger.position(positionName(at)); position < end {
-			return fmt.Errorf("the topology no longer has the shuffle through %s, which still holds records; run the old topology and stop it with a savepoint, which empties it, or set DropUnclaimedState to lose them", topic)
-		}
-	}
-	return nil
 }
 
 func partitionsOf(topic string, n int) (places []place) {
@@ -144,7 +117,8 @@ func partitionsOf(topic string, n int) (places []place) {
 }
 
 // establish records the catalog, and first the savepoint that a new application
-// starts from. Only the owner of the first task does so, and the others wait.
+// starts from and the rows of what an edit has added.
+// Only the owner of the first task does so, and the others wait.
 func (s *session) establish(ctx context.Context, gaps int) error {
 	if err := s.commit(); err != nil {
 		return err
@@ -156,7 +130,16 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 	if err != nil {
 		return err
 	}
+	if !s.names.follow(s.plan.Plan, recorded) {
+		return passing{errors.New("another topology has run since this instance started")}
+	}
 	now := s.describe(recorded)
+	var backfill *graph.Backfill
+	if recorded.Shape != "" {
+		if backfill, err = s.upgrade(ctx, recorded.renamedFor(s.Plan)); err != nil {
+			return err
+		}
+	}
 	if s.cfg.Bounded && recorded.Ends == nil {
 		now.Outline = s.outline
 		if now.Ends, err = s.findEnds(ctx); err != nil {
@@ -173,7 +156,12 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 		now.Origin = checkpoint.Redact(checkpoint.Absolute(s.cfg.FromSavepoint))
 		// This commits with the first rows, and says where they are from.
 		s.writeDocument(catalogKey, catalog{Origin: now.Origin, Internal: now.Internal})
-		if err := s.seed(ctx, now, s.soleOwner(gaps)); err != nil {
+		if backfill, err = s.seed(ctx, now, s.soleOwner(gaps)); err != nil {
+			return err
+		}
+	}
+	if backfill != nil {
+		if err := s.backfill(ctx, backfill, recorded, s.soleOwner(gaps)); err != nil {
 			return err
 		}
 	}

@@ -46,9 +46,9 @@ func (s *session) checkLanes(ctx context.Context, recorded *catalog) error {
 		if refusal == nil {
 			continue
 		}
-		if err := s.checkDrained(ctx, l.topic, recorded.Topics[l.topic]); isPassing(err) {
+		if unread, err := s.hasUnreadRecords(ctx, l.topic, recorded.Topics[l.topic]); err != nil {
 			return err
-		} else if err != nil {
+		} else if unread {
 			errs = append(errs, fmt.Errorf("the shuffle through %s still holds records of another type: %s; run the old topology and stop it with a savepoint, which empties it%s",
 				l.topic, refusal.Cause, refusal.Or()))
 		}

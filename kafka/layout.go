@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -91,7 +92,8 @@ func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *
 	for _, link := range b.links {
 		fmt.Fprintln(shape, link.topic, link.lanes)
 	}
-	fmt.Fprintln(shape, b.layoutLines())
+	lineage, _ := json.Marshal(b.Lineage())
+	fmt.Fprintln(shape, b.layoutLines(), lineage)
 	l.shape = fmt.Sprintf("%x", shape.Sum(nil)[:8])
 	return l, nil
 }

@@ -46,14 +46,12 @@ func (r *run) reshuffles() map[string]int {
 	return found
 }
 
-// replan returns the blueprint that shuffles some more inputs than the App's own.
-func (r *run) replan(found map[string]int) (*blueprint, error) {
-	if len(found) == 0 {
-		return r.plan, nil
-	}
+// replan returns the App's blueprint with the application's names, and with
+// shuffles for some more inputs.
+func (r *run) replan(found map[string]int, n *names) (*blueprint, error) {
 	cfg, topics := r.cfg, slices.Sorted(maps.Keys(found))
 	cfg.Reshuffle = slices.Concat(cfg.Reshuffle, topics)
-	b, err := newBlueprint(r.plan.graph, cfg)
+	b, err := newBlueprint(r.plan.graph, cfg, n)
 	if err != nil {
 		return nil, fmt.Errorf("the keys of %q are not in the partitions that murmur2 gives, so their records have to be shuffled: %w", topics, err)
 	}
@@ -96,7 +94,7 @@ func (b *blueprint) revised(name string, stage *graph.Stage) string {
 
 // layOut gives the session its layout, with the shuffles that its inputs need.
 func (s *session) layOut(ctx context.Context, topics map[string]topicInfo, recorded *catalog) error {
-	b, err := s.replan(s.reshuffles())
+	b, err := s.replan(s.reshuffles(), nameParts(s.plan.Plan, recorded))
 	if err == nil {
 		err = s.checkGrowth(ctx, b, topics, recorded)
 	}
@@ -137,7 +135,7 @@ func (s *session) reshuffle(ctx context.Context, topic string, partitions int, w
 	found := s.reshuffles()
 	if found[topic] == 0 {
 		found[topic] = partitions
-		if _, err := s.replan(found); err != nil {
+		if _, err := s.replan(found, nil); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())

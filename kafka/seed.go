@@ -29,8 +29,7 @@ type loader struct {
 	commit func() error
 
 	scribe
-	began   time.Time // the open transaction
-	written int
+	began time.Time // the open transaction
 }
 
 func (s *session) newLoader(commit func() error) *loader {
@@ -45,12 +44,16 @@ func (l *loader) writer(ctx context.Context, st store) func(partition int, key, 
 			return err
 		}
 		l.send(ctx, l.record(place{st.topic, int32(partition)}, format, key, value, l.began))
-		if l.written++; l.written%1024 != 0 || time.Since(l.began) < min(seedEvery, l.cfg.TransactionTimeout/4) {
-			return nil
-		}
-		defer func() { l.began = time.Now() }()
-		return l.commit()
+		return l.commitIfDue()
 	}
+}
+
+func (l *loader) commitIfDue() error {
+	if time.Since(l.began) < min(seedEvery, l.cfg.TransactionTimeout/4) {
+		return nil
+	}
+	defer func() { l.began = time.Now() }()
+	return l.commit()
 }
 
 // seedEvery keeps each transaction well within its time-out.
@@ -72,6 +75,7 @@ func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *
 	if err != nil {
 		return err
 	}
+	m = job.Renamed(m, s.Plan)
 	if err := s.fits(ctx, m); err != nil {
 		return err
 	}
@@ -88,22 +92,22 @@ func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *
 }
 
 func (s *session) fits(ctx context.Context, m *checkpoint.Manifest) error {
-	errs := []error{job.CheckStores(m.Stores, s.describe(new(catalog)).Stores, s.cfg.DropUnclaimedState)}
+	_, err := s.Upgrade(job.Saved(m, s.cfg.DropUnclaimedState))
+	errs := []error{job.CheckStores(m.Stores, s.describe(new(catalog)).Stores, s.cfg.DropUnclaimedState), err}
 	if slices.ContainsFunc(m.Scalars, func(scalar checkpoint.Scalar) bool {
 		return job.IsWatermark(scalar.Name) && slices.Contains(scalar.Values, state.End)
 	}) {
 		errs = append(errs, errors.New("it was taken after its input had ended, which ended event time for good in its windows and waiting joins; take it from a job that is still reading, such as one that follows its files"))
 	}
-	_, err := s.resumptions(ctx, m)
-	if isPassing(err) {
+	if _, err = s.resumptions(ctx, m); isPassing(err) {
 		return err
 	}
 	return errors.Join(append(errs, err)...)
 }
 
-// seed also corrects the catalog that is to follow.
-func (s *session) seed(ctx context.Context, now *catalog, commit func() error) error {
-	return s.withSavepoint(ctx, func(log *checkpoint.Log, m *checkpoint.Manifest, rewrites []schema.Rewrite) error {
+// seed also corrects the catalog that is to follow, and returns any backfill that has to.
+func (s *session) seed(ctx context.Context, now *catalog, commit func() error) (backfill *graph.Backfill, err error) {
+	err = s.withSavepoint(ctx, func(log *checkpoint.Log, m *checkpoint.Manifest, rewrites []schema.Rewrite) error {
 		resumptions, err := s.resumptions(ctx, m)
 		if err != nil {
 			return err
@@ -124,8 +128,10 @@ func (s *session) seed(ctx context.Context, now *catalog, commit func() error) e
 		for _, at := range s.slots {
 			sd.seedTask(at, clocks, resumptions)
 		}
-		return nil
+		backfill, err = s.Upgrade(job.Saved(m, s.cfg.DropUnclaimedState))
+		return err
 	})
+	return backfill, err
 }
 
 // savedID returns the prefix that a store's rows have in the savepoint.
@@ -160,7 +166,7 @@ func (sd *seeder) seedTask(at slot, clocks map[*graph.Stage]map[string]*int64, r
 	for _, stage := range at.stages {
 		for _, scalar := range sd.from.Scalars {
 			if clocks[stage][scalar.Name] != nil {
-				e = e.add(indexed("clock", scalar.Name, at.partition), slices.Max(scalar.Values))
+				e = e.add(sd.names.clockName(scalar.Name, at.partition), slices.Max(scalar.Values))
 			}
 		}
 		for _, read := range sd.reads(stage, at.partition) {

@@ -87,7 +87,7 @@ func (r *replica) keep(name string, save func(dst []int64) []int64) {
 func (p *part) resumeScalars() {
 	scalars := p.State.Scalars()
 	for _, scalar := range slices.Sorted(maps.Keys(scalars)) {
-		name, value := indexed("clock", scalar, p.r.partition), scalars[scalar]
+		name, value := p.r.s.names.clockName(scalar, p.r.partition), scalars[scalar]
 		if saved := p.r.s.ledger.get(name); len(saved) > 0 {
 			*value = saved[0]
 		}

@@ -51,10 +51,17 @@ func (d *Driver) Restart() {
 	d.Upgrade(d.topology)
 }
 
-// Upgrade is like [Driver.Restart], but starts an edited topology.
+// Upgrade is like [Driver.Restart], but starts an edited topology. If that is
+// refused, [Driver.Crash] goes on with the old one.
 func (d *Driver) Upgrade(topology *millrace.Topology) {
 	d.tb.Helper()
 	d.Commit()
+	old := d.topology
+	defer func() {
+		if d.job == nil {
+			d.topology = old
+		}
+	}()
 	d.topology = topology
 	d.Crash()
 }

@@ -32,6 +32,10 @@ type Config struct {
 	// job's, to inspect its state or to try an upgrade on it.
 	FromSavepoint string
 
+	// DropUnclaimedState lets [Driver.Upgrade], or a start from a savepoint, discard
+	// the saved stores that the topology does not have.
+	DropUnclaimedState bool
+
 	// Now is where the wall clock starts. The default is the start of 2100, so
 	// that no ordinary timestamp is in the future.
 	Now time.Time

@@ -88,7 +88,7 @@ func (d *Driver) start() {
 		Backend: d.cfg.Backend.String(), MemoryBytes: d.cfg.MemoryBytes, MaxAhead: d.cfg.MaxAhead,
 		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved, FromLog: d.savedIn,
 		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, nil },
-		Output:  d.output, StallAfter: d.cfg.StallAfter,
+		Output:  d.output, StallAfter: d.cfg.StallAfter, DropUnclaimed: d.cfg.DropUnclaimedState,
 	}
 	if d.cfg.Cache {
 		cfg.CacheBytes = cmp.Or(d.cfg.CacheBytes, job.DefaultCacheBytes)

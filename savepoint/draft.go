@@ -40,7 +40,8 @@ type writing struct {
 	fresh    []string // the stores that have been set
 }
 
-// Drop leaves a store out.
+// Drop leaves a store out. A topology that still has it starts it empty, or fills it
+// from the tables that it is made from.
 func (d *Draft) Drop(store string) {
 	d.changes = append(d.changes, func(w *writing) error {
 		if err := w.checkSaved(store); err != nil {
@@ -53,8 +54,18 @@ func (d *Draft) Drop(store string) {
 
 // Rename gives a store the name that an edited topology has for it.
 func (d *Draft) Rename(store, to string) {
-	d.Copy(store, to)
-	d.Drop(store)
+	d.changes = append(d.changes, func(w *writing) error {
+		if err := w.checkMove(store, to); err != nil {
+			return err
+		}
+		w.manifest = *job.Rename(&w.manifest, func(name string) string {
+			if within(store, name) {
+				return renamed(name, store, to)
+			}
+			return name
+		})
+		return nil
+	})
 }
 
 // Copy adds a store with the same content as another.

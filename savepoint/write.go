@@ -89,6 +89,8 @@ func (w *writing) replace(described schema.Store, stores *state.Set, fill func()
 	}
 	w.fresh = append(w.fresh, described.Name)
 	w.drop(described.Name)
+	// Its rows are now right for whatever inputs the topology gives it.
+	w.manifest.Lineage = slices.DeleteFunc(slices.Clone(w.manifest.Lineage), func(l schema.Lineage) bool { return l.Store == described.Name })
 	w.manifest.Schemas = append(w.manifest.Schemas, described)
 
 	dir, err := os.MkdirTemp("", "millrace-savepoint-")

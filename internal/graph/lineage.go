@@ -13,9 +13,9 @@ import (
 // Lineage returns what each store and each output topic is made from. It depends
 // on no order of calls, and docs/formats.md describes it.
 func (p *Plan) Lineage() (lineage []schema.Lineage) {
-	traced := tracer{}
+	traced := newTracer(nil)
 	for _, n := range p.nodes {
-		if !n.keepsResults() {
+		if n.joinsGlobal() {
 			continue
 		}
 		for _, store := range n.Stores {
@@ -42,7 +42,14 @@ func (p *Plan) writers(topic string) []*Node {
 func (n *Node) keepsResults() bool { return len(n.Stores) > 0 && !n.Transient }
 
 // A tracer follows paths upstream, and remembers what comes out of each node.
-type tracer map[*Node][]schema.Input
+type tracer struct {
+	out map[*Node][]schema.Input
+
+	// start, if not nil, is an edge at which paths begin, with the zero Dataset.
+	start *Edge
+}
+
+func newTracer(start *Edge) tracer { return tracer{map[*Node][]schema.Input{}, start} }
 
 // into returns the inputs of a store or a sink. Its own operator counts only if
 // that is a join, so that a Count can become an Aggregate as one function can
@@ -59,15 +66,17 @@ func (t tracer) into(n *Node) []schema.Input {
 func (t tracer) along(e *Edge) []schema.Input {
 	n := e.From
 	switch {
-	case t[n] != nil:
+	case e == t.start:
+		return []schema.Input{{}}
+	case t.out[n] != nil:
 	case n.Source != nil:
-		t[n] = []schema.Input{{Dataset: schema.Dataset{Topic: n.Source.Topic}}}
+		t.out[n] = []schema.Input{{Dataset: schema.Dataset{Topic: n.Source.Topic}}}
 	case n.Table && n.keepsResults() && !n.Relays:
-		t[n] = []schema.Input{{Dataset: schema.Dataset{Store: n.Stores[0]}}}
+		t.out[n] = []schema.Input{{Dataset: schema.Dataset{Store: n.Stores[0]}}}
 	default:
-		t[n] = t.gather(n, !n.Relays && n.Owner == nil)
+		t.out[n] = t.gather(n, !n.Relays && n.Owner == nil)
 	}
-	inputs := slices.Clone(t[n])
+	inputs := slices.Clone(t.out[n])
 	for i := range inputs {
 		if inputs[i].Lookup = inputs[i].Lookup || e.Lookup; e.Secondary {
 			inputs[i].Via = then(inputs[i].Via, "its other output")

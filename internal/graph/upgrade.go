@@ -42,7 +42,7 @@ type upgrade struct {
 // had the plan always been the job's, or an error for each that cannot be made so.
 // It returns nil if there is nothing to do.
 func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
-	u := &upgrade{Plan: p, Saved: saved, traced: tracer{}, backfill: &Backfill{plan: p, cones: map[*Edge][]*Edge{}}}
+	u := &upgrade{Plan: p, Saved: saved, traced: newTracer(nil), backfill: &Backfill{plan: p, cones: map[*Edge][]*Edge{}}}
 	for _, n := range p.nodes {
 		if n.keepsResults() {
 			u.checkStores(n)
@@ -65,12 +65,12 @@ func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
 // Covers reports whether a store of a snapshot is the named one or an inner part of it.
 func Covers(name, part string) bool { return strings.HasPrefix(part+"/", name+"/") }
 
-func (u *upgrade) has(store string) bool {
+func (u *upgrade) saved(store string) bool {
 	return slices.ContainsFunc(u.Stores, func(part string) bool { return Covers(store, part) })
 }
 
 // resumes reports whether n has saved state.
-func (u *upgrade) resumes(n *Node) bool { return slices.ContainsFunc(n.Stores, u.has) }
+func (u *upgrade) resumes(n *Node) bool { return slices.ContainsFunc(n.Stores, u.saved) }
 
 func (u *upgrade) recorded(d schema.Dataset) (schema.Lineage, bool) {
 	i := slices.IndexFunc(u.Saved.Lineage, func(l schema.Lineage) bool { return l.Dataset == d })
@@ -92,15 +92,11 @@ func (u *upgrade) hasPast(in schema.Input) bool {
 	if in.Topic != "" {
 		return slices.Contains(u.Read, in.Topic)
 	}
-	return u.has(in.Store) || slices.ContainsFunc(u.nodes, func(n *Node) bool { return slices.Contains(n.Stores, in.Store) && u.started(n) })
+	return u.saved(in.Store) || slices.ContainsFunc(u.nodes, func(n *Node) bool { return slices.Contains(n.Stores, in.Store) && u.started(n) })
 }
 
 // dropped reports whether the user has let go of a dataset that the plan does not have.
-func (u *upgrade) dropped(d schema.Dataset) bool {
-	return u.DropUnclaimed && !slices.ContainsFunc(u.nodes, func(n *Node) bool {
-		return n.Source != nil && n.Source.Topic == d.Topic || slices.ContainsFunc(n.Stores, func(s string) bool { return Covers(s, d.Store) })
-	})
-}
+func (u *upgrade) dropped(d schema.Dataset) bool { return u.DropUnclaimed && !u.has(d) }
 
 func (u *upgrade) exempt(name string) bool {
 	return slices.ContainsFunc(u.noBackfill, func(given string) bool { return Covers(given, name) })
@@ -128,10 +124,10 @@ func (u *upgrade) checkStores(n *Node) {
 		d := schema.Dataset{Store: store}
 		before, known := u.recorded(d)
 		switch {
-		case u.has(store) && known:
+		case u.saved(store) && known:
 			u.checkInputs(n, d, before.Inputs, inputs)
-		case u.has(store):
-			u.checkInputs(n, d, slices.DeleteFunc(slices.Clone(inputs), func(in schema.Input) bool { return in.Store != "" && !u.has(in.Store) }), inputs)
+		case u.saved(store):
+			u.checkInputs(n, d, slices.DeleteFunc(slices.Clone(inputs), func(in schema.Input) bool { return in.Store != "" && !u.saved(in.Store) }), inputs)
 		default:
 			// If it is known, package savepoint has emptied it.
 			if missed := u.fill(n, d); missed != nil && !known && !u.replaces(inputs) {

@@ -1,10 +1,12 @@
 package job
 
 import (
+	"slices"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -21,6 +23,26 @@ func Saved(m *checkpoint.Manifest, dropUnclaimed bool) graph.Saved {
 		}
 	}
 	return saved
+}
+
+// Renamed returns a checkpoint or savepoint with its stores under the names that a
+// plan has for them.
+func Renamed(m *checkpoint.Manifest, plan *graph.Plan) *checkpoint.Manifest {
+	return Rename(m, plan.Renames(m.Lineage).Apply)
+}
+
+// Rename returns a copy of m in which each store has the name that rename gives it.
+func Rename(m *checkpoint.Manifest, rename func(string) string) *checkpoint.Manifest {
+	renamed := *m
+	renamed.Lineage, renamed.Schemas = schema.Rename(m.Lineage, rename), schema.RenameStores(m.Schemas, rename)
+	renamed.Stores, renamed.Scalars = slices.Clone(m.Stores), slices.Clone(m.Scalars)
+	for i, s := range m.Stores {
+		renamed.Stores[i].Name = rename(s.Name)
+	}
+	for i, s := range m.Scalars {
+		renamed.Scalars[i].Name = rename(s.Name)
+	}
+	return &renamed
 }
 
 // Backfill fills what an edit has added from the saved tables. It comes before any

@@ -98,7 +98,7 @@ func (t *Task) has(store uint32) bool {
 
 // Open builds the tasks and restores their state. The Job must be closed.
 func Open(ctx context.Context, cfg Config) (*Job, error) {
-	cfg.MemoryBytes = cmp.Or(cfg.MemoryBytes, DefaultMemoryBytes)
+	cfg.MemoryBytes, cfg.From = cmp.Or(cfg.MemoryBytes, DefaultMemoryBytes), Renamed(cfg.From, cfg.Plan)
 	j := &Job{cfg: cfg, ids: map[string]uint32{}, watcher: Watcher{Logger: cfg.Logger, StallAfter: cfg.StallAfter}}
 	for _, s := range cfg.From.Stores {
 		j.ids[s.Name] = s.ID

@@ -154,5 +154,5 @@ func (j *Job) copyRows(ctx context.Context, blobs []checkpoint.Blob, to state.Ba
 	if err != nil {
 		return err
 	}
-	return errors.Join(scanRows(old, nil, nil, to.Set), old.Close())
+	return errors.Join(ScanRows(old, nil, nil, to.Set), old.Close())
 }

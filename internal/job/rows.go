@@ -11,7 +11,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-func scanRows(db backend.Instance, from, to []byte, set func(key, value []byte) error) error {
+// ScanRows hands the rows of an lsm instance, from one key up to another, to set.
+func ScanRows(db backend.Instance, from, to []byte, set func(key, value []byte) error) error {
 	var setErr error
 	err := db.(state.Disk).Scan(from, to, false, func(key, value []byte) bool {
 		setErr = set(key, value)

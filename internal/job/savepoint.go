@@ -209,6 +209,6 @@ func (w *SavepointWriter) AddFrom(ctx context.Context, store checkpoint.Store, p
 	}
 	prefix := state.Prefix(store.ID)
 	return w.AddStore(ctx, store, len(partitions), func(p int, set func(key, value []byte) error) error {
-		return scanRows(partitions[p], prefix, state.Successor(prefix), set)
+		return ScanRows(partitions[p], prefix, state.Successor(prefix), set)
 	})
 }

@@ -66,3 +66,12 @@ func Rename(lineages []Lineage, rename func(store string) string) (renamed []Lin
 	}
 	return renamed
 }
+
+// RenameStores is [Rename] for layouts.
+func RenameStores(stores []Store, rename func(store string) string) (renamed []Store) {
+	for _, s := range stores {
+		s.Name = rename(s.Name)
+		renamed = append(renamed, s)
+	}
+	return renamed
+}
