@@ -31,6 +31,7 @@ type adjustment struct {
 
 var adjustments = []adjustment{
 	{"late-records", withholdLateRecords},
+	{"records-from-behind", takeRecordsFromBehind},
 	{"session-close", closeSessionsLater},
 	{"overdue-timers", repeatWatermarks},
 	{"timers-after-the-end", quietenLastTimers},
@@ -51,22 +52,33 @@ func questions(s scenario.Scenario) []question {
 	return all
 }
 
-// withholdLateRecords keeps from a session or an interval join the records that
-// are below their own source's watermark. They would not have moved it.
+// withholdLateRecords keeps from an interval join the records whose own source's
+// watermark has passed their last possible partner. They would not have moved it.
 func withholdLateRecords(q *question) bool {
 	s, n := q.Scenario, operator(q.Scenario)
-	if n.Windows != "session" && n.Op != scenario.JoinStreams {
+	if n.Op != scenario.JoinStreams {
 		return false
 	}
 	q.Inputs, q.withheld = slices.Clone(s.Inputs), map[string][]scenario.Record{}
 	for step, in := range s.Inputs {
-		if in.To >= 0 && in.Time+n.Lateness < watermark(s, in.To, step-1) {
+		if in.To >= 0 && in.Time+n.Slack(in.To) < watermark(s, in.To, step-1) {
 			tap := scenario.LateTap(len(n.In), in.To)
 			q.withheld[tap] = append(q.withheld[tap], record(step, in.Key, *in.Value, in.Time))
 			q.Inputs[step] = scenario.Input{To: scenario.WallClock} // a step in which nothing happens
 		}
 	}
 	return len(q.withheld) > 0
+}
+
+// takeRecordsFromBehind keeps an interval join's watermarks back by as much as a
+// record that is not late can be behind them.
+func takeRecordsFromBehind(q *question) bool {
+	n := operator(q.Scenario)
+	if n.Op != scenario.JoinStreams {
+		return false
+	}
+	q.Delay += max(n.Slack(0), n.Slack(1))
+	return true
 }
 
 // closeSessionsLater keeps Flink's watermark back by 1 ms.

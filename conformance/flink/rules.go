@@ -63,7 +63,7 @@ func mergedSessions(c *comparison) {
 		key, start, end := window(r)
 		standing = slices.DeleteFunc(standing, func(old scenario.Record) bool {
 			oldKey, oldStart, oldEnd := window(old)
-			swallowed := oldKey == key && start <= oldStart && oldEnd <= end
+			swallowed := oldKey == key && start <= oldStart && oldEnd <= end && c.joinedWhileOpen(old)
 			if swallowed && old.Key != r.Key {
 				all = append(all, scenario.Record{Step: r.Step, Key: old.Key, Time: old.Time})
 			}
@@ -73,6 +73,18 @@ func mergedSessions(c *comparison) {
 		slices.SortFunc(standing, byTime)
 	}
 	c.theirs = all
+}
+
+// joinedWhileOpen reports whether a record joined a session after it had this result.
+// Otherwise the session closed, and a later one has only grown backwards over it.
+func (c *comparison) joinedWhileOpen(result scenario.Record) bool {
+	key, start, end := window(result)
+	for step := result.Step + 1; step < len(c.Inputs) && watermark(c.Scenario, 0, step-1) <= end+c.Size+c.Lateness; step++ {
+		if in := c.Inputs[step]; in.To == 0 && in.Key == key && start-c.Size <= in.Time && in.Time <= end+c.Size {
+			return true
+		}
+	}
+	return false
 }
 
 // orderOfCorrections turns round the hopping windows that one late record corrects.

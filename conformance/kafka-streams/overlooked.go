@@ -45,7 +45,10 @@ func (c *comparison) overlooked() []*lone {
 					if l.input == input || !partner(l.Record) {
 						return false
 					}
-					l.due = scenario.Never
+					// Only a partner from beyond the grace can find one that was due.
+					if r.Time >= s.time-c.Scenario.Delay || l.due >= r.Step {
+						l.due = scenario.Never
+					}
 					return true
 				})
 				if (input == 0 || c.Join == "outer") && !slices.ContainsFunc(seen[1-input], partner) && r.Time+c.reach(input) >= s.time {

@@ -33,6 +33,8 @@ var rules = []rule{
 	{"redundant-deletes", redundantDeletes},
 	{"foreign-key-races", foreignKeyRaces},
 	{"stream-time", streamTime},
+	{"closed-sessions", endIf(closedSessions)},
+	{"matched-after-unmatched", endIf(matchedAfterUnmatched)},
 	{"join-retention", endIf(joinRetention)},
 	{"store-clock", endIf(storeClock)},
 	{"forgotten-delete", endIf(forgottenDelete)},

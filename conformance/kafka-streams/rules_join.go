@@ -84,3 +84,25 @@ func joinRetention(c *comparison, step int) bool {
 	}
 	return false
 }
+
+// Kafka Streams pairs a record from beyond the grace with one that it has already
+// emitted as unmatched.
+func matchedAfterUnmatched(c *comparison, step int) bool {
+	if c.Op != scenario.JoinStreams || c.Join == "inner" {
+		return false
+	}
+	_, fastest := c.clocks(step)
+	for input := range c.In {
+		if input == 1 && c.Join == "left" {
+			continue
+		}
+		for _, r := range during(c.events(1-input, step), step) {
+			if slices.ContainsFunc(c.events(input, step), func(k scenario.Record) bool {
+				return k.Key == r.Key && k.Time+c.reach(input) < fastest-c.Scenario.Delay && r.Time <= k.Time+c.reach(input) && k.Time <= r.Time+c.reach(1-input)
+			}) {
+				return true
+			}
+		}
+	}
+	return false
+}

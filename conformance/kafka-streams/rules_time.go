@@ -125,6 +125,37 @@ func slidingLateRecords(c *comparison) {
 	}
 }
 
+// Kafka Streams merges a record from beyond the grace with a session that has
+// closed, if its store still has it.
+func closedSessions(c *comparison, step int) bool {
+	if c.Windows != "session" {
+		return false
+	}
+	var events []scenario.Record
+	for input := range c.In {
+		events = append(events, c.events(input, step)...)
+	}
+	return slices.ContainsFunc(events, func(r scenario.Record) bool {
+		_, fastest := c.clocks(r.Step)
+		return slices.ContainsFunc(events, func(old scenario.Record) bool {
+			near := old.Key == r.Key && old.Step < r.Step && r.Time-c.Size <= old.Time && old.Time <= r.Time+c.Size
+			return near && old.Time+c.Size < fastest-c.Scenario.Delay && !c.prolonged(events, old, r.Step, fastest-c.Scenario.Delay)
+		})
+	})
+}
+
+// prolonged reports whether the records before a step that were on time keep the
+// session of one of them open at a watermark.
+func (c *comparison) prolonged(events []scenario.Record, r scenario.Record, step int, watermark int64) bool {
+	end := r.Time
+	for _, e := range slices.SortedFunc(slices.Values(events), func(a, b scenario.Record) int { return cmp.Compare(a.Time, b.Time) }) {
+		if _, fastest := c.clocks(e.Step); e.Key == r.Key && e.Step < step && e.Time <= end+c.Size && e.Time >= fastest-c.Scenario.Delay {
+			end = max(end, e.Time)
+		}
+	}
+	return end+c.Size >= watermark
+}
+
 // A watermark follows the record that moves it, so unmatched records come after
 // that step's pairs. What falls due in one step is in the same order only within
 // a key, and for a join within one side of it.

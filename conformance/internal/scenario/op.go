@@ -197,3 +197,7 @@ func (s Scenario) valid() bool {
 	}
 	return true
 }
+
+// Slack returns how far behind its watermark a record of one input of a stream join
+// can be before Millrace finds it late.
+func (n Node) Slack(input int) int64 { return max([]int64{n.After, n.Before}[input], 1) }

@@ -14,7 +14,7 @@ func (b *builder) window() stream {
 	results.Write(tap(b, Tap(b.id), func(w window) string {
 		return fmt.Sprint(w.Key, ":", w.Start.UnixMilli(), ":", w.End.UnixMilli())
 	}))
-	if b.Windows == "session" || b.TapLate {
+	if b.TapLate {
 		for input, records := range late {
 			records.Write(b.tap(LateTap(b.id, input)))
 		}

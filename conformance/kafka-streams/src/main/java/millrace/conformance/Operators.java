@@ -73,8 +73,8 @@ final class Operators {
             case "toTable" -> put(stream(0).toTable(store()));
             case "aggregate" -> put(aggregate());
             case "cogroup" -> put(cogroup(stream(0), stream(1)).aggregate(() -> Functions.INITIAL, store()));
-            case "window" -> put(windowing().aggregate(windowed(0)));
-            case "cogroupWindow" -> put(windowing().cogroup(cogroup(windowed(0), windowed(1))));
+            case "window" -> put(windowing().aggregate(stream(0)));
+            case "cogroupWindow" -> put(windowing().cogroup(cogroup(stream(0), stream(1))));
 
             case "toStream" -> put(table(0).toStream());
             case "changesToTable" -> put(table(0).toStream().toTable(store()));
@@ -161,12 +161,9 @@ final class Operators {
         return new Windowing("n" + id, node, ofMillis(scenario.delay() + node.lateness()));
     }
 
-    private KStream<String, Long> windowed(int input) {
-        return node.windows().equals("session") ? onTime(input) : stream(input);
-    }
-
     private KStream<String, Long> onTime(int input) {
-        return trace.withoutLate(id + ".late" + input, stream(input));
+        long slack = Math.max(input == 0 ? node.after() : node.before(), 1);
+        return trace.withoutLate(id + ".late" + input, slack, stream(input));
     }
 
     private KStream<String, Long> joinStreams() {

@@ -21,8 +21,8 @@ final class Trace {
         stream.processValues(() -> (FixedKeyProcessor<String, Long, Long>) r -> add(name, r));
     }
 
-    /** Diverts to a tap the records below the watermark, which Millrace calls late in sessions and stream joins. */
-    KStream<String, Long> withoutLate(String name, KStream<String, Long> stream) {
+    /** Diverts to a tap the records more than slack below the watermark, which Millrace calls late in a stream join. */
+    KStream<String, Long> withoutLate(String name, long slack, KStream<String, Long> stream) {
         return stream.processValues(() -> new FixedKeyProcessor<String, Long, Long>() {
             private FixedKeyProcessorContext<String, Long> context;
 
@@ -33,7 +33,7 @@ final class Trace {
 
             @Override
             public void process(FixedKeyRecord<String, Long> r) {
-                if (r.timestamp() < watermark) {
+                if (r.timestamp() + slack < watermark) {
                     add(name, r);
                 } else {
                     context.forward(r);
