@@ -18,29 +18,41 @@ func (s *scenario) joinStreams() {
 	}
 	kind, before := oneOf(s.dice, "inner", "left", "outer"), s.between(-4, 8)
 	after := s.between(0, 10) - before
-	lefts, lateLefts := model.SplitLate(left.want)
-	rights, lateRights := model.SplitLate(right.want)
+	lateness := s.between(0, 1) * s.between(1, 10)
+	leftSlack, rightSlack := lateness+max(after, 1), lateness+max(before, 1)
+	if kind != "inner" {
+		taken, _ := model.SplitLate(right.want, rightSlack)
+		right = right.without(model.RacingPartners(taken, left.want, after, before, lateness))
+	}
+	if kind == "outer" {
+		taken, _ := model.SplitLate(left.want, leftSlack)
+		left = left.without(model.RacingPartners(taken, right.want, before, after, lateness))
+	}
+	lefts, lateLefts := model.SplitLate(left.want, leftSlack)
+	rights, lateRights := model.SplitLate(right.want, rightSlack)
 	want := model.JoinStreams(lefts, rights, before, after, kind != "inner", kind == "outer")
 	if len(want) > maxRecords {
 		return
 	}
 
-	name := s.name("%s join of %s and %s, %d before to %d after", kind, left.name, right.name, before, after)
-	within, named := millrace.Within{Before: millis(before), After: millis(after)}, millrace.Named(name)
+	name := s.name("%s join of %s and %s, %d before to %d after, lateness %d", kind, left.name, right.name, before, after, lateness)
+	within := millrace.Within{Before: millis(before), After: millis(after)}
+	options := []millrace.Option{millrace.Named(name), millrace.AllowedLateness(millis(lateness))}
 	var joined, lateLeft, lateRight stream
 	switch kind {
 	case "inner":
-		joined, lateLeft, lateRight = millrace.JoinStreams(left.stream, right.stream, within, combine, named)
+		joined, lateLeft, lateRight = millrace.JoinStreams(left.stream, right.stream, within, combine, options...)
 	case "left":
-		joined, lateLeft, lateRight = millrace.LeftJoinStreams(left.stream, right.stream, within, combineLeft, named)
+		joined, lateLeft, lateRight = millrace.LeftJoinStreams(left.stream, right.stream, within, combineLeft, options...)
 	default:
-		joined, lateLeft, lateRight = millrace.OuterJoinStreams(left.stream, right.stream, within, combineOuter, named)
+		joined, lateLeft, lateRight = millrace.OuterJoinStreams(left.stream, right.stream, within, combineOuter, options...)
 	}
-	lag := 1 + max(before, after)
+	lag := 1 + max(leftSlack, rightSlack)
 	s.addLate(name+"-late-left", lateLeft, lateLefts, lag, left, right)
 	s.addLate(name+"-late-right", lateRight, lateRights, lag, left, right)
 	s.add(name, joined, want, lag, left, right)
 	s.count(len(want), kind+" stream join")
+	s.count(behind(lefts, lateness)+behind(rights, lateness), "join from behind the watermark")
 }
 
 // versions are a versioned table and all that is written to it.

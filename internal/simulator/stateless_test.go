@@ -57,3 +57,26 @@ func (s *scenario) merge() {
 	s.add(s.name("merge %s and %s", a.name, b.name), a.stream.Merge(b.stream), slices.Concat(a.want, b.want), 0, a, b)
 	s.count(min(len(a.want), len(b.want)), "merge")
 }
+
+// without filters out of a stream some records on which no replay need agree, and
+// any others with the key and value of one of them.
+func (f *flow) without(records []model.Record) *flow {
+	if len(records) == 0 {
+		return f
+	}
+	gone := map[[2]int64]bool{}
+	for _, r := range records {
+		gone[[2]int64{r.Key, r.Value}] = true
+	}
+	rest := *f
+	rest.name += " without its racing records"
+	rest.stream = f.stream.Filter(func(k, v int64) bool { return !gone[[2]int64{k, v}] })
+	rest.want = slices.DeleteFunc(slices.Clone(f.want), func(r model.Record) bool { return gone[[2]int64{r.Key, r.Value}] })
+	return &rest
+}
+
+// behind counts the records that are more than lateness below their watermarks.
+func behind(records []model.Record, lateness int64) int {
+	_, late := model.SplitLate(records, lateness)
+	return len(late)
+}

@@ -40,7 +40,7 @@ func (s *scenario) timers() {
 		return errors.New("it fired out of order, or after it was deleted")
 	})
 
-	onTime, behind := model.SplitLate(in.want)
+	onTime, behind := model.SplitLate(in.want, 0)
 	windows, _ := model.Hopping(onTime, size, size, 0, 0)
 	var want []model.Record
 	for _, w := range windows {

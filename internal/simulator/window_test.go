@@ -25,10 +25,13 @@ type windowing struct {
 
 	results []model.Window
 	late    []model.Record
+	in      *flow
 }
 
-func (s *scenario) chooseWindows(in []model.Record) windowing {
+func (s *scenario) chooseWindows(from *flow) windowing {
+	in := from.want
 	w := windowing{
+		in:     from,
 		kind:   oneOf(s.dice, "tumbling", "hopping", "hopping with Merge", "sliding", "sessions"),
 		stamp:  oneOf(s.dice, "stamp end", "stamp earliest", "stamp latest"),
 		emits:  oneOf(s.dice, "final results", "final results", "final results", "panes", "every update"),
@@ -56,7 +59,9 @@ func (s *scenario) chooseWindows(in []model.Record) windowing {
 		w.results, w.late = model.Sliding(in, size-1, w.lateness)
 	case "sessions":
 		w.windows = millrace.Sessions{Gap: millis(size - 1)}
-		w.results, w.late = model.Sessions(in, size-1, w.lateness)
+		w.in = from.without(model.RacingSessions(in, size-1, w.lateness))
+		w.results, w.late = model.Sessions(w.in.want, size-1, w.lateness)
+		s.count(behind(w.in.want, w.lateness)-len(w.late), "session from behind the watermark")
 	default:
 		advance := s.between(1+size/6, size)
 		w.windows = millrace.Hopping{Size: millis(size), Advance: millis(advance), Offset: millis(offset)}
@@ -85,8 +90,8 @@ func (s *scenario) windowOptions(w windowing) []millrace.WindowOption {
 }
 
 func (s *scenario) window() {
-	in := s.pick()
-	w := s.chooseWindows(in.want)
+	w := s.chooseWindows(s.pick())
+	in := w.in
 	name := s.name("%s of %s %+v, %s, %s, lateness %d, counting %v", w.kind, in.name, w.windows, w.stamp, w.emits, w.lateness, w.counts)
 	store := millrace.WindowStore[int64, int64]{Name: name}
 	var results windowTable

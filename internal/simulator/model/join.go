@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // Combine is the value of a join's result. A missing side is zero.
 func Combine(left, right int64) int64 { return Scramble(left) + 3*Scramble(right+1) }
 
@@ -32,6 +34,21 @@ func JoinStreams(left, right []Record, before, after int64, keepLeft, keepRight 
 		}
 	}
 	return joined
+}
+
+// RacingPartners returns the records whose watermarks have passed the interval of
+// one of their partners, which an outer join may or may not have emitted alone by
+// then. A record's partners are from before it to after it.
+func RacingPartners(records, partners []Record, before, after, lateness int64) (racing []Record) {
+	keyed := byKey(partners)
+	for _, r := range records {
+		if slices.ContainsFunc(keyed[r.Key], func(p Record) bool {
+			return r.Time-before <= p.Time && p.Time <= r.Time+after && p.Time+before+lateness < r.Watermark
+		}) {
+			racing = append(racing, r)
+		}
+	}
+	return racing
 }
 
 // Made returns a record that an operator has made.

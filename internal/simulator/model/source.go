@@ -77,14 +77,15 @@ func byKey(records []Record) map[int64][]Record {
 	return keyed
 }
 
-// SplitLate parts the records that are on time from those that are not.
-func SplitLate(records []Record) (onTime, late []Record) {
+// SplitLate parts the records that are at most slack below their watermarks from
+// those that are further.
+func SplitLate(records []Record, slack int64) (taken, late []Record) {
 	for _, r := range records {
-		if r.Late() {
+		if r.Time+slack < r.Watermark {
 			late = append(late, r)
 		} else {
-			onTime = append(onTime, r)
+			taken = append(taken, r)
 		}
 	}
-	return onTime, late
+	return taken, late
 }

@@ -84,16 +84,32 @@ func Sliding(records []Record, difference, lateness int64) (results []Window, la
 	return ws.sorted(), late
 }
 
-// Sessions cuts each key's records that are not late wherever two are more than gap apart.
-func Sessions(records []Record, gap, lateness int64) (results []Window, late []Record) {
-	var counted []Record
-	for _, r := range records {
-		if r.Time+lateness < r.Watermark {
-			late = append(late, r)
-		} else {
-			counted = append(counted, r)
+// RacingSessions returns the records whose place in [Sessions] depends on the order
+// of arrival. One is more than a gap behind its watermark, and late unless it finds
+// an open session. Another follows a record whose session its watermark has closed,
+// unless that has been prolonged.
+func RacingSessions(records []Record, gap, lateness int64) (racing []Record) {
+	taken, _ := SplitLate(records, gap+lateness)
+	sessions, late := Sessions(records, gap, lateness)
+	closed := func(end int64, r Record) bool { return end+gap+lateness < r.Watermark }
+	for _, r := range late {
+		if slices.ContainsFunc(sessions, func(w Window) bool { return w.Key == r.Key && w.Start <= r.Time+gap && !closed(w.End, r) }) {
+			racing = append(racing, r)
 		}
 	}
+	keyed := byKey(taken)
+	for _, r := range taken {
+		if slices.ContainsFunc(keyed[r.Key], func(p Record) bool { return r.Time-gap <= p.Time && closed(p.Time, r) }) {
+			racing = append(racing, r)
+		}
+	}
+	return racing
+}
+
+// Sessions cuts each key's records wherever two are more than gap apart. A record
+// is late if it is more than that behind its watermark. None may be racing.
+func Sessions(records []Record, gap, lateness int64) (results []Window, late []Record) {
+	counted, late := SplitLate(records, gap+lateness)
 	slices.SortFunc(counted, func(a, b Record) int { return cmp.Compare(a.Time, b.Time) })
 	ws := windows{}
 	for _, rest := range byKey(counted) {
