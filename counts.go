@@ -5,7 +5,8 @@ type Counts struct {
 	// Read and Written are the records of all inputs and of all outputs.
 	Read, Written int64
 
-	// Late records came after their window had closed.
+	// Late records came after their window had closed, their interval in a join of
+	// streams had passed, or their time had left a table's history.
 	Late int64
 
 	// Dropped are tombstones read as a stream, writes older than a versioned

@@ -25,6 +25,9 @@ type flow[K comparable, V any] struct {
 	// secondary says that it is what the operator has set apart from its results.
 	secondary bool
 
+	// late is the lateLookups of a join with a table, whose type this flow lacks.
+	late any
+
 	// lineage is the nearest topic or store upstream. State that the user has not
 	// named is named after it, so that no edit elsewhere can rename it.
 	lineage string

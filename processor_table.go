@@ -19,6 +19,8 @@ type tablePart[K comparable, V any] struct {
 	keys  *op.Keys[K]
 	view  *op.View[K, V]
 	clone func(V) V
+
+	expiries op.Expiries[K, V]
 }
 
 // UseTable lets p read a table. As for [JoinTable], the sources of the table and
@@ -42,7 +44,8 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 	// Rows that cannot be copied, such as those with a function, are shared.
 	clone, _ := shape.Cloner[V]()
 	return TableHandle[K, V]{addPart(p, st, func(keys *op.Keys[K]) *tablePart[K, V] {
-		return &tablePart[K, V]{keys, t.view.In(keys.Task), clone}
+		view := t.view.In(keys.Task)
+		return &tablePart[K, V]{keys, view, clone, op.Expiries[K, V]{Op: keys.Op, Table: view}}
 	})}
 }
 
@@ -50,7 +53,8 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 func (h TableHandle[K, V]) Get(c Context, key K) Optional[V] { return h.lookUp(c, key, state.End) }
 
 // GetAsOf returns a copy of the row that was valid at a time, if the table is
-// versioned, and otherwise of the current one.
+// versioned, and otherwise of the current one. A miss from before the table's History
+// is counted as late.
 func (h TableHandle[K, V]) GetAsOf(c Context, key K, at time.Time) Optional[V] {
 	return h.lookUp(c, key, mustMillis("GetAsOf", at))
 }
@@ -60,6 +64,7 @@ func (h TableHandle[K, V]) lookUp(c Context, key K, at int64) Optional[V] {
 	if !t.keys.Owns(key) {
 		panic(fmt.Errorf("key %v was looked up in a table by a call for other keys, and may be in another partition; Rekey the input first", key))
 	}
+	t.expiries.Note(key, at, c.run.Meta)
 	row, _ := t.view.Lookup(key, at, c.run.Meta)
 	if row.Present && t.clone != nil {
 		row.Value = t.clone(row.Value)

@@ -13,7 +13,8 @@ import (
 // the row that was valid at the record's time. Updates of the table emit nothing.
 //
 // By default a record is looked up at once, and the sources of both inputs are
-// read in time order. See [Waiting] and [Grace] for inputs that are out of order.
+// read in time order. See [Waiting] and [Grace] for inputs that are out of order,
+// and [OutsideHistory] for the records that come too late for the table.
 func JoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], join func(key K, v V, row W) R, options ...JoinOption) Stream[K, R] {
 	st := newStep(s.flow.graph, "JoinTable", options)
 	st.need(join != nil, "join")
@@ -76,11 +77,12 @@ func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W
 	in := connect(st, s.flow)
 	connect(st, t.flow)
 	st.Inputs[1].Aside, st.Inputs[1].Lookup, st.Transient = !st.waiting, true, true
-	out := output[K, R](st, s.flow)
-	out.scattered = false
+	out, late := output[K, R](st, s.flow), output[K, V](st, s.flow)
+	out.scattered, late.scattered, late.secondary = false, false, true
+	out.late = lateLookups[K, V]{s.flow.port, late}
 	st.Build = func(o *task.Op) {
 		table := t.view.In(o.Task)
-		emit := op.JoinTable(o, table, inner, join, out.port.In(o.Task))
+		emit := op.DivertExpired(o, table, late.port.In(o.Task), op.JoinTable(o, table, inner, join, out.port.In(o.Task)))
 		switch {
 		case st.waiting:
 			emit = op.Wait(o, buffer, table, emit)

@@ -107,6 +107,9 @@ func TestLookupFindsWindowsForTheirRetention(t *testing.T) {
 		d.send("in", "A=a@1 A=b@500")
 		d.send("probes", "A=p@29 A=p@29 B=p@30 A=p@31")
 		expect(t, d, windowsOut, "A[0,10)=a@29 A[0,10)=a@29 B[0,10)=none@30 A[0,10)=none@31")
+		if late := d.Counts().Late; late != 1 {
+			t.Errorf("%d lookups are counted as late, want the last", late)
+		}
 	})
 }
 

@@ -35,7 +35,7 @@ var (
 
 	recordsRead    = define("records_read_total", "", "Records read from all inputs.")
 	recordsWritten = define("records_written_total", "", "Records written to all outputs.")
-	recordsLate    = define("records_late_total", "", "Records that came after their window had closed.")
+	recordsLate    = define("records_late_total", "", "Records that came too late for a window, a join or a table's history.")
 	recordsDropped = define("records_dropped_total", "", "Tombstones read as a stream, and writes older than a store's history.")
 	recordsAhead   = define("records_ahead_total", "", "Records too far past the wall clock to move a watermark.")
 	recordsFailed  = define("records_failed_total", "", "Records that went to the failure policy.")

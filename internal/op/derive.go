@@ -58,7 +58,7 @@ func (d *Derivation[K, V, W]) View(o *task.Op, parent *View[K, V]) View[K, W] {
 		}
 	}
 	return View[K, W]{
-		Clock: parent.Clock, Keys: parent.Keys, History: history,
+		Clock: parent.Clock, Keys: parent.Keys, History: history, Expired: parent.Expired,
 		Lookup: func(k K, time int64, m *task.Meta) (state.Maybe[W], int64) {
 			v, time := parent.Lookup(k, time, m)
 			return dated(d.row(o, k, v, m), time)

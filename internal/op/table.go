@@ -39,6 +39,10 @@ type View[K comparable, V any] struct {
 	// old values to be wanted, and reports no failure.
 	Emitted func(k K) (state.Maybe[V], int64)
 
+	// Expired reports whether a lookup finds nothing because it asks for what the
+	// store beneath no longer keeps. It is nil if that keeps everything.
+	Expired func(k K, time int64) bool
+
 	// Clock is that of the versioned store beneath, or nil.
 	Clock Clock
 

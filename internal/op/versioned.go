@@ -16,6 +16,7 @@ type versionedTable[K comparable, V any] struct {
 
 	loaded int64 // the timestamp of the row being updated
 	meta   task.Meta
+	warned bool
 }
 
 // KeepVersioned is the Keeper of a versioned table.
@@ -69,7 +70,11 @@ func (t *versionedTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
 	}
 	next, ok := t.rows.Put(k, v, m.Time, t.op.Horizon)
 	if !ok {
-		t.op.Counts.Dropped++
+		if t.op.Counts.Dropped++; !t.warned {
+			t.warned = true
+			t.op.Logger.Warn("a write is older than its table's History and is dropped; lengthen that (further ones in this task are only counted)",
+				"record", t.op.Place(m), "store", t.Name, "time", task.UTC(m.Time))
+		}
 		return
 	}
 	t.out.Emit(k, Change[V]{New: v, Old: old, Stale: next != state.End}, m)
@@ -103,6 +108,13 @@ func (t *versionedTable[K, V]) View() View[K, V] {
 	return View[K, V]{
 		Clock: t.rows.Versioned, Keys: []KeyScan[K]{t.rows.Keys}, History: versionsOf(t.rows.Versioned),
 		Lookup: lookup, Emitted: func(k K) (state.Maybe[V], int64) { return lookup(k, state.End, nil) },
+		Expired: func(k K, time int64) bool {
+			if time >= t.rows.Cutoff() {
+				return false
+			}
+			_, _, found := t.rows.AsOf(k, time)
+			return !found
+		},
 	}
 }
 

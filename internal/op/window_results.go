@@ -79,13 +79,22 @@ func (r WindowResults[WK, V]) Suppress(o *task.Op, hold func(watermark int64) in
 // that and the join's other side, input 1, have outlived them.
 func (r WindowResults[WK, V]) Retain(o *task.Op, out *task.Outlet[WK, Change[V]]) (task.Emit[WK, Change[V]], View[WK, V]) {
 	rows := r.open(o, "window results")
+	outlived := state.Dawn
 	o.OnAdvance(func(in []int64) int64 {
+		outlived = min(in[0], in[1])
 		for more := true; more; {
-			more = rows.take(min(in[0], in[1])) && !o.Fired()
+			more = rows.take(outlived) && !o.Fired()
 		}
 		return in[0]
 	})
 	view := View[WK, V]{Emitted: rows.get, Lookup: func(k WK, _ int64, _ *task.Meta) (state.Maybe[V], int64) { return rows.get(k) }}
+	view.Expired = func(k WK, _ int64) bool {
+		if state.Add(r.End(k), r.Linger) > outlived {
+			return false
+		}
+		row, _ := rows.get(k)
+		return !row.Present
+	}
 	return func(k WK, c Change[V], m *task.Meta) {
 		c.Old, _ = rows.get(k)
 		rows.write(k, c.New, m)
