@@ -33,6 +33,9 @@ type catalog struct {
 	// Former has the ids of the topics that it no longer reads.
 	Former map[string]string `json:"former,omitempty"`
 
+	// Widths has the partition count that each input had when it was first read.
+	Widths map[string]int `json:"widths,omitempty"`
+
 	// Tables has, by topic, the stores that have had rows from that topic alone.
 	Tables map[string]string `json:"tables"`
 

@@ -46,3 +46,28 @@ func TestCatalogOfVersion1KnowsItsTopics(t *testing.T) {
 	r, cfg := boundedRig(t, "orders")
 	r.start(stored(), cfg).fails("topic orders has been deleted")
 }
+
+func TestCatalogOfVersion1MissesItsShuffle(t *testing.T) {
+	r, cfg := boundedRig(t, "")
+	r.deleteTopic("app-sums-repartition")
+	for range 2 {
+		r.start(stored(), cfg).fails("topic app-sums-repartition has been deleted")
+	}
+}
+
+// Version 1 took this savepoint of the topology stored, after its first order. It
+// has no ids of topics, so its offsets are believed wherever a topic reaches them.
+func TestSavepointOfVersion1KeepsItsOffsets(t *testing.T) {
+	r, cfg := storedRig(t)
+	cfg.FromSavepoint = "testdata/v1-savepoint"
+	r.send(topic{Name: "orders"}, event{"a", 0, 250}, event{"a", 0, 1000})
+	app := r.start(stored(), cfg)
+	r.awaitLines(topic{Name: "sums"}, "a@0=11")
+	r.awaitTable(topic{Name: "counts"}, map[string]int64{"a": 3})
+	app.stop()
+
+	r.deleteTopic("orders")
+	r.Must(r.Fake.CreateTopic("orders", 1, nil))
+	cfg.Application, cfg.StateDir = "next", t.TempDir()
+	r.start(stored(), cfg).fails(`input "orders"`, "does not reach the saved offset 1", "ResumeAt")
+}

@@ -21,6 +21,10 @@ func (l *layout) identify(c, recorded *catalog) {
 	for _, topic := range slices.Concat(l.inputTopics(), slices.Collect(maps.Keys(changelogs)), slices.Collect(maps.Keys(shuffles))) {
 		c.Topics[topic] = l.topics[topic].id
 	}
+	c.Widths = map[string]int{}
+	for _, topic := range l.inputTopics() {
+		c.Widths[topic] = cmp.Or(recorded.Widths[topic], l.topics[topic].partitions)
+	}
 	maps.Copy(c.Former, recorded.Former)
 	maps.Copy(c.Former, recorded.Topics)
 	maps.DeleteFunc(c.Former, func(topic, _ string) bool { _, read := c.Topics[topic]; return read })

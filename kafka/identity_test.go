@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -145,4 +146,20 @@ func TestAnInputThatComesBackAsAnotherTopicIsReadFromItsStart(t *testing.T) {
 	r.start(copying(in), cfg)
 	r.Await("the last record", func() bool { return r.table(out)["c"] == 4 })
 	r.awaitLines(out, "a=1", "a=2", "b=3", "c=4")
+}
+
+func TestRecordsDeletedFromAPartitionThatWasAddedDuringAStop(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	r.send(in, event{"a", 1, 0})
+	r.sumUp(summingShuffled(in, out), cfg, out, map[string]int64{"a": 1})
+	r.grow(in, 2)
+	r.sendTo(in, 1, event{"a", 10, 0}, event{"a", 100, 0})
+	var offsets kadm.Offsets
+	offsets.AddOffset(in.Name, 1, 1, -1)
+	deleted, err := r.Admin.DeleteRecords(t.Context(), offsets)
+	r.Must(errors.Join(err, deleted.Error()))
+	r.start(summingShuffled(in, out), cfg).fails("partition 1: offsets 0 to 0 were deleted", "SkipGaps")
+	cfg.SkipGaps = true
+	r.sumUp(summingShuffled(in, out), cfg, out, map[string]int64{"a": 101})
 }

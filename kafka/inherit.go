@@ -66,6 +66,41 @@ func (s *session) checkInherited(ctx context.Context, recorded *catalog) error {
 	return s.checkUnclaimed(ctx, committed)
 }
 
+// checkOffsetsKept refuses a changelog that is later than the start of an input
+// when the group has no offsets, as after they have expired. The input would be
+// read on top of rows that may have had it.
+func (s *session) checkOffsetsKept(ctx context.Context, st store) error {
+	var inputs []place
+	for _, stage := range s.Stages {
+		for _, in := range stage.Inputs {
+			if !in.Global {
+				inputs = append(inputs, s.partitions(in.Topic)...)
+			}
+		}
+	}
+	marks, err := s.cluster.mustFetchMarks(ctx, inputs...)
+	if err != nil || slices.ContainsFunc(inputs, func(at place) bool { return marks[at].offset >= 0 }) {
+		return err
+	}
+	for _, at := range inputs {
+		first, err := s.cluster.firstRecord(ctx, nil, at)
+		if err != nil {
+			return err
+		}
+		if first == nil {
+			continue
+		}
+		later, err := s.cluster.mustList(ctx, edge{timestamp: max(first.Timestamp.UnixMilli(), 0) + 1}, s.partitions(st.topic)...)
+		if err != nil {
+			return err
+		}
+		if slices.Max(slices.Collect(maps.Values(later))) >= 0 {
+			return fmt.Errorf("topic %s has rows that are later than the start of input %q, and the group %s has no offsets to say how much of it they have had; set them with kafka-consumer-groups.sh --reset-offsets, or choose another Application", st.topic, at.topic, s.application)
+		}
+	}
+	return nil
+}
+
 // checkUnclaimed refuses to go on from Kafka Streams' offsets without some of its state.
 func (s *session) checkUnclaimed(ctx context.Context, committed kadm.OffsetResponses) error {
 	streams := false
@@ -145,6 +180,9 @@ func (s *session) findInherited(ctx context.Context, c *catalog) error {
 			return fmt.Errorf("topic %s already has rows, which would be mixed with the savepoint's; choose a new Application", st.topic)
 		case s.wrote(ctx, first):
 			return s.refuseLostProgress(ctx, c)
+		}
+		if err := s.checkOffsetsKept(ctx, st); err != nil {
+			return err
 		}
 		c.Inherited = append(c.Inherited, st.Name)
 	}

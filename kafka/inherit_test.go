@@ -111,3 +111,17 @@ func TestStateOfKafkaStreamsThatWouldBeLeftBehindIsRefused(t *testing.T) {
 	r.start(named, cfg)
 	r.awaitLines(out, "a=8")
 }
+
+func TestStateWhoseOffsetsHaveExpiredIsNotTakenOver(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	r.send(in, event{"a", 3, 0}, event{"a", 4, 1}, event{"a", 1, 2})
+	r.send(r.topic("app-sums-changelog", 1, "cleanup.policy=compact"), event{"a", 7, 1})
+	for range 2 {
+		r.start(summing(in, out), cfg).fails("has no offsets", "--reset-offsets")
+	}
+	r.Await("the group to empty", func() bool { return len(r.Members(cfg.Application)) == 0 })
+	r.setOffset(cfg.Application, in.Name, 2, "")
+	r.start(summing(in, out), cfg)
+	r.awaitLines(out, "a=8")
+}

@@ -58,6 +58,8 @@ func (s *session) resumeTopic(ctx context.Context, found map[place]resumption, t
 	for _, at := range places {
 		if i := slices.IndexFunc(saved, func(r resumption) bool { return r.saved.Partition == at.origin().Partition }); i >= 0 {
 			found[at] = saved[i]
+		} else if len(saved) > 0 {
+			found[at] = resumption{} // It has been added since, so all that it ever had is unread.
 		}
 	}
 	return nil
@@ -120,7 +122,7 @@ func (l *layout) partitions(topic string) []place {
 }
 
 // resumeOffset returns where a task goes on in a partition, given its name in the
-// ledger, and false if it has not been read. The ledger outlasts the group's
+// ledger, and false if that is its start. The ledger outlasts the group's
 // offsets, but Kafka's tools can move those of an input.
 func (s *session) resumeOffset(name string, at place, global bool, committed mark) (int64, bool) {
 	saved := s.ledger.get(name)
@@ -130,5 +132,8 @@ func (s *session) resumeOffset(name string, at place, global bool, committed mar
 	case len(saved) > 0:
 		return saved[0], true
 	}
-	return 0, false
+	// All that a partition has ever had is unread if it was added after the first start.
+	recorded, _ := document[catalog](s.ledger, catalogKey)
+	width := recorded.Widths[at.topic]
+	return 0, !global && width > 0 && int(at.partition) >= width
 }
