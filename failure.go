@@ -102,7 +102,7 @@ func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 		f.Meta.Deleted = false
 		letter := DeadLetter{
 			Topic: f.Origin.Topic, Partition: f.Origin.Partition, Offset: f.Meta.Offset,
-			Operator: f.Operator, Cause: f.Cause.Error(), Key: Verbatim(key), Value: Verbatim(value),
+			Operator: f.Operator, Cause: strings.ToValidUTF8(f.Cause.Error(), "\ufffd"), Key: Verbatim(key), Value: Verbatim(value),
 		}
 		write := func(letter DeadLetter) error {
 			task.Output[string, DeadLetter](t, topic.Name)(f.Origin.Topic, letter, &f.Meta)

@@ -108,6 +108,15 @@ func TestUnknownUnitsAreRefused(t *testing.T) {
 	equal(t, fake.Must(stated.Decode(r.Record("s", sr.Schema{Schema: rowOf("at", `"long"`)}, long(noon.UnixMicro())...))), Row{noon})
 }
 
+func TestDefaultsDoNotHideOtherNames(t *testing.T) {
+	r := fake.New(t)
+	c := avro.New[Row](avro.Options{Registry: r.Client()})
+	for field, message := range map[string]string{"Count": "field count was written as Count", "total": "none of the fields"} {
+		_, err := c.Decode(r.Record("s", sr.Schema{Schema: rowOf(field, `"long"`)}, 2))
+		fake.WantError(t, err, message)
+	}
+}
+
 func TestTheProducersSchemaAsOptionsSchema(t *testing.T) {
 	type Value struct {
 		At    time.Time `avro:"at"`

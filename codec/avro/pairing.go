@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/twmb/avro"
+
+	"github.com/millrace-streams/millrace/internal/cell"
 )
 
 // A pairing walks a writer's schema, a reader's and the Go type together, as
@@ -136,18 +138,46 @@ func (p *pairing) pairRecord(w, r *avro.SchemaNode, at place) error {
 		return nil
 	}
 	p.seen[pair] = true
+	wanted, found := 0, 0
 	for i, field := range r.Fields {
-		from := slices.IndexFunc(w.Fields, func(f avro.SchemaField) bool { return f.Name == field.Name })
-		if from < 0 {
-			from = slices.IndexFunc(w.Fields, func(f avro.SchemaField) bool { return slices.Contains(field.Aliases, f.Name) })
+		inner, ok := at.field(field.Name)
+		if !ok {
+			continue
 		}
-		if inner, ok := at.field(field.Name); ok && from >= 0 {
-			if err := p.pair(&w.Fields[from].Type, &r.Fields[i].Type, inner); err != nil {
-				return err
-			}
+		wanted++
+		from, err := sourceOf(field, w, r)
+		if from != nil {
+			found++
+			err = p.pair(&from.Type, &r.Fields[i].Type, inner)
+		}
+		if err != nil {
+			return err
 		}
 	}
+	if r == p.reader.root && wanted > 0 && found == 0 && len(w.Fields) > 0 {
+		return fmt.Errorf("it has none of the fields of %v; name them in avro tags, or add a field that every record has", at.typ)
+	}
 	return nil
+}
+
+// sourceOf returns the field of w that a field of r is read from, or nil. One that
+// is only spelled otherwise is an error, since a default would hide its values.
+func sourceOf(field avro.SchemaField, w, r *avro.SchemaNode) (*avro.SchemaField, error) {
+	for _, name := range append([]string{field.Name}, field.Aliases...) {
+		if i := indexOf(w, name); i >= 0 {
+			return &w.Fields[i], nil
+		}
+	}
+	for _, f := range w.Fields {
+		if cell.FoldName(f.Name) == cell.FoldName(field.Name) && indexOf(r, f.Name) < 0 {
+			return nil, fmt.Errorf("field %s was written as %s; give it that name or alias", field.Name, f.Name)
+		}
+	}
+	return nil, nil
+}
+
+func indexOf(record *avro.SchemaNode, field string) int {
+	return slices.IndexFunc(record.Fields, func(f avro.SchemaField) bool { return f.Name == field })
 }
 
 // field returns the place of a record's field, unless the struct leaves it out.

@@ -29,6 +29,8 @@ func TestSchemasThatParseButMeanSomethingElse(t *testing.T) {
 
 	_, err := protobuf.New[*shop.Refund](protobuf.Options{}).Decode([]byte{10, 1, '7'})
 	fake.WantError(t, err, "field 1 was not written as the int64 order_id")
+	_, err = protobuf.New[*shop.Order](protobuf.Options{}).Decode([]byte{9<<3 | 2, 3, 2<<3 | 2, 1, '7'})
+	fake.WantError(t, err, "field 2 was not written as the sint64 cents")
 }
 
 func TestCompatibleSchemasAreRead(t *testing.T) {

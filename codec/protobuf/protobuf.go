@@ -12,7 +12,6 @@ import (
 	"reflect"
 
 	"github.com/twmb/franz-go/pkg/sr"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -59,11 +58,11 @@ func New[M proto.Message](o Options) codec.Codec[M] {
 		return confluent.Refuse[M](fmt.Errorf("protobuf: the codec of %v: %w", t, err))
 	}
 	var model M
-	plain := bare[M]{model.ProtoReflect().Type()}
+	own := model.ProtoReflect().Descriptor()
+	plain := bare[M]{model.ProtoReflect().Type(), wireTypesOf(own, map[protoreflect.FullName]wireTypes{})}
 	if client == nil {
 		return plain
 	}
-	own := plain.typ.Descriptor()
 	return &framed[M]{
 		bare: plain,
 		reader: confluent.Reader[outline]{Client: client, Subject: o.Subject, Kind: sr.TypeProtobuf, Prepare: func(written sr.Schema) (outline, error) {
@@ -75,7 +74,10 @@ func New[M proto.Message](o Options) codec.Codec[M] {
 	}
 }
 
-type bare[M proto.Message] struct{ typ protoreflect.MessageType }
+type bare[M proto.Message] struct {
+	typ  protoreflect.MessageType
+	wire wireTypes
+}
 
 func (c bare[M]) Format() string { return "Protobuf " + string(c.typ.Descriptor().Name()) }
 
@@ -89,10 +91,9 @@ func (bare[M]) Append(dst []byte, m M) ([]byte, error) {
 }
 
 func (c bare[M]) Decode(data []byte) (none M, err error) {
-	fields := c.typ.New()
-	m := fields.Interface()
+	m := c.typ.New().Interface()
 	if err = proto.Unmarshal(data, m); err == nil {
-		err = checkUnknown(fields)
+		err = c.wire.check(data)
 	}
 	if err != nil {
 		if len(data) > 0 && data[0] == 0 {
@@ -101,22 +102,6 @@ func (c bare[M]) Decode(data []byte) (none M, err error) {
 		return none, failed[M]("decoding", err)
 	}
 	return m.(M), nil
-}
-
-// checkUnknown finds a field that came with another wire type than its own. The
-// library takes it for an unknown one, and leaves the known one zero.
-func checkUnknown(m protoreflect.Message) error {
-	for rest := m.GetUnknown(); len(rest) > 0; {
-		number, _, size := protowire.ConsumeField(rest)
-		if size < 0 {
-			return protowire.ParseError(size)
-		}
-		if field := m.Descriptor().Fields().ByNumber(number); field != nil {
-			return fmt.Errorf("field %d was not written as the %v %s; generate the message from the producer's .proto file", number, field.Kind(), field.Name())
-		}
-		rest = rest[size:]
-	}
-	return nil
 }
 
 type framed[M proto.Message] struct {
