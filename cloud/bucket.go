@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 )
 
 // partBytes bounds the memory of an upload, and the work between two signs of
@@ -57,7 +55,7 @@ func (b bucket) List(ctx context.Context) (names []string, _ error) {
 		switch object, err := objects.Next(ctx); {
 		case err == io.EOF: //nolint:errorlint // A wrapped EOF is a broken connection.
 			return names, nil
-		case gcerrors.Code(err) == gcerrors.NotFound:
+		case errors.Is(translate(err), fs.ErrNotExist):
 			return nil, fmt.Errorf("%w; check the bucket's name, or create it", translate(err))
 		case err != nil:
 			return nil, translate(err)
@@ -72,20 +70,4 @@ func (b bucket) Delete(ctx context.Context, name string) error {
 		return err
 	}
 	return nil
-}
-
-// translate marks the errors that another try would not mend.
-func translate(err error) error {
-	code := gcerrors.Code(err)
-	// The S3 driver has no code for a refusal.
-	var reply interface{ HTTPStatusCode() int }
-	switch {
-	case code == gcerrors.NotFound:
-		return fmt.Errorf("%w: %w", fs.ErrNotExist, err)
-	case code == gcerrors.FailedPrecondition:
-		return fmt.Errorf("%w: %w", fs.ErrExist, err)
-	case code == gcerrors.PermissionDenied, errors.As(err, &reply) && reply.HTTPStatusCode() == http.StatusForbidden:
-		return fmt.Errorf("%w: %w; check the credentials and their rights", fs.ErrPermission, err)
-	}
-	return err
 }
