@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/cleartext"
 	"github.com/millrace-streams/millrace/internal/tap"
 )
 
@@ -25,12 +26,16 @@ const answerBytes = 64 << 20
 type caller struct {
 	http  *http.Client
 	token string
+
+	// needsEncryption keeps it from an address that another instance has advertised,
+	// if that is plain HTTP on another machine.
+	needsEncryption bool
 }
 
 // newCaller uses no proxy and follows no redirect, so the token goes only where
 // it was sent.
-func newCaller(token string, config *tls.Config) *caller {
-	return &caller{token: token, http: &http.Client{
+func newCaller(token string, config *tls.Config, needsEncryption bool) *caller {
+	return &caller{token: token, needsEncryption: needsEncryption, http: &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, TLSClientConfig: config.Clone(), TLSHandshakeTimeout: 5 * time.Second,
@@ -41,6 +46,9 @@ func newCaller(token string, config *tls.Config) *caller {
 
 // open returns the body of an answer that is a success. It posts q, if not nil.
 func (c *caller) open(ctx context.Context, base, path string, q *request) (io.ReadCloser, error) {
+	if c.needsEncryption && cleartext.Exposed(base) {
+		return nil, fail(internal, "%s is not called, since tokens and state would cross the network in the clear; on every instance, %s", base, encryptRemedy)
+	}
 	method, body := http.MethodGet, []byte(nil)
 	var err error
 	if q != nil {

@@ -25,6 +25,10 @@ type ClientConfig struct {
 	// TLS has the authorities to trust and, for mutual TLS, the client's certificate.
 	TLS *tls.Config
 
+	// EncryptedElsewhere says that something else, such as a service mesh, encrypts
+	// the traffic. Without it, a Token goes to another machine only over HTTPS.
+	EncryptedElsewhere bool
+
 	// Timeout bounds each attempt at a query or a page. The default is 15 seconds.
 	Timeout time.Duration
 
@@ -45,12 +49,13 @@ type Client struct {
 
 // NewClient checks cfg. It makes no connection until the first query.
 func NewClient(cfg ClientConfig) (*Client, error) {
-	errs := []error{checkToken(cfg.Token)}
+	errs := []error{checkToken("Token", cfg.Token)}
+	needsEncryption := (cfg.Token != "" || cfg.TLS != nil) && !cfg.EncryptedElsewhere
 	if len(cfg.URLs) == 0 {
 		errs = append(errs, errors.New("URLs is empty; give that of at least one instance"))
 	}
 	for _, u := range cfg.URLs {
-		errs = append(errs, checkURL("one of URLs", u))
+		errs = append(errs, checkURL("one of URLs", u, needsEncryption))
 	}
 	if cfg.Timeout < 0 || cfg.RetryFor < 0 {
 		errs = append(errs, errors.New("one of Timeout and RetryFor is negative; make it positive, or zero for the default"))
@@ -59,7 +64,7 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 		return nil, fmt.Errorf("millrace: query.ClientConfig: %w", err)
 	}
 	cfg.Timeout, cfg.RetryFor = cmp.Or(cfg.Timeout, 15*time.Second), cmp.Or(cfg.RetryFor, defaultRetryFor)
-	c := &Client{access: host.Grant(nil), remote: &remote{cfg: cfg, caller: newCaller(cfg.Token, cfg.TLS)}}
+	c := &Client{access: host.Grant(nil), remote: &remote{cfg: cfg, caller: newCaller(cfg.Token, cfg.TLS, needsEncryption)}}
 	host.Route(c).Store(routed{c.remote})
 	return c, nil
 }

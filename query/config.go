@@ -9,10 +9,12 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/millrace-streams/millrace/internal/cleartext"
 )
 
 // Config sets up a [Server]. The zero Config serves this machine alone, on
-// 127.0.0.1:7070. To serve any other, set Token, mutual TLS or Insecure.
+// 127.0.0.1:7070. To serve any other, set TLS with a Token, mutual TLS or Insecure.
 type Config struct {
 	// Addr is the host:port that [Listen] listens on. Port 0 is any that is free.
 	Addr string
@@ -25,9 +27,19 @@ type Config struct {
 	// Instances send it to each other, so all need the same.
 	Token string
 
+	// AdminToken is sent in the place of Token to take a savepoint or stop the
+	// application, and also reads. Only a server with no Token, mutual TLS or
+	// Insecure does those without one.
+	AdminToken string
+
 	// TLS, if not nil, makes Listen serve HTTPS, and is also used to call the other
 	// instances. It is mutual if ClientAuth is [tls.RequireAndVerifyClientCert].
 	TLS *tls.Config
+
+	// EncryptedElsewhere says that something else, such as a service mesh or a
+	// proxy, encrypts the traffic. Without it or TLS, no token is taken from another
+	// machine or sent to one.
+	EncryptedElsewhere bool
 
 	// Insecure serves anyone who can reach the address, with no token or certificate.
 	Insecure bool
@@ -67,9 +79,12 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) check() error {
-	errs := []error{checkToken(c.Token)}
+	errs := []error{checkToken("Token", c.Token), checkToken("AdminToken", c.AdminToken)}
+	if c.AdminToken != "" && c.AdminToken == c.Token {
+		errs = append(errs, errors.New("AdminToken is the same as Token, so whoever reads could stop the application; give it a value of its own"))
+	}
 	if c.URL != "" {
-		errs = append(errs, checkURL("URL", c.URL))
+		errs = append(errs, checkURL("URL", c.URL, c.needsEncryption()))
 	}
 	if c.Timeout < 0 || c.RetryFor < 0 || c.MaxQueries < 0 || c.MaxWatches < 0 {
 		errs = append(errs, errors.New("one of Timeout, RetryFor, MaxQueries and MaxWatches is negative; make it positive, or zero for the default"))
@@ -89,18 +104,28 @@ func (c Config) mutual() bool {
 
 func (c Config) authenticates() bool { return c.Token != "" || c.mutual() }
 
+// needsEncryption reports whether the server must keep off plain HTTP between machines.
+func (c Config) needsEncryption() bool {
+	return (c.Token != "" || c.AdminToken != "" || c.TLS != nil) && !c.EncryptedElsewhere
+}
+
+const encryptRemedy = "use HTTPS, or set EncryptedElsewhere if something else, such as a service mesh, encrypts the traffic"
+
 // checkToken and checkURL do not quote what they refuse, which may be secret.
-func checkToken(token string) error {
+func checkToken(what, token string) error {
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return errors.New("the Token has a space, a line break or a character beyond ASCII; if it comes from a file, trim it")
+		return fmt.Errorf("the %s has a space, a line break or a character beyond ASCII; if it comes from a file, trim it", what)
 	}
 	return nil
 }
 
-func checkURL(what, text string) error {
+func checkURL(what, text string, needsEncryption bool) error {
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(text, "?#") {
 		return fmt.Errorf("%s is not of the form http://host:port or https://host:port; it may have a path, but no user or query", what)
+	}
+	if needsEncryption && cleartext.Exposed(text) {
+		return fmt.Errorf("%s is http://%s, so tokens and state would cross the network in the clear; %s", what, u.Host, encryptRemedy)
 	}
 	return nil
 }

@@ -19,10 +19,12 @@ func (s *Server) admit(r *http.Request) error {
 		return fail(forbidden, "the request has no verified client certificate; connect with one from the server's authority")
 	case s.origins.Check(r) != nil:
 		return fail(forbidden, "the request comes from a page of another site; make it from the console, or from outside a browser")
+	case r.TLS == nil && c.needsEncryption() && !fromThisMachine(r) && (!isProbe(r) || r.Header.Get("Authorization") != ""):
+		return fail(forbidden, "the request has crossed the network in the clear; %s", encryptRemedy)
 	case c.authenticates():
 		return nil
 	case !c.Insecure && !fromThisMachine(r):
-		return fail(forbidden, "the server answers only its own machine; set Token, mutual TLS or Insecure in its query.Config")
+		return fail(forbidden, "the server answers only its own machine; set a Token with TLS, mutual TLS or Insecure in its query.Config")
 	case !s.knows(r.Host):
 		return fail(forbidden, "the server does not go by the name %q; use its address, or add the name to Hosts in its query.Config", r.Host)
 	}
@@ -51,15 +53,31 @@ func (s *Server) knows(host string) bool {
 
 func hostname(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }
 
-// authorized reports whether a request has the token, if there is one.
+func isProbe(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Path == "/readyz" }
+
+// authorized reports whether a request may read.
 func (s *Server) authorized(r *http.Request) bool {
-	if s.cfg.Token == "" {
-		return true
+	return s.cfg.Token == "" || bears(r, s.cfg.Token) || bears(r, s.cfg.AdminToken)
+}
+
+// admitAdmin refuses a request that may not take a savepoint or stop the application.
+func (s *Server) admitAdmin(r *http.Request) error {
+	switch c := &s.cfg; {
+	case bears(r, c.AdminToken):
+	case c.AdminToken != "":
+		return fail(forbidden, "savepoints and stopping need the server's AdminToken; send it as \"Authorization: Bearer TOKEN\"")
+	case c.authenticates() || c.Insecure:
+		return fail(forbidden, "savepoints and stopping need a token of their own, and the server has none; set AdminToken in its query.Config")
 	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return nil
+}
+
+// bears reports whether a request has a token, which is not empty.
+func bears(r *http.Request, token string) bool {
+	scheme, sent, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	// Hashing first keeps the comparison from giving away even the length.
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.cfg.Token))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+	got, want := sha256.Sum256([]byte(sent)), sha256.Sum256([]byte(token))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer") && token != ""
 }
 
 // A mute passes on an answer's status alone, for a probe that has no token.

@@ -33,6 +33,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		{query.Config{TLS: new(tls.Config)}, "no certificate"},
 		{query.Config{Token: token + "\n"}, "trim it"},
 		{query.Config{URL: "http://user:" + token + "@localhost"}, "no user"},
+		{query.Config{Token: token, AdminToken: token}, "a value of its own"},
 		{query.Config{MaxQueries: -1}, "negative"},
 	} {
 		if _, err := query.Listen(r, c.cfg); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), token) {
@@ -59,7 +60,11 @@ func TestWhoIsServed(t *testing.T) {
 		{query.Config{Insecure: true}, elsewhere, "192.0.2.2:7070", "", 200},
 		{query.Config{Insecure: true}, elsewhere, "rebound.example", "", 403},
 		{query.Config{Insecure: true, URL: "http://own.example:1"}, elsewhere, "own.example:1", "", 200},
-		{query.Config{Token: token}, elsewhere, "any.example", "Bearer " + token, 200},
+		{query.Config{Token: token}, elsewhere, "any.example", "Bearer " + token, 403},
+		{query.Config{Token: token, Insecure: true}, elsewhere, "any.example", "Bearer " + token, 403},
+		{query.Config{Token: token, EncryptedElsewhere: true}, elsewhere, "any.example", "Bearer " + token, 200},
+		{query.Config{Token: token, AdminToken: "admin"}, here, "localhost", "Bearer admin", 200},
+		{query.Config{Token: token}, here, "localhost", "Bearer ", 401},
 		{query.Config{Token: token}, here, "localhost", "", 401},
 		{query.Config{Token: token, Insecure: true}, here, "localhost", "Bearer " + token + "x", 401},
 		{query.Config{Token: token}, here, "localhost", "Basic " + token, 401},
@@ -71,6 +76,34 @@ func TestWhoIsServed(t *testing.T) {
 		must(query.NewServer(r, c.cfg)).ServeHTTP(w, req)
 		expect(t, fmt.Sprintf("%+v", c), w.Code, c.want)
 	}
+}
+
+func TestProbesAndHTTPSComeFromOtherMachines(t *testing.T) {
+	server := must(query.NewServer(newRig(t, local.Config{}, asTable), query.Config{Token: token}))
+	for target, auth := range map[string]string{"http://own.example/healthz": "", "https://own.example/v1/stores": "Bearer " + token} {
+		req, w := httptest.NewRequest(http.MethodGet, target, nil), httptest.NewRecorder()
+		req.RemoteAddr = "192.0.2.1:1"
+		req.Header.Set("Authorization", auth)
+		server.ServeHTTP(w, req)
+		expect(t, target, w.Code, 200)
+	}
+}
+
+func TestWhoeverReadsCannotStopTheJob(t *testing.T) {
+	r, dir := newRig(t, local.Config{}, asTable), t.TempDir()
+	must(query.KeyValue(r, table).With(r.send(put("a", 1, 1))).Get(t.Context(), "a"))
+	stop := func(cfg query.Config, sent string) int {
+		cfg.Savepoints = dir
+		route := serve(t, r, cfg).URL() + "/v1/savepoints"
+		return call(t, http.MethodPost, route, `{"stop":true}`, "Content-Type", "application/json", "Authorization", "Bearer "+sent).Status
+	}
+	expect(t, "the only token", stop(query.Config{Token: token}, token), 403)
+	expect(t, "a server for anyone", stop(query.Config{Insecure: true}, ""), 403)
+	expect(t, "the token that reads", stop(query.Config{Token: token, AdminToken: "admin"}, token), 403)
+	expect(t, "no token", stop(query.Config{AdminToken: "admin"}, ""), 403)
+	expect(t, "written so far", must(os.ReadDir(dir)), "[]")
+	expect(t, "the admin's token", stop(query.Config{Token: token, AdminToken: "admin"}, "admin"), 200)
+	<-r.done
 }
 
 func TestOnlyTheConsoleAndProbesNeedNoToken(t *testing.T) {

@@ -50,19 +50,29 @@ func Listen(app App, cfg Config) (*Server, error) {
 // listen binds the address only once it knows that to be allowed.
 func (c Config) listen() (net.Listener, error) {
 	addr, err := net.ResolveTCPAddr("tcp", c.Addr)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, fmt.Errorf("%w; give a host and a port, such as localhost:7070", err)
-	case !addr.IP.IsLoopback() && !c.authenticates() && !c.Insecure:
-		return nil, fmt.Errorf("other machines could reach %s, and nothing would keep them out; listen on localhost:%d, or set a Token, mutual TLS or Insecure", c.Addr, addr.Port)
-	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil:
-		return nil, errors.New("TLS has no certificate to serve with; set its Certificates")
+	}
+	if err := c.checkListening(addr); err != nil {
+		return nil, err
 	}
 	listener, err := net.ListenTCP("tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address", err)
 	}
 	return listener, nil
+}
+
+func (c Config) checkListening(addr *net.TCPAddr) error {
+	switch open := !addr.IP.IsLoopback(); {
+	case open && !c.authenticates() && !c.Insecure:
+		return fmt.Errorf("other machines could reach %s, and nothing would keep them out; listen on localhost:%d, or set a Token with TLS, mutual TLS or Insecure", c.Addr, addr.Port)
+	case open && c.TLS == nil && c.needsEncryption():
+		return fmt.Errorf("other machines could reach %s, and with no TLS tokens and state would cross the network in the clear; listen on localhost:%d, %s", c.Addr, addr.Port, encryptRemedy)
+	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil:
+		return errors.New("TLS has no certificate to serve with; set its Certificates")
+	}
+	return nil
 }
 
 func (c Config) urlOf(addr *net.TCPAddr) string {

@@ -21,7 +21,7 @@ type router struct {
 }
 
 func newRouter(h host.Host, cfg Config) *router {
-	r := &router{host: h, named: map[string]*store{}, peers: newCaller(cfg.Token, cfg.TLS), timeout: cfg.Timeout, retryFor: cfg.RetryFor}
+	r := &router{host: h, named: map[string]*store{}, peers: newCaller(cfg.Token, cfg.TLS, cfg.needsEncryption()), timeout: cfg.Timeout, retryFor: cfg.RetryFor}
 	for _, named := range h.Plan().Named {
 		r.named[named.Name] = newStore(h.Plan(), named)
 	}

@@ -20,6 +20,9 @@ type savepointJSON struct {
 // savepoint takes one under the configured location. The caller gives only a
 // name, which cannot lead out of it.
 func (s *Server) savepoint(w http.ResponseWriter, r *http.Request) error {
+	if err := s.admitAdmin(r); err != nil {
+		return err
+	}
 	if s.cfg.Savepoints == "" {
 		return fail(forbidden, "the server has nowhere to write savepoints; set Savepoints in its query.Config")
 	}

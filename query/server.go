@@ -122,7 +122,7 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) error {
 	clean := path.Clean("/" + r.URL.Path)
 	switch {
 	case s.authorized(r):
-	case r.URL.Path == "/healthz" || r.URL.Path == "/readyz":
+	case isProbe(r):
 		return s.observe(mute{w}, r)
 	case strings.HasPrefix(clean+"/", "/v1/") || strings.HasPrefix(r.URL.Path, "/v1/") || clean == "/metrics":
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -58,7 +58,10 @@ func (s Settings) Local() local.Config {
 // settings cannot be used. Its Addr is empty if the settings name no address.
 func (s Settings) Query() (query.Config, error) {
 	v := setting.Of(s)
-	cfg := query.Config{Addr: cmp.Or(v.Listen, v.Server), Token: v.Token, Insecure: v.Insecure, Hosts: v.Hosts, Savepoints: v.Savepoints}
+	cfg := query.Config{
+		Addr: cmp.Or(v.Listen, v.Server), Token: v.Token, AdminToken: v.AdminToken,
+		EncryptedElsewhere: v.ServerEncrypted, Insecure: v.Insecure, Hosts: v.Hosts, Savepoints: v.Savepoints,
+	}
 	scheme := "http://"
 	if v.ServerCA != "" || v.ServerCertificate != "" {
 		var err error

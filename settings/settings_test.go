@@ -86,12 +86,16 @@ ssl.keystore.location=PEM
 application.server=shop-0:7070
 server.listen=:7070
 server.token=sesame
+server.admin-token=open-sesame
+server.encrypted-elsewhere=true
+security.encrypted-elsewhere=true
 server.insecure=true
 server.hosts=proxy
 server.ssl.certificate.location=PEM
 server.ssl.ca.location=PEM
 server.ssl.client.auth=required
 state.savepoints.dir=saved
+execution.savepoint.resume-at=orders=10/0
 `
 
 // A field that is added to a Config fails this test until it has a setting, or is

@@ -68,7 +68,7 @@ func openShop(t *testing.T, dir string) *shop {
 		StallAfter: 2 * time.Second, Logger: slog.New(slog.DiscardHandler),
 	}, local.FromRecords(orders, &orderBox), local.FromRecords(prices, &s.prices))
 	must(t, err)
-	server, err := query.Listen(s.app, query.Config{Addr: "127.0.0.1:0", Token: "sesame", Savepoints: dir, Timeout: time.Hour})
+	server, err := query.Listen(s.app, query.Config{Addr: "127.0.0.1:0", Token: "sesame", AdminToken: "open-sesame", Savepoints: dir, Timeout: time.Hour})
 	must(t, err)
 	s.url = server.URL()
 	t.Setenv("MILLRACE_URL", s.url)
@@ -219,6 +219,8 @@ func TestWatch(t *testing.T) {
 func TestSavepoints(t *testing.T) {
 	s := openShop(t, t.TempDir())
 	saved := filepath.Join(s.dir, "first")
+	expect(t, exitDenied, words("savepoint take first --stop"), "AdminToken")
+	t.Setenv("MILLRACE_SERVER_ADMIN_TOKEN", "open-sesame")
 	expect(t, exitUsage, words("savepoint take ../out"), "name")
 	expect(t, 0, words("savepoint take first --stop"), "stopped at a savepoint in "+saved)
 	s.wait()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-streams/millrace/internal/cleartext"
 	"github.com/millrace-streams/millrace/internal/setting"
 )
 
@@ -29,21 +30,26 @@ const (
 type remote struct {
 	url, tokenFile, ca, cert, key string
 	timeout                       time.Duration
+	encryptedElsewhere            bool
 
 	token  string
 	client *http.Client
 }
 
+// needsAdmin is the annotation of a command that does more than read.
+const needsAdmin = "admin"
+
 // online gives a command the flags of a remote, and readies that before it runs.
 func (c *cli) online(cmd *cobra.Command) *cobra.Command {
 	r, f := &c.remote, cmd.Flags()
 	f.StringVar(&r.url, "url", "", "the `URL` of any instance (default $MILLRACE_URL, the settings' address, or "+defaultAddr+")")
-	f.StringVar(&r.tokenFile, "token-file", "", "a `file` that holds the token (default $MILLRACE_SERVER_TOKEN)")
+	f.StringVar(&r.tokenFile, "token-file", "", "a `file` that holds the token (default $MILLRACE_SERVER_TOKEN, or to take a savepoint $MILLRACE_SERVER_ADMIN_TOKEN)")
+	f.BoolVar(&r.encryptedElsewhere, "encrypted-elsewhere", false, "send the token to another machine over plain HTTP, which something else encrypts")
 	f.StringVar(&r.ca, "tls-ca", "", "a PEM `file` of the authorities to trust")
 	f.StringVar(&r.cert, "tls-cert", "", "a PEM `file` of the client's certificate, for mutual TLS")
 	f.StringVar(&r.key, "tls-key", "", "a PEM `file` of that certificate's key")
 	f.DurationVar(&r.timeout, "timeout", 30*time.Second, "how long to wait for each answer, except that of a savepoint")
-	cmd.PreRunE = func(*cobra.Command, []string) error { return c.connect() }
+	cmd.PreRunE = func(*cobra.Command, []string) error { return c.connect(cmd.Annotations[needsAdmin] != "") }
 	return cmd
 }
 
@@ -55,13 +61,16 @@ func (c *cli) values() (setting.Values, error) {
 	return setting.Of(set), nil
 }
 
-func (c *cli) connect() error {
+func (c *cli) connect(admin bool) error {
 	r := &c.remote
 	v, err := c.values()
 	if err != nil {
 		return err
 	}
-	if r.token = v.Token; r.tokenFile != "" {
+	if r.token = cmp.Or(v.Token, v.AdminToken); admin {
+		r.token = cmp.Or(v.AdminToken, v.Token)
+	}
+	if r.tokenFile != "" {
 		token, err := os.ReadFile(r.tokenFile)
 		if err != nil {
 			return err
@@ -85,6 +94,9 @@ func (c *cli) connect() error {
 	}
 	if u, err := url.Parse(r.url); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(r.url, "@?#") {
 		return errors.New("the URL is not of the form http://host:port or https://host:port; it may have a path, but no user or query")
+	}
+	if r.token != "" && cleartext.Exposed(r.url) && !r.encryptedElsewhere && !v.ServerEncrypted {
+		return fmt.Errorf("the token would cross the network to %s in the clear; use an https URL, or give --encrypted-elsewhere if something else, such as a VPN, encrypts the traffic", r.url)
 	}
 	// With no proxy and no redirects, the token goes only where it was sent.
 	r.client = &http.Client{

@@ -21,7 +21,7 @@ func (c *cli) takeCommand() *cobra.Command {
 	var stop bool
 	cmd := &cobra.Command{
 		Use: "take [NAME]", Short: "Take a savepoint, under the application's savepoint location", Args: cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: cobra.NoFileCompletions, Annotations: map[string]string{needsAdmin: "yes"},
 		RunE: c.runs(func(ctx context.Context, args []string) error {
 			ask, err := json.Marshal(struct {
 				Name string `json:"name"`

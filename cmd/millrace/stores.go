@@ -47,7 +47,7 @@ func (c *cli) completeStore(cmd *cobra.Command, args []string, _ string) (names 
 	if !cmd.Flags().Changed("timeout") {
 		c.remote.timeout = 2 * time.Second // someone is waiting at a prompt
 	}
-	if len(args) == 0 && c.connect() == nil {
+	if len(args) == 0 && c.connect(false) == nil {
 		stores, _ := c.stores(cmd.Context())
 		for _, s := range stores {
 			names = append(names, escape(s.Name))

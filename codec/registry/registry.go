@@ -23,6 +23,10 @@ type Config struct {
 	// a client certificate.
 	TLS *tls.Config
 
+	// EncryptedElsewhere says that something else, such as a service mesh, encrypts
+	// the traffic. Without it, a password goes to another machine only over https.
+	EncryptedElsewhere bool
+
 	// NoRegister makes codecs look their schemas up instead of registering them.
 	// One that is not there stops the job.
 	NoRegister bool

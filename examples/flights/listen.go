@@ -18,13 +18,16 @@ func serve(ctx context.Context, app query.App, s settings, kept bool, stdout io.
 		_, err = job()
 		return err
 	}
-	cfg := query.Config{Addr: s.listen, Token: os.Getenv("MILLRACE_SERVER_TOKEN")}
+	cfg := query.Config{
+		Addr: s.listen, Token: os.Getenv("MILLRACE_SERVER_TOKEN"), AdminToken: os.Getenv("MILLRACE_SERVER_ADMIN_TOKEN"),
+		EncryptedElsewhere: os.Getenv("MILLRACE_SERVER_ENCRYPTED_ELSEWHERE") == "true",
+	}
 	if kept {
 		cfg.Savepoints = filepath.Join(s.out, "savepoints")
 	}
 	server, err := query.Listen(app, cfg)
 	if err != nil {
-		return fmt.Errorf("--listen: %w (here, a token is given in $MILLRACE_SERVER_TOKEN)", err)
+		return fmt.Errorf("--listen: %w (here, a token is given in $MILLRACE_SERVER_TOKEN, and EncryptedElsewhere as MILLRACE_SERVER_ENCRYPTED_ELSEWHERE=true)", err)
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	fmt.Fprintf(stdout, "The console and the stores are at %s\n", server.URL())

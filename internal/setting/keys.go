@@ -33,10 +33,12 @@ type Values struct {
 
 	Protocol, Mechanism, Username, Password string
 	CA, Certificate, Key                    string
+	KafkaEncrypted                          bool
 
 	Server, Listen, Token, Savepoints      string
 	ServerCA, ServerCertificate, ServerKey string
-	Insecure, Mutual                       bool
+	AdminToken                             string
+	Insecure, Mutual, ServerEncrypted      bool
 	Hosts                                  []string
 }
 
@@ -96,6 +98,7 @@ func keys(v *Values) []Key {
 		key(jaas(&v.Username, &v.Password), "sasl.jaas.config"),
 		key(text(&v.Username), "sasl.username"),
 		key(text(&v.Password), "sasl.password"),
+		key(flag(&v.KafkaEncrypted), "security.encrypted-elsewhere"),
 		key(text(&v.CA), "ssl.truststore.location", "ssl.ca.location"),
 		key(text(&v.Certificate), "ssl.keystore.location", "ssl.certificate.location"),
 		key(text(&v.Key), "ssl.key.location"),
@@ -105,6 +108,8 @@ func keys(v *Values) []Key {
 		key(address(&v.Server), "application.server"),
 		key(address(&v.Listen), "server.listen"),
 		key(text(&v.Token), "server.token"),
+		key(text(&v.AdminToken), "server.admin-token"),
+		key(flag(&v.ServerEncrypted), "server.encrypted-elsewhere"),
 		key(flag(&v.Insecure), "server.insecure"),
 		key(text(&v.ServerCertificate), "server.ssl.certificate.location"),
 		key(text(&v.ServerKey), "server.ssl.key.location"),

@@ -29,7 +29,7 @@ func Config(s settings.Settings) (kafka.Config, error) {
 		FromSavepoint: v.FromSavepoint, ResumeAt: v.ResumeAt, DropUnclaimedState: v.DropUnclaimed,
 		Backend: v.Backend, Workers: v.Workers, CacheBytes: v.CacheBytes, NoCache: v.NoCache, MemoryBytes: v.MemoryBytes,
 		MaxAhead: v.MaxAhead, MaxLead: v.MaxLead, NoAlignment: v.NoAlignment,
-		StallAfter: v.StallAfter, StopTimeout: v.StopTimeout,
+		StallAfter: v.StallAfter, StopTimeout: v.StopTimeout, EncryptedElsewhere: v.KafkaEncrypted,
 	}
 	if v.ClientID != "" {
 		cfg.ClientOptions = []kgo.Opt{kgo.ClientID(v.ClientID)}

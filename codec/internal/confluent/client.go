@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/millrace-streams/millrace/internal/cleartext"
 )
 
 // Config is documented in package registry.
@@ -24,6 +26,7 @@ type Config struct {
 	URLs                    []string
 	Username, Password      string
 	TLS                     *tls.Config
+	EncryptedElsewhere      bool
 	NoRegister              bool
 	UnknownIDsAreBadRecords bool
 	RetryFor                time.Duration
@@ -67,6 +70,10 @@ func NewClient(config Config) *Client {
 		}
 		if config.TLS != nil && u.Scheme == "http" {
 			c.mistake = fmt.Errorf("registry.Config.TLS is set, but %s would not use it; start the URL with https", u.Redacted())
+			return c
+		}
+		if (config.Username+config.Password != "" || u.User != nil) && cleartext.Exposed(address) && !config.EncryptedElsewhere {
+			c.mistake = fmt.Errorf("the registry's password would cross the network to %s in the clear; start the URL with https, or set registry.Config.EncryptedElsewhere if something else encrypts the traffic", u.Host)
 			return c
 		}
 		urls, shown = append(urls, u.String()), append(shown, u.Redacted())
