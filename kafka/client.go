@@ -10,10 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
-// newClient applies the defaults, then the user's options, then the required ones.
+// newClient applies the defaults, then the user's options, then the required ones,
+// each of which belongs among the [reserved] unless it adds to the user's.
 func (c *Config) newClient(defaults []kgo.Opt, required ...kgo.Opt) (*kgo.Client, error) {
 	base := []kgo.Opt{
-		kgo.SeedBrokers(c.Brokers...), kgo.ClientID(c.Application), kgo.DisableClientMetrics(),
+		kgo.SeedBrokers(c.Brokers...), kgo.ClientID(c.Application), kgo.DisableClientMetrics(), kgo.WithHooks(c.logins),
 		// A new leader, or a topic that was just made, should be found at once.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(25*time.Millisecond<<min(tries, 6), time.Second) }),
@@ -22,7 +23,7 @@ func (c *Config) newClient(defaults []kgo.Opt, required ...kgo.Opt) (*kgo.Client
 		base = append(base, kgo.DialTLSConfig(c.TLS))
 	}
 	if c.SASL != nil {
-		base = append(base, kgo.SASL(c.SASL))
+		base = append(base, kgo.SASL(c.mechanism()))
 	}
 	client, err := kgo.NewClient(slices.Concat(base, defaults, c.ClientOptions, required)...)
 	if err != nil {

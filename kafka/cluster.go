@@ -39,7 +39,7 @@ func (c *cluster) connect(ctx context.Context) error {
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return err
-		case hopeless(err):
+		case hopeless(err) && !c.cfg.mayLogInYet(err):
 			return c.cfg.explain("connect to "+strings.Join(c.cfg.Brokers, ", "), err)
 		case last == nil || limited.Err() == nil:
 			last = err

@@ -36,8 +36,13 @@ type Config struct {
 	TLS  *tls.Config
 	SASL sasl.Mechanism
 
-	// ClientOptions are given to every franz-go client. Those that correctness
-	// depends on, such as the isolation level and acks, are overridden.
+	// EncryptedElsewhere says that something else, such as a service mesh, encrypts
+	// the connections. Without it or TLS, the password of SASL PLAIN and the token of
+	// OAUTHBEARER are sent to no other machine.
+	EncryptedElsewhere bool
+
+	// ClientOptions are given to every franz-go client. Those that Millrace decides
+	// itself, such as the isolation level and acks, are refused.
 	ClientOptions []kgo.Opt
 
 	// AtLeastOnce writes outputs and shuffles outside transactions, so that they
@@ -111,7 +116,8 @@ type Config struct {
 	CheckpointEvery time.Duration
 
 	// Checkpoints, if set, is a path or URL that all instances share. Checkpoints
-	// are copied there, for an instance that has none of its own.
+	// are copied to a folder there that has the Application's name, for an instance
+	// that has none of its own.
 	Checkpoints string
 
 	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
@@ -167,6 +173,8 @@ type Config struct {
 
 	// Logger receives warnings and progress. The default is [slog.Default].
 	Logger *slog.Logger
+
+	logins *logins
 }
 
 func (c *Config) workers() int { return cmp.Or(c.Workers, runtime.GOMAXPROCS(0)) }
@@ -194,6 +202,12 @@ func (c Config) withDefaults() (Config, error) {
 	for _, name := range job.Negative(c) {
 		wrong("%s is negative; make it positive, or zero for the default", name)
 	}
+	for _, err := range append(c.checkOptions(), c.checkSASL()) {
+		if err != nil {
+			wrong("%w", err)
+		}
+	}
+	c.logins = &logins{refusals: map[int32]refusals{}}
 	c.CommitEvery = cmp.Or(c.CommitEvery, 100*time.Millisecond)
 	c.MaxWarmups = cmp.Or(c.MaxWarmups, 2)
 	c.AcceptableLag = cmp.Or(c.AcceptableLag, 10_000)

@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -350,6 +351,14 @@ func TestAShuffledValueThatCannotBeDecodedIsADeadLetter(t *testing.T) {
 	r.send(in, event{"a", 5, 0})
 	numbers := summingShuffled(in, out)
 	read := r.deadLetters(numbers)
+	r.start(numbers, r.config()).fails("still holds records of another type", "saved as string")
+	// The first release did not record the types of shuffled records.
+	for _, record := range slices.Backward(r.Read(r.Name("app-progress"))) {
+		if string(record.Key) == "catalog" {
+			r.Produce(&kgo.Record{Topic: record.Topic, Key: record.Key, Value: bytes.Replace(record.Value, []byte(`"lanes":`), []byte(`"unknown":`), 1)})
+			break
+		}
+	}
 	r.start(numbers, r.config())
 	if r.awaitLines(out, "a=5"); len(read()) != 1 || !strings.Contains(string(read()[0].Value), "text") {
 		t.Errorf("got %+v", read())

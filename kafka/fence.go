@@ -16,12 +16,16 @@ import (
 func (s *session) fence() error {
 	listed, _ := s.cluster.ListTransactions(s.ctx, nil, []string{"Ongoing"})
 	as, _ := s.group.current()
-	if as == nil || !s.group.present() {
+	if as == nil || !s.group.present() || len(listed) == 0 {
 		return nil
+	}
+	peers, err := s.group.peers(s.ctx, as)
+	if err != nil {
+		return nil //nolint:nilerr // The owner of the first task tries again.
 	}
 	for id := range listed {
 		instance, ours := strings.CutPrefix(id, transactionalID(s.application, ""))
-		if !ours || !instanceID.MatchString(instance) || instance == s.id || slices.ContainsFunc(as.Peers, func(p peer) bool { return p.ID == instance }) {
+		if !ours || !instanceID.MatchString(instance) || instance == s.id || slices.ContainsFunc(peers, func(p peer) bool { return p.ID == instance }) {
 			continue
 		}
 		if err := s.cluster.abort(s.ctx, id); err != nil && s.ctx.Err() == nil {

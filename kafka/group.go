@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -18,9 +19,22 @@ import (
 )
 
 // groupFormat is the version of what members and their leader tell each other.
-// Readers ignore fields that they do not know, and a leader writes the lowest
-// version among its members, so releases can be mixed.
-const groupFormat = 1
+// Readers ignore fields that they do not know, and a leader writes no member a
+// later version than its own, so releases can be mixed. Version 2 adds the
+// assignment that lists only some peers.
+const groupFormat = 2
+
+// The broker keeps every member's bid and assignment in one record, of at most
+// 1 MiB by default. These keep a thousand members within that.
+const (
+	// peersBytes is the most that the assignments may take if each lists all peers.
+	peersBytes = 256 << 10
+
+	// topicsBytes bounds the names in a bid, unless the group is known to be small.
+	// They are only for Kafka's tools, and to keep the group's offsets from expiring:
+	// the progress topic has the positions.
+	topicsBytes = 160
+)
 
 // A bid is what a member says of itself when it joins.
 type bid struct {
@@ -35,11 +49,15 @@ type bid struct {
 	assign.Member
 }
 
-// An assignment is the leader's answer, which is the same for all.
+// An assignment is the leader's answer.
 type assignment struct {
 	Format int    `json:"format"`
 	Shape  string `json:"shape"`
 	Peers  []peer `json:"peers"`
+
+	// Members is set in a large group. Peers then has only the receiver, and any
+	// who are given tasks that it claims. [group.peers] has the rest.
+	Members int `json:"members,omitempty"`
 
 	// These are the receiver's own.
 	member     string
@@ -76,6 +94,8 @@ type group struct {
 	changed chan struct{} // closed and replaced with latest
 	token   string        // of the last bid
 	heard   time.Time     // when the last heartbeat that was answered set out
+
+	directory directory
 }
 
 func (s *session) join() (*group, error) {
@@ -150,18 +170,37 @@ func (g *group) JoinGroupMetadata(topics []string, _ map[string][]int32, _ int32
 	if g.token, b.Owned = b.Token, slices.Sorted(maps.Keys(g.claims)); g.latest != nil {
 		b.Since = g.latest.generation
 	}
+	if g.latest == nil || g.latest.Members > 0 {
+		topics = someTopics(topics)
+	}
+	return b.encode(topics)
+}
+
+func (b bid) encode(topics []string) []byte {
 	metadata := kmsg.NewConsumerMemberMetadata()
 	metadata.Topics = topics
 	metadata.UserData, _ = json.Marshal(b)
 	return metadata.AppendTo(nil)
 }
 
+// someTopics picks at random, so that the members between them name all.
+func someTopics(topics []string) (some []string) {
+	size := 0
+	for _, i := range rand.Perm(len(topics)) {
+		if size += len(topics[i]); size > topicsBytes && len(some) > 0 {
+			break
+		}
+		some = append(some, topics[i])
+	}
+	slices.Sort(some)
+	return some
+}
+
 func (g *group) ParseSyncAssignment(data []byte) (map[string][]int32, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	as := new(assignment)
-	var outer kmsg.ConsumerMemberAssignment
-	if outer.ReadFrom(data) != nil || json.Unmarshal(outer.UserData, as) != nil {
+	as, ok := readAssignment(data)
+	if !ok {
 		g.client.ForceRebalance() // Its former self was never given one.
 		return nil, nil           // An error would end the membership.
 	}
@@ -200,6 +239,9 @@ func (g *group) accept(as *assignment) error {
 	}
 	// A static member that restarts is handed the answer to an old bid.
 	if as.inherited = !slices.ContainsFunc(as.Peers, func(p peer) bool { return p.Token == g.token }); as.inherited {
+		if as.Members > 0 && len(g.claims) > 0 {
+			return errLost // The leader has not seen these claims, and may have left out a rival.
+		}
 		g.client.ForceRebalance()
 	}
 	for _, task := range as.mine.Active {

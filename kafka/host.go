@@ -42,8 +42,14 @@ func (a instance) Layout() (host.Layout, error) {
 	if known := s.known.Load(); known != nil && known.as == as {
 		return known.Layout, nil
 	}
+	ctx, cancel := context.WithTimeout(s.ctx, peersPatience)
+	defer cancel()
+	peers, err := s.group.peers(ctx, as)
+	if err != nil {
+		return layout, unavailable("it has yet to learn of the other instances: " + err.Error())
+	}
 	layout.Tasks = s.tasks
-	for _, p := range as.Peers {
+	for _, p := range peers {
 		instance := host.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.staticID()}
 		for _, task := range p.Active {
 			instance.Active = append(instance.Active, s.taskIDs(s.slots[task])...)

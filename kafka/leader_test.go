@@ -28,14 +28,14 @@ func leaderOf(t *testing.T, bids ...string) (*group, *assignment) {
 const oldBid = `{"format":1,"id":"old","name":"old","shape":"same","token":"token","owned":[0],"since":4}`
 
 func TestAMemberOfALaterReleaseGetsItsShareInTheOldFormat(t *testing.T) {
-	g, as := leaderOf(t, oldBid, `{"format":2,"id":"new","name":"new","shape":"same","token":"t","rack":{"zone":"b"}}`, "garbage")
+	g, as := leaderOf(t, oldBid, `{"format":3,"id":"new","name":"new","shape":"same","token":"t","rack":{"zone":"b"}}`, "garbage")
 	got, _ := json.Marshal(as)
 	const want = `{"format":1,"shape":"same","peers":[{"id":"old","name":"old","token":"token","active":[0]},{"id":"new","name":"new","token":"t","active":[1]},{"id":"","name":"","token":""}]}`
 	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
-	as.Format = 2
-	if err := g.accept(as); err == nil || !strings.Contains(err.Error(), "group format 2") {
+	as.Format = 3
+	if err := g.accept(as); err == nil || !strings.Contains(err.Error(), "group format 3") {
 		t.Errorf("got %v", err)
 	}
 }

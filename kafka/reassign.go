@@ -41,7 +41,7 @@ func (s *session) reassign() error {
 	if s.applied = as; gained {
 		s.spawn(s.fence)
 	}
-	s.cfg.Logger.Info("tasks assigned", "generation", as.generation, "instances", len(as.Peers), "active", len(as.mine.Active), "standby", len(as.mine.Standby))
+	s.cfg.Logger.Info("tasks assigned", "generation", as.generation, "instances", as.size(), "active", len(as.mine.Active), "standby", len(as.mine.Standby))
 	return nil
 }
 

@@ -23,7 +23,7 @@ const runtimeName = "kafka"
 //
 // The inputs pause while the repartition topics empty, which takes a few commits
 // for each stage. No window fires early. The location goes to the other instances
-// through the progress topic, so it should hold no secret.
+// through the progress topic, so a URL that may hold a secret is refused.
 func (a *App) Savepoint(ctx context.Context, location string) error {
 	return a.savepoint(ctx, location, false)
 }
@@ -45,6 +45,9 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 			err = fmt.Errorf("millrace: savepoint: %w", err)
 		}
 	}()
+	if checkpoint.MayHoldSecret(location) {
+		return fmt.Errorf("the URL of %s has a user or a setting that may be secret, and would be written to the progress topic; leave that out, and have OpenBucket add it", checkpoint.Redact(location))
+	}
 	storage, release, err := checkpoint.Reach(ctx, location, a.cfg.OpenBucket)
 	if err != nil {
 		return err

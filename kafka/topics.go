@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -182,20 +181,3 @@ func (c *cluster) ensure(ctx context.Context, known map[string]topicInfo, kind t
 }
 
 const repartitionRemedy = "set Partitions to the old count if you have changed that or Reshuffle; to change the count of the state itself, stop with a savepoint and start a new Application from it"
-
-func (c *cluster) create(ctx context.Context, name string, partitions int, kind topicKind) error {
-	settings := map[string]*string{"max.message.bytes": kadm.StringPtr(strconv.Itoa(c.cfg.MaxRecordBytes + batchOverhead))}
-	for _, list := range []map[string]string{kind.required, kind.preferred} {
-		for setting, value := range list {
-			settings[setting] = &value
-		}
-	}
-	if segment, _ := strconv.Atoi(*settings["segment.bytes"]); segment < 2*c.cfg.MaxRecordBytes {
-		settings["segment.bytes"] = kadm.StringPtr(strconv.Itoa(2 * c.cfg.MaxRecordBytes))
-	}
-	_, err := c.CreateTopic(ctx, int32(partitions), int16(cmp.Or(c.cfg.ReplicationFactor, -1)), settings, name)
-	if errors.Is(err, kerr.TopicAlreadyExists) {
-		return nil
-	}
-	return c.cfg.explain("create topic "+name, err)
-}

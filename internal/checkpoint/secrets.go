@@ -46,10 +46,29 @@ var (
 	// harmless matches the settings whose values help to explain a failure.
 	harmless = regexp.MustCompile(`^(region|endpoint|profile|prefix|domain|protocol|storage_account)$`)
 
+	// public matches the other settings of the clouds' URLs, none of which is a credential.
+	public = regexp.MustCompile(`^(use_path_style|s3ForcePathStyle|disable_https|hostname_immutable|dualstack|fips|accelerate|anonymous|awssdk|` +
+		`ssetype|kmskeyid|rate_limiter_capacity|re(quest|sponse)_checksum_\w+|role|role_session_name|role_duration|web_identity_token_file|` +
+		`access_id|private_key_path|universe_domain|grpc|zonal|cdn|localemu)$`)
+
 	// A client may quote the URL of a request, with a signature that it added.
 	urlUser  = regexp.MustCompile(`://[^/\s"]*@`)
 	urlQuery = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"]*`)
 )
+
+// MayHoldSecret reports whether a location is a URL with a user, or with a setting
+// that is not known to be public.
+func MayHoldSecret(location string) bool {
+	_, rest, _ := strings.Cut(location, "://")
+	user, _, query := splitURL(rest)
+	settings, err := url.ParseQuery(query)
+	for name, values := range settings {
+		if !harmless.MatchString(name) && !public.MatchString(name) || slices.ContainsFunc(values, func(v string) bool { return Redact(v) != v }) {
+			return true
+		}
+	}
+	return user != "" || err != nil
+}
 
 // shortestSecret keeps values such as "true" from being blanked everywhere.
 const shortestSecret = 6

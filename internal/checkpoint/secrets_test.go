@@ -27,3 +27,18 @@ func TestSecretsAreRemoved(t *testing.T) {
 		}
 	}
 }
+
+func TestMayHoldSecret(t *testing.T) {
+	for location, want := range map[string]bool{
+		"/a/path?token=x": false,
+		"s3://bucket/a?region=eu-west-1&endpoint=https://host:9000&use_path_style=true": false,
+		"s3://bucket/a?endpoint=https://ann:hunter2@host":                               true,
+		"own://bucket/a?region=x&sig=hunter2":                                           true,
+		"own://ann:hunter2@bucket/a":                                                    true,
+		"own://bucket/a?%zz":                                                            true,
+	} {
+		if got := MayHoldSecret(location); got != want {
+			t.Errorf("%s: got %v", location, got)
+		}
+	}
+}
