@@ -145,9 +145,18 @@ func (s *session) reshuffle(ctx context.Context, topic string, partitions int, w
 		if err := s.cluster.client.ProduceSync(ctx, record).FirstErr(); err != nil {
 			return s.cfg.explain("write to topic "+record.Topic, err)
 		}
+		s.ledger.assume(name, int64(partitions))
 		s.cfg.Logger.Info("an input will go through a repartition topic from now on", "topic", topic, "cause", why)
 	}
 	return passing{fmt.Errorf("input %q has to be shuffled: %s", topic, why)}
+}
+
+// assume sets a name whose record has been written, but may be behind an open transaction.
+func (l *ledger) assume(name string, numbers ...int64) {
+	c := l.cell(name)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.numbers = numbers
 }
 
 // reshuffleFor is reshuffle for a record that is in the wrong one of so many partitions.
