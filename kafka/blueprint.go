@@ -53,8 +53,8 @@ type link struct {
 }
 
 // newBlueprint takes nil for the names of an application that has not run.
-func newBlueprint(g *graph.Graph, cfg Config, n *names) (*blueprint, error) {
-	plan, err := g.Spread(cfg.Reshuffle)
+func newBlueprint(g *graph.Graph, cfg Config, n *names, grown ...string) (*blueprint, error) {
+	plan, err := g.Spread(cfg.Reshuffle, grown...)
 	if err != nil {
 		return nil, err
 	}

@@ -48,10 +48,11 @@ func (r *run) reshuffles() map[string]int {
 
 // replan returns the App's blueprint with the application's names, and with
 // shuffles for some more inputs.
-func (r *run) replan(found map[string]int, n *names) (*blueprint, error) {
+func (r *run) replan(found map[string]int, now map[string]topicInfo, n *names) (*blueprint, error) {
 	cfg, topics := r.cfg, slices.Sorted(maps.Keys(found))
 	cfg.Reshuffle = slices.Concat(cfg.Reshuffle, topics)
-	b, err := newBlueprint(r.plan.graph, cfg, n)
+	grown := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return now[topic].partitions <= found[topic] })
+	b, err := newBlueprint(r.plan.graph, cfg, n, grown...)
 	if err != nil {
 		return nil, fmt.Errorf("the keys of %q are not in the partitions that murmur2 gives, so their records have to be shuffled: %w", topics, err)
 	}
@@ -94,7 +95,7 @@ func (b *blueprint) revised(name string, stage *graph.Stage) string {
 
 // layOut gives the session its layout, with the shuffles that its inputs need.
 func (s *session) layOut(ctx context.Context, topics map[string]topicInfo, recorded *catalog) error {
-	b, err := s.replan(s.reshuffles(), nameParts(s.plan.Plan, recorded))
+	b, err := s.replan(s.reshuffles(), topics, nameParts(s.plan.Plan, recorded))
 	if err == nil {
 		err = s.checkGrowth(ctx, b, topics, recorded)
 	}
@@ -110,7 +111,7 @@ func (s *session) checkGrowth(ctx context.Context, b *blueprint, topics map[stri
 	for _, l := range b.links {
 		for _, st := range b.stores[l.To.ID] {
 			for _, in := range l.From.Inputs {
-				if l.Route == graph.InPlace && recorded.Topics[st.topic] != "" && recorded.Topics[in.Topic] == topics[in.Topic].id {
+				if (l.Route == graph.InPlace || l.Route == graph.Beside) && recorded.Topics[st.topic] != "" && recorded.Topics[in.Topic] == topics[in.Topic].id {
 					changelogs[in.Topic] = st.topic
 				}
 			}
@@ -135,7 +136,7 @@ func (s *session) reshuffle(ctx context.Context, topic string, partitions int, w
 	found := s.reshuffles()
 	if found[topic] == 0 {
 		found[topic] = partitions
-		if _, err := s.replan(found, nil); err != nil {
+		if _, err := s.replan(found, nil, nil); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())

@@ -227,3 +227,20 @@ func TestABoundedRunIsShuffledAfterSomeOfItHasFinished(t *testing.T) {
 	r.Must(r.start(topology, cfg).wait())
 	r.awaitLines(out, "a@0=3")
 }
+
+func TestMorePartitionsBeforeAGlobalJoin(t *testing.T) {
+	r := newRig(t)
+	in, rates, out := r.topic("in", 2), r.topic("rates", 1), r.topic("out", 1)
+	r.send(rates, event{"rate", 10, 0})
+	r.send(in, valued(12, 1, 1)...)
+	topology := millrace.NewTopology()
+	global := millrace.ReadGlobalTable(topology, rates, store{Name: "rates"})
+	millrace.JoinGlobal(millrace.Read(topology, in), global, func(string, int64) string { return "rate" }, add).Write(out)
+	r.start(topology, r.config())
+	r.awaitTable(out, each(12, 11))
+	r.grow(in, 5)
+	r.send(in, valued(12, 2, 2)...)
+	if r.awaitTable(out, each(12, 12)); len(r.Read(out.Name)) != 24 {
+		t.Errorf("the output is %q", r.lines(out))
+	}
+}

@@ -34,8 +34,9 @@ func (s *Stage) Global() bool { return len(s.Inputs) == 1 && s.Inputs[0].Global 
 
 // Spread is [Graph.Plan] for tasks on several machines, whose inputs are
 // partitioned by key, except for the topics named in scattered. The operators
-// and their state are the same; fewer records have to move.
-func (g *Graph) Spread(scattered []string) (*Plan, error) {
+// and their state are the same; fewer records have to move. Those of the
+// scattered topics that have grown have more partitions than their state has tasks.
+func (g *Graph) Spread(scattered []string, grown ...string) (*Plan, error) {
 	p, err := g.plan(orderedSources)
 	if err != nil {
 		return nil, err
@@ -52,6 +53,10 @@ func (g *Graph) Spread(scattered []string) (*Plan, error) {
 	}
 	for _, l := range p.Links {
 		l.Route = p.route(l, own)
+		if l.Route == Beside && slices.ContainsFunc(l.To.Nodes, (*Node).joinsGlobal) &&
+			slices.ContainsFunc(l.From.Inputs, func(in *Input) bool { return slices.Contains(grown, in.Topic) }) {
+			l.Route = Shuffle
+		}
 	}
 	return p, nil
 }
