@@ -31,7 +31,7 @@ func TestResetSparesTheOtherApplicationsOfALocation(t *testing.T) {
 	if billing, audit := read("billing"), read("audit"); billing != 5 || audit != 5 {
 		t.Fatalf("the jobs read %d and %d records, want 5 each", billing, audit)
 	}
-	expect(t, 0, []string{"checkpoints", shared}, "billing", "audit")
+	expect(t, 0, []string{"checkpoints", shared}, "audit", "billing")
 	reset := []string{"reset", "--state-dir", filepath.Join(dir, "billing"), "--checkpoints", shared, "--confirm"}
 	expect(t, exitUsage, append(reset, "--application", "audit"), `belongs to application "billing"`)
 	expect(t, 0, reset, "Deleted:")
