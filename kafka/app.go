@@ -77,7 +77,8 @@ func New(topology *millrace.Topology, cfg Config) (*App, error) {
 // ends, something fails, or a Bounded application has finished.
 //
 // The end of ctx commits, hands the tasks to the other instances, and fires
-// nothing; Run then returns nil. A lost connection or a rebalance is no failure.
+// nothing; Run then returns nil. A lost connection or a rebalance is no failure,
+// but a function that never returns is, and so is any that repeats with no progress.
 func (a *App) Run(ctx context.Context) error {
 	var already bool
 	a.update(func() {
@@ -92,14 +93,14 @@ func (a *App) Run(ctx context.Context) error {
 	// A stop has to leave the clients running for a last commit.
 	hard, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	result := make(chan error, 1)
+	result, stuck := make(chan error, 1), make(chan error, 1)
 	go func() {
 		err := job.ErrGoexit
 		defer func() {
 			a.update(func() { a.running, a.tally.over, a.tally.failure = false, true, err })
 			result <- err
 		}()
-		err = a.runOnce(hard, ctx)
+		err = a.runOnce(hard, ctx, stuck)
 		if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {
 			err = fmt.Errorf("millrace: %w", err)
 		}
@@ -107,6 +108,8 @@ func (a *App) Run(ctx context.Context) error {
 	select {
 	case err := <-result:
 		return err
+	case cause := <-stuck:
+		return a.leaveBehind(cause, result)
 	case <-ctx.Done():
 	}
 	late := fmt.Errorf("the instance did not stop within %v, and its tasks will go on from their last commit; look for a blocked function or an unreachable broker, or raise StopTimeout", a.cfg.StopTimeout)
@@ -114,11 +117,25 @@ func (a *App) Run(ctx context.Context) error {
 		select {
 		case err := <-result:
 			return err
+		case cause := <-stuck:
+			return a.leaveBehind(cause, result)
 		case <-time.After(a.cfg.StopTimeout):
 			cancel(late)
 		}
 	}
 	return fmt.Errorf("millrace: %w; the state directory stays locked until that function returns", late)
+}
+
+// leaveBehind ends a Run whose function is blocked, unless that heeds its context.
+func (a *App) leaveBehind(cause error, result <-chan error) error {
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(time.Second):
+	}
+	err := fmt.Errorf("millrace: %w; the state directory stays locked until that function returns or the process ends", cause)
+	a.update(func() { a.current, a.tally.over, a.tally.failure = nil, true, err })
+	return err
 }
 
 // Stats may be called from any goroutine.

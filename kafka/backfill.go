@@ -206,7 +206,11 @@ func (b *backfiller) load(p *part, stores []string) error {
 		var rows restorer
 		err = b.cluster.scan(b.ctx, c.place, e.starts[c.place], e.ends[c.place], kgo.ReadCommitted(), func(records []*kgo.Record) error {
 			for _, record := range slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Attrs.IsControl() }) {
-				if err := rows.write(c, record, []state.Backend{p.backend}); err != nil {
+				value, whole := c.parts.take(record)
+				if !whole {
+					continue
+				}
+				if err := rows.write(c, record, value, []state.Backend{p.backend}); err != nil {
 					return fmt.Errorf("changelog %v, offset %d: %w", c.place, record.Offset, err)
 				}
 			}
@@ -216,7 +220,7 @@ func (b *backfiller) load(p *part, stores []string) error {
 			return err
 		}
 	}
-	return nil
+	return p.r.checkParts()
 }
 
 // save writes the rows and clocks of some of a part's stores.

@@ -48,11 +48,14 @@ func (p *part) approachEnd() error {
 		return nil
 	}
 	ready, err := p.emptied(p.r.s.isDone)
-	if ready {
-		err = p.drain()
-		p.phase, p.done, p.r.stirred = frozen, true, true
+	if !ready || err != nil {
+		return err
 	}
-	return err
+	if err := p.drain(); err != nil || p.Unfinished() {
+		return err
+	}
+	p.phase, p.done, p.r.stirred = frozen, true, true
+	return nil
 }
 
 // checkBounded keeps an application that has been Bounded to what it was. A part

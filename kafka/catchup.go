@@ -159,6 +159,9 @@ func (r *replica) takeOver() (from *start, err error) {
 	if _, err := r.catchUp(logEnd); err != nil {
 		return nil, err
 	}
+	if err := r.checkParts(); err != nil {
+		return nil, err
+	}
 	places = nil
 	for _, stage := range r.stages {
 		places = append(places, s.reads(stage, r.partition)...)

@@ -113,7 +113,7 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 	m := &checkpoint.Manifest{Job: s.application, Time: began, Backend: s.cfg.Backend.String(), Runtime: runtimeName, Partitions: 1, Stores: r.savedStores()}
 	for _, c := range r.changelogs {
 		in := checkpoint.Input{
-			Topic: c.store.topic, Partition: s.topics[c.store.topic].id, Position: strconv.FormatInt(c.next.Load(), 10), Watermark: []int64{r.fresh.UnixMilli()},
+			Topic: c.store.topic, Partition: s.topics[c.store.topic].id, Position: strconv.FormatInt(c.parts.resumeAt(c.next.Load()), 10), Watermark: []int64{r.fresh.UnixMilli()},
 		}
 		// A row that it has committed itself is followed by a marker, before any other.
 		if r.active && c.next.Load() > c.restored {

@@ -38,7 +38,7 @@ func (s *session) commit() error {
 			ran = append(ran, r)
 		}
 	}
-	if err := s.each(ran, (*replica).prepare); err != nil {
+	if err := s.turn(ran, (*replica).prepare); err != nil {
 		return err
 	}
 	if err := s.checkReshuffles(); err != nil {
@@ -65,6 +65,7 @@ func (s *session) commit() error {
 		took := time.Since(began)
 		s.earliest, s.lazy = began.Add(max(s.cfg.CommitEvery, took+min(took, s.cfg.CommitEvery))), began.Add(max(s.cfg.CommitEvery, lazyCommit))
 	}
+	s.noteProgress(ran)
 	return s.each(ran, func(r *replica) error { return r.settle(marks) })
 }
 

@@ -264,12 +264,13 @@ func (r *replica) gatherKeys(sw *sweep, at place, start int64) error {
 func (r *replica) sweepBatch() error {
 	sw := r.sweeps[0]
 	store := r.parts[slices.IndexFunc(r.parts, func(p *part) bool { return p.Taps[sw.Rows.Store] != nil })].Taps[sw.Rows.Store]
+	source := r.part(sw.stage.ID)
 	var gone []tap.Row
 	err := store.Read(func() {
 		span, seen := tap.Span{Low: sw.next}, 0
 		sw.next = nil
 		for key := range store.Keys(span, false) {
-			if seen++; seen > task.ParcelSize {
+			if seen++; seen > task.ParcelSize || len(gone) >= source.Batch.Size() {
 				sw.next = key
 				return
 			}
@@ -281,7 +282,6 @@ func (r *replica) sweepBatch() error {
 	if err != nil {
 		return err
 	}
-	source := r.part(sw.stage.ID)
 	inputs := slices.DeleteFunc(slices.Clone(source.inputs), func(in *input) bool { return in.topic != sw.Topic })
 	rows := sw.Rows.Of(inputs[0].decoder)
 	err = source.run(func() {
@@ -289,6 +289,7 @@ func (r *replica) sweepBatch() error {
 			rows.Delete(row.Key, row.Time)
 		}
 	})
+	source.Batch.Done(len(gone))
 	if sw.deleted, r.more, r.stirred = sw.deleted+len(gone), true, true; err != nil || sw.next != nil {
 		return err
 	}

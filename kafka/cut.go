@@ -178,6 +178,7 @@ func (r *replica) thaw() {
 // approach takes the part as far as it can go towards a cut, or the end.
 func (p *part) approach() error {
 	switch c := p.r.cut; {
+	case p.phase == running && p.Unfinished():
 	case c.id != 0 && !c.saved:
 		return p.approachCut(c.id)
 	case p.r.s.cfg.Bounded && p.phase == running:
@@ -198,7 +199,7 @@ func (p *part) approachCut(id int64) error {
 		if ready, err := p.emptied(s.hasReached(id, frozen)); !ready {
 			return err
 		}
-		if err := p.drain(); err != nil {
+		if err := p.drain(); err != nil || p.Unfinished() {
 			return err
 		}
 		if p.phase = arrived; len(p.stage.Inputs) > 0 {
@@ -219,7 +220,9 @@ func (p *part) approachCut(id int64) error {
 	if err := p.run(func() { p.Reach(highest) }); err != nil {
 		return err
 	}
-	p.phase, p.mark[1], r.stirred = frozen, int64(frozen), true
+	if !p.Unfinished() {
+		p.phase, p.mark[1], r.stirred = frozen, int64(frozen), true
+	}
 	return p.Flush()
 }
 

@@ -22,6 +22,11 @@ func isPassing(err error) bool {
 	return ok
 }
 
+// A requestError is the passing failure of a request to the brokers.
+type requestError struct{ error }
+
+func (r requestError) Unwrap() error { return r.error }
+
 var errLost = passing{errors.New("the group has given this instance's tasks to others")}
 
 // remedies are for the brokers' answers that no retry will change.
@@ -69,7 +74,7 @@ func (c *Config) explain(doing string, err error) error {
 	case hopeless(err):
 		return fmt.Errorf("application %q cannot %s: %w; %s", c.Application, doing, err, remedy(err))
 	}
-	return passing{fmt.Errorf("cannot %s: %w", doing, err)}
+	return passing{requestError{fmt.Errorf("cannot %s: %w", doing, err)}}
 }
 
 // persist calls try until it succeeds, fails for good, or ctx ends.

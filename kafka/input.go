@@ -36,6 +36,7 @@ type input struct {
 	decoder  task.Decoder
 	batch    []task.Encoded
 	unpacker *task.Unpacker
+	chunks   chunkReader
 
 	mustMatch bool      // its keys have to be where murmur2 puts them
 	handover  *handover // nil unless it has just come to be shuffled
@@ -70,15 +71,18 @@ func (p *part) resumeInputs(from *start) error {
 		if offset, ok := s.resumeOffset(in.name, at, in.global, in.committed); ok {
 			in.fetched = offset
 		}
-		saved := s.ledger.get(in.name)
+		saved, moved := s.ledger.get(in.name), false
 		if len(saved) > 0 {
-			if saved[0] != in.fetched {
+			if moved = saved[0] != in.fetched; moved {
 				s.cfg.Logger.Warn("the group's offset has been moved, so records will be repeated or passed over", "topic", at.topic, "partition", at.partition, "from", saved[0], "to", in.fetched)
 			}
 			saved = saved[1:]
 		}
 		if i := slices.IndexFunc(s.links, func(l link) bool { return l.topic == at.topic }); i >= 0 {
 			in.unpacker = &task.Unpacker{Format: s.links[i].format}
+			if len(saved) > 0 && !moved {
+				in.unpacker.Taken = int(saved[0])
+			}
 		} else {
 			in.decoder = p.stage.Input(at.topic).NewDecoder(p.Task, origin.Partition, saved)
 			if s.cfg.Bounded {
@@ -102,6 +106,8 @@ func (p *part) resumeInputs(from *start) error {
 		r.keep(in.name, func(dst []int64) []int64 {
 			if dst = append(dst, in.position()); in.decoder != nil {
 				dst = append(dst, in.decoder.Save()...)
+			} else if in.unpacker.Taken > 0 {
+				dst = append(dst, int64(in.unpacker.Taken))
 			}
 			return dst
 		})
@@ -142,6 +148,9 @@ func (in *input) position() int64 {
 			return offset
 		}
 	}
+	if len(in.chunks.ahead) > 0 {
+		return in.chunks.ahead[0].Offset
+	}
 	if !in.queue.empty() {
 		return in.queue.next()
 	}
@@ -175,7 +184,8 @@ func (in *input) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
 		in.queue.push(records[:indexOf(records, in.stop)])
 		in.fetched, in.fed = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
 		in.end, in.confirmed = max(in.end, p.HighWatermark), in.fed
-		in.r.more, in.r.stirred = true, true
+		// After a lazy chunk comes its marker, and then most likely another.
+		in.r.more, in.r.stirred = true, in.r.stirred || !in.chunks.lazy
 	}
 	if p.Err == nil || in.fetched >= in.stop {
 		return nil

@@ -14,6 +14,8 @@ type sending struct {
 	packers map[int]*task.Packer
 	stock   stock
 
+	generation uint64 // of the group when it became active
+
 	nearby  []link    // to other parts of the replica
 	distant []distant // from tasks that send it no records
 	peers   []*cell   // the standings of the other sources of its group
@@ -30,7 +32,7 @@ type distant struct {
 }
 
 // chunkBytes is the least room that a chunk may be given.
-const chunkBytes = 1 << 10
+const chunkBytes = 128
 
 // Acquire implements [task.Transport]. Send is done with a parcel when it returns.
 func (p *part) Acquire(link, to int) *task.Parcel {
@@ -50,15 +52,16 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 		parcel.Discard() // It has sent its end before, and nobody may be left to read it.
 	case l.Route == graph.Shuffle:
 		r.produced = true
-		p.packers[id].Pack(p.Task, parcel, func(chunk []byte) {
-			p.stock.send(s.ctx, p.stock.record(place{l.topic, int32(to)}, nil, chunk, r.now))
-		})
+		packer, lazy := p.packers[id], !r.stirred && parcel.First() == nil
+		packer.Pack(p.Task, parcel, func(chunk []byte) { p.sendChunk(place{l.topic, int32(to)}, chunk, packer.Limit, lazy) })
 	case l.Route == graph.InPlace && to != r.partition:
 		if m := parcel.First(); m != nil {
 			task.Abort(s.reshuffleFor(s.ctx, s.origins[m.Origin], m.Offset, s.tasks[l.To.ID]))
 		}
 	case next == nil || next.phase != running:
 		parcel.Discard() // It is for another unit's copy of a global table, or it is empty.
+	case p.inRun:
+		next.Take(next.clock(), parcel)
 	default:
 		if err := next.run(func() { next.Receive(parcel) }); err != nil {
 			task.Abort(err)
@@ -66,10 +69,26 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 	}
 }
 
+// flushNearby passes what the part has made on to the rest of the unit.
+func (p *part) flushNearby() error {
+	for _, l := range p.nearby {
+		to := 0
+		if l.Route == graph.InPlace {
+			to = p.r.partition
+		}
+		if err := p.FlushTo(l.ID, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // resumeLinks sets the part up to send and to hear.
 func (p *part) resumeLinks() {
 	r, s := p.r, p.r.s
 	p.parcels, p.packers, p.stock = map[[2]int]*task.Parcel{}, map[int]*task.Packer{}, s.producer.stock(s.producer.eager)
+	as, _ := s.group.current()
+	p.generation = uint64(max(as.generation, 0))
 	for _, l := range s.links {
 		if l.From == p.stage {
 			p.sendOn(l)
@@ -89,11 +108,12 @@ func (p *part) resumeLinks() {
 func (p *part) sendOn(l link) {
 	r := p.r
 	if l.Route == graph.Shuffle {
-		p.packers[l.ID] = &task.Packer{Format: l.format, Limit: max(r.s.topics[l.topic].maxRecord(), chunkBytes)}
+		p.packers[l.ID] = &task.Packer{Format: l.format, Limit: max(r.s.topics[l.topic].maxRecord()-chunkKeyBytes, chunkBytes)}
 		return
 	}
 	if r.part(l.To.ID) != nil {
 		p.nearby = append(p.nearby, l)
+		p.Couple(l.ID)
 	}
 	if l.Route == graph.Copied {
 		return

@@ -62,6 +62,7 @@ func (s *session) scanRows(ctx context.Context, t tableInput, at place, from, to
 		q.push(records)
 		for batch = batch[:0]; !q.empty(); {
 			e := q.pop()
+			restoreTime(&e)
 			if keysOnly && !t.ValueKeyed {
 				e.Value = nil
 			}

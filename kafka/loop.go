@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -36,9 +37,9 @@ func (s *session) loop() error {
 	}
 }
 
-// turn is how long the tasks run before the loop sees to the next fetch, which may
+// fetchEvery is how long the tasks run before the loop sees to the next fetch, which may
 // have records for a worker that has run out.
-const turn = 4 * time.Millisecond
+const fetchEvery = 4 * time.Millisecond
 
 // process runs the tasks until they have nothing to do, their turn is over, or a
 // commit is due. It reports whether one has plenty more.
@@ -50,10 +51,16 @@ func (s *session) process() (backlog bool, err error) {
 			r.news, due = news, append(due, r)
 		}
 	}
-	// The last in line this time are the first the next, should the time run out.
-	slices.Reverse(s.working)
-	until := time.Now().Add(min(turn, time.Until(s.earliest)))
-	err = s.each(due, func(r *replica) error { return r.work(until) })
+	// Those that the time ran out for are the first now.
+	slices.SortStableFunc(due, func(a, b *replica) int { return cmp.Compare(a.served, b.served) })
+	until := time.Now().Add(min(fetchEvery, time.Until(s.earliest)))
+	err = s.turn(due, func(r *replica) error {
+		if r.more = true; s.pace.Yields() && r != due[0] {
+			return nil
+		}
+		r.served = s.served.Add(1)
+		return r.work(until)
+	})
 	for _, r := range due {
 		for _, in := range r.inputs {
 			backlog = backlog || r.more && in.queue.bytes > maxQueued/4

@@ -114,6 +114,16 @@ func (a *assembler) takeHead(r *kgo.Record, checksum []byte) (value []byte, whol
 	return nil, false
 }
 
+// broken returns the offset of a head that lacks a part and has not been replaced, if any.
+func (a *assembler) broken() (offset int64, ok bool) {
+	for _, v := range a.unfinished {
+		if v.broken {
+			return v.from, true
+		}
+	}
+	return 0, false
+}
+
 // resumeAt returns the offset from which a reader that is at next must read again
 // to hold what the assembler does.
 func (a *assembler) resumeAt(next int64) int64 {

@@ -144,6 +144,11 @@ func (p *producer) note(at place, key string, value []byte) {
 	p.client.Produce(p.ctx, head, p.acknowledge)
 }
 
+// buffered counts the records that await their acknowledgement.
+func (p *producer) buffered() int64 {
+	return p.client.BufferedProduceRecords() + p.eager.BufferedProduceRecords()
+}
+
 // flush returns once every record so far has been acknowledged.
 func (p *producer) flush(ctx context.Context) error {
 	err := errors.Join(p.eager.Flush(ctx), p.client.Flush(ctx))

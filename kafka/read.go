@@ -13,6 +13,17 @@ import (
 type reading struct {
 	inputs []*input
 	quiet  []bool // what the task was last told of each
+
+	loads     task.Quota // of records to decode at once
+	nextInput int        // to unpack
+	taken     int        // records since the last look at the pace
+}
+
+// firstLoad is how many records are decoded at once before their cost is known.
+const firstLoad = 16
+
+func (p *part) resumeReading() {
+	p.quiet, p.loads = make([]bool, len(p.inputs)), p.Pace.Quota(firstLoad, task.ParcelSize)
 }
 
 // load decodes a batch of each input that has used up its last, and reports
@@ -20,15 +31,12 @@ type reading struct {
 func (p *part) load() (readable bool) {
 	// The partitions that it would wait for may be waiting for its handover.
 	blocked := !p.handingOver() && p.Paused() || !p.stage.Global() && !p.r.global.loaded()
-	if p.quiet == nil {
-		p.quiet = make([]bool, len(p.inputs))
-	}
 	for i, in := range p.inputs {
 		if in.decoder == nil {
-			readable = readable || !in.queue.empty()
+			readable = in.chunks.load(&in.queue) || readable
 			continue
 		}
-		has, quiet := in.load(), in.caughtUp(p.r.now)
+		has, quiet := in.load(&p.loads), in.caughtUp(p.r.now)
 		readable, p.due = readable || has, p.due || quiet != p.quiet[i]
 		// Its next record may be the earliest of all.
 		blocked = blocked || p.stage.Ordered && !has && !quiet
@@ -36,11 +44,11 @@ func (p *part) load() (readable bool) {
 	return readable && !blocked
 }
 
-func (in *input) load() bool {
+func (in *input) load(quota *task.Quota) bool {
 	if _, _, ok := in.decoder.Next(); ok || in.queue.empty() {
 		return ok
 	}
-	for in.batch = in.batch[:0]; len(in.batch) < task.ParcelSize && !in.queue.empty() && (in.handover == nil || in.handover.admits()); {
+	for in.batch = in.batch[:0]; len(in.batch) < quota.Size() && !in.queue.empty() && (in.handover == nil || in.handover.admits()); {
 		in.batch = append(in.batch, in.queue.pop())
 		restoreTime(&in.batch[len(in.batch)-1])
 	}
@@ -51,20 +59,21 @@ func (in *input) load() bool {
 		in.checkPlaces()
 	}
 	in.decoder.Load(in.batch)
+	quota.Done(len(in.batch))
 	in.r.stirred = true
 	return true
 }
 
 // read processes a batch if the part is readable, and tells the task where its inputs stand.
 func (p *part) read(readable bool) {
-	switch {
+	switch p.taken = 0; {
 	case !readable:
 	case len(p.stage.Inputs) == 0:
 		p.unpack()
 	default:
+		p.r.stirred = true
 		p.merge()
 	}
-	p.r.stirred = p.r.stirred || readable
 	for i, in := range p.inputs {
 		if in.decoder == nil {
 			continue
@@ -80,7 +89,22 @@ func (p *part) read(readable bool) {
 	}
 }
 
-// merge pushes records in time order, tables first, until an input needs loading.
+// took follows the processing of some records, and reports whether there is time for more.
+func (p *part) took(records int) bool {
+	if p.taken += records; p.taken < p.Batch.Size() && !p.Pace.Yields() {
+		return true
+	}
+	// What they cost includes the rest of the unit.
+	if err := p.flushNearby(); err != nil {
+		task.Abort(err)
+	}
+	p.Batch.Done(p.taken)
+	p.taken = 0
+	return !p.Pace.Yields()
+}
+
+// merge pushes records in time order, tables first, until an input needs loading or
+// the time is up.
 func (p *part) merge() {
 	for {
 		var first *input
@@ -97,28 +121,44 @@ func (p *part) merge() {
 				through = min(through, time)
 			}
 		}
+		before := p.Counts.Read
 		first.decoder.PushThrough(through)
-		if _, _, ok := first.decoder.Next(); !ok {
+		inTime := p.took(int(p.Counts.Read - before))
+		if _, _, ok := first.decoder.Next(); !ok || !inTime {
 			return
 		}
 	}
 }
 
-// unpack processes about a batch from each repartition topic.
+// unpack processes about a batch from each repartition topic, or until the time is up.
 func (p *part) unpack() {
-	for _, in := range p.inputs {
-		for records := 0; records < task.ParcelSize && !in.queue.empty(); records++ {
-			chunk := in.queue.pop()
-			n, err := in.unpacker.Unpack(p.Task, chunk.Value)
-			if err != nil {
-				if err = fmt.Errorf("%v, offset %d: %w", in.place, chunk.Offset, err); errors.Is(err, task.ErrUnknownSender) {
-					err = passing{err} // An input has gained partitions.
-				}
-				task.Abort(err)
+	for range p.inputs {
+		// They take turns at being first, should the time run out.
+		in := p.inputs[p.nextInput]
+		p.nextInput = (p.nextInput + 1) % len(p.inputs)
+		for records := 0; records < task.ParcelSize && in.chunks.load(&in.queue); records++ {
+			p.r.stirred = p.r.stirred || !in.chunks.lazy
+			n := in.unpack(p.Task)
+			if records += n; !p.took(n) {
+				return
 			}
-			records += n
 		}
 	}
+}
+
+// unpack processes some of the chunk that has been loaded, and returns how many records.
+func (in *input) unpack(t *task.Task) int {
+	n, err := in.unpacker.Unpack(t, in.chunks.chunk)
+	if err != nil {
+		if err = fmt.Errorf("%v, offset %d: %w", in.place, in.position(), err); errors.Is(err, task.ErrUnknownSender) {
+			err = passing{err} // An input has gained partitions.
+		}
+		task.Abort(err)
+	}
+	if in.unpacker.Taken == 0 {
+		in.chunks.next()
+	}
+	return n
 }
 
 // original finds a record of the batch in hand, for a dead letter.

@@ -50,6 +50,7 @@ type part struct {
 	stage   *graph.Stage
 	backend backend.Instance // nil if it has no stores
 	others  task.Others      // of its group of sources
+	pausing
 	sending
 	reading
 	stopping
@@ -64,6 +65,9 @@ type changelog struct {
 
 	// next is the offset after the last record that the state reflects.
 	next atomic.Int64
+
+	// parts has the large rows that it has only read some of.
+	parts assembler
 
 	// restored is what next was when the replica became active.
 	restored int64
@@ -126,7 +130,7 @@ func (r *replica) live(before *replica) (err error) {
 func (r *replica) newPart(stage *graph.Stage) *part {
 	s, p := r.s, &part{r: r, stage: stage}
 	env := task.Env{
-		Context: r.ctx, Logger: s.cfg.Logger, Partition: r.partition, State: state.NewSet(s.storeID), Transport: p,
+		Context: r.ctx, Logger: s.cfg.Logger, Partition: r.partition, State: state.NewSet(s.storeID), Transport: p, Pace: &s.pace,
 		Origins: s.origins, Original: r.original, CacheBytes: int(s.cfg.CacheBytes), MaxAhead: s.cfg.MaxAhead.Milliseconds(),
 		Output: func(topic string) any { return s.output(topic).EncodeTo(p.newOutput(topic)) },
 		Wake: func() {

@@ -17,6 +17,9 @@ type tally struct {
 	uploaded int64
 	recent   []host.Checkpoint
 
+	setback   string // the last failure, if it keeps coming
+	setbackAt time.Time
+
 	over    bool
 	failure error
 }
@@ -167,6 +170,8 @@ func (a instance) Report() host.Report {
 	}
 	if t.failure != nil {
 		report.Problems = append(report.Problems, t.failure.Error())
+	} else if time.Since(t.setbackAt) < setbackLasts {
+		report.Problems = append(report.Problems, t.setback)
 	}
 	if s != nil {
 		s.describeIn(&report)
@@ -188,6 +193,9 @@ func (s *session) describeIn(report *host.Report) {
 			report.LSM = s.lsm.Stats()
 		}
 	})
+	if blocked := s.blocked.Load(); blocked != nil {
+		report.Problems = append(report.Problems, (*blocked).Error())
+	}
 	if as, _ := s.group.current(); as == nil {
 		return
 	}

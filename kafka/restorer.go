@@ -109,7 +109,11 @@ func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
 		if record.Attrs.IsControl() || record.Offset < c.next.Load() {
 			continue
 		}
-		if err := rs.write(c, record, targets); err != nil {
+		value, whole := c.parts.take(record)
+		if !whole {
+			continue
+		}
+		if err := rs.write(c, record, value, targets); err != nil {
 			r.spoilt = true // It is half applied.
 			return fmt.Errorf("changelog %v, offset %d: %w", c.place, record.Offset, err)
 		}
@@ -130,12 +134,12 @@ func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
 	return r.saveIfDue()
 }
 
-func (rs *restorer) write(c *changelog, record *kgo.Record, targets []state.Backend) (err error) {
-	if rs.key, rs.value, err = c.keys.row(record, rs.key[:0], rs.value[:0]); err != nil {
+func (rs *restorer) write(c *changelog, record *kgo.Record, value []byte, targets []state.Backend) (err error) {
+	if rs.key, rs.value, err = c.keys.row(record, value, rs.key[:0], rs.value[:0]); err != nil {
 		return err
 	}
 	for _, to := range targets {
-		if record.Value == nil {
+		if value == nil {
 			err = to.Delete(rs.key)
 		} else {
 			err = to.Set(rs.key, rs.value)
@@ -143,6 +147,19 @@ func (rs *restorer) write(c *changelog, record *kgo.Record, targets []state.Back
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// checkParts refuses a row that is still incomplete at the end of its changelog.
+func (r *replica) checkParts() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.changelogs {
+		if offset, broken := c.parts.broken(); broken {
+			return fmt.Errorf("changelog %v, offset %d: a large row lacks some of its parts; nothing but the application may write to a changelog, or delete from it: %s", c.place, offset, startOver)
+		}
+		c.parts = assembler{}
 	}
 	return nil
 }

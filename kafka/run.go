@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -36,13 +37,18 @@ type run struct {
 	// obeyed is the cut that had stopped the application before this run began.
 	obeyed     int64
 	joined     bool
-	transacted bool     // a session has had its producer
-	aged       sync.Map // the outputs that have been warned of
+	transacted bool // a session has had its producer
+	setbacks   setbacks
+
+	// stuck takes the error of a run that cannot return, as a function of its does not.
+	// forfeits says that even a static member then gives up its tasks.
+	stuck    chan<- error
+	forfeits atomic.Bool
 }
 
 const sweepAfter = 5 * time.Second
 
-func (a *App) runOnce(hard, stop context.Context) (err error) {
+func (a *App) runOnce(hard, stop context.Context, stuck chan<- error) (err error) {
 	unlock, err := statedir.Lock(a.cfg.StateDir)
 	if err != nil {
 		return err
@@ -57,7 +63,7 @@ func (a *App) runOnce(hard, stop context.Context) (err error) {
 	}
 	defer time.AfterFunc(sweepAfter, sweep).Stop()
 	defer func() { err = errors.Join(err, os.RemoveAll(work), unlock()) }()
-	r := &run{App: a, stop: stop, work: filepath.Join(work, rand.Text()[:8]), ledger: newLedger(a.plan.ledgerTopic())}
+	r := &run{App: a, stop: stop, stuck: stuck, work: filepath.Join(work, rand.Text()[:8]), ledger: newLedger(a.plan.ledgerTopic())}
 	if r.id, err = identify(a.cfg.StateDir, a.cfg.Application); err != nil {
 		return err
 	}
@@ -146,8 +152,8 @@ func (r *run) depart() {
 	defer cancel()
 	// Should either fail, a time-out does the same.
 	_ = r.cluster.abort(ctx, transactionalID(r.cfg.Application, r.id))
-	if r.cfg.InstanceID == "" {
-		_, _ = r.cluster.LeaveGroup(ctx, kadm.LeaveGroup(r.cfg.Application).InstanceIDs(r.id))
+	if r.cfg.InstanceID == "" || r.forfeits.Load() {
+		_, _ = r.cluster.LeaveGroup(ctx, kadm.LeaveGroup(r.cfg.Application).InstanceIDs(r.staticID()))
 	}
 }
 

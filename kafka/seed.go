@@ -28,22 +28,30 @@ type loader struct {
 	*session
 	commit func() error
 
-	scribe
 	began time.Time // the open transaction
 }
 
 func (s *session) newLoader(commit func() error) *loader {
-	return &loader{session: s, commit: commit, scribe: scribe{stock: s.producer.stock(s.producer.client)}, began: time.Now()}
+	return &loader{session: s, commit: commit, began: time.Now()}
 }
 
 // writer returns what takes a store's rows, whose keys have no prefix. A nil value deletes.
 func (l *loader) writer(ctx context.Context, st store) func(partition int, key, value []byte) error {
-	format, limit := keyFormatOf(st.Info), l.topics[st.topic].maxRecord()
+	writers := map[int]*changelogWriter{}
 	return func(partition int, key, value []byte) error {
-		if err := checkSize(st.topic, limit, key, value); err != nil {
+		w := writers[partition]
+		if w == nil {
+			w = l.newChangelogWriter(place{st.topic, int32(partition)}, keyFormatOf(st.Info), l.producer.acknowledge)
+			writers[partition] = w
+		}
+		changes := w.largeChanges
+		if err := w.write(ctx, key, value, time.Now()); err != nil {
 			return err
 		}
-		l.send(ctx, l.record(place{st.topic, int32(partition)}, format, key, value, l.began))
+		if w.largeChanges != changes {
+			name := largeRowsName(w.at)
+			l.producer.note(l.ledger.at, name, entry{}.reset().add(name, w.saveLarge(nil)...))
+		}
 		return l.commitIfDue()
 	}
 }

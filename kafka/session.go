@@ -35,6 +35,7 @@ type session struct {
 
 	mail       mailbox
 	goroutines sync.WaitGroup
+	leaving    sync.Once
 	nonce      string
 	tokens     atomic.Int64
 	damage     atomic.Pointer[passing] // found in a checkpoint that is in use
@@ -51,6 +52,8 @@ type session struct {
 	verified int // the gaps that the working tasks are known to have come through
 	schedule
 	cutting
+	pacing
+	watching
 }
 
 // stallProbe is how long a position may stand short of its goal before the broker
@@ -59,14 +62,18 @@ const stallProbe = 500 * time.Millisecond
 
 func (r *run) session() (err error) {
 	ctx, fail := context.WithCancelCause(r.hard)
+	began := time.Now()
 	s := &session{
 		run: r, ctx: ctx, fail: fail, nonce: rand.Text()[:8],
-		replicas: map[int]*replica{}, dormant: map[int]dormant{}, inputs: map[place]*input{},
+		replicas: map[int]*replica{}, dormant: map[int]dormant{}, inputs: map[place]*input{}, watching: watching{over: make(chan struct{})},
 	}
 	defer func() {
 		// The first failure is the cause, and others follow from it.
 		if fail(err); err != nil {
 			err = context.Cause(ctx)
+		}
+		if close(s.over); isPassing(err) {
+			err = s.judge(err, time.Since(began))
 		}
 		s.close(!isPassing(err))
 		// Pebble may have met the damage first, and failed with it.
@@ -84,6 +91,7 @@ func (r *run) session() (err error) {
 	defer context.AfterFunc(r.stop, s.mail.ring)()
 	s.spawn(func() error { return s.restorer.run(ctx) })
 	s.spawn(s.monitor)
+	s.spawn(s.watch)
 	return s.loop()
 }
 
@@ -99,6 +107,7 @@ func (s *session) open() (err error) {
 	}
 	s.joined, s.prepared = true, nil
 	s.openBackend()
+	s.openPace()
 	s.findDormant()
 	if err := s.openProducer(ctx); err != nil {
 		return err
@@ -149,22 +158,7 @@ func (s *session) openBackend() {
 // close follows the end of the session's context. If it is the run's last, the
 // tasks are handed on before their checkpoints are written.
 func (s *session) close(last bool) {
-	if s.group != nil {
-		s.group.close()
-	}
-	if s.producer != nil {
-		s.producer.close()
-	}
-	// A consumer takes a second over closing if its brokers are gone, so they do so together.
-	if s.consumer != nil {
-		s.goroutines.Go(s.consumer.Close)
-	}
-	if s.restorer != nil {
-		s.goroutines.Go(s.restorer.client.Close)
-	}
-	if last {
-		s.depart()
-	}
+	s.disconnect(last)
 	s.goroutines.Wait()
 	s.update(func() { s.current = nil })
 	if s.lsm != nil {
@@ -172,6 +166,28 @@ func (s *session) close(last bool) {
 			s.cfg.Logger.Warn("cannot close the lsm backend", "cause", err)
 		}
 	}
+}
+
+// disconnect closes the clients, once.
+func (s *session) disconnect(last bool) {
+	s.leaving.Do(func() {
+		if s.group != nil {
+			s.group.close()
+		}
+		if s.producer != nil {
+			s.producer.close()
+		}
+		// A consumer takes a second over closing if its brokers are gone, so they do so together.
+		if s.consumer != nil {
+			s.goroutines.Go(s.consumer.Close)
+		}
+		if s.restorer != nil {
+			s.goroutines.Go(s.restorer.client.Close)
+		}
+		if last {
+			s.depart()
+		}
+	})
 }
 
 // spawn runs f beside the loop. Its error ends the session.

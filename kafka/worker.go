@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -25,11 +24,14 @@ type worker struct {
 	alarm   int64
 	news    int64 // the version of the ledger that it has heard
 	listens bool
+	served  int64 // when it last had its turn
 
 	// These say what it has done since its last commit. It has stirred if more
 	// than the wall clock has moved it.
 	ran, stirred, produced bool
 	awaiting               []func() // the queries of committed state
+
+	worked, workedAtCommit uint64 // as by [task.Task.Worked]
 
 	entry    entry
 	recorded []byte // the entry at the last commit
@@ -64,6 +66,7 @@ func (r *replica) resume(from *start) (err error) {
 		if err := p.resumeInputs(from); err != nil {
 			return err
 		}
+		p.resumeReading()
 		p.resumeStopping()
 		p.due = true
 	}
@@ -97,7 +100,7 @@ func (p *part) resumeScalars() {
 
 // work runs the task, for at least one batch, until it has no more to do or the time is up.
 func (r *replica) work(until time.Time) error {
-	for first := true; first || r.more && r.now.Before(until); first = false {
+	for first := true; first || r.more && r.now.Before(until) && !r.s.pace.Yields(); first = false {
 		if err := r.step(first); err != nil {
 			return err
 		}
@@ -124,11 +127,13 @@ func (r *replica) step(first bool) (err error) {
 			return err
 		}
 	}
-	for _, p := range r.parts {
+	parts := r.unfinished()
+	for _, p := range parts {
 		if err := p.step(first); err != nil {
 			return err
 		}
 	}
+	r.more = r.more || len(parts) < len(r.parts)
 	for _, p := range r.parts {
 		if p.phase == running {
 			r.alarm = min(r.alarm, p.Alarm())
@@ -142,17 +147,24 @@ func (r *replica) step(first bool) (err error) {
 // step does one batch of a part, if it has any reason to.
 func (p *part) step(first bool) error {
 	r := p.r
+	if p.held && !p.Unfinished() {
+		// It can stop for a cut or the end before more is due.
+		if err := p.approach(); err != nil {
+			return err
+		}
+		p.held, p.due = p.Unfinished(), true
+	}
 	if p.phase == running {
 		if first {
 			p.listen()
 		}
-		readable := p.load()
-		if p.due || readable || p.woken.Swap(false) || p.Alarm() <= r.now.UnixMilli() {
+		readable := !p.held && p.load()
+		if p.due || p.held || readable || p.woken.Swap(false) || p.Alarm() <= r.now.UnixMilli() {
 			paused := p.Paused()
 			if err := p.run(func() { p.read(readable) }); err != nil {
 				return err
 			}
-			r.more = r.more || readable || paused && !p.Paused()
+			r.more = r.more || readable || p.held || paused && !p.Paused()
 		}
 	}
 	return p.approach()
@@ -161,19 +173,17 @@ func (p *part) step(first bool) error {
 // run does work in the task, and passes what it made on to the rest of the unit.
 func (p *part) run(work func()) error {
 	p.due, p.r.ran = false, true
-	if err := p.Run(p.r.now.UnixMilli(), work); err != nil {
+	p.inRun = true
+	before := p.Worked()
+	err := p.Run(p.clock(), work)
+	p.inRun = false
+	if p.r.worked += p.Worked() - before; err != nil {
 		return err
 	}
-	for _, l := range p.nearby {
-		to := 0
-		if l.Route == graph.InPlace {
-			to = p.r.partition
-		}
-		if err := p.FlushTo(l.ID, to); err != nil {
-			return err
-		}
+	if p.Unfinished() {
+		p.held, p.r.more, p.r.stirred = true, true, true
 	}
-	return nil
+	return p.flushNearby()
 }
 
 // drain has a part emit all that it keeps outside its stores.
@@ -181,6 +191,8 @@ func (p *part) drain() error {
 	if err := p.run(p.Drain); err != nil {
 		return err
 	}
+	p.Busy(p.Now)
+	defer p.Busy(state.End)
 	return p.Flush()
 }
 
@@ -204,7 +216,9 @@ func (r *replica) prepare() (err error) {
 		r.more, r.alarm = r.more || paused && !p.Paused(), min(r.alarm, p.Alarm())
 	}
 	for _, p := range r.parts {
+		p.Busy(r.now.UnixMilli())
 		p.State.Commit()
+		p.Busy(state.End)
 	}
 	r.entry = r.entry.reset()
 	var numbers []int64

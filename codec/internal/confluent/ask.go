@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/retrying"
 )
 
 // ask makes a request until it succeeds, is refused, or has taken too long. A
@@ -22,6 +23,7 @@ func ask[R any](c *Client, doing string, request func(context.Context, *sr.Clien
 	if gaveUp := c.gaveUp.Load(); gaveUp == nil || time.Since(*gaveUp) > patience {
 		deadline = deadline.Add(patience)
 	}
+	defer retrying.Begin()()
 	const firstPause = 50 * time.Millisecond
 	for pause := firstPause; ; pause = min(2*pause, 2*time.Second) {
 		result, err := askEach(c, request)
