@@ -39,6 +39,8 @@ func watermarkCodec[S any](s *step, topic string) codec.Codec[S] {
 func schemaOf[K comparable, V any](s *step, name string, chosen, inherited codec.Codec[V]) state.Schema[K, V] {
 	task.Declare(s.graph.Codecs(), chosen)
 	c := stateCodec(s, chosen, inherited)
+	schema.AddForeignCheck(s.graph.Catalog(), name, c)
+	c = schema.ForState(c)
 	described := schema.Of[K](name, c)
 	var migrations []schema.Migration
 	if m, ok := c.(migrator[V]); ok {
@@ -78,7 +80,7 @@ func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V]
 	if err := codec.Check(chosen); err != nil {
 		s.mistake("%w", err)
 	}
-	return schema.ForState(chosen)
+	return chosen
 }
 
 // A migrator is a result of [codec.Migrate].

@@ -184,6 +184,9 @@ func (s *session) findInherited(ctx context.Context, c *catalog) error {
 		if err := s.checkOffsetsKept(ctx, st); err != nil {
 			return err
 		}
+		if err := s.checkInheritedRows(ctx, st); err != nil {
+			return err
+		}
 		c.Inherited = append(c.Inherited, st.Name)
 	}
 	return nil

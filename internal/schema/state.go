@@ -9,3 +9,23 @@ func ForState[C any](codec C) C {
 	}
 	return codec
 }
+
+// AddForeignCheck records a store's codec as it is before [ForState], if that
+// changes it. Rows that another program wrote are no earlier version of the type,
+// so a field that they lack must not pass for a new one.
+func AddForeignCheck[V any, C interface{ Decode([]byte) (V, error) }](c *Catalog, store string, codec C) {
+	if _, ok := any(codec).(interface{ ForState() C }); !ok {
+		return
+	}
+	if c.foreign == nil {
+		c.foreign = map[string]func([]byte) error{}
+	}
+	c.foreign[store] = func(value []byte) error {
+		_, err := codec.Decode(value)
+		return err
+	}
+}
+
+// ForeignCheck returns what checks another program's value for a store, or nil if
+// the store's codec is check enough.
+func (c *Catalog) ForeignCheck(store string) func(value []byte) error { return c.foreign[store] }

@@ -73,8 +73,9 @@ type Migration struct {
 type Catalog struct {
 	stores     []Store
 	migrations map[string][]Migration
-	sharers    map[string][]string       // by store, the others that have its codec
-	droppable  map[reflect.Type][]string // by struct, the fields that may go
+	sharers    map[string][]string           // by store, the others that have its codec
+	droppable  map[reflect.Type][]string     // by struct, the fields that may go
+	foreign    map[string]func([]byte) error // by store; see AddForeignCheck
 
 	mu   sync.Mutex
 	jobs int // that are using the stores' codecs
