@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
+	"github.com/millrace-streams/millrace/millracetest"
 )
 
 // compacted makes a topic that is compacted as soon as a broker will.
@@ -129,4 +130,24 @@ func TestGapsThatHideNoDeleteAreNotRefused(t *testing.T) {
 			r.awaitTable(out, map[string]int64{"all": 111})
 		})
 	}
+}
+
+// A row that the topic never had would pass for one that has been deleted.
+func TestATableWithRowsFromElsewhereIsNotComparedWithItsTopic(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	rows, asks, out, cfg := r.compacted("rows", "500"), r.topic("asks", 1), r.topic("out", 1), r.config()
+	d := millracetest.New(t, lookingUp(rows, asks, out, false), millracetest.Config{})
+	millracetest.InputOf(d, rows).Put("saved", 7, time.UnixMilli(epoch))
+	cfg.FromSavepoint, cfg.ResumeAt = t.TempDir(), resumeAt{rows.Name: millrace.FromStart, asks.Name: millrace.FromStart}
+	d.Savepoint(cfg.FromSavepoint)
+	r.send(rows, event{"stays", 1, 0}, event{"gone", 10, 0})
+	r.send(asks, event{"gone", 0, 1})
+	r.sumUp(lookingUp(rows, asks, out, false), cfg, out, map[string]int64{"gone": 10})
+
+	r.sendDelete(rows, "gone", present())
+	r.compactAway(rows, func(record *kgo.Record) bool { return string(record.Key) == "gone" })
+	r.send(asks, event{"saved", 0, present()})
+	r.start(lookingUp(rows, asks, out, false), cfg).fails("may keep deleted rows", "rows from a savepoint", "SkipGaps")
+	cfg.SkipGaps = true
+	r.sumUp(lookingUp(rows, asks, out, false), cfg, out, map[string]int64{"gone": 10, "saved": 7})
 }

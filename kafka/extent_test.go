@@ -2,6 +2,9 @@ package kafka_test
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
@@ -208,4 +212,58 @@ func TestAStartThatCompactionHasMovedIsNoLoss(t *testing.T) {
 	}
 	r.start(summing(in, out), r.config())
 	r.awaitTable(out, map[string]int64{"a": 13, "b": 1})
+}
+
+func TestAnEmptiedChangelogIsRestoredFromTheSharedCheckpoints(t *testing.T) {
+	r := newRig(t)
+	in, out, shared := r.topic("in", 1), r.topic("out", 1), t.TempDir()
+	for total := range int64(3) {
+		cfg := r.config()
+		cfg.Checkpoints = shared
+		r.send(in, event{"a", 1, 0})
+		r.sumUp(summing(in, out), cfg, out, map[string]int64{"a": total + 1})
+		r.behead(r.Name("app-sums-changelog"), -1)
+	}
+}
+
+func TestACheckpointBeyondTheEndOfItsChangelogIsRefused(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	r.send(in, event{"a", 1, 0})
+	r.sumUp(summing(in, out), cfg, out, map[string]int64{"a": 1})
+	dir := filepath.Join(cfg.StateDir, "checkpoints", "sums-0")
+	log := checkpoint.Open(checkpoint.Dir(dir))
+	m, err := log.Latest(t.Context())
+	r.Must(err)
+	m.ID, m.Inputs[0].Position = m.ID+1, "50" // as if the brokers had lost the rest
+	r.Must(log.Publish(t.Context(), m))
+	for range 2 {
+		r.start(summing(in, out), cfg).fails("had come to 50", "delete the checkpoints")
+	}
+	r.Must(os.RemoveAll(dir))
+	r.send(in, event{"a", 1, 0})
+	r.sumUp(summing(in, out), cfg, out, map[string]int64{"a": 2})
+}
+
+func TestAStandbyCountsWhatLiesBehindAnOpenTransactionAsLag(t *testing.T) {
+	r := newRig(t)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	var apps []*instance
+	for range 2 {
+		cfg := r.config()
+		cfg.Standbys = 1
+		apps = append(apps, r.start(summing(in, out), cfg))
+		apps[0].awaitActive(1)
+	}
+	apps[1].awaitStats("a standby", func(s kafka.Stats) bool { return s.Standby == 1 })
+	lags := func() bool {
+		return slices.ContainsFunc(host.Of(apps[1].App).Report().Tasks, func(t host.TaskReport) bool { return t.Restore.Total-t.Restore.Done > 10 })
+	}
+	log := topic{Name: r.Name("app-sums-changelog")}
+	r.partitions[log.Name] = 1
+	abort := r.holdOpen(log, event{"a", 5000, 0})
+	r.send(in, ones(10, 10)...)
+	r.Await("the lag", lags)
+	abort()
+	r.Await("the lag to go", func() bool { return !lags() })
 }

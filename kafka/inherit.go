@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/job"
 )
@@ -82,23 +83,24 @@ func (s *session) checkOffsetsKept(ctx context.Context, st store) error {
 	if err != nil || slices.ContainsFunc(inputs, func(at place) bool { return marks[at].offset >= 0 }) {
 		return err
 	}
+	var earliest *kgo.Record
 	for _, at := range inputs {
 		first, err := s.cluster.firstRecord(ctx, nil, at)
 		if err != nil {
 			return err
 		}
-		if first == nil {
-			continue
-		}
-		later, err := s.cluster.mustList(ctx, edge{timestamp: max(first.Timestamp.UnixMilli(), 0) + 1}, s.partitions(st.topic)...)
-		if err != nil {
-			return err
-		}
-		if slices.Max(slices.Collect(maps.Values(later))) >= 0 {
-			return fmt.Errorf("topic %s has rows that are later than the start of input %q, and the group %s has no offsets to say how much of it they have had; set them with kafka-consumer-groups.sh --reset-offsets, or choose another Application", st.topic, at.topic, s.application)
+		if first != nil && (earliest == nil || first.Timestamp.Before(earliest.Timestamp)) {
+			earliest = first
 		}
 	}
-	return nil
+	if earliest == nil {
+		return nil
+	}
+	later, err := s.cluster.findRecord(ctx, nil, s.partitions(st.topic), func(r *kgo.Record) bool { return r.Timestamp.After(earliest.Timestamp) })
+	if later == nil {
+		return err
+	}
+	return fmt.Errorf("topic %s has rows that are later than the start of input %q, and the group %s has no offsets to say how much of it they have had; set them with kafka-consumer-groups.sh --reset-offsets, or choose another Application", st.topic, earliest.Topic, s.application)
 }
 
 // checkUnclaimed refuses to go on from Kafka Streams' offsets without some of its state.

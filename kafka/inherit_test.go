@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/savepoint"
 )
 
 // streamsMetadata is what Kafka Streams commits with an offset.
@@ -124,4 +125,17 @@ func TestStateWhoseOffsetsHaveExpiredIsNotTakenOver(t *testing.T) {
 	r.setOffset(cfg.Application, in.Name, 2, "")
 	r.start(summing(in, out), cfg)
 	r.awaitLines(out, "a=8")
+}
+
+func TestASavepointIsNotMixedWithRowsThatAreThere(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	r.send(r.topic("app-sums-changelog", 1, "cleanup.policy=compact"), event{"a", 7, 0})
+	r.send(in, event{"a", 1, 0})
+	cfg.FromSavepoint = t.TempDir()
+	r.Must(new(savepoint.Draft).Write(t.Context(), savepoint.Dir(cfg.FromSavepoint)))
+	r.start(summing(in, out), cfg).fails("already has rows", "new Application")
+	cfg.Application, cfg.StateDir = r.Name("next"), t.TempDir()
+	r.start(summing(in, out), cfg)
+	r.awaitLines(out, "a=1")
 }

@@ -104,6 +104,34 @@ func TestJavaHandsOverItsCountsAndReadsOurs(t *testing.T) {
 	}
 }
 
+func TestJavaHandsOverATableThatHasNoChangelog(t *testing.T) {
+	r := rigOn(t, kafkatest.NewReal)
+	rows, asks, out, cfg := r.topic("rows", 3, "cleanup.policy=compact"), r.topic("asks", 3), r.topic("out", 1), r.config()
+	r.send(rows, event{"a", 7, 0}, event{"b", 8, 0}, event{"c", 9, 0})
+	r.send(asks, event{"a", 0, 1}, event{"b", 0, 1}, event{"c", 0, 1})
+	streams := r.java("look-up", cfg.Application, t.TempDir(), rows.Name, asks.Name, out.Name)
+	stdin, err := streams.StdinPipe()
+	r.Must(err)
+	r.Must(streams.Start())
+	r.awaitLines(out, "a=7", "b=8", "c=9")
+	r.Must(stdin.Close())
+	r.Must(streams.Wait())
+	r.Await("Kafka Streams' session to time out", func() bool {
+		groups, err := r.Admin.DescribeGroups(t.Context(), cfg.Application)
+		return err == nil && groups[cfg.Application].State == "Empty"
+	})
+	topics, err := r.Admin.ListTopics(t.Context())
+	if r.Must(err); topics.Has(cfg.Application + "-rows-changelog") {
+		t.Fatal("the table has a changelog")
+	}
+
+	r.send(asks, event{"a", 0, 2}, event{"b", 0, 2}, event{"c", 0, 2})
+	r.start(lookingUp(rows, asks, out, false), cfg).fails("asked-changelog", "DropUnclaimedState")
+	cfg.DropUnclaimedState = true
+	r.start(lookingUp(rows, asks, out, false), cfg)
+	r.awaitLines(out, "a=7", "b=8", "c=9", "a=7", "b=8", "c=9")
+}
+
 func TestRecordsLeftInAnotherProgramsShuffleAreRefused(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"sums", "named-otherwise"} {

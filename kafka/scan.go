@@ -101,7 +101,12 @@ var errFound = errors.New("found")
 
 // firstRecord returns a committed record that is the first of one of some
 // partitions, from the offset that a map may have for it, or nil if all are empty.
-func (c *cluster) firstRecord(ctx context.Context, from map[place]mark, places ...place) (first *kgo.Record, _ error) {
+func (c *cluster) firstRecord(ctx context.Context, from map[place]mark, places ...place) (*kgo.Record, error) {
+	return c.findRecord(ctx, from, places, func(*kgo.Record) bool { return true })
+}
+
+// findRecord is firstRecord among those that match.
+func (c *cluster) findRecord(ctx context.Context, from map[place]mark, places []place, match func(*kgo.Record) bool) (first *kgo.Record, _ error) {
 	starts, startsErr := c.mustList(ctx, logStart, places...)
 	ends, endsErr := c.mustList(ctx, logEnd, places...)
 	if err := worst(startsErr, endsErr); err != nil {
@@ -109,7 +114,7 @@ func (c *cluster) firstRecord(ctx context.Context, from map[place]mark, places .
 	}
 	for _, at := range places {
 		err := c.scan(ctx, at, max(from[at].offset, starts[at]), ends[at], kgo.ReadCommitted(), func(records []*kgo.Record) error {
-			if i := slices.IndexFunc(records, func(r *kgo.Record) bool { return !r.Attrs.IsControl() }); i >= 0 {
+			if i := slices.IndexFunc(records, func(r *kgo.Record) bool { return !r.Attrs.IsControl() && match(r) }); i >= 0 {
 				first = records[i]
 				return errFound
 			}

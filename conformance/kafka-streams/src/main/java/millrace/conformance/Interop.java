@@ -14,6 +14,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.KStream;
+import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 
 /** The Java side of the tests in kafka/java_test.go, which run on a real broker. */
@@ -21,6 +22,7 @@ public final class Interop {
   public static void main(String[] args) throws IOException {
     switch (args[0]) {
       case "count" -> count(args[1], args[2], args[3], args[4], args[5], args[6], args[7]);
+      case "look-up" -> lookUp(args[1], args[2], args[3], args[4], args[5], args[6]);
       case "read" -> read(args[1], args[2]);
       default -> throw new IllegalArgumentException(args[0]);
     }
@@ -34,8 +36,25 @@ public final class Interop {
     KStream<String, Long> stream = builder.stream(words);
     stream.groupByKey().count(Materialized.as("counts")).toStream().to(counts);
     stream.groupBy((word, n) -> word.substring(word.length() - 1)).count(Materialized.as("endings")).toStream().to(endings);
+    run(builder, brokers, application, guarantee, stateDir, new Properties());
+  }
 
+  /** Answers each ask with its key's row, from a table that has no changelog, and counts the asks. */
+  private static void lookUp(String brokers, String application, String stateDir, String rows, String asks, String out)
+      throws IOException {
+    var builder = new StreamsBuilder();
+    KTable<String, Long> table = builder.table(rows, Materialized.as("rows"));
+    KStream<String, Long> stream = builder.stream(asks);
+    stream.leftJoin(table, (ask, row) -> row == null ? 0L : row).to(out);
+    stream.groupByKey().count(Materialized.as("asked"));
     var settings = new Properties();
+    settings.put("topology.optimization", "all");
+    run(builder, brokers, application, "exactly_once_v2", stateDir, settings);
+  }
+
+  private static void run(
+      StreamsBuilder builder, String brokers, String application, String guarantee, String stateDir, Properties settings)
+      throws IOException {
     settings.put("bootstrap.servers", brokers);
     settings.put("application.id", application);
     settings.put("processing.guarantee", guarantee);
@@ -46,7 +65,7 @@ public final class Interop {
     // A closed instance stays in its group for this long.
     settings.put("session.timeout.ms", 3000);
     settings.put("heartbeat.interval.ms", 500);
-    try (var streams = new KafkaStreams(builder.build(), settings)) {
+    try (var streams = new KafkaStreams(builder.build(settings), settings)) {
       streams.setUncaughtExceptionHandler(
           failure -> {
             failure.printStackTrace();
