@@ -58,6 +58,9 @@ func remedy(err error) string {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return remedies[code]
 	}
+	if errors.Is(err, errExposedLogin) {
+		return exposedLoginRemedy
+	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "give Config.TLS the authority that signed the brokers' certificates, and use the names that those have"
 	}
@@ -71,7 +74,7 @@ func (c *Config) explain(doing string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case hopeless(err):
+	case hopeless(err) && !c.mayLogInYet(err):
 		return fmt.Errorf("application %q cannot %s: %w; %s", c.Application, doing, err, remedy(err))
 	}
 	return passing{requestError{fmt.Errorf("cannot %s: %w", doing, err)}}
