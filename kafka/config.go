@@ -81,7 +81,9 @@ type Config struct {
 	// The default is 10 seconds.
 	SessionTimeout time.Duration
 
-	// TransactionTimeout bounds a batch and its commit. The default is a minute.
+	// TransactionTimeout bounds the work of one record and its commit. A function
+	// that takes this long fails the health check, and half as long again ends Run.
+	// The default is a minute.
 	TransactionTimeout time.Duration
 
 	// ConnectTimeout is how long a start waits for the brokers to answer, and a third
@@ -101,8 +103,8 @@ type Config struct {
 	// ReplicationFactor is that of internal topics. The default is the broker's.
 	ReplicationFactor int
 
-	// MaxRecordBytes limits a record of an internal topic, and so a row of state.
-	// The default is 1 MiB.
+	// MaxRecordBytes limits a record of a new internal topic. A larger row or
+	// shuffled record is written in parts. The default is 1 MiB.
 	MaxRecordBytes int
 
 	// SkipGaps goes on, and counts the offsets, when input was deleted before it

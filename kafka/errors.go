@@ -49,7 +49,7 @@ var remedies = map[*kerr.Error]string{
 	kerr.PolicyViolation:                    "create the topic as the cluster's policy asks, with the settings in docs/kafka.md",
 	kerr.MessageTooLarge:                    "raise the topic's max.message.bytes, or lower MaxRecordBytes to it",
 	kerr.RecordListTooLarge:                 "raise the topic's segment.bytes",
-	kerr.InvalidTimestamp:                   "raise the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
+	kerr.InvalidTimestamp:                   "check that this machine's clock agrees with the brokers', or raise the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
 	kerr.InvalidRecord:                      "a compacted topic takes only records with keys; give them keys, or change its cleanup.policy",
 	kerr.UnsupportedVersion:                 "use brokers of Kafka 3.0 or later",
 }

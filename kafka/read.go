@@ -157,6 +157,7 @@ func (in *input) unpack(t *task.Task) int {
 	}
 	if in.unpacker.Taken == 0 {
 		in.chunks.next()
+		in.chunks.load(&in.queue) // so that the position is past its other parts
 	}
 	return n
 }

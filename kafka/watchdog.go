@@ -58,10 +58,11 @@ func (s *session) watch() error {
 		if beats, slowest = s.heartbeats(beats, tick); slowest == nil {
 			continue
 		}
-		operator, record := slowest.Locate(beats[slowest].beat)
-		if took += tick; took >= timeout/4 {
-			s.overran.Store(new(record + ", in " + operator))
+		if took += tick; took < timeout/4 {
+			continue
 		}
+		operator, record := slowest.Locate(beats[slowest].beat)
+		s.overran.Store(new(record + ", in " + operator))
 		still := beats[slowest].still
 		if still < timeout {
 			s.blocked.Store(nil)

@@ -101,8 +101,7 @@ func TestARecordThatFitsInNoTransactionEndsTheRun(t *testing.T) {
 	cfg.TransactionTimeout = time.Second
 	r.start(topology, cfg).fails(in.Name, "offset 0", "does not fit in a transaction", "raise TransactionTimeout")
 
-	cfg.TransactionTimeout = 10 * time.Minute
-	r.start(topology, cfg)
+	r.start(topology, r.config())
 	r.awaitLines(out, slices.Repeat([]string{"a=0"}, 25)...)
 }
 

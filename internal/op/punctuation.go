@@ -55,4 +55,5 @@ func (u *Punctuation) fire(now, origin int64) {
 		cause := fmt.Errorf("the punctuation every %v: %w", time.Duration(u.interval)*time.Millisecond, err)
 		task.Report(p.Task, p.Label, cause, p.Meta, func() (key, value string) { return "", "" })
 	}
+	p.Yield() // It is work like any other that fires, and may have taken long.
 }

@@ -101,7 +101,7 @@ func (d *decoder[K, V]) Load(batch []Encoded) {
 
 // watch points the probe at the records from one on.
 func (d *decoder[K, V]) watch(from int) {
-	d.probe.beginBatch(&d.records[from].Meta, unsafe.Sizeof(d.records[0]))
+	d.probe.beginBatch(&d.records[from].Meta, unsafe.Sizeof(d.records[0]), len(d.records)-from)
 }
 
 // decode goes on from a record, and returns the first that fails.

@@ -15,6 +15,7 @@ type probe struct {
 	// first is nil between calls. In a batch, the record is cursor.At strides on.
 	first  *Meta
 	stride uintptr
+	length int
 	cursor *Cursor
 
 	origin uint32 // of records that have none yet
@@ -26,10 +27,10 @@ func (t *Task) newProbe(label string, cursor *Cursor) *probe {
 	return p
 }
 
-func (p *probe) beginBatch(first *Meta, stride uintptr) {
+func (p *probe) beginBatch(first *Meta, stride uintptr, length int) {
 	*p.cursor = Cursor{}
 	p.calls++
-	p.first, p.stride = first, stride
+	p.first, p.stride, p.length = first, stride, length
 }
 
 func (p *probe) end() { p.first, p.stride = nil, 0 }
@@ -51,7 +52,7 @@ func Probed[K comparable, V any](t *Task, label string, cursor *Cursor, emit Emi
 		return one, nil
 	}
 	return one, func(records []Record[K, V]) int {
-		p.beginBatch(&records[0].Meta, unsafe.Sizeof(records[0]))
+		p.beginBatch(&records[0].Meta, unsafe.Sizeof(records[0]), len(records))
 		n := batch(records)
 		p.end()
 		return n
@@ -86,11 +87,12 @@ func (t *Task) Locate(beat uint64) (operator, record string) {
 	// Calls nest downstream, so the last is the innermost.
 	for i := len(t.probes) - 1; i >= 0; i-- {
 		p := t.probes[i]
-		first, offset := p.first, p.stride*uintptr(p.cursor.At)
+		first, offset := p.first, p.stride*uintptr(min(p.cursor.At, p.length-1))
 		if now, _ := t.Heartbeat(); first == nil || now != beat {
 			continue
 		}
-		m := *(*Meta)(unsafe.Add(unsafe.Pointer(first), offset))
+		at := (*Meta)(unsafe.Add(unsafe.Pointer(first), offset))
+		m := Meta{Time: at.Time, Offset: at.Offset, Origin: at.Origin}
 		if p.origin != 0 {
 			m.Origin = p.origin
 		}
