@@ -11,7 +11,7 @@ import (
 // These records are of progress format 1. Every later release must read them, so
 // they never change.
 func TestSavepointRecordsOfVersion1(t *testing.T) {
-	s := &session{run: &run{ledger: newLedger("app-progress")}}
+	s := &session{run: &run{ledger: newLedger("app-progress")}, layout: &layout{blueprint: new(blueprint)}}
 	for key, value := range map[string]string{
 		"cut": "\x01d" + `{"id":1766677500000000007,"generation":4,"location":"/data/savepoint","hold":true,"outcome":"stop"}`,
 		"part/counts-2": "\x01d" + `{"cut":1766677500000000007,` +
