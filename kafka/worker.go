@@ -173,7 +173,7 @@ func (p *part) step(first bool) error {
 // run does work in the task, and passes what it made on to the rest of the unit.
 func (p *part) run(work func()) error {
 	p.due, p.r.ran = false, true
-	p.inRun = true
+	p.inRun, p.Began = true, p.r.now.UnixMilli()
 	before := p.Worked()
 	err := p.Run(p.clock(), work)
 	p.inRun = false
@@ -191,7 +191,7 @@ func (p *part) drain() error {
 	if err := p.run(p.Drain); err != nil {
 		return err
 	}
-	p.Busy(p.Now)
+	p.Busy(p.Began)
 	defer p.Busy(state.End)
 	return p.Flush()
 }

@@ -89,6 +89,10 @@ type Task struct {
 	// Now is the wall clock as of this batch, and Horizon is MaxAhead past it.
 	Now, Horizon int64
 
+	// Began is the true time of a Run, for a runtime that keeps Now still until the
+	// task has finished.
+	Began int64
+
 	// CacheUsed is the part of CacheBytes that the task's caches have taken.
 	CacheUsed int
 	Cache     CacheCounts
@@ -139,7 +143,7 @@ func New(env Env, policy Policy) *Task {
 // fires what is due. After an error the Task must not be used again.
 func (t *Task) Run(now int64, work func()) (err error) {
 	defer state.Recover(&err)
-	t.Busy(now)
+	t.Busy(max(now, t.Began))
 	defer t.publish()
 	t.begin(now)
 	t.alarm = state.End
