@@ -184,7 +184,11 @@ func (b *backfiller) newPart(r *replica, stage *graph.Stage) *part {
 	p := &part{r: r, stage: stage}
 	p.Task = b.NewTask(stage, b.tasks, task.Env{
 		Context: b.ctx, Logger: b.cfg.Logger, Partition: r.partition, State: state.NewSet(b.storeID), Gates: b.Gates(), Origins: b.origins,
-		Output: func(topic string) any { return b.output(topic).EncodeTo(backfillOutput{p.newOutput(topic), b}) },
+		Output: func(topic string) any {
+			out := p.newOutput(topic)
+			out.written = b.skip
+			return out.EncodeTo(backfillOutput{out, b})
+		},
 	})
 	return p
 }
@@ -250,7 +254,15 @@ func (b *backfiller) save(p *part, stores []string) error {
 	return nil
 }
 
-// A backfillOutput commits as it goes, and leaves out what an earlier attempt has committed.
+// skip counts a record of output, and reports whether an earlier attempt has committed it.
+func (b *backfiller) skip() bool {
+	b.progress.Output++
+	return b.behind()
+}
+
+func (b *backfiller) behind() bool { return b.resumes && b.progress.Output <= b.earlier.Output }
+
+// A backfillOutput commits as it goes.
 type backfillOutput struct {
 	*output
 	b *backfiller
@@ -264,12 +276,8 @@ func (o backfillOutput) Put(key, value []byte, m *task.Meta) error {
 			task.Abort(err)
 		}
 	}
-	if b.progress.Output++; b.resumes && b.progress.Output <= b.earlier.Output {
-		b.began = time.Now()
-		return nil
-	}
 	o.p.r.now = time.Now()
-	if err := o.output.Put(key, value, m); err != nil {
+	if err := o.output.Put(key, value, m); err != nil || b.behind() {
 		return err
 	}
 	if err := b.commitIfDue(); err != nil {

@@ -92,7 +92,7 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 	for _, name := range slices.Sorted(maps.Keys(recorded.Stores)) {
 		stores = append(stores, checkpoint.Store{Name: name, Kind: recorded.Stores[name]})
 	}
-	errs := []error{job.CheckStores(stores, now.Stores, s.cfg.DropUnclaimedState), s.Catalog.Fits(recorded.Schemas), s.checkBounded(recorded)}
+	errs := []error{job.CheckStores(stores, recorded.Lineage, now.Stores, s.cfg.DropUnclaimedState), s.Catalog.Fits(recorded.Schemas), s.checkBounded(recorded)}
 	for _, st := range slices.Concat(s.stores...) {
 		if _, kept := recorded.Stores[st.Name]; !kept && slices.Contains(recorded.Internal, st.topic) {
 			errs = append(errs, fmt.Errorf("store %q was dropped from the application, and its old rows and clocks would come back; give the new store another name", st.Name))

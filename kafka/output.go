@@ -24,6 +24,9 @@ type output struct {
 
 	// muted drops the dead letters of all but one copy of a global table.
 	muted bool
+
+	// written, if not nil, reports whether the topic already has the record in hand.
+	written func() bool
 }
 
 func (p *part) newOutput(topic string) *output {
@@ -61,6 +64,9 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	}
 	if size > o.maxRecord {
 		return fmt.Errorf("%w: it takes %d bytes, and topic %s holds at most %d; write less, or raise the topic's max.message.bytes", task.ErrTooLarge, size, o.Topic, o.maxRecord)
+	}
+	if o.written != nil && o.written() {
+		return nil
 	}
 	hash := uint32(r.partition)
 	if key != nil {

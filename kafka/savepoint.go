@@ -100,6 +100,7 @@ func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, 
 		return err
 	}
 	m := s.assemble(w, parts)
+	m.Lineage = recorded.Lineage
 	m.Schemas = recorded.Schemas // which know of the dropped fields that rows still have
 	if err := w.PublishLevel(ctx, m); err != nil || !c.Hold {
 		return err

@@ -101,7 +101,7 @@ func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *
 
 func (s *session) fits(ctx context.Context, m *checkpoint.Manifest) error {
 	_, err := s.Upgrade(job.Saved(m, s.cfg.DropUnclaimedState))
-	errs := []error{job.CheckStores(m.Stores, s.describe(new(catalog)).Stores, s.cfg.DropUnclaimedState), err}
+	errs := []error{job.CheckStores(m.Stores, m.Lineage, s.describe(new(catalog)).Stores, s.cfg.DropUnclaimedState), err}
 	if slices.ContainsFunc(m.Scalars, func(scalar checkpoint.Scalar) bool {
 		return job.IsWatermark(scalar.Name) && slices.Contains(scalar.Values, state.End)
 	}) {

@@ -19,7 +19,9 @@ func (p *Plan) Lineage() (lineage []schema.Lineage) {
 			continue
 		}
 		for _, store := range n.Stores {
-			lineage = append(lineage, schema.Lineage{Dataset: schema.Dataset{Store: store}, Inputs: traced.into(n), Derived: n.Derived})
+			lineage = append(lineage, schema.Lineage{
+				Dataset: schema.Dataset{Store: store}, Inputs: traced.into(n), Derived: n.Derived, Copy: n.Relays && n.Owner != nil,
+			})
 		}
 	}
 	for _, out := range p.Outputs {
@@ -47,9 +49,12 @@ type tracer struct {
 
 	// start, if not nil, is an edge at which paths begin, with the zero Dataset.
 	start *Edge
+
+	// empty, if not nil, reports whether a node has no saved state.
+	empty func(*Node) bool
 }
 
-func newTracer(start *Edge) tracer { return tracer{map[*Node][]schema.Input{}, start} }
+func newTracer(start *Edge) tracer { return tracer{out: map[*Node][]schema.Input{}, start: start} }
 
 // into returns the inputs of a store or a sink. Its own operator counts only if
 // that is a join, so that a Count can become an Aggregate as one function can
@@ -74,7 +79,9 @@ func (t tracer) along(e *Edge) []schema.Input {
 	case n.Table && n.keepsResults() && !n.Relays:
 		t.out[n] = []schema.Input{{Dataset: schema.Dataset{Store: n.Stores[0]}}}
 	default:
-		t.out[n] = t.gather(n, !n.Relays && n.Owner == nil)
+		// What a node holds back has yet to reach the rest of its path.
+		holds := n.Transient && (t.empty == nil || !t.empty(n))
+		t.out[n] = t.gather(n, n.Owner == nil && (!n.Relays || holds))
 	}
 	inputs := slices.Clone(t.out[n])
 	for i := range inputs {

@@ -43,6 +43,7 @@ type upgrade struct {
 // It returns nil if there is nothing to do.
 func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
 	u := &upgrade{Plan: p, Saved: saved, traced: newTracer(nil), backfill: &Backfill{plan: p, cones: map[*Edge][]*Edge{}}}
+	u.traced.empty = func(n *Node) bool { return !u.resumes(n) }
 	for _, n := range p.nodes {
 		if n.keepsResults() {
 			u.checkStores(n)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -59,18 +60,19 @@ func (j *Job) checkSaved() error {
 			kinds[s.Name] = s.Kind
 		}
 	}
-	return CheckStores(from.Stores, kinds, j.cfg.DropUnclaimed)
+	return CheckStores(from.Stores, from.Lineage, kinds, j.cfg.DropUnclaimed)
 }
 
 // CheckStores makes sure that each saved store is in kinds, by name, as the same kind.
-func CheckStores(saved []checkpoint.Store, kinds map[string]string, dropUnclaimed bool) error {
+func CheckStores(saved []checkpoint.Store, lineage []schema.Lineage, kinds map[string]string, dropUnclaimed bool) error {
 	var errs []error
 	reported := map[string]bool{}
 	for _, s := range saved {
 		// A store's inner parts are named after it, and one error does for them all.
 		owner, _, _ := strings.Cut(s.Name, "/")
+		isCopy := slices.ContainsFunc(lineage, func(l schema.Lineage) bool { return l.Copy && l.Store == owner })
 		switch kind, ok := kinds[s.Name]; {
-		case kind == s.Kind || reported[owner] || !ok && dropUnclaimed:
+		case kind == s.Kind || reported[owner] || !ok && (dropUnclaimed || isCopy):
 			continue
 		case !ok:
 			errs = append(errs, fmt.Errorf("the saved state has a store %q that the topology does not; give the store its old name, or set DropUnclaimedState to discard it", s.Name))

@@ -10,6 +10,9 @@ type Lineage struct {
 
 	// Derived is the operator that has a store, if it made the store's name up.
 	Derived string `json:"derived,omitempty"`
+
+	// Copy says that a store only repeats a table for a join, and can be made again.
+	Copy bool `json:"copy,omitempty"`
 }
 
 // A Dataset is a store or a topic.
