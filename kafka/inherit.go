@@ -96,7 +96,18 @@ func (s *session) checkOffsetsKept(ctx context.Context, st store) error {
 	if earliest == nil {
 		return nil
 	}
-	later, err := s.cluster.findRecord(ctx, nil, s.partitions(st.topic), func(r *kgo.Record) bool { return r.Timestamp.After(earliest.Timestamp) })
+	// The brokers' search spares reading the rest, but may stop at a transaction's marker.
+	found, err := s.cluster.mustList(ctx, edge{timestamp: max(earliest.Timestamp.UnixMilli(), 0) + 1}, s.partitions(st.topic)...)
+	if err != nil {
+		return err
+	}
+	from := map[place]mark{}
+	for at, offset := range found {
+		if offset >= 0 {
+			from[at] = mark{offset: offset}
+		}
+	}
+	later, err := s.cluster.findRecord(ctx, from, slices.Collect(maps.Keys(from)), func(r *kgo.Record) bool { return r.Timestamp.After(earliest.Timestamp) })
 	if later == nil {
 		return err
 	}
