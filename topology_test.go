@@ -103,9 +103,11 @@ func TestEditedTopologyFindsItsStateByName(t *testing.T) {
 	plain := func(s millrace.Stream[string, string]) millrace.Stream[string, string] { return s }
 	everywhere(t, build(plain, countStore), func(t *testing.T, d *driver) {
 		d.send("in", "a=x@1 b=x@2")
-		d.Upgrade(build(func(s millrace.Stream[string, string]) millrace.Stream[string, string] {
+		edited := build(func(s millrace.Stream[string, string]) millrace.Stream[string, string] {
 			return millrace.ToTable(s, millrace.Store[string, string]{Name: "added"}).Updates()
-		}, countStore))
+		}, countStore)
+		edited.NoBackfill("added", "counts")
+		d.Upgrade(edited)
 		d.send("in", "a=x@3")
 		expect(t, d, countsOut, "a=1@1 b=1@2 a=2@3")
 

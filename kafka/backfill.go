@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -200,6 +201,7 @@ func (b *backfiller) load(p *part, stores []string) error {
 		if c.stage != p.stage.ID || !hasPart(stores, c.Name) {
 			continue
 		}
+		c.place = b.savedCopy(c)
 		e, err := b.listExtent(b.ctx, c.place)
 		if err != nil {
 			return err
@@ -225,6 +227,19 @@ func (b *backfiller) load(p *part, stores []string) error {
 		}
 	}
 	return p.r.checkParts()
+}
+
+// savedCopy returns where a store's rows are. A new copy of a global table has none
+// yet, and any other copy will do.
+func (b *backfiller) savedCopy(c *changelog) place {
+	if state.IsReplica(c.Name) && b.names.changelogs[c.store.topic] == "" {
+		for _, topic := range slices.Sorted(maps.Keys(b.names.changelogs)) {
+			if strings.HasPrefix(topic, b.application+"-"+flatten(c.Name+"/")) {
+				return place{topic: topic}
+			}
+		}
+	}
+	return c.place
 }
 
 // save writes the rows and clocks of some of a part's stores.

@@ -350,6 +350,7 @@ func TestAShuffledValueThatCannotBeDecodedIsADeadLetter(t *testing.T) {
 
 	r.send(in, event{"a", 5, 0})
 	numbers := summingShuffled(in, out)
+	numbers.NoBackfill("sums")
 	read := r.deadLetters(numbers)
 	r.start(numbers, r.config()).fails("still holds records of another type", "saved as string")
 	// The first release did not record the types of shuffled records.

@@ -187,6 +187,7 @@ func TestARollingUpgradeCanAddAStore(t *testing.T) {
 		t := millrace.NewTopology()
 		events := millrace.Read(t, in)
 		millrace.Reduce(shuffled(events), store{Name: "added"}, add).Write(counts)
+		t.NoBackfill("added")
 		millrace.Reduce(shuffled(events), store{Name: "sums", NoCache: true}, add).Write(out)
 		return t
 	}

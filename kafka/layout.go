@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -92,8 +91,15 @@ func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *
 	for _, link := range b.links {
 		fmt.Fprintln(shape, link.topic, link.lanes)
 	}
-	lineage, _ := json.Marshal(b.Lineage())
-	fmt.Fprintln(shape, b.layoutLines(), lineage)
+	fmt.Fprintln(shape, b.layoutLines())
+	for _, lineage := range b.Lineage() {
+		for _, in := range lineage.Inputs {
+			// An edit between an input and an output needs no backfill, so no task has to wait for one.
+			if lineage.Store != "" || in.Store != "" {
+				fmt.Fprintln(shape, lineage.Dataset, in, in.Lookup, in.Table)
+			}
+		}
+	}
 	l.shape = fmt.Sprintf("%x", shape.Sum(nil)[:8])
 	return l, nil
 }

@@ -101,15 +101,19 @@ func TestASavepointThatIsGivenUpLetsTheApplicationGoOn(t *testing.T) {
 	r := newRig(t)
 	in, out, dir := r.topic("in", 2), r.topic("out", 1), t.TempDir()
 	release, entered := make(chan struct{}), make(chan struct{}, 1)
-	blocking := millrace.NewTopology()
-	millrace.Reduce(millrace.Read(blocking, in), store{Name: "sums", NoCache: true}, add).Updates().Peek(func(string, int64) {
+	peeking := func(f func(string, int64)) *millrace.Topology {
+		t := millrace.NewTopology()
+		millrace.Reduce(millrace.Read(t, in), store{Name: "sums", NoCache: true}, add).Updates().Peek(f).Write(out)
+		return t
+	}
+	blocking := peeking(func(string, int64) {
 		select {
 		case entered <- struct{}{}:
 		default:
 		}
 		<-release
-	}).Write(out)
-	a, b := r.start(summing(in, out), r.config()), r.start(blocking, r.config())
+	})
+	a, b := r.start(peeking(func(string, int64) {}), r.config()), r.start(blocking, r.config())
 	a.awaitActive(1)
 	b.awaitActive(1)
 	r.send(in, ones(10, 10)...)

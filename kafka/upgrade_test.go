@@ -52,6 +52,30 @@ func TestAnAddedJoinHasTheSavedRowsOnce(t *testing.T) {
 	r.awaitLines(out, "o3=22007", "o1=11400", "o1=11450", "o2=11005")
 }
 
+func TestSavedRowsMeetASavedGlobalTable(t *testing.T) {
+	r := newRig(t)
+	in, rates, rows, old, out := r.topic("in", 1), r.topic("rates", 1), r.topic("rows", 2), r.topic("old", 1), r.topic("out", 1)
+	build := func(more bool) *millrace.Topology {
+		t := millrace.NewTopology()
+		global, table := millrace.ReadGlobalTable(t, rates, store{Name: "rates"}), millrace.ReadTable(t, rows, store{Name: "rows"})
+		rate := func(string, int64) string { return "rate" }
+		millrace.JoinGlobal(millrace.Read(t, in), global, rate, add).Write(old)
+		if table.Write(old); more {
+			millrace.JoinGlobal(table.Updates(), global, rate, add).Write(out)
+		}
+		return t
+	}
+	r.send(rates, event{"rate", 100, 0})
+	r.send(in, event{"in", 0, 0})
+	r.send(rows, ones(4, 4)...)
+	cfg := r.config()
+	app := r.start(build(false), cfg)
+	r.awaitLines(old, "in=100", "k0=1", "k1=1", "k2=1", "k3=1")
+	app.stop()
+	r.start(build(true), cfg)
+	r.awaitLines(out, "k0=101", "k1=101", "k2=101", "k3=101")
+}
+
 func TestAnInterruptedBackfillWritesEachRowOnce(t *testing.T) {
 	r := newRig(t)
 	in, old, out := r.topic("in", 1), r.topic("old", 1), r.topic("out", 1)

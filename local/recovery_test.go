@@ -321,6 +321,7 @@ func TestStateFollowsItsStoreThroughEditsAndBackends(t *testing.T) {
 				j := newTally(t)
 				for i, backend := range backends {
 					j.cfg.Backend, j.topology = backend, tallyTopology("counts", apart[i])
+					j.topology.NoBackfill("counts", "windows") // They get the same records either way.
 					j.advance(t)
 				}
 				j.finish(t)

@@ -248,14 +248,16 @@ func TestANewJoinDoesNotSilentlyMissSavedRows(t *testing.T) {
 	millracetest.InputOf(d, changes).Put("a", 10, at(0))
 	millracetest.InputOf(d, changes).Put("b", 200, at(0))
 	d.Savepoint(dir)
-	refused(t, d.Try(func() { d.Upgrade(build(true)) }), `"again.sold"`, "Draft.Copy")
+	d.Upgrade(build(true))
 
 	draft := open(t, dir).Edit()
 	draft.Copy("sold", "again.sold")
-	d = millracetest.New(t, build(true), millracetest.Config{FromSavepoint: write(t, draft), Partitions: 2})
-	millracetest.InputOf(d, orders).Put("a", 1, at(1))
-	if got := millracetest.Values(d, bills); !slices.Equal(got, []int64{211}) {
-		t.Errorf("got %v, want [211]", got)
+	copied := millracetest.New(t, build(true), millracetest.Config{FromSavepoint: write(t, draft), Partitions: 2})
+	for _, d := range []*millracetest.Driver{d, copied} {
+		millracetest.InputOf(d, orders).Put("a", 1, at(1))
+		if got := millracetest.Values(d, bills); !slices.Equal(got, []int64{211}) {
+			t.Errorf("got %v, want [211]", got)
+		}
 	}
 }
 

@@ -74,6 +74,8 @@ func (b *Backfill) Stores() (read, written []string) {
 	for _, n := range b.reached() {
 		if slices.Contains(b.added, n) {
 			written = append(written, n.Stores...)
+		} else if n.joinsGlobal() {
+			read = append(read, n.Stores...)
 		}
 		for _, e := range n.Inputs {
 			if e.Lookup || n.Table {

@@ -234,8 +234,8 @@ func (u *upgrade) trace(n *Node) (c cone) {
 		case e.Lookup || !u.started(from) || slices.Contains(c.edges, e) || slices.Contains(c.tables, e):
 		case e.replayable():
 			c.tables = append(c.tables, e)
-		case from.Source != nil || u.resumes(from) || from.joinsGlobal() || from.Table && len(from.Inputs) > 1:
-			// Records that went through it again would count twice, or meet rows that are not there yet.
+		case from.Source != nil || u.resumes(from) != from.joinsGlobal() || from.Table && len(from.Inputs) > 1:
+			// Records would count twice in saved state, and find nothing in a global table that is not saved.
 			if c.missed = from; from.Revises && !e.Secondary || from.joinsGlobal() && len(u.trace(from).tables) > 0 {
 				c.rows = from
 			}

@@ -111,7 +111,7 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	j.backfill, err = cfg.Plan.Upgrade(Saved(cfg.From, cfg.DropUnclaimed))
 	j.layOut()
 	j.build(ctx)
-	err = errors.Join(j.checkSaved(), err)
+	err = errors.Join(j.checkSaved(), cfg.Plan.Catalog.Misfits(cfg.From.Schemas), err)
 	if err == nil {
 		err = cfg.Plan.Catalog.Restore(cfg.From.Schemas, func(rewrites []schema.Rewrite) error {
 			j.rewrites = rewrites

@@ -145,6 +145,12 @@ func (c *Catalog) Fits(saved []Store) error {
 	return err
 }
 
+// Misfits returns an error for each saved store that cannot be restored.
+func (c *Catalog) Misfits(saved []Store) error {
+	_, _, err := c.compare(saved)
+	return err
+}
+
 // Release follows a [Catalog.Restore].
 func (c *Catalog) Release() {
 	c.mu.Lock()
