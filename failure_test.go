@@ -60,7 +60,7 @@ func TestPanicInAnyFunctionGoesToTheFailurePolicy(t *testing.T) {
 	}
 }
 
-func TestSkippedRecordLeavesItsChangesInPlaceAndReachesOtherOperators(t *testing.T) {
+func TestSkippedRecordLeavesNoChangeAndReachesOtherOperators(t *testing.T) {
 	topology := millrace.NewTopology()
 	topology.SkipFailures()
 	in := millrace.Read(topology, topic{Name: "in"})
@@ -75,7 +75,7 @@ func TestSkippedRecordLeavesItsChangesInPlaceAndReachesOtherOperators(t *testing
 
 	everywhere(t, topology, func(t *testing.T, d *driver) {
 		d.send("in", "k=pill@1 k=a@2 k=pill@3 k=b@4")
-		expect(t, d, seen, "k=map[n:1]@2 k=map[n:3]@4")
+		expect(t, d, seen, "k=map[n:1]@2 k=map[n:2]@4")
 		expect(t, d, countsOut, "k=1@1 k=2@2 k=3@3 k=4@4")
 	})
 }
