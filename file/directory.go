@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+
+	"github.com/millrace-streams/millrace/internal/connector"
 )
 
 // Until they are committed, a task's files are hidden and end in one of these.
@@ -101,14 +103,14 @@ func (d *directory) touch(name string) error {
 	return f.Close()
 }
 
-func (d *directory) Commit(_ context.Context, receipts []string) error {
-	return d.wrap(d.commit(receipts))
+func (d *directory) Commit(ctx context.Context, receipts []string) error {
+	return d.wrap(d.commit(receipts, connector.Logger(ctx)))
 }
 
 // commit publishes by renaming. A link could refuse to overwrite by itself, but
 // would leave both names after a crash, and publish the rows twice if a
 // consumer then took the committed one away.
-func (d *directory) commit(receipts []string) error {
+func (d *directory) commit(receipts []string, logger *slog.Logger) error {
 	receipts = slices.DeleteFunc(slices.Clone(receipts), func(text string) bool { return text == "" })
 	if len(receipts) == 0 {
 		return nil
@@ -119,7 +121,7 @@ func (d *directory) commit(receipts []string) error {
 		if err != nil {
 			return err
 		}
-		if staged, err := d.isStaged(r); err != nil {
+		if staged, err := d.isStaged(r, logger); err != nil {
 			return err
 		} else if staged {
 			due = append(due, r)
@@ -151,7 +153,7 @@ func (d *directory) commit(receipts []string) error {
 
 // isStaged reports whether a prepared file awaits its commit, and fails if it
 // is damaged or lost.
-func (d *directory) isStaged(r receipt) (bool, error) {
+func (d *directory) isStaged(r receipt, logger *slog.Logger) (bool, error) {
 	const remedy = "restore it, or start again with a new state directory"
 	staged := r.Stem + stagedSuffix
 	size, err := d.disk.Size(d.path(staged))
@@ -174,7 +176,7 @@ func (d *directory) isStaged(r receipt) (bool, error) {
 	if _, err := d.disk.Size(filepath.Join(r.Dir, staged)); err == nil && r.Dir != "" {
 		return false, fmt.Errorf("the last run left rows uncommitted in %s; run once more with that directory, or move its hidden files to this one", r.Dir)
 	}
-	slog.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", d.path(r.Name))
+	logger.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", d.path(r.Name))
 	return false, nil
 }
 

@@ -51,7 +51,8 @@ type Options struct {
 
 	// Follow makes a source go on reading as files appear, grow and are rotated.
 	// The pattern may then be a directory. The files make one partition, which
-	// never ends, and must be plain UTF-8. A row is read once its line has ended.
+	// never ends, and must be UTF-8, plain or in .gz files. A row is read once its
+	// line has ended.
 	Follow bool
 
 	// WholeFiles says that followed files appear complete, as by a rename, so a

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/connector"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -52,12 +53,15 @@ func (f *follower[T]) Locate(_ string, offset int64) string {
 	return fmt.Sprintf("%s, line %d", place, offset&(1<<lineBits-1))
 }
 
-func (f *follower[T]) Open(_ context.Context, _, position string) (local.Reader[T], error) {
+func (f *follower[T]) Open(ctx context.Context, _, position string) (local.Reader[T], error) {
 	pattern := f.pattern
 	if info, err := os.Stat(pattern); err == nil && info.IsDir() {
 		pattern = filepath.Join(pattern, "*")
 	}
-	r := &followReader[T]{follower: f, roster: roster{pattern: pattern, paths: &f.paths}}
+	r := &followReader[T]{follower: f, roster: roster{pattern: pattern, wholeFiles: f.options.WholeFiles, logger: connector.Logger(ctx), paths: &f.paths}}
+	if run := connector.EnvOf(ctx); run != nil {
+		r.tempDir = run.TempDir
+	}
 	r.dir, _ = fixedDir(pattern)
 	if _, err := os.Stat(r.dir); err != nil {
 		return nil, fmt.Errorf("following %s: %w; make the directory, or check the path%s", f.pattern, err, relativeTo(r.dir))

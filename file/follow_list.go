@@ -3,10 +3,10 @@ package file
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // errMoved says that a listing is out of date.
@@ -16,12 +16,20 @@ var errMoved = errors.New("the file has moved")
 type listed struct {
 	name    string
 	info    os.FileInfo
-	matches bool // the pattern
-	taken   bool // by a trail
+	size    int64 // of its text; for a gzip file, only once it has been inspected
+	matches bool  // the pattern
+	trail   *trail
+
+	// These are for a file with no trail.
+	missed     bool // it is a rotation that is to be read although it does not match
+	derived    bool // it is named after another
+	incomplete bool // see errIncomplete
+	unreadable bool // it is compressed, and not with gzip
+	ends       *mark
 }
 
 // listing returns the files that match the pattern or have a trail's name, and
-// if wide, also those beside them.
+// if wide, also those beside them. They are in the order of their names.
 func (r *roster) listing(wide bool) ([]*listed, error) {
 	paths := []string{r.pattern}
 	if _, literal := fixedDir(r.pattern); !literal {
@@ -50,7 +58,7 @@ func (r *roster) listing(wide bool) ([]*listed, error) {
 		matches[filepath.Clean(path)] = true
 	}
 	var files []*listed
-	for _, path := range slices.Sorted(maps.Keys(matches)) {
+	for path := range matches {
 		info, err := os.Stat(path)
 		if errors.Is(err, fs.ErrNotExist) || err != nil && !matches[path] || err == nil && !info.Mode().IsRegular() {
 			continue
@@ -61,56 +69,41 @@ func (r *roster) listing(wide bool) ([]*listed, error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, &listed{name: filepath.ToSlash(name), info: info, matches: matches[path]})
+		files = append(files, &listed{name: filepath.ToSlash(name), info: info, size: info.Size(), matches: matches[path]})
 	}
+	slices.SortFunc(files, func(a, b *listed) int { return strings.Compare(a.name, b.name) })
 	return files, nil
 }
 
-// confirm returns errMoved unless a second listing has the same files, none of
-// them shorter. If exact, it must have no others.
-func (r *roster) confirm(files []*listed, wide, exact bool) error {
+// confirm returns errMoved if a second listing casts doubt on which files are fresh
+// or which trails lost. In a busy directory others come and go all the time.
+func (r *roster) confirm(files, fresh []*listed, lost []*trail, wide bool) error {
 	again, err := r.listing(wide)
 	if err != nil {
 		return err
 	}
-	now := map[string]os.FileInfo{}
-	for _, f := range again {
-		now[f.name] = f.info
+	byInode := map[uint64][]*listed{}
+	for _, f := range fresh {
+		byInode[inode(f.info)] = append(byInode[inode(f.info)], f)
 	}
-	if exact && len(again) != len(files) || slices.ContainsFunc(files, func(f *listed) bool {
-		return !os.SameFile(f.info, now[f.name]) || now[f.name].Size() < f.info.Size()
-	}) {
+	for _, f := range files {
+		if i, ok := find(again, f.name); ok {
+			if now := again[i].info; !os.SameFile(f.info, now) || now.Size() < f.info.Size() {
+				return errMoved
+			}
+		} else if slices.ContainsFunc(byInode[inode(f.info)], func(g *listed) bool { return os.SameFile(f.info, g.info) }) {
+			return errMoved
+		}
+	}
+	added := slices.DeleteFunc(again, func(f *listed) bool {
+		_, known := find(files, f.name)
+		return known
+	})
+	still, err := r.match(lost, added)
+	if err == nil && (len(still) < len(lost) || slices.ContainsFunc(added, func(f *listed) bool { return f.incomplete })) {
 		return errMoved
 	}
-	return nil
+	return err
 }
 
 func unchanged(a, b os.FileInfo) bool { return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) }
-
-// inspect calls test with a listed file.
-func (r *roster) inspect(f *listed, test func(*os.File) (bool, error)) (bool, error) {
-	file, err := openListed(r.path(f.name), f.info)
-	if err != nil {
-		return false, err
-	}
-	ok, err := test(file)
-	return ok, errors.Join(err, file.Close())
-}
-
-// openListed returns errMoved if the path no longer leads to the same file.
-func openListed(path string, want os.FileInfo) (*os.File, error) {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errMoved
-	} else if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err == nil && !os.SameFile(info, want) {
-		err = errMoved
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}

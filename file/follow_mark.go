@@ -1,10 +1,7 @@
 package file
 
 import (
-	"bytes"
-	"errors"
 	"io"
-	"os"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -36,14 +33,14 @@ func (m mark) sealed() mark {
 }
 
 // fits reports whether a file has the rows that the mark was made after.
-func (m mark) fits(file *os.File) (bool, error) {
+func (m mark) fits(file io.ReaderAt) (bool, error) {
 	if ok, err := m.First.fits(file); !ok {
 		return false, err
 	}
 	return m.Last.fits(file)
 }
 
-func (s sample) fits(file *os.File) (bool, error) {
+func (s sample) fits(file io.ReaderAt) (bool, error) {
 	if s.Size == 0 {
 		return true, nil
 	}
@@ -51,25 +48,8 @@ func (s sample) fits(file *os.File) (bool, error) {
 	return err == nil && now == s, err
 }
 
-func sampleOf(file *os.File, at int64, size int) (sample, error) {
+func sampleOf(file io.ReaderAt, at int64, size int) (sample, error) {
 	data := make([]byte, size)
 	n, err := file.ReadAt(data, at)
 	return sample{At: at, Size: n, Sum: xxhash.Sum64(data[:n])}, ignore(err, io.EOF)
-}
-
-// textStart returns the offset after a file's byte-order mark. Offsets into a
-// followed file are those of its bytes, so it must be plain UTF-8.
-func textStart(file *os.File) (int64, error) {
-	head := make([]byte, 4)
-	n, err := file.ReadAt(head, 0)
-	switch head = head[:n]; {
-	case ignore(err, io.EOF) != nil:
-		return 0, err
-	case bytes.HasPrefix(head, []byte("\xef\xbb\xbf")):
-		return 3, nil
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")), bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\xfd7zX")),
-		bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
-		return 0, errors.New("the file is compressed or in UTF-16, and only plain UTF-8 can be followed; convert it, or use a pattern that leaves it out")
-	}
-	return 0, nil
 }

@@ -1,77 +1,172 @@
 package file
 
 import (
-	"cmp"
+	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// match finds the file of each trail that still has one, and marks it taken. The
-// surest signs are tried first, for all trails.
-func (r *roster) match(files []*listed) (map[*trail]*listed, error) {
-	homes, byName := map[*trail]*listed{}, map[string][]*listed{}
-	for i, f := range files {
-		byName[f.name] = files[i : i+1]
-	}
-	for _, test := range []func(*trail, *listed) (bool, error){r.isSame, r.isRestored, r.isCopy, r.isEarlierCopy} {
-		for _, t := range r.trails {
-			// Nearly always a file is where it was, which saves a search.
-			for _, candidates := range [...][]*listed{byName[t.Name], files} {
-				if homes[t] != nil {
-					break
-				}
-				if f, err := claim(t, candidates, test); err != nil {
-					return nil, err
-				} else if f != nil {
-					homes[t] = f
-				}
-			}
-		}
-	}
-	return homes, nil
+// A matching gives trails their files. Each step finds its candidates in an index,
+// so that the work does not grow with the square of the files.
+type matching struct {
+	*roster
+	files []*listed
+	lost  []*trail // those that have no file yet
+	err   error
 }
 
-func claim(t *trail, files []*listed, test func(*trail, *listed) (bool, error)) (*listed, error) {
-	for _, f := range files {
-		if f.taken {
-			continue
+// match sets the trail of each file that has one, and returns the trails that are
+// left. The surest signs are tried first, for all trails.
+func (r *roster) match(trails []*trail, files []*listed) (lost []*trail, err error) {
+	m := &matching{roster: r, files: files, lost: slices.Clone(trails)}
+	named := func(t *trail) []*listed {
+		if i, ok := find(files, t.Name); ok {
+			return files[i : i+1]
 		}
-		var err error
-		if f.taken, err = test(t, f); f.taken || err != nil {
-			return f, err
+		return nil
+	}
+	m.claim(named, r.isSame)
+	m.claim(m.byInode(), r.isSame)
+	m.claim(named, r.isRestored)
+	byFirstRow := m.byFirstRow()
+	m.claim(byFirstRow, r.isCopy)
+	m.claim(byFirstRow, r.isEarlierCopy)
+	m.claim(named, isUntouched)
+	m.claim(m.byTime(), isUntouched)
+	m.claim(named, func(t *trail, _ *listed) (bool, error) { return t.Offset == 0 && t.info == nil && t.Rotated, nil })
+	return m.lost, m.err
+}
+
+// find searches a listing, which is in the order of its names.
+func find(files []*listed, name string) (int, bool) {
+	return slices.BinarySearchFunc(files, name, func(f *listed, name string) int { return strings.Compare(f.name, name) })
+}
+
+// claim gives each lost trail the first free candidate that passes a test.
+func (m *matching) claim(candidates func(*trail) []*listed, test func(*trail, *listed) (bool, error)) {
+	m.lost = slices.DeleteFunc(m.lost, func(t *trail) (found bool) {
+		for _, f := range candidates(t) {
+			if f.trail != nil || m.err != nil {
+				continue
+			}
+			if found, m.err = test(t, f); found {
+				f.trail = t
+				break
+			}
+		}
+		return found
+	})
+}
+
+// An index is the free files by some key.
+type index[K comparable] map[K][]*listed
+
+func indexOf[K comparable](m *matching, key func(os.FileInfo) K) index[K] {
+	files := index[K]{}
+	for _, f := range m.files {
+		if f.trail == nil && len(m.lost) > 0 {
+			files[key(f.info)] = append(files[key(f.info)], f)
 		}
 	}
-	return nil, nil
+	return files
+}
+
+// at passes over the files at the front that have been claimed since.
+func (x index[K]) at(key K) []*listed {
+	for len(x[key]) > 0 && x[key][0].trail != nil {
+		x[key] = x[key][1:]
+	}
+	return x[key]
+}
+
+func (m *matching) byInode() func(*trail) []*listed {
+	files := indexOf(m, inode)
+	return func(t *trail) []*listed {
+		if t.info == nil {
+			return nil
+		}
+		return files.at(inode(t.info))
+	}
+}
+
+func (m *matching) byTime() func(*trail) []*listed {
+	files := indexOf(m, func(info os.FileInfo) [2]int64 { return [2]int64{info.ModTime().UnixNano(), info.Size()} })
+	return func(t *trail) []*listed {
+		if t.Offset > 0 {
+			return nil
+		}
+		return files.at([2]int64{t.Modified, t.Size})
+	}
+}
+
+// byFirstRow opens each free file once, and samples it wherever a lost trail has its first row.
+func (m *matching) byFirstRow() func(*trail) []*listed {
+	places, stems := map[sample]bool{}, map[string]bool{}
+	for _, t := range m.lost {
+		if t.Offset > 0 {
+			places[sample{At: t.First.At, Size: t.First.Size}], stems[stem(unzipped(t.Name))] = true, true
+		}
+	}
+	files := index[sample]{}
+	for _, f := range m.files {
+		if len(places) == 0 || m.err != nil {
+			break
+		}
+		related := f.matches || stems[f.name]
+		for prefix := range prefixes(f.name) {
+			related = related || stems[prefix]
+		}
+		if f.trail != nil || !related {
+			continue
+		}
+		_, m.err = m.inspect(f, func(text io.ReaderAt) (bool, error) {
+			for place := range places {
+				s, err := sampleOf(text, place.At, place.Size)
+				if err != nil {
+					return false, err
+				}
+				if s.Size == place.Size {
+					files[s] = append(files[s], f)
+				}
+			}
+			return true, nil
+		})
+	}
+	return func(t *trail) []*listed { return files.at(t.First) }
 }
 
 // isSame recognises a file that has at most grown or been renamed.
 func (r *roster) isSame(t *trail, f *listed) (bool, error) {
 	switch {
-	case t.info == nil || !os.SameFile(t.info, f.info):
+	case t.info == nil || !os.SameFile(t.info, f.info) || isGzip(t.Name) != isGzip(f.name):
 		return false, nil
 	case !t.recheck && unchanged(t.info, f.info):
+		f.size = t.size
 		return true, nil
-	case t.Offset == 0:
+	case t.Offset == 0 && !f.matches && f.name != t.Name && !akin(f.name, t.Name):
 		// The system may give a new file the number of a deleted one.
-		return f.matches || f.name == t.Name || derived(f.name, t.Name), nil
+		return false, nil
+	case t.Offset == 0 && !isGzip(f.name):
+		return true, nil
 	}
 	return r.inspect(f, t.fits)
 }
 
 // isRestored recognises a file by its name and rows, as after a restart or an edit.
 func (r *roster) isRestored(t *trail, f *listed) (bool, error) {
-	if f.name != t.Name || t.Offset == 0 && (t.info != nil || !t.Rotated) {
+	if t.Offset == 0 {
 		return false, nil
 	}
 	return r.inspect(f, t.fits)
 }
 
-// isCopy recognises a file by its rows: renamed during a stop, or copied before
-// a truncation.
+// isCopy recognises a file by its rows: renamed during a stop, compressed, or
+// copied before a truncation.
 func (r *roster) isCopy(t *trail, f *listed) (bool, error) {
-	if t.Offset == 0 || !f.matches && !derived(f.name, t.Name) && stem(f.name) != stem(t.Name) {
+	if !f.matches && !akin(f.name, t.Name) {
 		return false, nil
 	}
 	return r.inspect(f, t.fits)
@@ -79,81 +174,41 @@ func (r *roster) isCopy(t *trail, f *listed) (bool, error) {
 
 // isEarlierCopy recognises a copy that lacks the last rows read from its original.
 func (r *roster) isEarlierCopy(t *trail, f *listed) (bool, error) {
-	if f.info.Size() >= t.Offset || !derived(f.name, t.Name) {
+	if f.size >= t.Offset || !derived(f.name, t.Name) {
 		return false, nil
 	}
 	return r.inspect(f, t.First.fits)
 }
 
-// fresh returns the files that are new, oldest first.
-func (r *roster) fresh(files []*listed) (fresh []*listed, err error) {
-	for _, f := range files {
-		if f.taken || !f.matches {
-			continue
-		}
-		if skip, err := r.repeats(f, files); err != nil {
-			return nil, err
-		} else if !skip {
-			fresh = append(fresh, f)
-		}
-	}
-	slices.SortStableFunc(fresh, func(a, b *listed) int {
-		// File times are coarse, and a rotated file is older than its successor.
-		switch order := a.info.ModTime().Compare(b.info.ModTime()); {
-		case order == 0 && derived(a.name, b.name):
-			return -1
-		case order == 0 && derived(b.name, a.name):
-			return 1
-		default:
-			return order
-		}
-	})
-	return fresh, nil
+// isUntouched recognises, after a restart, a file that no row has been read from.
+func isUntouched(t *trail, f *listed) (bool, error) {
+	return t.Offset == 0 && t.info == nil && t.Size > 0 && f.size == t.Size && f.info.ModTime().UnixNano() == t.Modified &&
+		(f.matches || akin(f.name, t.Name)), nil
 }
 
-// repeats reports whether f is named after another file and holds nothing new:
-// a compressed rotation, or a copy whose original is yet to be truncated.
-func (r *roster) repeats(f *listed, files []*listed) (bool, error) {
-	for _, original := range files {
-		if !original.matches || !derived(f.name, original.name) {
-			continue
-		}
-		size := f.info.Size()
-		if size == 0 || slices.Contains([]string{".gz", ".bz2", ".xz", ".zst"}, filepath.Ext(f.name)) {
-			return true, nil
-		}
-		var ends mark
-		if _, err := r.inspect(f, func(file *os.File) (_ bool, err error) {
-			n := min(size, 4<<10)
-			if ends.First, err = sampleOf(file, 0, int(n)); err == nil {
-				ends.Last, err = sampleOf(file, size-n, int(n))
-			}
-			return true, err
-		}); err != nil {
-			return false, err
-		}
-		if same, err := r.inspect(original, ends.fits); same || err != nil {
-			return same, err
-		}
-		// The original may have been truncated since it was matched, which makes
-		// this the file of its trail.
-		if i := slices.IndexFunc(r.trails, func(t *trail) bool { return t.Name == original.name }); i >= 0 && original.taken {
-			if t := r.trails[i]; t.info != nil && os.SameFile(t.info, original.info) {
-				if ok, err := r.inspect(original, t.fits); !ok {
-					t.recheck = true
-					return false, cmp.Or(err, errMoved)
-				}
-			}
-		}
-	}
-	return false, nil
-}
+const separators = ".-_"
 
 // derived reports whether name is what a rotation could make of original, such
 // as app.log.1 or app-2024.log of app.log.
 func derived(name, original string) bool {
 	rest, ok := strings.CutPrefix(name, stem(original))
-	return ok && len(name) > len(original) && strings.ContainsRune(".-_", rune(rest[0]))
+	return ok && len(name) > len(original) && strings.ContainsRune(separators, rune(rest[0]))
+}
+
+// akin reports whether a file that had the name former may have been rotated to name.
+func akin(name, former string) bool {
+	return derived(name, unzipped(former)) || stem(unzipped(name)) == stem(unzipped(former))
 }
 
 func stem(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
+
+// prefixes yields the stems that a name could be derived from.
+func prefixes(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := range len(name) {
+			if strings.IndexByte(separators, name[i]) >= 0 && !yield(name[:i]) {
+				return
+			}
+		}
+	}
+}

@@ -23,9 +23,12 @@ type followReader[T any] struct {
 	// The file in hand stays open, so that it is read to its end even if it is
 	// deleted or moved away.
 	current *trail
-	file    *os.File
+	file    *opened
 	decoder decoder[T]
 	buf     []byte
+
+	next   int    // no trail before this one is unread
+	header string // the last one read, for trails to share
 
 	marks    []mark // before the rows of the last Read, and after each
 	caughtUp bool
@@ -36,18 +39,23 @@ func (r *followReader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, e
 	r.marks = nil
 	for listed := false; ctx.Err() == nil; {
 		// The oldest file comes first, so rows keep their order across a rotation.
-		if i := slices.IndexFunc(r.trails, func(t *trail) bool { return t.unread }); i >= 0 {
-			t := r.trails[i]
+		for ; r.next < len(r.trails) && ctx.Err() == nil; r.next++ {
+			t := r.trails[r.next]
+			if !t.unread {
+				continue
+			}
 			n, err := r.readFile(ctx, t, rows)
 			if err != nil {
 				return 0, fmt.Errorf("%s: %w", r.path(t.Name), err)
 			}
-			if n > 0 {
+			if n == 0 && !t.recheck {
+				t.Size = 0
+			}
+			if r.note(r.next); n > 0 {
 				r.caughtUp = false
 				return n, nil
 			}
 			t.unread, listed = false, listed && !t.recheck
-			continue
 		}
 		if listed && !r.caughtUp {
 			r.caughtUp = true
@@ -69,15 +77,17 @@ func (r *followReader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, e
 
 func (r *followReader[T]) list(ctx context.Context) error {
 	start := time.Now()
+	r.next = 0
 	// Asking the open file works even if it has left the directory.
-	if r.current != nil && !r.current.recheck {
-		info, err := r.file.Stat()
+	if r.current != nil && !r.current.recheck && !isGzip(r.current.Name) {
+		info, err := r.file.file.Stat()
 		if err != nil {
 			return err
 		}
 		if os.SameFile(info, r.current.info) && info.Size() > r.current.info.Size() {
 			if ok, err := r.current.fits(r.file); ok || err != nil {
-				r.current.info, r.current.unread = info, true
+				r.current.unread = true
+				r.current.found(info, info.Size())
 				return err
 			}
 		}
@@ -92,17 +102,20 @@ func (r *followReader[T]) list(ctx context.Context) error {
 
 // take makes t the file in hand, unless it has moved since it was listed.
 func (r *followReader[T]) take(t *trail) (bool, error) {
-	if t == r.current {
-		if info, err := r.file.Stat(); err != nil || os.SameFile(info, t.info) {
+	if t == r.current && (!isGzip(t.Name) || r.file.size == t.size) {
+		if info, err := r.file.file.Stat(); err != nil || os.SameFile(info, t.info) {
 			return err == nil, err
 		}
 	}
 	if err := r.Close(); err != nil {
 		return false, err
 	}
-	file, err := openListed(r.path(t.Name), t.info)
+	file, err := r.open(t.Name, t.info)
 	if err != nil {
-		return false, ignore(err, errMoved)
+		return false, ignore(ignore(err, errMoved), errIncomplete)
+	}
+	if isGzip(t.Name) {
+		t.size = file.size
 	}
 	r.current, r.file = t, file
 	return true, nil
@@ -115,6 +128,11 @@ func (r *followReader[T]) readFile(ctx context.Context, t *trail, rows []local.R
 	}
 	from, err := r.start(t)
 	if err != nil {
+		// What looks wrong may be the result of a truncation.
+		if ok, _ := t.fits(r.file); !ok {
+			t.recheck = true
+			return 0, nil
+		}
 		return 0, ignore(ignore(err, errNoMore), io.EOF)
 	}
 	s := r.scan(t, from)
@@ -155,25 +173,6 @@ func (r *followReader[T]) readFile(ctx context.Context, t *trail, rows []local.R
 	return len(marks) - 1, nil
 }
 
-// start readies the decoder for t, and returns where its next row is.
-func (r *followReader[T]) start(t *trail) (mark, error) {
-	if r.decoder != nil && t.Offset > 0 {
-		return t.mark, nil
-	}
-	offset, err := textStart(r.file)
-	if err != nil {
-		return mark{}, err
-	}
-	s := r.scan(t, mark{Offset: offset, Line: 1})
-	if r.decoder, err = r.follower.start(s); err != nil {
-		r.decoder = nil
-	}
-	if t.Offset > 0 {
-		return t.mark, err
-	}
-	return mark{Offset: s.offset, Line: s.line}, err
-}
-
 func (r *followReader[T]) scan(t *trail, from mark) *scanner {
 	if r.buf == nil {
 		r.buf = make([]byte, 0, bufferBytes)
@@ -183,7 +182,7 @@ func (r *followReader[T]) scan(t *trail, from mark) *scanner {
 		end = io.EOF
 	}
 	// Reading no further than the listed size keeps the order of a rotation.
-	text := io.MultiReader(io.NewSectionReader(r.file, from.Offset, max(t.info.Size()-from.Offset, 0)), failing{end})
+	text := io.MultiReader(io.NewSectionReader(r.file, from.Offset, max(t.size-from.Offset, 0)), failing{end})
 	s := &scanner{text: text, eol: '\n', buf: r.buf[:0], offset: from.Offset, line: from.Line, cut: from.Cut}
 	s.sum.Reset()
 	return s
@@ -196,21 +195,22 @@ func (f failing) Read([]byte) (int, error) { return 0, f.err }
 // Bookmark implements [local.Bookmarker]. Which file is read next depends on
 // timing, so a restart cannot find its place by counting rows.
 func (r *followReader[T]) Bookmark() func(rows int) string {
-	saved, marks, current := r.saved(), r.marks, r.current
+	saved, marks, current := r.snapshot(), r.marks, r.next
 	return func(rows int) string {
-		if marks == nil {
-			return saved.String()
+		p := saved.position()
+		if marks != nil {
+			p.Files[current].mark = marks[rows].sealed()
 		}
-		return saved.with(current.Serial, marks[rows].sealed()).String()
+		return p.String()
 	}
 }
 
-func (r *followReader[T]) Position() string { return r.saved().String() }
+func (r *followReader[T]) Position() string { return r.snapshot().position().String() }
 
 func (r *followReader[T]) Close() error {
 	file := r.file
 	if r.current, r.file, r.decoder = nil, nil, nil; file == nil {
 		return nil
 	}
-	return file.Close()
+	return file.close()
 }

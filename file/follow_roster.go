@@ -3,6 +3,8 @@ package file
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,18 +14,30 @@ import (
 )
 
 // A roster is the files that a follower reads, oldest first. It keeps track of
-// them as they are renamed, copied and truncated.
+// them as they are renamed, copied, truncated and compressed.
 type roster struct {
 	pattern, dir string
-	trails       []*trail
-	serial       int64
-	paths        *sync.Map
+	wholeFiles   bool
+	logger       *slog.Logger
+	tempDir      string
+
+	trails []*trail
+	serial int64
+	paths  *sync.Map
+	saved  snapshot
+
+	// archivesRead says that the gzip rotations at the first look are of files that
+	// were read before they were compressed, and that no trail was kept of.
+	archivesRead bool
+
+	passedOver map[string]bool // the names that have been warned of
 }
 
 // A trail is how far one file has been read.
 type trail struct {
 	entry
 	info    os.FileInfo // as last listed; nil after a restart
+	size    int64       // of its text then
 	changed time.Time   // when info last did
 
 	unread  bool // it may have rows after the mark
@@ -36,6 +50,7 @@ func (r *roster) path(name string) string { return filepath.Join(r.dir, filepath
 
 // update brings the roster in line with the directory.
 func (r *roster) update(ctx context.Context, now time.Time) error {
+	r.saved = snapshot{}
 	for ctx.Err() == nil {
 		if err := r.reconcile(now); !errors.Is(err, errMoved) {
 			return err
@@ -45,51 +60,102 @@ func (r *roster) update(ctx context.Context, now time.Time) error {
 }
 
 func (r *roster) reconcile(now time.Time) error {
-	files, err := r.listing(false)
+	files, lost, wide, err := r.look()
 	if err != nil {
 		return err
 	}
-	homes, err := r.match(files)
+	fresh, err := r.fresh(files, lost)
 	if err != nil {
 		return err
 	}
-	wide := len(homes) < len(r.trails)
-	if wide {
-		// A rotated file need not match the pattern.
-		if files, err = r.listing(true); err != nil {
-			return err
-		}
-		if homes, err = r.match(files); err != nil {
-			return err
-		}
-	}
-	fresh, err := r.fresh(files)
-	if err != nil {
-		return err
-	}
-	if len(fresh) > 0 || len(homes) < len(r.trails) {
+	if len(fresh) > 0 || len(lost) > 0 {
 		// A file renamed during a listing can be missed, or seen twice, and would
 		// then be read again from its start.
-		if err := r.confirm(files, wide, len(homes) < len(r.trails)); err != nil {
+		if err := r.confirm(files, fresh, lost, wide); err != nil {
 			return err
 		}
 	}
-
-	r.trails = slices.DeleteFunc(r.trails, func(t *trail) bool {
-		if homes[t] == nil {
-			r.drop(t)
+	compressing, err := r.checkUnread(files, now)
+	if err != nil {
+		return err
+	}
+	r.add(fresh, files, lost)
+	for _, t := range lost {
+		t.unread = false
+	}
+	if !compressing { // or else their rows may yet turn up
+		r.drop(lost, files)
+	}
+	for _, f := range files {
+		if f.trail != nil {
+			r.settle(f.trail, f, now)
 		}
-		return homes[t] == nil
-	})
+	}
+	r.archivesRead = false
+	return nil
+}
+
+// look lists the files, and gives them their trails.
+func (r *roster) look() (files []*listed, lost []*trail, wide bool, err error) {
+	// A rotated file need not match the pattern.
+	for _, wide = range []bool{false, true} {
+		if files, err = r.listing(wide); err == nil {
+			lost, err = r.match(r.trails, files)
+		}
+		if err != nil || len(lost) == 0 {
+			break
+		}
+	}
+	return files, lost, wide, err
+}
+
+// add starts a trail for each fresh file.
+func (r *roster) add(fresh, files []*listed, lost []*trail) {
+	former := map[string]*trail{} // those that have left their names
+	for _, t := range lost {
+		former[t.Name] = t
+	}
+	for _, f := range files {
+		if f.trail != nil && f.trail.Name != f.name {
+			former[f.trail.Name] = f.trail
+		}
+	}
 	for _, f := range fresh {
 		r.serial++
-		t := &trail{entry: entry{Serial: r.serial, Name: f.name}}
-		r.trails, homes[t] = append(r.trails, t), f
+		t := &trail{entry: entry{Serial: r.serial, Name: f.name, Rotated: f.missed}}
+		if before := former[f.name]; before != nil && before.Inode == inode(f.info) {
+			t.header = before.header
+		}
+		if r.archivesRead && f.derived && isGzip(f.name) {
+			t.mark = *f.ends
+		}
+		r.trails, f.trail = append(r.trails, t), t
 	}
-	for _, t := range r.trails {
-		r.settle(t, homes[t], now)
+}
+
+// quietFor is how long something that looks half written stays so before a warning.
+const quietFor = time.Minute
+
+// checkUnread reports the files that cannot be read, and whether one is being compressed.
+func (r *roster) checkUnread(files []*listed, now time.Time) (compressing bool, _ error) {
+	passedOver := map[string]bool{}
+	for _, f := range files {
+		switch {
+		case f.trail != nil || !f.incomplete && !f.unreadable:
+			continue
+		case f.incomplete && r.wholeFiles && f.matches && !f.derived:
+			return false, fmt.Errorf("%s: %w", f.name, errIncomplete)
+		case f.incomplete && now.Sub(f.info.ModTime()) < quietFor:
+			compressing = true
+			continue
+		}
+		if passedOver[f.name] = true; !r.passedOver[f.name] {
+			r.logger.Warn("a compressed file is passed over, with any rows that were not read before it was compressed; only whole .gz files can be followed",
+				"file", r.path(f.name))
+		}
 	}
-	return nil
+	r.passedOver = passedOver
+	return compressing, nil
 }
 
 // settle moves a trail to where its file has been found.
@@ -98,39 +164,54 @@ func (r *roster) settle(t *trail, f *listed, now time.Time) {
 		r.paths.Store(t.Serial, r.path(f.name))
 	}
 	if t.info == nil || t.recheck || !os.SameFile(t.info, f.info) || !unchanged(t.info, f.info) {
-		t.unread, t.recheck, t.whole, t.changed = true, false, false, now
+		t.recheck, t.whole, t.changed = false, isGzip(f.name), now
+		t.unread = !t.whole || t.Offset < f.size || t.Offset == 0
 	}
 	t.Rotated = t.Rotated || t.Name != f.name
-	if t.Name, t.info = f.name, f.info; f.info.Size() < t.Last.At+int64(t.Last.Size) {
-		t.Offset, t.Last = f.info.Size(), t.First
+	t.Name = f.name
+	if t.found(f.info, f.size); f.size < t.Last.At+int64(t.Last.Size) {
+		t.Offset, t.Last = f.size, t.First
 	}
 	switch quiet := now.Sub(t.changed); {
 	case t.whole:
 	case t.Rotated && quiet >= rotatedGrace:
 		t.whole, t.unread = true, true
-	case quiet >= time.Minute && !t.warned:
+	case quiet >= quietFor && !t.warned && t.Offset < f.size:
 		t.warned = true
-		if open, _ := r.inspect(f, endsMidLine); open && t.Offset < f.info.Size() {
-			slog.Warn("the last line of a followed file has no line break, so it is not read yet; end it, or set file.Options.WholeFiles if files appear complete",
+		if open, _ := r.inspect(f, f.endsMidLine); open {
+			r.logger.Warn("the last line of a followed file has no line break, so it is not read yet; end it, or set file.Options.WholeFiles if files appear complete",
 				"file", r.path(t.Name))
 		}
 	}
 }
 
-func endsMidLine(file *os.File) (bool, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return false, err
+// found records the state of the trail's file.
+func (t *trail) found(info os.FileInfo, size int64) {
+	t.info, t.size, t.Modified, t.Inode = info, size, info.ModTime().UnixNano(), inode(info)
+	if t.unread {
+		t.Size = size
 	}
+}
+
+func (f *listed) endsMidLine(text io.ReaderAt) (bool, error) {
 	var last [1]byte
-	_, err = file.ReadAt(last[:], info.Size()-1)
+	_, err := text.ReadAt(last[:], f.size-1)
 	return err == nil && last[0] != '\n', err
 }
 
-func (r *roster) drop(t *trail) {
-	r.paths.Delete(t.Serial)
-	if t.info != nil && t.recheck && t.Offset < t.info.Size() {
-		slog.Warn("a followed file was deleted or truncated before all of it was read; keep rotated files for longer, in the same directory",
-			"file", r.path(t.Name), "bytes", t.info.Size()-t.Offset)
+func (r *roster) drop(lost []*trail, files []*listed) {
+	if len(lost) == 0 {
+		return
 	}
+	gone := map[*trail]bool{}
+	for _, t := range lost {
+		gone[t] = true
+		r.paths.Delete(t.Serial)
+		// A file that no row had been read from starts again under a new trail.
+		if _, again := find(files, t.Name); t.Offset < t.Size && (t.Offset > 0 || !again) {
+			r.logger.Warn("a followed file was deleted or truncated before all of it was read; keep rotated files for longer, in the same directory",
+				"file", r.path(t.Name), "bytes", t.Size-t.Offset)
+		}
+	}
+	r.trails = slices.DeleteFunc(r.trails, func(t *trail) bool { return gone[t] })
 }

@@ -9,16 +9,22 @@ import (
 
 // fixedDir returns the directory that partition names are relative to, and
 // whether the pattern is a plain path. Whatever exists is taken literally.
-func fixedDir(pattern string) (dir string, literal bool) {
-	plain := func(path string) bool {
-		_, err := os.Lstat(path)
-		return err == nil || !strings.ContainsAny(path, "*?[")
-	}
-	dir = filepath.Dir(pattern)
-	for !plain(dir) && dir != filepath.Dir(dir) {
+func fixedDir(pattern string) (dir string, literal bool) { return baseDir(pattern), isPlain(pattern) }
+
+func baseDir(pattern string) string {
+	dir := filepath.Dir(pattern)
+	for !isPlain(dir) && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
 	}
-	return dir, plain(pattern)
+	return dir
+}
+
+func isPlain(path string) bool {
+	if !strings.ContainsAny(path, "*?[") {
+		return true
+	}
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // glob matches the part of pattern below dir. Unlike [filepath.Glob], it

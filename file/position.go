@@ -46,12 +46,9 @@ func (s *scanner) position() position {
 	return position{offset: s.offset, line: s.line, cut: s.cut, sum: s.sum.Sum64()}
 }
 
-// seek consumes a new scanner's text up to a saved position, and checks that it
-// is what was read before.
-func (s *scanner) seek(ctx context.Context, saved string) error {
-	if saved == "" {
-		return nil
-	}
+// resume consumes the text up to a saved position, and checks that it is what was
+// read before. byLines says that a row goes on to the end of a line.
+func (s *scanner) resume(ctx context.Context, saved string, byLines bool) error {
 	want, err := parsePosition(saved)
 	if err != nil {
 		return err
@@ -75,15 +72,14 @@ func (s *scanner) seek(ctx context.Context, saved string) error {
 	if s.position() != want {
 		return changed("the part already read, up to line %d, is different", want.line)
 	}
-	s.midLine = last != s.eol && !s.cut
+	if byLines && last != s.eol && !s.cut {
+		return s.checkLastLine()
+	}
 	return nil
 }
 
 // checkLastLine allows only a line break after a row that had ended the file without one.
 func (s *scanner) checkLastLine() error {
-	if !s.midLine {
-		return nil
-	}
 	rest, err := s.peekLine()
 	if len(rest.text) > 0 {
 		return changed("line %d was read as the last row, and has since grown", s.line)

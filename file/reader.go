@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
+	"github.com/millrace-streams/millrace/internal/connector"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -15,6 +17,11 @@ type reader[T any] struct {
 	path    string
 	scanner *scanner
 	decoder decoder[T]
+
+	source *source[T]
+	run    *connector.Env // nil outside one
+	replay *replay        // nil until it is first parked
+	over   bool           // it has ended or failed
 }
 
 // Read returns a bad row, or a last line that may yet grow, on its own. The
@@ -51,7 +58,7 @@ func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) 
 }
 
 func (r *reader[T]) fail(err error) error {
-	if errors.Is(err, io.EOF) {
+	if r.over = true; errors.Is(err, io.EOF) {
 		return io.EOF
 	}
 	return fmt.Errorf("%s, line %d: %w", r.path, r.scanner.line, err)
@@ -59,4 +66,18 @@ func (r *reader[T]) fail(err error) error {
 
 func (r *reader[T]) Position() string { return r.scanner.position().String() }
 
-func (r *reader[T]) Close() error { return r.scanner.close() }
+func (r *reader[T]) Close() error {
+	if r.scanner.file == nil {
+		return os.ErrClosed
+	}
+	if r.over || r.run == nil {
+		return errors.Join(r.scanner.close(), r.replay.release())
+	}
+	if r.replay == nil {
+		r.replay = newReplay(r.scanner, r.source.options, r.run.TempDir)
+	}
+	r.replay.restart(nil, 0)
+	err := r.scanner.close()
+	r.source.parked.put(r)
+	return err
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -16,6 +17,7 @@ import (
 const (
 	maxRecordBytes = 16 << 20
 	bufferBytes    = 64 << 10
+	firstStep      = 4 << 10
 )
 
 var errTooLong = fmt.Errorf("the row is longer than the limit of %d MiB; split or remove it", maxRecordBytes>>20)
@@ -33,7 +35,8 @@ type record struct {
 // A scanner is a window on a file's text. It counts and checksums what is
 // consumed, and knows nothing of formats.
 type scanner struct {
-	file io.Closer
+	file *os.File
+	info os.FileInfo // when it was first opened
 	text io.Reader
 	err  error // the first error of text, io.EOF included
 	eol  byte  // '\n', or '\r' in a file from an old Mac
@@ -42,12 +45,12 @@ type scanner struct {
 	summed, start int // buf[summed:start] is consumed, and not yet in sum
 	sum           xxhash.Digest
 
+	// step, unless it is zero, is the most that the next fill reads. It doubles.
+	step int
+
 	offset int64 // bytes consumed
 	line   int64 // the line that the window starts on
 	cut    bool  // the window starts within an overlong line
-
-	// midLine says that the position sought is not at the start of a line.
-	midLine bool
 
 	// beforeBlanks is the end of the last row, if blank lines were skipped since.
 	beforeBlanks millrace.Optional[position]
@@ -58,11 +61,14 @@ func openScanner(path string, o Options) (*scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := openText(file, o)
+	s := &scanner{file: file, eol: '\n', line: 1}
+	if s.info, err = file.Stat(); err == nil {
+		s.text, err = openText(file, o)
+	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	s := &scanner{file: file, text: text, eol: '\n', buf: make([]byte, 0, bufferBytes), line: 1}
+	s.buf = newBuffer()
 	s.sum.Reset()
 	s.fill()
 	if i := bytes.IndexAny(s.buf, "\r\n"); i >= 0 {
@@ -73,7 +79,20 @@ func openScanner(path string, o Options) (*scanner, error) {
 	return s, nil
 }
 
-func (s *scanner) close() error { return s.file.Close() }
+// buffers spares a run with many small files the making of one for each.
+var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+
+func newBuffer() []byte { return buffers.Get().(*[bufferBytes]byte)[:0] }
+
+// close keeps the position, and lets go of the rest.
+func (s *scanner) close() error {
+	if s.updateSum(); cap(s.buf) == bufferBytes {
+		buffers.Put((*[bufferBytes]byte)(s.buf[:bufferBytes]))
+	}
+	file := s.file
+	s.file, s.text, s.err, s.buf, s.summed, s.start = nil, nil, os.ErrClosed, nil, 0, 0
+	return file.Close()
+}
 
 // window returns the text that is read and not consumed.
 func (s *scanner) window() []byte { return s.buf[s.start:] }
@@ -90,9 +109,13 @@ func (s *scanner) fill() bool {
 	}
 	s.buf = append(s.buf[:0], window...)
 	s.summed, s.start = 0, 0
-	for len(s.buf) < cap(s.buf) && s.err == nil {
+	end := cap(s.buf)
+	if 0 < s.step && s.step < bufferBytes {
+		end, s.step = min(end, len(s.buf)+s.step), 2*s.step
+	}
+	for len(s.buf) < end && s.err == nil {
 		var n int
-		n, s.err = s.text.Read(s.buf[len(s.buf):cap(s.buf)])
+		n, s.err = s.text.Read(s.buf[len(s.buf):end])
 		s.buf = s.buf[:len(s.buf)+n]
 	}
 	return len(s.buf) > len(window)

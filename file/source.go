@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/connector"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -35,7 +37,12 @@ type source[T any] struct {
 
 	// start consumes whatever precedes a file's first row.
 	start func(*scanner) (decoder[T], error)
+
+	parked parked[T]
 }
+
+// Bounded implements [connector.Bounded].
+func (*source[T]) Bounded() {}
 
 func (s *source[T]) Partitions(context.Context) ([]string, error) {
 	if s.err != nil {
@@ -89,8 +96,7 @@ func (s *source[T]) hasText(partition string) bool {
 }
 
 func (s *source[T]) path(partition string) string {
-	dir, _ := fixedDir(s.pattern)
-	return filepath.Join(dir, filepath.FromSlash(partition))
+	return filepath.Join(baseDir(s.pattern), filepath.FromSlash(partition))
 }
 
 func (s *source[T]) Locate(partition string, offset int64) string {
@@ -98,41 +104,47 @@ func (s *source[T]) Locate(partition string, offset int64) string {
 }
 
 func (s *source[T]) Open(ctx context.Context, partition, position string) (local.Reader[T], error) {
-	r := &reader[T]{path: s.path(partition)}
-	if err := s.open(ctx, r, position); err != nil {
-		return nil, fmt.Errorf("%s: %w", r.path, err)
+	path := s.path(partition)
+	r, err := s.open(ctx, path, position)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return r, nil
 }
 
-func (s *source[T]) open(ctx context.Context, r *reader[T], position string) error {
+func (s *source[T]) open(ctx context.Context, path, position string) (_ *reader[T], err error) {
 	if s.err != nil {
-		return s.err
+		return nil, s.err
 	}
-	// The position is checked first, so that a changed header is reported as
-	// changed input.
-	resumed, err := openScanner(r.path, s.options)
+	if r := s.parked.take(ctx, path, position); r != nil {
+		if ok, err := r.unpark(); ok || err != nil {
+			return r, err
+		}
+	}
+	r := &reader[T]{path: path, source: s, run: connector.EnvOf(ctx)}
+	if r.scanner, err = openScanner(path, s.options); err != nil {
+		return nil, err
+	}
+	r.decoder, err = s.start(r.scanner)
+	switch want, _ := parsePosition(position); {
+	case position == "":
+	case err == nil && want.offset > r.scanner.offset:
+		err = r.scanner.resume(ctx, position, r.decoder.byLines())
+	default:
+		// A changed header is reported as changed input.
+		err = cmp.Or(s.verify(ctx, path, position, err == nil && r.decoder.byLines()), err)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.scanner.close())
+	}
+	return r, nil
+}
+
+// verify checks a position that the reader itself cannot, being past it or having failed.
+func (s *source[T]) verify(ctx context.Context, path, position string, byLines bool) error {
+	text, err := openScanner(path, s.options)
 	if err != nil {
 		return err
 	}
-	if err := resumed.seek(ctx, position); err != nil {
-		return errors.Join(err, resumed.close())
-	}
-	head, err := openScanner(r.path, s.options)
-	if err != nil {
-		return errors.Join(err, resumed.close())
-	}
-	if r.decoder, err = s.start(head); err != nil {
-		return errors.Join(err, resumed.close(), head.close())
-	}
-	if r.decoder.byLines() {
-		if err := resumed.checkLastLine(); err != nil {
-			return errors.Join(err, resumed.close(), head.close())
-		}
-	}
-	if head.offset > resumed.offset {
-		head, resumed = resumed, head
-	}
-	r.scanner = resumed
-	return head.close()
+	return errors.Join(text.resume(ctx, position, byLines), text.close())
 }

@@ -1,0 +1,174 @@
+package file
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// fresh returns the files that are new, oldest first.
+func (r *roster) fresh(files []*listed, lost []*trail) (fresh []*listed, err error) {
+	markMissed(files, lost)
+	var names *lineage
+	for _, f := range files {
+		if f.trail != nil || !f.matches && !f.missed {
+			continue
+		}
+		if names == nil {
+			names = newLineage(files)
+		}
+		if skip, err := r.repeats(f, names.originals(f.name)); err != nil {
+			return nil, err
+		} else if !skip {
+			fresh = append(fresh, f)
+		}
+	}
+	slices.SortStableFunc(fresh, func(a, b *listed) int {
+		// File times are coarse, and a rotated file is older than its successor.
+		switch order := a.info.ModTime().Compare(b.info.ModTime()); {
+		case order == 0 && derived(a.name, b.name):
+			return -1
+		case order == 0 && derived(b.name, a.name):
+			return 1
+		default:
+			return order
+		}
+	})
+	return fresh, nil
+}
+
+var (
+	digits = regexp.MustCompile(`\d+`)
+
+	// These are what no other log is likely to have after the name of one, as in
+	// app.log.1, or before its extension, as in app-2030-01-31.log.
+	serialSuffix = regexp.MustCompile(`^[._-]\d[\d._T-]*$`)
+	dateInfix    = regexp.MustCompile(`^[._-]\d{4}[._-]?\d\d[._-]?\d\d[\d._T-]*$`)
+)
+
+// markMissed finds the files that have been made and rotated since the last look,
+// to names that the pattern does not match. They lie beside a file that has left
+// its name, are named as its rotations are, and are newer.
+func markMissed(files []*listed, lost []*trail) {
+	gone := map[string][]*trail{} // by stem
+	homes := map[*trail]string{}
+	for _, f := range files {
+		if t := f.trail; t != nil && t.Name != f.name && !t.Rotated {
+			t.Modified = cmp.Or(t.Modified, f.info.ModTime().UnixNano())
+			gone[stem(t.Name)], homes[t] = append(gone[stem(t.Name)], t), f.name
+		}
+	}
+	for _, t := range lost {
+		if t.Modified != 0 && !t.Rotated {
+			gone[stem(t.Name)] = append(gone[stem(t.Name)], t)
+		}
+	}
+	for _, f := range files {
+		if f.trail != nil || f.matches {
+			continue
+		}
+		for prefix := range prefixes(f.name) {
+			f.missed = f.missed || slices.ContainsFunc(gone[prefix], func(t *trail) bool {
+				return f.info.ModTime().UnixNano() > t.Modified && isRotation(f.name, t.Name, homes[t])
+			})
+		}
+	}
+}
+
+// isRotation reports whether name is surely that of a rotation of original.
+// example is another such name, or empty.
+func isRotation(name, original, example string) bool {
+	name, example = unzipped(name), unzipped(example)
+	suffix, after := strings.CutPrefix(name, original)
+	infix, within := strings.CutSuffix(strings.TrimPrefix(name, stem(original)), filepath.Ext(original))
+	return after && serialSuffix.MatchString(suffix) || within && dateInfix.MatchString(infix) ||
+		derived(example, original) && digits.ReplaceAllString(name, "0") == digits.ReplaceAllString(example, "0")
+}
+
+// numbered reports whether a name ends as app.log.1 does.
+func numbered(name string) bool {
+	ext := filepath.Ext(name)
+	return len(ext) > 1 && '0' <= ext[1] && ext[1] <= '9'
+}
+
+// A lineage finds the files that another may be a copy of.
+type lineage struct {
+	files  []*listed
+	byStem map[string][]*listed // the shortest name first
+}
+
+func newLineage(files []*listed) *lineage {
+	l := &lineage{files, map[string][]*listed{}}
+	for _, f := range files {
+		// app.log.10 is no copy of app.log.9.
+		if f.matches && !numbered(unzipped(f.name)) {
+			l.byStem[stem(f.name)] = append(l.byStem[stem(f.name)], f)
+		}
+	}
+	for _, same := range l.byStem {
+		slices.SortFunc(same, func(a, b *listed) int { return len(a.name) - len(b.name) })
+	}
+	return l
+}
+
+func (l *lineage) originals(name string) (originals []*listed) {
+	for prefix := range prefixes(name) {
+		if i, ok := find(l.files, prefix); ok && (l.files[i].matches || l.files[i].trail != nil || l.files[i].missed) {
+			originals = append(originals, l.files[i])
+		}
+		for _, f := range l.byStem[prefix] {
+			if len(f.name) >= len(name) {
+				break
+			}
+			originals = append(originals, f)
+		}
+	}
+	return originals
+}
+
+// repeats reports whether f has nothing new to be read now: it is being written by gzip,
+// or is a copy whose original is yet to be truncated or deleted.
+func (r *roster) repeats(f *listed, originals []*listed) (bool, error) {
+	unreadable := slices.Contains([]string{".bz2", ".xz", ".zst"}, filepath.Ext(f.name))
+	f.derived = len(originals) > 0 || (unreadable || isGzip(f.name)) && numbered(stem(f.name))
+	switch {
+	case !f.derived && !isGzip(f.name):
+		return false, nil
+	case f.derived && f.info.Size() == 0:
+		return true, nil
+	case unreadable:
+		f.unreadable = true
+		return true, nil
+	}
+	if _, err := r.inspect(f, f.sampleEnds); err != nil || f.incomplete {
+		return true, err
+	}
+	for _, original := range originals {
+		if same, err := r.inspect(original, f.ends.fits); same || err != nil {
+			return same, err
+		}
+		// The original may have been truncated since it was matched, which makes
+		// this the file of its trail.
+		if t := original.trail; t != nil && t.Name == original.name && t.info != nil && os.SameFile(t.info, original.info) {
+			if ok, err := r.inspect(original, t.fits); !ok {
+				t.recheck = true
+				return false, cmp.Or(err, errMoved)
+			}
+		}
+	}
+	return false, nil
+}
+
+// sampleEnds sets ends to a mark after all of the file's text.
+func (f *listed) sampleEnds(text io.ReaderAt) (_ bool, err error) {
+	n := min(f.size, 4<<10)
+	f.ends = &mark{Offset: f.size}
+	if f.ends.First, err = sampleOf(text, 0, int(n)); err == nil {
+		f.ends.Last, err = sampleOf(text, f.size-n, int(n))
+	}
+	return true, err
+}
