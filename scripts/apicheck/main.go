@@ -62,7 +62,7 @@ func record(file string, current []*types.Package) error {
 	if err := archive.Close(); err != nil {
 		return err
 	}
-	return os.WriteFile(file, data.Bytes(), 0o666)
+	return errors.Join(os.WriteFile(file, data.Bytes(), 0o666), recordDocumented())
 }
 
 func check(file string, current []*types.Package) error {
@@ -71,6 +71,10 @@ func check(file string, current []*types.Package) error {
 		return err
 	}
 	defer archive.Close()
+	isPromised, err := promised()
+	if err != nil {
+		return err
+	}
 	var breaks []error
 	for _, entry := range archive.File {
 		r, err := entry.Open()
@@ -86,10 +90,12 @@ func check(file string, current []*types.Package) error {
 			changes = append(apidiff.Changes(old, current[i]).Changes, aliasChanges(old, current[i])...)
 		}
 		for _, change := range changes {
-			if change.Compatible {
-				fmt.Printf("not yet recorded: %s: %s\n", entry.Name, change.Message)
-			} else {
+			switch {
+			case change.Compatible:
+			case isPromised(change.Message):
 				breaks = append(breaks, fmt.Errorf("incompatible: %s: %s", entry.Name, change.Message))
+			default:
+				fmt.Printf("allowed: %s: %s\n", entry.Name, change.Message)
 			}
 		}
 	}
