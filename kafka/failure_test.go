@@ -218,42 +218,16 @@ func TestDeadLettersHaveTheOriginalBytes(t *testing.T) {
 	}
 }
 
-func TestOversizedRecords(t *testing.T) {
-	t.Parallel()
-	swell := func(r *rig) (*millrace.Topology, millrace.Stream[string, string], millrace.Topic[string, string]) {
-		in := r.topic("in", 1)
-		r.send(in, event{"small", 10, 0}, event{"large", 1_500_000, 0}, event{"small", 10, 0})
-		topology := millrace.NewTopology()
-		texts := millrace.Map(millrace.Read(topology, in), func(_ string, n int64) string { return strings.Repeat("x", int(n)) })
-		return topology, texts, millrace.Topic[string, string]{Name: r.Topic("out", 1)}
-	}
-	t.Run("output", func(t *testing.T) {
-		r := newRig(t)
-		topology, texts, out := swell(r)
-		texts.Write(out)
-		r.start(topology, r.config()).fails("offset 1", "1500005 bytes", out.Name, "max.message.bytes")
-		read := r.deadLetters(topology)
-		r.start(topology, r.config())
-		r.Await("the rest", func() bool { return len(r.Read(out.Name)) == 2 && len(read()) == 1 })
-	})
-	t.Run("shuffle", func(t *testing.T) {
-		r := newRig(t)
-		topology, texts, _ := swell(r)
-		millrace.Count(millrace.Rekey(texts, func(key, _ string) string { return key }), store{Name: "counts"})
-		r.start(topology, r.config()).fails("offset 1", "the shuffle to Count", "MaxRecordBytes")
-	})
-	t.Run("state", func(t *testing.T) {
-		r := newRig(t)
-		topology, texts, out := swell(r)
-		millrace.Map(millrace.Reduce(texts, millrace.Store[string, string]{Name: "texts"}, func(_, a, b string) string { return a + b }).Updates(),
-			func(_, text string) string { return text[:1] }).Write(out)
-		topology.SkipFailures()
-		r.start(topology, r.config()).fails(`store "texts"`, "key large", "15000", "MaxRecordBytes")
-		cfg := r.config()
-		cfg.Application, cfg.MaxRecordBytes = r.Name("roomy"), 2<<20
-		r.start(topology, cfg)
-		r.Await("the row", func() bool { return len(r.Read(out.Name)) >= 2 && len(r.Read(r.Name("roomy-texts-changelog"))) >= 2 })
-	})
+func TestOutputThatIsTooLargeForItsTopic(t *testing.T) {
+	r := newRig(t)
+	in, out := r.topic("in", 1), millrace.Topic[string, string]{Name: r.Topic("out", 1)}
+	r.send(in, event{"small", 10, 0}, event{"large", 1_500_000, 0}, event{"small", 10, 0})
+	topology := millrace.NewTopology()
+	millrace.Map(millrace.Read(topology, in), func(_ string, n int64) string { return strings.Repeat("x", int(n)) }).Write(out)
+	r.start(topology, r.config()).fails("offset 1", "1500005 bytes", out.Name, "max.message.bytes")
+	read := r.deadLetters(topology)
+	r.start(topology, r.config())
+	r.Await("the rest", func() bool { return len(r.Read(out.Name)) == 2 && len(read()) == 1 })
 }
 
 func TestAStateDirectoryHasOneUser(t *testing.T) {

@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"encoding/json"
+	"errors"
 	"hash/crc32"
 	"math/rand/v2"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
@@ -169,6 +171,27 @@ func TestARowMayHave64MiB(t *testing.T) {
 	app.fails(`store "texts"`, "key larger", "67108865 bytes", "64 MiB", "keyed list or map")
 }
 
+func TestAKeyMustFitInARecord(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	key := strings.Repeat("k", 5000)
+	r.send(in, event{key, 1, 0})
+	cfg.MaxRecordBytes = 4000
+	r.start(summing(in, out), cfg).fails(`store "sums"`, "its key takes 5000 bytes", "max.message.bytes")
+
+	log := r.Name("app-sums-changelog")
+	altered, err := r.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("10000")}}, log)
+	r.Must(errors.Join(err, altered[0].Err))
+	// A broker takes a moment to hear of it.
+	r.Await("the sum", func() bool {
+		app := r.start(summing(in, out), cfg)
+		r.Await("the outcome", func() bool { return app.over() || len(r.Read(out.Name)) > 0 })
+		app.cancel()
+		return app.wait() == nil
+	})
+	r.awaitTable(out, map[string]int64{key: 1})
+}
+
 func TestLargeRecordsAndUpdatesCrossAShuffle(t *testing.T) {
 	t.Parallel()
 	for name, atLeastOnce := range map[string]bool{"exactly once": false, "at least once": true} {
@@ -197,7 +220,7 @@ func TestLargeRecordsAndUpdatesCrossAShuffle(t *testing.T) {
 func TestProgressThatOutgrowsARecordIsWrittenInParts(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
-	r.topic("app-progress", 1, "cleanup.policy=compact", "max.message.bytes=600")
+	r.topic("app-progress", 1, "cleanup.policy=compact", "max.message.bytes=450")
 	r.send(in, event{"a", 1, 10})
 	app := r.start(windowing(in, out, shuffled), cfg)
 	app.awaitStats("the record", func(s kafka.Stats) bool { return s.Read == 1 || app.over() })
@@ -205,6 +228,9 @@ func TestProgressThatOutgrowsARecordIsWrittenInParts(t *testing.T) {
 	r.send(in, event{"a", 2, 20}, event{"a", 1, 100})
 	r.start(windowing(in, out, shuffled), r.config())
 	r.awaitLines(out, "a@0=3")
+	if !slices.ContainsFunc(r.Read(r.Name("app-progress")), func(record *kgo.Record) bool { return len(record.Headers) > 0 }) {
+		t.Error("nothing was in parts")
+	}
 }
 
 func TestADeadLetterThatIsTooLargeSaysWhereItsRecordIs(t *testing.T) {
