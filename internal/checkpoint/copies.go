@@ -104,12 +104,11 @@ func (l *Log) mend(ctx context.Context, m *Manifest, found listing) {
 }
 
 // pruneCopies deletes the copies that m does not need.
-func (l *Log) pruneCopies(m *Manifest) {
+func (l *Log) pruneCopies(needed map[string]bool) {
 	if l.copies == nil {
 		return
 	}
 	names, _ := l.copies.fs.List(l.copies.path)
-	needed := m.blobNames()
 	for _, name := range slices.DeleteFunc(classify(names).random, func(name string) bool { return needed[name] }) {
 		_ = os.Remove(l.copies.Locate(name))
 	}

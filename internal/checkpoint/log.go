@@ -12,6 +12,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // A Log is the sequence of one job's checkpoints. It is safe for concurrent
@@ -25,6 +28,8 @@ type Log struct {
 	run     int64   // 0 until it is claimed
 	earlier []int64 // the runs that Claim found
 	swept   bool    // Prune has deleted the temporary files of earlier runs
+
+	written sync.Map // by id, until it is pruned
 }
 
 // Open returns the Log kept in s.
@@ -90,6 +95,7 @@ func (l *Log) put(ctx context.Context, m *Manifest) error {
 	} else if err != nil {
 		return l.writeError(name, err)
 	}
+	l.written.Store(m.ID, written{xxhash.Sum64(data), m.blobNames()})
 	// The name may have been free only because a later run had pruned it.
 	if err := l.CheckClaim(ctx); err != nil {
 		return err
@@ -123,18 +129,19 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 
 	needed := map[string]bool{}
 	for _, id := range ids[cut:] {
-		m, err := l.load(ctx, id)
+		blobs, err := l.blobsOf(ctx, id)
 		if err != nil {
 			return err
 		}
-		maps.Copy(needed, m.blobNames())
+		maps.Copy(needed, blobs)
 		if id == found.newest() {
-			l.pruneCopies(m)
+			l.pruneCopies(blobs)
 		}
 	}
 	var old []string
 	for _, id := range ids[:cut] {
 		old = append(old, manifestName(id))
+		l.written.Delete(id)
 	}
 	for _, id := range found.witnesses {
 		if id < ids[cut] {

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"iter"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -128,17 +129,43 @@ const manifestFormat = 1
 
 func encodeManifest(m *Manifest) ([]byte, error) {
 	escaped := *m
+	escaped.Inputs = m.Inputs[:0]
 	mapStrings(reflect.ValueOf(&escaped).Elem(), escape)
 	body, err := json.MarshalIndent(escaped, "  ", "  ")
+	if err == nil && len(m.Inputs) > 0 {
+		body, err = insertInputs(body, m.Inputs)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return seal(body), nil
 }
 
+// insertInputs fills a body's empty list of inputs. There can be very many, so
+// each takes one line and no copy is made of them all.
+func insertInputs(body []byte, inputs []Input) ([]byte, error) {
+	const opening, fixedBytes = "\n    \"inputs\": [", 128
+	at, size := bytes.Index(body, []byte(opening))+len(opening), len(body)
+	for _, in := range inputs {
+		size += fixedBytes + len(in.Topic) + len(in.Partition) + len(in.Position)
+	}
+	var line bytes.Buffer
+	var in Input
+	encoder, out := json.NewEncoder(&line), append(make([]byte, 0, size), body[:at]...)
+	for _, in = range inputs {
+		line.Reset()
+		mapStrings(reflect.ValueOf(&in).Elem(), escape)
+		if err := encoder.Encode(&in); err != nil {
+			return nil, err
+		}
+		out = append(append(append(out, "\n      "...), bytes.TrimSpace(line.Bytes())...), ',')
+	}
+	return append(append(out[:len(out)-1], "\n    "...), body[at:]...), nil
+}
+
 func seal(body []byte) []byte {
-	return fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"crc32c\": %d,\n  \"manifest\": %s\n}\n",
-		manifestFormat, crc32.Checksum(body, castagnoli), body)
+	head := fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"crc32c\": %d,\n  \"manifest\": ", manifestFormat, crc32.Checksum(body, castagnoli))
+	return slices.Concat(head, body, []byte("\n}\n"))
 }
 
 func decodeManifest(data []byte) (*Manifest, error) {
@@ -200,6 +227,9 @@ func mapStrings(v reflect.Value, f func(string) string) {
 			mapStrings(v.Field(i), f)
 		}
 	case reflect.Slice:
+		if v.Type().Elem().Kind() == reflect.Int64 {
+			return
+		}
 		v.Set(reflect.AppendSlice(v.Slice3(0, 0, 0), v))
 		for i := range v.Len() {
 			mapStrings(v.Index(i), f)
