@@ -20,6 +20,10 @@ type Map[K comparable, V any] struct {
 	visits  int  // the loops that are going through the table
 	heap    gauge
 	drain   drain[K]
+
+	// These are for the Segments that it may be one of.
+	weighed weight
+	used    bool // since then
 }
 
 // mapType is what all the Maps of one store share.

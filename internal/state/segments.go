@@ -16,7 +16,22 @@ type Segments[K comparable, V any] struct {
 	recentTime int64
 	spare      *table[K, Row[V]] // the memory of the last one dropped
 	renewing   Bound[int64]
+
+	// A backfill can have very many open, so a batch weighs only those that it used.
+	count int
+	total weight
+	used  []*Map[K, V]
+	stale bool // any of them may have changed
 }
+
+// A weight is what is in memory.
+type weight struct {
+	rows  int
+	bytes int64
+}
+
+// fewSegments are all weighed anyway, which covers a Map that an operator keeps between batches.
+const fewSegments = 64
 
 // NewSegments adds Segments to set. The kind says what its times mean.
 func NewSegments[K comparable, V any](set *Set, schema Schema[K, V], kind string) *Segments[K, V] {
@@ -32,6 +47,7 @@ func (s *Segments[K, V]) Open(time int64) *Map[K, V] {
 	}
 	e, added := s.maps.put(cmp.Compare, time)
 	if added {
+		s.count++
 		e.row = &Map[K, V]{space: within(s.space, TimeOrder, time), mapType: s.typ}
 		if s.spare != nil {
 			e.row.table, s.spare = *s.spare, nil
@@ -40,7 +56,20 @@ func (s *Segments[K, V]) Open(time int64) *Map[K, V] {
 		}
 	}
 	s.recent, s.recentTime = e.row, time
-	return e.row
+	return s.use(e.row)
+}
+
+func (s *Segments[K, V]) use(m *Map[K, V]) *Map[K, V] {
+	if !m.used {
+		m.used, s.used = true, append(s.used, m)
+	}
+	return m
+}
+
+func (s *Segments[K, V]) reweigh(m *Map[K, V], now weight) {
+	s.total.rows += now.rows - m.weighed.rows
+	s.total.bytes += now.bytes - m.weighed.bytes
+	m.weighed, m.used = now, false
 }
 
 // Find returns the segment of a time, or nil.
@@ -54,7 +83,7 @@ func (s *Segments[K, V]) Find(time int64) *Map[K, V] {
 // Seek returns the first segment from b on.
 func (s *Segments[K, V]) Seek(b Bound[int64], reverse bool) (int64, *Map[K, V], bool) {
 	if e := s.maps.seek(cmp.Compare, b, reverse); e != nil {
-		return e.key, e.row, true
+		return e.key, s.use(e.row), true
 	}
 	return 0, nil, false
 }
@@ -78,6 +107,8 @@ func (s *Segments[K, V]) Drop(time int64) {
 func (s *Segments[K, V]) forget(time int64) *Map[K, V] {
 	m, found := s.maps.delete(cmp.Compare, time)
 	if found {
+		s.count--
+		s.reweigh(m, weight{})
 		m.table.retain(func(*Row[V]) bool { return false })
 		s.recent, s.spare = nil, &m.table
 	}
@@ -120,6 +151,7 @@ func (s *Segments[K, V]) changed() (rows int) {
 }
 
 func (s *Segments[K, V]) flush() {
+	s.stale = true
 	for e := range s.maps.all() {
 		e.row.flush()
 	}
@@ -137,15 +169,24 @@ func (s *Segments[K, V]) renew(quota *int) bool {
 }
 
 func (s *Segments[K, V]) settle() (rows int, bytes int64) {
-	for e := range s.maps.all() {
-		r, b := e.row.settle()
-		rows, bytes = rows+r, bytes+b
+	if s.stale || s.count <= fewSegments {
+		for e := range s.maps.all() {
+			s.use(e.row)
+		}
 	}
-	return rows, bytes
+	for _, m := range s.used {
+		if m.used { // or else it has been dropped
+			rows, bytes := m.settle()
+			s.reweigh(m, weight{rows, bytes})
+		}
+	}
+	clear(s.used)
+	s.used, s.recent, s.stale = s.used[:0], nil, false
+	return s.total.rows, s.total.bytes
 }
 
 func (s *Segments[K, V]) evict() {
-	s.spare = nil
+	s.spare, s.stale = nil, true
 	for e := range s.maps.all() {
 		e.row.evict()
 	}

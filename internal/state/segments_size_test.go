@@ -1,0 +1,35 @@
+package state
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/millrace-streams/millrace/internal/shape"
+)
+
+func TestManySegmentsAreWeighedOnlyWhenUsed(t *testing.T) {
+	order, err := shape.OrderOf[int64]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := NewSegments(NewSet(func(string) uint32 { return 1 }), Schema[int64, int64]{Name: "s", Order: order}, "test")
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 3000 {
+		if time := random.Int64N(300); random.IntN(5) == 0 {
+			s.Drop(time)
+		} else {
+			s.Open(time).Put(random.Int64N(20), 1, 0)
+		}
+		if len(s.used) > 1 {
+			t.Fatalf("%d segments are to be weighed", len(s.used))
+		}
+		var want weight
+		for e := range s.maps.all() {
+			rows, bytes := e.row.settle()
+			want = weight{want.rows + rows, want.bytes + bytes}
+		}
+		if rows, bytes := s.settle(); (weight{rows, bytes}) != want {
+			t.Fatalf("got %d rows in %d bytes, want %+v", rows, bytes, want)
+		}
+	}
+}
