@@ -135,9 +135,11 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	}
 	m.Job, m.ID, m.Time = r.last.Job, b.id, time.Now()
 	m.Origin, m.Ancestors = r.last.Origin, r.last.Ancestors
-	for _, p := range parts {
-		m.Inputs = append(m.Inputs, p.inputs...)
+	inputs := make([][]checkpoint.Input, len(parts))
+	for i, p := range parts {
+		inputs[i] = p.inputs
 	}
+	m.Inputs = slices.Concat(inputs...)
 	m.Finished = !slices.ContainsFunc(m.Inputs, func(in checkpoint.Input) bool { return !in.Done })
 	for _, topic := range r.plan.Outputs {
 		out := checkpoint.Output{Topic: topic.Topic}

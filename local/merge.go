@@ -27,6 +27,7 @@ type sources struct {
 	heads   heap
 	sortNow int64
 	credit  int
+	untimed bool // there has been such a row
 }
 
 // startReading starts the goroutines that read the task's partitions.
@@ -97,8 +98,10 @@ func (r *runner) readAsTheyCome() {
 
 // readInOrder takes the earliest row first, with tables first on a tie.
 func (r *runner) readInOrder() {
-	const creditPerCall = 256
-	if r.credit += creditPerCall; r.credit >= len(r.heads) {
+	const fewHeads, creditPerCall = 256, 8
+	if r.credit += creditPerCall; !r.untimed {
+		r.sortNow = r.Now
+	} else if len(r.heads) <= max(r.credit, fewHeads) {
 		r.sortNow, r.credit = r.Now, 0
 		for i := range r.heads {
 			r.heads[i].key = r.heads[i].peek()

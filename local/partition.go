@@ -181,6 +181,7 @@ func (p *reading[K, V, T]) sortTime(time int64) int64 {
 		// Waiting for its turn would hold up the rest of its partition.
 		return state.Dawn
 	case time == task.NoTime && !p.Table:
+		p.runner.untimed = true
 		return p.runner.sortNow
 	default:
 		return time

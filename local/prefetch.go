@@ -14,7 +14,7 @@ func (s *prefetch) fill() {
 		p := s.unopened[0]
 		s.unopened = s.unopened[1:]
 		// If even a row of each is too much, it is read again when its time comes.
-		p.headOnly = pl.bounded && p.saved.Skip == 0 && pl.held > pl.room()
+		p.headOnly = pl.bounded && p.saved.Skip == 0 && pl.held > pl.room()/4*3
 		pl.request(p, pl.room()/(2*pl.left))
 	}
 }
@@ -25,7 +25,7 @@ func (s *prefetch) process(p *partition, until int64) int {
 	pl, pushed := s.pool, p.push(until)
 	if p.want == 0 && (p.status == behind || p.status == ready && p.more && 2*p.next >= p.size) {
 		room := pl.room()
-		pl.request(p, max(room/pl.left, (room-pl.held)/16, (2*room-pl.held)/1024))
+		pl.request(p, max(room/pl.left, (room-pl.held)/16))
 	}
 	return pushed
 }
