@@ -162,9 +162,9 @@ func TestDamageIsNeverPassedOver(t *testing.T) {
 
 func TestNewerManifestIsRefusedByName(t *testing.T) {
 	path := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(path, manifestName(1)), []byte(`{"format": 2}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(path, manifestName(1)), []byte(`{"format": 3}`), 0o600))
 	_, err := Open(Dir(path)).Latest(t.Context())
-	if err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "manifest format version 2") {
+	if err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "manifest format version 3") {
 		t.Fatalf("got: %v", err)
 	}
 }
@@ -173,7 +173,7 @@ func FuzzManifest(f *testing.F) {
 	f.Add([]byte(`{"id": 1, "job": "\"\\xff\"", "groups": [[[{"file": "a"}]]]}`), "caf\xe9")
 	f.Add([]byte(`{"groups": [[[{"name": "../x"}]]]}`), `"a"`)
 	f.Fuzz(func(t *testing.T, body []byte, name string) {
-		m, err := decodeManifest(seal(body))
+		m, err := decodeManifest(seal(manifestFormat, body))
 		if err != nil {
 			return
 		}

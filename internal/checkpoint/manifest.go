@@ -125,7 +125,7 @@ func (m *Manifest) Size(earlier *Manifest) (total, added int64) {
 	return total, added
 }
 
-const manifestFormat = 1
+const manifestFormat = 2
 
 func encodeManifest(m *Manifest) ([]byte, error) {
 	escaped := *m
@@ -138,7 +138,7 @@ func encodeManifest(m *Manifest) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return seal(body), nil
+	return seal(manifestFormat, body), nil
 }
 
 // insertInputs fills a body's empty list of inputs. There can be very many, so
@@ -163,8 +163,8 @@ func insertInputs(body []byte, inputs []Input) ([]byte, error) {
 	return append(append(out[:len(out)-1], "\n    "...), body[at:]...), nil
 }
 
-func seal(body []byte) []byte {
-	head := fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"crc32c\": %d,\n  \"manifest\": ", manifestFormat, crc32.Checksum(body, castagnoli))
+func seal(format int, body []byte) []byte {
+	head := fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"crc32c\": %d,\n  \"manifest\": ", format, crc32.Checksum(body, castagnoli))
 	return slices.Concat(head, body, []byte("\n}\n"))
 }
 
@@ -180,7 +180,7 @@ func decodeManifest(data []byte) (*Manifest, error) {
 		return nil, &VersionError{Format: "manifest", Found: envelope.Format, Known: manifestFormat}
 	}
 	// Sealing again checks the checksum and every byte around the body too.
-	if !bytes.Equal(seal(envelope.Manifest), data) {
+	if envelope.Format < 1 || !bytes.Equal(seal(envelope.Format, envelope.Manifest), data) {
 		return nil, errChecksum
 	}
 	m := new(Manifest)
