@@ -17,9 +17,9 @@ func parserFor(c column, o Options) (cell.Parser, error) {
 	if parse == nil {
 		return nil, c.unsupported("UnmarshalText")
 	}
-	offset, optional, present := c.offset, c.optional, c.present
+	offset, optional, present, rawText := c.offset, c.optional, c.present, o.RawText
 	return func(row unsafe.Pointer, text string) error {
-		if text != "" && text[0] == '\'' && !o.RawText && isFormula(text) {
+		if text != "" && text[0] == '\'' && !rawText && isFormula(text) {
 			text = text[1:]
 		}
 		if !isText {

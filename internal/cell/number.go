@@ -21,29 +21,29 @@ type numberCell struct {
 func numberCellOf(kind reflect.Kind, o Options) numberCell {
 	switch kind {
 	case reflect.Int:
-		return integerCell[int](o, strconv.ParseInt, strconv.AppendInt)
+		return integerCell[int](&o, strconv.ParseInt, strconv.AppendInt)
 	case reflect.Int8:
-		return integerCell[int8](o, strconv.ParseInt, strconv.AppendInt)
+		return integerCell[int8](&o, strconv.ParseInt, strconv.AppendInt)
 	case reflect.Int16:
-		return integerCell[int16](o, strconv.ParseInt, strconv.AppendInt)
+		return integerCell[int16](&o, strconv.ParseInt, strconv.AppendInt)
 	case reflect.Int32:
-		return integerCell[int32](o, strconv.ParseInt, strconv.AppendInt)
+		return integerCell[int32](&o, strconv.ParseInt, strconv.AppendInt)
 	case reflect.Int64:
-		return integerCell[int64](o, strconv.ParseInt, strconv.AppendInt)
+		return integerCell[int64](&o, strconv.ParseInt, strconv.AppendInt)
 	case reflect.Uint, reflect.Uintptr:
-		return integerCell[uint](o, strconv.ParseUint, strconv.AppendUint)
+		return integerCell[uint](&o, strconv.ParseUint, strconv.AppendUint)
 	case reflect.Uint8:
-		return integerCell[uint8](o, strconv.ParseUint, strconv.AppendUint)
+		return integerCell[uint8](&o, strconv.ParseUint, strconv.AppendUint)
 	case reflect.Uint16:
-		return integerCell[uint16](o, strconv.ParseUint, strconv.AppendUint)
+		return integerCell[uint16](&o, strconv.ParseUint, strconv.AppendUint)
 	case reflect.Uint32:
-		return integerCell[uint32](o, strconv.ParseUint, strconv.AppendUint)
+		return integerCell[uint32](&o, strconv.ParseUint, strconv.AppendUint)
 	case reflect.Uint64:
-		return integerCell[uint64](o, strconv.ParseUint, strconv.AppendUint)
+		return integerCell[uint64](&o, strconv.ParseUint, strconv.AppendUint)
 	case reflect.Float32:
-		return floatCell[float32](o)
+		return floatCell[float32](&o)
 	case reflect.Float64:
-		return floatCell[float64](o)
+		return floatCell[float64](&o)
 	}
 	return numberCell{}
 }
@@ -53,14 +53,14 @@ type integer interface {
 }
 
 func integerCell[N integer, Wide int64 | uint64](
-	o Options, parse func(string, int, int) (Wide, error), format func([]byte, Wide, int) []byte,
+	o *Options, parse func(string, int, int) (Wide, error), format func([]byte, Wide, int) []byte,
 ) numberCell {
 	bits := reflect.TypeFor[N]().Bits()
 	return numberCell{
 		parse: func(field unsafe.Pointer, cell string) error {
 			n, err := parse(cell, 10, bits)
 			if err != nil {
-				if cell, err = plainNumber(cell, true, o); err != nil {
+				if cell, err = plainNumber(cell, true, *o); err != nil {
 					return err
 				}
 				if whole, fraction, _ := strings.Cut(cell, "."); strings.Trim(fraction, "0") == "" {
@@ -83,7 +83,7 @@ func integerCell[N integer, Wide int64 | uint64](
 	}
 }
 
-func floatCell[N float32 | float64](o Options) numberCell {
+func floatCell[N float32 | float64](o *Options) numberCell {
 	bits := reflect.TypeFor[N]().Bits()
 	return numberCell{
 		parse: func(field unsafe.Pointer, cell string) error {
@@ -112,7 +112,7 @@ func floatCell[N float32 | float64](o Options) numberCell {
 	}
 }
 
-func parseFloat(cell string, bits int, o Options) (float64, error) {
+func parseFloat(cell string, bits int, o *Options) (float64, error) {
 	text, plain := cell, true
 	switch {
 	case o.Decimal == ',':
@@ -122,7 +122,7 @@ func parseFloat(cell string, bits int, o Options) (float64, error) {
 	}
 	f, err := strconv.ParseFloat(text, bits)
 	if err != nil || !plain {
-		if text, err = plainNumber(cell, false, o); err != nil {
+		if text, err = plainNumber(cell, false, *o); err != nil {
 			return 0, err
 		}
 		f, err = strconv.ParseFloat(text, bits)
