@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -32,8 +33,10 @@ func (r reply) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func onGoogle(t *testing.T, r reply) bucket {
-	t.Setenv("STORAGE_EMULATOR_HOST", "127.0.0.1:1") // so that the client looks for no credentials
-	b, err := gcsblob.OpenBucket(t.Context(), &gcp.HTTPClient{Client: http.Client{Transport: r}}, "bucket", nil)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(r.status) }))
+	t.Cleanup(server.Close)
+	t.Setenv("STORAGE_EMULATOR_HOST", server.Listener.Addr().String()) // which also keeps the client from looking for credentials
+	b, err := gcsblob.OpenBucket(t.Context(), &gcp.HTTPClient{Client: *server.Client()}, "bucket", nil)
 	must(t, err)
 	return bucket{b}
 }
