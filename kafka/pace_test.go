@@ -142,6 +142,34 @@ func TestASavepointWaitsForWindowsThatAreFiring(t *testing.T) {
 	r.awaitLines(out, append(want, "next=1")...)
 }
 
+func TestTimersThatAreAlwaysDueLeaveRoomForInputAndSavepoints(t *testing.T) {
+	r := newRig(t)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	topology := millrace.NewTopology()
+	p := millrace.NewProcessor[string](topology)
+	timers, seen := millrace.UseTimers(p, "again", millrace.WallClock), millrace.NewKeyedOutput[int64](p)
+	millrace.OnRecord(p, shuffled(millrace.Read(topology, in)), func(c millrace.Context, key string, v int64) error {
+		timers.Set(c, c.Now().Add(time.Millisecond))
+		seen.Emit(c, key, v)
+		return nil
+	})
+	var b brake
+	timers.OnFire(func(c millrace.Context, _ string, _ time.Time) error {
+		b.wait()
+		timers.Set(c, c.Now().Add(time.Millisecond))
+		return nil
+	})
+	seen.Stream().Write(out)
+
+	r.send(in, ones(4, 4)...)
+	app := r.start(topology, r.config())
+	r.Await("a few rounds", func() bool { return b.calls.Load() > 8 })
+	r.send(in, ones(5, 5)...)
+	r.awaitTable(out, each(5, 1))
+	r.Must(app.StopWithSavepoint(t.Context(), filepath.Join(t.TempDir(), "savepoint")))
+	r.Must(app.wait())
+}
+
 func TestASlowTaskLeavesTheOthersTheirTurn(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 3), r.topic("out", 1), r.config()

@@ -82,3 +82,20 @@ func TestTheChunksOfSendersWhosePartsInterleave(t *testing.T) {
 		}
 	}
 }
+
+// These records are of format 2. Every later release must read them, so they never change.
+func TestPartsOfVersion2(t *testing.T) {
+	const partKey = "\xffmillrace.part" + "\x2c\x70\xe1\x2b\x7a\x06\x46\xf9\x22\x79\xf4\x27\xc7\xb3\x8e\x73"
+	part := []kgo.RecordHeader{{Key: "millrace.part"}}
+	var a assembler
+	a.take(&kgo.Record{Key: []byte(partKey + "\x00\x00\x00\x00"), Value: []byte("12345"), Headers: part})
+	a.take(&kgo.Record{Key: []byte(partKey + "\x00\x00\x00\x01"), Value: []byte("6789"), Headers: part})
+	head := &kgo.Record{Key: []byte("key"), Value: []byte{}, Headers: []kgo.RecordHeader{{Key: "millrace.parts", Value: []byte("\xe3\x06\x92\x83")}}}
+	if value, whole := a.take(head); !whole || string(value) != "123456789" {
+		t.Errorf("the value is %q, %v", value, whole)
+	}
+	want := chunkKey{lazy: true, sender: 300, generation: 7, part: 1, parts: 2}
+	if got := parseChunkKey([]byte("\x01\xac\x02\x07\x01\x02")); got != want {
+		t.Errorf("the chunk's key is %+v, want %+v", got, want)
+	}
+}

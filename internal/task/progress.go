@@ -127,7 +127,8 @@ func (o *Op) step() {
 		watermark = o.advance(o.in)
 	}
 	if o.yielded {
-		watermark = o.Watermark
+		// It is getting on with its input, so the hold is no stall.
+		watermark, o.rose = o.Watermark, max(o.Now, o.Began)
 	}
 	for _, f := range o.after {
 		f(watermark)
