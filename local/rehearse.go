@@ -121,7 +121,13 @@ func (s boundSource[K, V, T]) try(ctx context.Context, partition, position strin
 	if err != nil {
 		return err
 	}
-	return reader.Close()
+	// Followed files are opened only by a Read, which moves no saved position.
+	if _, exact := reader.(Bookmarker); exact {
+		if _, err = reader.Read(ctx, make([]Row[T], 1)); errors.Is(err, io.EOF) {
+			err = nil
+		}
+	}
+	return errors.Join(err, reader.Close())
 }
 
 func (s boundSink[K, V, T]) try(ctx context.Context, job string) (io.Closer, error) {
