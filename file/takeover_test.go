@@ -3,6 +3,7 @@ package file
 import (
 	"context"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,7 +23,7 @@ func copying[T any](t *testing.T, checkpoints, from, to string) *local.App {
 
 func TestARunWithTheWrongFilesLeavesTheJobAlone(t *testing.T) {
 	checkpoints, from, to := t.TempDir(), t.TempDir(), t.TempDir()
-	rows := put(t, filepath.Join(from, "a.csv"), "name,n\nann,1\n")
+	rows := put(t, filepath.Join(from, "a.csv"), "name,n\n"+strings.Repeat("ann,1\n", 2*maxTitleLines))
 	healthy, result := copying[item](t, checkpoints, from, to), make(chan error, 1)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
