@@ -77,7 +77,7 @@ func TestFileThatIsOpenedAgainAndAgainIsNotReadFromItsStart(t *testing.T) {
 				}
 			}
 			equal(t, got, want)
-			if converted := name == "gzip" || name == "UTF-16"; starts != 1 || len(spills) > 12 || converted != (len(spills) > 0) {
+			if converted := name == "gzip" || name == "UTF-16"; starts != 2 || len(spills) > 12 || converted != (len(spills) > 0) {
 				t.Errorf("80 visits read the header %d times, and spilled %d times", starts, len(spills))
 			}
 		})
@@ -88,9 +88,10 @@ func TestFileThatChangesBetweenVisitsIsRefused(t *testing.T) {
 	path := tempFile(t, lines(1, 2, 3))
 	ctx, s := connector.WithEnv(t.Context(), &connector.Env{TempDir: t.TempDir()}), JSONLines[item](path)
 	_, position, _ := visit(ctx, t, s, "", 1)
+	_, position, _ = visit(ctx, t, s, position, 1)
 	put(t, path, lines(1, 2, 3, 4))
 	rows, position, _ := visit(ctx, t, s, position, 1)
-	equal(t, values(t, rows)[0].N, 2)
+	equal(t, values(t, rows)[0].N, 3)
 	put(t, path, lines(10, 2, 3, 4))
 	if _, err := s.Open(ctx, "in", position); !errors.Is(err, local.ErrInputChanged) {
 		t.Errorf("got %v", err)

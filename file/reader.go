@@ -18,10 +18,11 @@ type reader[T any] struct {
 	scanner *scanner
 	decoder decoder[T]
 
-	source *source[T]
-	run    *connector.Env // nil outside one
-	replay *replay        // nil until it is first parked
-	over   bool           // it has ended or failed
+	source  *source[T]
+	run     *connector.Env // nil outside one
+	replay  *replay        // nil until it is first parked
+	resumed bool           // it was opened at a position
+	over    bool           // it has ended or failed
 }
 
 // Read returns a bad row, or a last line that may yet grow, on its own. The
@@ -70,7 +71,7 @@ func (r *reader[T]) Close() error {
 	if r.scanner.file == nil {
 		return os.ErrClosed
 	}
-	if r.over || r.run == nil {
+	if r.over || r.run == nil || !r.resumed && r.scanner.offset <= bufferBytes { // Most such are opened only once more.
 		return errors.Join(r.scanner.close(), r.replay.release())
 	}
 	if r.replay == nil {

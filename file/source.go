@@ -121,14 +121,14 @@ func (s *source[T]) open(ctx context.Context, path, position string) (_ *reader[
 			return r, err
 		}
 	}
-	r := &reader[T]{path: path, source: s, run: connector.EnvOf(ctx)}
+	r := &reader[T]{path: path, source: s, run: connector.EnvOf(ctx), resumed: position != ""}
 	if r.scanner, err = openScanner(path, s.options); err != nil {
 		return nil, err
 	}
 	r.decoder, err = s.start(r.scanner)
-	switch want, _ := parsePosition(position); {
+	switch {
 	case position == "":
-	case err == nil && want.offset > r.scanner.offset:
+	case err == nil && r.scanner.isBefore(position):
 		err = r.scanner.resume(ctx, position, r.decoder.byLines())
 	default:
 		// A changed header is reported as changed input.
@@ -138,6 +138,11 @@ func (s *source[T]) open(ctx context.Context, path, position string) (_ *reader[
 		return nil, errors.Join(err, r.scanner.close())
 	}
 	return r, nil
+}
+
+func (s *scanner) isBefore(position string) bool {
+	p, err := parsePosition(position)
+	return err == nil && s.offset < p.offset
 }
 
 // verify checks a position that the reader itself cannot, being past it or having failed.

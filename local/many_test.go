@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -134,18 +135,29 @@ func TestManyPartitionsOfSeparateSpansKeepFewWindowsOpen(t *testing.T) {
 	}
 }
 
+// slowToOpen holds one partition back until open is closed.
+type slowToOpen struct {
+	*source[event]
+	partition string
+	open      chan struct{}
+}
+
+func (s slowToOpen) Open(ctx context.Context, partition, position string) (local.Reader[event], error) {
+	if partition == s.partition {
+		<-s.open
+	}
+	return s.source.Open(ctx, partition, position)
+}
+
 func TestUnopenedPartitionHoldsTimeBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from, to := grid(500, 3, func(_, i int) event { return event{At: int64(1 + 1000*i)} }), newSink[string]()
 		open := make(chan struct{})
-		from.hook = nth("Source.Open", 500, func(context.Context) error { <-open; return nil })
 		cfg, _ := timeConfig(t)
-		app, stop := launch(t, perSecond(in), cfg, local.From(in, from), local.To(out, to))
+		app, stop := launch(t, perSecond(in), cfg, local.From(in, slowToOpen{from, "000250", open}), local.To(out, to))
 		expectWritten(t, app, time.Second, 0)
 		_, root := lastStage(app)
-		partitions := app.Status().Stages[0].Partitions
-		i := slices.IndexFunc(partitions, func(p millrace.PartitionStatus) bool { return p.Partition == root.Partition })
-		if len(partitions) != 500 || i < 0 || partitions[i].Read != 0 {
+		if partitions := app.Status().Stages[0].Partitions; len(partitions) != 500 || root.Partition != "000250" {
 			t.Errorf("the status has %d partitions, and blames %v", len(partitions), root)
 		}
 		close(open)
@@ -190,6 +202,34 @@ func TestManyPartitionsAreMergedInTimeOrder(t *testing.T) {
 				t.Errorf("%d readers were open at once, and %d still are", readers.peak, readers.now)
 			}
 		})
+	}
+}
+
+// A bounded source is treated as files are.
+type bounded struct{ *source[event] }
+
+func (bounded) Bounded() {}
+
+func TestMergeOfWideRowsHoldsOnlyTheTimesOfMost(t *testing.T) {
+	const partitions, rows = 300, 3
+	row, wide := func(p, i int) event { return event{At: int64((partitions-1-p)*rows + i + 1)} }, strings.Repeat("x", 1<<20)
+	stream, other, to := grid(partitions, rows, row), eventTopic("other"), newSink[string]()
+	var want []string
+	for _, list := range stream.rows {
+		for i := range list {
+			list[i].Raw, want = wide, append(want, fmt.Sprint(list[i].Value.At, "-", list[i].Value.At))
+		}
+	}
+	var read atomic.Int64
+	from := local.WrapSource(bounded{stream}, func(ctx context.Context, r local.Reader[event], rows []local.Row[event]) (int, error) {
+		n, err := r.Read(ctx, rows)
+		read.Add(int64(n))
+		return n, err
+	})
+	finish(t, lookups(other), config(t), local.From(in, from), local.From(other, grid(partitions, rows, row)), local.To(out, to))
+	expectRows(t, to, want)
+	if twice := read.Load() - partitions*rows; twice < partitions/2 {
+		t.Errorf("only %d first rows were let go and read again", twice)
 	}
 }
 

@@ -21,9 +21,7 @@ type partition struct {
 	status status
 	moved  bool // saved has, since the runner last noted it
 
-	// A Reader gives positions only between batches, so the place within one is
-	// saved as a number of rows to skip.
-	saved checkpoint.Input
+	saved cursor
 
 	// The batch in hand has size rows, and next is the first that is still to be pushed.
 	size, next int
@@ -31,6 +29,20 @@ type partition struct {
 
 	pool *pool // nil if it has a goroutine of its own
 	pooling
+}
+
+// A cursor is the part of a [checkpoint.Input] that each partition must keep.
+type cursor struct {
+	Partition string
+
+	// A Reader gives positions only between batches, so the place within one is
+	// saved as a number of rows to skip.
+	Position string
+	Skip     int
+
+	Watermark []int64
+	Reached   int64
+	Done      bool
 }
 
 // batches is the part of a partition that knows its types.
@@ -106,8 +118,9 @@ type reading[K comparable, V, T any] struct {
 func (in *input[K, V, T]) add(o task.Origin) *reading[K, V, T] {
 	r := in.task
 	p := &reading[K, V, T]{input: in}
-	p.partition = partition{batches: p, runner: r, index: len(r.partitions), saved: r.shared.job.Saved(o)}
-	p.resume = p.saved.Position
+	saved := r.shared.job.Saved(o)
+	p.partition = partition{batches: p, runner: r, index: len(r.partitions)}
+	p.saved, p.resume = cursor{o.Partition, saved.Position, saved.Skip, saved.Watermark, saved.Reached, saved.Done}, saved.Position
 	r.partitions = append(r.partitions, &p.partition)
 	if r.statuses[behind]++; p.saved.Done {
 		p.become(ended)
@@ -256,7 +269,8 @@ func (p *reading[K, V, T]) finish(done *batch[K, V, T]) {
 }
 
 func (p *reading[K, V, T]) save() checkpoint.Input {
-	in := p.saved
+	c := &p.saved
+	in := checkpoint.Input{Topic: p.Topic, Partition: c.Partition, Position: c.Position, Skip: c.Skip, Watermark: c.Watermark, Reached: c.Reached, Done: c.Done}
 	if p.bookmark != nil {
 		in.Position = p.bookmark(p.marked)
 	} else {
