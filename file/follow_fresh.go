@@ -5,14 +5,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 )
 
 // fresh returns the files that are new, oldest first.
 func (r *roster) fresh(files []*listed, lost []*trail) (fresh []*listed, err error) {
-	markMissed(files, lost)
+	r.rotations.learn(files, lost)
 	var names *lineage
 	for _, f := range files {
 		if f.trail != nil || !f.matches && !f.missed {
@@ -39,54 +37,6 @@ func (r *roster) fresh(files []*listed, lost []*trail) (fresh []*listed, err err
 		}
 	})
 	return fresh, nil
-}
-
-var (
-	digits = regexp.MustCompile(`\d+`)
-
-	// These are what no other log is likely to have after the name of one, as in
-	// app.log.1, or before its extension, as in app-2030-01-31.log.
-	serialSuffix = regexp.MustCompile(`^[._-]\d[\d._T-]*$`)
-	dateInfix    = regexp.MustCompile(`^[._-]\d{4}[._-]?\d\d[._-]?\d\d[\d._T-]*$`)
-)
-
-// markMissed finds the files that have been made and rotated since the last look,
-// to names that the pattern does not match. They lie beside a file that has left
-// its name, are named as its rotations are, and are newer.
-func markMissed(files []*listed, lost []*trail) {
-	gone := map[string][]*trail{} // by stem
-	homes := map[*trail]string{}
-	for _, f := range files {
-		if t := f.trail; t != nil && t.Name != f.name && !t.Rotated {
-			t.Modified = cmp.Or(t.Modified, f.info.ModTime().UnixNano())
-			gone[stem(t.Name)], homes[t] = append(gone[stem(t.Name)], t), f.name
-		}
-	}
-	for _, t := range lost {
-		if t.Modified != 0 && !t.Rotated {
-			gone[stem(t.Name)] = append(gone[stem(t.Name)], t)
-		}
-	}
-	for _, f := range files {
-		if f.trail != nil || f.matches {
-			continue
-		}
-		for prefix := range prefixes(f.name) {
-			f.missed = f.missed || slices.ContainsFunc(gone[prefix], func(t *trail) bool {
-				return f.info.ModTime().UnixNano() > t.Modified && isRotation(f.name, t.Name, homes[t])
-			})
-		}
-	}
-}
-
-// isRotation reports whether name is surely that of a rotation of original.
-// example is another such name, or empty.
-func isRotation(name, original, example string) bool {
-	name, example = unzipped(name), unzipped(example)
-	suffix, after := strings.CutPrefix(name, original)
-	infix, within := strings.CutSuffix(strings.TrimPrefix(name, stem(original)), filepath.Ext(original))
-	return after && serialSuffix.MatchString(suffix) || within && dateInfix.MatchString(infix) ||
-		derived(example, original) && digits.ReplaceAllString(name, "0") == digits.ReplaceAllString(example, "0")
 }
 
 // numbered reports whether a name ends as app.log.1 does.

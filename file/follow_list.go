@@ -28,8 +28,8 @@ type listed struct {
 	ends       *mark
 }
 
-// listing returns the files that match the pattern or have a trail's name, and
-// if wide, also those beside them. They are in the order of their names.
+// listing returns the files that match the pattern, have a trail's name or are
+// rotations, and if wide, also those beside them. They are in the order of their names.
 func (r *roster) listing(wide bool) ([]*listed, error) {
 	paths := []string{r.pattern}
 	if _, literal := fixedDir(r.pattern); !literal {
@@ -45,13 +45,22 @@ func (r *roster) listing(wide bool) ([]*listed, error) {
 			dirs[filepath.Dir(r.path(t.Name))] = true
 		}
 	}
+	for _, rotation := range r.rotations.all() {
+		dirs[filepath.Dir(r.path(rotation.Name))] = true
+	}
 	for dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		if ignoreMissing(err) != nil {
 			return nil, err
 		}
+		within, err := filepath.Rel(r.dir, dir)
+		if err != nil {
+			return nil, err
+		}
 		for _, e := range entries {
-			matches[filepath.Join(dir, e.Name())] = false
+			if _, rotated := r.rotations.of(filepath.ToSlash(filepath.Join(within, e.Name()))); wide || rotated {
+				matches[filepath.Join(dir, e.Name())] = false
+			}
 		}
 	}
 	for _, path := range paths {

@@ -11,10 +11,11 @@ const followVersion = 2
 
 // A followPosition is the marks of all the files that are being followed.
 type followPosition struct {
-	Version int      `json:"follow"`
-	Serial  int64    `json:"serial"` // the highest given out
-	Headers []string `json:"headers,omitzero"`
-	Files   []entry  `json:"files"`
+	Version   int        `json:"follow"`
+	Serial    int64      `json:"serial"` // the highest given out
+	Headers   []string   `json:"headers,omitzero"`
+	Rotations []rotation `json:"rotations,omitempty"`
+	Files     []entry    `json:"files"`
 }
 
 // An entry is what is saved of one file.
@@ -47,7 +48,7 @@ type change struct {
 
 func (r *roster) snapshot() snapshot {
 	if r.saved.base == nil {
-		p := &followPosition{Version: followVersion, Serial: r.serial, Files: make([]entry, len(r.trails))}
+		p := &followPosition{Version: followVersion, Serial: r.serial, Rotations: r.rotations.all(), Files: make([]entry, len(r.trails))}
 		if r.archivesRead {
 			p.Version = 1
 		}
@@ -95,6 +96,7 @@ func (p followPosition) String() string {
 }
 
 func (r *roster) restore(position string) error {
+	r.rotations = rotations{}
 	if position == "" {
 		return nil
 	}
@@ -106,6 +108,9 @@ func (r *roster) restore(position string) error {
 		return fmt.Errorf("the saved position %s is not that of followed files; use the source that saved it, or a new state directory", excerpt(position))
 	}
 	r.serial, r.archivesRead = p.Serial, p.Version == 1
+	for _, rotation := range p.Rotations {
+		r.rotations.add(rotation)
+	}
 	for _, e := range p.Files {
 		if 0 < e.Header && e.Header <= len(p.Headers) {
 			e.header = p.Headers[e.Header-1]

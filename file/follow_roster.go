@@ -21,10 +21,11 @@ type roster struct {
 	logger       *slog.Logger
 	tempDir      string
 
-	trails []*trail
-	serial int64
-	paths  *sync.Map
-	saved  snapshot
+	trails    []*trail
+	serial    int64
+	paths     *sync.Map
+	saved     snapshot
+	rotations rotations
 
 	// archivesRead says that the gzip rotations at the first look are of files that
 	// were read before they were compressed, and that no trail was kept of.
@@ -84,14 +85,14 @@ func (r *roster) reconcile(now time.Time) error {
 		t.unread = false
 	}
 	if !compressing { // or else their rows may yet turn up
-		r.drop(lost, files)
+		r.drop(lost, fresh, files)
 	}
 	for _, f := range files {
 		if f.trail != nil {
 			r.settle(f.trail, f, now)
 		}
 	}
-	r.archivesRead = false
+	r.rotations, r.archivesRead = r.rotations.inUse(files), false
 	return nil
 }
 
@@ -125,12 +126,25 @@ func (r *roster) add(fresh, files []*listed, lost []*trail) {
 		t := &trail{entry: entry{Serial: r.serial, Name: f.name, Rotated: f.missed}}
 		if before := former[f.name]; before != nil && before.Inode == inode(f.info) {
 			t.header = before.header
+		} else if rotation, ok := r.rotations.of(f.name); ok {
+			t.header = headerOf(rotation.Name, files, former)
 		}
 		if r.archivesRead && f.derived && isGzip(f.name) {
 			t.mark = *f.ends
 		}
 		r.trails, f.trail = append(r.trails, t), t
 	}
+}
+
+// headerOf returns the CSV header of the file that has a name, or has just left it.
+func headerOf(name string, files []*listed, former map[string]*trail) string {
+	if t := former[name]; t != nil {
+		return t.header
+	}
+	if i, ok := find(files, name); ok && files[i].trail != nil {
+		return files[i].trail.header
+	}
+	return ""
 }
 
 // quietFor is how long something that looks half written stays so before a warning.
@@ -199,16 +213,22 @@ func (f *listed) endsMidLine(text io.ReaderAt) (bool, error) {
 	return err == nil && last[0] != '\n', err
 }
 
-func (r *roster) drop(lost []*trail, files []*listed) {
+func (r *roster) drop(lost []*trail, fresh, files []*listed) {
 	if len(lost) == 0 {
 		return
+	}
+	var rotated int64 // the largest fresh file that is named after another
+	for _, f := range fresh {
+		if f.derived {
+			rotated = max(rotated, f.size)
+		}
 	}
 	gone := map[*trail]bool{}
 	for _, t := range lost {
 		gone[t] = true
 		r.paths.Delete(t.Serial)
 		// A file that no row had been read from starts again under a new trail.
-		if _, again := find(files, t.Name); t.Offset < t.Size && (t.Offset > 0 || !again) {
+		if _, again := find(files, t.Name); t.Offset < t.Size && (t.Offset > 0 || !again && rotated < t.Size) {
 			r.logger.Warn("a followed file was deleted or truncated before all of it was read; keep rotated files for longer, in the same directory",
 				"file", r.path(t.Name), "bytes", t.Size-t.Offset)
 		}

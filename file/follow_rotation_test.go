@@ -159,8 +159,31 @@ func TestFollowReadsFilesThatWereMadeAndRotatedUnseen(t *testing.T) {
 			f.append("app-2.log", lines(99))
 			pause()
 			f.expect(2, 3, 4, 5)
+
+			// One that was half compressed at that look is not forgotten.
+			f.append("app.log.4.gz", gzipped(f.t, lines(6)))
+			f.age("app.log.4.gz", time.Minute)
+			pause()
+			f.expect(6)
 		})
 	}
+}
+
+func TestFollowGivesACopyWithNoHeaderThatOfItsLog(t *testing.T) {
+	eachWay(t, CSV[item], func(f *tail, pause func()) {
+		f.append("app.log", "name,n\n"+csvLines(1))
+		f.age("app.log", time.Hour)
+		f.expect(1)
+		for i := 2; i <= 3; i++ {
+			f.append("app.log", csvLines(i))
+			f.copy("app.log", fmt.Sprint("app.log.", i))
+			f.age(fmt.Sprint("app.log.", i), time.Minute)
+			f.truncate("app.log")
+		}
+		f.append("app.log", csvLines(4))
+		pause()
+		f.expect(2, 3, 4)
+	})
 }
 
 // The position is as the first release wrote it, after the rows 3 and 4.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,8 +62,11 @@ func TestManyFilesTakeFewDescriptorsAndMakeFewFiles(t *testing.T) {
 	}
 	pattern, other := writeParts(t, files, rows), eventTopic("other")
 	var open gauge
+	var counting sync.Mutex // since that takes a descriptor too
 	from := local.WrapSource(file.CSV[event](pattern), func(ctx context.Context, r local.Reader[event], rows []local.Row[event]) (int, error) {
+		counting.Lock()
 		now, _ := os.ReadDir("/dev/fd")
+		counting.Unlock()
 		open.add(len(now) - len(before))
 		open.add(len(before) - len(now))
 		return r.Read(ctx, rows[:1])

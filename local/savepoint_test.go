@@ -46,6 +46,7 @@ func TestSavepoints(t *testing.T) {
 		j.stopWithSavepoint(t)
 		expectRows(t, j.to, tallied(160, 1))
 		j.topology, j.cfg.Backend, j.cfg.Partitions = tallyTopology("counts", false), millrace.LSM, 2
+		j.topology.NoBackfill("counts", "windows") // They get the same records either way.
 		j.stopWithSavepoint(t)
 		j.cfg.Backend, j.cfg.Partitions = millrace.Memory, 5
 		if !j.finish(t).Resumed {
