@@ -95,12 +95,14 @@ func (r *roster) confirm(files, fresh []*listed, lost []*trail, wide bool) error
 	for _, f := range fresh {
 		byInode[inode(f.info)] = append(byInode[inode(f.info)], f)
 	}
+	// A fresh rotation may be made of any file that has gone.
+	rotated := slices.ContainsFunc(fresh, func(f *listed) bool { return f.derived || f.missed })
 	for _, f := range files {
 		if i, ok := find(again, f.name); ok {
 			if now := again[i].info; !os.SameFile(f.info, now) || now.Size() < f.info.Size() {
 				return errMoved
 			}
-		} else if slices.ContainsFunc(byInode[inode(f.info)], func(g *listed) bool { return os.SameFile(f.info, g.info) }) {
+		} else if rotated || slices.ContainsFunc(byInode[inode(f.info)], func(g *listed) bool { return os.SameFile(f.info, g.info) }) {
 			return errMoved
 		}
 	}

@@ -83,8 +83,11 @@ func (o *opened) close() error {
 }
 
 // inspect calls test with the text of a listed file. That of an incomplete gzip
-// file passes no test.
+// file passes no test, even if it is completed before the next listing.
 func (r *roster) inspect(f *listed, test func(io.ReaderAt) (bool, error)) (bool, error) {
+	if f.incomplete {
+		return false, nil
+	}
 	o, err := r.open(f.name, f.info)
 	if f.incomplete = errors.Is(err, errIncomplete); err != nil {
 		return false, ignore(err, errIncomplete)

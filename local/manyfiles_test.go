@@ -62,13 +62,13 @@ func TestManyFilesTakeFewDescriptorsAndMakeFewFiles(t *testing.T) {
 	}
 	pattern, other := writeParts(t, files, rows), eventTopic("other")
 	var open gauge
-	var counting sync.Mutex // since that takes a descriptor too
+	var counting sync.Mutex // one at a time, since it takes a descriptor too
 	from := local.WrapSource(file.CSV[event](pattern), func(ctx context.Context, r local.Reader[event], rows []local.Row[event]) (int, error) {
 		counting.Lock()
 		now, _ := os.ReadDir("/dev/fd")
-		counting.Unlock()
 		open.add(len(now) - len(before))
 		open.add(len(before) - len(now))
+		counting.Unlock()
 		return r.Read(ctx, rows[:1])
 	})
 	for name, c := range map[string]struct {
