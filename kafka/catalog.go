@@ -210,6 +210,9 @@ func (s *session) survey(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := s.recordUneven(ctx); err != nil {
+		return err
+	}
 	if err := s.probe(ctx, recorded); err != nil {
 		return err
 	}

@@ -132,6 +132,8 @@ type start struct {
 	catalog *catalog
 	guards  map[place]*tombstoneGuard
 	sweeps  []*sweep
+
+	otherKeys map[place]bool // its rows do not come with the keys that Topic.Key computes
 }
 
 // takeOver brings a promoted replica up to the task's last commit.
@@ -172,7 +174,10 @@ func (r *replica) takeOver() (from *start, err error) {
 	if err := r.confirmIdentities(from.catalog, append(places, r.changelogPlaces()...)); err != nil {
 		return nil, err
 	}
-	return from, r.guardTables(from)
+	if err := r.guardTables(from); err != nil {
+		return nil, err
+	}
+	return from, r.sampleKeys(from)
 }
 
 // awaitCatalog returns once the application has recorded this layout, and with it

@@ -95,9 +95,9 @@ type Config struct {
 	// changes only through a savepoint. The default is the most that an input has.
 	Partitions int
 
-	// Reshuffle names inputs that go through a repartition topic from the start, as
-	// one must whose partition count differs from that of an input that it is joined
-	// to. Another partitioner than murmur2 is noticed without it.
+	// Reshuffle names inputs that go through a repartition topic from the start, to
+	// Partitions tasks. Another partitioner than murmur2, and joined inputs whose
+	// partition counts differ, are noticed without it.
 	Reshuffle []string
 
 	// ReplicationFactor is that of internal topics. The default is the broker's.

@@ -71,10 +71,9 @@ func joining(left, right, out topic) *millrace.Topology {
 	return t
 }
 
-func TestMismatchedPartitionCounts(t *testing.T) {
+func TestReshuffleJoinsMismatchedPartitionCounts(t *testing.T) {
 	r := newRig(t)
 	left, right, out, cfg := r.topic("left", 2), r.topic("right", 3), r.topic("out", 1), r.config()
-	r.start(joining(left, right, out), cfg).fails("3 and 2 partitions", "Reshuffle")
 	r.send(right, event{"a", 10, 0}, event{"b", 20, 0})
 	r.send(left, event{"a", 1, 1}, event{"b", 2, 1})
 	cfg.Reshuffle = []string{right.Name}

@@ -53,7 +53,7 @@ func (h *handover) hasReached() bool {
 
 // over reports whether the partition may be read on.
 func (h *handover) over() bool {
-	return h.hasReached() && !slices.ContainsFunc(partitionsOf(h.in.topic, h.partitions), func(at place) bool {
+	return h.hasReached() && !slices.ContainsFunc(partitionsOf(h.in.topic, min(h.partitions, h.in.r.s.topics[h.in.topic].partitions)), func(at place) bool {
 		return len(h.in.r.s.ledger.get(handoverName(at))) == 0
 	})
 }

@@ -85,6 +85,9 @@ func (p *part) resumeInputs(from *start) error {
 			}
 		} else {
 			in.decoder = p.stage.Input(at.topic).NewDecoder(p.Task, origin.Partition, saved)
+			if from.otherKeys[at] {
+				p.stage.Input(at.topic).Rows.Of(in.decoder).RefuseTombstones()
+			}
 			if s.cfg.Bounded {
 				in.stop = from.catalog.Ends[at.String()]
 			}

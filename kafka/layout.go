@@ -117,7 +117,7 @@ func (l *layout) size(u *unit) (int, error) {
 			}
 			first = cmp.Or(first, in.Topic)
 			if a, b := l.topics[first].partitions, l.topics[in.Topic].partitions; a != b {
-				return 0, fmt.Errorf("topics %q and %q meet by key, but have %d and %d partitions; give them the same number, or name one of them in Config.Reshuffle", first, in.Topic, a, b)
+				return 0, fmt.Errorf("topics %q and %q meet by key, but have %d and %d partitions, as their saved stores do; stop with a savepoint and start a new Application from it", first, in.Topic, a, b)
 			}
 		}
 	}

@@ -54,7 +54,7 @@ func (r *run) replan(found map[string]int, now map[string]topicInfo, n *names) (
 	grown := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return now[topic].partitions <= found[topic] })
 	b, err := newBlueprint(r.plan.graph, cfg, n, grown...)
 	if err != nil {
-		return nil, fmt.Errorf("the keys of %q are not in the partitions that murmur2 gives, so their records have to be shuffled: %w", topics, err)
+		return nil, fmt.Errorf("the keys of %q are not in the partitions of their state, so their records have to be shuffled: %w", topics, err)
 	}
 	before, err := r.plan.graph.Spread(nil)
 	if err != nil {
@@ -99,6 +99,14 @@ func (s *session) layOut(ctx context.Context, topics map[string]topicInfo, recor
 	if err == nil {
 		err = s.checkGrowth(ctx, b, topics, recorded)
 	}
+	if err != nil {
+		return err
+	}
+	found, err := s.uneven(ctx, b, topics, recorded)
+	if len(found) > 0 {
+		maps.Copy(found, b.found)
+		b, err = s.replan(found, topics, nameParts(s.plan.Plan, recorded))
+	}
 	if err == nil {
 		s.layout, err = newLayout(b, s.cfg, topics, recorded)
 	}
@@ -130,8 +138,7 @@ func (s *session) checkGrowth(ctx context.Context, b *blueprint, topics map[stri
 }
 
 // reshuffle records that an input has to be shuffled, and returns the error that
-// ends the session. The record is in no transaction: it is true whoever writes it,
-// and the other instances should not have to wait for it.
+// ends the session.
 func (s *session) reshuffle(ctx context.Context, topic string, partitions int, why string) error {
 	found := s.reshuffles()
 	if found[topic] == 0 {
@@ -139,17 +146,26 @@ func (s *session) reshuffle(ctx context.Context, topic string, partitions int, w
 		if _, err := s.replan(found, nil, nil); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())
-		defer cancel()
-		name := reshuffleName(topic)
-		record := &kgo.Record{Topic: s.ledger.at.topic, Key: []byte(name), Value: entry{}.reset().add(name, int64(partitions))}
-		if err := s.cluster.client.ProduceSync(ctx, record).FirstErr(); err != nil {
-			return s.cfg.explain("write to topic "+record.Topic, err)
+		if err := s.recordReshuffle(ctx, topic, partitions, why); err != nil {
+			return err
 		}
-		s.ledger.assume(name, int64(partitions))
-		s.cfg.Logger.Info("an input will go through a repartition topic from now on", "topic", topic, "cause", why)
 	}
 	return passing{fmt.Errorf("input %q has to be shuffled: %s", topic, why)}
+}
+
+// recordReshuffle writes in no transaction: the record is true whoever writes it,
+// and the other instances should not have to wait for it.
+func (s *session) recordReshuffle(ctx context.Context, topic string, partitions int, why string) error {
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())
+	defer cancel()
+	name := reshuffleName(topic)
+	record := &kgo.Record{Topic: s.ledger.at.topic, Key: []byte(name), Value: entry{}.reset().add(name, int64(partitions))}
+	if err := s.cluster.client.ProduceSync(ctx, record).FirstErr(); err != nil {
+		return s.cfg.explain("write to topic "+record.Topic, err)
+	}
+	s.ledger.assume(name, int64(partitions))
+	s.cfg.Logger.Info("an input will go through a repartition topic from now on", "topic", topic, "cause", why)
+	return nil
 }
 
 // assume sets a name whose record has been written, but may be behind an open transaction.

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,11 +11,11 @@ import (
 )
 
 const (
-	// probeOffsets is how much of each end of a partition's backlog is probed.
+	// probeOffsets is how much of each end of a stream's backlog is probed.
 	probeOffsets = 1 << 13
 
-	// probesAtOnce bounds the fetches, and probeTimeout the wait for one partition. Its
-	// task checks each record in any case, so a broker that stalls need not hold up a start.
+	// probesAtOnce bounds the fetches, and probeTimeout the wait for one partition of a
+	// stream. Its task checks each record before joining it, so that need not hold up a start.
 	probesAtOnce = 16
 	probeTimeout = 3 * time.Second
 )
@@ -29,13 +30,17 @@ func (misplacedKey) Error() string { return "a key is in the wrong partition" }
 
 // probe looks for misplaced keys in the backlog of the inputs that are joined at once,
 // before any task starts. A task would otherwise commit that a record has no match,
-// while the row waited in a partition that another task had yet to read.
+// while the row waited in a partition that another task had yet to read. So a
+// table's backlog is probed whole, however long that takes.
 func (s *session) probe(ctx context.Context, recorded *catalog) error {
 	var places []place
+	var tables []string
 	for _, stage := range s.Stages {
 		for _, in := range stage.Inputs {
 			if s.mustMatch(stage) && s.found[in.Topic] == 0 {
-				places = append(places, partitionsOf(in.Topic, s.tasks[stage.ID])...)
+				if places = append(places, partitionsOf(in.Topic, s.tasks[stage.ID])...); in.Table {
+					tables = append(tables, in.Topic)
+				}
 			}
 		}
 	}
@@ -44,18 +49,24 @@ func (s *session) probe(ctx context.Context, recorded *catalog) error {
 	if err := worst(firstsErr, endsErr); err != nil {
 		return err
 	}
+	defer time.AfterFunc(probeTimeout, func() {
+		s.cfg.Logger.Info("checking that the keys of joined inputs are placed by murmur2 before any task starts", "tables", tables)
+	}).Stop()
 	probing, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	var probes sync.WaitGroup
 	turns := make(chan struct{}, probesAtOnce)
 	for _, at := range places {
-		from, to := max(firsts[at], s.ledger.position(positionName(at))), ends[at]
 		if recorded.Ends != nil {
-			to = min(to, recorded.Ends[at.String()])
+			ends[at] = min(ends[at], recorded.Ends[at.String()])
+		}
+		from, to, probe := max(firsts[at], s.ledger.position(positionName(at)), s.probed[at]), ends[at], s.probeEnds
+		if slices.Contains(tables, at.topic) {
+			probe = s.probeAll
 		}
 		turns <- struct{}{}
 		probes.Go(func() {
-			if err := s.probePartition(probing, at, from, to); err != nil {
+			if err := probe(probing, at, from, to); err != nil {
 				end(err)
 			}
 			<-turns
@@ -63,28 +74,38 @@ func (s *session) probe(ctx context.Context, recorded *catalog) error {
 	}
 	probes.Wait()
 	cause := context.Cause(probing)
-	if key, ok := errors.AsType[misplacedKey](cause); ok {
+	switch key, found := errors.AsType[misplacedKey](cause); {
+	case found:
 		return s.reshuffleFor(ctx, key.at.origin(), key.offset, s.topics[key.at.topic].partitions)
+	case displaced(cause):
+		return passing{cause}
+	case cause == nil:
+		s.probed = ends
 	}
-	if cause != nil && ctx.Err() == nil {
-		s.cfg.Logger.Warn("cannot check ahead that the keys of joined inputs are placed by murmur2, so each is checked as it is read", "cause", cause)
-	}
-	return context.Cause(ctx)
+	return cause
 }
 
-func (s *session) probePartition(ctx context.Context, at place, from, to int64) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	check := func(records []*kgo.Record) error {
+func (s *session) probeAll(ctx context.Context, at place, from, to int64) error {
+	return s.cluster.scan(ctx, at, from, to, kgo.ReadUncommitted(), func(records []*kgo.Record) error {
 		for _, r := range records {
 			if !r.Attrs.IsControl() && misplaced(r.Key, at.partition, s.topics[at.topic].partitions) {
 				return misplacedKey{at, r.Offset}
 			}
 		}
 		return nil
+	})
+}
+
+func (s *session) probeEnds(ctx context.Context, at place, from, to int64) error {
+	limited, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	err := s.probeAll(limited, at, from, min(from+probeOffsets, to))
+	if err == nil {
+		err = s.probeAll(limited, at, max(from+probeOffsets, to-probeOffsets), to)
 	}
-	if err := s.cluster.scan(ctx, at, from, min(from+probeOffsets, to), kgo.ReadUncommitted(), check); err != nil {
+	if _, found := errors.AsType[misplacedKey](err); found || err == nil || ctx.Err() != nil {
 		return err
 	}
-	return s.cluster.scan(ctx, at, max(from+probeOffsets, to-probeOffsets), to, kgo.ReadUncommitted(), check)
+	s.cfg.Logger.Warn("cannot check ahead that the keys of a joined stream are placed by murmur2, so each is checked as it is read", "topic", at.topic, "partition", at.partition, "cause", err)
+	return nil
 }

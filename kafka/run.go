@@ -34,6 +34,9 @@ type run struct {
 	// prepared is the user's topics, until the first session has taken them.
 	prepared map[string]topicInfo
 
+	// probed has the ends up to which earlier sessions have looked for misplaced keys.
+	probed map[place]int64
+
 	// obeyed is the cut that had stopped the application before this run began.
 	obeyed     int64
 	joined     bool
@@ -98,12 +101,6 @@ func (r *run) prepare() error {
 		topics, err := r.cluster.userTopics(ctx, r.plan)
 		if err != nil {
 			return err
-		}
-		if _, misfit := newLayout(r.plan, r.cfg, topics, new(catalog)); misfit != nil {
-			// An application that has run before may shuffle an input that has grown since.
-			if ledgers, err := r.cluster.describe(ctx, r.plan.ledgerTopic()); err != nil || len(ledgers) == 0 {
-				return cmp.Or(err, misfit)
-			}
 		}
 		r.prepared = topics
 		return r.cluster.ensure(ctx, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})

@@ -17,6 +17,13 @@ type TableRows interface {
 
 	// Delete processes a tombstone that the topic no longer has. It is work for [Task.Run].
 	Delete(key []byte, time int64)
+
+	// HaveOtherKeys reports whether a row of a batch comes with another key than the
+	// topic computes. Its Decoder must be as for Decode.
+	HaveOtherKeys(batch []Encoded) bool
+
+	// RefuseTombstones has the Decoder go on as if it had read such a row.
+	RefuseTombstones()
 }
 
 type tableRows[K comparable, V any] struct {
@@ -50,6 +57,18 @@ func (t *tableRows[K, V]) Decode(batch []Encoded, visit func(int, []byte, []byte
 	}
 	return nil
 }
+
+func (t *tableRows[K, V]) HaveOtherKeys(batch []Encoded) bool {
+	t.d.Load(batch)
+	for i := range t.d.records {
+		if t.d.records[i].Flags&otherKey != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *tableRows[K, V]) RefuseTombstones() { t.d.otherKeys = true }
 
 func (t *tableRows[K, V]) encode(r *Record[K, V]) (key, value []byte, err error) {
 	if t.key = t.order.Append(t.key[:0], r.Key); r.Deleted {
