@@ -51,6 +51,7 @@ func TestEditsNeitherOrphanNorEmptyAGlobalTable(t *testing.T) {
 		for _, name := range joined {
 			millrace.JoinGlobal(streams[name], cities, valueAsKey, plus).Write(out)
 		}
+		topology.NoBackfill(out.Name) // or the rows of "kept" would come again with its join
 		return topology
 	}
 	everywhere(t, build("a"), func(t *testing.T, d *driver) {

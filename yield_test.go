@@ -113,7 +113,7 @@ func (r *pacedRun) open(stage *graph.Stage) {
 	}
 	rows := r.rows[stage.ID]
 	if r.onDisk {
-		r.must(set.Attach(loggedRows(maps.Clone(rows)), 1, len(rows) > 0))
+		r.must(set.Attach(maps.Clone(rows), 1, len(rows) > 0))
 	} else {
 		for key, value := range rows {
 			r.must(set.Loader().Set([]byte(key), []byte(value)))

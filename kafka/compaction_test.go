@@ -18,8 +18,8 @@ import (
 )
 
 // compacted makes a topic that is compacted as soon as a broker will.
-func (r *rig) compacted(name, retention string) topic {
-	return r.topic(name, 1, "cleanup.policy=compact", "delete.retention.ms="+retention, "segment.ms=50", "min.cleanable.dirty.ratio=0")
+func (r *rig) compacted(retention string) topic {
+	return r.topic("rows", 1, "cleanup.policy=compact", "delete.retention.ms="+retention, "segment.ms=50", "min.cleanable.dirty.ratio=0")
 }
 
 func present() int64 { return time.Now().UnixMilli() - epoch }
@@ -40,7 +40,7 @@ func (r *rig) compactAway(in topic, matches func(*kgo.Record) bool) {
 // The applications share one input, since a real broker takes half a minute to compact it.
 func TestDeletesThatWereCompactedAwayDuringAStop(t *testing.T) {
 	r := newRig(t)
-	rows, asks := r.compacted("rows", "500"), r.topic("asks", 1)
+	rows, asks := r.compacted("500"), r.topic("asks", 1)
 	r.send(rows, event{"stays", 1, 0}, event{"gone", 10, 0}, event{"changes", 100, 0})
 	r.send(asks, event{"gone", 0, 1})
 
@@ -90,7 +90,7 @@ func TestDeletesThatWereCompactedAwayDuringAStop(t *testing.T) {
 
 func TestDeletesThatAreCompactedAwayUnderARunningInstance(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
-	rows, out := r.compacted("rows", "500"), r.topic("out", 1)
+	rows, out := r.compacted("500"), r.topic("out", 1)
 	r.send(rows, event{"stays", 1, 0})
 	r.send(rows, ones(2500, 2500)...) // more than a task compares at once
 	app := r.start(totalling(rows, out), r.config())
@@ -117,7 +117,7 @@ func TestGapsThatHideNoDeleteAreNotRefused(t *testing.T) {
 	for name, retention := range map[string]string{"aborted records": "1", "compaction during a short stop": "86400000"} {
 		t.Run(name, func(t *testing.T) {
 			r := rigOn(t, kafkatest.NewFake)
-			rows, out, cfg := r.compacted("rows", retention), r.topic("out", 1), r.config()
+			rows, out, cfg := r.compacted(retention), r.topic("out", 1), r.config()
 			cfg.Reshuffle = []string{rows.Name}
 			r.send(rows, event{"a", 1, 0})
 			r.sumUp(totalling(rows, out), cfg, out, map[string]int64{"all": 1})
@@ -135,7 +135,7 @@ func TestGapsThatHideNoDeleteAreNotRefused(t *testing.T) {
 // A row that the topic never had would pass for one that has been deleted.
 func TestATableWithRowsFromElsewhereIsNotComparedWithItsTopic(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
-	rows, asks, out, cfg := r.compacted("rows", "500"), r.topic("asks", 1), r.topic("out", 1), r.config()
+	rows, asks, out, cfg := r.compacted("500"), r.topic("asks", 1), r.topic("out", 1), r.config()
 	d := millracetest.New(t, lookingUp(rows, asks, out, false), millracetest.Config{})
 	millracetest.InputOf(d, rows).Put("saved", 7, time.UnixMilli(epoch))
 	cfg.FromSavepoint, cfg.ResumeAt = t.TempDir(), resumeAt{rows.Name: millrace.FromStart, asks.Name: millrace.FromStart}

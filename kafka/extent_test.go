@@ -28,12 +28,11 @@ func (r *rig) holdOpen(to topic, e event) (abort func()) {
 }
 
 // sumUp runs an instance until it has written some totals, and stops it.
-func (r *rig) sumUp(topology *millrace.Topology, cfg kafka.Config, out topic, want map[string]int64) *instance {
+func (r *rig) sumUp(topology *millrace.Topology, cfg kafka.Config, out topic, want map[string]int64) {
 	r.t.Helper()
 	app := r.start(topology, cfg)
 	r.awaitTable(out, want)
 	app.stop()
-	return app
 }
 
 func (r *rig) setPolicy(name, policy string) {

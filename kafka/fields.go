@@ -17,7 +17,7 @@ func (b *blueprint) laneLayouts() (lanes []schema.Store) {
 			continue
 		}
 		for i, lane := range l.format.Lanes {
-			lanes = append(lanes, lane.Coder.Layout(l.laneName(i)))
+			lanes = append(lanes, lane.Layout(l.laneName(i)))
 		}
 	}
 	return lanes
@@ -62,7 +62,7 @@ func (s *session) laneRefusal(l link, recorded *catalog) *schema.Refusal {
 	}
 	for i, lane := range l.format.Lanes {
 		if old, ok := schema.Find(recorded.Lanes, l.laneName(i)); ok {
-			if refusal := s.Catalog.Check(old, lane.Coder.Layout(old.Name)); refusal != nil {
+			if refusal := s.Catalog.Check(old, lane.Layout(old.Name)); refusal != nil {
 				return refusal
 			}
 		}

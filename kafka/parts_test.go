@@ -65,7 +65,7 @@ func TestTheChunksOfSendersWhosePartsInterleave(t *testing.T) {
 	want := []string{"a1a2a3", "b1b2", "former owner", "c1c2", "version 1"}
 
 	// The records come one at a time, and it restarts from its position after so many chunks.
-	for restart := range len(want) {
+	for restart := range want {
 		var got []string
 		var c chunkReader
 		var q queue

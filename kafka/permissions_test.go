@@ -19,7 +19,7 @@ import (
 // The principal gets what docs/kafka.md lists, and nothing else.
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	r := rigOn(t, kafkatest.NewReal)
-	rows, out, cfg, user := r.compacted("rows", "86400000"), r.topic("out", 1), r.config(), r.Name("user")
+	rows, out, cfg, user := r.compacted("86400000"), r.topic("out", 1), r.config(), r.Name("user")
 	authority, err := os.ReadFile(kafkatest.Setting(t, "MILLRACE_TEST_KAFKA_CA"))
 	r.Must(err)
 	cfg.Brokers, cfg.TLS = strings.Split(kafkatest.Setting(t, "MILLRACE_TEST_KAFKA_TLS"), ","), &tls.Config{RootCAs: x509.NewCertPool()}

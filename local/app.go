@@ -109,7 +109,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	}
 	defer a.update(func() { a.current = nil })
 	if a.awaitSavepoints(ctx) != nil {
-		return nil //nolint:nilerr // A stop is no failure.
+		return nil // A stop is no failure.
 	}
 	err = a.exclusively(func() (err error) {
 		a.update(func() {

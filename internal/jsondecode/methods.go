@@ -22,7 +22,7 @@ func byUnmarshalJSON(t reflect.Type, nullable bool) decodeFunc {
 	return func(d *Decoder, p unsafe.Pointer) *misfit {
 		raw := d.raw()
 		if d.syntax != nil {
-			return nil
+			return nil //nolint:nilerr // The Decoder reports it, and it is no misfit.
 		}
 		null := string(raw) == "null"
 		err := view(p).UnmarshalJSON(raw)

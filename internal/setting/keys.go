@@ -53,6 +53,7 @@ func key(parse parser, names ...string) Key { return Key{names, parse} }
 // keys returns every setting, each of which parses into v.
 func keys(v *Values) []Key {
 	return []Key{
+		key(text(&v.Application), "application.id"),
 		key(text(&v.StateDir), "state.dir"),
 		key(oneOf(&v.Backend, map[string]millrace.Backend{
 			"memory": millrace.Memory, "hashmap": millrace.Memory, "lsm": millrace.LSM, "rocksdb": millrace.LSM,
@@ -78,7 +79,6 @@ func keys(v *Values) []Key {
 		key(duration(&v.StopTimeout), "stop.timeout"),
 
 		key(list(&v.Brokers), "bootstrap.servers"),
-		key(text(&v.Application), "application.id"),
 		key(text(&v.InstanceID), "group.instance.id"),
 		key(text(&v.ClientID), "client.id"),
 		key(count(&v.Standbys), "num.standby.replicas"),
@@ -94,11 +94,11 @@ func keys(v *Values) []Key {
 		key(list(&v.Reshuffle), "input.reshuffle"),
 
 		key(word(&v.Protocol, "plaintext", "ssl", "sasl_plaintext", "sasl_ssl"), "security.protocol"),
+		key(flag(&v.KafkaEncrypted), "security.encrypted-elsewhere"),
 		key(word(&v.Mechanism, "plain", "scram-sha-256", "scram-sha-512"), "sasl.mechanism"),
 		key(jaas(&v.Username, &v.Password), "sasl.jaas.config"),
 		key(text(&v.Username), "sasl.username"),
 		key(text(&v.Password), "sasl.password"),
-		key(flag(&v.KafkaEncrypted), "security.encrypted-elsewhere"),
 		key(text(&v.CA), "ssl.truststore.location", "ssl.ca.location"),
 		key(text(&v.Certificate), "ssl.keystore.location", "ssl.certificate.location"),
 		key(text(&v.Key), "ssl.key.location"),
