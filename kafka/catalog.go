@@ -56,7 +56,7 @@ const catalogKey = "catalog"
 func (l *layout) describe(recorded *catalog) *catalog {
 	recorded = recorded.renamedFor(l.Plan)
 	c := &catalog{
-		Lineage: l.Lineage(), Names: l.recordedNames(),
+		Lineage: l.LineageAfter(recorded.Lineage), Names: l.recordedNames(),
 		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{},
 		Schemas: schema.Following(recorded.Schemas, l.Catalog.Stores()), Lanes: schema.Following(recorded.Lanes, l.laneLayouts()),
 		Tables: l.soleSources(recorded), Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,

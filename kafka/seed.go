@@ -123,6 +123,7 @@ func (s *session) seed(ctx context.Context, now *catalog, commit func() error) (
 		maps.DeleteFunc(now.Tables, func(topic, store string) bool {
 			return slices.ContainsFunc(m.Stores, func(saved checkpoint.Store) bool { return saved.Name == store }) && resumptions[place{topic, 0}].saved.Table != store
 		})
+		now.Lineage = s.LineageAfter(m.Lineage)
 		sd := &seeder{s.newLoader(commit), log, m}
 		for _, st := range slices.Concat(s.stores...) {
 			if err := sd.seedStore(ctx, st, rewrites); err != nil {

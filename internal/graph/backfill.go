@@ -147,10 +147,10 @@ func (r *backfiller) replay(table *Edge) {
 	}
 	r.begun[table], r.waiting = true, append(r.waiting, r.plan.consumer(table))
 	r.complete(table.From)
-	// A table that the rows look up comes first, unless it is made from them.
+	// What the rows look up, in a table or a broadcast, comes first unless it is made from them.
 	for _, e := range cone {
 		for _, other := range r.plan.consumer(e).Inputs {
-			if other.Lookup && !slices.ContainsFunc(r.waiting, other.From.Follows) {
+			if (other.Lookup || other.Wire.Broadcasts()) && !slices.ContainsFunc(r.waiting, other.From.Follows) {
 				r.complete(other.From)
 			}
 		}

@@ -16,11 +16,15 @@ func (p *Plan) Lineage() (lineage []schema.Lineage) {
 	traced := newTracer(nil)
 	for _, n := range p.nodes {
 		if n.joinsGlobal() {
+			if l := n.globalLineage(); !slices.ContainsFunc(lineage, func(other schema.Lineage) bool { return other.Dataset == l.Dataset }) {
+				lineage = append(lineage, l)
+			}
 			continue
 		}
 		for _, store := range n.Stores {
 			lineage = append(lineage, schema.Lineage{
-				Dataset: schema.Dataset{Store: store}, Inputs: traced.into(n), Derived: n.Derived, Copy: n.Relays && n.Owner != nil,
+				Dataset: schema.Dataset{Store: store}, Inputs: traced.into(n),
+				Operator: n.operator(), Derived: n.Derived, Copy: n.Relays && n.Owner != nil,
 			})
 		}
 	}
@@ -34,6 +38,56 @@ func (p *Plan) Lineage() (lineage []schema.Lineage) {
 	}
 	slices.SortFunc(lineage, func(a, b schema.Lineage) int { return compareDatasets(a.Dataset, b.Dataset) })
 	return lineage
+}
+
+// LineageAfter is [Plan.Lineage] for a job that has run with a saved one, whose
+// former inputs and outputs a later edit may bring back.
+func (p *Plan) LineageAfter(saved []schema.Lineage) []schema.Lineage {
+	lineage := p.Lineage()
+	for _, old := range saved {
+		i := slices.IndexFunc(lineage, func(l schema.Lineage) bool { return l.Dataset == old.Dataset })
+		former := slices.Clone(old.Former)
+		for _, in := range old.Inputs {
+			if in.Table || old.Store != "" && in.Topic != "" && !in.Lookup {
+				former = append(former, in.Dataset)
+			}
+		}
+		slices.SortFunc(former, compareDatasets)
+		switch former = slices.Compact(former); {
+		case old.Store != "" && i >= 0:
+			lineage[i].Former = slices.DeleteFunc(former, func(d schema.Dataset) bool { return includes(lineage[i].Inputs, d) })
+		case old.Topic != "" && i < 0 && len(former) > 0:
+			lineage = append(lineage, schema.Lineage{Dataset: old.Dataset, Former: former})
+		}
+	}
+	return lineage
+}
+
+func includes(inputs []schema.Input, d schema.Dataset) bool {
+	return slices.ContainsFunc(inputs, func(in schema.Input) bool { return in.Dataset == d })
+}
+
+// operator returns the [schema.Lineage.Operator] of n's stores.
+func (n *Node) operator() string {
+	if !n.Table || n.Owner != nil || n.Derived != "" || n.Transient {
+		return ""
+	}
+	return n.Kind
+}
+
+// alike reports whether two operators can have made the same rows from one input.
+// An aggregation with a function of its own may count or reduce.
+func alike(a, b string) bool {
+	classes := func(operator string) []string {
+		switch {
+		case strings.HasPrefix(operator, "Aggregate"), strings.HasPrefix(operator, "Cogroup"):
+			return []string{"Count", "Reduce"}
+		case strings.HasPrefix(operator, "ToTable"), operator == "ReadTable", operator == "Materialize":
+			return []string{"ToTable"}
+		}
+		return []string{strings.TrimSuffix(strings.TrimSuffix(operator, "Windows"), "Groups")}
+	}
+	return a == "" || b == "" || slices.ContainsFunc(classes(a), func(class string) bool { return slices.Contains(classes(b), class) })
 }
 
 func (p *Plan) writers(topic string) []*Node {
@@ -57,8 +111,7 @@ type tracer struct {
 func newTracer(start *Edge) tracer { return tracer{out: map[*Node][]schema.Input{}, start: start} }
 
 // into returns the inputs of a store or a sink. Its own operator counts only if
-// that is a join, so that a Count can become an Aggregate as one function can
-// become another.
+// that is a join; [alike] compares the others.
 func (t tracer) into(n *Node) []schema.Input {
 	inputs := t.gather(n, len(n.Inputs) > 1 && (n.Table || !n.Symmetric))
 	for i := range inputs {

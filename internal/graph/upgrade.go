@@ -47,6 +47,8 @@ func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
 	for _, n := range p.nodes {
 		if n.keepsResults() {
 			u.checkStores(n)
+		} else if n.joinsGlobal() {
+			u.checkGlobal(n)
 		}
 	}
 	for _, out := range p.Outputs {
@@ -117,7 +119,10 @@ func (u *upgrade) refuse(n *Node, d schema.Dataset, what, remedy string) {
 	u.errs = append(u.errs, fmt.Errorf("%s: %v %s; %s, or accept that with topology.NoBackfill(%q)", n.Site, d, what, remedy, name))
 }
 
-const startOver = "start with new state and read the input again"
+const (
+	startOver    = "start with new state and read the input again"
+	anotherTopic = "write the new table to another topic"
+)
 
 func (u *upgrade) checkStores(n *Node) {
 	inputs := u.traced.into(n)
@@ -127,25 +132,43 @@ func (u *upgrade) checkStores(n *Node) {
 		switch {
 		case u.saved(store) && known:
 			u.checkInputs(n, d, before.Inputs, inputs)
+			u.checkHistory(n, before, inputs)
 		case u.saved(store):
 			u.checkInputs(n, d, slices.DeleteFunc(slices.Clone(inputs), func(in schema.Input) bool { return in.Store != "" && !u.saved(in.Store) }), inputs)
 		default:
 			// If it is known, package savepoint has emptied it.
-			if missed := u.fill(n, d); missed != nil && !known && !u.replaces(inputs) {
-				u.refuse(n, d, "is new, and would lack what has already come from "+missed.describe(), startOver)
+			if missed := u.fill(n, d); missed != nil && !known && !u.replaces(n.operator(), inputs) {
+				u.refuseNew(n, d, missed)
 			}
 		}
 	}
 }
 
-// replaces reports whether a store with the same inputs is being dropped, as when
-// one is given a new name in order to empty it.
-func (u *upgrade) replaces(inputs []schema.Input) bool {
+func (u *upgrade) refuseNew(n *Node, d schema.Dataset, missed *Node) {
+	u.refuse(n, d, "is new, and would lack what has already come from "+missed.describe(), startOver)
+}
+
+// checkHistory refuses a saved store that another kind of operator has filled, or
+// that gets back an input which it has had before.
+func (u *upgrade) checkHistory(n *Node, before schema.Lineage, now []schema.Input) {
+	if !alike(before.Operator, n.operator()) && slices.ContainsFunc(before.Inputs, u.hasPast) {
+		u.refuse(n, before.Dataset, fmt.Sprintf("was kept by %s and is now kept by %s, so its saved rows are not what the topology would give", before.Operator, n.operator()), u.remake(n))
+	}
+	for _, d := range before.Former {
+		if includes(now, d) {
+			u.refuse(n, before.Dataset, fmt.Sprintf("was made from %v in an earlier run, and would have those records twice", d), startOver)
+		}
+	}
+}
+
+// replaces reports whether a store of the same kind and inputs is being dropped, as
+// when one is given a new name in order to empty it.
+func (u *upgrade) replaces(operator string, inputs []schema.Input) bool {
 	if u.Saved.Lineage == nil {
 		return slices.ContainsFunc(u.Stores, func(store string) bool { return u.dropped(schema.Dataset{Store: store}) })
 	}
 	return slices.ContainsFunc(u.Saved.Lineage, func(l schema.Lineage) bool {
-		return l.Store != "" && u.dropped(l.Dataset) && slices.Equal(l.Inputs, inputs)
+		return l.Store != "" && u.dropped(l.Dataset) && alike(l.Operator, operator) && slices.Equal(l.Inputs, inputs)
 	})
 }
 
@@ -156,11 +179,15 @@ func (u *upgrade) checkInputs(n *Node, d schema.Dataset, before, now []schema.In
 	if !differs {
 		return
 	}
-	remedy := startOver
-	if u.trace(n).missed == nil {
-		remedy = "give it a new name and set DropUnclaimedState, and it is filled anew from the tables"
+	u.refuse(n, d, fmt.Sprintf("was made from %s and is now made from %s, so its saved rows are not what the topology would give", list(before), list(now)), u.remake(n))
+}
+
+// remake says how to get the right rows into n's stores.
+func (u *upgrade) remake(n *Node) string {
+	if u.trace(n).missed != nil {
+		return startOver
 	}
-	u.refuse(n, d, fmt.Sprintf("was made from %s and is now made from %s, so its saved rows are not what the topology would give", list(before), list(now)), remedy)
+	return "give it a new name and set DropUnclaimedState, and it is filled anew from the tables"
 }
 
 func (u *upgrade) checkOutput(topic string) {
@@ -176,9 +203,23 @@ func (u *upgrade) checkOutput(topic string) {
 			added[i] = nil
 		}
 	}
-	stale := slices.DeleteFunc(slices.Clone(removed), func(in schema.Input) bool { return !in.Table || !u.hasPast(in) || u.dropped(in.Dataset) })
+	stale := slices.DeleteFunc(slices.Clone(removed), func(in schema.Input) bool {
+		return !in.Table || !u.hasPast(in) || u.dropped(in.Dataset) && !u.overwrites(slices.Concat(added...), in)
+	})
 	if len(stale) > 0 && len(writers) > 0 {
-		u.refuse(writers[0], d, fmt.Sprintf("has the rows of a table that was made from %s, and they would stay there", list(stale)), "write the new table to another topic")
+		u.refuse(writers[0], d, fmt.Sprintf("has the rows of a table that was made from %s, and they would stay there", list(stale)), anotherTopic)
+	}
+	// A backfill deletes nothing, so a table is right only in a topic that has had nothing else.
+	for i, n := range writers {
+		if !slices.ContainsFunc(added[i], func(in schema.Input) bool { return in.Table }) {
+			continue
+		}
+		if streams := slices.DeleteFunc(slices.Clone(removed), func(in schema.Input) bool { return in.Table || !u.hasPast(in) }); len(streams) > 0 {
+			u.refuse(n, d, fmt.Sprintf("has the records of %s, which are not the table's rows", list(streams)), anotherTopic)
+		}
+		if len(before.Former) > 0 {
+			u.refuse(n, d, fmt.Sprintf("was written from %v in an earlier run, and would keep the rows that have been deleted since", before.Former[0]), anotherTopic)
+		}
 	}
 	for i, n := range writers {
 		// What comes by a changed path has been written already.
@@ -189,6 +230,16 @@ func (u *upgrade) checkOutput(topic string) {
 			u.fillOutput(n, d, without(u.traced.into(n), added[i]))
 		}
 	}
+}
+
+// overwrites reports whether an output gets another table in the place of one that is
+// dropped, and not just that one under a new name.
+func (u *upgrade) overwrites(added []schema.Input, old schema.Input) bool {
+	before, _ := u.recorded(old.Dataset)
+	added = slices.DeleteFunc(added, func(in schema.Input) bool { return !in.Table })
+	return len(added) > 0 && !slices.ContainsFunc(u.Plan.Lineage(), func(l schema.Lineage) bool {
+		return slices.Contains(added, schema.Input{Dataset: l.Dataset, Via: old.Via, Table: true}) && slices.Equal(l.Inputs, before.Inputs)
+	})
 }
 
 func (u *upgrade) followsNewStore(n *Node) bool {
@@ -236,7 +287,7 @@ func (u *upgrade) trace(n *Node) (c cone) {
 			c.tables = append(c.tables, e)
 		case from.Source != nil || u.resumes(from) != from.joinsGlobal() || from.Table && len(from.Inputs) > 1:
 			// Records would count twice in saved state, and find nothing in a global table that is not saved.
-			if c.missed = from; from.Revises && !e.Secondary || from.joinsGlobal() && len(u.trace(from).tables) > 0 {
+			if c.missed = from; from.revises() && !e.Secondary || from.joinsGlobal() && len(u.trace(from).tables) > 0 {
 				c.rows = from
 			}
 		default:
@@ -244,6 +295,14 @@ func (u *upgrade) trace(n *Node) (c cone) {
 		}
 	}
 	return c
+}
+
+// revises reports whether n emits the results of windows that are still open, be
+// they its own or those that it joins or holds back.
+func (n *Node) revises() bool {
+	final := n.Waits && n.Owner == nil
+	return n.Revises || n.Table && n.Replay == nil && !final &&
+		slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return !e.Lookup && !e.Secondary && e.From.revises() })
 }
 
 // describe names a node whose output is gone.
@@ -265,6 +324,9 @@ func (u *upgrade) fill(n *Node, d schema.Dataset) (missed *Node) {
 		}
 		return c.missed
 	}
+	if c.missed == nil {
+		u.checkLookups(n, d, c)
+	}
 	for _, e := range c.tables {
 		// A table that is made from another must have its rows, or it could not take them back.
 		if to := u.consumer(e); !u.exempt(d.Store) || to.Table || to.Rekeys || to.Owner != nil {
@@ -279,6 +341,9 @@ func (u *upgrade) fillOutput(n *Node, d schema.Dataset, had []schema.Input) {
 	c := u.trace(n)
 	if c.rows != nil && len(had) == 0 {
 		u.refuse(n, d, "is a new output, and would lack the rows that have already come from "+c.rows.describe(), startOver)
+	}
+	if len(had) == 0 {
+		u.checkLookups(n, d, c)
 	}
 	for _, e := range c.tables {
 		if !slices.ContainsFunc(u.traced.along(e), func(in schema.Input) bool {

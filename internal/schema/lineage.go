@@ -8,6 +8,13 @@ type Lineage struct {
 	Dataset
 	Inputs []Input `json:"inputs"`
 
+	// Former has the inputs that it no longer has and still holds something of: the
+	// topics of a store, or the tables of an output that is no longer written.
+	Former []Dataset `json:"former,omitempty"`
+
+	// Operator is the one whose results are a store's rows, if they are a table's.
+	Operator string `json:"operator,omitempty"`
+
 	// Derived is the operator that has a store, if it made the store's name up.
 	Derived string `json:"derived,omitempty"`
 

@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"encoding/binary"
 	"flag"
 	"log/slog"
 	"os"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -62,11 +60,7 @@ func (j *brokered) send(d design, first bool) (sent int64) {
 		}
 		var records []*kgo.Record
 		for _, r := range j.half(n, first) {
-			next := &kgo.Record{Topic: j.Name(n.name()), Key: []byte(r.Key), Partition: kafkatest.Partition([]byte(r.Key), partitions), Timestamp: r.Time}
-			if v, ok := r.Value.Get(); ok {
-				next.Value = binary.BigEndian.AppendUint64(nil, uint64(v))
-			}
-			records = append(records, next)
+			records = append(records, toKafka(j.Name(n.name()), r))
 		}
 		j.Produce(records...)
 		sent += int64(len(records))
@@ -108,14 +102,4 @@ func (j *brokered) finish(d design, dropUnclaimed bool) error {
 	return err
 }
 
-func (j *brokered) table(output string) rows {
-	var records []record
-	for _, r := range j.Read(j.Name(output)) {
-		next := record{Key: string(r.Key)}
-		if r.Value != nil {
-			next.Value = millrace.Some(int64(binary.BigEndian.Uint64(r.Value)))
-		}
-		records = append(records, next)
-	}
-	return tableOf(records)
-}
+func (j *brokered) table(output string) rows { return tableOf(fromKafka(j.Read(j.Name(output)))) }

@@ -64,6 +64,7 @@ func TestAGroupOfAnotherTableIsMadeAgainUnderANewName(t *testing.T) {
 	}
 	d := saved(t, build("rows", false, old), millracetest.Config{DropUnclaimedState: true})
 	refused(t, d, build("rows", true, old), "give it a new name and set DropUnclaimedState")
+	refused(t, d, build("large-rows", true, old), "write the new table to another topic")
 	d.Upgrade(build("large-rows", true, out))
 	expect(t, d, out, "all=1@3")
 }
@@ -117,15 +118,15 @@ func TestLineageIsAsSnapshotsHaveIt(t *testing.T) {
 		line, _ := json.Marshal(l)
 		got = append(got, string(line))
 	}
-	const want = `{"store":"copy","inputs":[{"store":"products"}]}
-{"store":"counts","inputs":[{"store":"orders","via":"(Updates, Map, Filter and Updates, Map, Filter, its other output), JoinTable input 1"},{"store":"products","via":"JoinTable input 2","lookup":true}]}
-{"store":"orders","inputs":[{"topic":"orders"}]}
+	const want = `{"store":"copy","inputs":[{"store":"products"}],"operator":"Materialize"}
+{"store":"counts","inputs":[{"store":"orders","via":"(Updates, Map, Filter and Updates, Map, Filter, its other output), JoinTable input 1"},{"store":"products","via":"JoinTable input 2","lookup":true}],"operator":"Count"}
+{"store":"orders","inputs":[{"topic":"orders"}],"operator":"ReadTable"}
 {"store":"orders-fk-join-products","inputs":[{"store":"orders","via":"(JoinForeignKey input 1 and JoinForeignKey input 2)"},{"store":"products","via":"JoinForeignKey input 2"}],"derived":"JoinForeignKey"}
 {"store":"orders-fk-join-products/answers","inputs":[{"store":"orders","via":"(JoinForeignKey input 1 and JoinForeignKey input 2)"},{"store":"products","via":"JoinForeignKey input 2"}],"derived":"JoinForeignKey"}
 {"store":"orders-fk-join-products/left","inputs":[{"store":"orders","via":"(JoinForeignKey input 1 and JoinForeignKey input 2)"},{"store":"products","via":"JoinForeignKey input 2"}],"derived":"JoinForeignKey"}
 {"store":"orders-fk-join-products/right","inputs":[{"store":"orders","via":"Answer input 1"},{"store":"products","via":"Answer input 2"}]}
 {"store":"orders-fk-join-products/subscribers","inputs":[{"store":"orders","via":"Answer input 1"},{"store":"products","via":"Answer input 2"}]}
-{"store":"products","inputs":[{"topic":"products"}]}
+{"store":"products","inputs":[{"topic":"products"}],"operator":"ReadTable"}
 {"topic":"out","inputs":[{"store":"orders-fk-join-products","table":true}]}`
 	if got := strings.Join(got, "\n"); got != want {
 		t.Errorf("got:\n%s", got)
