@@ -4,9 +4,9 @@ package main
 
 import (
 	"fmt"
+	"log"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/examples/internal/demo"
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
@@ -17,23 +17,20 @@ var (
 )
 
 func main() {
-	var t demo.T
-	defer t.Close()
-
 	fmt.Println("Summing A=1, D=5, A=20, A=300 by key, then committing.")
 	fmt.Println("without the cache:")
-	sum(&t, millracetest.Config{})
+	sum(millracetest.Config{})
 	fmt.Println("with the cache:")
-	sum(&t, millracetest.Config{Cache: true})
+	sum(millracetest.Config{Cache: true})
 }
 
-func sum(tb millracetest.TB, cfg millracetest.Config) {
+func sum(cfg millracetest.Config) {
 	t := millrace.NewTopology()
 	table := millrace.Reduce(millrace.Read(t, amounts), sums,
 		func(_ string, total, amount int64) int64 { return total + amount })
 	millrace.Changes(table).Write(changes)
 
-	d := millracetest.New(tb, t, cfg)
+	d := millracetest.New(program{}, t, cfg)
 	in := millracetest.InputOf(d, amounts)
 	in.Put("A", 1, d.Now())
 	in.Put("D", 5, d.Now())
@@ -46,3 +43,11 @@ func sum(tb millracetest.TB, cfg millracetest.Config) {
 		fmt.Printf("  %s is %v, was %v\n", r.Key, change.New, change.Old)
 	}
 }
+
+// A program stands in for a *testing.T. The test driver takes one record at a time,
+// and so shows exactly what each causes.
+type program struct{}
+
+func (program) Helper()                           {}
+func (program) Cleanup(func())                    {}
+func (program) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }

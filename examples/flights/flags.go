@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/cloud"
 	"github.com/millrace-streams/millrace/file"
 	"github.com/millrace-streams/millrace/local"
 )
@@ -50,7 +49,7 @@ func (s settings) topology() *millrace.Topology {
 
 // parseFlags returns [flag.ErrHelp] if it was asked for help and has written it.
 func parseFlags(args []string, help io.Writer) (settings, error) {
-	s := settings{config: local.Config{OpenBucket: cloud.Open}}
+	s := settings{config: local.Config{OpenBucket: openBucket}}
 	flags := flag.NewFlagSet("flights", flag.ContinueOnError)
 	flags.StringVar(&s.flights, "flights", "", "CSV or JSON `file` of flights, or a quoted glob; gzip is fine (default: generated)")
 	flags.StringVar(&s.weather, "weather", "", "CSV or JSON `file` of weather reports in time order (default: generated)")

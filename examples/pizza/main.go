@@ -4,28 +4,25 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/examples/internal/demo"
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
 func main() {
-	var t demo.T
-	defer t.Close()
-
 	fmt.Println("A pizza costs 8 from 12:00 and 10 from 12:04. The order of 12:03 arrives last.")
 	fmt.Println("versioned:")
-	billOrders(&t, millrace.VersionedStore[string, int64]{Name: "prices", History: time.Hour})
+	billOrders(millrace.VersionedStore[string, int64]{Name: "prices", History: time.Hour})
 	fmt.Println("unversioned:")
-	billOrders(&t, millrace.Store[string, int64]{Name: "prices"})
+	billOrders(millrace.Store[string, int64]{Name: "prices"})
 
 	fmt.Println("\nAnna votes for pizza, then for sandwich. An older vote for icecream arrives last.")
 	fmt.Println("versioned:")
-	countVotes(&t, millrace.VersionedStore[string, string]{Name: "choices", History: time.Hour})
+	countVotes(millrace.VersionedStore[string, string]{Name: "choices", History: time.Hour})
 	fmt.Println("unversioned:")
-	countVotes(&t, millrace.Store[string, string]{Name: "choices"})
+	countVotes(millrace.Store[string, string]{Name: "choices"})
 }
 
 type order struct {
@@ -40,7 +37,7 @@ type bill struct {
 
 // billOrders joins orders to prices. A versioned store gives each order the
 // price at its own time, and a plain one gives it the last price to arrive.
-func billOrders(tb millracetest.TB, prices millrace.TableStore[string, int64]) {
+func billOrders(prices millrace.TableStore[string, int64]) {
 	orders := millrace.Topic[string, order]{Name: "orders"}
 	priceChanges := millrace.Topic[string, int64]{Name: "price-changes"}
 	bills := millrace.Topic[string, bill]{Name: "bills"}
@@ -50,7 +47,7 @@ func billOrders(tb millracetest.TB, prices millrace.TableStore[string, int64]) {
 		func(_ string, o order, price int64) bill { return bill{o.Customer, o.Quantity * price} },
 	).Write(bills)
 
-	d := millracetest.New(tb, t, millracetest.Config{})
+	d := millracetest.New(program{}, t, millracetest.Config{})
 	till, menu := millracetest.InputOf(d, orders), millracetest.InputOf(d, priceChanges)
 	menu.Put("pizza", 8, minute(0))
 	till.Put("pizza", order{"Anna", 2}, minute(1))
@@ -66,7 +63,7 @@ func billOrders(tb millracetest.TB, prices millrace.TableStore[string, int64]) {
 
 // countVotes counts each voter's current choice. In a versioned store an older
 // vote does not replace a newer one, so the counts ignore it.
-func countVotes(tb millracetest.TB, choices millrace.TableStore[string, string]) {
+func countVotes(choices millrace.TableStore[string, string]) {
 	votes := millrace.Topic[string, string]{Name: "votes"}
 	results := millrace.Topic[string, int64]{Name: "results"}
 
@@ -75,7 +72,7 @@ func countVotes(tb millracetest.TB, choices millrace.TableStore[string, string])
 		func(voter, dish string) (string, string) { return dish, voter })
 	millrace.CountGroups(byDish, millrace.Store[string, int64]{Name: "counts"}).Write(results)
 
-	d := millracetest.New(tb, t, millracetest.Config{})
+	d := millracetest.New(program{}, t, millracetest.Config{})
 	ballot := millracetest.InputOf(d, votes)
 	ballot.Put("Anna", "pizza", minute(3))
 	ballot.Put("Anna", "sandwich", minute(4))
@@ -89,3 +86,11 @@ func countVotes(tb millracetest.TB, choices millrace.TableStore[string, string])
 const clock = "15:04"
 
 func minute(m int) time.Time { return time.Date(2026, time.March, 2, 12, m, 0, 0, time.UTC) }
+
+// A program stands in for a *testing.T. The test driver takes one record at a time,
+// and so shows exactly what each causes.
+type program struct{}
+
+func (program) Helper()                           {}
+func (program) Cleanup(func())                    {}
+func (program) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }

@@ -107,6 +107,16 @@ func TestImportsGoDownTheLayers(t *testing.T) {
 	}
 }
 
+func TestExamplesCanBeCopiedIntoAnotherModule(t *testing.T) {
+	for name, imported := range imports(t) {
+		for _, other := range imported {
+			if strings.HasPrefix(name, "examples/") && (strings.Contains(other, "internal") || strings.HasPrefix(other, "examples/")) {
+				t.Errorf("%s imports %s", name, other)
+			}
+		}
+	}
+}
+
 func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 	const (
 		kafka  = `franz-go`
@@ -114,6 +124,7 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 	)
 	for packages, banned := range map[string]string{
 		". ./local ./file ./savepoint ./millracetest ./query ./settings": kafka + "|" + others,
+		"-tags nocloud ./examples/flights":                               others,
 		"./kafka ./settings/kafkasettings":                               others,
 	} {
 		list := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, strings.Fields(packages)...)...)
