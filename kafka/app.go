@@ -69,7 +69,7 @@ func New(topology *millrace.Topology, cfg Config) (*App, error) {
 		return nil, err
 	}
 	a := &App{cfg: cfg, plan: plan}
-	a.access = host.Grant(instance{a})
+	a.access = host.NewAccess(instance{a})
 	return a, nil
 }
 

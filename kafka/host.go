@@ -29,26 +29,26 @@ func (a instance) Savepoint(ctx context.Context, location string, stop bool) err
 	return a.savepoint(ctx, location, stop)
 }
 
-func (a instance) Layout() (host.Layout, error) {
-	layout := host.Layout{Application: a.cfg.Application}
+func (a instance) Assignment() (host.Assignment, error) {
+	assigned := host.Assignment{Application: a.cfg.Application}
 	_, s := a.snapshot()
 	if s == nil {
-		return layout, unavailable("it is not running")
+		return assigned, unavailable("it is not running")
 	}
 	as, _ := s.group.current()
 	if as == nil || as.Shape != s.shape {
-		return layout, unavailable("it has yet to join the application")
+		return assigned, unavailable("it has yet to join the application")
 	}
 	if known := s.known.Load(); known != nil && known.as == as {
-		return known.Layout, nil
+		return known.Assignment, nil
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, peersPatience)
 	defer cancel()
 	peers, err := s.group.peers(ctx, as)
 	if err != nil {
-		return layout, unavailable("it has yet to learn of the other instances: " + err.Error())
+		return assigned, unavailable("it has yet to learn of the other instances: " + err.Error())
 	}
-	layout.Tasks = s.tasks
+	assigned.Tasks = s.tasks
 	for _, p := range peers {
 		instance := host.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.staticID()}
 		for _, task := range p.Active {
@@ -57,19 +57,19 @@ func (a instance) Layout() (host.Layout, error) {
 		for _, task := range p.Standby {
 			instance.Standby = append(instance.Standby, s.taskIDs(s.slots[task])...)
 		}
-		layout.Instances = append(layout.Instances, instance)
+		assigned.Instances = append(assigned.Instances, instance)
 	}
-	s.known.Store(&knownLayout{layout, as})
-	return layout, nil
+	s.known.Store(&knownLayout{assigned, as})
+	return assigned, nil
 }
 
 // A knownLayout spares each query the making of one.
 type knownLayout struct {
-	host.Layout
+	host.Assignment
 	as *assignment
 }
 
-func (a instance) Visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (host.Stamp, error) {
+func (a instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (host.Stamp, error) {
 	_, s := a.snapshot()
 	if s == nil || id.Stage < 0 || id.Stage >= len(s.tasks) || id.Partition < 0 || id.Partition >= s.tasks[id.Stage] {
 		return host.Stamp{}, unavailable("it is not running, or has no such task")
@@ -89,7 +89,7 @@ func (a instance) Visit(ctx context.Context, id host.TaskID, want host.Want, rea
 	return r.visit(ctx, id.Stage, want, read)
 }
 
-func (r *replica) visit(ctx context.Context, stage int, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (r *replica) visit(ctx context.Context, stage int, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	answer := func() {
 		defer state.Recover(&err)
 		if err = r.refresh(); err == nil {

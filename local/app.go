@@ -72,7 +72,7 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}
-	a.access = host.Grant(instance{a})
+	a.access = host.NewAccess(instance{a})
 	return a, nil
 }
 

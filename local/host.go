@@ -71,12 +71,12 @@ func (a instance) Plan() *graph.Plan { return a.plan }
 
 func (a instance) Advertise(url string) { a.update(func() { a.serving.url = url }) }
 
-func (a instance) Layout() (host.Layout, error) {
+func (a instance) Assignment() (host.Assignment, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := &a.serving
 	if s.partitions == nil {
-		return host.Layout{}, fmt.Errorf("%w: the job has yet to restore its state", host.ErrUnavailable)
+		return host.Assignment{}, fmt.Errorf("%w: the job has yet to restore its state", host.ErrUnavailable)
 	}
 	if s.active == nil {
 		for stage, n := range s.partitions {
@@ -85,10 +85,10 @@ func (a instance) Layout() (host.Layout, error) {
 			}
 		}
 	}
-	return host.Layout{Tasks: s.partitions, Instances: []host.Instance{{ID: instanceID, URL: s.url, Self: true, Active: s.active}}}, nil
+	return host.Assignment{Tasks: s.partitions, Instances: []host.Instance{{ID: instanceID, URL: s.url, Self: true, Active: s.active}}}, nil
 }
 
-func (a instance) Visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (a instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	var r *run
 	if a.update(func() { r = a.serving.live }); r != nil {
 		return r.visit(ctx, id, want, read)

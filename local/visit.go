@@ -78,7 +78,7 @@ func (r *run) dismiss() {
 	})
 }
 
-func (r *run) visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (r *run) visit(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	stages := r.job.Stages
 	if id.Stage < 0 || id.Stage >= len(stages) || id.Partition < 0 || id.Partition >= len(stages[id.Stage]) {
 		return stamp, fmt.Errorf("%w: the job has no task %d of stage %d", host.ErrUnavailable, id.Partition, id.Stage)

@@ -20,7 +20,7 @@ type routed struct{ backend }
 // backendOf returns a Client's, or the router of a runtime's latest Server. One
 // that has none gets a router with the default settings.
 func backendOf(app App) backend {
-	route := host.Route(app)
+	route := host.Backend(app)
 	if route.Load() == nil {
 		route.CompareAndSwap(nil, routed{newRouter(host.Of(app), Config{}.withDefaults())})
 	}

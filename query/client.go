@@ -64,8 +64,8 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 		return nil, fmt.Errorf("millrace: query.ClientConfig: %w", err)
 	}
 	cfg.Timeout, cfg.RetryFor = cmp.Or(cfg.Timeout, 15*time.Second), cmp.Or(cfg.RetryFor, defaultRetryFor)
-	c := &Client{access: host.Grant(nil), remote: &remote{cfg: cfg, caller: newCaller(cfg.Token, cfg.TLS, needsEncryption)}}
-	host.Route(c).Store(routed{c.remote})
+	c := &Client{access: host.NewAccess(nil), remote: &remote{cfg: cfg, caller: newCaller(cfg.Token, cfg.TLS, needsEncryption)}}
+	host.Backend(c).Store(routed{c.remote})
 	return c, nil
 }
 

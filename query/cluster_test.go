@@ -28,7 +28,7 @@ type cluster struct {
 	mu       sync.Mutex
 	active   [3]int // by partition: a member, or -1
 	standby  [3]int
-	believed [3]int // what Layout says
+	believed [3]int // what Assignment says
 	gone     [3]chan struct{}
 }
 
@@ -40,7 +40,7 @@ type member struct {
 	url   string
 
 	application string
-	deadline    time.Time // of its last Visit
+	deadline    time.Time // of its last Query
 }
 
 const token = "s3cret"
@@ -52,7 +52,7 @@ func newCluster(t *testing.T, cfg query.Config) *cluster {
 	}
 	for i := range 3 {
 		m := &member{Host: host.Of(c.live), c: c, index: i, application: "shop"}
-		m.Access, c.gone[i] = host.Grant(m), make(chan struct{})
+		m.Access, c.gone[i] = host.NewAccess(m), make(chan struct{})
 		c.members = append(c.members, m)
 	}
 	cfg.Token = token
@@ -91,8 +91,8 @@ func (c *cluster) move(partition, to int) {
 
 func (m *member) Advertise(url string) { m.c.change(func() { m.url = url }) }
 
-func (m *member) Layout() (host.Layout, error) {
-	layout := host.Layout{Application: m.application, Tasks: []int{1, 3}}
+func (m *member) Assignment() (host.Assignment, error) {
+	assignment := host.Assignment{Application: m.application, Tasks: []int{1, 3}}
 	m.c.change(func() {
 		for i, other := range m.c.members {
 			in := host.Instance{ID: fmt.Sprint("member-", i), URL: other.url, Self: other == m}
@@ -103,13 +103,13 @@ func (m *member) Layout() (host.Layout, error) {
 					in.Standby = append(in.Standby, id)
 				}
 			}
-			layout.Instances = append(layout.Instances, in)
+			assignment.Instances = append(assignment.Instances, in)
 		}
 	})
-	return layout, nil
+	return assignment, nil
 }
 
-func (m *member) Visit(ctx context.Context, id host.TaskID, want host.Want, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (m *member) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	var active, standby int
 	var gone chan struct{}
 	m.c.change(func() {
@@ -119,12 +119,12 @@ func (m *member) Visit(ctx context.Context, id host.TaskID, want host.Want, read
 	switch {
 	case active == m.index:
 		// Only the last call may count.
-		if _, err := host.Of(m.c.live).Visit(ctx, id, want, read); err != nil {
+		if _, err := host.Of(m.c.live).Query(ctx, id, want, read); err != nil {
 			return stamp, err
 		}
-		stamp, err = host.Of(m.c.live).Visit(ctx, id, want, read)
+		stamp, err = host.Of(m.c.live).Query(ctx, id, want, read)
 	case standby == m.index && want.Stale:
-		stamp, err = host.Of(m.c.behind).Visit(ctx, id, host.Want{}, read)
+		stamp, err = host.Of(m.c.behind).Query(ctx, id, host.Consistency{}, read)
 		stamp.Stale, stamp.Lag = true, 42
 	default:
 		err = host.ErrUnavailable

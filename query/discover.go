@@ -72,7 +72,7 @@ func (r *router) stores(context.Context) ([]Store, error) {
 
 func (r *router) describe(s *store) Store {
 	d := Store{Name: s.Name, Kind: string(s.Kind), KeyType: s.Key.String(), ValueType: s.Value.String(), Replicated: s.Placement == tap.Replicated}
-	if layout, err := r.host.Layout(); err == nil {
+	if layout, err := r.host.Assignment(); err == nil {
 		d.Partitions = layout.Tasks[s.stage]
 	}
 	return d

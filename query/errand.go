@@ -14,7 +14,7 @@ import (
 type errand struct {
 	*router
 	store      *store
-	layout     host.Layout // as it began
+	layout     host.Assignment // as it began
 	partitions int
 }
 
@@ -29,7 +29,7 @@ type holder struct {
 
 // holders returns those that are active, and then any standbys, each with this
 // instance first.
-func (s *store) holders(layout host.Layout, partition int, standbys bool) (active, standby []holder) {
+func (s *store) holders(layout host.Assignment, partition int, standbys bool) (active, standby []holder) {
 	add := func(to []holder, in *host.Instance, tasks []host.TaskID) []holder {
 		i := slices.IndexFunc(tasks, func(id host.TaskID) bool {
 			return id.Stage == s.stage && (id.Partition == partition || partition == anyPartition)
@@ -56,7 +56,7 @@ func (e *errand) ask(ctx context.Context, partition int, q *request) (p *page, e
 	layout, fresh := e.layout, true
 	err = retry(ctx, e.retryFor, func() (err error) {
 		if !fresh {
-			if layout, err = e.host.Layout(); err != nil {
+			if layout, err = e.host.Assignment(); err != nil {
 				return err
 			}
 		}

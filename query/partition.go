@@ -26,8 +26,8 @@ func (r *router) readHere(ctx context.Context, s *store, partition int, q *reque
 	var p *page
 	var watermark int64
 	var failed error
-	want := host.Want{Committed: q.Committed, Stale: q.takesStandby(), AtLeast: q.AtLeast}
-	stamp, err := r.host.Visit(ctx, host.TaskID{Stage: s.stage, Partition: partition}, want, func(t *task.Task) {
+	want := host.Consistency{Committed: q.Committed, Stale: q.takesStandby(), AtLeast: q.AtLeast}
+	stamp, err := r.host.Query(ctx, host.TaskID{Stage: s.stage, Partition: partition}, want, func(t *task.Task) {
 		v := visit{store: s, q: q, tap: t.Taps[s.Name], page: new(page)}
 		if s.Placement != tap.Replicated {
 			v.partition = partition

@@ -25,7 +25,7 @@ func (r *router) answersFor(meant identity) error {
 	if meant == (identity{}) {
 		return nil
 	}
-	layout, _ := r.host.Layout() // until it is known, the application will do
+	layout, _ := r.host.Assignment() // until it is known, the application will do
 	own := identity{layout.Application, meant.Instance}
 	if i := slices.IndexFunc(layout.Instances, func(in host.Instance) bool { return in.Self }); i >= 0 {
 		own.Instance = layout.Instances[i].ID
@@ -38,7 +38,7 @@ func (r *router) answersFor(meant identity) error {
 }
 
 // reachable says why another instance's address is of no use to this one.
-func reachable(in *host.Instance, layout host.Layout) error {
+func reachable(in *host.Instance, layout host.Assignment) error {
 	switch {
 	case in.URL == "":
 		return fail(unavailable, "instance %s has a partition that the query needs, but has advertised no address; call query.Listen on every instance", in.ID)

@@ -92,9 +92,9 @@ func (r *router) read(ctx context.Context, q request) (*page, error) {
 	return e.scan(ctx, q)
 }
 
-func (r *router) layout(ctx context.Context) (layout host.Layout, err error) {
+func (r *router) layout(ctx context.Context) (layout host.Assignment, err error) {
 	err = retry(ctx, r.retryFor, func() (err error) {
-		layout, err = r.host.Layout()
+		layout, err = r.host.Assignment()
 		return err
 	})
 	return layout, err

@@ -72,7 +72,7 @@ func NewServer(app App, cfg Config) (*Server, error) {
 	s.monitor = monitor.New(h, cfg.Timeout/5, func(ctx context.Context, base, path string) ([]byte, error) {
 		return s.router.peers.fetch(ctx, base, path, nil)
 	})
-	host.Route(app).Store(routed{s.router})
+	host.Backend(app).Store(routed{s.router})
 	if cfg.URL != "" {
 		h.Advertise(cfg.URL)
 	}

@@ -43,7 +43,7 @@ func (r *router) attach(ctx context.Context, s *store, q request, w *tap.Watch) 
 	if q.Partitions != nil {
 		return r.attachHere(ctx, s, q.Partitions, w)
 	}
-	layout, err := r.host.Layout()
+	layout, err := r.host.Assignment()
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (r *router) attachHere(ctx context.Context, s *store, partitions []int, w *
 		}
 		seen[p] = true
 		attached := false
-		stamp, err := r.host.Visit(ctx, host.TaskID{Stage: s.stage, Partition: p}, host.Want{}, func(t *task.Task) {
+		stamp, err := r.host.Query(ctx, host.TaskID{Stage: s.stage, Partition: p}, host.Consistency{}, func(t *task.Task) {
 			if attached = t.Taps[s.Name] != nil; attached {
 				t.Taps[s.Name].Attach(w)
 			}

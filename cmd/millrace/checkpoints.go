@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 )
 
-// A kept checkpoint is one row of the command's answer.
-type kept struct {
+// A checkpointRow is one row of the command's output.
+type checkpointRow struct {
 	Task     string    `json:"task,omitempty"` // the folder: of an application, of a task on Kafka, or both
 	ID       int64     `json:"id"`
 	Time     time.Time `json:"time,omitzero"`
@@ -53,7 +53,7 @@ func (c *cli) checkpointsCommand() *cobra.Command {
 }
 
 // findCheckpoints reads the log in a directory, and those of the applications and tasks in it.
-func findCheckpoints(ctx context.Context, dir string, verify bool) (found []kept, _ error) {
+func findCheckpoints(ctx context.Context, dir string, verify bool) (found []checkpointRow, _ error) {
 	if inner := filepath.Join(dir, "checkpoints"); isDir(inner) {
 		dir = inner
 	}
@@ -70,7 +70,7 @@ func findCheckpoints(ctx context.Context, dir string, verify bool) (found []kept
 			return nil, err
 		}
 		for _, e := range entries {
-			k := kept{Task: task, ID: e.ID}
+			k := checkpointRow{Task: task, ID: e.ID}
 			if m := e.Manifest; m != nil {
 				k.Time, k.Backend, k.Finished = m.Time, m.Backend, m.Finished
 				k.Bytes, _ = m.Size(m)
@@ -99,7 +99,7 @@ func subdirectories(dir string) (names []string) {
 	return names
 }
 
-func (c *cli) showCheckpoints(location string, found []kept, verified bool) error {
+func (c *cli) showCheckpoints(location string, found []checkpointRow, verified bool) error {
 	if len(found) == 0 {
 		return exit(exitNotFound, "there are no checkpoints in %s; name the job's StateDir, or its Checkpoints if it has set them", location)
 	}
@@ -114,11 +114,11 @@ func (c *cli) showCheckpoints(location string, found []kept, verified bool) erro
 			state = "whole"
 		}
 		for _, k := range found {
-			t.row(cmp.Or(k.Task, "all"), k.ID, stamp(k.Time), k.Backend, size(k.Bytes), k.Finished, cmp.Or(k.Error, state))
+			t.row(cmp.Or(k.Task, "all"), k.ID, formatTime(k.Time), k.Backend, formatBytes(k.Bytes), k.Finished, cmp.Or(k.Error, state))
 		}
 		t.end()
 	}
-	if slices.ContainsFunc(found, func(k kept) bool { return k.Error != "" }) {
+	if slices.ContainsFunc(found, func(k checkpointRow) bool { return k.Error != "" }) {
 		return exit(exitUnhealthy, "a checkpoint cannot be restored")
 	}
 	return nil

@@ -91,7 +91,7 @@ type cli struct {
 
 	json     bool
 	settings string
-	remote   remote
+	client   client
 }
 
 func (c *cli) command() *cobra.Command {
@@ -103,10 +103,10 @@ func (c *cli) command() *cobra.Command {
 		Use: "savepoint", Short: "Take, inspect or dump a savepoint",
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	savepoint.AddCommand(c.online(c.takeCommand()), c.inspectCommand(), c.dumpCommand())
+	savepoint.AddCommand(c.withClient(c.takeCommand()), c.inspectCommand(), c.dumpCommand())
 	root.AddCommand(savepoint, c.checkpointsCommand(), c.resetCommand())
 	for _, cmd := range []*cobra.Command{c.statusCommand(), c.topologyCommand(), c.storesCommand(), c.getCommand(), c.scanCommand(), c.watchCommand()} {
-		root.AddCommand(c.online(cmd))
+		root.AddCommand(c.withClient(cmd))
 	}
 	return root
 }

@@ -42,7 +42,7 @@ func (o *output) json(v any) error {
 	}
 	var safe strings.Builder
 	for _, r := range strings.TrimSuffix(b.String(), "\n") {
-		if !hazardous(r) {
+		if !isControl(r) {
 			safe.WriteRune(r)
 			continue
 		}
@@ -95,7 +95,7 @@ func (t *table) row(cells ...any) {
 
 func (t *table) end() { _ = t.w.Flush() } // the output has the error
 
-func hazardous(r rune) bool {
+func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -104,7 +104,7 @@ func escape(text string) string {
 	var b strings.Builder
 	for len(text) > 0 {
 		r, n := utf8.DecodeRuneInString(text)
-		if hazardous(r) || r == utf8.RuneError && n == 1 {
+		if isControl(r) || r == utf8.RuneError && n == 1 {
 			b.WriteString(strings.Trim(strconv.Quote(text[:n]), `"`))
 		} else {
 			b.WriteString(text[:n])
@@ -122,8 +122,8 @@ func escapeLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// plain writes a JSON string without its quotes, and any other value as it is.
-func plain(value json.RawMessage) string {
+// unquote writes a JSON string without its quotes, and any other value as it is.
+func unquote(value json.RawMessage) string {
 	var s string
 	if json.Unmarshal(value, &s) == nil && s != "" {
 		return s
@@ -131,17 +131,17 @@ func plain(value json.RawMessage) string {
 	return string(value)
 }
 
-func stamp(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.UTC().Format("2006-01-02T15:04:05.999Z")
 }
 
-// period writes an interval as ISO 8601 does, or just its start if it has no end.
-func period(start, end string) string { return strings.TrimSuffix(start+"/"+end, "/") }
+// formatInterval writes an interval as ISO 8601 does, or just its start if it has no end.
+func formatInterval(start, end string) string { return strings.TrimSuffix(start+"/"+end, "/") }
 
-func size(n int64) string {
+func formatBytes(n int64) string {
 	value, unit := float64(n), "B"
 	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if value < 1024 {
@@ -152,7 +152,7 @@ func size(n int64) string {
 	return strings.TrimSuffix(strconv.FormatFloat(value, 'f', 1, 64), ".0") + " " + unit
 }
 
-func span(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= 72*time.Hour:
 		return fmt.Sprintf("%d days", d/(24*time.Hour))

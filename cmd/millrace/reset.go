@@ -120,37 +120,37 @@ func resetEmbedded(ctx context.Context, stateDir, checkpoints, application strin
 	if len(subdirectories(own)) > 0 {
 		return nil, exit(exitUsage, "%s belongs to an instance on Kafka, whose state is in its topics too; give --brokers and --application", stateDir)
 	}
-	places := []checkpoint.Storage{checkpoint.Dir(own), checkpoint.Dir(filepath.Join(stateDir, "copies"))}
+	storages := []checkpoint.Storage{checkpoint.Dir(own), checkpoint.Dir(filepath.Join(stateDir, "copies"))}
 	if checkpoints != "" {
 		elsewhere, err := ownCheckpoints(ctx, stateDir, checkpoints, application)
 		if err != nil {
 			return nil, err
 		}
-		places = slices.Insert(places, 0, elsewhere)
+		storages = slices.Insert(storages, 0, elsewhere)
 	}
-	for _, place := range places {
-		if m, _ := checkpoint.Open(place).Latest(ctx); m != nil && m.Backend == job.Savepoint {
-			return nil, exit(exitUsage, "%s is a savepoint, which reset never deletes; name the job's checkpoints", place.Locate(""))
+	for _, storage := range storages {
+		if m, _ := checkpoint.Open(storage).Latest(ctx); m != nil && m.Backend == job.Savepoint {
+			return nil, exit(exitUsage, "%s is a savepoint, which reset never deletes; name the job's checkpoints", storage.Locate(""))
 		}
 	}
-	for _, place := range places {
-		what, err := empty(ctx, place, confirm)
+	for _, storage := range storages {
+		what, err := deleteCheckpoints(ctx, storage, confirm)
 		if deletes = append(deletes, what...); err != nil {
 			return deletes, err
 		}
 	}
-	for _, rest := range [][2]string{{"the job's id in ", statedir.JobFile(stateDir)}, {"the working files in ", statedir.Work(stateDir)}} {
-		if _, missing := os.Stat(rest[1]); missing != nil {
+	for _, item := range [][2]string{{"the job's id in ", statedir.JobFile(stateDir)}, {"the working files in ", statedir.Work(stateDir)}} {
+		if _, missing := os.Stat(item[1]); missing != nil {
 			continue
 		}
-		if deletes = append(deletes, rest[0]+rest[1]); confirm {
-			err = errors.Join(err, os.RemoveAll(rest[1]))
+		if deletes = append(deletes, item[0]+item[1]); confirm {
+			err = errors.Join(err, os.RemoveAll(item[1]))
 		}
 	}
 	return deletes, err
 }
 
-// ownCheckpoints finds the job's place in a location that others may share.
+// ownCheckpoints finds the job's directory in a location that others may share.
 func ownCheckpoints(ctx context.Context, stateDir, location, application string) (checkpoint.Storage, error) {
 	id, recorded, err := statedir.Job(stateDir)
 	if err != nil {
@@ -163,8 +163,8 @@ func ownCheckpoints(ctx context.Context, stateDir, location, application string)
 	if err := graph.CheckName("the application's id", owner.Application); err != nil && owner.Application != "" {
 		return nil, &exitError{err, exitUsage}
 	}
-	location, err = owner.Find(ctx, location, func(_ context.Context, place string) (checkpoint.Storage, func() error, error) {
-		storage, err := directory(place)
+	location, err = owner.Find(ctx, location, func(_ context.Context, path string) (checkpoint.Storage, func() error, error) {
+		storage, err := directory(path)
 		return storage, func() error { return nil }, err
 	})
 	if err != nil {
@@ -180,8 +180,8 @@ func ownCheckpoints(ctx context.Context, stateDir, location, application string)
 	return storage, log.CheckOwner(m)
 }
 
-func empty(ctx context.Context, place checkpoint.Storage, confirm bool) (deletes []string, _ error) {
-	names, err := place.List(ctx)
+func deleteCheckpoints(ctx context.Context, storage checkpoint.Storage, confirm bool) (deletes []string, _ error) {
+	names, err := storage.List(ctx)
 	if names = slices.DeleteFunc(names, func(name string) bool { return !checkpoint.Owns(name) }); len(names) == 0 {
 		return nil, err
 	}
@@ -189,7 +189,7 @@ func empty(ctx context.Context, place checkpoint.Storage, confirm bool) (deletes
 		// In this order the newest manifest outlasts the others, so a reset that is
 		// cut short cannot leave an older checkpoint for a run to go on from.
 		slices.Sort(names)
-		err = place.Delete(ctx, names...)
+		err = storage.Delete(ctx, names...)
 	}
-	return []string{fmt.Sprintf("%d checkpoint files in %s", len(names), place.Locate(""))}, err
+	return []string{fmt.Sprintf("%d checkpoint files in %s", len(names), storage.Locate(""))}, err
 }

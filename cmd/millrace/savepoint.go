@@ -23,7 +23,7 @@ func (c *cli) takeCommand() *cobra.Command {
 		Use: "take [NAME]", Short: "Take a savepoint, under the application's savepoint location", Args: cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions, Annotations: map[string]string{needsAdmin: "yes"},
 		RunE: c.runs(func(ctx context.Context, args []string) error {
-			ask, err := json.Marshal(struct {
+			body, err := json.Marshal(struct {
 				Name string `json:"name"`
 				Stop bool   `json:"stop"`
 			}{cmp.Or(args...), stop})
@@ -35,7 +35,7 @@ func (c *cli) takeCommand() *cobra.Command {
 				Location string `json:"location"`
 				Stopped  bool   `json:"stopped"`
 			}
-			switch err := c.remote.call(ctx, "/v1/savepoints", nil, bytes.NewReader(ask), c.remote.decode(&taken)); {
+			switch err := c.client.call(ctx, "/v1/savepoints", nil, bytes.NewReader(body), c.client.decode(&taken)); {
 			case err != nil:
 				return err
 			case c.json:
@@ -109,11 +109,11 @@ func (c *cli) inspectCommand() *cobra.Command {
 			if m.Job == "" { // only embedded jobs have ids
 				of = ""
 			}
-			c.out.line("A savepoint%s, taken at %s with %d partitions.", of, stamp(m.Time), m.Partitions)
+			c.out.line("A savepoint%s, taken at %s with %d partitions.", of, formatTime(m.Time), m.Partitions)
 			c.out.line("")
 			t := c.out.table("STORE", "KIND", "SIZE")
 			for _, store := range summary.Stores {
-				t.row(store.Name, store.Kind, size(store.Bytes))
+				t.row(store.Name, store.Kind, formatBytes(store.Bytes))
 			}
 			t.end()
 			c.out.line("")
@@ -166,7 +166,7 @@ func (c *cli) dump(ctx context.Context, location, store string) error {
 		if decoded == nil {
 			return "base64:" + base64.StdEncoding.EncodeToString(raw)
 		}
-		return plain(decoded)
+		return unquote(decoded)
 	}
 	t := c.out.table("KEY", "TIME", "VALUE")
 	defer t.end()
@@ -175,7 +175,7 @@ func (c *cli) dump(ctx context.Context, location, store string) error {
 		if r.Deleted {
 			value = deleted
 		}
-		t.row(either(r.Key, r.RawKey), period(stamp(r.Timestamp)+stamp(r.Start), stamp(r.End)), value)
+		t.row(either(r.Key, r.RawKey), formatInterval(formatTime(r.Timestamp)+formatTime(r.Start), formatTime(r.End)), value)
 		return c.out.err
 	})
 }

@@ -20,7 +20,7 @@ func (c *cli) statusCommand() *cobra.Command {
 		Use: "status", Short: "Say how the application is, and why a window is not closing", Args: cobra.NoArgs,
 		RunE: c.runs(func(ctx context.Context, _ []string) error {
 			var s monitor.Status
-			if err := c.remote.get(ctx, "/v1/status", nil, &s); err != nil {
+			if err := c.client.get(ctx, "/v1/status", nil, &s); err != nil {
 				return err
 			}
 			if !c.json {
@@ -73,9 +73,9 @@ func (o *output) wait(w monitor.Wait) {
 	case w.Watermark.Time.IsZero():
 		o.line("Stage %d has no watermark yet, so nothing in it can close.", w.Stage)
 	case w.For < 2*time.Second:
-		o.line("Stage %d has reached %s. What ends after that is still open.", w.Stage, stamp(w.Watermark.Time))
+		o.line("Stage %d has reached %s. What ends after that is still open.", w.Stage, formatTime(w.Watermark.Time))
 	default:
-		o.line("Stage %d has stood at %s for %s. What ends after that is still open.", w.Stage, stamp(w.Watermark.Time), span(w.For))
+		o.line("Stage %d has stood at %s for %s. What ends after that is still open.", w.Stage, formatTime(w.Watermark.Time), formatDuration(w.For))
 	}
 	for _, op := range w.Operators {
 		o.line("  waiting:  %s", op)
@@ -99,22 +99,17 @@ func (o *output) stages(s monitor.Status) {
 		}
 		lag := ""
 		if !stage.Output.Time.IsZero() {
-			lag = span(stage.Lag)
+			lag = formatDuration(stage.Lag)
 		}
 		t.row(stage.ID, fmt.Sprintf("%d/%d", stage.Tasks-len(stage.Absent), stage.Tasks), stage.Output, lag, late)
 	}
 }
 
 func (o *output) partitions(s monitor.Status) {
-	// Every task reads a global table, and the slowest speaks for all.
-	slowest := map[[2]string]monitor.Input{}
+	worst := monitor.WorstInputs{}
 	for _, task := range s.Tasks {
 		for _, in := range task.Inputs {
-			key := [2]string{in.Topic, in.Partition}
-			if other, seen := slowest[key]; seen {
-				in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
-			}
-			slowest[key] = in
+			worst.Add(in)
 		}
 	}
 	o.line("")
@@ -123,7 +118,7 @@ func (o *output) partitions(s monitor.Status) {
 	for _, stage := range s.Stages {
 		for _, p := range stage.Partitions {
 			state, lag, behind := string(p.State), "", "0"
-			in, read := slowest[[2]string{p.Topic, p.Partition}]
+			in, read := worst[[2]string{p.Topic, p.Partition}]
 			if read {
 				lag = lagOf(in)
 			}
@@ -131,7 +126,7 @@ func (o *output) partitions(s monitor.Status) {
 				state = "stalled"
 			}
 			if p.Behind > 0 {
-				behind = fmt.Sprintf("%d, 99%% within %s", p.Behind, span(p.Lateness.Covering(0.99)))
+				behind = fmt.Sprintf("%d, 99%% within %s", p.Behind, formatDuration(p.Lateness.Covering(0.99)))
 			}
 			t.row(p.Topic, p.Partition, state, p.Watermark, p.Read, lag, behind)
 		}
@@ -161,7 +156,7 @@ func (o *output) instances(s monitor.Status) {
 		}
 		if n := len(in.Recent); n > 0 {
 			c := in.Recent[n-1]
-			last = fmt.Sprintf("%s ago, %s in %s", span(max(s.At.Sub(c.Time), 0)), size(c.Bytes), span(c.Duration))
+			last = fmt.Sprintf("%s ago, %s in %s", formatDuration(max(s.At.Sub(c.Time), 0)), formatBytes(c.Bytes), formatDuration(c.Duration))
 		}
 		t.row(in.ID, in.URL, state, last)
 	}
@@ -183,7 +178,7 @@ func (o *output) tasks(s monitor.Status, all bool) {
 			restored = append(restored, fmt.Sprintf("%d of %d", r.Done, r.Total))
 		}
 		if left := task.Restore.Left; left > 0 {
-			restored = append(restored, span(left)+" left")
+			restored = append(restored, formatDuration(left)+" left")
 		}
 		t.row(task.Stage, task.Partition, task.Instance, task.Role, task.Counts.Read+task.Received, task.Counts.Written,
 			lagOf(task.Inputs...), strings.Join(restored, ", "))

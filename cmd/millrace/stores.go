@@ -18,7 +18,7 @@ const pageRows = 1000
 
 func (c *cli) stores(ctx context.Context) ([]query.Store, error) {
 	var list struct{ Stores []query.Store }
-	err := c.remote.get(ctx, "/v1/stores", nil, &list)
+	err := c.client.get(ctx, "/v1/stores", nil, &list)
 	return list.Stores, err
 }
 
@@ -45,7 +45,7 @@ func (c *cli) storesCommand() *cobra.Command {
 
 func (c *cli) completeStore(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if !cmd.Flags().Changed("timeout") {
-		c.remote.timeout = 2 * time.Second // someone is waiting at a prompt
+		c.client.timeout = 2 * time.Second // someone is waiting at a prompt
 	}
 	if len(args) == 0 && c.connect(false) == nil {
 		stores, _ := c.stores(cmd.Context())
@@ -56,28 +56,28 @@ func (c *cli) completeStore(cmd *cobra.Command, args []string, _ string) (names 
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// A reading is the flags of a query. Most go to the server as they are, and it
+// queryFlags are the flags of a query. Most go to the server as they are, and it
 // says which do not fit the store.
-type reading struct {
+type queryFlags struct {
 	params   url.Values
 	versions bool
 	limit    int
 }
 
-func (r *reading) param(f *pflag.FlagSet, flag, param, usage string) {
+func (r *queryFlags) param(f *pflag.FlagSet, flag, param, usage string) {
 	f.Func(flag, usage, func(value string) error {
 		r.params.Set(param, value)
 		return nil
 	})
 }
 
-func (r *reading) keyFlags(f *pflag.FlagSet) {
+func (r *queryFlags) keyFlags(f *pflag.FlagSet) {
 	r.param(f, "prefix", "prefix", "only the keys that start with this `text`")
 	r.param(f, "from", "from", "the lowest `key`")
 	r.param(f, "to", "to", "the highest `key`")
 }
 
-func (r *reading) timeFlags(f *pflag.FlagSet) {
+func (r *queryFlags) timeFlags(f *pflag.FlagSet) {
 	r.param(f, "as-of", "asOf", "read a versioned store as of this `time`, in RFC 3339")
 	r.param(f, "since", "since", "only the versions or windows from this `time`")
 	r.param(f, "until", "until", "only the versions or windows up to this `time`")
@@ -86,7 +86,7 @@ func (r *reading) timeFlags(f *pflag.FlagSet) {
 }
 
 func (c *cli) getCommand() *cobra.Command {
-	r := reading{params: url.Values{}}
+	r := queryFlags{params: url.Values{}}
 	cmd := &cobra.Command{
 		Use: "get STORE KEY", Short: "Look a key up", Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeStore,
 		Long: "Get looks a key up. A string is written as it is, and any other key as its JSON.\nPut -- before a key that starts with a dash.",
@@ -104,7 +104,7 @@ func (c *cli) getCommand() *cobra.Command {
 }
 
 func (c *cli) scanCommand() *cobra.Command {
-	r := reading{params: url.Values{}}
+	r := queryFlags{params: url.Values{}}
 	var reverse bool
 	cmd := &cobra.Command{
 		Use: "scan STORE", Short: "List a store's rows in key order", Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeStore,
@@ -131,7 +131,7 @@ func (c *cli) scanCommand() *cobra.Command {
 func storePath(store, view string) string { return "/v1/stores/" + url.PathEscape(store) + "/" + view }
 
 // read writes the rows of every page, and returns how many there were.
-func (c *cli) read(ctx context.Context, store string, r reading) (n int, _ error) {
+func (c *cli) read(ctx context.Context, store string, r queryFlags) (n int, _ error) {
 	view := "keys"
 	if r.versions {
 		view = "versions"
@@ -144,7 +144,7 @@ func (c *cli) read(ctx context.Context, store string, r reading) (n int, _ error
 			Stale bool
 			Lag   int64
 		}
-		if err := c.remote.get(ctx, storePath(store, view), r.params, &page); err != nil {
+		if err := c.client.get(ctx, storePath(store, view), r.params, &page); err != nil {
 			return n, err
 		}
 		if page.Stale && !warned {
@@ -183,9 +183,9 @@ func (c *cli) writeRow(t *table, raw json.RawMessage) error {
 	if err := json.Unmarshal(raw, &r); err != nil {
 		return err
 	}
-	key, value := plain(r.Key), plain(r.Value)
+	key, value := unquote(r.Key), unquote(r.Value)
 	if r.Entry != nil {
-		key += "[" + plain(r.Entry) + "]"
+		key += "[" + unquote(r.Entry) + "]"
 	}
 	switch {
 	case r.Deleted:
@@ -193,6 +193,6 @@ func (c *cli) writeRow(t *table, raw json.RawMessage) error {
 	case r.Error != "":
 		value = "(" + r.Error + ")"
 	}
-	t.row(key, period(stamp(r.Timestamp)+stamp(r.Start), stamp(r.ValidTo)+stamp(r.End)), value)
+	t.row(key, formatInterval(formatTime(r.Timestamp)+formatTime(r.Start), formatTime(r.ValidTo)+formatTime(r.End)), value)
 	return c.out.err
 }

@@ -15,7 +15,7 @@ func (c *cli) topologyCommand() *cobra.Command {
 		Use: "topology", Short: "Describe the stages and operators", Args: cobra.NoArgs,
 		RunE: c.runs(func(ctx context.Context, _ []string) error {
 			var t monitor.Topology
-			switch err := c.remote.get(ctx, "/v1/topology", nil, &t); {
+			switch err := c.client.get(ctx, "/v1/topology", nil, &t); {
 			case err != nil:
 				return err
 			case c.json:

@@ -19,7 +19,7 @@ import (
 const heartbeat = 10 * time.Second
 
 func (c *cli) watchCommand() *cobra.Command {
-	r := reading{params: url.Values{}}
+	r := queryFlags{params: url.Values{}}
 	cmd := &cobra.Command{
 		Use: "watch STORE [KEY]", Short: "Write each change of a store or a key, until interrupted",
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeStore,
@@ -39,19 +39,19 @@ func (c *cli) watchCommand() *cobra.Command {
 }
 
 // watch does not connect again after a failure, which would hide missed changes.
-func (c *cli) watch(ctx context.Context, store string, r reading) error {
+func (c *cli) watch(ctx context.Context, store string, r queryFlags) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	patience := c.remote.timeout + heartbeat
-	silence := time.AfterFunc(patience, func() { cancel(errors.New("it has fallen silent")) })
-	defer silence.Stop()
+	timeout := c.client.timeout + heartbeat
+	idle := time.AfterFunc(timeout, func() { cancel(errors.New("it has fallen silent")) })
+	defer idle.Stop()
 
-	return c.remote.call(ctx, storePath(store, "watch"), r.params, nil, func(body io.Reader) error {
+	return c.client.call(ctx, storePath(store, "watch"), r.params, nil, func(body io.Reader) error {
 		lines := bufio.NewScanner(body)
-		lines.Buffer(nil, answerBytes)
+		lines.Buffer(nil, maxResponseBytes)
 		t, event, changes := c.out.rows(), "", 0
-		for ; lines.Scan(); silence.Reset(patience) {
-			silence.Stop() // a slow pipe is not the server's silence
+		for ; lines.Scan(); idle.Reset(timeout) {
+			idle.Stop() // a slow pipe does not count against the server
 			switch field, value, _ := strings.Cut(lines.Text(), ": "); {
 			case field == "event":
 				event = value
@@ -59,9 +59,9 @@ func (c *cli) watch(ctx context.Context, store string, r reading) error {
 			case event == "ready":
 				fmt.Fprintln(c.stderr, "millrace: watching", escape(store))
 			case event == "error":
-				var f refusal
+				var f apiError
 				if err := json.Unmarshal([]byte(value), &f); err != nil {
-					return c.remote.unreachable(err) // the line was cut short
+					return c.client.unreachable(err) // the line was cut short
 				}
 				return f.err()
 			case event == "change":
@@ -72,6 +72,6 @@ func (c *cli) watch(ctx context.Context, store string, r reading) error {
 				}
 			}
 		}
-		return c.remote.unreachable(cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
+		return c.client.unreachable(cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
 	})
 }

@@ -97,7 +97,7 @@ func valueDecoder(l schema.Layout) func([]byte) json.RawMessage {
 		case l.Format == schema.CBOR:
 			var v any
 			if cbor.Unmarshal(src, &v) == nil {
-				return toJSON(plain(l.Parts, "", v))
+				return toJSON(fromCBOR(l.Parts, "", v))
 			}
 		case l.Format != schema.Kafka:
 		case name == "string":
@@ -114,8 +114,8 @@ func valueDecoder(l schema.Layout) func([]byte) json.RawMessage {
 	}
 }
 
-// plain makes decoded CBOR fit for JSON, and gives times their form back.
-func plain(parts []schema.Part, path string, v any) any {
+// fromCBOR makes decoded CBOR fit for JSON, and gives times their form back.
+func fromCBOR(parts []schema.Part, path string, v any) any {
 	for partAt(parts, path) == "pointer" {
 		path += "*"
 	}
@@ -128,7 +128,7 @@ func plain(parts []schema.Part, path string, v any) any {
 			if name == "struct" {
 				inner = path + "." + field
 			}
-			object[field] = plain(parts, inner, item)
+			object[field] = fromCBOR(parts, inner, item)
 		}
 		return object
 	case []any:
@@ -136,7 +136,7 @@ func plain(parts []schema.Part, path string, v any) any {
 			return time.Unix(integer(v[0]), integer(v[1])).UTC().Format(time.RFC3339Nano)
 		}
 		for i := range v {
-			v[i] = plain(parts, path+"[]", v[i])
+			v[i] = fromCBOR(parts, path+"[]", v[i])
 		}
 	case float64:
 		if math.IsNaN(v) || math.IsInf(v, 0) {

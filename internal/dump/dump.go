@@ -43,10 +43,10 @@ func Rows(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, stor
 		if d, err = decodersOf(m.Schemas[i]); err != nil {
 			return fmt.Errorf("store %q: %w", store.Name, err)
 		}
-		read = layoutOf(store.Kind)
+		read = parserOf(store.Kind)
 		// The windows that a store retains for queries are in a part of their own.
 		if i := slices.IndexFunc(m.Stores, func(s checkpoint.Store) bool { return s.Name == store.Name+"/closed" }); i >= 0 {
-			if err := replay(ctx, log, m, m.Stores[i], d, windowOfKey, each); err != nil {
+			if err := replay(ctx, log, m, m.Stores[i], d, keyedWindow, each); err != nil {
 				return err
 			}
 		}
@@ -68,18 +68,18 @@ func replay(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, st
 	}))
 }
 
-// layoutOf returns what reads the rows of a kind of store.
-func layoutOf(kind string) func(*reader) {
+// parserOf returns the parser for the rows of a kind of store.
+func parserOf(kind string) func(*reader) {
 	is := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(kind, p) })
 	}
-	bare := is("tumbling windows", "days in") && !strings.Contains(kind, "panes") ||
+	accumulatorOnly := is("tumbling windows", "days in") && !strings.Contains(kind, "panes") ||
 		is("hopping windows") && (strings.HasSuffix(kind, "in slices") || strings.Contains(kind, "every update"))
 	switch {
 	case kind == state.KeyValueKind || is("keyed value"):
 		return func(r *reader) {
 			r.userKey()
-			if at := r.number(); kind != "keyed value" { // which has a time only for a TTL
+			if at := r.varint(); kind != "keyed value" { // which has a time only for a TTL
 				r.Timestamp = utc(at)
 			}
 			r.userValue()
@@ -88,13 +88,13 @@ func layoutOf(kind string) func(*reader) {
 		return func(r *reader) {
 			r.userKey()
 			r.Timestamp = r.keyTime()
-			r.Deleted = !r.maybe()
+			r.Deleted = !r.optionalValue()
 		}
-	case bare:
+	case accumulatorOnly:
 		return func(r *reader) {
 			r.Start = r.keyTime()
 			r.userKey()
-			r.number()
+			r.varint()
 			r.userValue()
 		}
 	case is("tumbling windows", "days in", "hopping windows", "batches of"):
@@ -107,12 +107,12 @@ func layoutOf(kind string) func(*reader) {
 			}
 		}
 	case is("sessions", "sliding windows"):
-		return windowOfKey
+		return keyedWindow
 	}
 	return raw
 }
 
-func windowOfKey(r *reader) {
+func keyedWindow(r *reader) {
 	r.userKey()
 	r.window()
 }
@@ -154,7 +154,7 @@ func (r *reader) take(n int) []byte {
 	return taken
 }
 
-func (r *reader) number() int64 {
+func (r *reader) varint() int64 {
 	v, n := binary.Varint(r.value)
 	if n == 0 {
 		n = -1
@@ -169,7 +169,7 @@ func (r *reader) userValue() {
 	}
 }
 
-func (r *reader) maybe() bool {
+func (r *reader) optionalValue() bool {
 	present := bytes.Equal(r.take(1), []byte{1})
 	if present {
 		r.userValue()
@@ -179,15 +179,15 @@ func (r *reader) maybe() bool {
 
 func (r *reader) window() {
 	const hidden = 1
-	flags, start := r.number(), r.number()
-	r.Start, r.End = utc(start), utc(start+r.number())
+	flags, start := r.varint(), r.varint()
+	r.Start, r.End = utc(start), utc(start+r.varint())
 	for range 3 { // the earliest and latest of its records, and their count
-		r.number()
+		r.varint()
 	}
 	if length := r.take(4); length != nil {
 		r.value = r.take(int(binary.BigEndian.Uint32(length)))
 	}
-	r.skip = !r.maybe() || flags&hidden != 0
+	r.skip = !r.optionalValue() || flags&hidden != 0
 }
 
 // utc keeps within the years that JSON can write.

@@ -17,20 +17,20 @@ import (
 type Host interface {
 	Plan() *graph.Plan
 
-	// Layout says who has which task, as far as this instance knows. It fails
+	// Assignment says who has which task, as far as this instance knows. It fails
 	// with [ErrUnavailable] until that is known, and has only the Application.
-	Layout() (Layout, error)
+	Assignment() (Assignment, error)
 
 	// Advertise tells the other instances the URL at which this one answers.
 	Advertise(url string)
 
-	// Visit calls read with a task of this instance, between its batches. It may
+	// Query calls read with a task of this instance, between its batches. It may
 	// call it more than once, and only the last call counts. It fails with
-	// [ErrUnavailable] if the task is not here, or cannot meet the Want.
+	// [ErrUnavailable] if the task is not here, or cannot meet the Consistency.
 	//
-	// read does not panic, and is not called once Visit has returned. It changes
-	// no row, but may write changed ones back to a Disk, as Settle may.
-	Visit(ctx context.Context, id TaskID, want Want, read func(*task.Task)) (Stamp, error)
+	// read does not panic, and is not called once Query has returned. It changes
+	// no row, but may write changed ones back to a Disk.
+	Query(ctx context.Context, id TaskID, want Consistency, read func(*task.Task)) (Stamp, error)
 
 	Report() Report
 
@@ -42,7 +42,7 @@ type Host interface {
 // same call may succeed later or elsewhere.
 var ErrUnavailable = errors.New("the partition is not available on this instance")
 
-// ErrPosition says that a Want names something that is no input partition.
+// ErrPosition says that a Consistency names something that is no input partition.
 var ErrPosition = errors.New("no input has that position")
 
 // An App is a runtime's App, which embeds an [Access].
@@ -50,20 +50,20 @@ type App interface{ access() *Access }
 
 // Access hides a Host in a public type.
 type Access struct {
-	host  Host
-	route *atomic.Value
+	host    Host
+	backend *atomic.Value
 }
 
-// Grant returns the Access to h.
-func Grant(h Host) Access { return Access{h, new(atomic.Value)} }
+// NewAccess returns the Access to h.
+func NewAccess(h Host) Access { return Access{h, new(atomic.Value)} }
 
 func (a *Access) access() *Access { return a }
 
 // Of returns the Host of an App.
 func Of(app App) Host { return app.access().host }
 
-// Route returns the place where package query keeps its way to an App's peers.
-func Route(app App) *atomic.Value { return app.access().route }
+// Backend returns where package query keeps the router or client of an App.
+func Backend(app App) *atomic.Value { return app.access().backend }
 
 // A TaskID names one partition of one stage.
 type TaskID struct {
@@ -71,9 +71,9 @@ type TaskID struct {
 	Partition int `json:"partition"`
 }
 
-// A Layout is an application's instances and their tasks. A key of a store is in
+// An Assignment is an application's instances and their tasks. A key of a store is in
 // the partition that its hash gives, modulo the Tasks of the store's stage.
-type Layout struct {
+type Assignment struct {
 	Application string // empty in the embedded runtime, which has no peers
 	Tasks       []int  // by stage
 	Instances   []Instance
@@ -88,9 +88,9 @@ type Instance struct {
 	Standby []TaskID
 }
 
-// A Want is the consistency that a visit asks for. The zero Want is the latest
+// A Consistency says which state a query may read. The zero value is the latest
 // state of the active task.
-type Want struct {
+type Consistency struct {
 	// Committed reads at the next commit point, and returns once that is durable.
 	Committed bool
 
@@ -102,10 +102,10 @@ type Want struct {
 	AtLeast []Position
 }
 
-// A Position is a place in a partition of an input: the offset after a record.
+// A Position is the offset after a record in a partition of an input.
 type Position = millrace.Position
 
-// A Stamp describes the state that a visit saw.
+// A Stamp describes the state that a query has read.
 type Stamp struct {
 	// Position is the furthest that the task has had records from, in each input
 	// partition that it knows of.
@@ -121,6 +121,6 @@ type Stamp struct {
 	Ended bool
 
 	// Gone is closed once the task has left this instance, or lost its state to
-	// an abort, so that whatever a visit left in it hears no more.
+	// an abort, so that a watch that was attached to it gets no more changes.
 	Gone <-chan struct{}
 }

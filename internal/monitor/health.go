@@ -22,7 +22,7 @@ type Health struct {
 func (m *monitor) probe(passes func(Health) bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		r := m.report()
-		health, code := Health{Phase: r.Phase, Problems: problems(r, m.survey(r))}, http.StatusOK
+		health, code := Health{Phase: r.Phase, Problems: problems(r, m.localStatus(r))}, http.StatusOK
 		if health.OK = passes(health); !health.OK {
 			code = http.StatusServiceUnavailable
 		}
@@ -32,27 +32,26 @@ func (m *monitor) probe(passes func(Health) bool) http.HandlerFunc {
 
 func ready(phase host.Phase) bool { return phase == host.Running || phase == host.Finished }
 
-// survey describes event time as one instance sees it.
-func (m *monitor) survey(r report) millrace.Status {
-	tasks := make([]int, len(m.host.Plan().Stages))
-	if layout, err := m.host.Layout(); err == nil {
-		copy(tasks, layout.Tasks)
-	}
-	return job.Survey(m.host.Plan(), covering(tasks, r.Tasks), r.Tasks, r.At)
+// localStatus describes event time as one instance sees it.
+func (m *monitor) localStatus(r report) millrace.Status {
+	assignment, _ := m.host.Assignment() // it has no Tasks until it is known
+	return m.eventTime(assignment, r.Tasks, r.At)
 }
 
-// covering raises the task counts to take in every report, since a layout may be
-// older than they are, or unknown.
-func covering(tasks []int, reports []host.TaskReport) []int {
+// eventTime merges the reports of tasks. It raises the task counts to take in
+// every report, since the assignment may be older than they are, or unknown.
+func (m *monitor) eventTime(assignment host.Assignment, reports []host.TaskReport, at time.Time) millrace.Status {
+	tasks := make([]int, len(m.host.Plan().Stages))
+	copy(tasks, assignment.Tasks)
 	for _, t := range reports {
 		tasks[t.Stage] = max(tasks[t.Stage], t.Partition+1)
 	}
-	return tasks
+	return job.Survey(m.host.Plan(), tasks, reports, at)
 }
 
 func (r report) stallAfter() time.Duration { return cmp.Or(r.StallAfter, job.DefaultStallAfter) }
 
-// problems says why an instance is unhealthy, given its own survey. A watermark
+// problems says why an instance is unhealthy, given its local status. A watermark
 // that waits for a quiet input is no problem: a restart would not move it.
 func problems(r report, own millrace.Status) []string {
 	found := slices.Clone(r.Problems)

@@ -53,7 +53,7 @@ func (s scrape) instant(m metric, t millrace.Instant, labels ...string) {
 
 func (m *monitor) collect(to chan<- prometheus.Metric) {
 	s, r := scrape(to), m.report()
-	own := m.survey(r)
+	own := m.localStatus(r)
 	s.add(info, 1, r.Application, r.Instance, r.Runtime)
 	s.flag(healthy, len(problems(r, own)) == 0)
 	s.flag(isReady, ready(r.Phase))
@@ -112,22 +112,18 @@ func (s scrape) instance(r host.Report) {
 	s.count(lsmMemory, r.LSM.MemoryBytes)
 }
 
-// inputs gives each partition one sample. Every task reads those of a global
-// table, and the slowest speaks for all.
+// inputs gives each partition one sample.
 func (s scrape) inputs(tasks []host.TaskReport) {
-	slowest := map[[2]string]host.Input{}
+	worst := WorstInputs{}
 	for _, t := range tasks {
+		if t.Role != host.Active {
+			continue
+		}
 		for _, in := range t.Inputs {
-			key := [2]string{in.Topic, in.Partition}
-			if other, seen := slowest[key]; seen {
-				in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
-			}
-			if t.Role == host.Active {
-				slowest[key] = in
-			}
+			worst.Add(Input(in))
 		}
 	}
-	for _, in := range slowest {
+	for _, in := range worst {
 		if in.Lag >= 0 {
 			s.count(inputLag, in.Lag, in.Topic, in.Partition)
 		}
@@ -141,11 +137,7 @@ func (s scrape) task(t host.TaskReport) {
 		s.count(restoreRemaining, max(t.Restore.Total-t.Restore.Done, 0), stage, task, string(t.Role))
 		return
 	}
-	var received int64
-	for _, op := range t.View.Ops {
-		received += op.Received
-	}
-	s.count(taskReceived, received, stage, task)
+	s.count(taskReceived, received(t), stage, task)
 	s.count(cacheHits, t.View.Cache.Hits, stage, task)
 	s.count(cacheMisses, t.View.Cache.Misses, stage, task)
 	s.count(cacheFlushes, t.View.Cache.Flushes, stage, task)

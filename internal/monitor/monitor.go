@@ -11,16 +11,16 @@ import (
 )
 
 type monitor struct {
-	host     host.Host
-	patience time.Duration
-	fetch    func(ctx context.Context, baseURL, path string) ([]byte, error)
-	shape    string // of the topology
+	host        host.Host
+	timeout     time.Duration
+	fetch       func(ctx context.Context, baseURL, path string) ([]byte, error)
+	fingerprint string // of the topology
 }
 
 // New returns the routes. fetch does an authenticated GET of a path at another
-// instance, and returns the body. A status waits for those with so much patience.
-func New(h host.Host, patience time.Duration, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
-	return (&monitor{host: h, patience: patience, fetch: fetch, shape: shapeOf(h.Plan())}).routes()
+// instance, and returns the body. A status waits up to timeout for those.
+func New(h host.Host, timeout time.Duration, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
+	return (&monitor{host: h, timeout: timeout, fetch: fetch, fingerprint: fingerprint(h.Plan())}).routes()
 }
 
 func (m *monitor) routes() http.Handler {
@@ -41,7 +41,7 @@ func (m *monitor) routes() http.Handler {
 	return mux
 }
 
-func reply[T any](w http.ResponseWriter, code int, body T) {
+func reply(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -95,17 +95,17 @@ type cluster struct {
 
 type instance struct {
 	host.Host
-	report host.Report
-	layout host.Layout
+	report     host.Report
+	assignment host.Assignment
 }
 
-func (in *instance) Report() host.Report          { return in.report }
-func (in *instance) Layout() (host.Layout, error) { return in.layout, nil }
+func (in *instance) Report() host.Report                  { return in.report }
+func (in *instance) Assignment() (host.Assignment, error) { return in.assignment, nil }
 
 func split(t *testing.T, app *local.App) *cluster {
 	t.Helper()
 	h := host.Of(app)
-	layout, err := h.Layout()
+	assignment, err := h.Assignment()
 	must(t, err)
 	c := &cluster{a: &instance{Host: h, report: h.Report()}, b: &instance{Host: h, report: h.Report()}}
 	var members []host.Instance
@@ -120,8 +120,8 @@ func split(t *testing.T, app *local.App) *cluster {
 		}
 	}
 	for i, in := range []*instance{c.a, c.b} {
-		in.layout = host.Layout{Application: in.report.Application, Tasks: layout.Tasks, Instances: slices.Clone(members)}
-		in.layout.Instances[i].Self = true
+		in.assignment = host.Assignment{Application: in.report.Application, Tasks: assignment.Tasks, Instances: slices.Clone(members)}
+		in.assignment.Instances[i].Self = true
 	}
 	return c
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // A Status is the answer of /v1/status, for the whole application. In JSON,
@@ -90,6 +89,19 @@ type Input struct {
 	Stalled  bool  `json:"stalled,omitempty"`
 }
 
+// WorstInputs has the highest lag of each topic and partition. A partition has
+// several readers if it belongs to a global table, which every task reads.
+type WorstInputs map[[2]string]Input
+
+// Add takes one task's input into account.
+func (w WorstInputs) Add(in Input) {
+	key := [2]string{in.Topic, in.Partition}
+	if other, seen := w[key]; seen {
+		in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
+	}
+	w[key] = in
+}
+
 // Restore is a [host.Restore] with names for JSON.
 type Restore struct {
 	Done  int64         `json:"done"`
@@ -99,21 +111,19 @@ type Restore struct {
 
 func (m *monitor) status(ctx context.Context) Status {
 	plan := m.host.Plan()
-	layout, _ := m.host.Layout() // until it is known, this instance is all there is
-	answers, own := m.gather(ctx, layout)
+	assignment, _ := m.host.Assignment() // until it is known, this instance is all there is
+	responses, own := m.scatterGather(ctx, assignment)
 	s := Status{Application: own.Application, Runtime: own.Runtime}
 
 	var reports []host.TaskReport
 	var all host.Report
-	for _, a := range answers {
-		reports = append(reports, a.report.Tasks...)
-		all.Counts.Add(a.report.Counts)
-		s.addInstance(a, problems(a.report, m.survey(a.report)))
-		s.addTasks(a)
+	for _, resp := range responses {
+		reports = append(reports, resp.report.Tasks...)
+		all.Counts.Add(resp.report.Counts)
+		s.addInstance(resp, problems(resp.report, m.localStatus(resp.report)))
+		s.addTasks(resp)
 	}
-	tasks := make([]int, len(plan.Stages))
-	copy(tasks, layout.Tasks)
-	s.Counts, s.Status = Counts(all.Counts), job.Survey(plan, covering(tasks, reports), reports, own.At)
+	s.Counts, s.Status = Counts(all.Counts), m.eventTime(assignment, reports, own.At)
 	s.Waits = waits(plan, s.Status, own.stallAfter())
 	if own.Phase == host.Running || own.Phase == host.Restoring {
 		s.addUnassigned()
@@ -124,10 +134,10 @@ func (m *monitor) status(ctx context.Context) Status {
 	return s
 }
 
-func (s *Status) addInstance(a answer, problems []string) {
-	r := a.report
+func (s *Status) addInstance(resp response, problems []string) {
+	r := resp.report
 	in := Instance{
-		ID: cmp.Or(a.ID, r.Instance), URL: a.URL, Self: a.Self, Phase: r.Phase, Problems: problems,
+		ID: cmp.Or(resp.ID, r.Instance), URL: resp.URL, Self: resp.Self, Phase: r.Phase, Problems: problems,
 		Counts: Counts(r.Counts), Commits: r.Commits, Aborts: r.Aborts, Checkpoints: r.Checkpoints,
 	}
 	if len(r.Recent) == 0 && r.Checkpoints > 0 {
@@ -136,8 +146,8 @@ func (s *Status) addInstance(a answer, problems []string) {
 	for _, c := range r.Recent {
 		in.Recent = append(in.Recent, Checkpoint(c))
 	}
-	if a.err != nil {
-		in.Error, problems = a.err.Error(), []string{a.err.Error()}
+	if resp.err != nil {
+		in.Error, problems = resp.err.Error(), []string{resp.err.Error()}
 	}
 	for _, problem := range problems {
 		s.Problems = append(s.Problems, fmt.Sprintf("instance %s: %s", in.ID, problem))
@@ -145,23 +155,28 @@ func (s *Status) addInstance(a answer, problems []string) {
 	s.Instances = append(s.Instances, in)
 }
 
-func (s *Status) addTasks(a answer) {
-	instance := cmp.Or(a.ID, a.report.Instance)
-	if a.err != nil {
-		for _, id := range a.Active {
+func (s *Status) addTasks(resp response) {
+	instance := cmp.Or(resp.ID, resp.report.Instance)
+	if resp.err != nil {
+		for _, id := range resp.Active {
 			s.Tasks = append(s.Tasks, Task{TaskID: id, Instance: instance, Role: Unknown})
 		}
 	}
-	for _, r := range a.report.Tasks {
-		t := Task{TaskID: r.TaskID, Instance: instance, Role: r.Role, Counts: Counts(r.Counts), Restore: Restore(r.Restore)}
-		for _, op := range r.View.Ops {
-			t.Received += op.Received
-		}
+	for _, r := range resp.report.Tasks {
+		t := Task{TaskID: r.TaskID, Instance: instance, Role: r.Role, Counts: Counts(r.Counts), Received: received(r), Restore: Restore(r.Restore)}
 		for _, in := range r.Inputs {
 			t.Inputs = append(t.Inputs, Input(in))
 		}
 		s.Tasks = append(s.Tasks, t)
 	}
+}
+
+// received counts the records that have reached a task through shuffles.
+func received(t host.TaskReport) (n int64) {
+	for _, op := range t.View.Ops {
+		n += op.Received
+	}
+	return n
 }
 
 func (s *Status) addUnassigned() {

@@ -66,7 +66,7 @@ func TestStatusAcrossInstances(t *testing.T) {
 		})
 	}
 	test("two instances advertise one address", func(t *testing.T, c *cluster) {
-		c.a.layout.Instances[1].URL = "a" // as the default does on two machines
+		c.a.assignment.Instances[1].URL = "a" // as the default does on two machines
 		s := c.status(t, c.a)
 		contains(t, strings.Join(s.Problems, "\n"), "instance b: its address, a, leads from here to instance a")
 		if s.Counts.Read != c.a.report.Counts.Read {

@@ -62,8 +62,8 @@ func topologyOf(plan *graph.Plan) Topology {
 	return t
 }
 
-// shapeOf is the same for two plans whose tasks' reports can be merged.
-func shapeOf(plan *graph.Plan) string {
+// fingerprint is the same for two plans whose tasks' reports can be merged.
+func fingerprint(plan *graph.Plan) string {
 	hash := sha256.New()
 	for _, s := range topologyOf(plan).Stages {
 		for _, op := range s.Operators {

@@ -12,7 +12,7 @@ export function drawGraph(topology) {
 
   function update(status, history) {
     if (!status.stages) return;
-    const { roots, path } = holders(nodes, status.waits ?? []);
+    const { roots, path } = blockers(nodes, status.waits ?? []);
     for (const stage of stages) {
       const read = history.rate(`in ${stage.id}`);
       const written = stage.nodes.some((n) => n.writes) ? ` · out ${rate(history.rate(`out ${stage.id}`))}` : "";
@@ -81,8 +81,8 @@ function relabel(n, op, history, wait) {
   label.textContent = words;
 }
 
-// holders finds the operator at the root of each wait, and those between the two.
-function holders(nodes, waits) {
+// blockers finds the operator at the root of each wait, and those between the two.
+function blockers(nodes, waits) {
   const reach = (from, way) => {
     const found = new Set(from);
     for (const n of found) n[way].forEach((next) => found.add(next));

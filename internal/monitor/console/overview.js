@@ -67,7 +67,7 @@ function inputs(status, history) {
   const holding = new Set((status.waits ?? []).map((w) => id(w.root)));
   const rows = (status.stages ?? []).flatMap((s) => s.partitions ?? []).map((p) => {
     const at = positions.get(id(p)) ?? [];
-    // Every task reads a global table, and the slowest speaks for all.
+    // Every task reads a global table, so the highest lag is shown.
     const slowest = at.toSorted((a, b) => b.lag - a.lag).slice(0, 1);
     return [
       html("b", { class: holding.has(id(p)) ? "holds" : null }, p.topic), visible(p.partition),

@@ -18,49 +18,49 @@ const reportPath = "/v1/report"
 // A report is what instances tell each other.
 type report struct {
 	host.Report
-	At    time.Time
-	Shape string
+	At          time.Time
+	Fingerprint string `json:"Shape"` // of the topology
 }
 
 func (m *monitor) report() report {
-	return report{Report: m.host.Report(), At: time.Now(), Shape: m.shape}
+	return report{Report: m.host.Report(), At: time.Now(), Fingerprint: m.fingerprint}
 }
 
-// An answer is an instance's report, or why there is none.
-type answer struct {
+// A response is an instance's report, or why there is none.
+type response struct {
 	host.Instance
 	report report
 	err    error
 }
 
-// gather asks every instance at once, and returns their reports as of one time.
-func (m *monitor) gather(ctx context.Context, layout host.Layout) (_ []answer, own report) {
-	ctx, cancel := context.WithTimeout(ctx, m.patience)
+// scatterGather asks every instance at once, and returns their reports as of one time.
+func (m *monitor) scatterGather(ctx context.Context, assignment host.Assignment) (_ []response, own report) {
+	ctx, cancel := context.WithTimeout(ctx, m.timeout)
 	defer cancel()
-	instances := layout.Instances
+	instances := assignment.Instances
 	if !slices.ContainsFunc(instances, func(in host.Instance) bool { return in.Self }) {
 		instances = append(slices.Clip(instances), host.Instance{Self: true})
 	}
-	answers := make([]answer, len(instances))
-	var asking sync.WaitGroup
+	responses := make([]response, len(instances))
+	var wg sync.WaitGroup
 	for i, in := range instances {
-		if answers[i].Instance = in; !in.Self {
-			asking.Go(func() { answers[i].report, answers[i].err = m.ask(ctx, layout.Application, in) })
+		if responses[i].Instance = in; !in.Self {
+			wg.Go(func() { responses[i].report, responses[i].err = m.fetchReport(ctx, assignment.Application, in) })
 		}
 	}
-	asking.Wait()
+	wg.Wait()
 	own = m.report()
-	for i := range answers {
-		if a := &answers[i]; a.Self {
-			a.report = own
+	for i := range responses {
+		if r := &responses[i]; r.Self {
+			r.report = own
 		} else {
-			a.report.shift(own.At)
+			r.report.shift(own.At)
 		}
 	}
-	return answers, own
+	return responses, own
 }
 
-func (m *monitor) ask(ctx context.Context, application string, in host.Instance) (report, error) {
+func (m *monitor) fetchReport(ctx context.Context, application string, in host.Instance) (report, error) {
 	if in.URL == "" {
 		return report{}, errors.New("it serves no HTTP; give it an address to listen on")
 	}
@@ -76,7 +76,7 @@ func (m *monitor) ask(ctx context.Context, application string, in host.Instance)
 		return report{}, fmt.Errorf("its address, %s, leads from here to application %q; unless it has just stopped, give each instance an address of its own", in.URL, r.Application)
 	case r.Instance != "" && r.Instance != in.ID:
 		return report{}, fmt.Errorf("its address, %s, leads from here to instance %s; give each instance an address of its own that the others can reach", in.URL, r.Instance)
-	case r.Shape != m.shape:
+	case r.Fingerprint != m.fingerprint:
 		return report{}, errors.New("it runs a different topology; ask it directly, or wait for the upgrade to end")
 	}
 	return r, nil

@@ -21,27 +21,27 @@ import (
 )
 
 const (
-	defaultAddr = "127.0.0.1:7070"
-	answerBytes = 64 << 20
+	defaultAddr      = "127.0.0.1:7070"
+	maxResponseBytes = 64 << 20
 )
 
-// A remote is a running application. The token has no flag, which would show it
+// A client calls a running application. The token has no flag, which would show it
 // to everyone on the machine.
-type remote struct {
+type client struct {
 	url, tokenFile, ca, cert, key string
 	timeout                       time.Duration
 	encryptedElsewhere            bool
 
-	token  string
-	client *http.Client
+	token string
+	http  *http.Client
 }
 
 // needsAdmin is the annotation of a command that does more than read.
 const needsAdmin = "admin"
 
-// online gives a command the flags of a remote, and readies that before it runs.
-func (c *cli) online(cmd *cobra.Command) *cobra.Command {
-	r, f := &c.remote, cmd.Flags()
+// withClient gives a command the flags of the client, and sets that up before it runs.
+func (c *cli) withClient(cmd *cobra.Command) *cobra.Command {
+	r, f := &c.client, cmd.Flags()
 	f.StringVar(&r.url, "url", "", "the `URL` of any instance (default $MILLRACE_URL, the settings' address, or "+defaultAddr+")")
 	f.StringVar(&r.tokenFile, "token-file", "", "a `file` that holds the token (default $MILLRACE_SERVER_TOKEN, or to take a savepoint $MILLRACE_SERVER_ADMIN_TOKEN)")
 	f.BoolVar(&r.encryptedElsewhere, "encrypted-elsewhere", false, "send the token to another machine over plain HTTP, which something else encrypts")
@@ -62,7 +62,7 @@ func (c *cli) values() (setting.Values, error) {
 }
 
 func (c *cli) connect(admin bool) error {
-	r := &c.remote
+	r := &c.client
 	v, err := c.values()
 	if err != nil {
 		return err
@@ -99,21 +99,21 @@ func (c *cli) connect(admin bool) error {
 		return fmt.Errorf("the token would cross the network to %s in the clear; use an https URL, or give --encrypted-elsewhere if something else, such as a VPN, encrypts the traffic", r.url)
 	}
 	// With no proxy and no redirects, the token goes only where it was sent.
-	r.client = &http.Client{
+	r.http = &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return nil
 }
 
-// A refusal is the server's JSON for an error.
-type refusal struct {
+// An apiError is the server's JSON for an error.
+type apiError struct {
 	Message   string `json:"error"`
 	Code      string `json:"code"`
 	Retryable bool   `json:"retryable"`
 }
 
-func (f refusal) err() error {
+func (f apiError) err() error {
 	code := map[string]int{
 		"invalid": exitUsage, "too_large": exitUsage, "unauthorized": exitDenied, "forbidden": exitDenied,
 		"no_value": exitNotFound, "unknown_store": exitNotFound, "outside_history": exitNotFound,
@@ -128,63 +128,63 @@ func (f refusal) err() error {
 }
 
 // call passes the body of a successful answer to read. It posts body, if not nil.
-func (r *remote) call(ctx context.Context, path string, params url.Values, body io.Reader, read func(io.Reader) error) error {
+func (c *client) call(ctx context.Context, path string, params url.Values, body io.Reader, read func(io.Reader) error) error {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPost
 	}
-	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(r.url+path+"?"+params.Encode(), "?"), body)
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.url+path+"?"+params.Encode(), "?"), body)
 	if err != nil {
 		return err
 	}
-	if req.Header.Set("Content-Type", "application/json"); r.token != "" {
-		req.Header.Set("Authorization", "Bearer "+r.token)
+	if req.Header.Set("Content-Type", "application/json"); c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	resp, err := r.client.Do(req)
+	resp, err := c.http.Do(req)
 	if err != nil {
-		return r.unreachable(err)
+		return c.unreachable(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	var f refusal
+	var f apiError
 	switch {
 	case resp.StatusCode == http.StatusOK:
 		return read(resp.Body)
-	case json.NewDecoder(io.LimitReader(resp.Body, answerBytes)).Decode(&f) == nil && f.Code != "":
+	case json.NewDecoder(io.LimitReader(resp.Body, maxResponseBytes)).Decode(&f) == nil && f.Code != "":
 		return f.err()
 	case resp.StatusCode >= http.StatusBadGateway:
-		return exit(exitUnavailable, "%s has answered %s; try again", r.url, resp.Status)
+		return exit(exitUnavailable, "%s has answered %s; try again", c.url, resp.Status)
 	}
-	return fmt.Errorf("%s has answered %s; check that it is the URL of a Millrace application", r.url, resp.Status)
+	return fmt.Errorf("%s has answered %s; check that it is the URL of a Millrace application", c.url, resp.Status)
 }
 
-func (r *remote) unreachable(err error) error {
+func (c *client) unreachable(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return exit(exitDenied, "the certificate of %s is not trusted: %v; name its authority with --tls-ca", r.url, err)
+		return exit(exitDenied, "the certificate of %s is not trusted: %v; name its authority with --tls-ca", c.url, err)
 	}
 	if strings.Contains(err.Error(), "remote error: tls") { // an alert has no exported type
-		return exit(exitDenied, "%s has refused the connection: %v; give --tls-cert and --tls-key", r.url, err)
+		return exit(exitDenied, "%s has refused the connection: %v; give --tls-cert and --tls-key", c.url, err)
 	}
-	return exit(exitUnavailable, "%s does not answer: %v; check that the application is listening, and give its address with --url", r.url, err)
+	return exit(exitUnavailable, "%s does not answer: %v; check that the application is listening, and give its address with --url", c.url, err)
 }
 
-func (r *remote) decode(into any) func(io.Reader) error {
+func (c *client) decode(into any) func(io.Reader) error {
 	return func(body io.Reader) error {
-		data, err := io.ReadAll(io.LimitReader(body, answerBytes))
+		data, err := io.ReadAll(io.LimitReader(body, maxResponseBytes))
 		if err != nil {
-			return r.unreachable(err)
+			return c.unreachable(err)
 		}
 		if err := json.Unmarshal(data, into); err != nil {
-			return fmt.Errorf("the answer of %s cannot be read: %w; check that it is the URL of a Millrace application", r.url, err)
+			return fmt.Errorf("the answer of %s cannot be read: %w; check that it is the URL of a Millrace application", c.url, err)
 		}
 		return nil
 	}
 }
 
-func (r *remote) get(ctx context.Context, path string, params url.Values, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+func (c *client) get(ctx context.Context, path string, params url.Values, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	return r.call(ctx, path, params, nil, r.decode(into))
+	return c.call(ctx, path, params, nil, c.decode(into))
 }
