@@ -93,7 +93,7 @@ func BenchmarkRead(b *testing.B) {
 func readByHand(t testing.TB, path string) (count int) {
 	file, err := os.Open(path)
 	check(t, err)
-	text, err := openText(file, Options{})
+	text, _, err := openText(file, nil)
 	check(t, err)
 	r := csv.NewReader(text)
 	r.ReuseRecord = true

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/millrace-streams/millrace/internal/cell"
 )
@@ -65,11 +64,9 @@ func readHeader(s *scanner, columns []column, o Options) (header, error) {
 		s.consume(line)
 		titles++
 	}
-	if !utf8.ValidString(closest.source) {
-		return closest, fmt.Errorf("line %d: %w", closest.line, errNotUTF8)
-	}
-	return closest, fmt.Errorf("line %d: the header has no column %s; it has %s; rename the column, or name it in the field's csv tag",
-		closest.line, cell.ListNames(closest.missing), cell.ListNames(closest.names))
+	err := fmt.Errorf("the header has no column %s; it has %s; rename the column, or name it in the field's csv tag",
+		cell.ListNames(closest.missing), cell.ListNames(closest.names))
+	return closest, fmt.Errorf("line %d: %w", closest.line, s.checkEncoding(closest.source, err))
 }
 
 // bestHeader reads the next line with the delimiter that finds the most columns.

@@ -44,24 +44,11 @@ func TestCSVForms(t *testing.T) {
 		"other and extras": "x,N,x,NA_ME\n,1.0,5\" disk,Zoë\n,-2,,\"a,\"\"b\"\"\nc\"\n",
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := CSV[item](tempFile(t, content), Options{Windows1252: name == "windows-1252"})
+			s := CSV[item](tempFile(t, content), Options{Encoding: encodings[name]})
 			equal(t, values(t, readAll(t, s)), want)
 			resumesAnywhere(t, s)
 		})
 	}
-}
-
-func TestWindows1252LeavesUTF8Alone(t *testing.T) {
-	for _, size := range []int{0, bufferBytes - 8, bufferBytes, bufferBytes + 1, bufferBytes + 2} {
-		name := strings.Repeat("x", size) + strings.Repeat("€", size+1)
-		for _, written := range []string{name, strings.ReplaceAll(name, "€", "\x80")} {
-			rows := readAll(t, CSV[item](tempFile(t, "name,n\n"+written+",1\n"), Options{Windows1252: true}))
-			equal(t, values(t, rows)[0].Name == name, true)
-		}
-	}
-	whole := gzipped(t, "name,n\nZo\xeb,1\n")
-	_, _, err := readFrom(t, CSV[item](tempFile(t, whole[:len(whole)-4]), Options{Windows1252: true}), "in", "", 8)
-	wantError(t, err, "damaged or incomplete")
 }
 
 // resumesAnywhere checks that the position after each row gives the rest.

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/cell"
 )
@@ -41,9 +44,10 @@ type Options struct {
 	// twice, as they go back: [Earlier] or [Later]. Without it, that is a bad row.
 	RepeatedHour Occurrence
 
-	// Windows1252 makes a source read files that are not UTF-8, and have no
-	// byte-order mark, as Windows-1252.
-	Windows1252 bool
+	// Encoding is the encoding of a source's files, such as charmap.Windows1252
+	// from golang.org/x/text. By default it is UTF-8. A byte-order mark overrides
+	// it, and bytes that do not fit make a bad row.
+	Encoding encoding.Encoding
 
 	// RawText stops a CSV sink from putting an apostrophe before text that a
 	// spreadsheet would run as a formula, and a CSV source from removing it.
@@ -84,13 +88,16 @@ func oneOptions(options []Options) (Options, error) {
 		return Options{}, nil
 	}
 	o := options[0]
+	if o.Encoding == unicode.UTF8 {
+		o.Encoding = nil // which needs no conversion
+	}
 	switch {
 	case len(options) > 1:
 		return o, errors.New("more than one file.Options was given; set all the fields in one")
 	case o.Delimiter != 0 && !strings.ContainsRune(delimiters, o.Delimiter):
 		return o, fmt.Errorf(`file.Options.Delimiter is %q; use ',', ';', '\t' or '|'`, o.Delimiter)
-	case o.Follow && o.Windows1252:
-		return o, errors.New("file.Options has both Follow and Windows1252, but only UTF-8 can be followed; have the files written in UTF-8")
+	case o.Follow && o.Encoding != nil:
+		return o, errors.New("file.Options has both Follow and Encoding, but only UTF-8 can be followed; have the files written in UTF-8")
 	}
 	return o, o.cells().Check()
 }

@@ -146,7 +146,7 @@ func (r *followReader[T]) readFile(ctx context.Context, t *trail, rows []local.R
 		row := &rows[len(marks)-1]
 		*row = local.Row[T]{Offset: t.Serial<<lineBits | s.line, Raw: string(rec.text), Err: rec.err}
 		if row.Err == nil {
-			row.Err = r.decoder.decode(row.Raw, &row.Value)
+			row.Err = s.checkEncoding(row.Raw, r.decoder.decode(row.Raw, &row.Value))
 		}
 		m := mark{First: marks[len(marks)-1].First, Last: sample{At: s.offset, Size: len(row.Raw)}, text: row.Raw}
 		if m.First.Size == 0 {

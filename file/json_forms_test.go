@@ -32,7 +32,7 @@ func TestJSONForms(t *testing.T) {
 		"spellings":      `{" N_a-me":"Zoë","n":"1"}` + "\n" + `{"_n":7,"n":-2.0,"name":"]\"},\\"}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := JSONLines[item](tempFile(t, content), Options{Windows1252: name == "windows-1252"})
+			s := JSONLines[item](tempFile(t, content), Options{Encoding: encodings[name]})
 			equal(t, values(t, readAll(t, s)), []item{{"Zoë", 1}, {`]"},\`, -2}})
 			resumesAnywhere(t, s)
 		})

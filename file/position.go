@@ -88,6 +88,6 @@ func (s *scanner) checkLastLine() error {
 }
 
 func changed(format string, number int64) error {
-	return fmt.Errorf("%w: %s; restore the file, or start again with a new state directory",
+	return fmt.Errorf("%w: %s; restore the file, check that file.Options.Encoding is what it was read in, or start again with a new state directory",
 		local.ErrInputChanged, fmt.Sprintf(format, number))
 }

@@ -44,7 +44,7 @@ func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) 
 		row := &rows[n]
 		*row = local.Row[T]{Offset: r.scanner.line, Raw: string(rec.text), Err: rec.err}
 		if row.Err == nil {
-			row.Err = r.decoder.decode(row.Raw, &row.Value)
+			row.Err = r.scanner.checkEncoding(row.Raw, r.decoder.decode(row.Raw, &row.Value))
 		}
 		alone := row.Err != nil || rec.open
 		if alone && n > 0 {

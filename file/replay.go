@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -34,9 +33,7 @@ const (
 )
 
 func newReplay(s *scanner, o Options, tempDir string) *replay {
-	_, unconverted := s.text.(*bufio.Reader)
-	start, err := afterBOM(s.file, 0)
-	return &replay{options: o, tempDir: tempDir, plain: unconverted && err == nil, start: start}
+	return &replay{options: o, tempDir: tempDir, plain: s.plain, start: s.textStart}
 }
 
 func (r *replay) restart(file *os.File, offset int64) {
@@ -80,7 +77,7 @@ func (r *replay) decode() (err error) {
 	if err := r.release(); err != nil {
 		return err
 	}
-	if r.decoded, err = openText(io.NewSectionReader(r.file, 0, math.MaxInt64), r.options); err != nil {
+	if r.decoded, _, err = openText(io.NewSectionReader(r.file, 0, math.MaxInt64), r.options.Encoding); err != nil {
 		return err
 	}
 	if _, err := io.CopyN(io.Discard, r.decoded, r.offset); err != nil || r.offset < spillAfter {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"sync"
 
@@ -41,6 +42,10 @@ type scanner struct {
 	err  error // the first error of text, io.EOF included
 	eol  byte  // '\n', or '\r' in a file from an old Mac
 
+	converted bool  // the file has another encoding than UTF-8
+	plain     bool  // the text is the file's own bytes
+	textStart int64 // from this one
+
 	buf           []byte
 	summed, start int // buf[summed:start] is consumed, and not yet in sum
 	sum           xxhash.Digest
@@ -63,10 +68,14 @@ func openScanner(path string, o Options) (*scanner, error) {
 	}
 	s := &scanner{file: file, eol: '\n', line: 1}
 	if s.info, err = file.Stat(); err == nil {
-		s.text, err = openText(file, o)
+		s.text, s.converted, err = openText(file, o.Encoding)
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
+	}
+	if start, err := afterBOM(file, 0); err == nil && !s.converted {
+		// The text is the file's own bytes, which are read without a copy.
+		s.plain, s.textStart, s.text = true, start, io.NewSectionReader(file, start, math.MaxInt64)
 	}
 	s.buf = newBuffer()
 	s.sum.Reset()

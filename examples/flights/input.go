@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // for --zone on a machine that has none
+
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/millrace-streams/millrace/file"
 	"github.com/millrace-streams/millrace/local"
@@ -17,7 +20,13 @@ import (
 // addInputFlags adds the flags that settle what a file does not say about itself.
 func addInputFlags(flags *flag.FlagSet, o *file.Options) {
 	flags.StringVar(&o.TimeLayout, "time-layout", "", "Go `layout` of times that are in doubt, such as '2/1/2006 15:04', or unix or unixmilli")
-	flags.BoolVar(&o.Windows1252, "windows-1252", false, "read files that are not UTF-8 as Windows-1252")
+	flags.BoolFunc("windows-1252", "read files that have no byte-order mark as Windows-1252", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		if o.Encoding = nil; on {
+			o.Encoding = charmap.Windows1252
+		}
+		return err
+	})
 	flags.Func("zone", "`zone` of times that name none, such as UTC or America/New_York", func(name string) (err error) {
 		o.Zone, err = time.LoadLocation(name)
 		return err
@@ -54,7 +63,7 @@ func refuseEmpty(paths ...string) error {
 // asFlags rewords the settings that the library's errors name as this program's flags.
 var asFlags = strings.NewReplacer(
 	"file.Options.TimeLayout", "--time-layout", "file.Options.Zone", "--zone",
-	"file.Options.Decimal", "--decimal", "file.Options.Windows1252", "--windows-1252",
+	"file.Options.Decimal", "--decimal", "file.Options.Encoding", "--windows-1252",
 	"set StateDir", "set --state", "SkipFailures or DeadLetterTo", "--skip-bad-rows",
 	"set Bounded again", "leave --follow out", "another Application", "another --application",
 )
