@@ -9,7 +9,9 @@ import (
 	"iter"
 	"log"
 	"math"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
