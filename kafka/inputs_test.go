@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -114,5 +115,36 @@ func TestAWiderInputIsJoinedToSavedState(t *testing.T) {
 	app.stop()
 	r.send(right, valued(12, 10, 10)...)
 	r.start(joiningTables(left, right, out), cfg)
+	r.awaitTable(out, each(12, 11))
+}
+
+func TestUnevenInputsGoToAChangelogThatIsTakenOver(t *testing.T) {
+	r := newRig(t)
+	left, right, out, cfg := r.topic("left", 3), r.topic("right", 2), r.topic("out", 1), r.config()
+	r.topic("app-rows-changelog", 2, "cleanup.policy=compact")
+	r.send(right, valued(12, 10, 10)...)
+	r.send(left, ones(12, 12)...)
+	r.start(joining(left, right, out), cfg)
+	r.awaitTable(out, each(12, 11))
+}
+
+func TestStoresWithOtherPartitionCountsAreJoinedThroughASavepoint(t *testing.T) {
+	r := newRig(t)
+	left, right, sums, out, cfg := r.topic("left", 2), r.topic("right", 3), r.topic("sums", 1), r.topic("out", 1), r.config()
+	apart := summing(left, sums)
+	millrace.ReadTable(apart, right, store{Name: "rows"})
+	r.send(left, ones(12, 12)...)
+	r.send(right, valued(12, 10, 10)...)
+	app := r.start(apart, cfg)
+	r.awaitTable(sums, each(12, 1))
+	app.stop()
+	r.start(joiningTables(left, right, out), cfg).fails("meet by key", "savepoint")
+
+	saved := r.config()
+	saved.Application, saved.FromSavepoint = r.Name("second"), filepath.Join(t.TempDir(), "savepoint")
+	app = r.start(apart, cfg)
+	app.awaitActive(5)
+	r.Must(app.StopWithSavepoint(t.Context(), saved.FromSavepoint))
+	r.start(joiningTables(left, right, out), saved)
 	r.awaitTable(out, each(12, 11))
 }

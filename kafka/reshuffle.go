@@ -102,7 +102,7 @@ func (s *session) layOut(ctx context.Context, topics map[string]topicInfo, recor
 	if err != nil {
 		return err
 	}
-	found, err := s.uneven(ctx, b, topics, recorded)
+	found, err := s.uneven(ctx, b, topics)
 	if len(found) > 0 {
 		maps.Copy(found, b.found)
 		b, err = s.replan(found, topics, nameParts(s.plan.Plan, recorded))

@@ -9,7 +9,7 @@ import (
 // uneven returns the inputs that have to be shuffled because they meet others with
 // another partition count, and the count of the state that they go to. That is the
 // one that the state has or, if it is new, the highest.
-func (s *session) uneven(ctx context.Context, b *blueprint, topics map[string]topicInfo, recorded *catalog) (map[string]int, error) {
+func (s *session) uneven(ctx context.Context, b *blueprint, topics map[string]topicInfo) (map[string]int, error) {
 	found := map[string]int{}
 	for _, u := range b.units {
 		inputs, counts := u.partitionedInputs(), []int(nil)
@@ -27,9 +27,7 @@ func (s *session) uneven(ctx context.Context, b *blueprint, topics map[string]to
 		}
 		var names []string
 		for _, st := range u.stores {
-			if recorded.Topics[st.topic] != "" {
-				names = append(names, st.topic)
-			}
+			names = append(names, st.topic)
 		}
 		changelogs, err := s.cluster.describe(ctx, names...)
 		if err != nil {
