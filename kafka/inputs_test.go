@@ -148,3 +148,16 @@ func TestStoresWithOtherPartitionCountsAreJoinedThroughASavepoint(t *testing.T) 
 	r.start(joiningTables(left, right, out), saved)
 	r.awaitTable(out, each(12, 11))
 }
+
+func TestAJoinWaitsForAMisplacedRowInAStalledPartition(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	left, right, out := r.topic("left", 2), r.topic("right", 2), r.topic("out", 1)
+	wrong := 1 - kafkatest.Partition([]byte("a"), 2)
+	r.sendTo(right, wrong, event{"a", 7, 0})
+	r.send(left, event{"a", 0, 1})
+	heal := r.stall(right, wrong)
+	r.start(leftJoining(left, right, out), r.config()).awaitActive(2)
+	time.Sleep(300 * time.Millisecond) // long enough for a miss to be committed
+	heal()
+	r.awaitLines(out, "a=7")
+}

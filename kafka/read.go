@@ -40,6 +40,7 @@ func (p *part) load() (readable bool) {
 		readable, p.due = readable || has, p.due || quiet != p.quiet[i]
 		// Its next record may be the earliest of all.
 		blocked = blocked || p.stage.Ordered && !has && !quiet
+		blocked = blocked || in.mustMatch && p.r.s.probing.Load()
 	}
 	return readable && !blocked
 }

@@ -14,8 +14,8 @@ const (
 	// probeOffsets is how much of each end of a stream's backlog is probed.
 	probeOffsets = 1 << 13
 
-	// probesAtOnce bounds the fetches, and probeTimeout the wait for one partition of a
-	// stream. Its task checks each record before joining it, so that need not hold up a start.
+	// probesAtOnce bounds the fetches. probeTimeout bounds the wait of a start, and that
+	// for one partition of a stream, whose task checks each record before joining it.
 	probesAtOnce = 16
 	probeTimeout = 3 * time.Second
 )
@@ -28,11 +28,47 @@ type misplacedKey struct {
 
 func (misplacedKey) Error() string { return "a key is in the wrong partition" }
 
-// probe looks for misplaced keys in the backlog of the inputs that are joined at once,
-// before any task starts. A task would otherwise commit that a record has no match,
-// while the row waited in a partition that another task had yet to read. So a
-// table's backlog is probed whole, however long that takes.
+// probe gives probeBacklog a short while. If that needs longer, the session starts
+// meanwhile, and only the stages that depend on it wait.
 func (s *session) probe(ctx context.Context, recorded *catalog) error {
+	limited, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	err := s.probeBacklog(limited, recorded)
+	slow := err != nil && limited.Err() != nil && ctx.Err() == nil
+	if s.probing.Store(slow); slow {
+		return nil
+	}
+	return err
+}
+
+// finishProbe runs beside the loop.
+func (s *session) finishProbe() error {
+	if !s.probing.Load() {
+		return nil
+	}
+	s.cfg.Logger.Info("immediate joins wait while the keys of their tables' backlogs are checked")
+	recorded, err := document[catalog](s.ledger, catalogKey)
+	if err == nil {
+		err = s.probeBacklog(s.ctx, recorded)
+	}
+	if err != nil {
+		return err
+	}
+	s.probing.Store(false)
+	s.mail.post(func() error {
+		for _, r := range s.working {
+			r.woken.Store(true)
+		}
+		return nil
+	})
+	return nil
+}
+
+// probeBacklog looks for misplaced keys in the inputs that are joined at once, before
+// they are read. A task would otherwise commit that a record has no match, while the
+// row waited in a partition that another task had yet to read. So a table's backlog
+// is probed whole, however long that takes.
+func (s *session) probeBacklog(ctx context.Context, recorded *catalog) error {
 	var places []place
 	var tables []string
 	for _, stage := range s.Stages {
@@ -49,9 +85,6 @@ func (s *session) probe(ctx context.Context, recorded *catalog) error {
 	if err := worst(firstsErr, endsErr); err != nil {
 		return err
 	}
-	defer time.AfterFunc(probeTimeout, func() {
-		s.cfg.Logger.Info("checking that the keys of joined inputs are placed by murmur2 before any task starts", "tables", tables)
-	}).Stop()
 	probing, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	var probes sync.WaitGroup

@@ -38,6 +38,7 @@ type session struct {
 	leaving    sync.Once
 	nonce      string
 	tokens     atomic.Int64
+	probing    atomic.Bool             // the backlog of joined inputs is still being checked
 	damage     atomic.Pointer[passing] // found in a checkpoint that is in use
 	known      atomic.Pointer[knownLayout]
 
@@ -91,6 +92,7 @@ func (r *run) session() (err error) {
 	defer context.AfterFunc(r.stop, s.mail.ring)()
 	s.spawn(func() error { return s.restorer.run(ctx) })
 	s.spawn(s.monitor)
+	s.spawn(s.finishProbe)
 	s.spawn(s.watch)
 	return s.loop()
 }
