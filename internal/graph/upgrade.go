@@ -16,9 +16,12 @@ type Saved struct {
 
 	// Lineage is nil in the snapshots of format 1. Their stores are then taken to
 	// have the inputs that they have now, and their outputs to be up to date, except
-	// for those that a new store feeds and those in Unwritten.
+	// for those that a new store or join feeds and those in Unwritten.
 	Lineage   []schema.Lineage
 	Unwritten []string
+
+	// Stages has a number for the stage that each store was in, if that is known.
+	Stages map[string]int
 
 	// DropUnclaimed is the user's consent to losing what the topology no longer has.
 	DropUnclaimed bool
@@ -199,7 +202,7 @@ func (u *upgrade) checkOutput(topic string) {
 	for i, n := range writers {
 		inputs := u.traced.into(n)
 		added[i], removed = without(inputs, removed), without(removed, inputs)
-		if u.Saved.Lineage == nil && !slices.Contains(u.Unwritten, topic) && !u.followsNewStore(n) {
+		if u.Saved.Lineage == nil && !slices.Contains(u.Unwritten, topic) && n.ancestor(false, u.isNew) == nil {
 			added[i] = nil
 		}
 	}
@@ -242,8 +245,23 @@ func (u *upgrade) overwrites(added []schema.Input, old schema.Input) bool {
 	})
 }
 
-func (u *upgrade) followsNewStore(n *Node) bool {
-	return n.ancestor(false, func(up *Node) bool { return up.keepsResults() && !u.resumes(up) }) != nil
+// isNew reports whether the saved stores alone show that an edit has added n. A join
+// by key may have none of its own, but it needs both its tables in one stage.
+func (u *upgrade) isNew(n *Node) bool {
+	if n.keepsResults() || !n.Table || len(n.Inputs) != 2 {
+		return n.keepsResults() && !u.resumes(n)
+	}
+	stage := func(e *Edge) (int, bool) {
+		keeper := e.From.ancestor(false, (*Node).keepsResults)
+		if keeper == nil {
+			return 0, false
+		}
+		number, ok := u.Saved.Stages[keeper.Stores[0]]
+		return number, ok
+	}
+	left, knowsLeft := stage(n.Inputs[0])
+	right, knowsRight := stage(n.Inputs[1])
+	return knowsLeft && knowsRight && left != right
 }
 
 // without returns the inputs of a that b does not have, counting repeats.

@@ -12,9 +12,13 @@ import (
 
 // Saved describes a checkpoint or savepoint for [graph.Plan.Upgrade].
 func Saved(m *checkpoint.Manifest, dropUnclaimed bool) graph.Saved {
-	saved := graph.Saved{Lineage: m.Lineage, DropUnclaimed: dropUnclaimed}
+	saved := graph.Saved{Lineage: m.Lineage, DropUnclaimed: dropUnclaimed, Stages: map[string]int{}}
 	for _, s := range m.Stores {
 		saved.Stores = append(saved.Stores, s.Name)
+		// A savepoint's groups have nothing to do with stages.
+		if m.Backend != Savepoint {
+			saved.Stages[s.Name] = s.Group
+		}
 	}
 	read := map[string]bool{}
 	for _, in := range m.Inputs {
