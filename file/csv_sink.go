@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/cell"
-	"github.com/millrace-streams/millrace/local"
 )
 
 // CSVSink writes files named JOB-CHECKPOINT-TASK.csv to a directory, which it
@@ -24,7 +24,7 @@ import (
 //
 // Text that a spreadsheet would run as a formula gets an apostrophe before it,
 // unless [Options.RawText] is set.
-func CSVSink[T any](dir string, options ...Options) local.Sink[T] {
+func CSVSink[T any](dir string, options ...Options) connector.Sink[T] {
 	s := &sink[T]{directory: newDirectory(dir, ".csv")}
 	e, err := newCSVEncoder(reflect.TypeFor[T](), options)
 	if s.err = err; err == nil {

@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/cell"
-	"github.com/millrace-streams/millrace/local"
 )
 
 // CSV reads the files that match a path or a glob, gzipped or not. Each file is
@@ -20,7 +20,7 @@ import (
 // [time.Time], [time.Duration] or [encoding.TextUnmarshaler], or a
 // millrace.Optional of one, which is absent where the cell is empty. The fields
 // of an embedded struct count as T's own.
-func CSV[T any](pattern string, options ...Options) local.Source[T] {
+func CSV[T any](pattern string, options ...Options) connector.Source[T] {
 	o, optionsErr := oneOptions(options)
 	columns, err := columnsOf(reflect.TypeFor[T]())
 	if err == nil {

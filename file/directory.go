@@ -12,7 +12,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/millrace-streams/millrace/internal/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 )
 
 // Until they are committed, a task's files are hidden and end in one of these.
@@ -104,7 +104,7 @@ func (d *directory) touch(name string) error {
 }
 
 func (d *directory) Commit(ctx context.Context, receipts []string) error {
-	return d.wrap(d.commit(receipts, connector.Logger(ctx)))
+	return d.wrap(d.commit(receipts, runenv.Logger(ctx)))
 }
 
 // commit publishes by renaming. A link could refuse to overwrite by itself, but

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/connector"
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 )
 
 const (
@@ -31,7 +31,7 @@ type follower[T any] struct {
 }
 
 // orFollower returns s as its options ask.
-func (s *source[T]) orFollower() local.Source[T] {
+func (s *source[T]) orFollower() connector.Source[T] {
 	if s.options.Follow {
 		return &follower[T]{source: s}
 	}
@@ -53,13 +53,13 @@ func (f *follower[T]) Locate(_ string, offset int64) string {
 	return fmt.Sprintf("%s, line %d", place, offset&(1<<lineBits-1))
 }
 
-func (f *follower[T]) Open(ctx context.Context, _, position string) (local.Reader[T], error) {
+func (f *follower[T]) Open(ctx context.Context, _, position string) (connector.Reader[T], error) {
 	pattern := f.pattern
 	if info, err := os.Stat(pattern); err == nil && info.IsDir() {
 		pattern = filepath.Join(pattern, "*")
 	}
-	r := &followReader[T]{follower: f, roster: roster{pattern: pattern, wholeFiles: f.options.WholeFiles, logger: connector.Logger(ctx), paths: &f.paths}}
-	if run := connector.EnvOf(ctx); run != nil {
+	r := &followReader[T]{follower: f, roster: roster{pattern: pattern, wholeFiles: f.options.WholeFiles, logger: runenv.Logger(ctx), paths: &f.paths}}
+	if run := runenv.EnvOf(ctx); run != nil {
 		r.tempDir = run.TempDir
 	}
 	r.dir, _ = fixedDir(pattern)

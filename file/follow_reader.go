@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace/connector"
 )
 
 // errNoMore stands in for io.EOF in a file that may yet grow, so that the
@@ -35,7 +35,7 @@ type followReader[T any] struct {
 	pause    time.Duration
 }
 
-func (r *followReader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) {
+func (r *followReader[T]) Read(ctx context.Context, rows []connector.Row[T]) (int, error) {
 	r.marks = nil
 	for listed := false; ctx.Err() == nil; {
 		// The oldest file comes first, so rows keep their order across a rotation.
@@ -121,7 +121,7 @@ func (r *followReader[T]) take(t *trail) (bool, error) {
 	return true, nil
 }
 
-func (r *followReader[T]) readFile(ctx context.Context, t *trail, rows []local.Row[T]) (int, error) {
+func (r *followReader[T]) readFile(ctx context.Context, t *trail, rows []connector.Row[T]) (int, error) {
 	if ok, err := r.take(t); !ok {
 		t.recheck = true
 		return 0, err
@@ -144,7 +144,7 @@ func (r *followReader[T]) readFile(ctx context.Context, t *trail, rows []local.R
 			break
 		}
 		row := &rows[len(marks)-1]
-		*row = local.Row[T]{Offset: t.Serial<<lineBits | s.line, Raw: string(rec.text), Err: rec.err}
+		*row = connector.Row[T]{Offset: t.Serial<<lineBits | s.line, Raw: string(rec.text), Err: rec.err}
 		if row.Err == nil {
 			row.Err = s.checkEncoding(row.Raw, r.decoder.decode(row.Raw, &row.Value))
 		}
@@ -192,7 +192,7 @@ type failing struct{ err error }
 
 func (f failing) Read([]byte) (int, error) { return 0, f.err }
 
-// Bookmark implements [local.Bookmarker]. Which file is read next depends on
+// Bookmark implements [connector.Bookmarker]. Which file is read next depends on
 // timing, so a restart cannot find its place by counting rows.
 func (r *followReader[T]) Bookmark() func(rows int) string {
 	saved, marks, current := r.snapshot(), r.marks, r.next

@@ -7,14 +7,14 @@ import (
 
 	"github.com/goccy/go-json"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/jsondecode"
-	"github.com/millrace-streams/millrace/local"
 )
 
 // JSONLinesSink writes files named JOB-CHECKPOINT-TASK.jsonl to a directory,
 // which it creates if need be. Each appears whole when its checkpoint commits.
 // T is mapped as by encoding/json.
-func JSONLinesSink[T any](dir string, options ...Options) local.Sink[T] {
+func JSONLinesSink[T any](dir string, options ...Options) connector.Sink[T] {
 	_, optionsErr := oneOptions(options)
 	_, err := jsondecode.For(reflect.TypeFor[T]())
 	return &sink[T]{directory: newDirectory(dir, ".jsonl"), err: errors.Join(optionsErr, err), encode: encodeJSON[T]}

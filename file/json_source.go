@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/jsondecode"
-	"github.com/millrace-streams/millrace/local"
 )
 
 // JSONLines reads the files that match a path or a glob, gzipped or not. Each
@@ -20,7 +20,7 @@ import (
 // A field that is missing or null makes a bad row, not a zero value, unless it
 // is a millrace.Optional, pointer, slice, map or interface, is tagged omitempty
 // or omitzero, or has a type that writes its zero value as null.
-func JSONLines[T any](pattern string, options ...Options) local.Source[T] {
+func JSONLines[T any](pattern string, options ...Options) connector.Source[T] {
 	o, optionsErr := oneOptions(options)
 	plan, err := jsondecode.For(reflect.TypeFor[T]())
 	s := &source[T]{

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/millrace-streams/millrace/internal/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -50,11 +50,11 @@ func TestFileThatIsOpenedAgainAndAgainIsNotReadFromItsStart(t *testing.T) {
 		"plain": text.String(), "BOM": "\ufeff" + text.String(), "gzip": gzipped(t, text.String()), "UTF-16": string(wide),
 	} {
 		t.Run(name, func(t *testing.T) {
-			run, s := &connector.Env{TempDir: t.TempDir()}, CSV[item](tempFile(t, content))
+			run, s := &runenv.Env{TempDir: t.TempDir()}, CSV[item](tempFile(t, content))
 			want, positions, err := readFrom(t, s, "in", "", 50)
 			check(t, err)
 
-			ctx, starts := connector.WithEnv(t.Context(), run), 0
+			ctx, starts := runenv.WithEnv(t.Context(), run), 0
 			start := s.(*source[item]).start
 			s.(*source[item]).start = func(s *scanner) (decoder[item], error) {
 				starts++
@@ -86,7 +86,7 @@ func TestFileThatIsOpenedAgainAndAgainIsNotReadFromItsStart(t *testing.T) {
 
 func TestFileThatChangesBetweenVisitsIsRefused(t *testing.T) {
 	path := tempFile(t, lines(1, 2, 3))
-	ctx, s := connector.WithEnv(t.Context(), &connector.Env{TempDir: t.TempDir()}), JSONLines[item](path)
+	ctx, s := runenv.WithEnv(t.Context(), &runenv.Env{TempDir: t.TempDir()}), JSONLines[item](path)
 	_, position, _ := visit(ctx, t, s, "", 1)
 	_, position, _ = visit(ctx, t, s, position, 1)
 	put(t, path, lines(1, 2, 3, 4))

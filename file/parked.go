@@ -5,7 +5,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/millrace-streams/millrace/internal/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 )
 
 // A run with many files closes them part-way, and opens them again later. Reading
@@ -13,7 +13,7 @@ import (
 // reader is parked: all but its descriptor and buffer are kept.
 type parked[T any] struct {
 	mu      sync.Mutex
-	run     *connector.Env
+	run     *runenv.Env
 	readers map[string]*reader[T] // by path
 }
 
@@ -21,7 +21,7 @@ type parked[T any] struct {
 const maxParked = 8192
 
 // enter readies p for a run, which ends with ctx.
-func (p *parked[T]) enter(ctx context.Context, run *connector.Env) {
+func (p *parked[T]) enter(ctx context.Context, run *runenv.Env) {
 	if p.run == run {
 		return
 	}
@@ -37,7 +37,7 @@ func (p *parked[T]) enter(ctx context.Context, run *connector.Env) {
 
 // take returns the reader that this run has parked at a position, or nil.
 func (p *parked[T]) take(ctx context.Context, path, position string) *reader[T] {
-	run := connector.EnvOf(ctx)
+	run := runenv.EnvOf(ctx)
 	if run == nil {
 		return nil
 	}

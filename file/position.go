@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace/connector"
 )
 
 const (
@@ -89,5 +89,5 @@ func (s *scanner) checkLastLine() error {
 
 func changed(format string, number int64) error {
 	return fmt.Errorf("%w: %s; restore the file, check that file.Options.Encoding is what it was read in, or start again with a new state directory",
-		local.ErrInputChanged, fmt.Sprintf(format, number))
+		connector.ErrInputChanged, fmt.Sprintf(format, number))
 }

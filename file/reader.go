@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/millrace-streams/millrace/internal/connector"
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 )
 
 const maxBatchBytes = 4 << 20
@@ -19,16 +19,16 @@ type reader[T any] struct {
 	decoder decoder[T]
 
 	source  *source[T]
-	run     *connector.Env // nil outside one
-	replay  *replay        // nil until it is first parked
-	resumed bool           // it was opened at a position
-	over    bool           // it has ended or failed
+	run     *runenv.Env // nil outside one
+	replay  *replay     // nil until it is first parked
+	resumed bool        // it was opened at a position
+	over    bool        // it has ended or failed
 }
 
 // Read returns a bad row, or a last line that may yet grow, on its own. The
 // runtime resumes inside a batch by counting rows, which no checksum covers, so
 // the rows that users are likely to edit must have a position on either side.
-func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) {
+func (r *reader[T]) Read(ctx context.Context, rows []connector.Row[T]) (int, error) {
 	if err := r.scanner.finishLine(ctx); err != nil {
 		return 0, r.fail(err)
 	}
@@ -42,7 +42,7 @@ func (r *reader[T]) Read(ctx context.Context, rows []local.Row[T]) (int, error) 
 			return n, r.fail(err)
 		}
 		row := &rows[n]
-		*row = local.Row[T]{Offset: r.scanner.line, Raw: string(rec.text), Err: rec.err}
+		*row = connector.Row[T]{Offset: r.scanner.line, Raw: string(rec.text), Err: rec.err}
 		if row.Err == nil {
 			row.Err = r.scanner.checkEncoding(row.Raw, r.decoder.decode(row.Raw, &row.Value))
 		}

@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace/connector"
 )
 
 // sink is the part of a file sink that every format shares.
@@ -36,7 +36,7 @@ func (s *sink[T]) Discard(_ context.Context, job string) error {
 	return s.wrap(s.discard(job))
 }
 
-func (s *sink[T]) Open(_ context.Context, job string, task int) (local.Writer[T], error) {
+func (s *sink[T]) Open(_ context.Context, job string, task int) (connector.Writer[T], error) {
 	if err := s.check(job); err != nil {
 		return nil, s.wrap(err)
 	}
@@ -75,7 +75,7 @@ func (w *writer[T]) Write(_ context.Context, rows []T) (int, error) {
 			err = errTooLong
 		}
 		if err != nil {
-			return n, w.sink.wrap(fmt.Errorf("%w: %w", local.ErrBadRow, err))
+			return n, w.sink.wrap(fmt.Errorf("%w: %w", connector.ErrBadRow, err))
 		}
 		if w.buf = buf; len(buf) >= bufferBytes {
 			if w.err = w.sink.wrap(w.flush()); w.err != nil {

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/connector"
-	"github.com/millrace-streams/millrace/local"
+	"github.com/millrace-streams/millrace/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 )
 
 // A decoder divides one file into records and decodes them.
@@ -41,7 +41,7 @@ type source[T any] struct {
 	parked parked[T]
 }
 
-// Bounded implements [connector.Bounded].
+// Bounded implements [runenv.Bounded].
 func (*source[T]) Bounded() {}
 
 func (s *source[T]) Partitions(context.Context) ([]string, error) {
@@ -103,7 +103,7 @@ func (s *source[T]) Locate(partition string, offset int64) string {
 	return fmt.Sprintf("%s, line %d", s.path(partition), offset)
 }
 
-func (s *source[T]) Open(ctx context.Context, partition, position string) (local.Reader[T], error) {
+func (s *source[T]) Open(ctx context.Context, partition, position string) (connector.Reader[T], error) {
 	path := s.path(partition)
 	r, err := s.open(ctx, path, position)
 	if err != nil {
@@ -121,7 +121,7 @@ func (s *source[T]) open(ctx context.Context, path, position string) (_ *reader[
 			return r, err
 		}
 	}
-	r := &reader[T]{path: path, source: s, run: connector.EnvOf(ctx), resumed: position != ""}
+	r := &reader[T]{path: path, source: s, run: runenv.EnvOf(ctx), resumed: position != ""}
 	if r.scanner, err = openScanner(path, s.options); err != nil {
 		return nil, err
 	}

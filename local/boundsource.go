@@ -7,8 +7,8 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/connector"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/runenv"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -26,7 +26,7 @@ type source interface {
 	// grown reports whether a partition has rows after a saved position.
 	grown(ctx context.Context, saved checkpoint.Input) (bool, error)
 
-	// bounded reports whether the source is a [connector.Bounded].
+	// bounded reports whether the source is a [runenv.Bounded].
 	bounded() bool
 
 	// These give a runner some of the source's partitions.
@@ -55,7 +55,7 @@ func (s boundSource[K, V, T]) locator(partition string) func(int64) string {
 }
 
 func (s boundSource[K, V, T]) bounded() bool {
-	_, ok := unwrap(s.Source).(connector.Bounded)
+	_, ok := unwrap(s.Source).(runenv.Bounded)
 	return ok
 }
 

@@ -13,7 +13,7 @@ import (
 type pool struct {
 	schedule
 	readers
-	bounded bool // see [connector.Bounded]
+	bounded bool // see [runenv.Bounded]
 	first   int  // the index of its first partition among the runner's
 	left    int  // the partitions that have neither ended nor left
 	loading int  // the requests on their way

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/millrace-streams/millrace/internal/connector"
+	"github.com/millrace-streams/millrace/internal/runenv"
 	"github.com/millrace-streams/millrace/internal/statedir"
 )
 
@@ -73,5 +73,5 @@ func (a *App) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
 // lend returns the context for the sources and sinks of one turn.
 func (a *App) lend(ctx context.Context) context.Context {
-	return connector.WithEnv(ctx, &connector.Env{Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources")})
+	return runenv.WithEnv(ctx, &runenv.Env{Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources")})
 }

@@ -75,7 +75,7 @@ func check(file string, current []*types.Package) error {
 	if err != nil {
 		return err
 	}
-	var breaks []error
+	var recorded []*types.Package
 	for _, entry := range archive.File {
 		r, err := entry.Open()
 		if err != nil {
@@ -85,21 +85,52 @@ func check(file string, current []*types.Package) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", entry.Name, err)
 		}
+		recorded = append(recorded, old)
+		if p := find(current, old.Path()); p != nil {
+			undoMoves(old, p)
+		}
+	}
+	var breaks []error
+	for _, old := range recorded {
 		changes := []apidiff.Change{{Message: "removed"}}
-		if i := slices.IndexFunc(current, func(p *types.Package) bool { return p.Path() == entry.Name }); i >= 0 {
-			changes = append(apidiff.Changes(old, current[i]).Changes, aliasChanges(old, current[i])...)
+		if p := find(current, old.Path()); p != nil {
+			changes = append(apidiff.Changes(old, p).Changes, aliasChanges(old, p)...)
 		}
 		for _, change := range changes {
 			switch {
 			case change.Compatible:
 			case isPromised(change.Message):
-				breaks = append(breaks, fmt.Errorf("incompatible: %s: %s", entry.Name, change.Message))
+				breaks = append(breaks, fmt.Errorf("incompatible: %s: %s", old.Path(), change.Message))
 			default:
-				fmt.Printf("allowed: %s: %s\n", entry.Name, change.Message)
+				fmt.Printf("allowed: %s: %s\n", old.Path(), change.Message)
 			}
 		}
 	}
 	return errors.Join(breaks...)
+}
+
+func find(all []*types.Package, path string) *types.Package {
+	if i := slices.IndexFunc(all, func(p *types.Package) bool { return p.Path() == path }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// undoMoves gives back to a package each type that has moved to another and left
+// an alias behind. Such a move breaks no program, but apidiff would report every
+// use of the type, and not compare its fields and methods.
+func undoMoves(old, current *types.Package) {
+	for _, name := range old.Scope().Names() {
+		was, _ := old.Scope().Lookup(name).(*types.TypeName)
+		is, _ := current.Scope().Lookup(name).(*types.TypeName)
+		if was == nil || is == nil || was.IsAlias() || !is.IsAlias() {
+			continue
+		}
+		if moved, ok := types.Unalias(is.Type()).(*types.Named); ok && moved.Obj().Name() == name {
+			*moved.Obj() = *types.NewTypeName(token.NoPos, current, name, moved.Origin())
+			*is = *moved.Obj()
+		}
+	}
 }
 
 // aliasChanges looks into aliases of internal types, which apidiff compares only

@@ -1,4 +1,4 @@
-package local
+package connector
 
 import (
 	"context"
@@ -66,14 +66,14 @@ type Row[T any] struct {
 	// Raw is the row as it was written, for dead letters. It is optional.
 	Raw string
 
-	// Err says why the row could not be decoded, and how to mend it. Such a row
+	// Err says why the row could not be decoded, and how to correct it. Such a row
 	// goes to the topology's failure policy.
 	Err error
 }
 
 // A Locator is a [Source] that words the place of a row for error messages,
 // such as "data/orders.csv, line 12". Its own errors should name their place too.
-// Embedding a Source in a struct hides this method; [WrapSource] does not.
+// Embedding a Source in a struct hides this method; local.WrapSource does not.
 type Locator interface {
 	Locate(partition string, offset int64) string
 }

@@ -1,6 +1,6 @@
-// Package connector is what the embedded runtime and the library's own sources
+// Package runenv is what the embedded runtime and the library's own sources
 // and sinks tell each other beyond the public contract.
-package connector
+package runenv
 
 import (
 	"context"
