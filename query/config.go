@@ -1,16 +1,9 @@
 package query
 
 import (
-	"cmp"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net/url"
-	"strings"
 	"time"
-
-	"github.com/millrace-streams/millrace/internal/cleartext"
 )
 
 // Config sets up a [Server]. The zero Config serves this machine alone, on
@@ -67,65 +60,4 @@ type Config struct {
 
 	// Logger receives warnings. The default is [slog.Default].
 	Logger *slog.Logger
-}
-
-const defaultRetryFor = 3 * time.Second
-
-func (c Config) withDefaults() Config {
-	c.Addr, c.Logger = cmp.Or(c.Addr, "127.0.0.1:7070"), cmp.Or(c.Logger, slog.Default())
-	c.Timeout, c.RetryFor = cmp.Or(c.Timeout, 10*time.Second), cmp.Or(c.RetryFor, defaultRetryFor)
-	c.MaxQueries, c.MaxWatches = cmp.Or(c.MaxQueries, 256), cmp.Or(c.MaxWatches, 64)
-	return c
-}
-
-func (c Config) check() error {
-	errs := []error{checkToken("Token", c.Token), checkToken("AdminToken", c.AdminToken)}
-	if c.AdminToken != "" && c.AdminToken == c.Token {
-		errs = append(errs, errors.New("AdminToken is the same as Token, so whoever reads could stop the application; give it a value of its own"))
-	}
-	if c.URL != "" {
-		errs = append(errs, checkURL("URL", c.URL, c.needsEncryption()))
-	}
-	if c.Timeout < 0 || c.RetryFor < 0 || c.MaxQueries < 0 || c.MaxWatches < 0 {
-		errs = append(errs, errors.New("one of Timeout, RetryFor, MaxQueries and MaxWatches is negative; make it positive, or zero for the default"))
-	}
-	if c.mutual() && c.TLS.ClientCAs == nil {
-		errs = append(errs, errors.New("TLS has no ClientCAs, so a certificate from any public authority would be let in; set them to your own"))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("millrace: query.Config: %w", err)
-	}
-	return nil
-}
-
-func (c Config) mutual() bool {
-	return c.TLS != nil && c.TLS.ClientAuth == tls.RequireAndVerifyClientCert
-}
-
-func (c Config) authenticates() bool { return c.Token != "" || c.mutual() }
-
-// needsEncryption reports whether the server must keep off plain HTTP between machines.
-func (c Config) needsEncryption() bool {
-	return (c.Token != "" || c.AdminToken != "" || c.TLS != nil) && !c.EncryptedElsewhere
-}
-
-const encryptRemedy = "use HTTPS, or set EncryptedElsewhere if something else, such as a service mesh, encrypts the traffic"
-
-// checkToken and checkURL do not quote what they refuse, which may be secret.
-func checkToken(what, token string) error {
-	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return fmt.Errorf("the %s has a space, a line break or a character beyond ASCII; if it comes from a file, trim it", what)
-	}
-	return nil
-}
-
-func checkURL(what, text string, needsEncryption bool) error {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(text, "?#") {
-		return fmt.Errorf("%s is not of the form http://host:port or https://host:port; it may have a path, but no user or query", what)
-	}
-	if needsEncryption && cleartext.Exposed(text) {
-		return fmt.Errorf("%s is http://%s, so tokens and state would cross the network in the clear; %s", what, u.Host, encryptRemedy)
-	}
-	return nil
 }

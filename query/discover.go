@@ -2,11 +2,9 @@ package query
 
 import (
 	"context"
-	"maps"
-	"slices"
 
-	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/route"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // A Store describes one that can be queried.
@@ -52,69 +50,32 @@ type Owner struct {
 
 // Stores returns the application's named stores, in the order of their names.
 func Stores(ctx context.Context, app App) ([]Store, error) {
-	stores, err := backendOf(app).stores(ctx)
-	return stores, finish(ctx, err)
+	found, err := route.Stores(ctx, app)
+	stores := make([]Store, len(found))
+	for i, s := range found {
+		stores[i] = Store(s)
+	}
+	return stores, err
 }
 
 // Instances returns the application's instances.
 func Instances(ctx context.Context, app App) ([]Instance, error) {
-	instances, err := backendOf(app).instances(ctx)
-	return instances, finish(ctx, err)
+	found, err := route.Instances(ctx, app)
+	return instancesOf(found), err
 }
 
-func (r *router) stores(context.Context) ([]Store, error) {
-	stores := []Store{}
-	for _, name := range slices.Sorted(maps.Keys(r.named)) {
-		stores = append(stores, r.describe(r.named[name]))
+func instancesOf(found []wire.Instance) []Instance {
+	instances := make([]Instance, len(found))
+	for i, in := range found {
+		instances[i] = Instance(in)
 	}
-	return stores, nil
+	return instances
 }
 
-func (r *router) describe(s *store) Store {
-	d := Store{Name: s.Name, Kind: string(s.Kind), KeyType: s.Key.String(), ValueType: s.Value.String(), Replicated: s.Placement == tap.Replicated}
-	if layout, err := r.host.Assignment(); err == nil {
-		d.Partitions = layout.Tasks[s.stage]
-	}
-	return d
-}
-
-func (r *router) instances(ctx context.Context) ([]Instance, error) {
-	layout, err := r.layout(ctx)
-	instances := []Instance{}
-	for i := range layout.Instances {
-		instances = append(instances, r.instance(&layout.Instances[i]))
-	}
-	return instances, err
-}
-
-func (r *router) instance(in *host.Instance) Instance {
-	byStore := func(tasks []host.TaskID) map[string][]int {
-		partitions := map[string][]int{}
-		for name, s := range r.named {
-			for _, id := range tasks {
-				if id.Stage == s.stage {
-					partitions[name] = append(partitions[name], id.Partition)
-				}
-			}
-			slices.Sort(partitions[name])
-		}
-		return partitions
-	}
-	return Instance{ID: in.ID, URL: in.URL, Self: in.Self, Active: byStore(in.Active), Standby: byStore(in.Standby)}
-}
-
-func (e *errand) owner(key []byte) (*page, error) {
-	home, err := e.store.home(key, e.partitions)
+func owner(ctx context.Context, r route.Reader, key any) (Owner, error) {
+	o, err := r.Owner(ctx, key)
 	if err != nil {
-		return nil, err
+		return Owner{}, err
 	}
-	active, standby := e.store.holders(e.layout, home, true)
-	if len(active) == 0 {
-		return nil, e.homeless(home)
-	}
-	owner := &Owner{Partition: home, Active: e.instance(active[0].Instance), Standbys: []Instance{}}
-	for _, h := range standby {
-		owner.Standbys = append(owner.Standbys, e.instance(h.Instance))
-	}
-	return &page{Owner: owner}, nil
+	return Owner{o.Partition, Instance(o.Active), instancesOf(o.Standbys)}, nil
 }

@@ -1,8 +1,6 @@
 package query
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/millrace-streams/millrace"
@@ -39,7 +37,7 @@ type Change[K comparable, V any] struct {
 
 // A Stamp describes the state that an answer came from.
 type Stamp struct {
-	// Position is how far that state had heard from each input partition. Pass it
+	// Position is how far that state had read each input partition. Pass it
 	// as [Options.AtLeast], and no later answer comes from an earlier state.
 	Position []millrace.Position `json:"position"`
 
@@ -54,21 +52,4 @@ type Stamp struct {
 	// HistoryFrom is the time from which a versioned store still has every version.
 	// It is zero while nothing has expired.
 	HistoryFrom time.Time `json:"historyFrom,omitzero"`
-}
-
-// join returns the Stamp of an answer that is made of two.
-func (s Stamp) join(other Stamp) Stamp {
-	s.Position = slices.Concat(s.Position, other.Position)
-	slices.SortFunc(s.Position, func(a, b millrace.Position) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), cmp.Compare(b.Offset, a.Offset))
-	})
-	s.Position = slices.CompactFunc(s.Position, func(a, b millrace.Position) bool { return a.Topic == b.Topic && a.Partition == b.Partition })
-	if w := other.Watermark; !w.Ended && (s.Watermark.Ended || w.Time.Before(s.Watermark.Time)) {
-		s.Watermark = w
-	}
-	if other.HistoryFrom.After(s.HistoryFrom) {
-		s.HistoryFrom = other.HistoryFrom
-	}
-	s.Stale, s.Lag = s.Stale || other.Stale, max(s.Lag, other.Lag)
-	return s
 }

@@ -3,81 +3,112 @@ package query
 import (
 	"context"
 	"iter"
-	"slices"
+	"reflect"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/route"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
+// Go compiles the generic functions here again for each of a user's types, so they
+// only convert. All else belongs in route.Reader.
+
+func newReader[V any](app App, store string, kind tap.Kind, key, entry reflect.Type, declared codec.Codec[V]) route.Reader {
+	r := route.NewReader(app, store, wire.Types{Kind: kind, Key: key, Entry: entry, Value: reflect.TypeFor[V]()})
+	if host.Of(app) != nil {
+		return r
+	}
+	var notJSON error
+	asJSON := declared == nil
+	if asJSON {
+		declared = codec.JSON[V]()
+		notJSON = codec.Check(declared)
+	}
+	saved := schema.ForState(declared)
+	r.SetDecoder(func(data []byte) (any, error) { return saved.Decode(data) }, asJSON, notJSON)
+	return r
+}
+
+func within[K comparable](r route.Reader, keys millrace.Range[K]) route.Reader {
+	type bound = millrace.Optional[any]
+	return r.Within(bound{Value: keys.From.Value, Present: keys.From.Present}, bound{Value: keys.To.Value, Present: keys.To.Present}, keys.ExcludeTo, keys.Reverse)
+}
+
 // valueOf returns a row's value. The assertion fails only for the nil of an
-// interface type or for a delete, and gives the zero V.
-func valueOf[V any](r *row) V {
+// interface type, and gives the zero V.
+func valueOf[V any](r *wire.Row) V {
 	v, _ := r.Value.(V)
 	return v
 }
 
-func keyOf[K comparable](key any, _ *row) K { return key.(K) }
+func keyOf[K comparable](rows *route.Rows) K { return rows.Key.(K) }
 
-func getAll[K comparable, V any](ctx context.Context, h handle, keys []K, value func(*row) V) ([]Result[V], error) {
-	results := make([]Result[V], 0, len(keys))
-	for batch := range slices.Chunk(keys, maxRows) {
-		h.q.Keys = make([][]byte, len(batch))
-		for i, key := range batch {
-			h.q.Keys[i] = h.encode(key)
-		}
-		p, err := h.read(ctx)
-		if err != nil {
-			return nil, err
-		}
-		found := byKey(p.Rows)
-		for _, key := range h.q.Keys {
-			result := Result[V]{Stamp: p.Stamp}
-			if r := found[string(key)]; r != nil {
-				result.Value, result.Time = millrace.Some(value(r)), h.timestamp(r)
-			}
-			results = append(results, result)
+func count(ctx context.Context, r route.Reader) (int64, Stamp, error) {
+	n, stamp, err := r.Count(ctx)
+	return n, Stamp(stamp), err
+}
+
+func get[V any](ctx context.Context, r route.Reader, key any, value func(*wire.Row) V) (result Result[V], _ error) {
+	found, err := r.Get(ctx, key)
+	if err != nil {
+		return result, err
+	}
+	if result.Time, result.Stamp = found.Time, Stamp(*found.Stamp); found.Row != nil {
+		result.Value.Value, result.Value.Present = value(found.Row), true
+	}
+	return result, nil
+}
+
+func getAll[V any](ctx context.Context, r route.Reader, keys any, value func(*wire.Row) V) ([]Result[V], error) {
+	all, err := r.GetAll(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Result[V], len(all))
+	for i, found := range all {
+		result := &results[i]
+		if result.Time, result.Stamp = found.Time, Stamp(*found.Stamp); found.Row != nil {
+			result.Value.Value, result.Value.Present = value(found.Row), true
 		}
 	}
 	return results, nil
 }
 
-func get[V any](ctx context.Context, h handle, key any, value func(*row) V) (result Result[V], _ error) {
-	h.q.Keys = [][]byte{h.encode(key)}
-	p, err := h.read(ctx)
-	if err != nil {
-		return result, err
-	}
-	if result.Stamp = p.Stamp; len(p.Rows) > 0 {
-		result.Value, result.Time = millrace.Some(value(&p.Rows[0])), h.timestamp(&p.Rows[0])
-	}
-	return result, nil
-}
-
-func scan[K comparable, V any](ctx context.Context, h handle, key func(any, *row) K, value func(*row) V) iter.Seq2[Row[K, V], error] {
+func scan[K comparable, V any](ctx context.Context, r route.Reader, key func(*route.Rows) K, value func(*wire.Row) V) iter.Seq2[Row[K, V], error] {
 	return func(yield func(Row[K, V], error) bool) {
-		err := h.rows(ctx, func(k any, r *row, stamp *Stamp) bool {
-			return yield(Row[K, V]{key(k, r), value(r), h.timestamp(r), r.Partition, *stamp}, nil)
-		})
-		if err != nil {
-			yield(Row[K, V]{}, err)
+		rows := r.Scan(ctx)
+		for rows.Next() {
+			if !yield(Row[K, V]{key(rows), value(rows.Row), rows.Time, rows.Row.Partition, Stamp(*rows.Stamp)}, nil) {
+				return
+			}
+		}
+		if rows.Err != nil {
+			yield(Row[K, V]{}, rows.Err)
 		}
 	}
 }
 
-func watch[K comparable, V any](ctx context.Context, h handle, key func(any, *row) K, value func(*row) V) (iter.Seq2[Change[K, V], error], error) {
-	follow, err := h.watch(ctx)
+func watch[K comparable, V any](ctx context.Context, r route.Reader, key func(*route.Rows) K, value func(*wire.Row) V) (iter.Seq2[Change[K, V], error], error) {
+	changes, stop, err := r.Watch(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return func(yield func(Change[K, V], error) bool) {
-		err := follow(func(k any, r *row) bool {
-			change := Change[K, V]{Key: key(k, r), Time: h.timestamp(r)}
-			if !r.Deleted {
-				change.Value = millrace.Some(value(r))
+		defer stop()
+		rows := new(changes)
+		for rows.Next() {
+			change := Change[K, V]{Key: key(rows), Time: rows.Time}
+			if !rows.Row.Deleted {
+				change.Value.Value, change.Value.Present = value(rows.Row), true
 			}
-			return yield(change, nil)
-		})
-		if err != nil {
-			yield(Change[K, V]{}, err)
+			if !yield(change, nil) {
+				return
+			}
 		}
+		yield(Change[K, V]{}, rows.Err)
 	}, nil
 }

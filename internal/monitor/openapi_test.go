@@ -48,7 +48,7 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	for _, answer := range []any{monitor.Status{}, monitor.Topology{}, monitor.Health{}} {
 		describe(reflect.TypeOf(answer), want)
 	}
-	data, err := os.ReadFile("../../query/openapi.json")
+	data, err := os.ReadFile("../../query/internal/httpapi/openapi.json")
 	must(t, err)
 	var document struct {
 		Components struct{ Schemas map[string]json.RawMessage }

@@ -1,4 +1,4 @@
-package query
+package httpapi
 
 import (
 	"crypto/tls"
@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/millrace-streams/millrace/query/internal/route"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // Nothing in this file binds or dials an address, whether or not it is refused.
@@ -60,13 +63,13 @@ func TestATokenIsNotSentInTheClear(t *testing.T) {
 	} {
 		cfg := Config{Token: "t", URL: c.url, EncryptedElsewhere: c.elsewhere}
 		checkRefusal(t, c, cfg.check(), c.refused)
-		_, err := NewClient(ClientConfig{Token: "t", URLs: []string{c.url}, EncryptedElsewhere: c.elsewhere})
+		_, err := route.NewRemote(route.RemoteConfig{Token: "t", URLs: []string{c.url}, EncryptedElsewhere: c.elsewhere})
 		checkRefusal(t, c, err, c.refused)
 
 		// Another instance may advertise any address.
-		peers, network := newCaller(cfg.Token, nil, cfg.needsEncryption()), new(noNetwork)
-		peers.http.Transport = network
-		_, err = peers.fetch(t.Context(), c.url, "/v1/status", nil)
+		peers, network := wire.NewClient(cfg.Token, nil, cfg.needsEncryption()), new(noNetwork)
+		peers.HTTP.Transport = network
+		_, err = peers.Fetch(t.Context(), c.url, "/v1/status", nil)
 		if checkRefusal(t, c, err, c.refused); (network.calls == 0) != c.refused {
 			t.Errorf("%+v: there were %d calls", c, network.calls)
 		}

@@ -1,22 +1,24 @@
-package query
+package route
 
 import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // retry calls attempt until it succeeds, fails for good, or has been failing for
-// so long.
-func retry(ctx context.Context, patience time.Duration, attempt func() error) error {
+// retryFor.
+func retry(ctx context.Context, retryFor time.Duration, attempt func() error) error {
 	var giveUp time.Time
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := attempt()
-		if err == nil || ctx.Err() != nil || !classify(err).Retryable {
+		if err == nil || ctx.Err() != nil || !wire.Classify(err).Retryable {
 			return err
 		}
 		if giveUp.IsZero() {
-			giveUp = time.Now().Add(patience)
+			giveUp = time.Now().Add(retryFor)
 		}
 		if time.Until(giveUp) < pause {
 			return err

@@ -1,4 +1,4 @@
-package query
+package wire
 
 import (
 	"time"
@@ -10,23 +10,24 @@ import (
 // Event times lie in the years 1 to 9999, which are all that JSON can write.
 const firstMillis, lastMillis = -62135596800_000, 253402300799_999
 
-// clamp keeps a time within those years, unless it is an end of time.
-func clamp(millis int64) int64 {
+// Clamp keeps a time within the years 1 to 9999, unless it is an end of time.
+func Clamp(millis int64) int64 {
 	if millis == state.Dawn || millis == state.End {
 		return millis
 	}
 	return min(max(millis, firstMillis), lastMillis)
 }
 
-// timeOf returns the zero time for either end of time.
-func timeOf(millis int64) time.Time {
+// TimeOf returns the zero time for either end of time.
+func TimeOf(millis int64) time.Time {
 	if millis == state.Dawn || millis == state.End {
 		return time.Time{}
 	}
-	return time.UnixMilli(clamp(millis)).UTC()
+	return time.UnixMilli(Clamp(millis)).UTC()
 }
 
-func millisOf(t time.Time) int64 {
+// MillisOf returns a time in milliseconds, kept within the years 1 to 9999.
+func MillisOf(t time.Time) int64 {
 	switch s := t.Unix(); {
 	case s < firstMillis/1000:
 		return firstMillis
@@ -36,6 +37,7 @@ func millisOf(t time.Time) int64 {
 	return t.UnixMilli()
 }
 
-func validTo(millis int64) millrace.Optional[time.Time] {
-	return millrace.Optional[time.Time]{Value: timeOf(millis), Present: millis != state.End}
+// ValidTo returns the end of a version, which the newest does not have.
+func ValidTo(millis int64) millrace.Optional[time.Time] {
+	return millrace.Optional[time.Time]{Value: TimeOf(millis), Present: millis != state.End}
 }

@@ -1,4 +1,4 @@
-package query
+package wire
 
 import (
 	"bufio"
@@ -19,12 +19,22 @@ import (
 	"github.com/millrace-streams/millrace/internal/tap"
 )
 
-// answerBytes is the most that a caller reads of one answer or event.
-const answerBytes = 64 << 20
+const (
+	// Heartbeat is how often a quiet watch shows that it is alive.
+	Heartbeat = 10 * time.Second
 
-// A caller makes requests of instances.
-type caller struct {
-	http  *http.Client
+	// IdleTimeout is how long a server keeps a connection that is not in use.
+	IdleTimeout = 2 * time.Minute
+
+	// FanOut is the most partitions that one query reads at once.
+	FanOut = 32
+
+	maxResponseBytes = 64 << 20 // of one response or event
+)
+
+// A Client sends requests to instances.
+type Client struct {
+	HTTP  *http.Client
 	token string
 
 	// needsEncryption keeps it from an address that another instance has advertised,
@@ -32,22 +42,22 @@ type caller struct {
 	needsEncryption bool
 }
 
-// newCaller uses no proxy and follows no redirect, so the token goes only where
+// NewClient uses no proxy and follows no redirect, so the token goes only where
 // it was sent.
-func newCaller(token string, config *tls.Config, needsEncryption bool) *caller {
-	return &caller{token: token, needsEncryption: needsEncryption, http: &http.Client{
+func NewClient(token string, config *tls.Config, needsEncryption bool) *Client {
+	return &Client{token: token, needsEncryption: needsEncryption, HTTP: &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, TLSClientConfig: config.Clone(), TLSHandshakeTimeout: 5 * time.Second,
-			MaxIdleConnsPerHost: 2 * fanOut, IdleConnTimeout: idleTimeout / 2,
+			MaxIdleConnsPerHost: 2 * FanOut, IdleConnTimeout: IdleTimeout / 2,
 		},
 	}}
 }
 
-// open returns the body of an answer that is a success. It posts q, if not nil.
-func (c *caller) open(ctx context.Context, base, path string, q *request) (io.ReadCloser, error) {
+// open returns the body of a successful response. It posts q, if not nil.
+func (c *Client) open(ctx context.Context, base, path string, q *Request) (io.ReadCloser, error) {
 	if c.needsEncryption && cleartext.Exposed(base) {
-		return nil, fail(internal, "%s is not called, since tokens and state would cross the network in the clear; on every instance, %s", base, encryptRemedy)
+		return nil, Errorf(Internal, "%s is not called, since tokens and state would cross the network in the clear; on every instance, %s", base, EncryptRemedy)
 	}
 	method, body := http.MethodGet, []byte(nil)
 	var err error
@@ -65,7 +75,7 @@ func (c *caller) open(ctx context.Context, base, path string, q *request) (io.Re
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	resp, err := c.http.Do(req)
+	resp, err := c.HTTP.Do(req)
 	if err != nil {
 		return nil, unreachable(ctx, base, err)
 	}
@@ -73,14 +83,14 @@ func (c *caller) open(ctx context.Context, base, path string, q *request) (io.Re
 		return resp.Body, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	f := new(failure)
+	f := new(Error)
 	switch err := json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(f); {
 	case err == nil && f.Code != "":
 		return nil, f
 	case resp.StatusCode >= http.StatusBadGateway:
-		return nil, fail(unavailable, "%s has answered %s; try again", base, resp.Status)
+		return nil, Errorf(Unavailable, "%s has answered %s; try again", base, resp.Status)
 	}
-	return nil, fail(internal, "%s has answered %s; check that it is the URL of a query server", base, resp.Status)
+	return nil, Errorf(Internal, "%s has answered %s; check that it is the URL of a query server", base, resp.Status)
 }
 
 func unreachable(ctx context.Context, base string, err error) error {
@@ -91,73 +101,76 @@ func unreachable(ctx context.Context, base string, err error) error {
 		err = wrapped.Err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fail(forbidden, "the certificate of %s is not trusted: %v; set RootCAs in the TLS setting", base, err)
+		return Errorf(Forbidden, "the certificate of %s is not trusted: %v; set RootCAs in the TLS setting", base, err)
 	}
-	return fail(unavailable, "%s does not answer: %v; try again", base, err)
+	return Errorf(Unavailable, "%s does not answer: %v; try again", base, err)
 }
 
-func (c *caller) fetch(ctx context.Context, base, path string, q *request) ([]byte, error) {
+// Fetch returns the body of a response. It posts q, if not nil.
+func (c *Client) Fetch(ctx context.Context, base, path string, q *Request) ([]byte, error) {
 	body, err := c.open(ctx, base, path, q)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = body.Close() }()
-	switch data, err := io.ReadAll(io.LimitReader(body, answerBytes+1)); {
+	switch data, err := io.ReadAll(io.LimitReader(body, maxResponseBytes+1)); {
 	case err != nil:
 		return nil, unreachable(ctx, base, err)
-	case len(data) > answerBytes:
-		return nil, fail(tooLarge, "the answer of %s is over %d MiB; ask for fewer keys at a time", base, answerBytes>>20)
+	case len(data) > maxResponseBytes:
+		return nil, Errorf(TooLarge, "the answer of %s is over %d MiB; ask for fewer keys at a time", base, maxResponseBytes>>20)
 	default:
 		return data, nil
 	}
 }
 
-func (c *caller) fetchJSON(ctx context.Context, base, path string, q *request, into any) error {
-	data, err := c.fetch(ctx, base, path, q)
+// FetchJSON is Fetch, and decodes the body.
+func (c *Client) FetchJSON(ctx context.Context, base, path string, q *Request, into any) error {
+	data, err := c.Fetch(ctx, base, path, q)
 	if err != nil {
 		return err
 	}
 	if err := json.Unmarshal(data, into); err != nil {
-		return fail(internal, "the answer of %s cannot be read: %v; check that it is the URL of a query server", base, err)
+		return Errorf(Internal, "the answer of %s cannot be read: %v; check that it is the URL of a query server", base, err)
 	}
 	return nil
 }
 
-func (q *request) path(route string) string { return "/v1/stores/" + url.PathEscape(q.Store) + route }
+func (q *Request) path(route string) string { return "/v1/stores/" + url.PathEscape(q.Store) + route }
 
-func (c *caller) read(ctx context.Context, base string, q request) (*page, error) {
-	p := new(page)
-	if err := c.fetchJSON(ctx, base, q.path("/read"), &q, p); err != nil {
+// Read returns a page from the instance at base, with its values decoded.
+func (c *Client) Read(ctx context.Context, base string, q Request) (*Page, error) {
+	p := new(Page)
+	if err := c.FetchJSON(ctx, base, q.path("/read"), &q, p); err != nil {
 		return nil, err
 	}
 	for i := range p.Rows {
-		if err := p.Rows[i].unpack(&q); err != nil {
+		if err := p.Rows[i].decodeValue(&q); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
 }
 
-// watch returns once the instance is watching, and adds its changes to w until
+// Watch returns once the instance is watching, and adds its changes to w until
 // ctx ends.
-func (c *caller) watch(ctx context.Context, base string, q request, w *tap.Watch) error {
+func (c *Client) Watch(ctx context.Context, base string, q Request, w *tap.Watch) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	silence := time.AfterFunc(3*heartbeat, func() { cancel(fail(unavailable, "%s has fallen silent; watch again", base)) })
+	idle := time.AfterFunc(3*Heartbeat, func() { cancel(Errorf(Unavailable, "%s has fallen silent; watch again", base)) })
 	body, err := c.open(ctx, base, q.path("/changes"), &q)
 	if err != nil {
-		silence.Stop()
+		idle.Stop()
 		cancel(nil)
 		return err
 	}
 	go func() {
 		defer cancel(nil)
-		defer silence.Stop()
+		defer idle.Stop()
 		defer func() { _ = body.Close() }()
 		lines := bufio.NewScanner(body)
-		lines.Buffer(nil, answerBytes)
+		lines.Buffer(nil, maxResponseBytes)
 		var event string
 		for lines.Scan() {
-			silence.Reset(3 * heartbeat)
+			idle.Reset(3 * Heartbeat)
 			switch field, value, _ := strings.Cut(lines.Text(), ": "); field {
 			case "event":
 				event = value
@@ -173,9 +186,9 @@ func (c *caller) watch(ctx context.Context, base string, q request, w *tap.Watch
 	return nil
 }
 
-func receive(event string, data []byte, q *request, w *tap.Watch) error {
-	var r row
-	var f failure
+func receive(event string, data []byte, q *Request, w *tap.Watch) error {
+	var r Row
+	var f Error
 	switch event {
 	case "error":
 		return cmp.Or(json.Unmarshal(data, &f), error(&f))
@@ -183,10 +196,10 @@ func receive(event string, data []byte, q *request, w *tap.Watch) error {
 		if err := json.Unmarshal(data, &r); err != nil {
 			return unreachable(context.Background(), "the instance", err) // the line was cut short
 		}
-		if err := r.unpack(q); err != nil {
+		if err := r.decodeValue(q); err != nil {
 			return err
 		}
-		w.Add(r.change())
+		w.Add(r.Change())
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package query
+package httpapi
 
 import (
 	"bytes"
@@ -8,17 +8,20 @@ import (
 	"io"
 	"reflect"
 	"strings"
+
+	"github.com/millrace-streams/millrace/query/internal/route"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // parseKey reads a key from a URL: a string as it is, and any other as its JSON,
 // in which a time needs no quotes.
-func (s *store) parseKey(text string) ([]byte, error) {
+func parseKey(s *route.Store, text string) ([]byte, error) {
 	key := reflect.New(s.Key)
 	var err error
 	switch {
 	case s.Key.Kind() == reflect.String:
 		key.Elem().SetString(text)
-	case hidden(s.Key):
+	case hasHiddenFields(s.Key):
 		err = errors.New("it has fields that JSON cannot set, so give it an UnmarshalText method")
 	case strings.TrimSpace(text) == "null":
 		err = errors.New("a key is never null")
@@ -29,23 +32,23 @@ func (s *store) parseKey(text string) ([]byte, error) {
 		}
 	}
 	if err != nil {
-		return nil, fail(invalid, "%q is not a key of store %q, a %v: %v; write it as in the JSON of a scan", text, s.Name, s.Key, err)
+		return nil, wire.Errorf(wire.Invalid, "%q is not a key of store %q, a %v: %v; write it as in the JSON of a scan", text, s.Name, s.Key, err)
 	}
-	return s.keys.Encode(key.Elem().Interface())
+	return s.KeyCodec.Encode(key.Elem().Interface())
 }
 
-// hidden reports whether JSON would leave part of a key unset.
-func hidden(t reflect.Type) bool {
+// hasHiddenFields reports whether JSON would leave part of a key unset.
+func hasHiddenFields(t reflect.Type) bool {
 	switch reflect.New(t).Interface().(type) {
 	case json.Unmarshaler, encoding.TextUnmarshaler:
 		return false
 	}
 	if t.Kind() != reflect.Struct {
-		return t.Kind() == reflect.Array && hidden(t.Elem())
+		return t.Kind() == reflect.Array && hasHiddenFields(t.Elem())
 	}
 	for f := range t.Fields() {
 		embedded := f.Anonymous && f.Type.Kind() == reflect.Struct
-		if f.Name != "_" && (!f.IsExported() && !embedded || f.Tag.Get("json") == "-" || hidden(f.Type)) {
+		if f.Name != "_" && (!f.IsExported() && !embedded || f.Tag.Get("json") == "-" || hasHiddenFields(f.Type)) {
 			return true
 		}
 	}

@@ -1,4 +1,4 @@
-package query
+package route
 
 import (
 	"bytes"
@@ -6,10 +6,11 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
-// A place is a point in the order of a scan, as bytes that sort in that order: a
-// key and one of these tags. After atRow come the row's bounds or entry, and then
+// A sort key is a point in the order of a scan, as bytes that sort in that order:
+// a key and one of these tags. After atRow come the row's bounds or entry, and then
 // its partition, since a processor may have written one key in several.
 const (
 	beforeKey byte = iota
@@ -19,46 +20,39 @@ const (
 
 const partitionBytes = 4
 
-func (s *store) placeOf(r *row) []byte {
-	place := append(append(make([]byte, 0, len(r.Key)+len(r.Entry)+24), r.Key...), atRow)
+func (s *Store) sortKeyOf(r *wire.Row) []byte {
+	sortKey := append(append(make([]byte, 0, len(r.Key)+len(r.Entry)+24), r.Key...), atRow)
 	switch s.Kind {
 	case tap.Versioned:
-		place = state.TimeOrder.Append(place, r.Start)
+		sortKey = state.TimeOrder.Append(sortKey, r.Start)
 	case tap.Window:
-		place = state.TimeOrder.Append(state.TimeOrder.Append(place, r.End), r.Start)
+		sortKey = state.TimeOrder.Append(state.TimeOrder.Append(sortKey, r.End), r.Start)
 	default:
-		place = append(place, r.Entry...)
+		sortKey = append(sortKey, r.Entry...)
 	}
-	return binary.BigEndian.AppendUint32(place, uint32(r.Partition))
+	return binary.BigEndian.AppendUint32(sortKey, uint32(r.Partition))
 }
 
-// threshold returns the place just before a scan reaches the rows of key.
-func threshold(key []byte, reverse bool) []byte {
+// sortKeyBefore returns the sort key just before a scan reaches the rows of key.
+func sortKeyBefore(key []byte, reverse bool) []byte {
 	if reverse {
 		return append(bytes.Clone(key), afterKey)
 	}
 	return append(bytes.Clone(key), beforeKey)
 }
 
-// order compares two places as q's scan meets them.
-func (q *request) order(a, b []byte) int {
-	if q.Reverse {
-		return bytes.Compare(b, a)
-	}
-	return bytes.Compare(a, b)
-}
-
-var errCursor = fail(invalid, "the cursor is not one of this scan; pass the next of the page before, with the same query")
+// ErrCursor refuses a cursor that does not come from the same scan.
+var ErrCursor = wire.Errorf(wire.Invalid, "the cursor is not one of this scan; pass the next of the page before, with the same query")
 
 // resume returns the keys that q has yet to finish, and the Filter of the first,
 // which skips most of the rows that it has had.
-func (s *store) resume(q *request, all tap.Filter) (span tap.Span, key []byte, first tap.Filter, err error) {
+func (s *Store) resume(q *wire.Request, all tap.Filter) (span tap.Span, key []byte, first tap.Filter, err error) {
 	if span, first = q.Span, all; q.After == nil {
 		return span, nil, first, nil
 	}
-	_, rest, err := s.keys.Decode(q.After)
+	_, rest, err := s.KeyCodec.Decode(q.After)
 	if key = q.After[:len(q.After)-len(rest)]; err != nil || len(rest) == 0 || !span.Contains(key) {
-		return span, nil, first, errCursor
+		return span, nil, first, ErrCursor
 	}
 	if q.Reverse {
 		span.High, span.ExcludeHigh = key, false
@@ -73,31 +67,31 @@ func (s *store) resume(q *request, all tap.Filter) (span tap.Span, key []byte, f
 	case s.Kind != tap.Versioned && s.Kind != tap.Window:
 		first.Entry = within
 	case err != nil:
-		return span, nil, first, errCursor
+		return span, nil, first, ErrCursor
 	case q.Reverse:
-		first.To = min(first.To, max(first.From, clamp(time)))
+		first.To = min(first.To, max(first.From, wire.Clamp(time)))
 	default:
-		first.From = max(first.From, clamp(time))
+		first.From = max(first.From, wire.Clamp(time))
 	}
 	return span, key, first, nil
 }
 
-// A cursor is a place, and the partitions that a local scan began with. It keeps
+// A cursor is a sort key, and the partitions that a local scan began with. It keeps
 // to them even if they move, so that it is whole.
 type cursor struct {
 	partitions []int
-	place      []byte
+	sortKey    []byte
 }
 
 func (c cursor) encode() []byte {
-	if c.place == nil {
+	if c.sortKey == nil {
 		return nil
 	}
 	data := binary.AppendUvarint(nil, uint64(len(c.partitions)))
 	for _, p := range c.partitions {
 		data = binary.AppendUvarint(data, uint64(p))
 	}
-	return append(data, c.place...)
+	return append(data, c.sortKey...)
 }
 
 func decodeCursor(data []byte, partitions int) (c cursor, err error) {
@@ -107,7 +101,7 @@ func decodeCursor(data []byte, partitions int) (c cursor, err error) {
 	number := func(limit int) int {
 		v, n := binary.Uvarint(data)
 		if n <= 0 || v > uint64(limit) {
-			err = errCursor
+			err = ErrCursor
 			return 0
 		}
 		data = data[n:]
@@ -116,6 +110,6 @@ func decodeCursor(data []byte, partitions int) (c cursor, err error) {
 	for range number(partitions) {
 		c.partitions = append(c.partitions, number(partitions-1))
 	}
-	c.place = data
+	c.sortKey = data
 	return c, err
 }

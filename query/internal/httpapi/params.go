@@ -1,4 +1,4 @@
-package query
+package httpapi
 
 import (
 	"encoding/base64"
@@ -11,27 +11,29 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/route"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // A target is what a URL's path names: a view of a store, or of one key.
 type target struct {
-	*store
+	*route.Store
 	view string
 	key  []byte
 }
 
 const defaultLimit = 100
 
-// params reads a URL's parameters, and keeps the first mistake.
+// params reads a URL's parameters, and keeps the first error.
 type params struct {
 	values url.Values
 	known  []string
 	err    error
 }
 
-func (p *params) wrong(format string, args ...any) {
+func (p *params) fail(format string, args ...any) {
 	if p.err == nil {
-		p.err = fail(invalid, format, args...)
+		p.err = wire.Errorf(wire.Invalid, format, args...)
 	}
 }
 
@@ -43,7 +45,7 @@ func (p *params) all(name string) []string {
 func (p *params) text(name string) (string, bool) {
 	values := p.all(name)
 	if len(values) > 1 {
-		p.wrong("%s is given %d times; give it once", name, len(values))
+		p.fail("%s is given %d times; give it once", name, len(values))
 	}
 	return p.values.Get(name), len(values) > 0
 }
@@ -52,7 +54,7 @@ func (p *params) flag(name string) bool {
 	text, given := p.text(name)
 	on, err := strconv.ParseBool(text)
 	if text != "" && err != nil {
-		p.wrong("%s is %q; give true or false", name, text)
+		p.fail("%s is %q; give true or false", name, text)
 	}
 	return on || given && text == ""
 }
@@ -62,15 +64,15 @@ func (p *params) time(name string, into *int64) bool {
 	// The + of an offset becomes a space unless it is escaped.
 	t, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+"))
 	if given && err != nil {
-		p.wrong("%s is %q; give a time in RFC 3339, such as 2026-01-31T09:30:00Z", name, text)
+		p.fail("%s is %q; give a time in RFC 3339, such as 2026-01-31T09:30:00Z", name, text)
 	} else if given {
-		*into = millisOf(t)
+		*into = wire.MillisOf(t)
 	}
 	return given
 }
 
-func (p *params) key(s *store, text string) []byte {
-	key, err := s.parseKey(text)
+func (p *params) key(s *route.Store, text string) []byte {
+	key, err := parseKey(s, text)
 	if p.err == nil {
 		p.err = err
 	}
@@ -79,14 +81,14 @@ func (p *params) key(s *store, text string) []byte {
 
 // request returns what a URL asks of its target. A parameter that the route does
 // not take is an error, since ignoring it would answer another question.
-func (t target) request(rawQuery string) (request, error) {
-	q := newRequest(t.Name)
+func (t target) request(rawQuery string) (wire.Request, error) {
+	q := wire.NewRequest(t.Name)
 	values, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return q, fail(invalid, "the URL's parameters cannot be read: %v; percent-encode their values", err)
+		return q, wire.Errorf(wire.Invalid, "the URL's parameters cannot be read: %v; percent-encode their values", err)
 	}
 	if t.view == "versions" && t.Kind != tap.Versioned || t.view == "windows" && t.Kind != tap.Window {
-		return q, fail(invalid, "store %q is a %s store, which has no %s; read it at /keys", t.Name, t.Kind, t.view)
+		return q, wire.Errorf(wire.Invalid, "store %q is a %s store, which has no %s; read it at /keys", t.Name, t.Kind, t.view)
 	}
 	p := &params{values: values}
 	t.chooseKeys(p, &q)
@@ -102,19 +104,19 @@ func (t target) request(rawQuery string) (request, error) {
 	}
 	for name := range values {
 		if !slices.Contains(p.known, name) {
-			p.wrong("the parameter %q does not apply here, to a %s store; this query takes [%s]", name, t.Kind, strings.Join(p.known, ", "))
+			p.fail("the parameter %q does not apply here, to a %s store; this query takes [%s]", name, t.Kind, strings.Join(p.known, ", "))
 		}
 	}
 	return q, p.err
 }
 
-func (t target) chooseKeys(p *params, q *request) {
+func (t target) chooseKeys(p *params, q *wire.Request) {
 	var keys [][]byte
 	if t.key != nil {
 		keys = [][]byte{t.key}
 	} else {
 		for _, text := range p.all("key") {
-			keys = append(keys, p.key(t.store, text))
+			keys = append(keys, p.key(t.Store, text))
 		}
 	}
 	oneRow := (t.view == "" || t.view == "keys") && (t.Kind == tap.KeyValue || t.Kind == tap.Versioned)
@@ -122,48 +124,48 @@ func (t target) chooseKeys(p *params, q *request) {
 	case q.Owner || keys != nil && oneRow:
 		q.Keys = keys
 	case len(keys) > 1:
-		p.wrong("key is given %d times; this route takes one, or a range", len(keys))
+		p.fail("key is given %d times; this route takes one, or a range", len(keys))
 	case len(keys) == 1:
-		*q = q.only(keys[0])
+		q.Low, q.High = keys[0], keys[0]
 	default:
 		t.chooseSpan(p, q)
 	}
 }
 
-func (t target) chooseSpan(p *params, q *request) {
+func (t target) chooseSpan(p *params, q *wire.Request) {
 	if prefix, given := p.text("prefix"); given {
 		if t.Key.Kind() != reflect.String {
-			p.wrong("the keys of store %q are of type %v, and only strings have prefixes; use from and to", t.Name, t.Key)
+			p.fail("the keys of store %q are of type %v, and only strings have prefixes; use from and to", t.Name, t.Key)
 		}
 		keys := millrace.Prefix(prefix)
-		if q.Low = p.key(t.store, prefix); keys.To.Present {
-			q.High, q.ExcludeHigh = p.key(t.store, keys.To.Value), true
+		if q.Low = p.key(t.Store, prefix); keys.To.Present {
+			q.High, q.ExcludeHigh = p.key(t.Store, keys.To.Value), true
 		}
 		return
 	}
 	if from, given := p.text("from"); given {
-		q.Low = p.key(t.store, from)
+		q.Low = p.key(t.Store, from)
 	}
 	if to, given := p.text("to"); given {
-		q.High = p.key(t.store, to)
+		q.High = p.key(t.Store, to)
 	}
 	q.ExcludeHigh = p.flag("excludeTo")
 }
 
-func (t target) choosePeriod(p *params, q *request) {
+func (t target) choosePeriod(p *params, q *wire.Request) {
 	switch {
 	case t.Kind == tap.Window || t.view == "versions":
 		p.time("since", &q.From)
 		p.time("until", &q.To)
 	case t.Kind != tap.Versioned:
 	case p.time("asOf", &q.From):
-		*q = q.asOf(q.From)
+		*q = q.At(q.From)
 	default:
-		*q = q.latest()
+		*q = q.Latest()
 	}
 }
 
-func (p *params) consistency(q *request) {
+func (p *params) consistency(q *wire.Request) {
 	switch text, _ := p.text("consistency"); text {
 	case "", "latest":
 	case "committed":
@@ -171,31 +173,31 @@ func (p *params) consistency(q *request) {
 	case "stale":
 		q.Stale = true
 	default:
-		p.wrong("consistency is %q; give latest, committed or stale", text)
+		p.fail("consistency is %q; give latest, committed or stale", text)
 	}
 	for _, text := range p.all("atLeast") {
 		topic, rest, _ := strings.Cut(text, ":")
 		i := strings.LastIndexByte(rest, ':')
 		offset, err := strconv.ParseInt(rest[i+1:], 10, 64)
 		if i < 0 || err != nil {
-			p.wrong("atLeast is %q; give TOPIC:PARTITION:OFFSET, such as orders:0:1234", text)
+			p.fail("atLeast is %q; give TOPIC:PARTITION:OFFSET, such as orders:0:1234", text)
 			return
 		}
 		q.AtLeast = append(q.AtLeast, millrace.Position{Topic: topic, Partition: rest[:i], Offset: offset})
 	}
 }
 
-func (p *params) paging(q *request) {
+func (p *params) paging(q *wire.Request) {
 	var err error
 	q.Reverse, q.Limit = p.flag("reverse"), defaultLimit
 	if text, given := p.text("limit"); given {
-		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 || q.Limit > maxRows {
-			p.wrong("limit is %q; give a number from 1 to %d, and follow next for more", text, maxRows)
+		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 || q.Limit > wire.MaxRows {
+			p.fail("limit is %q; give a number from 1 to %d, and follow next for more", text, wire.MaxRows)
 		}
 	}
 	if text, _ := p.text("cursor"); text != "" {
 		if q.After, err = base64.RawURLEncoding.DecodeString(text); err != nil {
-			p.wrong("%s", errCursor.Message)
+			p.fail("%s", route.ErrCursor.Message)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package query
+package httpapi
 
 import (
 	"encoding/base64"
@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/route"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // rowJSON is a row or a change in the HTTP API.
@@ -33,32 +36,32 @@ type rowJSON struct {
 }
 
 type (
-	valueJSON struct {
+	foundJSON struct {
 		rowJSON
-		Stamp
+		wire.Stamp
 	}
-	absenceJSON struct {
-		*failure
-		Stamp
+	notFoundJSON struct {
+		*wire.Error
+		wire.Stamp
 	}
 	pageJSON struct {
 		Rows []rowJSON `json:"rows"`
 		Next string    `json:"next,omitzero"`
-		Stamp
+		wire.Stamp
 	}
 	countJSON struct {
 		Count int64 `json:"count"`
-		Stamp
+		wire.Stamp
 	}
 )
 
-// answer returns the body for a GET of a target.
-func (s *Server) answer(r *http.Request, t target) (any, error) {
+// query returns the body for a GET of a target.
+func (s *Server) query(r *http.Request, t target) (any, error) {
 	q, err := t.request(r.URL.RawQuery)
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.router.read(r.Context(), q)
+	p, err := s.router.Read(r.Context(), q)
 	if err != nil {
 		return nil, err
 	}
@@ -66,11 +69,11 @@ func (s *Server) answer(r *http.Request, t target) (any, error) {
 		p.Stamp.Position = []millrace.Position{}
 	}
 	if q.Keys != nil {
-		p.Rows = inOrderOf(q.Keys, p.Rows)
+		p.Rows = inOrderOf(q.Keys, p)
 	}
 	rows := []rowJSON{}
-	err = p.fit(func(r *row) (int, error) {
-		j, err := t.present(r)
+	err = p.Fit(func(r *wire.Row) (int, error) {
+		j, err := rowToJSON(t.Store, r)
 		j.Partition = new(r.Partition)
 		rows = append(rows, j)
 		return len(j.Key) + len(j.Value), err
@@ -85,27 +88,19 @@ func (s *Server) answer(r *http.Request, t target) (any, error) {
 	case t.key == nil || q.Keys == nil:
 		return pageJSON{rows, base64.RawURLEncoding.EncodeToString(p.Next), p.Stamp}, nil
 	case len(rows) == 0:
-		return absenceJSON{fail(noValue, "store %q has no value for the key", t.Name), p.Stamp}, nil
+		return notFoundJSON{wire.Errorf(wire.NoValue, "store %q has no value for the key", t.Name), p.Stamp}, nil
 	case rows[0].Error != "":
-		return nil, fail(internal, "%s", rows[0].Error)
+		return nil, wire.Errorf(wire.Internal, "%s", rows[0].Error)
 	}
-	return valueJSON{rows[0], p.Stamp}, nil
-}
-
-func byKey(rows []row) map[string]*row {
-	found := make(map[string]*row, len(rows))
-	for i := range rows {
-		found[string(rows[i].Key)] = &rows[i]
-	}
-	return found
+	return foundJSON{rows[0], p.Stamp}, nil
 }
 
 // inOrderOf returns the rows of a lookup in the order of its keys.
-func inOrderOf(keys [][]byte, rows []row) (ordered []row) {
+func inOrderOf(keys [][]byte, p *wire.Page) (ordered []wire.Row) {
 	if len(keys) == 1 {
-		return rows
+		return p.Rows
 	}
-	found := byKey(rows)
+	found := p.ByKey()
 	for _, key := range keys {
 		if r := found[string(key)]; r != nil {
 			ordered = append(ordered, *r)
@@ -115,13 +110,13 @@ func inOrderOf(keys [][]byte, rows []row) (ordered []row) {
 	return ordered
 }
 
-func (s *store) present(r *row) (j rowJSON, err error) {
-	key, _, err := s.keys.Decode(r.Key)
+func rowToJSON(s *route.Store, r *wire.Row) (j rowJSON, err error) {
+	key, _, err := s.KeyCodec.Decode(r.Key)
 	if err != nil {
 		return j, err
 	}
 	if j.Key, err = marshal(s.Key, key); err != nil {
-		return j, fail(internal, "a key of store %q cannot be written as JSON: %v; give %v a MarshalText method", s.Name, err, s.Key)
+		return j, wire.Errorf(wire.Internal, "a key of store %q cannot be written as JSON: %v; give %v a MarshalText method", s.Name, err, s.Key)
 	}
 	if j.KeyPath = string(j.Key); s.Key.Kind() == reflect.String {
 		j.KeyPath = reflect.ValueOf(key).String()
@@ -130,23 +125,53 @@ func (s *store) present(r *row) (j rowJSON, err error) {
 	j.KeyPath = strings.ReplaceAll(url.QueryEscape(j.KeyPath), "+", "%20")
 
 	if j.Deleted = r.Deleted; !r.Deleted {
-		if j.Value, err = s.valueJSON(r.Value); err != nil {
-			j.Error = classify(err).Message
+		if j.Value, err = valueJSON(s, r.Value); err != nil {
+			j.Error = wire.Classify(err).Message
 		}
 	}
 	switch s.Kind {
 	case tap.KeyValue:
-		j.Timestamp = timeOf(r.Time)
+		j.Timestamp = wire.TimeOf(r.Time)
 	case tap.Versioned:
-		j.Timestamp, j.ValidFrom, j.ValidTo = timeOf(r.Start), timeOf(r.Start), new(validTo(r.End))
+		j.Timestamp, j.ValidFrom, j.ValidTo = wire.TimeOf(r.Start), wire.TimeOf(r.Start), new(wire.ValidTo(r.End))
 	case tap.Window:
-		j.Start, j.End = timeOf(r.Start), timeOf(r.End)
+		j.Start, j.End = wire.TimeOf(r.Start), wire.TimeOf(r.End)
 	case tap.List, tap.Map:
-		entry, _, err := s.entries.Decode(r.Entry)
+		entry, _, err := s.EntryCodec.Decode(r.Entry)
 		if err == nil {
-			j.Entry, err = marshal(s.entries.Type, entry)
+			j.Entry, err = marshal(s.EntryCodec.Type, entry)
 		}
 		return j, err
 	}
 	return j, nil
+}
+
+// encodeValue sets a row's Data from its Value.
+func encodeValue(s *route.Store, r *wire.Row, asJSON bool) (err error) {
+	defer state.Recover(&err)
+	switch {
+	case r.Deleted:
+	case asJSON:
+		r.Data, err = valueJSON(s, r.Value)
+	default:
+		r.Data, err = s.Encode(r.Value)
+	}
+	return err
+}
+
+// marshal goes through a pointer, so that methods on one are found.
+func marshal(t reflect.Type, v any) (json.RawMessage, error) {
+	p := reflect.New(t)
+	if v != nil {
+		p.Elem().Set(reflect.ValueOf(v))
+	}
+	return json.Marshal(p.Interface())
+}
+
+func valueJSON(s *route.Store, v any) (json.RawMessage, error) {
+	data, err := marshal(s.Value, v)
+	if err != nil {
+		return nil, wire.Errorf(wire.Internal, "a value of store %q cannot be written as JSON: %v; give %v a MarshalJSON method", s.Name, err, s.Value)
+	}
+	return data, nil
 }

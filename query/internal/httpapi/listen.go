@@ -1,4 +1,4 @@
-package query
+package httpapi
 
 import (
 	"cmp"
@@ -12,11 +12,13 @@ import (
 	"strconv"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
-// Listen is [NewServer], and serves on [Config.Addr] until [Server.Close]. Call it
-// before the App's Run, so that the other instances learn of it as it joins.
-func Listen(app App, cfg Config) (*Server, error) {
+// Listen is [NewServer], and serves on the Addr of cfg.
+func Listen(app host.App, cfg Config) (*Server, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
@@ -36,7 +38,7 @@ func Listen(app App, cfg Config) (*Server, error) {
 		listener = tls.NewListener(listener, cfg.TLS)
 	}
 	s.http = &http.Server{
-		Handler: s, MaxHeaderBytes: headerBytes, ReadHeaderTimeout: readTimeout, IdleTimeout: idleTimeout,
+		Handler: s, MaxHeaderBytes: headerBytes, ReadHeaderTimeout: readTimeout, IdleTimeout: wire.IdleTimeout,
 		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
 	}
 	go func() {
@@ -68,7 +70,7 @@ func (c Config) checkListening(addr *net.TCPAddr) error {
 	case open && !c.authenticates() && !c.Insecure:
 		return fmt.Errorf("other machines could reach %s, and nothing would keep them out; listen on localhost:%d, or set a Token with TLS, mutual TLS or Insecure", c.Addr, addr.Port)
 	case open && c.TLS == nil && c.needsEncryption():
-		return fmt.Errorf("other machines could reach %s, and with no TLS tokens and state would cross the network in the clear; listen on localhost:%d, %s", c.Addr, addr.Port, encryptRemedy)
+		return fmt.Errorf("other machines could reach %s, and with no TLS tokens and state would cross the network in the clear; listen on localhost:%d, %s", c.Addr, addr.Port, wire.EncryptRemedy)
 	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil:
 		return errors.New("TLS has no certificate to serve with; set its Certificates")
 	}

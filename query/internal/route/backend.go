@@ -1,0 +1,48 @@
+package route
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/wire"
+)
+
+// A Backend answers requests: a [Router] or a [Remote].
+type Backend interface {
+	Read(ctx context.Context, q wire.Request) (*wire.Page, error)
+
+	// Watch returns once every change from then on will reach the Watch, which
+	// ends with ctx.
+	Watch(ctx context.Context, q wire.Request) (*tap.Watch, error)
+
+	Stores(ctx context.Context) ([]wire.Store, error)
+	Instances(ctx context.Context) ([]wire.Instance, error)
+}
+
+// boxedBackend gives every Backend the one type that an atomic.Value needs.
+type boxedBackend struct{ Backend }
+
+// SetBackend sends an App's queries to b from now on.
+func SetBackend(app host.App, b Backend) { host.Backend(app).Store(boxedBackend{b}) }
+
+// backendOf gives an App that has no Backend a Router with the default settings.
+func backendOf(app host.App) Backend {
+	b := host.Backend(app)
+	if b.Load() == nil {
+		b.CompareAndSwap(nil, boxedBackend{NewRouter(host.Of(app), wire.NewClient("", nil, false), DefaultTimeout, DefaultRetryFor)})
+	}
+	return b.Load().(boxedBackend).Backend
+}
+
+// withContext classifies the error of a query, and wraps that of ctx if it has ended.
+func withContext(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", wire.Classify(err), ctx.Err())
+	}
+	return wire.Classify(err)
+}

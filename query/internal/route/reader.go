@@ -1,0 +1,182 @@
+package route
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/wire"
+)
+
+// A Reader is a reader of package query without its type parameters, so it is
+// compiled once. An error in making it, or in the keys that it is narrowed to, is
+// kept for the query to return.
+type Reader struct {
+	app           host.App
+	q             wire.Request
+	keys, entries shape.Keys
+	err           error
+}
+
+// NewReader returns the Reader of all of a store.
+func NewReader(app host.App, store string, types wire.Types) Reader {
+	r := Reader{app: app, q: wire.NewRequest(store)}
+	r.q.Types = &types
+	var err error
+	if r.keys, err = shape.KeysOf(types.Key); err != nil {
+		r.err = wire.Errorf(wire.Invalid, "store %q: %v", store, err)
+	}
+	if types.Kind == tap.List || types.Kind == tap.Map {
+		r.entries = entryCodec(types.Entry)
+	}
+	return r
+}
+
+// SetDecoder says how to read the values that come from a [Remote]: as JSON, or in
+// the store's encoding. notJSON is why JSON will not do for them, or nil.
+func (r *Reader) SetDecoder(decode func([]byte) (any, error), asJSON bool, notJSON error) {
+	r.q.Decode, r.q.JSON = decode, asJSON
+	if notJSON != nil && r.err == nil {
+		r.err = wire.Errorf(wire.Invalid, "store %q: %v; or declare the store with the Codec that the application keeps it in", r.q.Store, notJSON)
+	}
+}
+
+// With replaces the Options.
+func (r Reader) With(o wire.Options) Reader {
+	o.AtLeast = slices.Clone(o.AtLeast)
+	r.q.Options = o
+	return r
+}
+
+// Within keeps r to a range of keys.
+func (r Reader) Within(from, to millrace.Optional[any], excludeTo, reverse bool) Reader {
+	if from.Present {
+		r.q.Low = r.encode(from.Value)
+	}
+	if to.Present {
+		r.q.High = r.encode(to.Value)
+	}
+	r.q.ExcludeHigh, r.q.Reverse = excludeTo, reverse
+	return r
+}
+
+// During keeps r to a period, in which a zero time is no limit.
+func (r Reader) During(from, to time.Time) Reader {
+	if !from.IsZero() {
+		r.q.From = wire.MillisOf(from)
+	}
+	if !to.IsZero() {
+		r.q.To = wire.MillisOf(to)
+	}
+	return r
+}
+
+// Latest keeps r to the newest version of each key.
+func (r Reader) Latest() Reader {
+	r.q = r.q.Latest()
+	return r
+}
+
+// AsOf keeps r to the versions that were valid at a time.
+func (r Reader) AsOf(at time.Time) Reader {
+	r.q = r.q.At(wire.MillisOf(at))
+	return r
+}
+
+func (r *Reader) encode(key any) []byte {
+	if r.err != nil {
+		return nil
+	}
+	data, err := r.keys.Encode(key)
+	if err != nil {
+		r.err = wire.Errorf(wire.Invalid, "%v", err)
+	}
+	return data
+}
+
+func (r *Reader) read(ctx context.Context) (*wire.Page, error) {
+	if r.err != nil {
+		return nil, r.err
+	}
+	p, err := backendOf(r.app).Read(ctx, r.q)
+	return p, withContext(ctx, err)
+}
+
+// A Result is a row, or nil for a key that has none, with its event time and the
+// Stamp of its page.
+type Result struct {
+	Row   *wire.Row
+	Time  time.Time
+	Stamp *wire.Stamp
+}
+
+func (r *Reader) result(row *wire.Row, p *wire.Page) Result {
+	result := Result{Row: row, Stamp: &p.Stamp}
+	switch kind := r.q.Types.Kind; {
+	case row == nil:
+	case kind == tap.KeyValue:
+		result.Time = wire.TimeOf(row.Time)
+	case kind == tap.Versioned:
+		result.Time = wire.TimeOf(row.Start)
+	}
+	return result
+}
+
+// Get looks up a key.
+func (r Reader) Get(ctx context.Context, key any) (Result, error) {
+	r.q.Keys = [][]byte{r.encode(key)}
+	p, err := r.read(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if len(p.Rows) == 0 {
+		return r.result(nil, p), nil
+	}
+	return r.result(&p.Rows[0], p), nil
+}
+
+// GetAll looks up a slice of keys, and returns the Results in their order.
+func (r Reader) GetAll(ctx context.Context, keys any) ([]Result, error) {
+	all := reflect.ValueOf(keys)
+	results := make([]Result, 0, all.Len())
+	for start := 0; start < all.Len(); start += wire.MaxRows {
+		r.q.Keys = make([][]byte, min(all.Len()-start, wire.MaxRows))
+		for i := range r.q.Keys {
+			r.q.Keys[i] = r.encode(all.Index(start + i).Interface())
+		}
+		p, err := r.read(ctx)
+		if err != nil {
+			return nil, err
+		}
+		found := p.ByKey()
+		for _, key := range r.q.Keys {
+			results = append(results, r.result(found[string(key)], p))
+		}
+	}
+	return results, nil
+}
+
+// Count returns how many rows Scan would give.
+func (r Reader) Count(ctx context.Context) (int64, wire.Stamp, error) {
+	r.q.Count = true
+	p, err := r.read(ctx)
+	if err != nil {
+		return 0, wire.Stamp{}, err
+	}
+	return p.Count, p.Stamp, nil
+}
+
+// Owner returns the partition of a key, and the instances that have it.
+func (r Reader) Owner(ctx context.Context, key any) (*wire.Owner, error) {
+	r.q.Keys, r.q.Owner = [][]byte{r.encode(key)}, true
+	p, err := r.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.Owner, nil
+}

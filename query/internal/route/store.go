@@ -1,0 +1,97 @@
+package route
+
+import (
+	"bytes"
+	"cmp"
+	"reflect"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/query/internal/wire"
+)
+
+// A Store is one that the user has named.
+type Store struct {
+	*tap.Store
+	stage      int
+	types      wire.Types
+	KeyCodec   shape.Keys
+	EntryCodec shape.Keys // of a map or a list
+	clone      func(any) any
+}
+
+func newStore(plan *graph.Plan, named *tap.Store) *Store {
+	s := &Store{Store: named, stage: plan.StageOf(named.Name).ID, clone: named.Clone}
+	s.types = wire.Types{named.Kind, named.Key, named.Entry, named.Value}
+	if s.clone == nil {
+		s.clone = shape.ClonerOf(named.Value)
+	}
+	// The topology has been checked, so the type is fit for a key.
+	s.KeyCodec, _ = shape.KeysOf(named.Key)
+	s.EntryCodec = entryCodec(named.Entry)
+	return s
+}
+
+// entryCodec encodes the entries of a map or, given nil, the indexes of a list.
+func entryCodec(entry reflect.Type) shape.Keys {
+	keys, _ := shape.KeysOf(cmp.Or(entry, reflect.TypeFor[int64]())) // no store has a type that fails
+	return keys
+}
+
+// check refuses a request that does not fit s. Nothing in one from the network
+// reaches a task unchecked.
+func (s *Store) check(q *wire.Request) error {
+	switch t := q.Types; {
+	case t != nil && *t != s.types:
+		return wire.Errorf(wire.Invalid, "store %q is a %s store of %v and %v in the topology, and a %s store of %v and %v here; declare it once and use that",
+			s.Name, s.Kind, s.Key, s.Value, t.Kind, t.Key, t.Value)
+	case q.Expect != nil && !s.matches(q.Expect):
+		return wire.Errorf(wire.Invalid, "store %q is a %s store with keys of type %v; declare it as the application does", s.Name, s.Kind, s.Key)
+	case len(q.Keys) > wire.MaxRows || q.Limit > wire.MaxRows || q.Limit < 0:
+		return wire.Errorf(wire.Invalid, "a query takes up to %d keys or rows at a time; ask for fewer", wire.MaxRows)
+	case len(q.AtLeast) > wire.MaxPositions:
+		return wire.Errorf(wire.Invalid, "a query waits for up to %d positions; give fewer", wire.MaxPositions)
+	case q.Committed && q.Stale:
+		return wire.Errorf(wire.Invalid, "a query is both committed and stale; choose one")
+	case q.Owner && len(q.Keys) != 1:
+		return wire.Errorf(wire.Invalid, "an owner is that of one key; give just one")
+	case q.From > q.To:
+		return wire.Errorf(wire.Invalid, "the period ends before it starts; swap its ends")
+	}
+	q.From, q.To = wire.Clamp(q.From), wire.Clamp(q.To)
+	keys := slices.Clip(q.Keys)
+	for _, bound := range [][]byte{q.Low, q.High} {
+		if bound != nil {
+			keys = append(keys, bound)
+		}
+	}
+	for _, key := range keys {
+		if _, rest, err := s.KeyCodec.Decode(key); err != nil || len(rest) > 0 {
+			return wire.Errorf(wire.Invalid, "a key is not a %v; declare store %q as the application does", s.Key, s.Name)
+		}
+	}
+	return nil
+}
+
+func (s *Store) matches(e *wire.Expectation) bool {
+	own := s.types.Expectation()
+	return e.Kind == own.Kind && own.Key.Misfit(e.Key) == "" && (s.Entry == nil || own.Entry.Misfit(e.Entry) == "")
+}
+
+// partitionOf returns the partition that a key's hash gives.
+func (s *Store) partitionOf(key []byte, partitions int) (_ int, err error) {
+	defer state.Recover(&err) // Hash may call the function of an OwnedBy
+	k, _, err := s.KeyCodec.Decode(key)
+	if err != nil {
+		return 0, err
+	}
+	return int(s.Hash(k) % uint32(partitions)), nil
+}
+
+// isOneKey reports whether a Span is one key.
+func isOneKey(span tap.Span) bool {
+	return span.Low != nil && span.High != nil && !span.ExcludeHigh && bytes.Equal(span.Low, span.High)
+}
