@@ -1,6 +1,7 @@
 package file
 
 import (
+	"compress/gzip"
 	"encoding/csv"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/millrace-streams/millrace/local"
 )
@@ -93,8 +95,11 @@ func BenchmarkRead(b *testing.B) {
 func readByHand(t testing.TB, path string) (count int) {
 	file, err := os.Open(path)
 	check(t, err)
-	text, _, err := openText(file, nil)
-	check(t, err)
+	var text io.Reader = file
+	if filepath.Ext(path) == ".gz" {
+		text, err = gzip.NewReader(file)
+		check(t, err)
+	}
 	r := csv.NewReader(text)
 	r.ReuseRecord = true
 	_, err = r.Read()
@@ -120,12 +125,12 @@ func BenchmarkEncode(b *testing.B) {
 	rows := flights(1000)
 	for name, s := range map[string]local.Sink[flight]{"csv": CSVSink[flight](""), "jsonl": JSONLinesSink[flight]("")} {
 		b.Run(name, func(b *testing.B) {
-			encode := s.(*sink[flight]).encode
+			encode := s.(typedSink[flight]).Encode
 			var buf []byte
 			measure(b, func() int {
 				for i := range rows {
 					var err error
-					if buf, err = encode(buf[:0], &rows[i]); err != nil {
+					if buf, err = encode(buf[:0], unsafe.Pointer(&rows[i])); err != nil {
 						b.Fatal(err)
 					}
 				}

@@ -3,7 +3,9 @@ package file
 import (
 	"encoding/csv"
 	"fmt"
+	"io"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/cell"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -86,6 +89,25 @@ func TestCSVBadRows(t *testing.T) {
 			equal(t, rows[2], local.Row[item]{Value: item{"c", 3}, Offset: int64(5 + strings.Count(c.raw, "\n")), Raw: next})
 			resumesAnywhere(t, s)
 		}
+	}
+}
+
+// This is why the package has a splitter of its own.
+func TestUnclosedQuoteCostsOneRowUnlikeInEncodingCSV(t *testing.T) {
+	const content = "name,n\n\"a,1\nb,2\nc,3\n"
+	rows := readAll(t, CSV[item](tempFile(t, content)))
+	wantError(t, rows[0].Err, "no closing quote")
+	equal(t, values(t, rows[1:]), []item{{"b", 2}, {"c", 3}})
+
+	for _, lazy := range []bool{false, true} {
+		r := csv.NewReader(strings.NewReader(content))
+		r.LazyQuotes = lazy
+		_, err := r.Read() // the header
+		check(t, err)
+		_, err = r.Read()
+		wantError(t, err, "line 2")
+		_, err = r.Read()
+		equal(t, err, io.EOF) // the good rows went with the bad one
 	}
 }
 
@@ -180,12 +202,12 @@ func TestTimeSpellings(t *testing.T) {
 	}
 	// A parser remembers its last layout, which must not change what the next cell means.
 	for _, before := range cells {
-		for _, cell := range cells {
+		for _, text := range cells {
 			var got time.Time
-			parse, _ := valueParser(timeType, Options{Zone: time.UTC})
+			parse := cell.ParserOf(reflect.TypeFor[time.Time](), Options{Zone: time.UTC}.cells())
 			check(t, parse(unsafe.Pointer(&got), before))
-			if err := parse(unsafe.Pointer(&got), cell); err != nil || !got.Equal(want) {
-				t.Fatalf("%q after %q: got %v, %v", cell, before, got, err)
+			if err := parse(unsafe.Pointer(&got), text); err != nil || !got.Equal(want) {
+				t.Fatalf("%q after %q: got %v, %v", text, before, got, err)
 			}
 		}
 	}

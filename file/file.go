@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/file/internal/csv"
 	"github.com/millrace-streams/millrace/internal/cell"
 )
 
@@ -80,8 +81,7 @@ func (o Options) cells() cell.Options {
 	}
 }
 
-// delimiters are those that no number, time or duration contains, and the comma.
-const delimiters = ",;\t|"
+func (o Options) csv() csv.Options { return csv.Options{Options: o.cells(), RawText: o.RawText} }
 
 func oneOptions(options []Options) (Options, error) {
 	if len(options) == 0 {
@@ -94,19 +94,10 @@ func oneOptions(options []Options) (Options, error) {
 	switch {
 	case len(options) > 1:
 		return o, errors.New("more than one file.Options was given; set all the fields in one")
-	case o.Delimiter != 0 && !strings.ContainsRune(delimiters, o.Delimiter):
+	case o.Delimiter != 0 && !strings.ContainsRune(csv.Delimiters, o.Delimiter):
 		return o, fmt.Errorf(`file.Options.Delimiter is %q; use ',', ';', '\t' or '|'`, o.Delimiter)
 	case o.Follow && o.Encoding != nil:
 		return o, errors.New("file.Options has both Follow and Encoding, but only UTF-8 can be followed; have the files written in UTF-8")
 	}
 	return o, o.cells().Check()
-}
-
-func excerpt(text string) string { return cell.Excerpt(text) }
-
-func ignore(err, harmless error) error {
-	if errors.Is(err, harmless) {
-		return nil
-	}
-	return err
 }

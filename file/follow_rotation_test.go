@@ -15,12 +15,12 @@ import (
 
 // eachWay runs a test with patterns that match rotated names or do not, and with
 // restarts at each pause or without.
-func eachWay(t *testing.T, format func(string, ...Options) local.Source[item], test func(f *tail, pause func())) {
+func eachWay(t *testing.T, format func(string, ...Options) local.Source[item], test func(f *follower, pause func())) {
 	for _, pattern := range []string{"app.log", "app.log*"} {
 		for _, restarts := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/restarts=%t", pattern, restarts), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					f := newTail(t, format, pattern, Options{})
+					f := newFollower(t, format, pattern, Options{})
 					test(f, func() {
 						if restarts {
 							f.restart()
@@ -34,15 +34,15 @@ func eachWay(t *testing.T, format func(string, ...Options) local.Source[item], t
 	}
 }
 
-func (f *tail) remove(name string) { check(f.t, os.Remove(filepath.Join(f.dir, name))) }
+func (f *follower) remove(name string) { check(f.t, os.Remove(filepath.Join(f.dir, name))) }
 
 // age makes a file so much older than the test.
-func (f *tail) age(name string, by time.Duration) {
+func (f *follower) age(name string, by time.Duration) {
 	check(f.t, os.Chtimes(filepath.Join(f.dir, name), time.Time{}, time.Now().Add(-by)))
 }
 
 // compress does what gzip does, with a look at each step.
-func (f *tail) compress(name string, look func()) {
+func (f *follower) compress(name string, look func()) {
 	data, err := os.ReadFile(filepath.Join(f.dir, name))
 	check(f.t, err)
 	zipped := gzipped(f.t, string(data))
@@ -72,7 +72,7 @@ func TestFollowCopyAndTruncateUnderAWriterThatKeepsItsFile(t *testing.T) {
 		"CSV, appended": {CSV[item], "name,n\n", csvLines, os.O_APPEND},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachWay(t, c.format, func(f *tail, pause func()) {
+			eachWay(t, c.format, func(f *follower, pause func()) {
 				log, err := os.OpenFile(filepath.Join(f.dir, "app.log"), os.O_CREATE|os.O_WRONLY|c.mode, 0o666)
 				check(f.t, err)
 				defer func() { check(f.t, log.Close()) }()
@@ -103,7 +103,7 @@ func TestFollowCopyAndTruncateUnderAWriterThatKeepsItsFile(t *testing.T) {
 }
 
 func TestFollowReadsTheRestOfACompressedRotation(t *testing.T) {
-	eachWay(t, JSONLines[item], func(f *tail, pause func()) {
+	eachWay(t, JSONLines[item], func(f *follower, pause func()) {
 		f.append("app.log", lines(1))
 		f.expect(1)
 		f.append("app.log", lines(2))
@@ -126,7 +126,7 @@ func TestFollowReadsTheRestOfACompressedRotation(t *testing.T) {
 }
 
 func TestFollowWaitsForACompressionWhoseOriginalIsGone(t *testing.T) {
-	eachWay(t, JSONLines[item], func(f *tail, pause func()) {
+	eachWay(t, JSONLines[item], func(f *follower, pause func()) {
 		f.append("app.log", lines(1))
 		f.expect(1)
 		zipped := gzipped(f.t, lines(1, 2))
@@ -142,7 +142,7 @@ func TestFollowWaitsForACompressionWhoseOriginalIsGone(t *testing.T) {
 
 func TestFollowReadsFilesThatWereMadeAndRotatedUnseen(t *testing.T) {
 	for _, first := range [][]int{{1}, nil} {
-		eachWay(t, JSONLines[item], func(f *tail, pause func()) {
+		eachWay(t, JSONLines[item], func(f *follower, pause func()) {
 			f.append("app.log", lines(first...))
 			f.age("app.log", time.Hour)
 			f.expect(first...)
@@ -170,7 +170,7 @@ func TestFollowReadsFilesThatWereMadeAndRotatedUnseen(t *testing.T) {
 }
 
 func TestFollowGivesACopyWithNoHeaderThatOfItsLog(t *testing.T) {
-	eachWay(t, CSV[item], func(f *tail, pause func()) {
+	eachWay(t, CSV[item], func(f *follower, pause func()) {
 		f.append("app.log", "name,n\n"+csvLines(1))
 		f.age("app.log", time.Hour)
 		f.expect(1)
@@ -190,7 +190,7 @@ func TestFollowGivesACopyWithNoHeaderThatOfItsLog(t *testing.T) {
 func TestFollowedPositionOfVersion1HasReadItsArchives(t *testing.T) {
 	const position = `{"follow":1,"serial":2,"files":[{"serial":2,"name":"app.log","offset":44,"line":3,"first":{"at":0,"size":21,"xxh64":7088622989616474310},"last":{"at":22,"size":21,"xxh64":14086851181654364846}}]}`
 	synctest.Test(t, func(t *testing.T) {
-		f := newTail(t, JSONLines[item], "app.log*", Options{})
+		f := newFollower(t, JSONLines[item], "app.log*", Options{})
 		f.append("app.log.1.gz", gzipped(t, lines(1, 2)))
 		f.append("app.log", lines(3, 4, 5))
 		f.position = position
@@ -206,7 +206,7 @@ func TestFollowedPositionOfVersion1HasReadItsArchives(t *testing.T) {
 func TestFollowingManyFilesCostsNoMoreForEach(t *testing.T) {
 	cost := func(files int) (perFile uint64) {
 		synctest.Test(t, func(t *testing.T) {
-			f := newTail(t, JSONLines[item], "", Options{})
+			f := newFollower(t, JSONLines[item], "", Options{})
 			write := func(from int) {
 				for i := from; i < from+files; i++ {
 					f.append(fmt.Sprintf("part-%06d.jsonl", i), lines(i))

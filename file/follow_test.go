@@ -13,11 +13,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/local"
 )
 
-// A tail drives a followed source. It must be used in a synctest bubble.
-type tail struct {
+// A follower drives a followed source. It must be used in a synctest bubble.
+type follower struct {
 	t        *testing.T
 	dir      string
 	source   local.Source[item]
@@ -25,16 +26,16 @@ type tail struct {
 	position string
 }
 
-func newTail(t *testing.T, format func(string, ...Options) local.Source[item], pattern string, o Options) *tail {
+func newFollower(t *testing.T, format func(string, ...Options) local.Source[item], pattern string, o Options) *follower {
 	o.Follow = true
-	f := &tail{t: t, dir: t.TempDir()}
+	f := &follower{t: t, dir: t.TempDir()}
 	f.source = format(filepath.Join(f.dir, pattern), o)
 	f.restart()
 	t.Cleanup(func() { check(t, f.reader.Close()) })
 	return f
 }
 
-func (f *tail) restart() {
+func (f *follower) restart() {
 	if f.reader != nil {
 		check(f.t, f.reader.Close())
 	}
@@ -43,27 +44,27 @@ func (f *tail) restart() {
 	check(f.t, err)
 }
 
-func (f *tail) append(name, text string) {
+func (f *follower) append(name, text string) {
 	file, err := os.OpenFile(filepath.Join(f.dir, name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o666)
 	check(f.t, err)
 	_, err = file.WriteString(text)
 	check(f.t, errors.Join(err, file.Close()))
 }
 
-func (f *tail) rename(from, to string) {
+func (f *follower) rename(from, to string) {
 	check(f.t, os.Rename(filepath.Join(f.dir, from), filepath.Join(f.dir, to)))
 }
 
-func (f *tail) copy(from, to string) {
+func (f *follower) copy(from, to string) {
 	data, err := os.ReadFile(filepath.Join(f.dir, from))
 	check(f.t, err)
 	f.append(to, string(data))
 }
 
-func (f *tail) truncate(name string) { check(f.t, os.Truncate(filepath.Join(f.dir, name), 0)) }
+func (f *follower) truncate(name string) { check(f.t, os.Truncate(filepath.Join(f.dir, name), 0)) }
 
 // read returns the next batch, or nothing if none comes within a time.
-func (f *tail) read(within time.Duration) ([]local.Row[item], error) {
+func (f *follower) read(within time.Duration) ([]local.Row[item], error) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), within)
 	defer cancel()
 	rows := make([]local.Row[item], 3)
@@ -71,12 +72,12 @@ func (f *tail) read(within time.Duration) ([]local.Row[item], error) {
 		n, err := f.reader.Read(ctx, rows)
 		if n > 0 || err != nil {
 			f.position = f.reader.(local.Bookmarker).Bookmark()(n)
-			return rows[:n], ignore(err, context.DeadlineExceeded)
+			return rows[:n], fsutil.Ignore(err, context.DeadlineExceeded)
 		}
 	}
 }
 
-func (f *tail) drain(within time.Duration) (numbers []int) {
+func (f *follower) drain(within time.Duration) (numbers []int) {
 	f.t.Helper()
 	for {
 		rows, err := f.read(within)
@@ -90,9 +91,9 @@ func (f *tail) drain(within time.Duration) (numbers []int) {
 	}
 }
 
-func (f *tail) expect(want ...int) {
+func (f *follower) expect(want ...int) {
 	f.t.Helper()
-	equal(f.t, f.drain(2*listEvery), want)
+	equal(f.t, f.drain(2*pollInterval), want)
 }
 
 func lines(numbers ...int) (text string) {
@@ -103,8 +104,8 @@ func lines(numbers ...int) (text string) {
 }
 
 func TestFollowRotations(t *testing.T) {
-	scripts := map[string]func(f *tail, pause func()){
-		"rename": func(f *tail, pause func()) {
+	scripts := map[string]func(f *follower, pause func()){
+		"rename": func(f *follower, pause func()) {
 			f.append("app.log", lines(3))
 			f.rename("app.log", "app.log.1")
 			f.append("app.log.1", lines(4))
@@ -118,13 +119,13 @@ func TestFollowRotations(t *testing.T) {
 			pause()
 			f.expect(6, 7)
 		},
-		"truncate, and grow past the old end": func(f *tail, pause func()) {
+		"truncate, and grow past the old end": func(f *follower, pause func()) {
 			f.truncate("app.log")
 			f.append("app.log", lines(3, 4, 5))
 			pause()
 			f.expect(3, 4, 5)
 		},
-		"copy and truncate": func(f *tail, pause func()) {
+		"copy and truncate": func(f *follower, pause func()) {
 			f.append("app.log", lines(3))
 			f.copy("app.log", "app.log.1")
 			f.truncate("app.log")
@@ -132,7 +133,7 @@ func TestFollowRotations(t *testing.T) {
 			pause()
 			f.expect(3, 4)
 		},
-		"read between the copy and the truncation": func(f *tail, pause func()) {
+		"read between the copy and the truncation": func(f *follower, pause func()) {
 			f.copy("app.log", "app.log.1")
 			f.append("app.log", lines(3))
 			pause()
@@ -142,14 +143,14 @@ func TestFollowRotations(t *testing.T) {
 			pause()
 			f.expect(4)
 		},
-		"compress the rotated file": func(f *tail, pause func()) {
+		"compress the rotated file": func(f *follower, pause func()) {
 			f.append("app.log.1.gz", gzipped(f.t, lines(1, 2)))
 			check(f.t, os.Remove(filepath.Join(f.dir, "app.log")))
 			f.append("app.log", lines(3))
 			pause()
 			f.expect(3)
 		},
-		"finish a line late": func(f *tail, pause func()) {
+		"finish a line late": func(f *follower, pause func()) {
 			f.append("app.log", lines(3)[:10])
 			f.expect()
 			pause()
@@ -166,7 +167,7 @@ func TestFollowRotations(t *testing.T) {
 			for _, restarts := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s/%q/restarts=%t", name, pattern, restarts), func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) {
-						f := newTail(t, JSONLines[item], pattern, Options{})
+						f := newFollower(t, JSONLines[item], pattern, Options{})
 						f.expect()
 						f.append("app.log", lines(1, 2))
 						f.expect(1, 2)
@@ -186,7 +187,7 @@ func TestFollowRotations(t *testing.T) {
 
 func TestFollowReadsADeletedFileToItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newTail(t, JSONLines[item], "app.log", Options{})
+		f := newFollower(t, JSONLines[item], "app.log", Options{})
 		f.append("app.log", lines(1))
 		f.expect(1)
 		f.append("app.log", lines(2))
@@ -197,13 +198,13 @@ func TestFollowReadsADeletedFileToItsEnd(t *testing.T) {
 
 func TestFollowCSVWrittenAByteAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newTail(t, CSV[item], "*.csv", Options{})
+		f := newFollower(t, CSV[item], "*.csv", Options{})
 		var got []local.Row[item]
 		for i, c := range []byte("\xef\xbb\xbfn;name\r\n10;\"two\r\nlines\"\r\n\r\n20;b\r\n") {
 			if f.append("a.csv", string([]byte{c})); i%2 == 0 {
 				f.restart()
 			}
-			rows, err := f.read(2 * listEvery)
+			rows, err := f.read(2 * pollInterval)
 			check(t, err)
 			got = append(got, rows...)
 		}
@@ -216,7 +217,7 @@ func TestFollowCSVWrittenAByteAtATime(t *testing.T) {
 
 func TestFollowWholeFilesAndRefusals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newTail(t, CSV[item], "", Options{WholeFiles: true})
+		f := newFollower(t, CSV[item], "", Options{WholeFiles: true})
 		f.append("a.csv", "name,n\na,1")
 		f.expect(1)
 		f.append("b.csv.gz", gzipped(t, "name,n\na,2\n"))
@@ -235,7 +236,7 @@ func TestFollowWholeFilesAndRefusals(t *testing.T) {
 func TestFollowLosesAndDoublesNothing(t *testing.T) {
 	for seed := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
-			random, f := rand.New(rand.NewPCG(seed, 0)), newTail(t, JSONLines[item], "", Options{})
+			random, f := rand.New(rand.NewPCG(seed, 0)), newFollower(t, JSONLines[item], "", Options{})
 			var got, want []int
 			for step := range 120 {
 				name := []string{"a.log", "b.log"}[random.IntN(2)]
@@ -251,7 +252,7 @@ func TestFollowLosesAndDoublesNothing(t *testing.T) {
 					f.copy(name, rotated)
 					f.truncate(name)
 				case 2, 3, 4, 5:
-					rows, err := f.read(2 * listEvery)
+					rows, err := f.read(2 * pollInterval)
 					check(t, err)
 					if random.IntN(2) == 0 {
 						rows = rows[:random.IntN(len(rows)+1)]

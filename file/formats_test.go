@@ -98,7 +98,7 @@ func TestFollowedPositionOfVersion1(t *testing.T) {
 	// It has read 1 and 2 from a file that was then rotated, and 3 and 4 from the next.
 	const position = `{"follow":1,"serial":2,"files":[{"serial":1,"name":"app.log.1","rotated":true,"offset":44,"line":3,"first":{"at":0,"size":21,"xxh64":16964951040767988867},"last":{"at":22,"size":21,"xxh64":10611389989050503841}},{"serial":2,"name":"app.log","offset":44,"line":3,"first":{"at":0,"size":21,"xxh64":7088622989616474310},"last":{"at":22,"size":21,"xxh64":14086851181654364846}}]}`
 	synctest.Test(t, func(t *testing.T) {
-		f := newTail(t, JSONLines[item], "app.log*", Options{})
+		f := newFollower(t, JSONLines[item], "app.log*", Options{})
 		partitions, err := f.source.Partitions(t.Context())
 		check(t, err)
 		equal(t, partitions, []string{"followed"})

@@ -10,8 +10,20 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/millrace-streams/millrace/file/internal/bounded"
+	"github.com/millrace-streams/millrace/file/internal/scan"
 	"github.com/millrace-streams/millrace/local"
+)
+
+// The documented limits, waits and names.
+const (
+	maxRecordBytes = 16 << 20
+	maxTitleLines  = 20
+	pollInterval   = 25 * time.Millisecond
+	rotatedGrace   = 5 * time.Second
+	stagedSuffix   = ".staged"
 )
 
 type item struct {
@@ -106,6 +118,10 @@ func values[T any](t testing.TB, rows []local.Row[T]) []T {
 		all = append(all, row.Value)
 	}
 	return all
+}
+
+func scannerOf(r local.Reader[item]) *scan.Scanner {
+	return r.(*typedReader[item]).untypedReader.(*bounded.Reader).Scanner
 }
 
 // writeAll commits rows as one checkpoint.

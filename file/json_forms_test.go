@@ -87,7 +87,7 @@ func TestEndlessElementIsRefusedUnread(t *testing.T) {
 	check(t, err)
 	_, err = r.Read(t.Context(), make([]local.Row[item], 1))
 	wantError(t, err, "16 MiB")
-	equal(t, errors.Is(r.(*reader[item]).scanner.err, io.EOF), false)
+	equal(t, errors.Is(scannerOf(r).Err, io.EOF), false)
 	check(t, r.Close())
 }
 

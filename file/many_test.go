@@ -11,6 +11,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/millrace-streams/millrace/file/internal/fsutil"
+	"github.com/millrace-streams/millrace/file/internal/scan"
 	"github.com/millrace-streams/millrace/internal/runenv"
 	"github.com/millrace-streams/millrace/local"
 )
@@ -30,7 +32,7 @@ func visit(ctx context.Context, t *testing.T, s local.Source[item], position str
 	check(t, err)
 	batch := make([]local.Row[item], rows)
 	n, err := r.Read(ctx, batch)
-	check(t, ignore(err, io.EOF))
+	check(t, fsutil.Ignore(err, io.EOF))
 	next = r.Position()
 	check(t, r.Close())
 	return batch[:n], next, errors.Is(err, io.EOF)
@@ -55,8 +57,8 @@ func TestFileThatIsOpenedAgainAndAgainIsNotReadFromItsStart(t *testing.T) {
 			check(t, err)
 
 			ctx, starts := runenv.WithEnv(t.Context(), run), 0
-			start := s.(*source[item]).start
-			s.(*source[item]).start = func(s *scanner) (decoder[item], error) {
+			start := s.(source[item]).Format.Start
+			s.(source[item]).Format.Start = func(s *scan.Scanner) (scan.Decoder, error) {
 				starts++
 				return start(s)
 			}

@@ -1,155 +1,104 @@
 package file
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"slices"
+	"reflect"
+	"unsafe"
 
 	"github.com/millrace-streams/millrace/connector"
-	"github.com/millrace-streams/millrace/internal/runenv"
+	"github.com/millrace-streams/millrace/file/internal/bounded"
+	"github.com/millrace-streams/millrace/file/internal/csv"
+	"github.com/millrace-streams/millrace/file/internal/jsonl"
+	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/file/internal/tail"
 )
 
-// A decoder divides one file into records and decodes them.
-type decoder[T any] interface {
-	// peek returns the next record without consuming it, or io.EOF.
-	peek(s *scanner) (record, error)
-
-	// decode fills a zero value from the text of the record last peeked.
-	decode(text string, value *T) error
-
-	// byLines reports whether a record goes on to the end of a line.
-	byLines() bool
+// CSV reads the files that match a path or a glob, gzipped or not. Each file is
+// a partition, and starts with a header.
+//
+// T is a struct. A field takes the column named by its `csv:"name"` tag, or else
+// by its own name, ignoring case, spaces, hyphens and underscores; `csv:"-"`
+// leaves it out. Other columns are ignored. A field is a string, bool, number,
+// [time.Time], [time.Duration] or [encoding.TextUnmarshaler], or a
+// millrace.Optional of one, which is absent where the cell is empty. The fields
+// of an embedded struct count as T's own.
+func CSV[T any](pattern string, options ...Options) connector.Source[T] {
+	o, err := oneOptions(options)
+	return newSource[T](pattern, csv.Format(reflect.TypeFor[T](), o.csv()), o, err)
 }
 
-// source is the part of a file source that every format shares.
-type source[T any] struct {
-	pattern string
-	options Options
-	err     error // why the type or the options are unusable
-
-	// headed says that even a file with no rows has some text.
-	headed bool
-
-	// start consumes whatever precedes a file's first row.
-	start func(*scanner) (decoder[T], error)
-
-	parked parked[T]
+// JSONLines reads the files that match a path or a glob, gzipped or not. Each
+// file is a partition, and each line is one T, mapped as by encoding/json. A
+// file may instead hold an array of them, or indented objects. Names, times and
+// quoted numbers may be spelled in any way that [CSV] takes.
+//
+// A field that is missing or null makes a bad row, not a zero value, unless it
+// is a millrace.Optional, pointer, slice, map or interface, is tagged omitempty
+// or omitzero, or has a type that writes its zero value as null.
+func JSONLines[T any](pattern string, options ...Options) connector.Source[T] {
+	o, err := oneOptions(options)
+	return newSource[T](pattern, jsonl.Format(reflect.TypeFor[T](), o.cells()), o, err)
 }
 
-// Bounded implements [runenv.Bounded].
-func (*source[T]) Bounded() {}
-
-func (s *source[T]) Partitions(context.Context) ([]string, error) {
-	if s.err != nil {
-		return nil, fmt.Errorf("reading %s: %w", s.pattern, s.err)
+func newSource[T any](pattern string, f scan.Format, o Options, optionsErr error) connector.Source[T] {
+	f.Encoding, f.Err = o.Encoding, errors.Join(optionsErr, f.Err)
+	if o.Follow {
+		return followedSource[T]{&tail.Source{Pattern: pattern, Format: f, WholeFiles: o.WholeFiles}}
 	}
-	dir, literal := fixedDir(s.pattern)
-	paths := []string{s.pattern}
-	if !literal {
-		var err error
-		if paths, err = glob(dir, s.pattern); err != nil {
-			return nil, fmt.Errorf(`reading %s: %w; see filepath.Match for the syntax`, s.pattern, err)
-		}
-	}
-	var names []string
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("%w; check the path%s", err, relativeTo(path))
-		case info.IsDir() && literal:
-			return nil, fmt.Errorf("%s is a directory; name the files in it with a pattern such as %s", path, filepath.Join(path, "*"))
-		case info.IsDir():
-			continue
-		case !info.Mode().IsRegular():
-			return nil, fmt.Errorf("%s is a pipe or a device, which cannot be read again after a restart; save it to a file", path)
-		}
-		name, err := filepath.Rel(dir, path)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, filepath.ToSlash(name))
-	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("no file matches %s; check the pattern%s", s.pattern, relativeTo(s.pattern))
-	}
-	// Among several, as in the parts of an export, an empty file is usual.
-	if s.headed && !slices.ContainsFunc(names, s.hasText) {
-		return nil, fmt.Errorf("%s is empty, without even a header; check the export that wrote it", s.pattern)
-	}
-	return names, nil
+	return source[T]{&bounded.Source{Pattern: pattern, Format: f}}
 }
 
-// hasText leaves it to Open to report a file that cannot be read.
-func (s *source[T]) hasText(partition string) bool {
-	text, err := openScanner(s.path(partition), s.options)
+type source[T any] struct{ *bounded.Source }
+
+func (s source[T]) Open(ctx context.Context, partition, position string) (connector.Reader[T], error) {
+	r, err := s.Source.Open(ctx, partition, position)
 	if err != nil {
-		return true
-	}
-	_, err = text.nextToken(0)
-	return !errors.Is(errors.Join(err, text.close()), io.EOF)
-}
-
-func (s *source[T]) path(partition string) string {
-	return filepath.Join(baseDir(s.pattern), filepath.FromSlash(partition))
-}
-
-func (s *source[T]) Locate(partition string, offset int64) string {
-	return fmt.Sprintf("%s, line %d", s.path(partition), offset)
-}
-
-func (s *source[T]) Open(ctx context.Context, partition, position string) (connector.Reader[T], error) {
-	path := s.path(partition)
-	r, err := s.open(ctx, path, position)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return r, nil
-}
-
-func (s *source[T]) open(ctx context.Context, path, position string) (_ *reader[T], err error) {
-	if s.err != nil {
-		return nil, s.err
-	}
-	if r := s.parked.take(ctx, path, position); r != nil {
-		if ok, err := r.unpark(); ok || err != nil {
-			return r, err
-		}
-	}
-	r := &reader[T]{path: path, source: s, run: runenv.EnvOf(ctx), resumed: position != ""}
-	if r.scanner, err = openScanner(path, s.options); err != nil {
 		return nil, err
 	}
-	r.decoder, err = s.start(r.scanner)
-	switch {
-	case position == "":
-	case err == nil && r.scanner.isBefore(position):
-		err = r.scanner.resume(ctx, position, r.decoder.byLines())
-	default:
-		// A changed header is reported as changed input.
-		err = cmp.Or(s.verify(ctx, path, position, err == nil && r.decoder.byLines()), err)
-	}
-	if err != nil {
-		return nil, errors.Join(err, r.scanner.close())
-	}
-	return r, nil
+	return &typedReader[T]{untypedReader: r}, nil
 }
 
-func (s *scanner) isBefore(position string) bool {
-	p, err := parsePosition(position)
-	return err == nil && s.offset < p.offset
+type followedSource[T any] struct{ *tail.Source }
+
+func (s followedSource[T]) Open(ctx context.Context, _, position string) (connector.Reader[T], error) {
+	r, err := s.Source.Open(ctx, position)
+	if err != nil {
+		return nil, err
+	}
+	return &followedReader[T]{typedReader[T]{untypedReader: r}, r}, nil
 }
 
-// verify checks a position that the reader itself cannot, being past it or having failed.
-func (s *source[T]) verify(ctx context.Context, path, position string, byLines bool) error {
-	text, err := openScanner(path, s.options)
-	if err != nil {
-		return err
-	}
-	return errors.Join(text.resume(ctx, position, byLines), text.close())
+type followedReader[T any] struct {
+	typedReader[T]
+	connector.Bookmarker
+}
+
+type untypedReader interface {
+	Read(ctx context.Context, rows scan.Batch) (int, error)
+	Position() string
+	Close() error
+}
+
+type typedReader[T any] struct {
+	untypedReader
+	rows batch[T] // during a Read; as a field, it costs no allocation
+}
+
+func (r *typedReader[T]) Read(ctx context.Context, rows []connector.Row[T]) (int, error) {
+	r.rows = rows
+	n, err := r.untypedReader.Read(ctx, &r.rows)
+	r.rows = nil
+	return n, err
+}
+
+type batch[T any] []connector.Row[T]
+
+func (b *batch[T]) Len() int              { return len(*b) }
+func (b *batch[T]) Fail(i int, err error) { (*b)[i].Err = err }
+
+func (b *batch[T]) Set(i int, offset int64, raw string) unsafe.Pointer {
+	row := &(*b)[i]
+	*row = connector.Row[T]{Offset: offset, Raw: raw}
+	return unsafe.Pointer(&row.Value)
 }

@@ -52,7 +52,7 @@ func TestResumeAfterAnEdit(t *testing.T) {
 		{name: "untouched", before: read, after: read},
 		{name: "appended", before: read + "\n", after: read + "\nc,3\n", want: []item{{"c", 3}}},
 		{name: "line ended", before: read, after: read + "\r\nc,3\n", want: []item{{"c", 3}}},
-		{name: "mended", before: read + "\nc,x\nd,4\n", after: read + "\nc,3\nd,4\n", want: []item{{"c", 3}, {"d", 4}}},
+		{name: "corrected", before: read + "\nc,x\nd,4\n", after: read + "\nc,3\nd,4\n", want: []item{{"c", 3}, {"d", 4}}},
 		{name: "deleted with a blank", before: read + "\n\nc,x\nd,4\n", after: read + "\nd,4\n", want: []item{{"d", 4}}},
 		{name: "line grown", before: read, after: read + "5\n", changed: true},
 		{name: "row changed", before: read, after: "name,n\na,7\nb,2", changed: true},
@@ -127,8 +127,8 @@ func TestEndlessRowIsRefusedUnread(t *testing.T) {
 		_, err = r.Read(t.Context(), rows)
 		check(t, err)
 		wantError(t, rows[0].Err, "16 MiB")
-		s := r.(*reader[item]).scanner
-		equal(t, s.offset+int64(len(s.window())) < 2*maxRecordBytes, true)
+		s := scannerOf(r)
+		equal(t, s.Offset+int64(len(s.Window())) < 2*maxRecordBytes, true)
 		check(t, r.Close())
 	}
 }

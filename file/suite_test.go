@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/millracetest"
 )
@@ -43,7 +44,7 @@ func TestSinksConform(t *testing.T) {
 			New: func() local.Sink[item] { return c.sink(dir) },
 			Row: func(i int) item { return item{fmt.Sprint("=row\n", i), i} },
 			Visible: func() (rows []item) {
-				paths, err := glob(dir, filepath.Join(dir, "*"))
+				paths, err := fsutil.Glob(dir, filepath.Join(dir, "*"))
 				check(t, err)
 				for _, path := range paths {
 					rows = append(rows, values(t, readAll(t, c.source(path)))...)

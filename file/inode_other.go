@@ -1,8 +1,0 @@
-//go:build !unix
-
-package file
-
-import "os"
-
-// inode is the same for all files here, which leaves it to [os.SameFile] to tell them apart.
-func inode(os.FileInfo) uint64 { return 0 }

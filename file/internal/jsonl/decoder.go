@@ -1,0 +1,82 @@
+// Package jsonl reads and writes JSON Lines. It also reads a JSON array, and
+// indented objects.
+package jsonl
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"strings"
+	"unsafe"
+
+	"github.com/millrace-streams/millrace/file/internal/fsutil"
+	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/internal/cell"
+	"github.com/millrace-streams/millrace/internal/jsondecode"
+)
+
+// Format returns the format of files whose rows have type t.
+func Format(t reflect.Type, o cell.Options) scan.Format {
+	plan, err := jsondecode.For(t)
+	o.Delimiter = 0 // it says nothing about numbers here
+	return scan.Format{Err: err, Start: func(s *scan.Scanner) (scan.Decoder, error) {
+		// Strings are cut from the row's own text, which is allocated anyway.
+		d := &lineDecoder{plan, plan.NewDecoder(jsondecode.Options{Cells: o, Share: true})}
+		return d.start(s)
+	}}
+}
+
+// A lineDecoder reads a row from each line.
+type lineDecoder struct {
+	plan *jsondecode.Plan
+	rows *jsondecode.Decoder
+}
+
+// start tells the layout of a file from its first tokens.
+func (d *lineDecoder) start(s *scan.Scanner) (scan.Decoder, error) {
+	first, err := s.NextToken(0)
+	if err != nil {
+		return d, fsutil.Ignore(err, io.EOF)
+	}
+	opening := s.Window()[first]
+	if opening != '{' && (opening != '[' || d.plan.TakesArray()) {
+		return d, nil
+	}
+	second, err := s.NextToken(first + 1)
+	alone := errors.Is(err, io.EOF)
+	if err := fsutil.Ignore(err, io.EOF); err != nil {
+		return nil, err
+	}
+	switch next := s.Window()[second]; {
+	case opening == '[' && (!d.plan.IsStruct() || alone || strings.IndexByte("{]n", next) >= 0):
+		s.Consume(s.Span(first + 1))
+		return &valueDecoder{lineDecoder: d, array: true}, nil
+	case opening == '{' && next == '"' && s.Span(second).Breaks > s.Span(first).Breaks:
+		return &valueDecoder{lineDecoder: d}, nil
+	}
+	return d, nil
+}
+
+func (*lineDecoder) ByLines() bool { return true }
+
+func (*lineDecoder) Peek(s *scan.Scanner) (scan.Record, error) {
+	for {
+		rec, err := s.PeekLine()
+		if err != nil || rec.Err != nil || len(bytes.TrimLeft(rec.Text, " \t\x1a")) > 0 {
+			return rec, err
+		}
+		s.Skip(rec)
+	}
+}
+
+func (d *lineDecoder) Decode(text string, value unsafe.Pointer) error {
+	if bare := strings.TrimSpace(text); bare == "null" || bare == "NaN" {
+		return errors.New("the row is null; remove it")
+	}
+	err := d.rows.Decode(text, value)
+	if errors.Is(err, jsondecode.ErrNotUTF8) {
+		return scan.ErrNotUTF8
+	}
+	return err
+}
