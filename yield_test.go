@@ -59,6 +59,17 @@ func (l loggedRows) Scan(from, to []byte, reverse bool, yield func(key, value []
 	return nil
 }
 
+// countedRows counts the deletes that a changelog gets.
+type countedRows struct {
+	loggedRows
+	deletes *int
+}
+
+func (c countedRows) Delete(key []byte) error {
+	*c.deletes++
+	return c.loggedRows.Delete(key)
+}
+
 // A pacedRun has one task for each stage. With a pace that is always due, each stops
 // after every item that it fires, and may then be rebuilt from what it has committed.
 type pacedRun struct {
@@ -75,6 +86,9 @@ type pacedRun struct {
 
 	output []string
 	yields int
+
+	// work counts the tombstones since the last commit, and most is the most that one has had.
+	work, most int
 }
 
 func (*pacedRun) Acquire(int, int) *task.Parcel { return new(task.Parcel) }
@@ -120,7 +134,7 @@ func (r *pacedRun) open(stage *graph.Stage) {
 		}
 		r.must(set.Attach(struct{ state.Backend }{loggedRows{}}, 0, false))
 	}
-	set.Keep(rows)
+	set.Keep(countedRows{rows, &r.work})
 	r.tasks[stage.ID] = t
 }
 
@@ -143,6 +157,7 @@ func (r *pacedRun) settle(from int) {
 			r.transit[stage.ID] = nil
 			r.must(t.Flush())
 			t.State.Commit()
+			r.most, r.work = max(r.most, r.work), 0
 			if more = t.Unfinished(); more {
 				r.yields++
 				r.settle(stage.ID + 1)
@@ -154,17 +169,14 @@ func (r *pacedRun) settle(from int) {
 	}
 }
 
-// play sends seeded records that are a little out of order, and now and then very
-// late or far ahead, and then ends the input.
-func (r *pacedRun) play(t *testing.T, topology *millrace.Topology) {
+// start opens the tasks, and returns the feed of each input and its task.
+func (r *pacedRun) start(t *testing.T, topology *millrace.Topology) (feeds []*task.Feed[string, string], readers []*task.Task) {
 	var err error
 	r.t, r.ids = t, map[string]uint32{}
 	r.plan, err = graph.Of(topology).Plan()
 	r.must(err)
 	n := len(r.plan.Stages)
 	r.tasks, r.rows, r.transit = make([]*task.Task, n), make([]loggedRows, n), make([][]*task.Parcel, n)
-	var feeds []*task.Feed[string, string]
-	var readers []*task.Task
 	for _, stage := range r.plan.Stages {
 		r.rows[stage.ID] = loggedRows{}
 		r.open(stage)
@@ -173,6 +185,13 @@ func (r *pacedRun) play(t *testing.T, topology *millrace.Topology) {
 			feeds = append(feeds, task.NewFeed[string, string](r.tasks[stage.ID], in.Topic, "0", nil))
 		}
 	}
+	return feeds, readers
+}
+
+// play sends seeded records that are a little out of order, and now and then very
+// late or far ahead, and then ends the input.
+func (r *pacedRun) play(t *testing.T, topology *millrace.Topology) {
+	feeds, readers := r.start(t, topology)
 	random, now := rand.New(rand.NewPCG(1, 2)), int64(1000)
 	for i := range 150 {
 		now += []int64{0, 0, 0, 0, 0, 1, 1, 1, 2, 17}[random.IntN(10)]
@@ -222,6 +241,7 @@ func TestFiringGoesOnAfterYieldsAndRestarts(t *testing.T) {
 		"tumbling, panes":     windows(tumbling, lateness, millrace.FireEarly(millrace.Trigger{Count: 2})),
 		"tumbling, updates":   windows(tumbling, millrace.EveryUpdate()),
 		"hopping":             windows(hopping),
+		"hopping, uneven":     windows(millrace.Hopping{Size: 7 * ms, Advance: 2 * ms}),
 		"hopping, discarding": windows(hopping, lateness, millrace.Discarding()),
 		"sliding":             windows(millrace.Sliding{Difference: 8 * ms}),
 		"sessions":            windows(millrace.Sessions{Gap: 4 * ms}),
@@ -289,6 +309,58 @@ func TestFiringGoesOnAfterYieldsAndRestarts(t *testing.T) {
 						t.Errorf("run %d leaves %d rows in stage %d, want %d", i, len(rows), stage, len(want.rows[stage]))
 					}
 				}
+			}
+		})
+	}
+}
+
+func TestStepsThatEmitNothingStopForCommits(t *testing.T) {
+	const ms, keys = time.Millisecond, 60
+	var r *pacedRun
+	windows := func(kind millrace.Windows, options ...millrace.WindowOption) func(millrace.Stream[string, string]) {
+		return func(s millrace.Stream[string, string]) {
+			first := func(_, a, _ string) string { r.work++; return a }
+			millrace.ReduceWindows(s, kind, millrace.WindowStore[string, string]{Name: "windows", Merge: first, NoCache: true}, first, options...)
+		}
+	}
+	hopping := windows(millrace.Hopping{Size: 20 * ms, Advance: 10 * ms})
+	for name, c := range map[string]struct {
+		build func(millrace.Stream[string, string])
+		times []int64 // each has a record of every key
+		left  int     // rows at the end
+	}{
+		"a window of updates": {windows(millrace.Tumbling{Size: 10 * ms}, millrace.EveryUpdate()), []int64{100}, 1},
+		"slices":              {hopping, []int64{100, 110}, 1},
+		"stragglers":          {hopping, []int64{110, 100}, 1},
+		"versions": {func(s millrace.Stream[string, string]) {
+			millrace.ToTable(s, millrace.VersionedStore[string, string]{Name: "rows", History: 10 * ms})
+		}, []int64{100, 101}, keys + 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			topology := millrace.NewTopology()
+			c.build(millrace.Read(topology, millrace.Topic[string, string]{Name: "in", Watermark: millrace.MaxDelay(0)}))
+			r = &pacedRun{pace: &task.Pace{MaxBatch: 1}, onDisk: true}
+			feeds, readers := r.start(t, topology)
+			push := func(prefix string, n int, at int64) {
+				records := make([]task.Record[string, string], n)
+				for i := range records {
+					r.must(records[i].Fill(fmt.Sprint(prefix, i), "v", true, time.UnixMilli(at), task.Headers{}))
+				}
+				r.must(readers[0].Run(0, func() { feeds[0].Push(records) }))
+				r.settle(0)
+			}
+			for _, at := range c.times {
+				push("k", keys, at)
+			}
+			r.pace.Set(task.Due)
+			r.most = 0
+			push("later", 1, 1000)
+			last := len(r.tasks) - 1
+			for r.tasks[last].Alarm() <= 0 {
+				r.settle(0)
+			}
+			if r.most > 20 || len(r.rows[last]) != c.left {
+				t.Errorf("one commit had %d tombstones and merges, and %d rows are left, want %d", r.most, len(r.rows[last]), c.left)
 			}
 		})
 	}

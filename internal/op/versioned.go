@@ -54,6 +54,9 @@ func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *Versions[K
 			}
 		})
 	}
+	if o.Pace != nil {
+		paceExpiry(o, rows)
+	}
 	tell := serve(o, spec.Name, &spec.Order, rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
 		rows.Versions(k, f.From, f.To, f.Reverse)(func(v state.Version[V]) bool {
 			return yield(tap.Row{Value: v.Value, Start: v.From, End: v.To})
@@ -61,6 +64,26 @@ func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *Versions[K
 	})
 	tell.Cutoff = rows.Cutoff
 	return &Versions[K, V]{rows, tell}
+}
+
+// paceExpiry has a store's expiry stop for commits. No result waits for it, so it
+// goes on beside the input, and holds no watermark.
+func paceExpiry[K comparable, V any](o *task.Op, rows *state.Versioned[K, V]) {
+	paused := true // as it may have been before a restart
+	rows.Pause = func() bool {
+		if !o.Pace.Yields() {
+			return false
+		}
+		paused = true
+		o.SetAlarm(o.Now)
+		return true
+	}
+	o.AfterAdvance(func(int64) {
+		if paused {
+			paused = false
+			rows.Expire()
+		}
+	})
 }
 
 func (t *versionedTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {

@@ -32,6 +32,7 @@ const (
 	headPart
 	wholePart  // exists only while a result is put together
 	cursorPart // and this while a firing has stopped
+	firstPart  // and this too, if that is among the stragglers
 )
 
 func newSliced[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *sliced[K, WK, V, A] {
@@ -77,6 +78,10 @@ func (s *sliced[K, WK, V, A]) straggle(k K, m *task.Meta) (rows *state.Map[state
 
 func (s *sliced[K, WK, V, A]) advance(before int64) (hold, next int64) {
 	for {
+		if *s.step == dropStep && !s.dropUsed(before-s.Grid.Size) {
+			*s.settled = before
+			return s.gridHold(), before
+		}
 		start, end := s.following(before)
 		if end == state.End || end > *s.watermark {
 			return s.gridHold(), end
@@ -105,7 +110,7 @@ func (s *sliced[K, WK, V, A]) following(time int64) (start, end int64) {
 // fire emits a window, or goes on doing so, and reports whether it has finished.
 func (s *sliced[K, WK, V, A]) fire(start, end int64) (done bool) {
 	g := &s.Grid
-	block, next := state.Floor(start, g.Size), start+g.Advance
+	block := state.Floor(start, g.Size)
 	if start-g.Advance < block && !s.makeTails(start, block+g.Size) {
 		return false
 	}
@@ -117,25 +122,34 @@ func (s *sliced[K, WK, V, A]) fire(start, end int64) (done bool) {
 	if !s.emit(start, end) {
 		return false
 	}
-	*s.step = noStep
+	*s.step = dropStep
 	s.parts.Drop(cursorPart)
-
-	leavesBlock := next >= block+g.Size
-	if leavesBlock {
-		s.parts.Drop(tailPart)
-		s.parts.Drop(headPart)
-	}
-	for at, rows := range s.slices.Scan(between(state.Dawn, next)) {
-		if !leavesBlock {
-			s.shortenTail(rows, s.tails.Open(at))
-		}
-		s.slices.Drop(at)
-		s.tails.Drop(at)
-	}
-	for at := range s.stragglers.Scan(between(state.Dawn, next)) {
-		s.stragglers.Drop(at)
-	}
+	s.parts.Drop(firstPart)
 	return true
+}
+
+// dropUsed drops what no window needs after one that has fired, or goes on doing so,
+// and reports whether it has finished.
+func (s *sliced[K, WK, V, A]) dropUsed(start int64) (done bool) {
+	g := &s.Grid
+	next := start + g.Advance
+	leavesBlock := next >= state.Floor(start, g.Size)+g.Size
+	if leavesBlock && (!dropSegment(s.op, s.parts, tailPart, nil) || !dropSegment(s.op, s.parts, headPart, nil)) {
+		return false
+	}
+	for at := range s.slices.Scan(between(state.Dawn, next)) {
+		var shorten func(K)
+		if !leavesBlock {
+			shorten = s.shortenTail(s.tails.Open(at))
+		}
+		if !dropSegment(s.op, s.slices, at, shorten) {
+			return false
+		}
+	}
+	if done = dropBefore(s.op, s.tails, next) && dropBefore(s.op, s.stragglers, next); done {
+		*s.step = noStep
+	}
+	return done
 }
 
 func (s *sliced[K, WK, V, A]) emit(start, end int64) (done bool) {
@@ -146,8 +160,10 @@ func (s *sliced[K, WK, V, A]) emit(start, end int64) (done bool) {
 		return false
 	}
 	if *s.step < emitWholeStep {
+		if !s.mergeStragglers(start, end) {
+			return false
+		}
 		*s.step = emitWholeStep
-		s.withStragglers(start, end)
 	}
 	if done = s.emitRows(s.parts.Open(wholePart), start, end); done {
 		s.parts.Drop(wholePart)
@@ -211,10 +227,10 @@ func (s *sliced[K, WK, V, A]) makeTails(from, to int64) (done bool) {
 	return true
 }
 
-// shortenTail takes the oldest slice out of the tail.
-func (s *sliced[K, WK, V, A]) shortenTail(slice, rests *state.Map[K, A]) {
+// shortenTail returns what takes a key of the oldest slice out of the tail.
+func (s *sliced[K, WK, V, A]) shortenTail(rests *state.Map[K, A]) func(K) {
 	tail := s.parts.Open(tailPart)
-	for k := range slice.All() {
+	return func(k K) {
 		if rest := rests.Get(k); rest.Present {
 			tail.Put(k, rest.Value, rest.Time)
 		} else {
@@ -223,7 +239,7 @@ func (s *sliced[K, WK, V, A]) shortenTail(slice, rests *state.Map[K, A]) {
 	}
 }
 
-// withStragglers completes the whole of a window, and returns it.
+// withStragglers is [sliced.mergeStragglers] in one go, and returns the whole.
 func (s *sliced[K, WK, V, A]) withStragglers(start, end int64) *state.Map[K, A] {
 	whole := s.parts.Open(wholePart)
 	for _, rows := range s.stragglers.Scan(between(start, end)) {

@@ -9,10 +9,12 @@ const (
 	noStep int64 = iota
 	tailsStep
 	headStep
-	emitStep // or else the next three
+	emitStep // or else the next four
 	wholeTailStep
 	wholeHeadStep
+	stragglersStep
 	emitWholeStep
+	dropStep // of the window that ends at the settled watermark; it needs no cursor
 )
 
 // pass visits those of some rows that it has yet to, and reports whether it got
@@ -39,6 +41,34 @@ func (s *sliced[K, WK, V, A]) pass(step, number int64, rows *state.Map[K, A], vi
 		return done
 	})
 	return done
+}
+
+// mergeStragglers completes the whole of a window, or goes on doing so, and reports
+// whether it has finished. A straggler's key includes its first window, which the
+// segment firstPart keeps for the cursor.
+func (s *sliced[K, WK, V, A]) mergeStragglers(start, end int64) (done bool) {
+	var rest state.Range[state.Timed[K]]
+	if *s.step == stragglersStep {
+		var k K
+		k, start = s.cursor()
+		rest.Low = state.Past(state.Timed[K]{Time: s.parts.Open(firstPart).Get(k).Time, Tie: k})
+	}
+	whole := s.parts.Open(wholePart)
+	for at, rows := range s.stragglers.Scan(between(start, end)) {
+		for first, row := range rows.Scan(rest) {
+			if first.Time > end {
+				break
+			}
+			if s.merge(whole, first.Tie, row); s.op.Yield() {
+				s.stopAt(stragglersStep, at, first.Tie, row.Value)
+				s.parts.Drop(firstPart)
+				s.parts.Open(firstPart).Put(first.Tie, s.Spec.Copy(row.Value), first.Time)
+				return false
+			}
+		}
+		rest.Low = state.Bound[state.Timed[K]]{}
+	}
+	return true
 }
 
 // stopAt keeps the place after a key. The value is any that the store can encode.

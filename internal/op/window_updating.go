@@ -54,7 +54,10 @@ func (u *updating[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) 
 
 func (u *updating[K, WK, V, A]) advance(int64) (hold, next int64) {
 	return u.closeEach(func(rows *state.Map[K, A], start, end int64) bool {
-		return u.closed == nil || rows.Drain(func(k K, row state.Row[A]) bool {
+		if u.closed == nil {
+			return dropSegment(u.op, u.windows, start, nil)
+		}
+		return rows.Drain(func(k K, row state.Row[A]) bool {
 			u.closed.keep(k, start, end, row.Value)
 			return u.op.Fired()
 		})

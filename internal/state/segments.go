@@ -104,6 +104,9 @@ func (s *Segments[K, V]) Drop(time int64) {
 	}
 }
 
+// MayExceed reports whether a segment can have more than so many rows.
+func (m *Map[K, V]) MayExceed(rows int) bool { return m.partial || len(m.table.entries) > rows }
+
 func (s *Segments[K, V]) forget(time int64) *Map[K, V] {
 	m, found := s.maps.delete(cmp.Compare, time)
 	if found {

@@ -15,6 +15,10 @@ type Versioned[K comparable, V any] struct {
 
 	highest, clock *int64
 	limits         []*int64
+
+	// Pause, if not nil, is asked after each key that expires. If it returns true,
+	// the rest are left for [Versioned.Expire]. No lookup can reach them meanwhile.
+	Pause func() bool
 }
 
 // A Version is a value and the time over which it is valid. To is [End] for a
@@ -52,9 +56,12 @@ func (s *Versioned[K, V]) Tick() {
 	}
 	if clock > *s.clock {
 		*s.clock = clock
-		s.expiry.Expire(s.Cutoff(), s.prune, nil)
+		s.Expire()
 	}
 }
+
+// Expire discards the versions that the clock has left behind.
+func (s *Versioned[K, V]) Expire() { s.expiry.Expire(s.Cutoff(), s.prune, s.Pause) }
 
 // Cutoff returns the start of the history.
 func (s *Versioned[K, V]) Cutoff() int64 { return Add(*s.clock, -s.history) }
