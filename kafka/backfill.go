@@ -40,6 +40,15 @@ func (s *session) upgrade(ctx context.Context, recorded *catalog) (*graph.Backfi
 	if recorded.Lineage != nil {
 		return s.Upgrade(saved)
 	}
+	var err error
+	if saved.Unwritten, err = s.unwritten(ctx); err != nil {
+		return nil, err
+	}
+	return s.Upgrade(saved)
+}
+
+// unwritten returns the outputs that have nothing, but for what an interrupted backfill wrote.
+func (s *session) unwritten(ctx context.Context) (topics []string, err error) {
 	progress, err := document[backfillProgress](s.ledger, backfillKey)
 	if err != nil {
 		return nil, err
@@ -50,10 +59,10 @@ func (s *session) upgrade(ctx context.Context, recorded *catalog) (*graph.Backfi
 			return nil, err
 		}
 		if slices.Max(slices.Collect(maps.Values(ends))) == 0 || slices.Contains(progress.Topics, out.Topic) {
-			saved.Unwritten = append(saved.Unwritten, out.Topic)
+			topics = append(topics, out.Topic)
 		}
 	}
-	return s.Upgrade(saved)
+	return topics, nil
 }
 
 // backfillProgress is what a backfill has committed. One that is interrupted starts
@@ -170,7 +179,7 @@ func (b *backfiller) run() (err error) {
 		}
 	}
 	b.began = time.Now()
-	if err := b.Run(tasks, time.Now().UnixMilli()); err != nil {
+	if err := b.during(func() error { return b.replay(tasks) }); err != nil {
 		return err
 	}
 	for _, p := range parts {
@@ -181,10 +190,22 @@ func (b *backfiller) run() (err error) {
 	return nil
 }
 
+// replay runs the user's functions, so it is a turn that the watchdog follows.
+func (b *backfiller) replay(tasks [][]*task.Task) error {
+	b.filling.Store(new(slices.Concat(tasks...)))
+	b.turns.Add(1)
+	defer func() {
+		b.turns.Add(1)
+		b.filling.Store(nil)
+	}()
+	return b.Run(tasks, time.Now().UnixMilli())
+}
+
 func (b *backfiller) newPart(r *replica, stage *graph.Stage) *part {
 	p := &part{r: r, stage: stage}
 	p.Task = b.NewTask(stage, b.tasks, task.Env{
 		Context: b.ctx, Logger: b.cfg.Logger, Partition: r.partition, State: state.NewSet(b.storeID), Gates: b.Gates(), Origins: b.origins,
+		Pace: &task.Pace{MaxBatch: maxBatch}, // never due, but it has the task tell where it is
 		Output: func(topic string) any {
 			out := p.newOutput(topic)
 			out.written = b.skip
@@ -286,6 +307,8 @@ type backfillOutput struct {
 // Put implements [task.Encoder].
 func (o backfillOutput) Put(key, value []byte, m *task.Meta) error {
 	b := o.b
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if !o.DeadLetters {
 		if err := b.use(o.Topic); err != nil {
 			task.Abort(err)
@@ -295,7 +318,7 @@ func (o backfillOutput) Put(key, value []byte, m *task.Meta) error {
 	if err := o.output.Put(key, value, m); err != nil || b.behind() {
 		return err
 	}
-	if err := b.commitIfDue(); err != nil {
+	if err := b.added(); err != nil {
 		task.Abort(err)
 	}
 	return nil

@@ -122,10 +122,19 @@ func partitionsOf(topic string, n int) (places []place) {
 // establish records the catalog, and first the savepoint that a new application
 // starts from and the rows of what an edit has added.
 // Only the owner of the first task does so, and the others wait.
-func (s *session) establish(ctx context.Context, gaps int) error {
+func (s *session) establish(ctx context.Context, gaps int) (err error) {
 	if err := s.commit(); err != nil {
 		return err
 	}
+	// It may take long, for an open transaction or many rows, and can be done again.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stop, cancel)()
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = passing{err}
+		}
+	}()
 	recorded, err := document[catalog](s.ledger, catalogKey)
 	if err == nil {
 		err = s.admit(ctx, recorded)
@@ -150,7 +159,7 @@ func (s *session) establish(ctx context.Context, gaps int) error {
 		}
 	}
 	if recorded.Shape == "" {
-		if err := s.inherit(ctx, recorded, now, s.soleOwner(gaps)); err != nil {
+		if backfill, err = s.inherit(ctx, recorded, now, s.soleOwner(gaps)); err != nil {
 			return err
 		}
 	}

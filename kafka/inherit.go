@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 )
 
@@ -55,6 +56,16 @@ func (s *session) checkInherited(ctx context.Context, recorded *catalog) error {
 		// Another instance may have started meanwhile, and then they are its records.
 		if started, err := s.startedMeanwhile(ctx); err != nil || started {
 			return err
+		}
+		// So are those of a takeover that has begun to fill its stores.
+		if _, ok := others[topic]; ok {
+			begun, err := document[catalog](s.ledger, catalogKey)
+			if err != nil {
+				return err
+			}
+			if begun.Internal != nil && !begun.Lost {
+				continue
+			}
 		}
 		if s.wrote(ctx, unread) {
 			return s.refuseLostProgress(ctx, recorded)
@@ -139,43 +150,52 @@ func (s *session) checkUnclaimed(ctx context.Context, committed kadm.OffsetRespo
 }
 
 // inherit comes before the first catalog. It makes sure that what the changelogs
-// already hold goes with the offsets, and loads the tables that they may lack.
-func (s *session) inherit(ctx context.Context, recorded, now *catalog, commit func() error) (err error) {
-	// It may wait long, for an open transaction or a large table.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.stop, cancel)()
-	defer func() {
-		if err != nil && ctx.Err() != nil {
-			err = passing{err}
-		}
-	}()
+// already hold goes with the offsets, and loads the tables that they may lack. It
+// returns the backfill of those that are computed from these, if they need one.
+func (s *session) inherit(ctx context.Context, recorded, now *catalog, commit func() error) (*graph.Backfill, error) {
 	if len(s.cfg.ResumeAt) > 0 && s.cfg.FromSavepoint == "" {
-		return job.ErrNoSavepoint
+		return nil, job.ErrNoSavepoint
 	}
 	if err := s.writeHead(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	if recorded.Origin != "" {
-		return nil // The rows are the savepoint's.
+		return nil, nil // The rows are the savepoint's.
 	}
 	// A start that was interrupted has recorded which stores had rows before it.
 	if recorded.Internal == nil || s.cfg.FromSavepoint != "" {
 		if err := s.findInherited(ctx, recorded); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	tables := slices.DeleteFunc(s.tableInputs(), func(t tableInput) bool { return t.Global })
 	if s.cfg.FromSavepoint != "" || len(tables) == 0 {
-		return nil
+		return nil, nil
 	}
-	s.writeDocument(catalogKey, catalog{Internal: now.Internal, Inherited: recorded.Inherited})
-	for _, t := range tables {
-		if err := s.loadTable(ctx, t, func(store string) bool { return slices.Contains(recorded.Inherited, store) }, commit); err != nil {
-			return err
+	loads := make([]tableLoad, len(tables))
+	for i, t := range tables {
+		var err error
+		if loads[i], err = s.planLoad(ctx, t, slices.Contains(recorded.Inherited, t.storeName())); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	backfill, err := s.planDerived(ctx, loads, recorded)
+	if err != nil {
+		return nil, err
+	}
+	begun := catalog{Internal: now.Internal, Inherited: recorded.Inherited}
+	s.writeDocument(catalogKey, begun)
+	for _, load := range loads {
+		if err := s.loadTable(ctx, load, commit); err != nil {
+			return nil, err
+		}
+	}
+	if backfill == nil {
+		return nil, nil
+	}
+	// It reads the loaded rows back.
+	s.writeDocument(catalogKey, begun)
+	return backfill, commit()
 }
 
 // findInherited lists, in a catalog, the stores whose changelogs have records.

@@ -57,23 +57,56 @@ func totalling(rows, out topic) *millrace.Topology {
 
 func TestAnAggregateOfATableThatIsTakenOver(t *testing.T) {
 	t.Parallel()
-	for name, logged := range map[string]bool{"goes on from its changelog": true, "is refused without one": false} {
+	for name, c := range map[string]struct {
+		logged  string // the store that has a changelog
+		offset  int64
+		written bool // the output has the total of 15
+	}{
+		"goes on from its changelog":     {logged: "total", offset: 2, written: true},
+		"is filled without one":          {offset: 2, written: true},
+		"is filled with an empty output": {offset: 2},
+		"is filled from logged rows":     {logged: "rows", written: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			rows, out, cfg := r.topic("rows", 1), r.topic("out", 1), r.config()
-			r.send(rows, event{"a", 7, 0}, event{"b", 8, 0}, event{"a", 100, 1})
-			r.setOffset(cfg.Application, rows.Name, 2, streamsMetadata)
-			if logged {
+			r.send(rows, event{"a", 7, 0}, event{"b", 8, 0})
+			r.setOffset(cfg.Application, rows.Name, c.offset, streamsMetadata)
+			switch c.logged {
+			case "total":
 				r.send(r.topic("app-total-changelog", 1, "cleanup.policy=compact"), event{"all", 15, 0})
-			} else {
-				r.start(totalling(rows, out), cfg).fails(`store "total" has no rows`, "--to-earliest")
-				r.Await("the group to empty", func() bool { return len(r.Members(cfg.Application)) == 0 })
-				r.setOffset(cfg.Application, rows.Name, 0, "")
+			case "rows":
+				r.send(r.topic("app-rows-changelog", 1, "cleanup.policy=compact"), event{"a", 7, 0}, event{"b", 8, 0})
 			}
-			r.start(totalling(rows, out), cfg)
+			if c.written {
+				r.send(out, event{"all", 15, 0})
+			}
+			app := r.start(totalling(rows, out), cfg)
+			if app.awaitActive(2); c.offset > 0 {
+				r.awaitLines(out, "all=15")
+			}
+			r.send(rows, event{"a", 100, 1})
 			r.awaitTable(out, map[string]int64{"all": 108})
 		})
 	}
+}
+
+func TestAJoinWithNoChangelogIsFilledBeforeAnAggregateThatHasOne(t *testing.T) {
+	r := newRig(t)
+	orders, products, out, cfg := r.topic("orders", 1), r.topic("products", 1), r.topic("out", 1), r.config()
+	r.send(orders, event{"a", 7, 0}, event{"b", 8, 0})
+	r.send(products, event{"p", 10, 0})
+	r.setOffset(cfg.Application, orders.Name, 2, streamsMetadata)
+	r.setOffset(cfg.Application, products.Name, 1, streamsMetadata)
+	r.send(r.topic("app-total-changelog", 1, "cleanup.policy=compact"), event{"all", 150, 0})
+	r.send(products, event{"p", 100, 1})
+	topology := millrace.NewTopology()
+	priced := millrace.JoinForeignKey(millrace.ReadTable(topology, orders, store{Name: "orders"}), millrace.ReadTable(topology, products, store{Name: "products"}),
+		func(string, int64) millrace.Optional[string] { return millrace.Some("p") }, func(_ string, n, price int64) int64 { return n * price }, millrace.Named("priced"))
+	groups := millrace.GroupBy(priced, func(_ string, v int64) (string, int64) { return "all", v })
+	millrace.ReduceGroups(groups, store{Name: "total"}, add, func(_ string, total, v int64) int64 { return total - v }).Write(out)
+	r.start(topology, cfg)
+	r.awaitTable(out, map[string]int64{"all": 1500})
 }
 
 func TestATableWhoseInputHasLostItsStartIsNotTakenOver(t *testing.T) {

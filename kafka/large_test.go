@@ -217,6 +217,21 @@ func TestLargeRecordsAndUpdatesCrossAShuffle(t *testing.T) {
 	}
 }
 
+func TestARecordOver130MiBIsRefusedByAShuffle(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	r.send(in, event{"a", 3, 0}, event{"a", 130<<20 + 1, 0}, event{"a", 4, 0})
+	topology := millrace.NewTopology()
+	texts := millrace.Map(shuffled(millrace.Read(topology, in)), func(_ string, size int64) string { return strings.Repeat("x", int(size)) })
+	millrace.Aggregate(texts, store{Name: "sum"}, func(_ string, sum int64, text string) int64 { return sum + int64(len(text)) }).Write(out)
+	cfg.Bounded = true
+	r.start(topology, cfg).fails("offset 1", "130 MiB", "map it to less")
+
+	topology.SkipFailures()
+	r.Must(r.start(topology, cfg).wait())
+	r.awaitTable(out, map[string]int64{"a": 7})
+}
+
 func TestProgressThatOutgrowsARecordIsWrittenInParts(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()

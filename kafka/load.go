@@ -77,44 +77,65 @@ func (s *session) scanRows(ctx context.Context, t tableInput, at place, from, to
 	})
 }
 
-// loadTable gives a table that is taken over the rows of its input from before the
-// group's offsets. With topology.optimization, Kafka Streams leaves it no changelog,
-// or an outdated one. It emits nothing, since what is downstream has had those rows.
-// saved tells the stores whose changelogs have records.
-func (s *session) loadTable(ctx context.Context, t tableInput, saved func(string) bool, commit func() error) error {
+// A tableLoad is what a table that is taken over gets from its input: the offsets
+// before the group's.
+type tableLoad struct {
+	tableInput
+	from, until map[place]int64
+	logged      bool // its changelog has rows
+}
+
+func (s *session) planLoad(ctx context.Context, t tableInput, logged bool) (tableLoad, error) {
 	places := s.partitions(t.Topic)
 	marks, marksErr := s.cluster.mustFetchMarks(ctx, places...)
 	e, extentErr := s.listExtent(ctx, places...)
 	if err := worst(marksErr, extentErr); err != nil {
-		return err
+		return tableLoad{}, err
 	}
-	until := map[place]int64{}
+	load := tableLoad{tableInput: t, from: e.starts, until: map[place]int64{}, logged: logged}
 	for _, at := range places {
 		offset := marks[at].offset
 		// What a compacted topic holds is the table, even if it was once kept by age.
-		if offset > 0 && e.deleted[at] > 0 && !saved(t.storeName()) && s.topics[t.Topic].settings["cleanup.policy"] != "compact" && !s.cfg.SkipGaps {
-			return fmt.Errorf("store %q has no rows, and cannot be loaded from input %q, since offsets 0 to %d of partition %d have been deleted; set SkipGaps to load it from what is left", t.Rows.Store, t.Topic, e.deleted[at]-1, at.partition)
+		if offset > 0 && e.deleted[at] > 0 && !logged && s.topics[t.Topic].settings["cleanup.policy"] != "compact" && !s.cfg.SkipGaps {
+			return load, fmt.Errorf("store %q has no rows, and cannot be loaded from input %q, since offsets 0 to %d of partition %d have been deleted; set SkipGaps to load it from what is left", t.Rows.Store, t.Topic, e.deleted[at]-1, at.partition)
 		}
 		if offset > e.starts[at] {
-			until[at] = min(offset, e.ends[at])
+			load.until[at] = min(offset, e.ends[at])
 		}
 	}
-	if len(until) == 0 {
-		return nil
+	if len(load.until) > 0 && t.Rows.Keeper.Versioned {
+		return load, fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, s.readAgain(load))
 	}
-	if err := s.checkLoadable(t, saved); err != nil {
-		return err
+	return load, nil
+}
+
+// readAgain is the remedy for a table whose earlier rows have to be processed, and not just stored.
+func (s *session) readAgain(t tableLoad) string {
+	if t.logged {
+		// Its rows would be taken back from what has never had them.
+		return "choose another Application, which reads the input from its start"
+	}
+	return fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", s.application, t.Topic)
+}
+
+// loadTable gives a table its rows. With topology.optimization, Kafka Streams leaves
+// it no changelog, or an outdated one. It emits nothing, since what is downstream has
+// had those rows.
+func (s *session) loadTable(ctx context.Context, t tableLoad, commit func() error) error {
+	if len(t.until) == 0 {
+		return nil
 	}
 	stores := slices.Concat(s.stores...)
 	st := stores[slices.IndexFunc(stores, func(st store) bool { return st.Name == t.Rows.Store })]
 	s.cfg.Logger.Info("loading a table from its input", "store", st.Name, "topic", t.Topic)
-	write, row := s.newLoader(commit).writer(s.ctx, st), state.Prefix(st.ID)
+	l := s.newLoader(commit)
+	write, row := l.writer(s.ctx, st), state.Prefix(st.ID)
 	scratch := s.scratchTask(s.Stages[st.stage])
 	hash, prefix, skipped := scratch.State.Hasher(st.ID), len(row), 0
 	// A dead letter would repeat what the other program has dealt with.
 	skips := slices.ContainsFunc(s.Outputs, func(out *graph.Output) bool { return out.DeadLetters })
-	for at, offset := range until {
-		err := s.scanRows(ctx, t, at, e.starts[at], offset, false, func(r *kgo.Record, key, value []byte, cause error) error {
+	for at, offset := range t.until {
+		visit := func(r *kgo.Record, key, value []byte, cause error) error {
 			if cause != nil {
 				if skipped++; !skips {
 					m := &task.Meta{Origin: task.OriginID(at.topic, at.origin().Partition), Offset: r.Offset}
@@ -124,27 +145,13 @@ func (s *session) loadTable(ctx context.Context, t tableInput, saved func(string
 			}
 			row = append(row[:prefix], key...)
 			return write(int(hash(row)%uint32(s.tasks[st.stage])), key, value)
-		})
-		if err != nil {
+		}
+		if err := l.during(func() error { return s.scanRows(ctx, t.tableInput, at, t.from[at], offset, false, visit) }); err != nil {
 			return fmt.Errorf("loading store %q: %w", st.Name, err)
 		}
 	}
 	if skipped > 0 {
 		s.cfg.Logger.Warn("records that cannot be decoded were left out of a table", "store", st.Name, "topic", t.Topic, "records", skipped)
-	}
-	return nil
-}
-
-// checkLoadable refuses a table whose earlier rows have to be processed, and not just stored.
-func (s *session) checkLoadable(t tableInput, saved func(string) bool) error {
-	remedy := fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", s.application, t.Topic)
-	if t.Rows.Keeper.Versioned {
-		return fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, remedy)
-	}
-	for _, name := range s.Derived(t.Rows.Keeper) {
-		if !saved(name) {
-			return fmt.Errorf("store %q has no rows, and would lack those that follow from input %q before where that resumes; %s", name, t.Topic, remedy)
-		}
 	}
 	return nil
 }

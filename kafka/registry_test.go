@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -100,4 +101,25 @@ func TestSchemaIDsInHeadersAndContexts(t *testing.T) {
 	if want := []string{"000000000202 [{trace t}]", "000000000206 [{trace t}]", "00000000020c [{trace t}]"}; !slices.Equal(got, want) {
 		t.Errorf("wrote %v, want %v", got, want)
 	}
+}
+
+func TestWaitingForARegistryIsNoBlockedFunction(t *testing.T) {
+	r := newRig(t)
+	schemas := srfake.New()
+	t.Cleanup(schemas.Close)
+	schemas.SeedSchema("in-value", 1, 1, sr.Schema{Schema: `"int"`})
+	backAt := sync.OnceValue(func() time.Time { return time.Now().Add(2 * shortTimeout) })
+	schemas.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		away := time.Now().Before(backAt())
+		if away {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		return away
+	})
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	in.ValueCodec = avro.New[int64](avro.Options{Registry: registry.New(registry.Config{URLs: []string{schemas.URL()}, RetryFor: never})})
+	r.Produce(&kgo.Record{Topic: in.Name, Key: []byte("k"), Value: []byte("\x00\x00\x00\x00\x01\x06")})
+	cfg.TransactionTimeout, cfg.Bounded = shortTimeout, true
+	r.Must(r.start(summing(in, out), cfg).wait())
+	r.awaitLines(out, "k=3")
 }

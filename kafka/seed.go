@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -22,50 +21,6 @@ type seeder struct {
 	log  *checkpoint.Log
 	from *checkpoint.Manifest
 }
-
-// A loader writes rows into changelogs that no task has, and commits as it goes.
-type loader struct {
-	*session
-	commit func() error
-
-	began time.Time // the open transaction
-}
-
-func (s *session) newLoader(commit func() error) *loader {
-	return &loader{session: s, commit: commit, began: time.Now()}
-}
-
-// writer returns what takes a store's rows, whose keys have no prefix. A nil value deletes.
-func (l *loader) writer(ctx context.Context, st store) func(partition int, key, value []byte) error {
-	writers := map[int]*changelogWriter{}
-	return func(partition int, key, value []byte) error {
-		w := writers[partition]
-		if w == nil {
-			w = l.newChangelogWriter(place{st.topic, int32(partition)}, keyFormatOf(st.Info), l.producer.acknowledge)
-			writers[partition] = w
-		}
-		changes := w.largeChanges
-		if err := w.write(ctx, key, value, time.Now()); err != nil {
-			return err
-		}
-		if w.largeChanges != changes {
-			name := largeRowsName(w.at)
-			l.producer.note(l.ledger.at, name, entry{}.reset().add(name, w.saveLarge(nil)...))
-		}
-		return l.commitIfDue()
-	}
-}
-
-func (l *loader) commitIfDue() error {
-	if time.Since(l.began) < min(seedEvery, l.cfg.TransactionTimeout/4) {
-		return nil
-	}
-	defer func() { l.began = time.Now() }()
-	return l.commit()
-}
-
-// seedEvery keeps each transaction well within its time-out.
-const seedEvery = 2 * time.Second
 
 // withSavepoint checks that the savepoint fits, and calls use, which may be nil.
 func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *checkpoint.Manifest, []schema.Rewrite) error) (err error) {
@@ -126,7 +81,7 @@ func (s *session) seed(ctx context.Context, now *catalog, commit func() error) (
 		now.Lineage = s.LineageAfter(m.Lineage)
 		sd := &seeder{s.newLoader(commit), log, m}
 		for _, st := range slices.Concat(s.stores...) {
-			if err := sd.seedStore(ctx, st, rewrites); err != nil {
+			if err := sd.during(func() error { return sd.seedStore(ctx, st, rewrites) }); err != nil {
 				return fmt.Errorf("store %q: %w", st.Name, err)
 			}
 		}

@@ -87,7 +87,7 @@ func TestAnInterruptedBackfillWritesEachRowOnce(t *testing.T) {
 			millrace.MapTable(rows, func(_ string, v int64) int64 {
 				switch calls.Add(1) {
 				case 10:
-					time.Sleep(2100 * time.Millisecond) // A commit is then due.
+					time.Sleep(2100 * time.Millisecond) // The rows before it are committed meanwhile.
 				case 20:
 					panic("interrupted")
 				}
@@ -103,7 +103,7 @@ func TestAnInterruptedBackfillWritesEachRowOnce(t *testing.T) {
 	app.stop()
 
 	r.start(build(true), cfg).fails("interrupted")
-	r.Await("the first rows", func() bool { return len(r.Read(out.Name)) >= 10 })
+	r.Await("the first rows", func() bool { return len(r.Read(out.Name)) >= 9 })
 	r.start(build(true), cfg).awaitActive(1)
 	r.awaitLines(out, r.lines(old)...)
 }

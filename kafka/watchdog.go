@@ -17,6 +17,8 @@ type watching struct {
 
 	blocked atomic.Pointer[error]  // a call that has outlasted a transaction
 	overran atomic.Pointer[string] // where a turn since the last commit has taken too long
+
+	filling atomic.Pointer[[]*task.Task] // those of a backfill that is running, upstream first
 }
 
 // A heartbeat is that of a task, and for how long it has been the same.
@@ -62,7 +64,9 @@ func (s *session) watch() error {
 			continue
 		}
 		operator, record := slowest.Locate(beats[slowest].beat)
-		s.overran.Store(new(record + ", in " + operator))
+		if s.filling.Load() == nil { // A backfill commits during its turn.
+			s.overran.Store(new(record + ", in " + operator))
+		}
 		still := beats[slowest].still
 		if still < timeout {
 			s.blocked.Store(nil)
@@ -80,27 +84,42 @@ func (s *session) watch() error {
 // heartbeats follows those of a tick ago, and returns the busy task whose has been
 // still for longest, if any. Of tasks that call each other, that is the innermost.
 func (s *session) heartbeats(before map[*task.Task]heartbeat, tick time.Duration) (now map[*task.Task]heartbeat, slowest *task.Task) {
-	s.shared.Lock()
-	replicas := slices.Collect(maps.Values(s.replicas))
-	s.shared.Unlock()
 	now = map[*task.Task]heartbeat{}
-	for _, r := range replicas {
-		for _, t := range slices.Backward(r.look().tasks) {
-			beat, busy := t.task.Heartbeat()
+	for _, unit := range s.units() {
+		for _, t := range slices.Backward(unit) {
+			beat, busy := t.Heartbeat()
 			if !busy {
 				continue
 			}
 			h := heartbeat{beat: beat}
-			if last, ok := before[t.task]; ok && last.beat == beat {
+			if last, ok := before[t]; ok && last.beat == beat {
 				h.still = last.still + tick
 			}
-			if now[t.task] = h; slowest == nil || h.still > now[slowest].still {
-				slowest = t.task
+			if now[t] = h; slowest == nil || h.still > now[slowest].still {
+				slowest = t
 			}
 			break
 		}
 	}
 	return now, slowest
+}
+
+// units returns the tasks that may be at work, grouped by the goroutine that runs them.
+func (s *session) units() (units [][]*task.Task) {
+	if filling := s.filling.Load(); filling != nil {
+		return [][]*task.Task{*filling}
+	}
+	s.shared.Lock()
+	replicas := slices.Collect(maps.Values(s.replicas))
+	s.shared.Unlock()
+	for _, r := range replicas {
+		var unit []*task.Task
+		for _, t := range r.look().tasks {
+			unit = append(unit, t.task)
+		}
+		units = append(units, unit)
+	}
+	return units
 }
 
 // giveUpTasks ends the run without the goroutine that is blocked.

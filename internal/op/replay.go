@@ -44,13 +44,14 @@ func eachKey[K comparable](t *task.Task, stores []KeyScan[K], visit func(K)) {
 	page := make([]K, 0, task.ParcelSize)
 	for i, keys := range stores {
 		for rest := (state.Range[K]{}); ; rest.Low = state.Past(page[len(page)-1]) {
-			stopIfCancelled(t.Context)
 			page = page[:0]
 			keys(rest)(func(k K) bool {
 				page = append(page, k)
 				return len(page) < cap(page)
 			})
 			for _, k := range page {
+				stopIfCancelled(t.Context)
+				t.Beat()
 				if !slices.ContainsFunc(stores[:i], func(earlier KeyScan[K]) bool {
 					_, has := state.FirstOf(earlier)(state.Range[K]{Low: state.At(k), High: state.At(k)})
 					return has

@@ -29,6 +29,10 @@ func (e *Edge[K, V]) BeyondGate(t *Task) Emit[K, V] { return e.gated.In(t).Emit 
 // no watermark or clock and fires nothing, since saved rows come in the order of
 // their keys. It aborts at an error.
 func (t *Task) Backfill(now int64, work func()) {
+	if t.Pace != nil { // Its runtime watches for a function that never returns.
+		t.Busy(now)
+		defer t.Busy(state.End)
+	}
 	t.Now, t.Horizon = now, state.Dawn
 	work()
 	t.State.Settle()

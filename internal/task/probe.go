@@ -101,5 +101,8 @@ func (t *Task) Locate(beat uint64) (operator, record string) {
 	if o := t.advancing; o != nil {
 		return o.Label, "a timer, window or held record that is due"
 	}
+	if t.Gates != nil {
+		return "a function or codec of a table that a backfill reads", "a saved row"
+	}
 	return "the codec of a store or a shuffle", "a row or record that is being encoded or decoded"
 }
