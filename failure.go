@@ -106,7 +106,7 @@ func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 		}
 		write := func(letter DeadLetter) error {
 			task.Output[string, DeadLetter](t, topic.Name)(f.Origin.Topic, letter, &f.Meta)
-			return t.LetterRefused()
+			return t.DeadLetterRefusal()
 		}
 		err := write(letter)
 		for room := 4096; errors.Is(err, task.ErrTooLarge) && room >= 64; room /= 8 {

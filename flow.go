@@ -5,8 +5,8 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A flow is an output of an operator: what a Stream and a Table have in common.
@@ -98,13 +98,13 @@ func hasherOf[K comparable]() (func() func(K) uint32, error) {
 	}); ok {
 		return w.hasher()
 	}
-	order, err := shape.OrderOf[K]()
-	return func() func(K) uint32 { return shape.Hasher(order) }, err
+	order, err := typeinfo.OrderOf[K]()
+	return func() func(K) uint32 { return typeinfo.Hasher(order) }, err
 }
 
 // orderOf returns the encoding of K in stores.
-func orderOf[K comparable](s *step) shape.Order[K] {
-	order, err := shape.OrderOf[K]()
+func orderOf[K comparable](s *step) typeinfo.Order[K] {
+	order, err := typeinfo.OrderOf[K]()
 	if err != nil {
 		s.mistake("%w", err)
 	}
@@ -115,6 +115,6 @@ func orderOf[K comparable](s *step) shape.Order[K] {
 // normalizer returns what gives keys that mean the same one form, or nil if
 // each has only one. A key that no store could hold needs none.
 func normalizer[K comparable]() func(K) K {
-	order, _ := shape.OrderOf[K]()
+	order, _ := typeinfo.OrderOf[K]()
 	return order.Normalize
 }

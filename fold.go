@@ -3,7 +3,7 @@ package millrace
 import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Streams, groups and windows are each counted, reduced or aggregated. These
@@ -48,8 +48,8 @@ func aggregating[K comparable, V, A any](s *step, store declaration[K, A], add f
 // of the accumulator, if it is known.
 func isolated[K comparable, V, A any](add func(K, A, V) A, clone func(A) A) func(K, A, V) A {
 	copyValue, _ := any(clone).(func(V) V)
-	if copyValue == nil && shape.MayShare[A, V]() {
-		copyValue = shape.PartialCloner[V]()
+	if copyValue == nil && typeinfo.MayShare[A, V]() {
+		copyValue = typeinfo.PartialCloner[V]()
 	}
 	if copyValue == nil {
 		return add

@@ -3,8 +3,8 @@ package millrace
 import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -30,7 +30,7 @@ func ReadGlobalTable[K comparable, V any](t *Topology, topic Topic[K, V], store 
 	rows := read(s, topic, true)
 	s.Source.Global = true
 	spec := store.declare().claim(s, topic.ValueCodec)
-	spec.Named.Placement = tap.Replicated
+	spec.Named.Placement = queryable.Replicated
 	schema := spec.Schema
 	schema.Name = state.Replica(store.Name)
 	s.Source.Rows = graph.RowsOf[K](store.Name, nil, schema.Codec)
@@ -70,7 +70,7 @@ func joinGlobal[K, G comparable, V, W, R any](st *step, s Stream[K, V], g Global
 	in := connect(st, s.flow)
 	st.Stateful, st.Ordered, st.Transient, st.Stores = true, true, true, []string{g.name}
 	updates := connect(st, g.flow)
-	updates.Broadcast, st.Inputs[1].Aside, st.Inputs[1].Lookup = true, true, true
+	updates.Broadcast, st.Inputs[1].SideInput, st.Inputs[1].Lookup = true, true, true
 
 	out := output[K, R](st, s.flow)
 	st.Build = func(o *task.Op) {
@@ -111,7 +111,7 @@ func (g GlobalTable[K, V]) open(o *task.Op, updates *task.Edge[K, V]) *state.Map
 	tell := op.ServeMap(o, g.name, rows)
 	updates.Subscribe(o.Task, func(k K, v V, m *task.Meta) {
 		if tell.On && tell.Watched(k) && (!m.Deleted || rows.Get(k).Present) {
-			row := tap.Row{Value: v, Time: m.Time, Deleted: m.Deleted}
+			row := queryable.Row{Value: v, Time: m.Time, Deleted: m.Deleted}
 			if m.Flags&task.Untimed != 0 {
 				row.Time = max(m.Time, rows.Get(k).Time)
 			}

@@ -148,7 +148,7 @@ func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, 
 	// Timers and stores may yet be added whose clocks follow the watermark.
 	s.clocked = !aside
 	in := connect(s, from)
-	s.Inputs[len(s.Inputs)-1].Aside, s.Inputs[len(s.Inputs)-1].Lookup = aside, aside && op.IsChange[V]()
+	s.Inputs[len(s.Inputs)-1].SideInput, s.Inputs[len(s.Inputs)-1].Lookup = aside, aside && op.IsChange[V]()
 	s.Ordered = len(s.Inputs) > 1
 	for _, keepBeside := range p.tables {
 		keepBeside()

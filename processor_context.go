@@ -63,7 +63,7 @@ func (c Context) Origin() Optional[Origin] {
 // same in every replay. A record with an earlier Time is out of order by more
 // than its topic allows. It is absent until there is one.
 func (c Context) Watermark() Optional[time.Time] {
-	if w := c.live().Meta.Watermark; w != state.Dawn {
+	if w := c.live().Meta.Watermark; w != state.MinTime {
 		return Some(task.UTC(w))
 	}
 	return Optional[time.Time]{}

@@ -4,8 +4,8 @@ import (
 	"iter"
 
 	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A ListState is a list for each key, or for each partition. Each element is
@@ -23,7 +23,7 @@ type listPart[V any] interface {
 func UseListState[K comparable, V any](p *Processor[K], s State[V]) ListState[V] {
 	st := p.declare("UseListState")
 	spec := claimState[K](st, s)
-	spec.Named.Kind = tap.List
+	spec.Named.Kind = queryable.List
 	return ListState[V]{addPart(p, st, func(keys *op.Keys[K]) *listPart[V] { return new(listPart[V](op.NewList(keys, spec))) })}
 }
 
@@ -42,7 +42,7 @@ func UseUnionState[K comparable, V any](p *Processor[K], s State[V]) ListState[V
 
 func usePartitionList[K comparable, V any](p *Processor[K], st *step, s State[V], kind string) ListState[V] {
 	spec := claimState[struct{}](st, s)
-	spec.Named.Kind, spec.Named.Placement = tap.List, tap.Scattered
+	spec.Named.Kind, spec.Named.Placement = queryable.List, queryable.Scattered
 	p.unkeyed += len(st.Stores)
 	if s.TTL != 0 {
 		st.mistake("state %q has a TTL, which only keyed state can; leave it out, and clear the list in a punctuation", s.Name)
@@ -61,7 +61,7 @@ func (s ListState[V]) All(c Context) iter.Seq[V] {
 	return func(yield func(V) bool) {
 		list := *s.handle.in(c)
 		last := list.Last()
-		for v, at := list.Next(state.Dawn, last); v.Present && yield(v.Value); {
+		for v, at := list.Next(state.MinTime, last); v.Present && yield(v.Value); {
 			v, at = list.Next(at, last)
 		}
 	}

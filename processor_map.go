@@ -5,8 +5,8 @@ import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A MapState is a sorted map for each key. Each entry is stored by itself, so a
@@ -30,7 +30,7 @@ type entries[E comparable, V any] interface {
 func UseMapState[E, K comparable, V any](p *Processor[K], s State[V]) MapState[E, V] {
 	st := p.declare("UseMapState")
 	spec, order := claimState[K](st, s), orderOf[E](st)
-	spec.Named.Kind, spec.Named.Entry = tap.Map, reflect.TypeFor[E]()
+	spec.Named.Kind, spec.Named.Entry = queryable.Map, reflect.TypeFor[E]()
 	st.graph.Catalog().SetEntry(spec.Name, spec.Named.Entry)
 	return MapState[E, V]{addPart(p, st, func(keys *op.Keys[K]) *mapPart[E, V] {
 		return &mapPart[E, V]{op.NewKeyedMap(keys, spec, order), order.Normalize}

@@ -5,9 +5,9 @@ import (
 	"iter"
 
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A StoreHandle is a [Processor]'s way to its partition of a [Store].
@@ -36,7 +36,7 @@ func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V], opti
 func UseBroadcastStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V]) StoreHandle[K2, V] {
 	st := p.declare("UseBroadcastStore")
 	spec := copying(st, store.declare())
-	spec.Named.Placement = tap.Replicated
+	spec.Named.Placement = queryable.Replicated
 	p.unkeyed += len(st.Stores)
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
 		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, state.KindBroadcast), broadcast: true}
@@ -63,14 +63,14 @@ func OwnedBy[K2, K comparable](owner func(K2) K) StoreOption[K2, K] { return Sto
 
 // ownRows makes a store's order partition rows by their owners, and returns what
 // watches the writes in one task.
-func ownRows[K, K2 comparable](st *step, order *shape.Order[K2], store *tap.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.Strays[K2] {
+func ownRows[K, K2 comparable](st *step, order *typeinfo.Order[K2], store *queryable.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.Strays[K2] {
 	owner, _ := any(func(k K) K { return k }).(func(K2) K)
 	for _, option := range options {
 		st.need(option.owner != nil, "the function of OwnedBy")
 		owner = option.owner
-		order.Hasher = shape.HasherBy(orderOf[K](st), owner)
+		order.Hasher = typeinfo.HasherBy(orderOf[K](st), owner)
 	}
-	store.Placement, store.Hash = tap.Scattered, tap.HashOf(*order)
+	store.Placement, store.Hash = queryable.Scattered, queryable.HashOf(*order)
 	return func(keys *op.Keys[K]) op.Strays[K2] {
 		return op.NewStrays(keys.Processor, store.Name, func(k K2) bool { return owner != nil && keys.Owns(owner(k)) })
 	}

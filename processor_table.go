@@ -6,9 +6,9 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A TableHandle is a [Processor]'s way to read a [Table]. A record or timer may
@@ -37,12 +37,12 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 		gone := t.flow
 		gone.scattered = true
 		t = beside(s, t, gone, "processor")
-		s.Inputs[index] = &graph.Edge{From: t.flow.node, Wire: &task.Edge[K, op.Change[V]]{From: t.flow.port}, Aside: true, Lookup: true}
+		s.Inputs[index] = &graph.Edge{From: t.flow.node, Wire: &task.Edge[K, op.Change[V]]{From: t.flow.port}, SideInput: true, Lookup: true}
 	})
 	addInput(p, st, t.flow, true)
 
 	// Rows that cannot be copied, such as those with a function, are shared.
-	clone, _ := shape.Cloner[V]()
+	clone, _ := typeinfo.Cloner[V]()
 	return TableHandle[K, V]{addPart(p, st, func(keys *op.Keys[K]) *tablePart[K, V] {
 		view := t.view.In(keys.Task)
 		return &tablePart[K, V]{keys, view, clone, op.Expiries[K, V]{Op: keys.Op, Table: view}}

@@ -105,7 +105,7 @@ func (h VersionedHandle[K, V]) Versions(c Context, key K, from, to time.Time) it
 func (h VersionedHandle[K, V]) Scan(c Context, keys Range[K], from, to time.Time) iter.Seq2[K, Version[V]] {
 	return func(yield func(K, Version[V]) bool) {
 		s := h.handle.in(c)
-		first, last := millisOr(from, state.Dawn), millisOr(to, state.End)
+		first, last := millisOr(from, state.MinTime), millisOr(to, state.End)
 		if first > last {
 			return
 		}

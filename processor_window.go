@@ -71,7 +71,7 @@ func (h WindowHandle[K, V]) Find(c Context, key K, from, to time.Time) iter.Seq2
 func (h WindowHandle[K, V]) Scan(c Context, keys Range[K], from, to time.Time) iter.Seq2[Windowed[K], V] {
 	return func(yield func(Windowed[K], V) bool) {
 		s := h.handle.in(c)
-		for w, v := range s.Scan(keys.bounds(s.Order.Normalize), millisOr(from, state.Dawn), millisOr(to, state.End)) {
+		for w, v := range s.Scan(keys.bounds(s.Order.Normalize), millisOr(from, state.MinTime), millisOr(to, state.End)) {
 			if !yield(Windowed[K]{Key: w.Key, Start: task.UTC(w.Start), End: task.UTC(w.End)}, v) {
 				return
 			}

@@ -35,17 +35,17 @@ type rig struct {
 	job     *job.Job
 	plan    *graph.Plan
 	transit []func()
-	free    map[int][]*task.Parcel
+	free    map[int][]*task.Batch
 	now     int64
 	batch   [rigBatch / 2]task.Record[int64, int64]
 
-	feeds   []*task.Feed[int64, int64]
+	feeds   []*task.SourcePartition[int64, int64]
 	readers []*job.Task
 }
 
 func newRig(tb testing.TB, build load) *rig {
 	tb.Helper()
-	topology, r := millrace.NewTopology(), &rig{tb: tb, free: map[int][]*task.Parcel{}}
+	topology, r := millrace.NewTopology(), &rig{tb: tb, free: map[int][]*task.Batch{}}
 	build(topology)
 	var err error
 	r.plan, err = graph.Of(topology).Plan()
@@ -59,7 +59,7 @@ func newRig(tb testing.TB, build load) *rig {
 	tb.Cleanup(func() { r.check(r.job.Close()) })
 	for _, t := range r.job.Tasks() {
 		for _, origin := range t.Reads {
-			r.feeds, r.readers = append(r.feeds, task.NewFeed[int64, int64](t.Task, origin.Topic, "", nil)), append(r.readers, t)
+			r.feeds, r.readers = append(r.feeds, task.NewSourcePartition[int64, int64](t.Task, origin.Topic, "", nil)), append(r.readers, t)
 		}
 	}
 	return r
@@ -71,16 +71,16 @@ func (r *rig) check(err error) {
 	}
 }
 
-func (r *rig) Acquire(link, _ int) *task.Parcel {
+func (r *rig) Acquire(link, _ int) *task.Batch {
 	if n := len(r.free[link]); n > 0 {
 		p := r.free[link][n-1]
 		r.free[link] = r.free[link][:n-1]
 		return p
 	}
-	return new(task.Parcel)
+	return new(task.Batch)
 }
 
-func (r *rig) Send(link, _ int, p *task.Parcel) {
+func (r *rig) Send(link, _ int, p *task.Batch) {
 	to := r.job.Stages[r.plan.Links[link].To.ID][0]
 	r.transit = append(r.transit, func() {
 		r.run(to, func() { to.Receive(p) })

@@ -20,7 +20,7 @@ import (
 func DropFields[T any](t *Topology, names ...string) {
 	g, owner := graph.Of(t), reflect.TypeFor[T]()
 	if owner.Kind() != reflect.Struct {
-		g.Mistake(&graph.Node{Kind: "DropFields", Site: callSite()}, "%v is not a struct; give the type that had the fields", owner)
+		g.AddError(&graph.Node{Kind: "DropFields", Site: callSite()}, "%v is not a struct; give the type that had the fields", owner)
 	}
 	g.Catalog().AllowDrop(owner, names)
 }

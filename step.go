@@ -57,7 +57,7 @@ func (s *step) add() {
 // shuffles reports whether an input of a step that has been added is shuffled.
 func (s *step) shuffles(input int) bool { return input < len(s.Inputs) && s.Inputs[input].Shuffled }
 
-func (s *step) mistake(format string, args ...any) { s.graph.Mistake(s.Node, format, args...) }
+func (s *step) mistake(format string, args ...any) { s.graph.AddError(s.Node, format, args...) }
 
 // need reports a missing function.
 func (s *step) need(present bool, what string) {

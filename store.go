@@ -6,8 +6,8 @@ import (
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/shape"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Store keeps one value for each key. State is saved and found again by the
@@ -69,7 +69,7 @@ type TableStore[K comparable, V any] interface{ declare() declaration[K, V] }
 // A declaration is what the kinds of store have in common.
 type declaration[K comparable, V any] struct {
 	Store[K, V]
-	kind      tap.Kind
+	kind      queryable.Kind
 	versioned bool
 	history   time.Duration
 	keeper    op.Keeper[K, V]
@@ -80,13 +80,13 @@ type declaration[K comparable, V any] struct {
 }
 
 func (s Store[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{Store: s, kind: tap.KeyValue, keeper: op.KeepPlain[K, V]}
+	return declaration[K, V]{Store: s, kind: queryable.KeyValue, keeper: op.KeepPlain[K, V]}
 }
 
 func (s VersionedStore[K, V]) declare() declaration[K, V] {
 	return declaration[K, V]{
 		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone},
-		kind:  tap.Versioned, versioned: true, history: s.History, keeper: op.KeepVersioned[K, V],
+		kind:  queryable.Versioned, versioned: true, history: s.History, keeper: op.KeepVersioned[K, V],
 	}
 }
 
@@ -98,9 +98,9 @@ func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V
 	s.checkName("the store's Name", d.Name)
 	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
 	schema := schemaOf[K, V](s, d.Name, d.Codec, inherited)
-	named := &tap.Store{
+	named := &queryable.Store{
 		Name: d.Name, Kind: d.kind, Key: reflect.TypeFor[K](), Value: reflect.TypeFor[V](),
-		Hash: tap.HashOf(schema.Order), Values: tap.ValuesOf(schema.Codec, d.Clone),
+		Hash: queryable.HashOf(schema.Order), Values: queryable.ValuesOf(schema.Codec, d.Clone),
 	}
 	s.graph.Serve(named)
 	return op.Spec[K, V]{
@@ -119,7 +119,7 @@ func (d declaration[K, V]) cloner(s *step) func(V) V {
 	if d.Clone != nil {
 		return d.Clone
 	}
-	clone, err := shape.Cloner[V]()
+	clone, err := typeinfo.Cloner[V]()
 	if err != nil {
 		s.mistake("store %q: %w", d.Name, err)
 	}

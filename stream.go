@@ -33,7 +33,7 @@ func (s Stream[K, V]) branch(kind string, match func(K, V) bool, options []Optio
 		no := other.port.In(o.Task)
 		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
 			c := o.Cursor()
-			defer task.Rescue(o, records, c, &n)
+			defer task.RecoverBatch(o, records, c, &n)
 			for ; c.At < len(records); c.At++ {
 				r := &records[c.At]
 				c.Calling = true
@@ -116,7 +116,7 @@ func Map[K comparable, V, W any](s Stream[K, V], f func(K, V) W, options ...Opti
 	return Stream[K, W]{flow: pipe(st, s.flow, func(o *task.Op, out *task.Outlet[K, W]) task.Emit[K, V] {
 		edgeOf[K, V](st).Offer(o.Task, func(records []task.Record[K, V]) (n int) {
 			c := o.Cursor()
-			defer task.Rescue(o, records, c, &n)
+			defer task.RecoverBatch(o, records, c, &n)
 			for ; c.At < len(records); c.At++ {
 				r := &records[c.At]
 				c.Calling = true

@@ -76,7 +76,7 @@ func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W
 
 	in := connect(st, s.flow)
 	connect(st, t.flow)
-	st.Inputs[1].Aside, st.Inputs[1].Lookup, st.Transient = !st.waiting, true, true
+	st.Inputs[1].SideInput, st.Inputs[1].Lookup, st.Transient = !st.waiting, true, true
 	out, late := output[K, R](st, s.flow), output[K, V](st, s.flow)
 	out.scattered, late.scattered, late.secondary = false, false, true
 	out.late = lateLookups[K, V]{s.flow.port, late}

@@ -13,20 +13,20 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A race runs a model's tasks, and delivers their parcels in any order that
+// A race runs a model's tasks, and delivers their batches in any order that
 // keeps those from one task to another in sequence.
 type race struct {
 	*tableModel
 	t       *testing.T
 	plan    *graph.Plan
 	job     *job.Job
-	transit []raceParcel
+	transit []raceBatch
 	changes map[string][]millrace.Record[string, millrace.Change[string]]
 }
 
-type raceParcel struct {
+type raceBatch struct {
 	from, to *job.Task
-	parcel   *task.Parcel
+	batch    *task.Batch
 }
 
 type raceTransport struct {
@@ -34,10 +34,10 @@ type raceTransport struct {
 	from *job.Task
 }
 
-func (raceTransport) Acquire(int, int) *task.Parcel { return new(task.Parcel) }
+func (raceTransport) Acquire(int, int) *task.Batch { return new(task.Batch) }
 
-func (r raceTransport) Send(link, to int, p *task.Parcel) {
-	r.transit = append(r.transit, raceParcel{r.from, r.job.Stages[r.plan.Links[link].To.ID][to], p})
+func (r raceTransport) Send(link, to int, p *task.Batch) {
+	r.transit = append(r.transit, raceBatch{r.from, r.job.Stages[r.plan.Links[link].To.ID][to], p})
 }
 
 func newRace(t *testing.T, m *tableModel) *race {
@@ -80,14 +80,14 @@ func (r *race) run(t *job.Task, work func()) {
 	r.must(t.Flush())
 }
 
-// deliver hands over up to n parcels.
+// deliver hands over up to n batches.
 func (r *race) deliver(n int) {
 	for ; n != 0 && len(r.transit) > 0; n-- {
 		pick := r.transit[r.rand.IntN(len(r.transit))]
-		i := slices.IndexFunc(r.transit, func(p raceParcel) bool { return p.from == pick.from && p.to == pick.to })
+		i := slices.IndexFunc(r.transit, func(p raceBatch) bool { return p.from == pick.from && p.to == pick.to })
 		next := r.transit[i]
 		r.transit = slices.Delete(r.transit, i, i+1)
-		r.run(next.to, func() { next.to.Receive(next.parcel) })
+		r.run(next.to, func() { next.to.Receive(next.batch) })
 	}
 }
 
@@ -96,7 +96,7 @@ func (r *race) feeds() map[string]func(key string, row modelRow) {
 	feeds := map[string]func(string, modelRow){}
 	for _, reader := range r.job.Tasks() {
 		for _, origin := range reader.Reads {
-			feed := task.NewFeed[string, string](reader.Task, origin.Topic, origin.Partition, nil)
+			feed := task.NewSourcePartition[string, string](reader.Task, origin.Topic, origin.Partition, nil)
 			feeds[origin.Topic] = func(key string, row modelRow) {
 				one := make([]task.Record[string, string], 1)
 				r.must(one[0].Fill(key, row.value.Value, row.value.Present, at(row.time), task.Headers{}))

@@ -6,8 +6,8 @@ import (
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Topic is a named input or output of keys K and values V. It is only a name
@@ -116,9 +116,9 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 	s.Source = &graph.Input{
 		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table, KeyCodec: codecs.Key,
 		Keyed: topic.Key != nil || source.KeyFromRecord, ValueKeyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.Watermarked,
-		HashedAlike: topic.KeyCodec == nil && shape.HashesAsKafka(reflect.TypeFor[K]()),
-		NewFeed: func(t *task.Task, partition string, saved []int64) task.Partition {
-			return task.NewFeed[K, V](t, topic.Name, partition, saved)
+		HashedAlike: topic.KeyCodec == nil && typeinfo.HashesAsKafka(reflect.TypeFor[K]()),
+		NewSourcePartition: func(t *task.Task, partition string, saved []int64) task.Partition {
+			return task.NewSourcePartition[K, V](t, topic.Name, partition, saved)
 		},
 		NewDecoder: func(t *task.Task, partition string, saved []int64) task.Decoder {
 			return task.NewDecoder(t, topic.Name, partition, saved, codecs)

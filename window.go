@@ -86,7 +86,7 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 		}.Build(o)
 	})
 	if len(st.Inputs) > 0 {
-		st.Inputs[0].Aside = w.WallClock
+		st.Inputs[0].SideInput = w.WallClock
 	}
 	if st.shuffles(0) && w.Combinable() && fold.Merge != nil {
 		partials = combine(st, w, fold, late.port)

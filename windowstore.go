@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 )
 
 // A WindowStore keeps one value for each key and window, until the window closes.
@@ -36,6 +36,6 @@ type WindowStore[K comparable, V any] struct {
 func (s WindowStore[K, V]) declaration() declaration[K, V] {
 	return declaration[K, V]{
 		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone, NoCache: s.NoCache},
-		kind:  tap.Window, merge: s.Merge, retention: s.Retention,
+		kind:  queryable.Window, merge: s.Merge, retention: s.Retention,
 	}
 }

@@ -124,7 +124,7 @@ func retained[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]
 	}
 	in := connect(copier, t.flow)
 	connect(copier, other)
-	copier.Inputs[1].Aside, copier.Inputs[1].Lookup = true, true
+	copier.Inputs[1].SideInput, copier.Inputs[1].Lookup = true, true
 	kept := Table[K, V]{
 		flow: output[K, op.Change[V]](copier, t.flow), codec: t.codec,
 		view: new(task.Slot[op.View[K, V]]), keepers: []*graph.Node{copier.Node}, wantOld: func() {},

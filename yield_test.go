@@ -81,7 +81,7 @@ type pacedRun struct {
 
 	tasks   []*task.Task
 	rows    []loggedRows
-	transit [][]*task.Parcel
+	transit [][]*task.Batch
 	ids     map[string]uint32
 
 	output []string
@@ -91,9 +91,9 @@ type pacedRun struct {
 	work, most int
 }
 
-func (*pacedRun) Acquire(int, int) *task.Parcel { return new(task.Parcel) }
+func (*pacedRun) Acquire(int, int) *task.Batch { return new(task.Batch) }
 
-func (r *pacedRun) Send(link, _ int, p *task.Parcel) {
+func (r *pacedRun) Send(link, _ int, p *task.Batch) {
 	to := r.plan.Links[link].To.ID
 	r.transit[to] = append(r.transit[to], p)
 }
@@ -134,7 +134,7 @@ func (r *pacedRun) open(stage *graph.Stage) {
 		}
 		r.must(set.Attach(struct{ state.Backend }{loggedRows{}}, 0, false))
 	}
-	set.Keep(countedRows{rows, &r.work})
+	set.SetJournal(countedRows{rows, &r.work})
 	r.tasks[stage.ID] = t
 }
 
@@ -170,19 +170,19 @@ func (r *pacedRun) settle(from int) {
 }
 
 // start opens the tasks, and returns the feed of each input and its task.
-func (r *pacedRun) start(t *testing.T, topology *millrace.Topology) (feeds []*task.Feed[string, string], readers []*task.Task) {
+func (r *pacedRun) start(t *testing.T, topology *millrace.Topology) (feeds []*task.SourcePartition[string, string], readers []*task.Task) {
 	var err error
 	r.t, r.ids = t, map[string]uint32{}
 	r.plan, err = graph.Of(topology).Plan()
 	r.must(err)
 	n := len(r.plan.Stages)
-	r.tasks, r.rows, r.transit = make([]*task.Task, n), make([]loggedRows, n), make([][]*task.Parcel, n)
+	r.tasks, r.rows, r.transit = make([]*task.Task, n), make([]loggedRows, n), make([][]*task.Batch, n)
 	for _, stage := range r.plan.Stages {
 		r.rows[stage.ID] = loggedRows{}
 		r.open(stage)
 		for _, in := range stage.Inputs {
 			readers = append(readers, r.tasks[stage.ID])
-			feeds = append(feeds, task.NewFeed[string, string](r.tasks[stage.ID], in.Topic, "0", nil))
+			feeds = append(feeds, task.NewSourcePartition[string, string](r.tasks[stage.ID], in.Topic, "0", nil))
 		}
 	}
 	return feeds, readers

@@ -163,7 +163,7 @@ func (a *App) Status() millrace.Status {
 	if s == nil {
 		return millrace.Status{At: time.Now().UTC()}
 	}
-	return job.Survey(s.Plan, s.tasks, s.taskReports(), time.Now())
+	return job.StatusOf(s.Plan, s.tasks, s.taskReports(), time.Now())
 }
 
 func (a *App) update(change func()) {

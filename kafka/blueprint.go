@@ -47,14 +47,14 @@ type store struct {
 
 type link struct {
 	*graph.Link
-	lanes  []string
-	topic  string       // empty unless it is shuffled
-	format *task.Format // likewise
+	channels []string
+	topic    string       // empty unless it is shuffled
+	format   *task.Format // likewise
 }
 
 // newBlueprint takes nil for the names of an application that has not run.
 func newBlueprint(g *graph.Graph, cfg Config, n *names, grown ...string) (*blueprint, error) {
-	plan, err := g.Spread(cfg.Reshuffle, grown...)
+	plan, err := g.DistributedPlan(cfg.Reshuffle, grown...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (b *blueprint) sketch() string {
 		}
 	}
 	for _, l := range b.links {
-		fmt.Fprintln(hash, l.From.ID, l.To.ID, l.topic, l.lanes)
+		fmt.Fprintln(hash, l.From.ID, l.To.ID, l.topic, l.channels)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
 }
@@ -110,22 +110,22 @@ func (b *blueprint) inputTopics() (topics []string) {
 // nameLinks gives the links their names, and those that are shuffled their formats.
 func (b *blueprint) nameLinks(codecs task.Codecs) error {
 	var errs []error
-	rest := b.names.Lanes
+	rest := b.names.Channels
 	for _, l := range b.Links {
-		lanes, named := rest[:len(l.Lanes)], link{Link: l}
-		rest = rest[len(lanes):]
-		for _, lane := range lanes {
-			named.lanes = append(named.lanes, lane.Name)
+		channels, named := rest[:len(l.Channels)], link{Link: l}
+		rest = rest[len(channels):]
+		for _, channel := range channels {
+			named.channels = append(named.channels, channel.Name)
 		}
 		if l.Route == graph.Shuffle {
-			named.topic = b.topic(lanes[0].Topic, "repartition")
-			named.format = &task.Format{Link: l.ID, Label: "the shuffle to " + l.Lanes[0].To.Label()}
-			for i, lane := range l.Lanes {
-				coder, err := lane.Wire.Coder(codecs)
+			named.topic = b.topic(channels[0].Topic, "repartition")
+			named.format = &task.Format{Link: l.ID, Label: "the shuffle to " + l.Channels[0].To.Label()}
+			for i, channel := range l.Channels {
+				coder, err := channel.Wire.Coder(codecs)
 				if err != nil {
-					errs = append(errs, fmt.Errorf("millrace: %s: %s: its input goes through a repartition topic, but cannot be encoded: %w", lane.To.Site, lane.To.Kind, err))
+					errs = append(errs, fmt.Errorf("millrace: %s: %s: its input goes through a repartition topic, but cannot be encoded: %w", channel.To.Site, channel.To.Kind, err))
 				}
-				named.format.Lanes = append(named.format.Lanes, task.LaneFormat{ID: crc32.ChecksumIEEE([]byte(named.lanes[i])), Coder: coder})
+				named.format.Channels = append(named.format.Channels, task.ChannelFormat{ID: crc32.ChecksumIEEE([]byte(named.channels[i])), Coder: coder})
 			}
 		}
 		b.links = append(b.links, named)
@@ -143,7 +143,7 @@ func (b *blueprint) findStores() error {
 		for _, info := range b.specimen(s, b.storeID).State.Stores() {
 			name := b.names.Stores.Apply(info.Name)
 			if state.IsReplica(name) {
-				name += "/" + b.firstLane(s, func(lane string) bool { return b.names.changelogs[b.topic(name+"/"+lane, "changelog")] != "" })
+				name += "/" + b.firstChannel(s, func(channel string) bool { return b.names.changelogs[b.topic(name+"/"+channel, "changelog")] != "" })
 			}
 			st := store{Info: info, stage: s.ID, topic: b.topic(name, "changelog")}
 			if other, ok := changelogs[st.topic]; ok {
@@ -185,15 +185,15 @@ func (b *blueprint) storeID(name string) uint32 {
 	return b.storeIDs[name]
 }
 
-// firstLane returns the name of the first lane to a stage, or of one that passes a test.
-func (b *blueprint) firstLane(to *graph.Stage, preferred func(lane string) bool) string {
-	var lanes []string
+// firstChannel returns the name of the first channel to a stage, or of one that passes a test.
+func (b *blueprint) firstChannel(to *graph.Stage, preferred func(channel string) bool) string {
+	var channels []string
 	for _, l := range b.inbound(to) {
-		if l.Route != graph.Copied {
-			lanes = append(lanes, l.lanes...)
+		if l.Route != graph.Replicated {
+			channels = append(channels, l.channels...)
 		}
 	}
-	return lanes[max(slices.IndexFunc(lanes, preferred), 0)]
+	return channels[max(slices.IndexFunc(channels, preferred), 0)]
 }
 
 func (b *blueprint) formUnits() {
@@ -202,7 +202,7 @@ func (b *blueprint) formUnits() {
 		home[i] = i
 	}
 	for _, l := range b.Links {
-		if from, to := home[l.From.ID], home[l.To.ID]; l.Route == graph.InPlace || l.Route == graph.Beside {
+		if from, to := home[l.From.ID], home[l.To.ID]; l.Route == graph.Forward || l.Route == graph.ForwardAny {
 			for i := range home {
 				if home[i] == max(from, to) {
 					home[i] = min(from, to)
@@ -217,7 +217,7 @@ func (b *blueprint) formUnits() {
 		u := new(unit)
 		for _, s := range b.Stages {
 			copied := slices.ContainsFunc(b.Links, func(l *graph.Link) bool {
-				return l.Route == graph.Copied && l.From == s && home[l.To.ID] == first.ID
+				return l.Route == graph.Replicated && l.From == s && home[l.To.ID] == first.ID
 			})
 			if copied || home[s.ID] == first.ID {
 				u.stages, u.stores = append(u.stages, s), append(u.stores, b.stores[s.ID]...)
@@ -242,7 +242,7 @@ func (b *blueprint) nameUnit(u *unit, first *graph.Stage) string {
 		}
 	}
 	if len(candidates) == 0 {
-		return "_shuffle." + flatten(b.firstLane(first, func(lane string) bool { return had("_shuffle." + flatten(lane)) }))
+		return "_shuffle." + flatten(b.firstChannel(first, func(channel string) bool { return had("_shuffle." + flatten(channel)) }))
 	}
 	return candidates[max(slices.IndexFunc(candidates, had), 0)]
 }

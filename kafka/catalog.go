@@ -21,7 +21,7 @@ type catalog struct {
 	Partitions int               `json:"partitions"`
 	Stores     map[string]string `json:"stores"` // their kinds
 	Schemas    []schema.Store    `json:"schemas"`
-	Lanes      []schema.Store    `json:"lanes,omitempty"` // the layouts of shuffled records
+	Channels   []schema.Store    `json:"lanes,omitempty"` // the layouts of shuffled records
 	Shuffles   []string          `json:"shuffles"`
 	Internal   []string          `json:"internal"` // all the changelogs and shuffles that it has ever had
 	Topics     map[string]string `json:"topics"`   // the ids of those that it reads
@@ -58,7 +58,7 @@ func (l *layout) describe(recorded *catalog) *catalog {
 	c := &catalog{
 		Lineage: l.LineageAfter(recorded.Lineage), Names: l.recordedNames(),
 		Shape: l.shape, Partitions: l.shuffled, Stores: map[string]string{},
-		Schemas: schema.Following(recorded.Schemas, l.Catalog.Stores()), Lanes: schema.Following(recorded.Lanes, l.laneLayouts()),
+		Schemas: schema.Following(recorded.Schemas, l.Catalog.Stores()), Channels: schema.Following(recorded.Channels, l.channelLayouts()),
 		Tables: l.soleSources(recorded), Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
 	}
 	for _, s := range slices.Concat(l.stores...) {
@@ -103,7 +103,7 @@ func (s *session) admit(ctx context.Context, recorded *catalog) error {
 	}
 
 	_, err := s.upgrade(ctx, recorded)
-	for _, err := range []error{err, s.checkIdentities(ctx, recorded, now), s.checkLanes(ctx, recorded), s.checkShuffles(ctx, recorded)} {
+	for _, err := range []error{err, s.checkIdentities(ctx, recorded, now), s.checkChannels(ctx, recorded), s.checkShuffles(ctx, recorded)} {
 		if isPassing(err) {
 			return err
 		}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A keyFormat turns a store's rows into changelog records, and back.
@@ -36,7 +36,7 @@ func (f keyFormat) row(r *kgo.Record, logged, key, value []byte) (_, _ []byte, e
 	if key = append(key, f.prefix...); f.plain == nil {
 		return append(key, r.Key...), append(value, logged...), nil
 	}
-	key, ok := shape.AppendOrderedKey(key, f.plain, r.Key)
+	key, ok := typeinfo.AppendOrderedKey(key, f.plain, r.Key)
 	if !ok || r.Key == nil {
 		return nil, nil, fmt.Errorf("its key is not Kafka's encoding of a %v; give the store the key type that its changelog was written with", f.plain)
 	}
@@ -101,7 +101,7 @@ func (w *changelogWriter) write(ctx context.Context, key, value []byte, now time
 	timestamp := now
 	var headers []kgo.RecordHeader
 	if w.format.plain != nil {
-		w.key = shape.AppendKafkaKey(append(w.key[:0], 0)[:0], w.format.plain, key)
+		w.key = typeinfo.AppendKafkaKey(append(w.key[:0], 0)[:0], w.format.plain, key)
 		if key = w.key; value != nil {
 			millis, n := binary.Varint(value)
 			value = value[n:]

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -226,17 +226,17 @@ func (r *replica) planSweep(t tableInput, places []place, missed place, from *st
 // checkSweepable makes sure that each row in the task whose key is not in these
 // partitions has been deleted.
 func (s *session) checkSweepable(t tableInput, places []place, from *start) error {
-	keeper := t.Rows.Keeper
+	node := t.Rows.Node
 	switch {
 	case from.catalog.Tables[t.Topic] != t.storeName():
 		return fmt.Errorf("%w, since it may have rows from a savepoint or another topic", errUnsweepable)
 	case slices.ContainsFunc(places, func(at place) bool { return from.deleted[at] > 0 }):
 		return fmt.Errorf("%w, since retention has deleted that topic's start", errUnsweepable)
 	case t.Global:
-	case keeper.Versioned:
+	case node.Versioned:
 		return fmt.Errorf("%w, since its versions need the time of each delete", errUnsweepable)
 	case slices.ContainsFunc(s.links, func(l link) bool {
-		return l.Route != graph.InPlace && slices.ContainsFunc(l.Lanes, func(lane graph.Lane) bool { return lane.To == keeper })
+		return l.Route != graph.Forward && slices.ContainsFunc(l.Channels, func(channel graph.Channel) bool { return channel.To == node })
 	}):
 		return fmt.Errorf("%w, since its rows go through a repartition topic", errUnsweepable)
 	}
@@ -263,19 +263,19 @@ func (r *replica) gatherKeys(sw *sweep, at place, start int64) error {
 // sweepBatch goes on with the first of the replica's sweeps.
 func (r *replica) sweepBatch() error {
 	sw := r.sweeps[0]
-	store := r.parts[slices.IndexFunc(r.parts, func(p *part) bool { return p.Taps[sw.Rows.Store] != nil })].Taps[sw.Rows.Store]
+	store := r.parts[slices.IndexFunc(r.parts, func(p *part) bool { return p.Queryable[sw.Rows.Store] != nil })].Queryable[sw.Rows.Store]
 	source := r.part(sw.stage.ID)
-	var gone []tap.Row
+	var gone []queryable.Row
 	err := store.Read(func() {
-		span, seen := tap.Span{Low: sw.next}, 0
+		span, seen := queryable.Span{Low: sw.next}, 0
 		sw.next = nil
 		for key := range store.Keys(span, false) {
-			if seen++; seen > task.ParcelSize || len(gone) >= source.Batch.Size() {
+			if seen++; seen > task.BatchSize || len(gone) >= source.BatchQuota.Size() {
 				sw.next = key
 				return
 			}
 			if _, ok := sw.present[maphash.Bytes(sw.seed, key)]; !ok {
-				gone = slices.AppendSeq(gone, store.Rows(key, new(tap.Filter)))
+				gone = slices.AppendSeq(gone, store.Rows(key, new(queryable.Filter)))
 			}
 		}
 	})
@@ -289,7 +289,7 @@ func (r *replica) sweepBatch() error {
 			rows.Delete(row.Key, row.Time)
 		}
 	})
-	source.Batch.Done(len(gone))
+	source.BatchQuota.Done(len(gone))
 	if sw.deleted, r.more, r.stirred = sw.deleted+len(gone), true, true; err != nil || sw.next != nil {
 		return err
 	}

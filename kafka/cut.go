@@ -61,7 +61,7 @@ const (
 type stopping struct {
 	phase phase
 	done  bool
-	mark  []int64         // the cut, the phase, and the level that it arrived with
+	mark  []int64         // the cut, the phase, and the clock vector that it arrived with
 	ends  map[place]int64 // of its inputs, once all that is upstream has stopped
 }
 
@@ -205,19 +205,19 @@ func (p *part) approachCut(id int64) error {
 		if p.phase = arrived; len(p.stage.Inputs) > 0 {
 			p.phase = frozen
 		}
-		p.mark, r.stirred = append([]int64{id, int64(p.phase)}, p.Level()...), true
+		p.mark, r.stirred = append([]int64{id, int64(p.phase)}, p.ClockVector()...), true
 	}
 	if p.phase != arrived || !s.everyTask([]*graph.Stage{p.stage}, s.hasReached(id, arrived)) {
 		return nil
 	}
-	highest := task.Level(slices.Clone(p.mark[2:]))
+	highest := task.ClockVector(slices.Clone(p.mark[2:]))
 	for partition := range s.tasks[p.stage.ID] {
-		// A task that has finished has no level, and one that has just restarted no mark.
+		// A task that has finished has no clock vector, and one that has just restarted no mark.
 		if mark := s.ledger.get(cutName(p.stage, partition)); len(mark) == len(p.mark) && mark[0] == id {
 			highest = highest.Highest(mark[2:])
 		}
 	}
-	if err := p.run(func() { p.Reach(highest) }); err != nil {
+	if err := p.run(func() { p.AdvanceClocks(highest) }); err != nil {
 		return err
 	}
 	if !p.Unfinished() {

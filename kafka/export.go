@@ -90,7 +90,7 @@ func (in *input) export(recorded *catalog) checkpoint.Input {
 
 func (r *replica) export(m checkpoint.Manifest, location string) (_ map[string][]checkpoint.Blob, err error) {
 	s := r.s
-	storage, release, err := checkpoint.Reach(r.ctx, location, s.cfg.OpenBucket)
+	storage, release, err := checkpoint.OpenStorage(r.ctx, location, s.cfg.OpenBucket)
 	if err != nil {
 		return nil, err
 	}

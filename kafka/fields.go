@@ -10,26 +10,26 @@ import (
 	"github.com/millrace-streams/millrace/internal/schema"
 )
 
-// laneLayouts returns the layouts of the records in repartition topics.
-func (b *blueprint) laneLayouts() (lanes []schema.Store) {
+// channelLayouts returns the layouts of the records in repartition topics.
+func (b *blueprint) channelLayouts() (channels []schema.Store) {
 	for _, l := range b.links {
 		if l.format == nil {
 			continue
 		}
-		for i, lane := range l.format.Lanes {
-			lanes = append(lanes, lane.Layout(l.laneName(i)))
+		for i, channel := range l.format.Channels {
+			channels = append(channels, channel.Layout(l.channelName(i)))
 		}
 	}
-	return lanes
+	return channels
 }
 
-func (l link) laneName(i int) string { return l.topic + "/" + l.lanes[i] }
+func (l link) channelName(i int) string { return l.topic + "/" + l.channels[i] }
 
 // layoutLines returns the layouts of all that the application keeps in Kafka.
 // Instances that differ in them must not share tasks: one would write rows again
 // without the fields that only the other has.
 func (b *blueprint) layoutLines() (lines []string) {
-	for _, s := range slices.Concat(b.Catalog.Stores(), b.laneLayouts()) {
+	for _, s := range slices.Concat(b.Catalog.Stores(), b.channelLayouts()) {
 		line, _ := json.Marshal(s)
 		lines = append(lines, string(line))
 	}
@@ -37,12 +37,12 @@ func (b *blueprint) layoutLines() (lines []string) {
 	return lines
 }
 
-// checkLanes refuses to read the records that wait in a repartition topic as a
+// checkChannels refuses to read the records that wait in a repartition topic as a
 // type that would lose part of them.
-func (s *session) checkLanes(ctx context.Context, recorded *catalog) error {
+func (s *session) checkChannels(ctx context.Context, recorded *catalog) error {
 	var errs []error
 	for _, l := range s.links {
-		refusal := s.laneRefusal(l, recorded)
+		refusal := s.channelRefusal(l, recorded)
 		if refusal == nil {
 			continue
 		}
@@ -56,13 +56,13 @@ func (s *session) checkLanes(ctx context.Context, recorded *catalog) error {
 	return errors.Join(errs...)
 }
 
-func (s *session) laneRefusal(l link, recorded *catalog) *schema.Refusal {
+func (s *session) channelRefusal(l link, recorded *catalog) *schema.Refusal {
 	if l.format == nil {
 		return nil
 	}
-	for i, lane := range l.format.Lanes {
-		if old, ok := schema.Find(recorded.Lanes, l.laneName(i)); ok {
-			if refusal := s.Catalog.Check(old, lane.Layout(old.Name)); refusal != nil {
+	for i, channel := range l.format.Channels {
+		if old, ok := schema.Find(recorded.Channels, l.channelName(i)); ok {
+			if refusal := s.Catalog.Check(old, channel.Layout(old.Name)); refusal != nil {
 				return refusal
 			}
 		}

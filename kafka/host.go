@@ -95,7 +95,7 @@ func (r *replica) visit(ctx context.Context, stage int, want host.Consistency, r
 		if err = r.refresh(); err == nil {
 			stamp = r.stamp(r.part(stage))
 			read(r.part(stage).Task)
-			r.part(stage).State.Settle() // What it has read from the Disk counts against the budget.
+			r.part(stage).State.EnforceBudget() // What it has read from the Disk counts against the budget.
 		}
 	}
 	r.mu.Lock()

@@ -21,7 +21,7 @@ func (s *session) planDerived(ctx context.Context, loads []tableLoad, recorded *
 		if len(t.until) == 0 && !t.logged && recorded.Internal == nil {
 			continue
 		}
-		for _, name := range s.Derived(t.Rows.Keeper) {
+		for _, name := range s.Derived(t.Rows.Node) {
 			if !slices.Contains(recorded.Inherited, name) {
 				lacking = append(lacking, name)
 				refusal = fmt.Errorf("store %q has no rows, and would lack those that follow from input %q before where that resumes; %s", name, t.Topic, s.readAgain(t))

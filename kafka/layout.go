@@ -89,7 +89,7 @@ func newLayout(b *blueprint, cfg Config, topics map[string]topicInfo, recorded *
 		}
 	}
 	for _, link := range b.links {
-		fmt.Fprintln(shape, link.topic, link.lanes)
+		fmt.Fprintln(shape, link.topic, link.channels)
 	}
 	fmt.Fprintln(shape, b.layoutLines())
 	for _, lineage := range b.Lineage() {

@@ -10,7 +10,7 @@ import (
 
 // sending is a part's end of its links.
 type sending struct {
-	parcels map[[2]int]*task.Parcel // by link and destination
+	batches map[[2]int]*task.Batch // by link and destination
 	packers map[int]*task.Packer
 	stock   stock
 
@@ -25,45 +25,45 @@ type sending struct {
 	woken atomic.Bool
 }
 
-// A distant lane is one sender's, whose watermark comes through the ledger.
+// A distant channel is one sender's, whose watermark comes through the ledger.
 type distant struct {
-	link, lane, from int
+	link, channel, from int
 	*cell
 }
 
 // chunkBytes is the least room that a chunk may be given.
 const chunkBytes = 128
 
-// Acquire implements [task.Transport]. Send is done with a parcel when it returns.
-func (p *part) Acquire(link, to int) *task.Parcel {
+// Acquire implements [task.Transport]. Send is done with a batch when it returns.
+func (p *part) Acquire(link, to int) *task.Batch {
 	key := [2]int{link, to}
-	if p.parcels[key] == nil {
-		p.parcels[key] = new(task.Parcel)
+	if p.batches[key] == nil {
+		p.batches[key] = new(task.Batch)
 	}
-	return p.parcels[key]
+	return p.batches[key]
 }
 
 // Send implements [task.Transport].
-func (p *part) Send(id, to int, parcel *task.Parcel) {
+func (p *part) Send(id, to int, batch *task.Batch) {
 	r, s := p.r, p.r.s
 	l := &s.links[id]
 	switch next := r.part(l.To.ID); {
 	case l.Route == graph.Shuffle && p.done:
-		parcel.Discard() // It has sent its end before, and nobody may be left to read it.
+		batch.Discard() // It has sent its end before, and nobody may be left to read it.
 	case l.Route == graph.Shuffle:
 		r.produced = true
-		packer, lazy := p.packers[id], !r.stirred && parcel.First() == nil
-		packer.Pack(p.Task, parcel, func(chunk []byte) { p.sendChunk(place{l.topic, int32(to)}, chunk, packer.Limit, lazy) })
-	case l.Route == graph.InPlace && to != r.partition:
-		if m := parcel.First(); m != nil {
+		packer, lazy := p.packers[id], !r.stirred && batch.First() == nil
+		packer.Pack(p.Task, batch, func(chunk []byte) { p.sendChunk(place{l.topic, int32(to)}, chunk, packer.Limit, lazy) })
+	case l.Route == graph.Forward && to != r.partition:
+		if m := batch.First(); m != nil {
 			task.Abort(s.reshuffleFor(s.ctx, s.origins[m.Origin], m.Offset, s.tasks[l.To.ID]))
 		}
 	case next == nil || next.phase != running:
-		parcel.Discard() // It is for another unit's copy of a global table, or it is empty.
+		batch.Discard() // It is for another unit's copy of a global table, or it is empty.
 	case p.inRun:
-		next.Take(next.clock(), parcel)
+		next.Take(next.clock(), batch)
 	default:
-		if err := next.run(func() { next.Receive(parcel) }); err != nil {
+		if err := next.run(func() { next.Receive(batch) }); err != nil {
 			task.Abort(err)
 		}
 	}
@@ -73,7 +73,7 @@ func (p *part) Send(id, to int, parcel *task.Parcel) {
 func (p *part) flushNearby() error {
 	for _, l := range p.nearby {
 		to := 0
-		if l.Route == graph.InPlace {
+		if l.Route == graph.Forward {
 			to = p.r.partition
 		}
 		if err := p.FlushTo(l.ID, to); err != nil {
@@ -86,7 +86,7 @@ func (p *part) flushNearby() error {
 // resumeLinks sets the part up to send and to hear.
 func (p *part) resumeLinks() {
 	r, s := p.r, p.r.s
-	p.parcels, p.packers, p.stock = map[[2]int]*task.Parcel{}, map[int]*task.Packer{}, s.producer.stock(s.producer.eager)
+	p.batches, p.packers, p.stock = map[[2]int]*task.Batch{}, map[int]*task.Packer{}, s.producer.stock(s.producer.eager)
 	as, _ := s.group.current()
 	p.generation = uint64(max(as.generation, 0))
 	for _, l := range s.links {
@@ -98,11 +98,11 @@ func (p *part) resumeLinks() {
 		}
 	}
 	if p.stage.Global() || !slices.ContainsFunc(p.stage.Inputs, func(in *graph.Input) bool { return in.Watermarked }) {
-		p.others, p.peers = task.Others{}, nil
+		p.others, p.peers = task.RemoteTasks{}, nil
 		return
 	}
 	r.listens = r.listens || len(p.peers) > 0
-	r.keep(standingName(p.stage, r.partition), p.Standing)
+	r.keep(standingName(p.stage, r.partition), p.AppendAlignment)
 }
 
 func (p *part) sendOn(l link) {
@@ -113,33 +113,33 @@ func (p *part) sendOn(l link) {
 	}
 	if r.part(l.To.ID) != nil {
 		p.nearby = append(p.nearby, l)
-		p.Couple(l.ID)
+		p.SetSynchronous(l.ID)
 	}
-	if l.Route == graph.Copied {
+	if l.Route == graph.Replicated {
 		return
 	}
-	for lane, name := range l.lanes {
-		r.keep(indexed("sent", name, r.partition), func(dst []int64) []int64 { return p.Sent(dst, l.ID, lane) })
+	for channel, name := range l.channels {
+		r.keep(indexed("sent", name, r.partition), func(dst []int64) []int64 { return p.AppendProgress(dst, l.ID, channel) })
 	}
 }
 
 func (p *part) hearOn(l link) {
 	r, s := p.r, p.r.s
-	for lane, name := range l.lanes {
+	for channel, name := range l.channels {
 		switch l.Route {
-		case graph.Copied:
+		case graph.Replicated:
 		case graph.Shuffle:
 			// A sender says only what has changed, so the receiver has to remember.
 			if l.format.Unpaired {
 				name += "~unpaired"
 			}
 			name := indexed("heard", name, r.partition)
-			p.RestoreLane(l.ID, lane, s.ledger.get(name))
-			r.keep(name, func(dst []int64) []int64 { return p.SaveLane(dst, l.ID, lane) })
+			p.RestoreChannel(l.ID, channel, s.ledger.get(name))
+			r.keep(name, func(dst []int64) []int64 { return p.SaveChannel(dst, l.ID, channel) })
 		default:
 			for from := range s.tasks[l.From.ID] {
 				if from != r.partition {
-					p.distant = append(p.distant, distant{l.ID, lane, from, s.ledger.cell(indexed("sent", name, from))})
+					p.distant = append(p.distant, distant{l.ID, channel, from, s.ledger.cell(indexed("sent", name, from))})
 				}
 			}
 			r.listens = r.listens || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
@@ -174,11 +174,11 @@ func (p *part) listen() {
 	defer l.mu.RUnlock()
 	news := false
 	for _, d := range p.distant {
-		news = p.Hear(d.link, d.lane, d.from, d.numbers) || news
+		news = p.ReceiveProgress(d.link, d.channel, d.from, d.numbers) || news
 	}
 	p.heard = p.heard[:0]
 	for _, c := range p.peers {
 		p.heard = append(p.heard, c.numbers)
 	}
-	p.due = p.others.Hear(p.heard) || news || p.due
+	p.due = p.others.Update(p.heard) || news || p.due
 }

@@ -43,7 +43,7 @@ func (t tableInput) storeName() string {
 // scratchTask returns a task that can decode records and judge their failures.
 func (s *session) scratchTask(stage *graph.Stage) *task.Task {
 	t := s.specimen(stage, s.storeID)
-	t.Group, t.Logger, t.Origins, t.Now = new(task.Group), s.cfg.Logger, s.origins, time.Now().UnixMilli()
+	t.Group, t.Logger, t.Origins, t.Now = new(task.WatermarkGroup), s.cfg.Logger, s.origins, time.Now().UnixMilli()
 	return t
 }
 
@@ -103,7 +103,7 @@ func (s *session) planLoad(ctx context.Context, t tableInput, logged bool) (tabl
 			load.until[at] = min(offset, e.ends[at])
 		}
 	}
-	if len(load.until) > 0 && t.Rows.Keeper.Versioned {
+	if len(load.until) > 0 && t.Rows.Node.Versioned {
 		return load, fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, s.readAgain(load))
 	}
 	return load, nil
@@ -139,7 +139,7 @@ func (s *session) loadTable(ctx context.Context, t tableLoad, commit func() erro
 			if cause != nil {
 				if skipped++; !skips {
 					m := &task.Meta{Origin: task.OriginID(at.topic, at.origin().Partition), Offset: r.Offset}
-					task.Report(scratch, t.Rows.Keeper.Label(), cause, m, func() (string, string) { return string(r.Key), string(r.Value) })
+					task.Report(scratch, t.Rows.Node.Label(), cause, m, func() (string, string) { return string(r.Key), string(r.Value) })
 				}
 				return nil
 			}

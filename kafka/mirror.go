@@ -26,7 +26,7 @@ func (m *mirror) close() {
 func (c *Config) mirrors() string { return checkpoint.Within(c.Checkpoints, c.Application) }
 
 func (r *replica) reachMirror(ctx context.Context, under string) (mirror, error) {
-	storage, release, err := checkpoint.Reach(ctx, checkpoint.Within(under, r.String()), r.s.cfg.OpenBucket)
+	storage, release, err := checkpoint.OpenStorage(ctx, checkpoint.Within(under, r.String()), r.s.cfg.OpenBucket)
 	return mirror{checkpoint.Open(storage), storage, release}, err
 }
 

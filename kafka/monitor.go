@@ -37,7 +37,7 @@ func (s *session) monitor() error {
 			rounded = time.Now()
 			s.checkTopics(ctx)
 			s.mail.post(s.tidy)
-			watcher.Watch(s.Plan, job.Survey(s.Plan, s.tasks, s.taskReports(), rounded))
+			watcher.Watch(s.Plan, job.StatusOf(s.Plan, s.tasks, s.taskReports(), rounded))
 			// An instance that was only paused may have begun a transaction since it was left out.
 			if as, _ := s.group.current(); as != nil && slices.Contains(as.mine.Active, 0) {
 				_ = s.fence()

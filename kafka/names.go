@@ -13,9 +13,9 @@ import (
 // Names are what an application calls its parts in Kafka. A part gets its name once,
 // and keeps it through every edit, wherever in the topology it then stands.
 type names struct {
-	Lanes []laneName `json:"lanes"` // in the order of the plan's links and their lanes
+	Channels []channelName `json:"lanes"` // in the order of the plan's links and their channels
 
-	// Retired are the names of former lanes, whose watermarks are still in the ledger.
+	// Retired are the names of former channels, whose watermarks are still in the ledger.
 	Retired []string `json:"retired,omitempty"`
 
 	// Stores has the first name of each store that an edit has renamed.
@@ -26,7 +26,7 @@ type names struct {
 	changelogs map[string]string
 }
 
-type laneName struct {
+type channelName struct {
 	Name string `json:"name"`
 
 	// Topic is the name in its repartition topic's, should it need one.
@@ -37,69 +37,70 @@ type laneName struct {
 // nameParts returns the names for a plan that follows a recorded catalog.
 func nameParts(p *graph.Plan, recorded *catalog) *names {
 	recorded = recorded.renamedFor(p)
-	earlier := cmp.Or(recorded.Names, &names{Lanes: positionalNames(p, recorded)})
+	earlier := cmp.Or(recorded.Names, &names{Channels: positionalNames(p, recorded)})
 	n := &names{Stores: earlier.Stores, Units: earlier.Units, changelogs: recorded.Topics}
 	for _, l := range p.Links {
-		for _, lane := range l.Lanes {
-			n.Lanes = append(n.Lanes, laneName{Ends: p.Ends(l, lane)})
+		for _, channel := range l.Channels {
+			n.Channels = append(n.Channels, channelName{Ends: p.Ends(l, channel)})
 		}
 	}
-	unclaimed := slices.Clone(earlier.Lanes)
+	unclaimed := slices.Clone(earlier.Channels)
 	for _, fits := range []func(now, earlier graph.Ends) bool{graph.Ends.Equal, graph.Ends.Continues} {
-		for i := range n.Lanes {
-			lane := &n.Lanes[i]
-			if j := slices.IndexFunc(unclaimed, func(old laneName) bool { return fits(lane.Ends, old.Ends) }); j >= 0 && lane.Name == "" {
-				lane.Name, lane.Topic = unclaimed[j].Name, unclaimed[j].Topic
+		for i := range n.Channels {
+			channel := &n.Channels[i]
+			if j := slices.IndexFunc(unclaimed, func(old channelName) bool { return fits(channel.Ends, old.Ends) }); j >= 0 && channel.Name == "" {
+				channel.Name, channel.Topic = unclaimed[j].Name, unclaimed[j].Topic
 				unclaimed = slices.Delete(unclaimed, j, j+1)
 			}
 		}
 	}
 	n.Retired = slices.Clone(earlier.Retired)
-	for _, lane := range unclaimed {
-		n.Retired = append(n.Retired, lane.Name)
+	for _, channel := range unclaimed {
+		n.Retired = append(n.Retired, channel.Name)
 	}
-	n.nameNewLanes(p, earlier)
+	n.nameNewChannels(p, earlier)
 	return n
 }
 
-// nameNewLanes names each lane that has no name, and gives the lanes of each link one topic.
-func (n *names) nameNewLanes(p *graph.Plan, earlier *names) {
+// nameNewChannels names each channel that has no name, and gives the channels of
+// each link one topic.
+func (n *names) nameNewChannels(p *graph.Plan, earlier *names) {
 	used, topics := map[string]bool{}, map[string]bool{}
 	for _, name := range n.Retired {
 		used[name] = true
 	}
-	for _, lane := range earlier.Lanes {
-		used[lane.Name], used[lane.Topic] = true, true
+	for _, channel := range earlier.Channels {
+		used[channel.Name], used[channel.Topic] = true, true
 	}
-	rest := n.Lanes
+	rest := n.Channels
 	for _, l := range p.Links {
-		lanes, topic := rest[:len(l.Lanes)], ""
-		rest = rest[len(lanes):]
-		for i, lane := range l.Lanes {
-			if lanes[i].Name == "" {
-				lanes[i].Name = unused(used, baseName(p, lane.To, lane.Input))
+		channels, topic := rest[:len(l.Channels)], ""
+		rest = rest[len(channels):]
+		for i, channel := range l.Channels {
+			if channels[i].Name == "" {
+				channels[i].Name = unused(used, baseName(p, channel.To, channel.Input))
 			}
-			if topic == "" && !topics[lanes[i].Topic] {
-				topic = lanes[i].Topic
+			if topic == "" && !topics[channels[i].Topic] {
+				topic = channels[i].Topic
 			}
 		}
 		switch {
 		case topic != "":
-		case lanes[0].Topic == "":
-			topic = lanes[0].Name
+		case channels[0].Topic == "":
+			topic = channels[0].Name
 		default:
-			topic = unused(used, lanes[0].Name) // Another link has kept the one that they shared.
+			topic = unused(used, channels[0].Name) // Another link has kept the one that they shared.
 		}
 		topics[topic] = true
-		for i := range lanes {
-			lanes[i].Topic = topic
+		for i := range channels {
+			channels[i].Topic = topic
 		}
 	}
 }
 
 // positionalNames returns those that a catalog of format 1 had without recording
 // them, given that the edit since has only added inputs.
-func positionalNames(p *graph.Plan, recorded *catalog) (lanes []laneName) {
+func positionalNames(p *graph.Plan, recorded *catalog) (channels []channelName) {
 	if recorded.Shape == "" {
 		return nil
 	}
@@ -109,20 +110,20 @@ func positionalNames(p *graph.Plan, recorded *catalog) (lanes []laneName) {
 	used := map[string]bool{}
 	for _, l := range p.Links {
 		topic := ""
-		for _, lane := range l.Lanes {
-			if isNew(lane.Edge) {
+		for _, channel := range l.Channels {
+			if isNew(channel.Edge) {
 				continue
 			}
-			input := lane.Input
-			if lane.To.Symmetric {
-				input = len(slices.DeleteFunc(slices.Clone(lane.To.Inputs[:input]), isNew))
+			input := channel.Input
+			if channel.To.Symmetric {
+				input = len(slices.DeleteFunc(slices.Clone(channel.To.Inputs[:input]), isNew))
 			}
-			name := unused(used, baseName(p, lane.To, input))
+			name := unused(used, baseName(p, channel.To, input))
 			topic = cmp.Or(topic, name)
-			lanes = append(lanes, laneName{name, topic, p.Ends(l, lane)})
+			channels = append(channels, channelName{name, topic, p.Ends(l, channel)})
 		}
 	}
-	return lanes
+	return channels
 }
 
 func unused(used map[string]bool, base string) string {
@@ -134,7 +135,7 @@ func unused(used map[string]bool, base string) string {
 	return name
 }
 
-// baseName is that of a lane to an input of n.
+// baseName is that of a channel to an input of n.
 func baseName(p *graph.Plan, n *graph.Node, input int) string {
 	if input > 0 {
 		return baseName(p, n, 0) + "." + strconv.Itoa(input)
@@ -159,7 +160,7 @@ func baseName(p *graph.Plan, n *graph.Node, input int) string {
 func (n *names) follow(p *graph.Plan, recorded *catalog) bool {
 	now := nameParts(p, recorded)
 	return maps.Equal(n.Stores, now.Stores) && slices.Equal(n.Retired, now.Retired) &&
-		slices.EqualFunc(n.Lanes, now.Lanes, func(a, b laneName) bool { return a.Name == b.Name && a.Topic == b.Topic })
+		slices.EqualFunc(n.Channels, now.Channels, func(a, b channelName) bool { return a.Name == b.Name && a.Topic == b.Topic })
 }
 
 // recordedNames returns the blueprint's names for its catalog.
@@ -184,15 +185,15 @@ func (c *catalog) renamedFor(p *graph.Plan) *catalog {
 	for name, kind := range c.Stores {
 		renamed.Stores[renames.Apply(name)] = kind
 	}
-	n.Stores, n.Lanes = graph.Renames{}, nil
+	n.Stores, n.Channels = graph.Renames{}, nil
 	maps.Copy(n.Stores, c.Names.Stores)
 	for from, to := range renames {
 		n.Stores[to] = c.Names.Stores.Apply(from)
 		delete(n.Stores, from)
 	}
-	for _, lane := range c.Names.Lanes {
-		lane.Ends = lane.Renamed(renames)
-		n.Lanes = append(n.Lanes, lane)
+	for _, channel := range c.Names.Channels {
+		channel.Ends = channel.Renamed(renames)
+		n.Channels = append(n.Channels, channel)
 	}
 	return &renamed
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // An output is one part's way to one of the user's topics. It refuses what the
@@ -70,7 +70,7 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	}
 	hash := uint32(r.partition)
 	if key != nil {
-		hash = shape.Murmur2(key)
+		hash = typeinfo.Murmur2(key)
 	}
 	record := o.stock.record(place{o.Topic, int32(hash % o.partitions)}, key, value, timestamp)
 	record.Headers, r.produced = headers, true
@@ -82,7 +82,7 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 // Refuse implements [task.Encoder].
 func (o *output) Refuse(cause error, m *task.Meta, encode func() (key, value string)) {
 	if o.DeadLetters {
-		o.p.RefuseLetter(cause)
+		o.p.RefuseDeadLetter(cause)
 		return
 	}
 	task.Report(o.p.Task, fmt.Sprintf("Write to %q (%s)", o.Topic, o.Site), cause, m, encode)

@@ -23,7 +23,7 @@ type reading struct {
 const firstLoad = 16
 
 func (p *part) resumeReading() {
-	p.quiet, p.loads = make([]bool, len(p.inputs)), p.Pace.Quota(firstLoad, task.ParcelSize)
+	p.quiet, p.loads = make([]bool, len(p.inputs)), p.Pace.Quota(firstLoad, task.BatchSize)
 }
 
 // load decodes a batch of each input that has used up its last, and reports
@@ -92,14 +92,14 @@ func (p *part) read(readable bool) {
 
 // took follows the processing of some records, and reports whether there is time for more.
 func (p *part) took(records int) bool {
-	if p.taken += records; p.taken < p.Batch.Size() && !p.Pace.Yields() {
+	if p.taken += records; p.taken < p.BatchQuota.Size() && !p.Pace.Yields() {
 		return true
 	}
 	// What they cost includes the rest of the unit.
 	if err := p.flushNearby(); err != nil {
 		task.Abort(err)
 	}
-	p.Batch.Done(p.taken)
+	p.BatchQuota.Done(p.taken)
 	p.taken = 0
 	return !p.Pace.Yields()
 }
@@ -137,7 +137,7 @@ func (p *part) unpack() {
 		// They take turns at being first, should the time run out.
 		in := p.inputs[p.nextInput]
 		p.nextInput = (p.nextInput + 1) % len(p.inputs)
-		for records := 0; records < task.ParcelSize && in.chunks.load(&in.queue); records++ {
+		for records := 0; records < task.BatchSize && in.chunks.load(&in.queue); records++ {
 			p.r.stirred = p.r.stirred || !in.chunks.lazy
 			n := in.unpack(p.Task)
 			if records += n; !p.took(n) {

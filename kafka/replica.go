@@ -49,7 +49,7 @@ type part struct {
 	r       *replica
 	stage   *graph.Stage
 	backend backend.Instance // nil if it has no stores
-	others  task.Others      // of its group of sources
+	others  task.RemoteTasks // of its group of sources
 	pausing
 	sending
 	reading
@@ -145,10 +145,10 @@ func (r *replica) newPart(stage *graph.Stage) *part {
 		for _, name := range s.standings(stage, r.partition) {
 			p.peers = append(p.peers, s.ledger.cell(name))
 		}
-		if env.Group = new(task.Group); s.cfg.MaxLead > 0 && len(p.peers) > 0 {
-			env.Group.Lead = max(s.cfg.MaxLead/int64(len(p.peers)), task.ParcelSize)
+		if env.Group = new(task.WatermarkGroup); s.cfg.MaxLead > 0 && len(p.peers) > 0 {
+			env.Group.Lead = max(s.cfg.MaxLead/int64(len(p.peers)), task.BatchSize)
 		}
-		p.others = env.Group.Others()
+		p.others = env.Group.RemoteTasks()
 	}
 	p.Task = s.NewTask(stage, s.tasks, env)
 	return p
@@ -168,7 +168,7 @@ func (p *part) attach(restored bool) error {
 		return nil
 	}
 	s := p.r.s
-	p.State.Share(s.budget)
+	p.State.ShareBudget(s.budget)
 	return p.State.Attach(p.backend, job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)/int64(s.stateful()), restored)
 }
 
@@ -179,7 +179,7 @@ func (r *replica) refresh() error {
 	}
 	r.outdated = false
 	for i, old := range r.parts {
-		old.State.Leave()
+		old.State.ReleaseBudget()
 		r.parts[i] = r.newPart(old.stage)
 		r.parts[i].backend = old.backend
 		if err := r.parts[i].attach(true); err != nil {
@@ -204,7 +204,7 @@ func (r *replica) close() error {
 	deadline := time.Now().Add(r.s.cfg.StopTimeout)
 	for _, p := range r.parts {
 		p.AwaitCalls(deadline)
-		if p.State.Leave(); p.backend != nil {
+		if p.State.ReleaseBudget(); p.backend != nil {
 			err = errors.Join(err, p.backend.Close())
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // An input is taken to be partitioned by murmur2 until one of its records shows that
@@ -32,7 +32,7 @@ func reshuffleName(topic string) string { return "reshuffle/" + topic }
 // misplaced reports whether a key is in another partition, of so many, than Java's
 // producer would choose. No partition is wrong for a record with no key.
 func misplaced(key []byte, partition int32, partitions int) bool {
-	return key != nil && shape.Murmur2(key)%uint32(partitions) != uint32(partition)
+	return key != nil && typeinfo.Murmur2(key)%uint32(partitions) != uint32(partition)
 }
 
 // reshuffles returns the inputs that the application has decided to shuffle.
@@ -56,7 +56,7 @@ func (r *run) replan(found map[string]int, now map[string]topicInfo, n *names) (
 	if err != nil {
 		return nil, fmt.Errorf("the keys of %q are not in the partitions of their state, so their records have to be shuffled: %w", topics, err)
 	}
-	before, err := r.plan.graph.Spread(nil)
+	before, err := r.plan.graph.DistributedPlan(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (s *session) checkGrowth(ctx context.Context, b *blueprint, topics map[stri
 	for _, l := range b.links {
 		for _, st := range b.stores[l.To.ID] {
 			for _, in := range l.From.Inputs {
-				if (l.Route == graph.InPlace || l.Route == graph.Beside) && recorded.Topics[st.topic] != "" && recorded.Topics[in.Topic] == topics[in.Topic].id {
+				if (l.Route == graph.Forward || l.Route == graph.ForwardAny) && recorded.Topics[st.topic] != "" && recorded.Topics[in.Topic] == topics[in.Topic].id {
 					changelogs[in.Topic] = st.topic
 				}
 			}

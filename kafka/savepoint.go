@@ -48,7 +48,7 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 	if checkpoint.MayHoldSecret(location) {
 		return fmt.Errorf("the URL of %s has a user or a setting that may be secret, and would be written to the progress topic; leave that out, and have OpenBucket add it", checkpoint.Redact(location))
 	}
-	storage, release, err := checkpoint.Reach(ctx, location, a.cfg.OpenBucket)
+	storage, release, err := checkpoint.OpenStorage(ctx, location, a.cfg.OpenBucket)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, 
 	m := s.assemble(w, parts)
 	m.Lineage = recorded.Lineage
 	m.Schemas = recorded.Schemas // which know of the dropped fields that rows still have
-	if err := w.PublishLevel(ctx, m); err != nil || !c.Hold {
+	if err := w.PublishSynced(ctx, m); err != nil || !c.Hold {
 		return err
 	}
 	c.Outcome = outcomeStop

@@ -29,7 +29,7 @@ func (s *session) withSavepoint(ctx context.Context, use func(*checkpoint.Log, *
 			err = fmt.Errorf("savepoint %s: %w", checkpoint.Redact(s.cfg.FromSavepoint), err)
 		}
 	}()
-	storage, release, err := checkpoint.Reach(ctx, s.cfg.FromSavepoint, s.cfg.OpenBucket)
+	storage, release, err := checkpoint.OpenStorage(ctx, s.cfg.FromSavepoint, s.cfg.OpenBucket)
 	if err != nil {
 		return err
 	}

@@ -11,15 +11,15 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// checkShuffles refuses to leave records behind in a lane that is no more.
+// checkShuffles refuses to leave records behind in a channel that is no more.
 func (s *session) checkShuffles(ctx context.Context, recorded *catalog) error {
 	var errs []error
 	for _, topic := range recorded.Shuffles {
 		i := slices.IndexFunc(s.links, func(l link) bool { return l.topic == topic })
 		ended, needed := i < 0, i >= 0
-		for _, lane := range recorded.lanes() {
-			if s.topic(lane.Topic, "repartition") == topic && (i < 0 || !slices.Contains(s.links[i].lanes, lane.Name)) {
-				ended, needed = true, needed || s.Needs(lane.Ends)
+		for _, channel := range recorded.channels() {
+			if s.topic(channel.Topic, "repartition") == topic && (i < 0 || !slices.Contains(s.links[i].channels, channel.Name)) {
+				ended, needed = true, needed || s.Needs(channel.Ends)
 			}
 		}
 		if !ended || !needed && s.cfg.DropUnclaimedState {
@@ -41,11 +41,11 @@ func (s *session) checkShuffles(ctx context.Context, recorded *catalog) error {
 	return errors.Join(errs...)
 }
 
-func (c *catalog) lanes() []laneName {
+func (c *catalog) channels() []channelName {
 	if c.Names == nil {
 		return nil
 	}
-	return c.Names.Lanes
+	return c.Names.Channels
 }
 
 // hasUnreadRecords reports whether a repartition topic has more than watermarks

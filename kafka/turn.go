@@ -40,7 +40,7 @@ func (s *session) openPace() {
 		return t
 	}
 	s.due, s.overdue = timer(task.Due), timer(task.Overdue)
-	if s.pace.Careful, s.pace.MaxBatch = s.setbacks.careful, maxBatch; s.lsm != nil {
+	if s.pace.OneAtATime, s.pace.MaxBatch = s.setbacks.careful, maxBatch; s.lsm != nil {
 		s.pace.MaxBatch = maxLSMBatch
 	}
 }
@@ -51,11 +51,11 @@ func (s *session) turn(replicas []*replica, f func(*replica) error) error {
 		return s.each(nil, f)
 	}
 	timeout := s.cfg.TransactionTimeout
-	if s.pace.Careful {
+	if s.pace.OneAtATime {
 		if s.carefulUntil.IsZero() {
 			s.carefulUntil = time.Now().Add(2 * timeout)
 		}
-		s.pace.Careful = time.Now().Before(s.carefulUntil)
+		s.pace.OneAtATime = time.Now().Before(s.carefulUntil)
 	}
 	s.pace.Set(task.InTime)
 	s.due.Reset(min(dueAfter, timeout/16))

@@ -60,7 +60,7 @@ func (r *replica) resume(from *start) (err error) {
 	}
 	r.sweeps = from.sweeps
 	for _, p := range r.parts {
-		p.State.Keep(r.newJournal(p))
+		p.State.SetJournal(r.newJournal(p))
 		p.resumeScalars()
 		p.resumeLinks()
 		if err := p.resumeInputs(from); err != nil {

@@ -16,8 +16,8 @@ type input[K comparable, V, T any] struct {
 	fill   func([]task.Record[K, V], []Row[T])
 
 	// These are for a pooled topic.
-	feeds *task.FeedSet[K, V]
-	spare sync.Pool // batches with room for task.ParcelSize rows
+	feeds *task.PartitionSet[K, V]
+	spare sync.Pool // batches with room for task.BatchSize rows
 }
 
 func (s boundSource[K, V, T]) input(r *runner, topic string) *input[K, V, T] {

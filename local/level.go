@@ -6,14 +6,14 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A meeting is where the tasks of one stage agree on a [task.Level] at a barrier.
+// A meeting is where the tasks of one stage agree on a [task.ClockVector] at a barrier.
 //
 // Waiting there cannot deadlock: a task comes only once every task upstream has
 // sent the barrier to all of them, and it has blocked no queue downstream yet.
 type meeting struct {
 	mu      sync.Mutex
 	absent  int
-	highest task.Level
+	highest task.ClockVector
 	full    chan struct{}
 }
 
@@ -33,16 +33,16 @@ func (r *runner) level(m *meeting) error {
 	if m == nil {
 		return nil
 	}
-	m.join(r.Level())
+	m.join(r.ClockVector())
 	select {
 	case <-r.Context.Done():
 		return r.Context.Err()
 	case <-m.full:
-		return r.work(func() { r.Reach(m.highest) })
+		return r.work(func() { r.AdvanceClocks(m.highest) })
 	}
 }
 
-func (m *meeting) join(level task.Level) {
+func (m *meeting) join(level task.ClockVector) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.highest = m.highest.Highest(level)

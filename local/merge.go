@@ -88,7 +88,7 @@ func (r *runner) read() {
 
 func (r *runner) readAsTheyCome() {
 	r.sortNow = r.Now
-	for budget := task.ParcelSize; budget > 0 && r.readable() && !r.waking; {
+	for budget := task.BatchSize; budget > 0 && r.readable() && !r.waking; {
 		i := slices.IndexFunc(r.arrived, admitted)
 		p := r.arrived[i]
 		r.arrived = slices.Delete(r.arrived, i, i+1)
@@ -108,7 +108,7 @@ func (r *runner) readInOrder() {
 		}
 		r.heads.sort()
 	}
-	for budget := task.ParcelSize; budget > 0 && r.readable() && !r.waking; {
+	for budget := task.BatchSize; budget > 0 && r.readable() && !r.waking; {
 		var last *partition
 		last, budget = r.merge(budget)
 		// The last rows of a partition, and its end, go out before the others run

@@ -99,7 +99,7 @@ func (p *partition) reach(offset int64) {
 type reading[K comparable, V, T any] struct {
 	partition
 	*input[K, V, T]
-	feed  *task.Feed[K, V] // nil between the batches of a pooled partition
+	feed  *task.SourcePartition[K, V] // nil between the batches of a pooled partition
 	batch *batch[K, V, T]
 
 	// A Bookmarker's position is exact: after so many rows of the last batch begun.
@@ -180,7 +180,7 @@ func (p *reading[K, V, T]) peek() int64 {
 	case p.batch == nil:
 		return p.sortTime(p.head)
 	case p.next == p.size || p.batch.rows[p.next].Err != nil:
-		return state.Dawn
+		return state.MinTime
 	}
 	return p.sortTime(p.batch.records[p.next].Time)
 }
@@ -189,10 +189,10 @@ func (p *reading[K, V, T]) sortTime(time int64) int64 {
 	// A table with no times of its own is reference data, to be loaded first.
 	switch {
 	case p.Global:
-		return state.Dawn
+		return state.MinTime
 	case time > p.runner.Horizon:
 		// Waiting for its turn would hold up the rest of its partition.
-		return state.Dawn
+		return state.MinTime
 	case time == task.NoTime && !p.Table:
 		p.runner.untimed = true
 		return p.runner.sortNow

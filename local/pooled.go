@@ -53,8 +53,8 @@ type pooling struct {
 
 func (s boundSource[K, V, T]) addPooled(r *runner, reads []task.Origin) *pool {
 	in := s.input(r, reads[0].Topic)
-	in.feeds = task.NewFeedSet[K, V](r.Task.Task, in.Topic, len(reads))
-	in.spare.New = func() any { return newBatch[K, V, T](task.ParcelSize) }
+	in.feeds = task.NewPartitionSet[K, V](r.Task.Task, in.Topic, len(reads))
+	in.spare.New = func() any { return newBatch[K, V, T](task.BatchSize) }
 	pl := &pool{
 		bounded: s.bounded(), first: len(r.partitions),
 		rowBytes: int(unsafe.Sizeof(Row[T]{}) + unsafe.Sizeof(task.Record[K, V]{})),
@@ -91,7 +91,7 @@ func (pl *pool) room() int {
 
 // request asks for a partition's next batch, of about so many rows.
 func (pl *pool) request(p *partition, rows int) {
-	p.want = max(1, min(max(rows, p.saved.Skip+1), task.ParcelSize))
+	p.want = max(1, min(max(rows, p.saved.Skip+1), task.BatchSize))
 	pl.held += p.want
 	pl.loading++
 	pl.requests <- p
@@ -116,7 +116,7 @@ func (p *reading[K, V, T]) load(ctx context.Context) (open bool, err error) {
 	}
 	b := p.spare.Get().(*batch[K, V, T])
 	b.read(ctx, p.reader, p.want)
-	if len(b.rows) < task.ParcelSize/2 {
+	if len(b.rows) < task.BatchSize/2 {
 		// A few rows must not hold on to the room for many.
 		small := newBatch[K, V, T](len(b.rows))
 		small.err = b.err
@@ -188,7 +188,7 @@ func (p *reading[K, V, T]) finishPooled(done *batch[K, V, T]) {
 	if p.bookmark != nil {
 		p.saved.Position, p.bookmark = p.bookmark(p.marked), nil
 	}
-	if cap(done.rows) == task.ParcelSize {
+	if cap(done.rows) == task.BatchSize {
 		p.spare.Put(done)
 	}
 }

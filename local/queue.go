@@ -2,30 +2,30 @@ package local
 
 import "github.com/millrace-streams/millrace/internal/task"
 
-// credits is how many parcels may be on their way between two tasks. A sender
+// credits is how many batches may be on their way between two tasks. A sender
 // that has none left waits for the receiver, which is all the back-pressure.
 const credits = 4
 
-// A queue carries parcels from one task to another.
+// A queue carries batches from one task to another.
 type queue struct {
 	to   *runner
-	free chan *task.Parcel
+	free chan *task.Batch
 
 	// The receiver holds back what follows a barrier until it has come through
 	// every queue.
 	blocked bool
 
-	// The offsets that go with the parcels on their way, used in turn.
+	// The offsets that go with the batches on their way, used in turn.
 	reached [credits][]change
 	sent    uint
 	seen    int // the sender's changes that have gone with them
 }
 
-// A message is a parcel, a barrier or a sweep. One that starts at a source has no queue.
+// A message is a batch, a barrier or a sweep. One that starts at a source has no queue.
 type message struct {
 	from    *queue
-	parcel  *task.Parcel
-	reached []change // with a parcel
+	batch   *task.Batch
+	reached []change // with a batch
 	barrier *barrier
 	sweep   *sweep
 }
@@ -38,9 +38,9 @@ func (r *run) connect() {
 	for _, link := range r.plan.Links {
 		for _, from := range r.job.Stages[link.From.ID] {
 			for _, to := range r.job.Stages[link.To.ID] {
-				q := &queue{to: r.runners[to.Index], free: make(chan *task.Parcel, credits)}
+				q := &queue{to: r.runners[to.Index], free: make(chan *task.Batch, credits)}
 				for range credits {
-					q.free <- new(task.Parcel)
+					q.free <- new(task.Batch)
 				}
 				sender := r.runners[from.Index]
 				sender.out[link.ID] = append(sender.out[link.ID], q)
@@ -55,7 +55,7 @@ func (r *run) connect() {
 }
 
 // Acquire implements [task.Transport].
-func (r *runner) Acquire(link, to int) (p *task.Parcel) {
+func (r *runner) Acquire(link, to int) (p *task.Batch) {
 	free := r.out[link][to].free
 	select {
 	case p = <-free:
@@ -73,14 +73,14 @@ func (r *runner) Acquire(link, to int) (p *task.Parcel) {
 }
 
 // Send implements [task.Transport].
-func (r *runner) Send(link, to int, p *task.Parcel) {
+func (r *runner) Send(link, to int, p *task.Batch) {
 	q := r.out[link][to]
 	r.noteReach()
 	kept := &q.reached[q.sent%credits]
 	q.sent++
 	var changes []change
-	if changes, q.seen = r.reach.since((*kept)[:0], q.seen); len(changes) <= task.ParcelSize {
+	if changes, q.seen = r.reach.since((*kept)[:0], q.seen); len(changes) <= task.BatchSize {
 		*kept = changes
 	}
-	q.to.inbox <- message{from: q, parcel: p, reached: changes}
+	q.to.inbox <- message{from: q, batch: p, reached: changes}
 }

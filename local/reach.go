@@ -118,7 +118,7 @@ func (r *runner) position() (positions []millrace.Position) {
 }
 
 // A sweep goes through the tasks as a barrier does, and pushes ahead of it all
-// that the record caches and parcels hold. It blocks no queue and saves nothing.
+// that the record caches and batches hold. It blocks no queue and saves nothing.
 type sweep struct {
 	from []mark // by origin: where it set out
 	left int    // the tasks that have yet to pass it on

@@ -22,7 +22,7 @@ const batchesAhead = 3
 // batchRows keeps the memory for reading ahead about the same however many
 // partitions a topic has.
 func batchRows(partitions int) int {
-	return max(64, min(task.ParcelSize, 8*task.ParcelSize/partitions))
+	return max(64, min(task.BatchSize, 8*task.BatchSize/partitions))
 }
 
 // pollEvery is how often a Reader that does not block is asked for more.
@@ -32,7 +32,7 @@ func (s boundSource[K, V, T]) addDedicated(r *runner, reads []task.Origin, batch
 	in := s.input(r, reads[0].Topic)
 	for _, o := range reads {
 		p := in.add(o)
-		p.feed = task.NewFeed[K, V](r.Task.Task, o.Topic, o.Partition, p.saved.Watermark)
+		p.feed = task.NewSourcePartition[K, V](r.Task.Task, o.Topic, o.Partition, p.saved.Watermark)
 		if p.feed.Raw = p.raw; p.saved.Done {
 			p.feed.End()
 		} else {

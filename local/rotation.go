@@ -69,7 +69,7 @@ func (s *rotation) fill() {
 // unplaced reports whether p holds time back only because none of it has been
 // read. One row tells where it belongs, and more could be far ahead of the rest.
 func (s *rotation) unplaced(p *partition) bool {
-	return s.key(p) == state.Dawn && p.size == 0
+	return s.key(p) == state.MinTime && p.size == 0
 }
 
 func (s *rotation) batchRows() int { return s.pool.room() / (2 * int(s.pool.limit.Load())) }
@@ -77,7 +77,7 @@ func (s *rotation) batchRows() int { return s.pool.room() / (2 * int(s.pool.limi
 func (s *rotation) admits(p *partition) bool { return p.streak > 0 || s.slowest(p) }
 
 func (s *rotation) process(p *partition, until int64) int {
-	goesOn := p.more && s.slowest(p) && s.key(p) != state.Dawn && (s.pool.bounded || p.streak < turnBatches || len(s.waiting) == 0)
+	goesOn := p.more && s.slowest(p) && s.key(p) != state.MinTime && (s.pool.bounded || p.streak < turnBatches || len(s.waiting) == 0)
 	if goesOn {
 		s.pool.request(p, s.batchRows())
 	}

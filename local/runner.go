@@ -37,7 +37,7 @@ type runner struct {
 	reach   reach
 }
 
-// linger bounds how long a busy task keeps a partly filled parcel.
+// linger bounds how long a busy task keeps a partly filled batch.
 const linger = 5 * time.Millisecond
 
 func (r *runner) run(ctx context.Context) error {
@@ -111,7 +111,7 @@ func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
 	return now, err
 }
 
-// flush sends on the parcels and the output that the task has gathered.
+// flush sends on the batches and the output that the task has gathered.
 func (r *runner) flush() (err error) {
 	r.clockIn()
 	defer r.clockOut()
@@ -165,11 +165,11 @@ func (r *runner) receive(m message) error {
 		return r.checkpoint(m.barrier)
 	case m.barrier == nil:
 		return r.work(func() {
-			r.Receive(m.parcel)
+			r.Receive(m.batch)
 			for _, c := range m.reached {
 				r.reach.raise(c)
 			}
-			q.free <- m.parcel
+			q.free <- m.batch
 		})
 	}
 	q.blocked = true

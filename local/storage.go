@@ -8,5 +8,5 @@ import (
 
 // storage opens the place of checkpoints or of a savepoint.
 func (a *App) storage(ctx context.Context, location string) (_ checkpoint.Storage, release func() error, _ error) {
-	return checkpoint.Reach(ctx, location, a.cfg.OpenBucket)
+	return checkpoint.OpenStorage(ctx, location, a.cfg.OpenBucket)
 }

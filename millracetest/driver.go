@@ -52,8 +52,8 @@ type Driver struct {
 }
 
 type delivery struct {
-	to     *job.Task
-	parcel *task.Parcel
+	to    *job.Task
+	batch *task.Batch
 }
 
 // New starts a topology, which stops when the test ends.
@@ -176,7 +176,7 @@ func (d *Driver) run(t *job.Task, work func()) {
 		}
 		next := d.transit[0]
 		d.transit = d.transit[1:]
-		t, work = next.to, func() { next.to.Receive(next.parcel) }
+		t, work = next.to, func() { next.to.Receive(next.batch) }
 	}
 }
 
@@ -195,9 +195,9 @@ func (d *Driver) runAll(work func(*job.Task)) {
 
 type transport struct{ d *Driver }
 
-func (transport) Acquire(int, int) *task.Parcel { return new(task.Parcel) }
+func (transport) Acquire(int, int) *task.Batch { return new(task.Batch) }
 
-func (t transport) Send(link, to int, p *task.Parcel) {
+func (t transport) Send(link, to int, p *task.Batch) {
 	t.d.transit = append(t.d.transit, delivery{t.d.job.Stages[t.d.plan.Links[link].To.ID][to], p})
 }
 

@@ -34,7 +34,7 @@ func (d *Driver) openFeeds() {
 	for _, t := range d.job.Tasks() {
 		for _, origin := range t.Reads {
 			saved := d.job.Saved(origin)
-			f := feed{Partition: t.Stage.Input(origin.Topic).NewFeed(t.Task, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
+			f := feed{Partition: t.Stage.Input(origin.Topic).NewSourcePartition(t.Task, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
 			if f.CaughtUp(); saved.Done {
 				f.end()
 			}
@@ -97,7 +97,7 @@ func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 	if f.ended {
 		in.d.check(fmt.Errorf("millracetest: partition %d of topic %q has ended; send to it before End or Finish", in.partition, in.topic))
 	}
-	typed := f.Partition.(*task.Feed[K, V])
+	typed := f.Partition.(*task.SourcePartition[K, V])
 	in.d.run(f.reader, func() {
 		one := make([]task.Record[K, V], 1)
 		err := one[0].Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers))

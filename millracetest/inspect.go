@@ -71,7 +71,7 @@ func AsOf[K comparable, V any](d *Driver, store millrace.VersionedStore[K, V], k
 func Versions[K comparable, V any](d *Driver, store millrace.VersionedStore[K, V], key K) (versions []millrace.Version[V]) {
 	d.tb.Helper()
 	inspect(d, store.Name, func(s *state.Versioned[K, V]) {
-		for v := range s.Versions(key, state.Dawn, state.End, false) {
+		for v := range s.Versions(key, state.MinTime, state.End, false) {
 			version := millrace.Version[V]{Value: v.Value, ValidFrom: task.UTC(v.From)}
 			if v.To != state.End {
 				version.ValidTo = millrace.Some(task.UTC(v.To))

@@ -6,7 +6,7 @@ import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -22,14 +22,14 @@ type EntryReader[K, E comparable, V any] struct{ untyped route.Reader }
 
 // MapState returns the reader of a processor's maps from E to V, one for each key K.
 func MapState[K, E comparable, V any](app App, state millrace.State[V]) EntryReader[K, E, V] {
-	return EntryReader[K, E, V]{newReader(app, state.Name, tap.Map, reflect.TypeFor[K](), reflect.TypeFor[E](), state.Codec)}
+	return EntryReader[K, E, V]{newReader(app, state.Name, queryable.Map, reflect.TypeFor[K](), reflect.TypeFor[E](), state.Codec)}
 }
 
 // ListState returns the reader of a processor's lists, one for each key K. Elements
 // have numbers that rise along a list, with gaps. For split and union state, K
 // is struct{}.
 func ListState[K comparable, V any](app App, state millrace.State[V]) EntryReader[K, int64, V] {
-	return EntryReader[K, int64, V]{newReader(app, state.Name, tap.List, reflect.TypeFor[K](), nil, state.Codec)}
+	return EntryReader[K, int64, V]{newReader(app, state.Name, queryable.List, reflect.TypeFor[K](), nil, state.Codec)}
 }
 
 func entryKeyOf[K, E comparable](rows *route.Rows) EntryKey[K, E] {

@@ -6,7 +6,7 @@ import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -18,13 +18,13 @@ type KeyValueReader[K comparable, V any] struct{ untyped route.Reader }
 
 // KeyValue returns the reader of a table's store, a global table or a processor's store.
 func KeyValue[K comparable, V any](app App, store millrace.Store[K, V]) KeyValueReader[K, V] {
-	return KeyValueReader[K, V]{newReader(app, store.Name, tap.KeyValue, reflect.TypeFor[K](), nil, store.Codec)}
+	return KeyValueReader[K, V]{newReader(app, store.Name, queryable.KeyValue, reflect.TypeFor[K](), nil, store.Codec)}
 }
 
 // ValueState returns the reader of the value or accumulator that a processor with
 // keys K keeps for each.
 func ValueState[K comparable, V any](app App, state millrace.State[V]) KeyValueReader[K, V] {
-	return KeyValueReader[K, V]{newReader(app, state.Name, tap.KeyValue, reflect.TypeFor[K](), nil, state.Codec)}
+	return KeyValueReader[K, V]{newReader(app, state.Name, queryable.KeyValue, reflect.TypeFor[K](), nil, state.Codec)}
 }
 
 // With returns a reader that has these Options instead of r's.

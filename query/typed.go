@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -17,7 +17,7 @@ import (
 // Go compiles the generic functions here again for each of a user's types, so they
 // only convert. All else belongs in route.Reader.
 
-func newReader[V any](app App, store string, kind tap.Kind, key, entry reflect.Type, declared codec.Codec[V]) route.Reader {
+func newReader[V any](app App, store string, kind queryable.Kind, key, entry reflect.Type, declared codec.Codec[V]) route.Reader {
 	r := route.NewReader(app, store, wire.Types{Kind: kind, Key: key, Entry: entry, Value: reflect.TypeFor[V]()})
 	if host.Of(app) != nil {
 		return r

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -18,7 +18,7 @@ type VersionedReader[K comparable, V any] struct{ untyped route.Reader }
 
 // Versioned returns the reader of a table's or a processor's versioned store.
 func Versioned[K comparable, V any](app App, store millrace.VersionedStore[K, V]) VersionedReader[K, V] {
-	return VersionedReader[K, V]{newReader(app, store.Name, tap.Versioned, reflect.TypeFor[K](), nil, store.Codec)}
+	return VersionedReader[K, V]{newReader(app, store.Name, queryable.Versioned, reflect.TypeFor[K](), nil, store.Codec)}
 }
 
 func versionOf[V any](r *wire.Row) millrace.Version[V] {

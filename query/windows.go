@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -18,7 +18,7 @@ type WindowReader[K comparable, V any] struct{ untyped route.Reader }
 
 // Windows returns the reader of an aggregation's or a processor's window store.
 func Windows[K comparable, V any](app App, store millrace.WindowStore[K, V]) WindowReader[K, V] {
-	return WindowReader[K, V]{newReader(app, store.Name, tap.Window, reflect.TypeFor[K](), nil, store.Codec)}
+	return WindowReader[K, V]{newReader(app, store.Name, queryable.Window, reflect.TypeFor[K](), nil, store.Codec)}
 }
 
 func windowOf[K comparable](rows *route.Rows) millrace.Windowed[K] {

@@ -156,7 +156,7 @@ func (w *writing) drop(store string) {
 // no savepoint there.
 func (d *Draft) Write(ctx context.Context, at Location) (err error) {
 	defer func() { err = failed(err) }()
-	storage, release, err := checkpoint.Reach(ctx, at.URL, at.OpenBucket)
+	storage, release, err := checkpoint.OpenStorage(ctx, at.URL, at.OpenBucket)
 	if err != nil {
 		return err
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Rows reads a key-value store, with each row's timestamp, in no useful order.
@@ -63,7 +63,7 @@ func read[K comparable, V any](ctx context.Context, s *Savepoint, name string, c
 }
 
 func schemaOf[K comparable, V any](name string, c codec.Codec[V]) (state.Schema[K, V], error) {
-	order, keyErr := shape.OrderOf[K]()
+	order, keyErr := typeinfo.OrderOf[K]()
 	valueErr := codec.Check(c)
 	if c == nil {
 		c, valueErr = codec.State[V]()

@@ -41,7 +41,7 @@ type Savepoint struct {
 // Open opens a savepoint, which must be closed. Each file is checked against
 // its checksum when it is read.
 func Open(ctx context.Context, at Location) (*Savepoint, error) {
-	storage, release, err := checkpoint.Reach(ctx, at.URL, at.OpenBucket)
+	storage, release, err := checkpoint.OpenStorage(ctx, at.URL, at.OpenBucket)
 	if err != nil {
 		return nil, failed(err)
 	}

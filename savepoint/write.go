@@ -39,7 +39,7 @@ func SetRows[K comparable, V any](d *Draft, store millrace.Store[K, V], rows ite
 func SetVersions[K comparable, V any](d *Draft, store millrace.VersionedStore[K, V], versions iter.Seq2[millrace.Record[K, V], error]) {
 	set(d, store.Name, store.Codec, versions, func(stores *state.Set, schema state.Schema[K, V]) func(K, state.Maybe[V], int64) {
 		s := state.NewVersioned(stores, schema, store.History.Milliseconds())
-		return func(k K, v state.Maybe[V], at int64) { s.Put(k, v, at, state.Dawn) }
+		return func(k K, v state.Maybe[V], at int64) { s.Put(k, v, at, state.MinTime) }
 	})
 }
 
@@ -70,8 +70,8 @@ func set[K comparable, V any](d *Draft, name string, chosen codec.Codec[V], reco
 				if n++; err != nil {
 					return fmt.Errorf("record %d for store %q: %w", n, name, err)
 				}
-				if put(r.Key, state.Maybe[V](r.Value), at); n%task.ParcelSize == 0 {
-					stores.Settle()
+				if put(r.Key, state.Maybe[V](r.Value), at); n%task.BatchSize == 0 {
+					stores.EnforceBudget()
 				}
 			}
 			return nil

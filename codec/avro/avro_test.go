@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-streams/millrace/codec/avro"
 	"github.com/millrace-streams/millrace/codec/internal/fake"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
@@ -151,7 +151,7 @@ func TestConforms(t *testing.T) {
 
 func TestInState(t *testing.T) {
 	millracetest.CodecSuite[Order]{Codec: fake.Must(codec.State[Order]()), Values: []Order{order, oldOrder}}.Run(t)
-	equal(t, fake.Must(shape.Cloner[Order]())(order), order)
+	equal(t, fake.Must(typeinfo.Cloner[Order]())(order), order)
 
 	// A snapshot must not be read with a schema that gives its bytes another meaning.
 	format := func(text string) string { return schema.OfCodec(avro.New[Order](avro.Options{Schema: text})).Format }

@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// Reach returns the Storage at a path or a URL, to be released after use. It
+// OpenStorage returns the Storage at a path or a URL, to be released after use. It
 // needs open only for a URL other than file://.
-func Reach[B Bucket](ctx context.Context, location string, open func(ctx context.Context, url string) (B, error)) (_ Storage, release func() error, _ error) {
+func OpenStorage[B Bucket](ctx context.Context, location string, open func(ctx context.Context, url string) (B, error)) (_ Storage, release func() error, _ error) {
 	if open == nil || !IsBucket(location) {
 		storage, err := At(location)
 		return storage, func() error { return nil }, err

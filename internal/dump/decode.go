@@ -15,7 +15,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // decoders turn a store's keys and values into JSON.
@@ -29,7 +29,7 @@ func decodersOf(s schema.Store) (decoders, error) {
 	if err != nil {
 		return decoders{}, err
 	}
-	decode, err := shape.KeyDecoder(t)
+	decode, err := typeinfo.KeyDecoder(t)
 	return decoders{
 		decodeKey: func(src []byte) (json.RawMessage, []byte, error) {
 			k, rest, err := decode(src)

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 func must[T any](v T, err error) T {
@@ -71,7 +71,7 @@ func TestKeysAndValuesComeBackWithoutTheirTypes(t *testing.T) {
 	values := codec.CBOR[value]()
 	d := must(decodersOf(schema.Of[key]("s", values)))
 
-	got, rest, err := d.decodeKey(append(must(shape.OrderOf[key]()).Append(nil, k), 7))
+	got, rest, err := d.decodeKey(append(must(typeinfo.OrderOf[key]()).Append(nil, k), 7))
 	if want := `{"name":"a\u0000<b>","N":-5,"Inner":{"At":"1970-01-01T00:00:01.000000005Z","Pair":[-1,2]}}`; string(got) != want || len(rest) != 1 || err != nil {
 		t.Errorf("the key is %s, %v, %v", got, rest, err)
 	}

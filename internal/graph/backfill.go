@@ -169,10 +169,10 @@ func (r *backfiller) replay(table *Edge) {
 }
 
 // Acquire implements [task.Transport].
-func (*backfiller) Acquire(int, int) *task.Parcel { return new(task.Parcel) }
+func (*backfiller) Acquire(int, int) *task.Batch { return new(task.Batch) }
 
 // Send implements [task.Transport]. Stages form no cycle, so the receiver is free.
-func (r *backfiller) Send(link, to int, p *task.Parcel) {
+func (r *backfiller) Send(link, to int, p *task.Batch) {
 	t := r.tasks[r.plan.Links[link].To.ID][to]
 	t.Backfill(r.now, func() { t.Receive(p) })
 }

@@ -10,7 +10,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 	outboxes := map[*Link]*task.Outbox{}
 
 	// Going through the nodes in order runs consumers in the order that the user
-	// added them, and gives both ends of a link the same lanes.
+	// added them, and gives both ends of a link the same channels.
 	for _, n := range p.nodes {
 		var inputs []task.Input
 		for _, e := range n.Inputs {
@@ -33,7 +33,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 		}
 		if p.stage[n] == s {
 			for i, e := range n.Inputs {
-				inputs[i].Aside, inputs[i].Covers = e.Aside, n.covered(e)
+				inputs[i].SideInput, inputs[i].Covers = e.SideInput, n.covered(e)
 				inputs[i].Uneven = !e.Shuffled && e.From.Uneven()
 			}
 			ops[n] = t.Add(n.Label(), inputs)

@@ -20,7 +20,7 @@ func (g *Graph) check() error {
 			mistakes = append(mistakes, err)
 		}
 		for _, e := range n.Inputs {
-			if source := e.From.Unwatermarked(); n.Waits && !e.Aside && source != nil {
+			if source := e.From.Unwatermarked(); n.Waits && !e.SideInput && source != nil {
 				mistakes = append(mistakes, n.mistake(
 					"it waits for event time to pass, but topic %q (read at %s) declares no Watermark; set it to millrace.InOrder() if each partition is in time order, or to millrace.MaxDelay(d) if records can be up to d out of order",
 					source.Source.Topic, source.Site))

@@ -5,8 +5,8 @@ package graph
 import (
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -20,7 +20,7 @@ type Graph struct {
 	nodes    []*Node // upstream first
 	mistakes []error
 	stores   map[string]*Node
-	named    []*tap.Store
+	named    []*queryable.Store
 	outputs  []*Output
 
 	policy  task.Policy
@@ -41,9 +41,9 @@ func (g *Graph) Codecs() task.Codecs {
 // Catalog returns the layouts of the stores.
 func (g *Graph) Catalog() *schema.Catalog { return &g.catalog }
 
-// Mistake records an error in the user's call that made n. All are reported
+// AddError records an error in the user's call that made n. All are reported
 // together when the topology is planned.
-func (g *Graph) Mistake(n *Node, format string, args ...any) {
+func (g *Graph) AddError(n *Node, format string, args ...any) {
 	g.mistakes = append(g.mistakes, n.mistake(format, args...))
 }
 
@@ -51,12 +51,12 @@ func (g *Graph) Mistake(n *Node, format string, args ...any) {
 func (g *Graph) Add(n *Node) {
 	if n.Source != nil {
 		if other := g.reader(n.Source.Topic); other != nil {
-			g.Mistake(n, "topic %q is already read at %s; read it once and use the result twice", n.Source.Topic, other.Site)
+			g.AddError(n, "topic %q is already read at %s; read it once and use the result twice", n.Source.Topic, other.Site)
 		}
 	}
 	for _, e := range n.Inputs {
 		if !slices.Contains(g.nodes, e.From) {
-			g.Mistake(n, "an input was not made in this topology; pass only streams and tables that come from the same NewTopology")
+			g.AddError(n, "an input was not made in this topology; pass only streams and tables that come from the same NewTopology")
 			n.Inputs = nil
 		}
 	}
@@ -86,7 +86,7 @@ func (g *Graph) reader(topic string) *Node {
 // Claim gives n the store of that name. The remedy is for a name in use.
 func (g *Graph) Claim(n *Node, store, remedy string) {
 	if other := g.stores[store]; other != nil && store != "" {
-		g.Mistake(n, "the store name %q is already used at %s; %s", store, other.Site, remedy)
+		g.AddError(n, "the store name %q is already used at %s; %s", store, other.Site, remedy)
 		return
 	}
 	if g.stores == nil {
@@ -97,7 +97,7 @@ func (g *Graph) Claim(n *Node, store, remedy string) {
 }
 
 // Serve records a store that the user has named, which queries may read.
-func (g *Graph) Serve(s *tap.Store) { g.named = append(g.named, s) }
+func (g *Graph) Serve(s *queryable.Store) { g.named = append(g.named, s) }
 
 // SetPolicy sets the failure policy.
 func (g *Graph) SetPolicy(p task.Policy) { g.policy = p }

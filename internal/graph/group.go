@@ -50,7 +50,7 @@ func (g *Graph) Route(inputs []*Edge, stateful bool) []bool {
 // Uneven reports whether n's output watermark can differ between its tasks at a
 // checkpoint. Beyond a shuffle it cannot: each task has the lowest of them all.
 func (n *Node) Uneven() bool {
-	return n.Holds || slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return !e.Shuffled && !e.Aside && e.From.Uneven() })
+	return n.Holds || slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return !e.Shuffled && !e.SideInput && e.From.Uneven() })
 }
 
 // reaches reports whether records of one group come to another through shuffles.

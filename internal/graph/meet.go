@@ -31,7 +31,7 @@ func (n *Node) sources() []*Node {
 // covered returns the other inputs of n that have no source that e lacks.
 func (n *Node) covered(e *Edge) (inputs []int) {
 	for i, other := range n.Inputs {
-		if other == e || other.Aside {
+		if other == e || other.SideInput {
 			continue
 		}
 		own := e.From.sources()

@@ -95,8 +95,8 @@ type Edge struct {
 	// Rekeyed says that the keys' topic has no bearing on where the records go.
 	Rekeyed bool
 
-	// Aside says that the output watermark does not follow this input's.
-	Aside bool
+	// SideInput says that the output watermark does not follow this input's.
+	SideInput bool
 
 	// Lookup says that it is from a table whose updates cause no results.
 	Lookup bool
@@ -111,7 +111,7 @@ type Edge struct {
 // A Combiner merges records in the task that sends them. It is used only within a
 // process, so repartition topics never depend on it.
 type Combiner struct {
-	// Partials is the lane of what it makes, beside that of its Edge.
+	// Partials is the channel of what it makes, beside that of its Edge.
 	Partials task.Wire
 
 	// Build feeds the Edge's Wire, and Partials too if combine.
@@ -145,7 +145,7 @@ func (n *Node) ancestor(byWatermark bool, match func(*Node) bool) *Node {
 			return queue[0]
 		}
 		for _, e := range queue[0].Inputs {
-			if !seen[e.From] && (!byWatermark || !e.Aside) {
+			if !seen[e.From] && (!byWatermark || !e.SideInput) {
 				seen[e.From] = true
 				queue = append(queue, e.From)
 			}

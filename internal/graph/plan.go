@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -15,7 +15,7 @@ type Plan struct {
 	Links   []*Link
 	Outputs []*Output
 	Catalog *schema.Catalog
-	Named   []*tap.Store // the stores that queries may read
+	Named   []*queryable.Store // the stores that queries may read
 
 	nodes  []*Node
 	stage  map[*Node]*Stage
@@ -39,7 +39,7 @@ type Stage struct {
 	// order. Otherwise there is one Input, and a task for each of its partitions.
 	Ordered bool
 
-	// Paired is set in a [Graph.Spread] plan on an Ordered stage whose Inputs are
+	// Paired is set in a [Graph.DistributedPlan] on an Ordered stage whose Inputs are
 	// co-partitioned. It then has a task for each partition number.
 	Paired bool
 
@@ -59,12 +59,12 @@ func (s *Stage) Input(topic string) *Input {
 type Link struct {
 	ID       int
 	From, To *Stage
-	Lanes    []Lane
+	Channels []Channel
 	Route    Route
 }
 
-// A Lane is one edge of a Link: an input of a node.
-type Lane struct {
+// A Channel is one edge of a Link: an input of a node.
+type Channel struct {
 	*Edge
 	To    *Node
 	Input int
@@ -92,9 +92,9 @@ func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 				p.Links = append(p.Links, &Link{ID: len(p.Links), From: p.stage[e.From], To: p.stage[n]})
 			}
 			if link := p.link(e.From, n); e.Shuffled {
-				link.Lanes = append(link.Lanes, Lane{e, n, i})
+				link.Channels = append(link.Channels, Channel{e, n, i})
 			}
-			if n.Waits && !e.Aside {
+			if n.Waits && !e.SideInput {
 				for _, up := range e.From.upstream(true) {
 					p.timely[up] = true
 				}

@@ -9,8 +9,8 @@ import (
 
 // Rows says where the rows of an [Input] that is a table are kept.
 type Rows struct {
-	Store  string
-	Keeper *Node // nil for a global table, which each of its joins keeps
+	Store string
+	Node  *Node // nil for a global table, which each of its joins keeps
 
 	// Of is [task.NewTableRows] for a runtime that does not know the types.
 	Of func(task.Decoder) task.TableRows

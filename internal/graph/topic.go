@@ -17,8 +17,8 @@ type Input struct {
 	// Rows is set for a table.
 	Rows *Rows
 
-	// NewFeed is [task.NewFeed] for a runtime that does not know the types.
-	NewFeed func(t *task.Task, partition string, saved []int64) task.Partition
+	// NewSourcePartition is [task.NewSourcePartition] for a runtime that does not know the types.
+	NewSourcePartition func(t *task.Task, partition string, saved []int64) task.Partition
 
 	// NewDecoder is [task.NewDecoder] with the topic's codecs.
 	NewDecoder func(t *task.Task, partition string, saved []int64) task.Decoder
@@ -51,7 +51,7 @@ func Write[K comparable, V any](g *Graph, n *Node, topic string, codecs task.Top
 	for _, out := range g.outputs {
 		if out.Topic == topic {
 			if out.Types != types {
-				g.Mistake(n, "topic %q is written as %v here and as %v at %s; declare it once and use that", topic, types, out.Types, out.Site)
+				g.AddError(n, "topic %q is written as %v here and as %v at %s; declare it once and use that", topic, types, out.Types, out.Site)
 			}
 			return out
 		}

@@ -12,11 +12,11 @@ import (
 func (u *upgrade) checkLookups(n *Node, d schema.Dataset, c cone) {
 	for _, e := range slices.Concat(c.tables, c.edges) {
 		to := u.consumer(e)
-		if e.Aside || to.Owner != nil || !e.replayable() && len(u.trace(e.From).tables) == 0 {
+		if e.SideInput || to.Owner != nil || !e.replayable() && len(u.trace(e.From).tables) == 0 {
 			continue
 		}
 		for _, side := range to.Inputs {
-			if source := side.From.ancestor(false, u.isNewSource); side.Aside && source != nil {
+			if source := side.From.ancestor(false, u.isNewSource); side.SideInput && source != nil {
 				u.refuse(n, d, fmt.Sprintf("would be filled through %s before the new %s is read, so the saved rows would find nothing there", to.Label(), source.describe()),
 					"add that topic as a table in an edit of its own, and the rest once it has read the topic")
 			}

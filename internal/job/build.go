@@ -79,16 +79,16 @@ func (j *Job) build(ctx context.Context) {
 	}
 }
 
-// groups returns a task.Group for each Group of stages, whose tasks share the Lead.
-func (j *Job) groups() []*task.Group {
+// groups returns a task.WatermarkGroup for each Group of stages, whose tasks share the Lead.
+func (j *Job) groups() []*task.WatermarkGroup {
 	sizes := make([]int64, len(j.Stages))
 	for i, tasks := range j.Stages {
 		sizes[j.cfg.Plan.Stages[i].Group] += int64(len(tasks))
 	}
-	groups := make([]*task.Group, len(sizes))
+	groups := make([]*task.WatermarkGroup, len(sizes))
 	for i, size := range sizes {
-		if groups[i] = new(task.Group); j.cfg.Lead > 0 && size > 1 {
-			groups[i].Lead = max(j.cfg.Lead/(size-1), task.ParcelSize)
+		if groups[i] = new(task.WatermarkGroup); j.cfg.Lead > 0 && size > 1 {
+			groups[i].Lead = max(j.cfg.Lead/(size-1), task.BatchSize)
 		}
 	}
 	return groups

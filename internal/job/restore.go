@@ -41,7 +41,7 @@ func (j *Job) restore(ctx context.Context) error {
 	for _, t := range tasks {
 		if err == nil {
 			j.restoreScalars(t)
-			t.State.Share(budget)
+			t.State.ShareBudget(budget)
 			err = t.State.Attach(t.backend, half/int64(len(tasks)), t.saved)
 		}
 	}

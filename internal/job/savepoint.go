@@ -110,13 +110,13 @@ func (w *SavepointWriter) Export(ctx context.Context, log *checkpoint.Log, m *ch
 	if err := w.addCheckpoint(ctx, log, m, scratch); err != nil {
 		return err
 	}
-	return w.PublishLevel(ctx, *m)
+	return w.PublishSynced(ctx, *m)
 }
 
-// PublishLevel is Publish for a job's own state, whose watermarks must be level.
-func (w *SavepointWriter) PublishLevel(ctx context.Context, rest checkpoint.Manifest) error {
+// PublishSynced is Publish for a job's own state, whose watermarks must be equal across tasks.
+func (w *SavepointWriter) PublishSynced(ctx context.Context, rest checkpoint.Manifest) error {
 	for _, scalar := range rest.Scalars {
-		// The planner and [task.Level] see to this. A restore could not choose between them.
+		// The planner and [task.ClockVector] see to this. A restore could not choose between them.
 		if IsWatermark(scalar.Name) && slices.Min(scalar.Values) != slices.Max(scalar.Values) {
 			return fmt.Errorf("%s differs between partitions, which is a bug in Millrace; the state is unharmed, so run the job on and take the savepoint later", scalar.Name)
 		}
@@ -189,7 +189,7 @@ func (w *SavepointWriter) addCheckpoint(ctx context.Context, log *checkpoint.Log
 func IsWatermark(scalar string) bool { return strings.HasSuffix(scalar, "watermark") }
 
 // SavesWatermark reports whether the task's state can go into a savepoint only
-// if it is at the same [task.Level] as the rest of its stage.
+// if it is at the same [task.ClockVector] as the rest of its stage.
 func (t *Task) SavesWatermark() bool {
 	for name := range t.State.Scalars() {
 		if IsWatermark(name) {

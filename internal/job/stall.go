@@ -40,7 +40,7 @@ func (s survey) trace(at spot) []millrace.Cause {
 		cause.Kind, cause.Topic = millrace.CauseUndeclared, n.Source.Topic
 		return []millrace.Cause{cause}
 	case n.Source != nil:
-		f := view.Feeds[op.Holder]
+		f := view.Partitions[op.Holder]
 		p := s.partition(f)
 		cause.Kind, cause.Topic, cause.Partition, cause.State = millrace.CausePartition, p.Topic, p.Partition, p.State
 		if f.QuietSince != state.End {

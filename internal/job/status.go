@@ -35,13 +35,13 @@ func (j *Job) Status(now time.Time) millrace.Status {
 			reports = append(reports, r)
 		}
 	}
-	return Survey(j.cfg.Plan, counts, reports, now)
+	return StatusOf(j.cfg.Plan, counts, reports, now)
 }
 
-// Survey describes event time as of now, from the Views of the active tasks.
+// StatusOf describes event time as of now, from the Views of the active tasks.
 // tasks holds each stage's task count. A task with no active report is absent:
 // its stage's watermarks leave it out, and a chain of causes ends at it.
-func Survey(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.Time) millrace.Status {
+func StatusOf(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.Time) millrace.Status {
 	s := survey{
 		plan: plan, now: now.UnixMilli(),
 		views: map[host.TaskID]*task.View{}, restoring: map[host.TaskID]bool{}, origins: map[uint32]task.Origin{},
@@ -70,7 +70,7 @@ func (s survey) add(r host.TaskReport) {
 		v := r.View
 		v.Ops = slices.Clip(v.Ops)
 		for len(v.Ops) < len(s.plan.Stages[r.Stage].Nodes) { // it has yet to finish a batch
-			v.Ops = append(v.Ops, task.OpView{In: state.Dawn, Out: state.Dawn, Moved: min(v.BusySince, s.now), Holder: -1})
+			v.Ops = append(v.Ops, task.OpView{In: state.MinTime, Out: state.MinTime, Moved: min(v.BusySince, s.now), Holder: -1})
 		}
 		s.views[r.TaskID] = &v
 		for _, in := range r.Inputs {
@@ -139,7 +139,7 @@ func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions
 		if v.BusySince < views[busiest].BusySince {
 			busiest = i
 		}
-		for _, f := range v.Feeds {
+		for _, f := range v.Partitions {
 			st.Partitions = append(st.Partitions, s.partition(f))
 		}
 	}
@@ -190,7 +190,7 @@ func lowest(views []*task.View, node int) (all task.OpView, holder int) {
 	return all, holder
 }
 
-func (s survey) partition(f task.FeedView) millrace.PartitionStatus {
+func (s survey) partition(f task.PartitionView) millrace.PartitionStatus {
 	origin := s.origins[f.Origin]
 	p := millrace.PartitionStatus{Topic: origin.Topic, Partition: origin.Partition, Watermark: instant(f.Watermark), Read: f.Read, Behind: f.Behind}
 	switch {
@@ -219,7 +219,7 @@ func (s survey) partition(f task.FeedView) millrace.PartitionStatus {
 func instant(watermark int64) millrace.Instant {
 	// JSON can write no time outside these years.
 	const first, last = -62135596800_000 + 1, 253402300799_999
-	if watermark == state.Dawn || watermark == state.End {
+	if watermark == state.MinTime || watermark == state.End {
 		return millrace.Instant{Ended: watermark == state.End}
 	}
 	return millrace.Instant{Time: task.UTC(min(max(watermark, first), last))}

@@ -46,7 +46,7 @@ func (m *monitor) eventTime(assignment host.Assignment, reports []host.TaskRepor
 	for _, t := range reports {
 		tasks[t.Stage] = max(tasks[t.Stage], t.Partition+1)
 	}
-	return job.Survey(m.host.Plan(), tasks, reports, at)
+	return job.StatusOf(m.host.Plan(), tasks, reports, at)
 }
 
 func (r report) stallAfter() time.Duration { return cmp.Or(r.StallAfter, job.DefaultStallAfter) }

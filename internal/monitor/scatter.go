@@ -87,7 +87,7 @@ func (m *monitor) fetchReport(ctx context.Context, application string, in host.I
 func (r *report) shift(now time.Time) {
 	by := now.Sub(r.At).Milliseconds()
 	move := func(t *int64) {
-		if *t != state.Dawn && *t != state.End {
+		if *t != state.MinTime && *t != state.End {
 			*t += by
 		}
 	}
@@ -97,8 +97,8 @@ func (r *report) shift(now time.Time) {
 		for j := range v.Ops {
 			move(&v.Ops[j].Moved)
 		}
-		for j := range v.Feeds {
-			move(&v.Feeds[j].QuietSince)
+		for j := range v.Partitions {
+			move(&v.Partitions[j].QuietSince)
 		}
 	}
 	r.At = now

@@ -5,8 +5,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// Aggregate folds a stream into a table. The Batch may be nil.
-func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) (task.Emit[K, V], task.Batch[K, V]) {
+// Aggregate folds a stream into a table. The BatchFunc may be nil.
+func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[K, V, A]) (task.Emit[K, V], task.BatchFunc[K, V]) {
 	if fold = fold.In(o); fold.undo != nil {
 		return aggregateUndoing(o, table, fold), nil
 	}
@@ -41,7 +41,7 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 		}
 		hints := locate(&t.ahead, t.rows, records)
 		c := o.Cursor()
-		defer task.Rescue(o, records, c, &n)
+		defer task.RecoverBatch(o, records, c, &n)
 		for ; c.At < len(hints); c.At++ {
 			r := &records[c.At]
 			row := t.rows.Edit(r.Key, hints[c.At])

@@ -2,9 +2,9 @@ package op
 
 import (
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A ticket is a record's place in a queue: its time, then its number among the
@@ -16,15 +16,15 @@ func ticketOf[K comparable](time, number int64, k K) ticket[K] {
 	return ticket[K]{Time: time, Tie: state.Timed[K]{Time: number, Tie: k}}
 }
 
-func ticketOrder[K comparable](key shape.Order[K]) shape.Order[ticket[K]] {
+func ticketOrder[K comparable](key typeinfo.Order[K]) typeinfo.Order[ticket[K]] {
 	return state.TimedOrder(state.TimedOrder(key))
 }
 
 // ticketOrderByKey puts the key before the number.
-func ticketOrderByKey[K comparable](key shape.Order[K]) shape.Order[ticket[K]] {
+func ticketOrderByKey[K comparable](key typeinfo.Order[K]) typeinfo.Order[ticket[K]] {
 	swapped := ReferenceOrder(key, state.TimeOrder)
 	swap := func(t state.Timed[K]) Reference[K, int64] { return Reference[K, int64]{t.Tie, t.Time} }
-	return state.TimedOrder(shape.Order[state.Timed[K]]{
+	return state.TimedOrder(typeinfo.Order[state.Timed[K]]{
 		Hasher:  state.TimedOrder(key).Hasher,
 		Append:  func(dst []byte, t state.Timed[K]) []byte { return swapped.Append(dst, swap(t)) },
 		Compare: func(a, b state.Timed[K]) int { return swapped.Compare(swap(a), swap(b)) },
@@ -39,7 +39,7 @@ func ticketOrderByKey[K comparable](key shape.Order[K]) shape.Order[ticket[K]] {
 type keyless[V any] = task.Record[struct{}, V]
 
 func keylessCodec[V any](value codec.Codec[V]) codec.Codec[keyless[V]] {
-	return task.RecordCodec[struct{}, V]{Value: value, Key: shape.Order[struct{}]{
+	return task.RecordCodec[struct{}, V]{Value: value, Key: typeinfo.Order[struct{}]{
 		Append: func(dst []byte, _ struct{}) []byte { return dst },
 		Decode: func(src []byte) (struct{}, []byte, error) { return struct{}{}, src, nil },
 	}}
@@ -54,7 +54,7 @@ type buffer[K comparable, V any] struct {
 
 // newBuffer adds a buffer to o's task. The order settles which of the records of
 // one time leaves first.
-func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order shape.Order[ticket[K]], kind string) *buffer[K, V] {
+func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order typeinfo.Order[ticket[K]], kind string) *buffer[K, V] {
 	rows := state.Schema[ticket[K], keyless[V]]{Name: schema.Name, Order: order, Codec: keylessCodec(schema.Codec)}
 	return &buffer[K, V]{queue: state.NewQueue(o.State, rows, kind), count: o.State.Scalar(schema.Name+"/count", 0)}
 }

@@ -4,9 +4,9 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A cache is the record cache of one table. It holds back the updates of a key
@@ -51,7 +51,7 @@ func newCache[K comparable, V any](o *task.Op, out *task.Outlet[K, Change[V]], t
 	}
 	c := &cache[K, V]{
 		op: o, out: out, take: take, entries: make([]pending[K, V], 1), oldest: state.End,
-		keySize: shape.Sizer[K](), valueSize: shape.Sizer[V](), quota: o.Pace.Quota(firstEntries, math.MaxInt32),
+		keySize: typeinfo.Sizer[K](), valueSize: typeinfo.Sizer[V](), quota: o.Pace.Quota(firstEntries, math.MaxInt32),
 	}
 	o.OnDrain(c.flush)
 	o.AfterAdvance(func(watermark int64) {

@@ -26,7 +26,7 @@ type Combiner[K comparable, V, A any] struct {
 }
 
 const (
-	maxPartials   = task.ParcelSize
+	maxPartials   = task.BatchSize
 	combinerSlots = 2 * maxPartials
 
 	// Keys that rarely repeat are not worth it. A combiner that finds so rests for

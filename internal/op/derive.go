@@ -73,7 +73,7 @@ func (d *Derivation[K, V, W]) View(o *task.Op, parent *View[K, V]) View[K, W] {
 // dated returns a row as a View does: an absent one has no timestamp.
 func dated[V any](v state.Maybe[V], time int64) (state.Maybe[V], int64) {
 	if !v.Present {
-		return v, state.Dawn
+		return v, state.MinTime
 	}
 	return v, time
 }

@@ -1,9 +1,9 @@
 package op
 
 import (
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A foreign-key join takes three stages. Beside the left table, Subscribe tells
@@ -38,9 +38,9 @@ type Reference[K, F comparable] struct {
 }
 
 // ReferenceOrder orders by left key, and then by foreign key.
-func ReferenceOrder[K, F comparable](key shape.Order[K], foreign shape.Order[F]) shape.Order[Reference[K, F]] {
-	return shape.Order[Reference[K, F]]{
-		Hasher: shape.HasherBy(key, func(r Reference[K, F]) K { return r.Key }),
+func ReferenceOrder[K, F comparable](key typeinfo.Order[K], foreign typeinfo.Order[F]) typeinfo.Order[Reference[K, F]] {
+	return typeinfo.Order[Reference[K, F]]{
+		Hasher: typeinfo.HasherBy(key, func(r Reference[K, F]) K { return r.Key }),
 		Append: func(dst []byte, r Reference[K, F]) []byte { return foreign.Append(key.Append(dst, r.Key), r.Foreign) },
 		Decode: func(src []byte) (r Reference[K, F], rest []byte, err error) {
 			if r.Key, rest, err = key.Decode(src); err == nil {

@@ -1,8 +1,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -41,9 +41,9 @@ func NewValue[K comparable, V any](keys *Keys[K], spec Keyed[K, V]) *Value[K, V]
 			rows.Delete(k)
 		}
 	})
-	tell := serve(keys.Op, spec.Name, &rows.Order, rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+	tell := serve(keys.Op, spec.Name, &rows.Order, rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		if row := rows.Get(k); row.Present && !life.hides(row.Time, f.Now) {
-			yield(tap.Row{Value: row.Value, Time: state.Dawn})
+			yield(queryable.Row{Value: row.Value, Time: state.MinTime})
 		}
 	})
 	keys.prefetch = append(keys.prefetch, rows.Prefetch)
@@ -72,7 +72,7 @@ func (s *Value[K, V]) Set(v V) {
 	k := s.keys.Current(s.Name)
 	s.rows.Put(k, s.Copy(v), s.life.stamp(k))
 	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(tap.Row{Value: v, Time: state.Dawn})
+		s.tell.Changed(queryable.Row{Value: v, Time: state.MinTime})
 	}
 }
 
@@ -80,7 +80,7 @@ func (s *Value[K, V]) Set(v V) {
 func (s *Value[K, V]) Clear() {
 	k := s.keys.Current(s.Name)
 	if s.tell.On && s.tell.Watched(k) && s.rows.Get(k).Present {
-		s.tell.Changed(tap.Row{Time: state.Dawn, Deleted: true})
+		s.tell.Changed(queryable.Row{Time: state.MinTime, Deleted: true})
 	}
 	s.rows.Delete(k)
 }
@@ -101,6 +101,6 @@ func Accumulate[K comparable, V, A any](s *Value[K, A], fold *Fold[K, V, A], v V
 		ref.Time = max(ref.Time, s.life.stamp(k))
 	}
 	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(tap.Row{Value: s.rows.Get(k).Value, Time: state.Dawn})
+		s.tell.Changed(queryable.Row{Value: s.rows.Get(k).Value, Time: state.MinTime})
 	}
 }

@@ -1,10 +1,10 @@
 package op
 
 import (
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Entries are sorted rows for each key: the entries of a map, or the elements of
@@ -12,21 +12,21 @@ import (
 type Entries[K, S comparable, V any] struct {
 	Spec[K, V]
 	key   func() K
-	order shape.Order[S]
+	order typeinfo.Order[S]
 	rows  *state.Series[K, S, stamped[V]]
 	life  *lifetime[K]
 	tell  Teller[K]
 }
 
 // NewKeyedMap adds a map for each key to a processor.
-func NewKeyedMap[K, S comparable, V any](keys *Keys[K], spec Keyed[K, V], order shape.Order[S]) *Entries[K, S, V] {
+func NewKeyedMap[K, S comparable, V any](keys *Keys[K], spec Keyed[K, V], order typeinfo.Order[S]) *Entries[K, S, V] {
 	s := newEntries(keys.Processor, spec, order, "keyed map", func() K { return keys.Current(spec.Name) })
 	keys.prefetch = append(keys.prefetch, s.rows.Prefetch)
 	*task.Store[*KeyedEntries[K, S, V]](keys.Task, spec.Name) = new(KeyedEntries[K, S, V](s.each))
 	return s
 }
 
-func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order shape.Order[S], kind string, key func() K) *Entries[K, S, V] {
+func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order typeinfo.Order[S], kind string, key func() K) *Entries[K, S, V] {
 	schema := state.Schema[S, stamped[V]]{Name: spec.Name, Order: order, Codec: stampedCodec[V]{spec.Codec}}
 	series := state.NewSeries(p.State, spec.Order, schema, spec.TTL.kind(kind))
 
@@ -40,7 +40,7 @@ func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order sh
 			}
 		}
 	})
-	tell := serve(p.Op, spec.Name, &spec.Order, series.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+	tell := serve(p.Op, spec.Name, &spec.Order, series.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		r := state.Range[S]{Reverse: f.Reverse}
 		if first, _, err := order.Decode(f.Entry); err == nil && f.Reverse {
 			r.High = state.At(first)
@@ -48,7 +48,7 @@ func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order sh
 			r.Low = state.At(first)
 		}
 		series.Read(k).Scan(r)(func(at S, e stamped[V]) bool {
-			return life.hides(e.stamp, f.Now) || yield(tap.Row{Value: e.value, Entry: order.Append(nil, at)})
+			return life.hides(e.stamp, f.Now) || yield(queryable.Row{Value: e.value, Entry: order.Append(nil, at)})
 		})
 	})
 	return &Entries[K, S, V]{spec.Spec, key, order, series, life, tell}
@@ -94,7 +94,7 @@ func (s *Entries[K, S, V]) Put(at S, v V) {
 	k := s.key()
 	s.rows.Open(k).Put(s.normal(at), stamped[V]{s.Copy(v), s.life.stamp(k)})
 	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(tap.Row{Value: v, Entry: s.order.Append(nil, s.normal(at))})
+		s.tell.Changed(queryable.Row{Value: v, Entry: s.order.Append(nil, s.normal(at))})
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *Entries[K, S, V]) Delete(at S) {
 func (s *Entries[K, S, V]) remove(k K, rows *state.Sorted[S, stamped[V]], at S) {
 	if s.tell.On && s.tell.Watched(k) {
 		if _, had := rows.Get(at); had {
-			s.tell.Changed(tap.Row{Entry: s.order.Append(nil, at), Deleted: true})
+			s.tell.Changed(queryable.Row{Entry: s.order.Append(nil, at), Deleted: true})
 		}
 	}
 	rows.Delete(at)

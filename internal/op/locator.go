@@ -24,7 +24,7 @@ func keysOf[K comparable, V any](l *locator[K], records []task.Record[K, V]) []K
 func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], records []task.Record[K, V]) []state.Hint {
 	keys := keysOf(l, records)
 	if rows.Locate(keys, l.hints[:]) {
-		rows.Warm(func(yield func(K) bool) {
+		rows.LoadKeys(func(yield func(K) bool) {
 			for i := range records {
 				if !yield(records[i].Key) {
 					return
@@ -36,9 +36,9 @@ func locate[K comparable, V, A any](l *locator[K], rows *state.Map[K, A], record
 	return l.hints[:len(keys)]
 }
 
-// LookAhead returns the Batch of an Emit that updates a table, or nil if the
+// LookAhead returns the BatchFunc of an Emit that updates a table, or nil if the
 // table has no use for one.
-func LookAhead[K comparable, V, A any](o *task.Op, table Table[K, A], update task.Emit[K, V]) task.Batch[K, V] {
+func LookAhead[K comparable, V, A any](o *task.Op, table Table[K, A], update task.Emit[K, V]) task.BatchFunc[K, V] {
 	t := table.plain()
 	if t == nil {
 		return nil
@@ -54,9 +54,9 @@ func LookAhead[K comparable, V, A any](o *task.Op, table Table[K, A], update tas
 	}
 }
 
-// LookAheadKeyed returns the Batch of an input of a processor, or nil if that has
+// LookAheadKeyed returns the BatchFunc of an input of a processor, or nil if that has
 // no keyed state.
-func LookAheadKeyed[K comparable, V any](p *Keys[K], call task.Emit[K, V]) task.Batch[K, V] {
+func LookAheadKeyed[K comparable, V any](p *Keys[K], call task.Emit[K, V]) task.BatchFunc[K, V] {
 	if len(p.prefetch) == 0 {
 		return nil
 	}

@@ -3,8 +3,8 @@ package op
 import (
 	"golang.org/x/sys/cpu"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -68,7 +68,7 @@ func (t *plainTable[K, V]) Save(k K, v V, m *task.Meta) {
 	ref.Value, ref.Time = v, m.Time
 	t.rows.Save(ref)
 	if t.tell.On && t.tell.Watched(k) {
-		t.tell.Changed(tap.Row{Value: v, Time: m.Time})
+		t.tell.Changed(queryable.Row{Value: v, Time: m.Time})
 	}
 	switch {
 	case !t.out.Subscribed():
@@ -106,7 +106,7 @@ func abandon[K comparable, V any](rows *state.Map[K, V], ref state.Ref[V]) {
 
 func (t *plainTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
 	if _, had := t.Load(k); t.tell.On && had && !v.Present && t.tell.Watched(k) {
-		t.tell.Changed(tap.Row{Time: m.Time, Deleted: true})
+		t.tell.Changed(queryable.Row{Time: m.Time, Deleted: true})
 	}
 	switch {
 	case v.Present:
@@ -137,7 +137,7 @@ func (t *plainTable[K, V]) View() View[K, V] {
 		if row.Present {
 			return state.Just(t.Copy(row.Value)), row.Time
 		}
-		return v, state.Dawn
+		return v, state.MinTime
 	}
 	return View[K, V]{
 		Keys:   []KeyScan[K]{t.rows.Keys},
@@ -150,7 +150,7 @@ func (t *plainTable[K, V]) View() View[K, V] {
 			if held := &t.cache.entries[row.Pin]; held.old.Present {
 				return held.old, held.oldTime
 			}
-			return v, state.Dawn
+			return v, state.MinTime
 		},
 	}
 }

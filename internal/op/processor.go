@@ -61,7 +61,7 @@ const (
 
 // NewProcessor returns a Processor whose watermark follows the given inputs of o.
 func NewProcessor(o *task.Op, follows []int, watermarked bool) *Processor {
-	p := &Processor{Op: o, Watermarked: watermarked, highest: state.Dawn}
+	p := &Processor{Op: o, Watermarked: watermarked, highest: state.MinTime}
 	o.OnAdvance(func(in []int64) int64 {
 		watermark := state.End
 		for _, i := range follows {

@@ -20,7 +20,7 @@ type Punctuation struct {
 
 // NewPunctuation adds a Punctuation to p. call must end the call with [Processor.End].
 func NewPunctuation(p *Processor, domain TimeDomain, interval int64, call func(now int64) error) *Punctuation {
-	u := &Punctuation{p: p, domain: domain, interval: interval, call: call, due: state.Dawn}
+	u := &Punctuation{p: p, domain: domain, interval: interval, call: call, due: state.MinTime}
 	p.punctuations = append(p.punctuations, u)
 	return u
 }
@@ -30,13 +30,13 @@ func (u *Punctuation) Cancel() { u.due = state.End }
 
 func (u *Punctuation) advance(eventTime int64, ending bool) {
 	if u.domain == EventTime {
-		if eventTime != state.Dawn && eventTime >= u.due {
+		if eventTime != state.MinTime && eventTime >= u.due {
 			u.fire(eventTime, 0)
 		}
 		return
 	}
 	switch now := u.p.Now; {
-	case u.due == state.Dawn:
+	case u.due == state.MinTime:
 		u.due = now + u.interval
 	case now >= u.due:
 		u.fire(now, u.due)

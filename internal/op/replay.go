@@ -24,7 +24,7 @@ func Replay[K comparable, V any](view *task.Slot[View[K, V]]) func(*task.Task, t
 		eachKey(t, table.Keys, func(k K) {
 			var old state.Maybe[V]
 			send := func(row state.Maybe[V], time int64) {
-				if m = (task.Meta{Time: time, Watermark: state.Dawn}); row.Present || old.Present {
+				if m = (task.Meta{Time: time, Watermark: state.MinTime}); row.Present || old.Present {
 					emit(k, Change[V]{New: row, Old: old}, &m)
 				}
 				old = row
@@ -41,7 +41,7 @@ func Replay[K comparable, V any](view *task.Slot[View[K, V]]) func(*task.Task, t
 // eachKey visits the keys of several stores once each. It takes them a page at a
 // time, so that the state keeps within its budget.
 func eachKey[K comparable](t *task.Task, stores []KeyScan[K], visit func(K)) {
-	page := make([]K, 0, task.ParcelSize)
+	page := make([]K, 0, task.BatchSize)
 	for i, keys := range stores {
 		for rest := (state.Range[K]{}); ; rest.Low = state.Past(page[len(page)-1]) {
 			page = page[:0]
@@ -59,7 +59,7 @@ func eachKey[K comparable](t *task.Task, stores []KeyScan[K], visit func(K)) {
 					visit(k)
 				}
 			}
-			if t.State.Settle(); len(page) < cap(page) {
+			if t.State.EnforceBudget(); len(page) < cap(page) {
 				break
 			}
 		}
@@ -70,7 +70,7 @@ func eachKey[K comparable](t *task.Task, stores []KeyScan[K], visit func(K)) {
 func versionsOf[K comparable, V any](rows *state.Versioned[K, V]) History[K, V] {
 	return func(k K, _ *task.Meta, visit func(state.Maybe[V], int64)) {
 		ends := state.End
-		for _, v := range slices.Collect(rows.Versions(k, state.Dawn, state.End, false)) {
+		for _, v := range slices.Collect(rows.Versions(k, state.MinTime, state.End, false)) {
 			if ends < v.From {
 				visit(state.Maybe[V]{}, ends)
 			}

@@ -178,7 +178,7 @@ func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, 
 		JoinSide: spec, op: o, slack: max(spec.Reach, 1), lateness: lateness,
 		rows:      state.NewSeries(o.State, spec.Order, rows, kind),
 		expiry:    state.NewExpiry(o.State, spec.Name, spec.Order, span),
-		watermark: o.State.Scalar(spec.Name+"/watermark", state.Dawn),
+		watermark: o.State.Scalar(spec.Name+"/watermark", state.MinTime),
 		count:     o.State.Scalar(spec.Name+"/count", 0),
 	}
 	if spec.Outer {

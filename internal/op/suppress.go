@@ -59,7 +59,7 @@ func (spec Suppress[K, V]) Build(o *task.Op, out *task.Outlet[K, Change[V]]) *Su
 		Name: spec.Name + "/held", Order: spec.Order, Codec: keylessCodec[Change[V]](heldCodec[V]{state.MaybeCodec[V]{Of: spec.Codec}}),
 	}
 	s := &Suppressor[K, V]{
-		Suppress: spec, op: o, out: out, clock: o.State.Scalar(spec.Name+"/clock", state.Dawn),
+		Suppress: spec, op: o, out: out, clock: o.State.Scalar(spec.Name+"/clock", state.MinTime),
 		held: state.NewMap(o.State, held), timers: queue("/timers"), early: queue("/early"),
 	}
 	o.SaveWatermark(spec.Name)
@@ -199,7 +199,7 @@ func (s *Suppressor[K, V]) tally(k K, c *Change[V], sign int64) {
 func (s *Suppressor[K, V]) View(parent *View[K, V]) View[K, V] {
 	emitted := func(k K) (state.Maybe[V], int64) {
 		if row := s.held.Get(k); row.Present {
-			return row.Value.Value.Old, state.Dawn
+			return row.Value.Value.Old, state.MinTime
 		}
 		return parent.Emitted(k)
 	}

@@ -3,8 +3,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -98,7 +98,7 @@ type Spec[K comparable, V any] struct {
 	Keeper Keeper[K, V]
 
 	// Named describes the store to queries, if the user has named it.
-	Named *tap.Store
+	Named *queryable.Store
 
 	// Clone copies a value that updates may change in place. It is nil if the
 	// values have nothing to change, or are only ever replaced.

@@ -27,7 +27,7 @@ func JoinTable[K comparable, V, W, R any](o *task.Op, table *View[K, W], inner b
 func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *View[K, W], join task.Emit[K, V]) task.Emit[K, V] {
 	held := newBuffer(o, schema, ticketOrder(schema.Order), "buffer")
 	o.SaveWatermark(schema.Name)
-	complete := o.State.Scalar(schema.Name+"/table-watermark", state.Dawn)
+	complete := o.State.Scalar(schema.Name+"/table-watermark", state.MinTime)
 
 	// A table that is read far ahead must expire nothing that the stream needs.
 	limit := table.Clock.Limit()
@@ -58,7 +58,7 @@ func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int
 	// Records of equal time leave in order of key, as in Kafka Streams.
 	held := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
 	o.SaveWatermark(schema.Name)
-	clock := o.State.Scalar(schema.Name+"/clock", state.Dawn)
+	clock := o.State.Scalar(schema.Name+"/clock", state.MinTime)
 	o.OnAdvance(func(in []int64) int64 {
 		return min(in[0], held.release(state.Add(catchUp(o, clock, in[0]), 1-grace), join, o.Fired))
 	})

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Timers are times at which a processor's function is called for a key.
@@ -35,15 +35,15 @@ type timerQueue interface {
 }
 
 // NewTimers adds Timers to a processor. call must end the call with [Processor.End].
-func NewTimers[K comparable](keys *Keys[K], name string, order shape.Order[K], domain TimeDomain, call func(k K, at int64) error) *Timers[K] {
+func NewTimers[K comparable](keys *Keys[K], name string, order typeinfo.Order[K], domain TimeDomain, call func(k K, at int64) error) *Timers[K] {
 	p := keys.Processor
 	lag, _ := codec.State[int64]()
 	schema := state.Schema[state.Timed[K], int64]{Name: name, Order: state.TimedOrder(order), Codec: lag}
 	t := &Timers[K]{
 		keys: keys, name: name, domain: domain, call: call,
 		queue:     state.NewQueue(p.State, schema, [...]string{"event-time timers", "wall-clock timers"}[domain]),
-		watermark: p.State.Scalar(name+"/reached", state.Dawn),
-		highest:   p.State.Scalar(name+"/highest", state.Dawn),
+		watermark: p.State.Scalar(name+"/reached", state.MinTime),
+		highest:   p.State.Scalar(name+"/highest", state.MinTime),
 	}
 	p.timers[domain] = append(p.timers[domain], t)
 	p.AfterAdvance(func(watermark int64) {
@@ -138,7 +138,7 @@ func (p *Processor) fireBelow(domain TimeDomain, limit int64) (fired bool) {
 		}
 		next.fireFirst()
 		p.Fired()
-		if n%task.ParcelSize == 0 {
+		if n%task.BatchSize == 0 {
 			stopIfCancelled(p.Context)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A TTL says how long an entry of keyed state lives. A zero Span is for ever.
@@ -39,13 +39,13 @@ type lifetime[K comparable] struct {
 const sweepEvery = 1000
 
 // newLifetime has prune delete the entries of a key that are stamped up to cutoff.
-func newLifetime[K comparable](p *Processor, ttl TTL, name string, order shape.Order[K], prune func(k K, cutoff int64)) *lifetime[K] {
+func newLifetime[K comparable](p *Processor, ttl TTL, name string, order typeinfo.Order[K], prune func(k K, cutoff int64)) *lifetime[K] {
 	l := &lifetime[K]{TTL: ttl, p: p}
 	if ttl.Span == 0 {
 		return l
 	}
 	l.expiry = state.NewExpiry(p.State, name, order, ttl.Span)
-	l.clock, l.highest = p.State.Scalar(name+"/clock", state.Dawn), p.State.Scalar(name+"/highest", state.Dawn)
+	l.clock, l.highest = p.State.Scalar(name+"/clock", state.MinTime), p.State.Scalar(name+"/highest", state.MinTime)
 	visit := func(k K) { prune(k, *l.clock-ttl.Span) }
 	p.AfterAdvance(func(watermark int64) {
 		*l.highest = max(*l.highest, p.highest)
@@ -73,7 +73,7 @@ func (l *lifetime[K]) now() int64 {
 	case l.Domain == WallClock:
 		return max(*l.clock, p.Now)
 	case p.byWall || !p.Watermarked || p.Meta.Time > p.Horizon:
-		if highest := max(*l.clock, *l.highest, p.highest); highest != state.Dawn {
+		if highest := max(*l.clock, *l.highest, p.highest); highest != state.MinTime {
 			return highest
 		}
 		return p.Now

@@ -3,8 +3,8 @@ package op
 import (
 	"fmt"
 
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // An undoLog recovers an accumulator that a function has changed in place before
@@ -60,7 +60,7 @@ type loggedCall[K comparable, V, A any] struct {
 
 func newUndoLog[K comparable, V, A any](o *task.Op, clone func(A) A, keep func(V) V) *undoLog[K, V, A] {
 	u := &undoLog[K, V, A]{
-		label: o.Label, clone: clone, keep: keep, size: shape.Sizer[A](), weigh: shape.Sizer[V](),
+		label: o.Label, clone: clone, keep: keep, size: typeinfo.Sizer[A](), weigh: typeinfo.Sizer[V](),
 		histories: map[accumulator[K]]*history[K, V, A]{},
 	}
 	// A snapshot encodes each accumulator that has changed, which costs more than a new copy.
@@ -117,7 +117,7 @@ func (u *undoLog[K, V, A]) historyOf(id accumulator[K], acc A) *history[K, V, A]
 	u.acc = acc
 	if h := u.histories[id]; h != nil {
 		// The row may have been deleted or merged, or read again from the backend.
-		if shape.Identical(&h.last, &u.acc) {
+		if typeinfo.Identical(&h.last, &u.acc) {
 			return h
 		}
 		u.forget(id, h)

@@ -1,8 +1,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -46,7 +46,7 @@ func (s *UserStore[K, V]) Put(k K, v V, time int64) {
 	s.writes, s.last = s.writes+1, k
 	s.rows.Put(k, s.Copy(v), time)
 	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(tap.Row{Value: v, Time: time})
+		s.tell.Changed(queryable.Row{Value: v, Time: time})
 	}
 }
 
@@ -54,7 +54,7 @@ func (s *UserStore[K, V]) Put(k K, v V, time int64) {
 func (s *UserStore[K, V]) Delete(k K, time int64) {
 	s.writes, s.last = s.writes+1, k
 	if s.tell.On && s.tell.Watched(k) && s.rows.Get(k).Present {
-		s.tell.Changed(tap.Row{Time: time, Deleted: true})
+		s.tell.Changed(queryable.Row{Time: time, Deleted: true})
 	}
 	s.rows.Delete(k)
 }

@@ -3,8 +3,8 @@ package op
 import (
 	"iter"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -35,8 +35,8 @@ func NewUserWindows[K comparable, V any](p *Processor, spec Spec[K, V], retentio
 		Spec: spec, p: p, retention: retention,
 		rows:    state.NewSeries(p.State, spec.Order, rows, "windows of a processor"),
 		expiry:  state.NewExpiry(p.State, spec.Name, spec.Order, retention),
-		highest: p.State.Scalar(spec.Name+"/highest", state.Dawn),
-		clock:   p.State.Scalar(spec.Name+"/clock", state.Dawn),
+		highest: p.State.Scalar(spec.Name+"/highest", state.MinTime),
+		clock:   p.State.Scalar(spec.Name+"/clock", state.MinTime),
 		longest: p.State.Scalar(spec.Name+"/longest", 0),
 	}
 	p.AfterAdvance(func(watermark int64) {
@@ -46,12 +46,12 @@ func NewUserWindows[K comparable, V any](p *Processor, spec Spec[K, V], retentio
 		s.expiry.Expire(s.cutoff(), s.prune, p.Fired)
 	})
 	*task.Store[*WindowRows[K, V]](p.Task, spec.Name) = &WindowRows[K, V]{Each: func(visit func(K, int64, int64, V)) {
-		for w, v := range s.Scan(state.Range[K]{}, state.Dawn, state.End) {
+		for w, v := range s.Scan(state.Range[K]{}, state.MinTime, state.End) {
 			visit(w.Key, w.Start, w.End, v)
 		}
 	}}
-	s.tell = serve(p.Op, spec.Name, &s.Order, s.rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
-		s.scanKey(k, f.From, f.To, f.Reverse, func(w Span[K], v V) bool { return yield(tap.Row{Value: v, Start: w.Start, End: w.End}) })
+	s.tell = serve(p.Op, spec.Name, &s.Order, s.rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
+		s.scanKey(k, f.From, f.To, f.Reverse, func(w Span[K], v V) bool { return yield(queryable.Row{Value: v, Start: w.Start, End: w.End}) })
 	})
 	return s
 }
@@ -84,7 +84,7 @@ func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
 	s.rows.Open(w.Key).Put(state.Timed[int64]{Time: w.End, Tie: w.Start}, v)
 	s.expiry.Note(w.Key, w.End)
 	if s.tell.On && s.tell.Watched(w.Key) {
-		s.tell.Changed(tap.Row{Value: v, Start: w.Start, End: w.End})
+		s.tell.Changed(queryable.Row{Value: v, Start: w.Start, End: w.End})
 	}
 	*s.longest = max(*s.longest, w.End-w.Start)
 
@@ -103,7 +103,7 @@ func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
 // Delete removes a window.
 func (s *UserWindows[K, V]) Delete(w Span[K]) {
 	if s.tell.On && s.tell.Watched(w.Key) && s.Get(w).Present {
-		s.tell.Changed(tap.Row{Start: w.Start, End: w.End, Deleted: true})
+		s.tell.Changed(queryable.Row{Start: w.Start, End: w.End, Deleted: true})
 	}
 	s.rows.Open(w.Key).Delete(state.Timed[int64]{Time: w.End, Tie: w.Start})
 }
@@ -126,7 +126,7 @@ func (s *UserWindows[K, V]) Scan(keys state.Range[K], from, to int64) iter.Seq2[
 
 func (s *UserWindows[K, V]) scanKey(k K, from, to int64, reverse bool, yield func(Span[K], V) bool) bool {
 	ends := state.Range[state.Timed[int64]]{
-		Low:     state.At(state.Timed[int64]{Time: max(from, s.cutoff()), Tie: state.Dawn}),
+		Low:     state.At(state.Timed[int64]{Time: max(from, s.cutoff()), Tie: state.MinTime}),
 		High:    state.At(state.Timed[int64]{Time: state.Add(to, *s.longest), Tie: state.End}),
 		Reverse: reverse,
 	}

@@ -1,8 +1,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -34,7 +34,7 @@ type Versions[K comparable, V any] struct {
 func (s *Versions[K, V]) Put(k K, v state.Maybe[V], time, horizon int64) (next int64, ok bool) {
 	next, ok = s.Versioned.Put(k, v, time, horizon)
 	if s.tell.On && ok && s.tell.Watched(k) {
-		s.tell.Changed(tap.Row{Value: v.Value, Start: time, End: next, Deleted: !v.Present})
+		s.tell.Changed(queryable.Row{Value: v.Value, Start: time, End: next, Deleted: !v.Present})
 	}
 	return next, ok
 }
@@ -57,9 +57,9 @@ func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *Versions[K
 	if o.Pace != nil {
 		paceExpiry(o, rows)
 	}
-	tell := serve(o, spec.Name, &spec.Order, rows.Keys, func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+	tell := serve(o, spec.Name, &spec.Order, rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		rows.Versions(k, f.From, f.To, f.Reverse)(func(v state.Version[V]) bool {
-			return yield(tap.Row{Value: v.Value, Start: v.From, End: v.To})
+			return yield(queryable.Row{Value: v.Value, Start: v.From, End: v.To})
 		})
 	})
 	tell.Cutoff = rows.Cutoff
@@ -106,7 +106,7 @@ func (t *versionedTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
 // Load returns a copy, since the version that it comes from stays in the history.
 func (t *versionedTable[K, V]) Load(k K) (V, bool) {
 	v, from, ok := t.rows.Get(k)
-	if t.loaded = state.Dawn; !ok {
+	if t.loaded = state.MinTime; !ok {
 		return v, false
 	}
 	t.loaded = from
@@ -124,7 +124,7 @@ func (t *versionedTable[K, V]) Abandon() {}
 func (t *versionedTable[K, V]) View() View[K, V] {
 	lookup := func(k K, time int64, _ *task.Meta) (v state.Maybe[V], from int64) {
 		if v.Value, from, v.Present = t.rows.AsOf(k, time); !v.Present {
-			from = state.Dawn
+			from = state.MinTime
 		}
 		return v, from
 	}

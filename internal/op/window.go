@@ -3,8 +3,8 @@ package op
 import (
 	"iter"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -42,9 +42,9 @@ type windower[K comparable, V, A any] interface {
 
 	each(visit func(k K, start, end int64, v A))
 
-	// keys and find are for [tap.New].
+	// keys and find are for [queryable.New].
 	keys(state.Range[K]) iter.Seq[K]
-	find(k K, f *tap.Filter, yield func(tap.Row) bool)
+	find(k K, f *queryable.Filter, yield func(queryable.Row) bool)
 }
 
 // windowOp is what the kinds of window share in one task.
@@ -70,11 +70,11 @@ const wallClockTick = 1000
 
 // Build adds the operator to o's task, and returns its input.
 func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
-	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.Dawn)}
+	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.MinTime)}
 	w.Fold, w.settled = w.Fold.In(o), o.State.Scalar(spec.Spec.Name+"/settled", state.End)
 	if w.closedAt = w.watermark; !w.Final() {
 		// A longer AllowedLateness must not open again the windows that have closed.
-		w.closedAt = o.State.Scalar(spec.Spec.Name+"/closed-at", state.Dawn)
+		w.closedAt = o.State.Scalar(spec.Spec.Name+"/closed-at", state.MinTime)
 	}
 	kind, add := w.open()
 	*task.Store[*WindowRows[K, A]](o.Task, w.Spec.Name) = &WindowRows[K, A]{Each: kind.each}
@@ -122,7 +122,7 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	var arrival task.Meta
 	return func(k K, v V, m *task.Meta) {
 		arrival = *m
-		arrival.Time, arrival.Watermark = max(o.Now, *w.watermark), state.Dawn
+		arrival.Time, arrival.Watermark = max(o.Now, *w.watermark), state.MinTime
 		add(k, v, &arrival)
 	}
 }

@@ -1,8 +1,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -42,9 +42,9 @@ func (b *batches[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	}
 	if b.tell.On && b.tell.Watched(k) {
 		if win.start != win.earliest || win.end != win.latest {
-			b.tell.Changed(tap.Row{Start: win.start, End: win.end, Deleted: true})
+			b.tell.Changed(queryable.Row{Start: win.start, End: win.end, Deleted: true})
 		}
-		b.tell.Changed(tap.Row{Value: win.value.Value, Start: win.earliest, End: win.latest})
+		b.tell.Changed(queryable.Row{Value: win.value.Value, Start: win.earliest, End: win.latest})
 	}
 	win.start, win.end = win.earliest, win.latest
 	if row.Present {

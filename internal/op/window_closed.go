@@ -3,8 +3,8 @@ package op
 import (
 	"iter"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // closedWindows keeps the last value of each window that has closed, for queries,
@@ -30,10 +30,10 @@ func (w *windowOp[K, WK, V, A]) serveWindows(kind windower[K, V, A]) {
 		keys = func(r state.Range[K]) iter.Seq[K] {
 			return state.Union(r, c.compare, []state.Seeker[K]{state.FirstOf(c.rows.Keys), state.FirstOf(kind.keys)})
 		}
-		find = func(k K, f *tap.Filter, yield func(tap.Row) bool) {
+		find = func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 			// Each closed window of a key comes before all that are open.
 			more := true
-			note := func(row tap.Row) bool {
+			note := func(row queryable.Row) bool {
 				more = yield(row)
 				return more
 			}

@@ -38,7 +38,7 @@ func dropSegment[K comparable, V any](o *task.Op, segments *state.Segments[K, V]
 
 // dropBefore is dropSegment for all the segments before a time.
 func dropBefore[K comparable, V any](o *task.Op, segments *state.Segments[K, V], time int64) (done bool) {
-	for at := range segments.Scan(between(state.Dawn, time)) {
+	for at := range segments.Scan(between(state.MinTime, time)) {
 		if !dropSegment(o, segments, at, nil) {
 			return false
 		}

@@ -57,7 +57,7 @@ func (w *windowOp[K, WK, V, A]) takeBatches(slices *state.Segments[K, A], add ta
 func (w *windowOp[K, WK, V, A]) foldAll(rows *state.Map[K, A], records []task.Record[K, V], add task.Emit[K, V]) (n int) {
 	hints, at := locate(&w.ahead, rows, records), w.slice
 	c := w.op.Cursor()
-	defer task.Rescue(w.op, records, c, &n)
+	defer task.RecoverBatch(w.op, records, c, &n)
 	for ; c.At < len(hints); c.At++ {
 		r := &records[c.At]
 		var row *state.Row[A]

@@ -22,7 +22,7 @@ func (g *Grid) overlaps() bool { return g.Advance < g.Size }
 // the next window. The ends of time are their own bounds.
 func (g *Grid) First(t int64) (start, end int64) {
 	switch {
-	case t == state.Dawn || t == state.End:
+	case t == state.MinTime || t == state.End:
 		return t, t
 	case g.Zone == nil:
 		start = state.Floor(t-g.Size-g.Offset, g.Advance) + g.Advance + g.Offset

@@ -4,27 +4,27 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // How queries find the keys of each kind of window, and the windows of one key.
 
 // meets reports whether a window has an instant in the filter's period.
-func (w *Windowing) meets(f *tap.Filter, start, end int64) bool {
+func (w *Windowing) meets(f *queryable.Filter, start, end int64) bool {
 	return start <= f.To && (end > f.From || end == f.From && w.Kind != Fixed)
 }
 
 // starts returns those of the fixed or sliding windows that meet a period.
-func (w *Windowing) starts(f *tap.Filter) state.Range[int64] {
+func (w *Windowing) starts(f *queryable.Filter) state.Range[int64] {
 	return state.Range[int64]{Low: state.At(w.Earliest(f.From)), High: state.At(f.To), Reverse: f.Reverse}
 }
 
 // offer passes win to a query, if it has a value to show, and reports whether
 // to go on.
-func offer[A any](w *Windowing, win *window[A], f *tap.Filter, yield func(tap.Row) bool) bool {
+func offer[A any](w *Windowing, win *window[A], f *queryable.Filter, yield func(queryable.Row) bool) bool {
 	return !win.value.Present || win.hidden || !w.meets(f, win.start, win.end) ||
-		yield(tap.Row{Value: win.value.Value, Start: win.start, End: win.end})
+		yield(queryable.Row{Value: win.value.Value, Start: win.start, End: win.end})
 }
 
 func seekers[K comparable, V any](s *state.Segments[K, V]) (all []state.Seeker[K]) {
@@ -39,10 +39,10 @@ func (b *bare[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] {
 	return state.Union(r, b.Spec.Order.Compare, seekers(b.windows))
 }
 
-func (b *bare[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
+func (b *bare[K, WK, V, A]) find(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 	b.windows.Scan(b.starts(f))(func(start int64, rows *state.Map[K, A]) bool {
 		row := rows.Get(k)
-		return !row.Present || yield(tap.Row{Value: row.Value, Start: start, End: b.Grid.end(start)})
+		return !row.Present || yield(queryable.Row{Value: row.Value, Start: start, End: b.Grid.end(start)})
 	})
 }
 
@@ -50,7 +50,7 @@ func (f *fixed[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] {
 	return state.Union(r, f.Spec.Order.Compare, seekers(f.windows))
 }
 
-func (f *fixed[K, WK, V, A]) find(k K, filter *tap.Filter, yield func(tap.Row) bool) {
+func (f *fixed[K, WK, V, A]) find(k K, filter *queryable.Filter, yield func(queryable.Row) bool) {
 	f.windows.Scan(f.starts(filter))(func(_ int64, rows *state.Map[K, window[A]]) bool {
 		row := rows.Get(k)
 		return offer(&f.Windowing, &row.Value, filter, yield)
@@ -59,12 +59,12 @@ func (f *fixed[K, WK, V, A]) find(k K, filter *tap.Filter, yield func(tap.Row) b
 
 func (s *series[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] { return s.windows.Keys(r) }
 
-func (s *series[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
+func (s *series[K, WK, V, A]) find(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 	findIn(&s.Windowing, s.windows.Read(k), f, yield)
 }
 
 // findIn offers those of a key's windows, by start, that meet a period.
-func findIn[A any](w *Windowing, rows *state.Sorted[int64, window[A]], f *tap.Filter, yield func(tap.Row) bool) {
+func findIn[A any](w *Windowing, rows *state.Sorted[int64, window[A]], f *queryable.Filter, yield func(queryable.Row) bool) {
 	starts := w.starts(f)
 	if w.Kind == Sessions {
 		// They do not overlap, so only one can reach into the period from before it.
@@ -75,7 +75,7 @@ func findIn[A any](w *Windowing, rows *state.Sorted[int64, window[A]], f *tap.Fi
 
 func (b *batches[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] { return b.windows().Keys(r) }
 
-func (b *batches[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
+func (b *batches[K, WK, V, A]) find(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 	row := b.windows().Get(k)
 	offer(&b.Windowing, &row.Value, f, yield)
 }
@@ -106,7 +106,7 @@ func (s *sliced[K, WK, V, A]) keys(r state.Range[K]) iter.Seq[K] {
 }
 
 // find merges the key's own slices, in the order that a result would.
-func (s *sliced[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool) {
+func (s *sliced[K, WK, V, A]) find(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 	type part struct {
 		slice, firstEnd int64
 		value           A
@@ -116,7 +116,7 @@ func (s *sliced[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool)
 	needed := state.Range[int64]{Low: state.At(s.Earliest(from)), High: state.At(state.Add(f.To, s.Grid.Size))}
 	s.slices.Scan(needed)(func(at int64, rows *state.Map[K, A]) bool {
 		if row := rows.Get(k); row.Present {
-			parts = append(parts, part{at, state.Dawn, row.Value})
+			parts = append(parts, part{at, state.MinTime, row.Value})
 		}
 		return true
 	})
@@ -147,7 +147,7 @@ func (s *sliced[K, WK, V, A]) find(k K, f *tap.Filter, yield func(tap.Row) bool)
 				whole = state.Just(s.Spec.Copy(p.value))
 			}
 		}
-		if whole.Present && !yield(tap.Row{Value: whole.Value, Start: start, End: end}) {
+		if whole.Present && !yield(queryable.Row{Value: whole.Value, Start: start, End: end}) {
 			return
 		}
 	}

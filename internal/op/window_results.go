@@ -37,7 +37,7 @@ func (r *resultRows[WK, V]) get(k WK) (v state.Maybe[V], time int64) {
 	if row, ok := r.queue.Get(state.Timed[WK]{Time: r.End(k), Tie: k}); ok {
 		return state.Just(row.Value), row.Time
 	}
-	return v, state.Dawn
+	return v, state.MinTime
 }
 
 // take moves the next row that a watermark has outlived to r.taken, if there is one.
@@ -54,7 +54,7 @@ func (r *resultRows[WK, V]) take(watermark int64) bool {
 // timestamp that a window still open at a watermark can have.
 func (r WindowResults[WK, V]) Suppress(o *task.Op, hold func(watermark int64) int64, out *task.Outlet[WK, Change[V]]) task.Emit[WK, Change[V]] {
 	rows := r.open(o, "suppressed windows")
-	watermark := o.State.Scalar(r.Schema.Name+"/watermark", state.Dawn)
+	watermark := o.State.Scalar(r.Schema.Name+"/watermark", state.MinTime)
 	o.OnAdvance(func(in []int64) int64 {
 		*watermark = max(*watermark, in[0])
 		for row := &rows.taken; rows.take(*watermark); {
@@ -79,7 +79,7 @@ func (r WindowResults[WK, V]) Suppress(o *task.Op, hold func(watermark int64) in
 // that and the join's other side, input 1, have outlived them.
 func (r WindowResults[WK, V]) Retain(o *task.Op, out *task.Outlet[WK, Change[V]]) (task.Emit[WK, Change[V]], View[WK, V]) {
 	rows := r.open(o, "window results")
-	outlived := state.Dawn
+	outlived := state.MinTime
 	o.OnAdvance(func(in []int64) int64 {
 		outlived = min(in[0], in[1])
 		for more := true; more; {

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A window is the row of one key in one window.
@@ -25,7 +25,7 @@ type window[A any] struct {
 }
 
 func emptyWindow[A any](start, end int64) window[A] {
-	return window[A]{start: start, end: end, earliest: state.End, latest: state.Dawn}
+	return window[A]{start: start, end: end, earliest: state.End, latest: state.MinTime}
 }
 
 // show passes w to the visitor of a store, if it has a value to show.
@@ -57,7 +57,7 @@ type shownPane[A any] struct {
 }
 
 // windowSchema returns the schema of rows that hold the accumulators of spec.
-func windowSchema[S, K comparable, A any](spec *Spec[K, A], order shape.Order[S]) state.Schema[S, window[A]] {
+func windowSchema[S, K comparable, A any](spec *Spec[K, A], order typeinfo.Order[S]) state.Schema[S, window[A]] {
 	return state.Schema[S, window[A]]{Name: spec.Name, Order: order, Codec: windowCodec[A]{spec.Codec}}
 }
 

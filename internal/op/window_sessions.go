@@ -1,8 +1,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -78,7 +78,7 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	if s.tell.On && s.tell.Watched(k) {
 		for i := range met {
 			if gone := &met[i]; gone.start != win.start || gone.end != win.end {
-				s.tell.Changed(tap.Row{Start: gone.start, End: gone.end, Deleted: true})
+				s.tell.Changed(queryable.Row{Start: gone.start, End: gone.end, Deleted: true})
 			}
 		}
 	}

@@ -137,7 +137,7 @@ func (s *sliced[K, WK, V, A]) dropUsed(start int64) (done bool) {
 	if leavesBlock && (!dropSegment(s.op, s.parts, tailPart, nil) || !dropSegment(s.op, s.parts, headPart, nil)) {
 		return false
 	}
-	for at := range s.slices.Scan(between(state.Dawn, next)) {
+	for at := range s.slices.Scan(between(state.MinTime, next)) {
 		var shorten func(K)
 		if !leavesBlock {
 			shorten = s.shortenTail(s.tails.Open(at))

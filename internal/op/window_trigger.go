@@ -1,8 +1,8 @@
 package op
 
 import (
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -88,7 +88,7 @@ func (w *windowOp[K, WK, V, A]) fold(win *window[A], k K, v V, m *task.Meta) boo
 // what that calls for at once. old is the result of [windowOp.previous].
 func (w *windowOp[K, WK, V, A]) changed(k K, win *window[A], old state.Maybe[A], m *task.Meta) {
 	if w.tell.On && win.value.Present && w.tell.Watched(k) {
-		w.tell.Changed(tap.Row{Value: win.value.Value, Start: win.start, End: win.end})
+		w.tell.Changed(queryable.Row{Value: win.value.Value, Start: win.start, End: win.end})
 	}
 	if w.EveryUpdate {
 		w.emitUpdate(k, win, win.value, old, m)

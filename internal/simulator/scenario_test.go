@@ -69,7 +69,7 @@ func newScenario(d dice, used tally) *scenario {
 		keys: oneOf[int64](d, 1, 3, 8, 40), records: oneOf[int64](d, 4, 30, 60, 120), start: oneOf[int64](d, -70, 0, 1_700_000_000_000),
 	}
 	if d.oneIn(50) {
-		s.keys, s.records = 200, 2500 // enough to fill parcels
+		s.keys, s.records = 200, 2500 // enough to fill batches
 	}
 	s.span = 1 + s.records*d.between(1, 12)/oneOf[int64](d, 2, 8)
 	for range d.between(1, 3) {

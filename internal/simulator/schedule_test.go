@@ -137,7 +137,7 @@ func (s *simulation) listMoves() {
 			}
 		}
 		for _, q := range w.in {
-			if len(q.parcels) > 0 && !q.blocked {
+			if len(q.batches) > 0 && !q.blocked {
 				allow(4*q.pace, func() {
 					w.receive(q)
 					s.mayFlush(w)

@@ -33,18 +33,18 @@ type worker struct {
 	watermarks []task.OpView
 }
 
-// A queue carries parcels from one task to another in order. A nil one is a barrier.
+// A queue carries batches from one task to another in order. A nil one is a barrier.
 type queue struct {
 	to      *worker
-	parcels []*task.Parcel
-	free    []*task.Parcel
+	batches []*task.Batch
+	free    []*task.Batch
 	blocked bool // its barrier has come, and those of the task's other queues have not
 	pace    int
 }
 
 // A feed is one source partition.
 type feed struct {
-	*task.Feed[int64, int64]
+	*task.SourcePartition[int64, int64]
 	origin  task.Origin
 	records []model.Record
 	next    int
@@ -60,19 +60,19 @@ type written struct {
 	deleted     bool
 }
 
-func (w *worker) Acquire(link, to int) *task.Parcel {
+func (w *worker) Acquire(link, to int) *task.Batch {
 	q := w.out[link][to]
 	if len(q.free) == 0 {
-		return new(task.Parcel)
+		return new(task.Batch)
 	}
 	p := q.free[0]
 	q.free = q.free[1:]
 	return p
 }
 
-func (w *worker) Send(link, to int, p *task.Parcel) {
+func (w *worker) Send(link, to int, p *task.Batch) {
 	q := w.out[link][to]
-	q.parcels = append(q.parcels, p)
+	q.batches = append(q.batches, p)
 }
 
 func (w *worker) output(out *graph.Output) any {
@@ -93,8 +93,8 @@ func (w *worker) openFeeds() {
 		partition, err := strconv.Atoi(origin.Partition)
 		must(err)
 		f := &feed{
-			Feed:   task.NewFeed[int64, int64](w.Task.Task, origin.Topic, origin.Partition, saved.Watermark),
-			origin: origin, records: w.sim.inputs[origin.Topic][partition].Records, next: saved.Skip, ended: saved.Done, pace: w.sim.pace(),
+			SourcePartition: task.NewSourcePartition[int64, int64](w.Task.Task, origin.Topic, origin.Partition, saved.Watermark),
+			origin:          origin, records: w.sim.inputs[origin.Topic][partition].Records, next: saved.Skip, ended: saved.Done, pace: w.sim.pace(),
 		}
 		if f.ended {
 			f.End()
@@ -146,8 +146,8 @@ func (w *worker) read(f *feed, n int) {
 
 // receive takes the head of one of the task's queues.
 func (w *worker) receive(q *queue) {
-	p := q.parcels[0]
-	q.parcels = q.parcels[1:]
+	p := q.batches[0]
+	q.batches = q.batches[1:]
 	if p != nil {
 		w.work(func() { w.Receive(p) })
 		q.free = append(q.free, p)
@@ -160,7 +160,7 @@ func (w *worker) receive(q *queue) {
 		}
 	}
 	for _, other := range w.in {
-		if other.blocked = false; len(other.parcels) > 0 {
+		if other.blocked = false; len(other.batches) > 0 {
 			w.sim.used.add("parcel held behind a barrier")
 		}
 	}
@@ -174,7 +174,7 @@ func (w *worker) passBarrier() {
 	w.checkRestored()
 	for _, queues := range w.out {
 		for _, q := range queues {
-			q.parcels = append(q.parcels, nil)
+			q.batches = append(q.batches, nil)
 		}
 	}
 	c := w.sim.taking

@@ -13,8 +13,8 @@ type Budget struct {
 // NewBudget returns a Budget of so many bytes.
 func NewBudget(bytes int64) *Budget { return &Budget{bytes: bytes} }
 
-// Share lets the Set borrow from b beyond the bytes given to [Set.Attach].
-func (s *Set) Share(b *Budget) { s.shared = b }
+// ShareBudget lets the Set borrow from b beyond the bytes given to [Set.Attach].
+func (s *Set) ShareBudget(b *Budget) { s.shared = b }
 
 // limit records the size of the working set, and returns how large it may be.
 func (s *Set) limit(bytes int64) int64 {
@@ -26,5 +26,5 @@ func (s *Set) limit(bytes int64) int64 {
 	return max(s.budget, s.shared.bytes-others)
 }
 
-// Leave gives back what a Set that will not be used again has of its Budget.
-func (s *Set) Leave() { s.limit(0) }
+// ReleaseBudget gives back what a Set that will not be used again has of its Budget.
+func (s *Set) ReleaseBudget() { s.limit(0) }

@@ -1,6 +1,6 @@
 package state
 
-import "github.com/millrace-streams/millrace/internal/shape"
+import "github.com/millrace-streams/millrace/internal/typeinfo"
 
 // An Expiry remembers which keys will have rows to discard, and roughly when,
 // so that a key that is never written again is still cleaned. It is coarse to
@@ -12,7 +12,7 @@ type Expiry[K comparable] struct {
 
 // NewExpiry adds to set an Expiry for the named store, whose rows live for
 // about span milliseconds.
-func NewExpiry[K comparable](set *Set, name string, order shape.Order[K], span int64) *Expiry[K] {
+func NewExpiry[K comparable](set *Set, name string, order typeinfo.Order[K], span int64) *Expiry[K] {
 	schema := Schema[K, struct{}]{Name: name + "/expiry", Order: order, Codec: Nothing{}}
 	return &Expiry[K]{due: NewSegments(set, schema, "expiry"), step: max(span/4, 1)}
 }

@@ -27,7 +27,7 @@ func FuzzRows(f *testing.F) {
 		state.NewVersioned(set, schemaOf[string, []string]("versioned"), 10)
 		use := func() (err error) {
 			defer state.Recover(&err)
-			set.Settle()
+			set.EnforceBudget()
 			set.Flush()
 			return nil
 		}

@@ -13,8 +13,8 @@ type Journal interface {
 	Delete(key []byte) error
 }
 
-// Keep has j hear of the changes from now on.
-func (s *Set) Keep(j Journal) { s.journal = j }
+// SetJournal sends the changes from now on to j.
+func (s *Set) SetJournal(j Journal) { s.journal = j }
 
 // Commit writes every changed row to the backend and the Journal.
 func (s *Set) Commit() {

@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Map is a store of one timestamped value for each key.
@@ -34,7 +34,7 @@ type mapType[K comparable, V any] struct {
 }
 
 func newMapType[K comparable, V any](schema Schema[K, V]) *mapType[K, V] {
-	return &mapType[K, V]{schema, shape.Sizer[K](), shape.Sizer[V]()}
+	return &mapType[K, V]{schema, typeinfo.Sizer[K](), typeinfo.Sizer[V]()}
 }
 
 // A Row is the value of a key in a [Map].
@@ -56,7 +56,7 @@ type uses uint8
 
 const usedOnce uses = 1
 
-// add returns 1 for a hit, which the first use of what [Map.Warm] has read is not.
+// add returns 1 for a hit, which the first use of what [Map.LoadKeys] has read is not.
 func (u *uses) add() (hits int64) {
 	hits, *u = int64(*u&usedOnce), *u<<1|usedOnce
 	return hits
@@ -119,7 +119,7 @@ func (m *Map[K, V]) Peek(k K) *Row[V] {
 type Hint uint32
 
 // Locate finds several keys at once, which is quicker than one at a time. It
-// sets a hint for each, and reports whether enough may be on the Disk for [Map.Warm].
+// sets a hint for each, and reports whether enough may be on the Disk for [Map.LoadKeys].
 func (m *Map[K, V]) Locate(keys []K, hints []Hint) (cold bool) {
 	m.table.locateAll(keys, hints)
 	if !m.partial {
@@ -139,9 +139,9 @@ const minCold = 8
 // Prefetch makes the next lookups of some keys quicker, if they are in memory.
 func (m *Map[K, V]) Prefetch(keys []K, scratch []Hint) { m.table.prefetch(keys, scratch) }
 
-// Warm reads the rows of keys that are about to be used from the Disk. It does so
+// LoadKeys reads the rows of keys that are about to be used from the Disk. It does so
 // in their order, which opens each of an LSM's tables once.
-func (m *Map[K, V]) Warm(keys iter.Seq[K]) {
+func (m *Map[K, V]) LoadKeys(keys iter.Seq[K]) {
 	first := len(m.table.entries)
 	for k := range keys {
 		if m.Order.Normalize != nil {

@@ -64,7 +64,7 @@ func TestStoresMatchTheirModels(t *testing.T) {
 						}
 						s.probe(d)
 						if d.oneIn(3) {
-							r.set.Settle()
+							r.set.EnforceBudget()
 						}
 						if d.oneIn(40) {
 							if r.checkpoint(); d.oneIn(2) {
@@ -99,7 +99,7 @@ func TestRenewalLosesNoRowAndBoundsTheLog(t *testing.T) {
 				for range 60 {
 					s.change(d)
 				}
-				r.set.Settle()
+				r.set.EnforceBudget()
 				r.checkpoint()
 				longest = max(longest, len(r.blobs))
 

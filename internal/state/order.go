@@ -5,11 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // TimeOrder orders timestamps and sequence numbers.
-var TimeOrder = shape.Order[int64]{Append: appendTime, Decode: decodeTime, Compare: cmp.Compare[int64]}
+var TimeOrder = typeinfo.Order[int64]{Append: appendTime, Decode: decodeTime, Compare: cmp.Compare[int64]}
 
 func appendTime(dst []byte, t int64) []byte {
 	return binary.BigEndian.AppendUint64(dst, uint64(t)^1<<63)
@@ -29,9 +29,9 @@ type Timed[T comparable] struct {
 }
 
 // TimedOrder orders by time, and then by tie.
-func TimedOrder[T comparable](tie shape.Order[T]) shape.Order[Timed[T]] {
-	return shape.Order[Timed[T]]{
-		Hasher: shape.HasherBy(tie, func(k Timed[T]) T { return k.Tie }),
+func TimedOrder[T comparable](tie typeinfo.Order[T]) typeinfo.Order[Timed[T]] {
+	return typeinfo.Order[Timed[T]]{
+		Hasher: typeinfo.HasherBy(tie, func(k Timed[T]) T { return k.Tie }),
 		Append: func(dst []byte, k Timed[T]) []byte { return tie.Append(appendTime(dst, k.Time), k.Tie) },
 		Decode: func(src []byte) (k Timed[T], rest []byte, err error) {
 			if k.Time, rest, err = decodeTime(src); err == nil {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Hasher returns the function that gives, for the key of one of a store's rows,
@@ -15,7 +15,7 @@ func (s *Set) Hasher(id uint32) func(row []byte) uint32 {
 	return func(row []byte) uint32 { return hash(row[skip:]) }
 }
 
-func leadingHasher[K comparable](sp *space, order *shape.Order[K]) func([]byte) uint32 {
+func leadingHasher[K comparable](sp *space, order *typeinfo.Order[K]) func([]byte) uint32 {
 	if order.Hasher == nil {
 		sp.check(fmt.Errorf("its rows, with keys of type %T, cannot be shared out among partitions", *new(K)))
 	}

@@ -5,12 +5,12 @@ import (
 	"iter"
 )
 
-// Peek calls read for a reader from outside the task, whose lookups add nothing
-// to the working set. Nothing may be settling that, as on a standby, and it
-// belongs to the keys that records use.
+// Peek calls read for a reader from outside the task, whose lookups add nothing to
+// the working set. Nothing may be evicting from that, as on a standby, and its room
+// is for the keys that records use.
 //
 // A panic is returned as an error. A [Fault] may have cut a write-back short, so
-// it is also raised again by the next Settle, Commit or Flush.
+// it is also raised again by the next EnforceBudget, Commit or Flush.
 func (s *Set) Peek(read func()) (err error) {
 	if s.fault != nil {
 		return s.fault

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A setting is a backend and the budget of its working set.
@@ -110,8 +110,8 @@ func (r *rig) stored() (rows int) {
 	return rows
 }
 
-func orderOf[K comparable]() shape.Order[K] {
-	order, err := shape.OrderOf[K]()
+func orderOf[K comparable]() typeinfo.Order[K] {
+	order, err := typeinfo.OrderOf[K]()
 	if err != nil {
 		panic(err)
 	}

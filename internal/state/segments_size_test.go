@@ -4,11 +4,11 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 func TestManySegmentsAreWeighedOnlyWhenUsed(t *testing.T) {
-	order, err := shape.OrderOf[int64]()
+	order, err := typeinfo.OrderOf[int64]()
 	if err != nil {
 		t.Fatal(err)
 	}

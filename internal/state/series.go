@@ -4,7 +4,7 @@ import (
 	"iter"
 	"unsafe"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Series is a store of sorted rows for each key, mostly used at the high end:
@@ -13,7 +13,7 @@ type Series[K, S comparable, V any] struct {
 	space
 	*sortedType[S, V]
 	keys    table[K, *Sorted[S, V]]
-	order   shape.Order[K]
+	order   typeinfo.Order[K]
 	partial bool // the Disk may hold keys that the table does not
 
 	none *Sorted[S, V]   // what Read gives for a key with no rows
@@ -25,7 +25,7 @@ type Series[K, S comparable, V any] struct {
 const maxFree = 4096
 
 // NewSeries adds a Series to set. The kind says what its rows mean.
-func NewSeries[K, S comparable, V any](set *Set, order shape.Order[K], rows Schema[S, V], kind string) *Series[K, S, V] {
+func NewSeries[K, S comparable, V any](set *Set, order typeinfo.Order[K], rows Schema[S, V], kind string) *Series[K, S, V] {
 	s := &Series[K, S, V]{sortedType: newSortedType(rows, true), keys: newTable[K, *Sorted[S, V]](order.Compare), order: order}
 	s.space = set.add(rows.Name, kind, s)
 	s.none = &Sorted[S, V]{sortedType: s.sortedType}
@@ -33,7 +33,7 @@ func NewSeries[K, S comparable, V any](set *Set, order shape.Order[K], rows Sche
 	return s
 }
 
-// Open returns the rows of k, which stay valid until the Set next settles.
+// Open returns the rows of k, which stay valid until the next [Set.EnforceBudget].
 func (s *Series[K, S, V]) Open(k K) *Sorted[S, V] { return s.rowsOf(k, true) }
 
 // Read is like Open, but the rows must not be changed.

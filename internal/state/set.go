@@ -2,7 +2,7 @@
 // writes them back to a [Backend] as rows of bytes.
 //
 // On a backend that cannot be read, the working set is the whole state. On a
-// [Disk] it is a cache, which [Set.Settle] keeps within a budget. Nothing here
+// [Disk] it is a cache, which [Set.EnforceBudget] keeps within a budget. Nothing here
 // is safe for concurrent use.
 package state
 
@@ -76,7 +76,7 @@ type Set struct {
 	reported int64   // the bytes that shared knows of
 
 	describing bool // in Usage
-	settling   bool // in Settle
+	settling   bool // in EnforceBudget
 	peeking    bool // in Peek
 
 	fault error // that a Peek has met
@@ -139,9 +139,9 @@ func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 	return nil
 }
 
-// Settle tidies the stores and keeps the working set within its budget. It
+// EnforceBudget tidies the stores and keeps the working set within its budget. It
 // invalidates every [Ref] and [Sorted], but spares a [Map] that a loop is visiting.
-func (s *Set) Settle() {
+func (s *Set) EnforceBudget() {
 	s.raise()
 	_, bytes := s.size()
 	if s.disk == nil {
@@ -207,7 +207,7 @@ func (s *Set) Flush() (renewed bool) {
 	if journal := s.journal; journal != nil {
 		s.Commit()
 		s.journal = nil
-		defer s.Keep(journal)
+		defer s.SetJournal(journal)
 	}
 	if s.disk == nil {
 		// Renewing before flushing lets rows that changed anyway count for free.

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"unsafe"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // pageRows is how many rows a Sorted reads from the Disk at a time.
@@ -48,7 +48,7 @@ type sortedType[S comparable, V any] struct {
 }
 
 func newSortedType[S comparable, V any](schema Schema[S, V], tailBusy bool) *sortedType[S, V] {
-	return &sortedType[S, V]{Schema: schema, tailBusy: tailBusy, keySize: shape.Sizer[S](), valueSize: shape.Sizer[V]()}
+	return &sortedType[S, V]{Schema: schema, tailBusy: tailBusy, keySize: typeinfo.Sizer[S](), valueSize: typeinfo.Sizer[V]()}
 }
 
 // covers reports whether memory has the whole truth about key s.

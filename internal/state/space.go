@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Schema says how a store's rows are named and encoded.
 type Schema[K comparable, V any] struct {
 	Name  string
-	Order shape.Order[K]
+	Order typeinfo.Order[K]
 	Codec codec.Codec[V]
 }
 
@@ -26,13 +26,13 @@ type space struct {
 }
 
 // within returns the part of sp whose keys go on with k.
-func within[K comparable](sp space, order shape.Order[K], k K) space {
+func within[K comparable](sp space, order typeinfo.Order[K], k K) space {
 	sp.prefix = order.Append(slices.Clip(sp.prefix), k)
 	return sp
 }
 
 // keyOf returns the backend's key for k, which is valid until the next call.
-func keyOf[K comparable](sp *space, order *shape.Order[K], k K) []byte {
+func keyOf[K comparable](sp *space, order *typeinfo.Order[K], k K) []byte {
 	sp.set.key = order.Append(append(sp.set.key[:0], sp.prefix...), k)
 	return sp.set.key
 }
@@ -85,7 +85,7 @@ func (sp *space) wrote() {
 	sp.tally.writes++
 }
 
-func decodeKey[K comparable](sp *space, order *shape.Order[K], data []byte) (K, []byte) {
+func decodeKey[K comparable](sp *space, order *typeinfo.Order[K], data []byte) (K, []byte) {
 	k, rest, err := order.Decode(data)
 	sp.checkSaved("key", err)
 	return k, rest
@@ -152,7 +152,7 @@ func walk[K comparable, R any](r Range[K], compare func(a, b K) int, seek func(f
 
 // scan reads a Range from the Disk. It passes visit each row's key and value,
 // without the bytes of the key that follow K.
-func scan[K comparable](sp *space, order *shape.Order[K], r Range[K], visit func(k K, value []byte) bool) {
+func scan[K comparable](sp *space, order *typeinfo.Order[K], r Range[K], visit func(k K, value []byte) bool) {
 	from, to := sp.prefix, Successor(sp.prefix)
 	if r.Low.Set {
 		if from = order.Append(slices.Clip(sp.prefix), r.Low.Key); r.Low.Excluded {
@@ -183,7 +183,7 @@ func from[K comparable](b Bound[K], reverse bool) Range[K] {
 }
 
 // seekKey returns the first K on the Disk from b on.
-func seekKey[K comparable](sp *space, order *shape.Order[K], b Bound[K], reverse bool) (key K, ok bool) {
+func seekKey[K comparable](sp *space, order *typeinfo.Order[K], b Bound[K], reverse bool) (key K, ok bool) {
 	scan(sp, order, from(b, reverse), func(k K, _ []byte) bool {
 		key, ok = k, true
 		return false

@@ -14,7 +14,7 @@ func TestColdRowsAreWrittenBackBeforeTheCheckpoint(t *testing.T) {
 		before := r.set.Usage()[0].Writes
 		for k := range int64(keys) {
 			if m.Put(k, value, 0); k%100 == 0 {
-				r.set.Settle()
+				r.set.EnforceBudget()
 			}
 		}
 		return r.set.Usage()[0].Writes - before

@@ -16,7 +16,7 @@ type Usage struct {
 	Hits, Misses, Writes int64
 }
 
-// Usage describes each store. Like [Set.Settle], it runs between batches.
+// Usage describes each store. Like [Set.EnforceBudget], it runs between batches.
 func (s *Set) Usage() []Usage {
 	s.describing = true
 	defer func() { s.describing = false }()

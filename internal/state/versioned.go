@@ -35,15 +35,15 @@ func NewVersioned[K comparable, V any](set *Set, schema Schema[K, V], history in
 		rows:    NewSeries(set, schema.Order, rows, VersionedKind),
 		expiry:  NewExpiry(set, schema.Name, schema.Order, history),
 		history: history,
-		highest: set.Scalar(schema.Name+"/highest", Dawn),
-		clock:   set.Scalar(schema.Name+"/clock", Dawn),
+		highest: set.Scalar(schema.Name+"/highest", MinTime),
+		clock:   set.Scalar(schema.Name+"/clock", MinTime),
 	}
 }
 
-// Limit returns a time, at first [Dawn], that the clock will not pass. Its owner
+// Limit returns a time, at first [MinTime], that the clock will not pass. Its owner
 // raises it and then calls [Versioned.Tick].
 func (s *Versioned[K, V]) Limit() *int64 {
-	limit := Dawn
+	limit := MinTime
 	s.limits = append(s.limits, &limit)
 	return &limit
 }

@@ -21,7 +21,7 @@ type versionedSubject struct {
 const modelHistory = 1000
 
 func newVersionedSubject() *versionedSubject {
-	return &versionedSubject{model: map[int64]map[int64]state.Maybe[int64]{}, clock: state.Dawn}
+	return &versionedSubject{model: map[int64]map[int64]state.Maybe[int64]{}, clock: state.MinTime}
 }
 
 func (s *versionedSubject) add(set *state.Set) {
@@ -113,7 +113,7 @@ func (s *versionedSubject) compare(d dice, k, first, last int64) {
 
 func (s *versionedSubject) verify(d dice) {
 	for _, k := range keysIn(s.model, state.Range[int64]{}) {
-		s.compare(d, k, state.Dawn, state.End)
+		s.compare(d, k, state.MinTime, state.End)
 	}
 }
 
@@ -138,7 +138,7 @@ func eachScript(t *testing.T, history int64, limited bool, test func(s *script, 
 				if got != want {
 					t.Errorf("got %s, want %s", got, want)
 				}
-				s.rig.set.Settle()
+				s.rig.set.EnforceBudget()
 			})
 		})
 	}
@@ -254,7 +254,7 @@ func TestVersionedStateDoesNotGrowWithTheInput(t *testing.T) {
 				var sizes []int
 				for time := int64(1); time <= 7000; time++ {
 					if write(s, time); time%50 == 0 {
-						r.set.Settle()
+						r.set.EnforceBudget()
 					}
 					if time%700 == 0 {
 						sizes = append(sizes, r.stored())
@@ -283,7 +283,7 @@ func BenchmarkVersioned(b *testing.B) {
 					random := rand.New(rand.NewPCG(1, 1))
 					for b.Loop() {
 						if setting.budget == 1 {
-							r.set.Settle()
+							r.set.EnforceBudget()
 						}
 						time := random.Int64N(2 * versions)
 						var ok bool

@@ -14,7 +14,7 @@ func Adaptive[K comparable, V any](onTime float64, limit int64) func() Rule[K, V
 	oneIn := min(math.Round(1/(1-onTime)), 1e9)
 	return func() Rule[K, V] {
 		return &adaptive[K, V]{
-			late: 1 - onTime, limit: limit, highest: state.Dawn,
+			late: 1 - onTime, limit: limit, highest: state.MinTime,
 			enough: weight * int64(oneIn), memory: weight * max(4096, 64*int64(oneIn)),
 		}
 	}

@@ -27,7 +27,7 @@ type TopicCodecs[K comparable, V any] struct {
 	DefaultKey bool
 }
 
-// A Decoder is a [Feed] for a runtime that has bytes, and does not know the types.
+// A Decoder is a [SourcePartition] for a runtime that has bytes, and does not know the types.
 type Decoder interface {
 	Partition
 	Behind()
@@ -40,12 +40,12 @@ type Decoder interface {
 	Next() (time, offset int64, ok bool)
 
 	// PushThrough processes the next record, and those after it up to the first
-	// that is later than a time, within [Task.Batch]. It is work for [Task.Run].
+	// that is later than a time, within [Task.BatchQuota]. It is work for [Task.Run].
 	PushThrough(time int64)
 }
 
 type decoder[K comparable, V any] struct {
-	*Feed[K, V]
+	*SourcePartition[K, V]
 	codecs  TopicCodecs[K, V]
 	headers Headers // of the record being decoded
 
@@ -62,9 +62,9 @@ type failure struct {
 	cause error
 }
 
-// NewDecoder is [NewFeed] for encoded records.
+// NewDecoder is [NewSourcePartition] for encoded records.
 func NewDecoder[K comparable, V any](t *Task, topic, partition string, saved []int64, codecs TopicCodecs[K, V]) Decoder {
-	d := &decoder[K, V]{Feed: NewFeed[K, V](t, topic, partition, saved)}
+	d := &decoder[K, V]{SourcePartition: NewSourcePartition[K, V](t, topic, partition, saved)}
 	d.codecs = codecs.reading(topic, &d.headers)
 	d.probe = &probe{label: d.op.Label, cursor: &d.op.cursor, origin: d.origin}
 	t.probes = slices.Insert(t.probes, 0, d.probe)
@@ -211,7 +211,7 @@ func (d *decoder[K, V]) PushThrough(time int64) {
 	if d.read == 0 {
 		d.findFirstTime(d.records[d.next:end])
 	}
-	end = min(end, d.next+d.op.Batch.Size())
+	end = min(end, d.next+d.op.BatchQuota.Size())
 	to := d.next + 1
 	for to < end && d.sortTime(to) <= time {
 		to++

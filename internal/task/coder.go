@@ -6,7 +6,7 @@ import (
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Codecs are those that a topology's topics and stores were given, by the type
@@ -35,25 +35,25 @@ func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
 	return c, err
 }
 
-// A Coder encodes the keys and values of one lane. It is safe for concurrent use.
+// A Coder encodes the keys and values of one channel. It is safe for concurrent use.
 type Coder interface {
 	// Layout describes the keys and values, under a name.
 	Layout(name string) schema.Store
 
-	newLane() lane
-	append(dst []byte, l lane, i int) ([]byte, error)
-	decode(l lane, m *Meta, data []byte) error
-	text(l lane, i int) (key, value string)
+	newChannel() channel
+	append(dst []byte, l channel, i int) ([]byte, error)
+	decode(l channel, m *Meta, data []byte) error
+	text(l channel, i int) (key, value string)
 }
 
 type coder[K comparable, V any] struct {
-	key   shape.Order[K]
+	key   typeinfo.Order[K]
 	value codec.Codec[V]
 }
 
 // Coder implements [Wire].
 func (e *Edge[K, V]) Coder(codecs Codecs) (Coder, error) {
-	key, keyErr := shape.OrderOf[K]()
+	key, keyErr := typeinfo.OrderOf[K]()
 	value, valueErr := CodecOf[V](codecs)
 	return &coder[K, V]{key, value}, errors.Join(keyErr, valueErr)
 }
@@ -63,9 +63,9 @@ func (e *Edge[K, V]) Broadcasts() bool { return e.Broadcast }
 
 func (c *coder[K, V]) Layout(name string) schema.Store { return schema.Of[K](name, c.value) }
 
-func (*coder[K, V]) newLane() lane { return new(records[K, V]) }
+func (*coder[K, V]) newChannel() channel { return new(records[K, V]) }
 
-func (c *coder[K, V]) append(dst []byte, l lane, i int) ([]byte, error) {
+func (c *coder[K, V]) append(dst []byte, l channel, i int) ([]byte, error) {
 	r := &l.(*records[K, V]).list[i]
 	if dst = c.key.Append(dst, r.Key); r.Deleted {
 		return dst, nil
@@ -73,7 +73,7 @@ func (c *coder[K, V]) append(dst []byte, l lane, i int) ([]byte, error) {
 	return c.value.Append(dst, r.Value)
 }
 
-func (c *coder[K, V]) decode(l lane, m *Meta, data []byte) (err error) {
+func (c *coder[K, V]) decode(l channel, m *Meta, data []byte) (err error) {
 	to := l.(*records[K, V])
 	to.list = append(to.list, Record[K, V]{Meta: *m})
 	r := &to.list[len(to.list)-1]
@@ -86,7 +86,7 @@ func (c *coder[K, V]) decode(l lane, m *Meta, data []byte) (err error) {
 	return err
 }
 
-func (*coder[K, V]) text(l lane, i int) (key, value string) {
+func (*coder[K, V]) text(l channel, i int) (key, value string) {
 	r := &l.(*records[K, V]).list[i]
 	return Encode(r.Key), Encode(r.Value)
 }

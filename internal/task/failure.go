@@ -140,15 +140,15 @@ func Try3[A, B, C, R any](f func(A, B, C) R, a A, b B, c C) (r R, err error) {
 	return r, nil
 }
 
-// A Cursor is a [Batch]'s place in its records, and whether it is in a user's function.
+// A Cursor is a [BatchFunc]'s place in its records, and whether it is in a user's function.
 type Cursor struct {
 	At      int
 	Calling bool
 }
 
-// Rescue is deferred by a [Batch], and does for all its calls what [Try] does for one.
-// It sets n past the record whose call panicked.
-func Rescue[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *int) {
+// RecoverBatch is deferred by a [BatchFunc]. It turns a panic in any of its calls into an
+// error, as [Try] does for one call. It sets n past the record whose call panicked.
+func RecoverBatch[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *int) {
 	if *n = c.At; !c.Calling {
 		return
 	}
@@ -160,11 +160,11 @@ func Rescue[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *in
 // ErrTooLarge is wrapped by the error of an output that a record does not fit in.
 var ErrTooLarge = errors.New("it is too large")
 
-// RefuseLetter is how an output says that it cannot take the dead letter in hand.
-func (t *Task) RefuseLetter(cause error) { t.refusedLetter = cause }
+// RefuseDeadLetter is how an output says that it cannot take the dead letter in hand.
+func (t *Task) RefuseDeadLetter(cause error) { t.deadLetterRefusal = cause }
 
-// LetterRefused returns why the last dead letter was not written, or nil.
-func (t *Task) LetterRefused() (cause error) {
-	cause, t.refusedLetter = t.refusedLetter, nil
+// DeadLetterRefusal returns why the last dead letter was not written, or nil.
+func (t *Task) DeadLetterRefusal() (cause error) {
+	cause, t.deadLetterRefusal = t.deadLetterRefusal, nil
 	return cause
 }

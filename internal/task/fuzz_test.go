@@ -5,12 +5,12 @@ import (
 	"testing"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 func FuzzRecordCodec(f *testing.F) {
-	order, err := shape.OrderOf[string]()
+	order, err := typeinfo.OrderOf[string]()
 	if err != nil {
 		f.Fatal(err)
 	}

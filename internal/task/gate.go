@@ -33,9 +33,9 @@ func (t *Task) Backfill(now int64, work func()) {
 		t.Busy(now)
 		defer t.Busy(state.End)
 	}
-	t.Now, t.Horizon = now, state.Dawn
+	t.Now, t.Horizon = now, state.MinTime
 	work()
-	t.State.Settle()
+	t.State.EnforceBudget()
 }
 
 // DrainBackfill sends on all that the task keeps outside its stores. It is work

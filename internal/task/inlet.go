@@ -3,10 +3,10 @@ package task
 import "slices"
 
 // An inlet is a task's end of a link that it receives on.
-type inlet struct{ lanes []*inletLane }
+type inlet struct{ channels []*inletChannel }
 
-type inletLane struct {
-	deliver func(l lane, n int)
+type inletChannel struct {
+	deliver func(l channel, n int)
 	senders []Progress
 	merge   func([]Progress) (Progress, int)
 	all     Progress
@@ -14,28 +14,28 @@ type inletLane struct {
 	records int64
 }
 
-// Inlet makes w the next lane of a link from a stage of so many tasks. They
+// Inlet makes w the next channel of a link from a stage of so many tasks. They
 // read sources of their own, or else they all share their inputs.
 func (t *Task) Inlet(link, tasks int, sources bool, w Wire) Input {
 	if t.inlets[link] == nil {
 		t.inlets[link] = new(inlet)
 	}
-	l := &inletLane{deliver: w.receive(t), senders: slices.Repeat([]Progress{unstarted}, tasks), merge: mergePeers, all: unstarted}
+	l := &inletChannel{deliver: w.receive(t), senders: slices.Repeat([]Progress{unstarted}, tasks), merge: mergePeers, all: unstarted}
 	if sources {
 		l.merge = merge
 	}
-	t.inlets[link].lanes = append(t.inlets[link].lanes, l)
+	t.inlets[link].channels = append(t.inlets[link].channels, l)
 	return Input{From: &l.all, Sender: &l.holder, received: &l.records}
 }
 
-// Receive processes a Parcel and empties it. It is work for [Task.Run].
-func (t *Task) Receive(p *Parcel) {
-	lanes := t.inlets[p.link].lanes
+// Receive processes a Batch and empties it. It is work for [Task.Run].
+func (t *Task) Receive(p *Batch) {
+	channels := t.inlets[p.link].channels
 	for _, r := range p.runs {
-		lanes[r.lane].deliver(p.lanes[r.lane], r.length)
-		lanes[r.lane].records += int64(r.length)
+		channels[r.channel].deliver(p.channels[r.channel], r.length)
+		channels[r.channel].records += int64(r.length)
 	}
-	for i, l := range lanes {
+	for i, l := range channels {
 		l.hear(p.from, p.progress[i])
 	}
 	t.received += uint64(p.size)
@@ -43,7 +43,7 @@ func (t *Task) Receive(p *Parcel) {
 }
 
 // hear takes a sender's progress, and reports whether it has changed.
-func (l *inletLane) hear(from int, p Progress) bool {
+func (l *inletChannel) hear(from int, p Progress) bool {
 	if p == l.senders[from] {
 		return false
 	}

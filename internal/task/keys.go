@@ -39,9 +39,9 @@ func (m *Meta) Keyed(scratch *Meta) *Meta {
 // the rows' own keys are the computed ones.
 func (s *Source[K, V]) comparesKeys() bool { return s.Table && s.Key != nil && !s.KeyFromRecord }
 
-// prepareKey is the part of [Feed.Prepare] for a record whose own key is missing,
-// or has to be compared with the computed one.
-func (f *Feed[K, V]) prepareKey(r *Record[K, V]) error {
+// prepareKey is the part of [SourcePartition.Prepare] for a record whose own key is
+// missing, or has to be compared with the computed one.
+func (f *SourcePartition[K, V]) prepareKey(r *Record[K, V]) error {
 	var none K
 	own := r.Key
 	if f.Key != nil && !r.Deleted {
@@ -63,7 +63,7 @@ func (f *Feed[K, V]) prepareKey(r *Record[K, V]) error {
 }
 
 // admits reports whether a tombstone, or a row with another key, goes on.
-func (f *Feed[K, V]) admits(m *Meta) bool {
+func (f *SourcePartition[K, V]) admits(m *Meta) bool {
 	if m.Deleted {
 		return f.Table && !f.otherKeys
 	}
@@ -72,7 +72,7 @@ func (f *Feed[K, V]) admits(m *Meta) bool {
 }
 
 // turnAway deals with a tombstone that has not been admitted.
-func (f *Feed[K, V]) turnAway(r *Record[K, V]) {
+func (f *SourcePartition[K, V]) turnAway(r *Record[K, V]) {
 	if !f.Table {
 		f.op.Task.Counts.Dropped++
 		return
@@ -82,7 +82,7 @@ func (f *Feed[K, V]) turnAway(r *Record[K, V]) {
 
 // refuseKeyless returns next behind a check that sends the records with no key to
 // the failure policy.
-func refuseKeyless[K comparable, V any](t *Task, operator string, next Outlet[K, V]) (Emit[K, V], Batch[K, V]) {
+func refuseKeyless[K comparable, V any](t *Task, operator string, next Outlet[K, V]) (Emit[K, V], BatchFunc[K, V]) {
 	refuse := func(v V, m *Meta) {
 		Report(t, operator, errNoKey, m, func() (string, string) { return "", Encode(v) })
 	}

@@ -19,28 +19,28 @@ type Op struct {
 	// kept outside state must be emitted before it passes them.
 	Timely bool
 
-	inputs  []Input
-	seen    []Progress // of each input
-	in      []int64    // the watermark of each, raised while it is idle
-	input   int64      // the lowest of them that the output follows
-	holder  int
-	feeds   []int // for a source, the task's feed behind each input
-	moved   int64 // when the output watermark last did
-	rose    int64 // when input last did
-	late    int64
-	advance func(in []int64) int64
-	after   []func(watermark int64)
-	yielded bool
-	cursor  Cursor
-	drains  []func()
-	saved   *int64 // the complement of the output watermark, if that is state
-	unsaved func() int64
+	inputs     []Input
+	seen       []Progress // of each input
+	in         []int64    // the watermark of each, raised while it is idle
+	input      int64      // the lowest of them that the output follows
+	holder     int
+	partitions []int // for a source, the task's source partition behind each input
+	moved      int64 // when the output watermark last did
+	rose       int64 // when input last did
+	late       int64
+	advance    func(in []int64) int64
+	after      []func(watermark int64)
+	yielded    bool
+	cursor     Cursor
+	drains     []func()
+	saved      *int64 // the complement of the output watermark, if that is state
+	unsaved    func() int64
 }
 
 // Add appends an operator, which must come after those that feed it. Each input
 // is the Progress of one of them or the result of [Task.Inlet].
 func (t *Task) Add(label string, inputs []Input) *Op {
-	o := &Op{Task: t, Label: label, Progress: unstarted, input: state.Dawn, holder: -1, moved: state.Dawn, rose: state.Dawn}
+	o := &Op{Task: t, Label: label, Progress: unstarted, input: state.MinTime, holder: -1, moved: state.MinTime, rose: state.MinTime}
 	for _, input := range inputs {
 		o.addInput(input)
 	}
@@ -49,19 +49,19 @@ func (t *Task) Add(label string, inputs []Input) *Op {
 }
 
 func (o *Op) addInput(input Input) {
-	o.inputs, o.seen, o.in = append(o.inputs, input), append(o.seen, unstarted), append(o.in, state.Dawn)
+	o.inputs, o.seen, o.in = append(o.inputs, input), append(o.seen, unstarted), append(o.in, state.MinTime)
 }
 
 // OnAdvance sets the function that runs after every batch. It gets the watermark
 // of each input, emits what is due, and returns the output watermark, which is
-// kept from falling. The default returns the lowest input that is not aside.
+// kept from falling. The default returns the lowest input that is not a side input.
 func (o *Op) OnAdvance(f func(in []int64) int64) { o.advance = f }
 
 // AfterAdvance adds a step to what OnAdvance has set. It gets the output
 // watermark before that takes effect.
 func (o *Op) AfterAdvance(f func(watermark int64)) { o.after = append(o.after, f) }
 
-// Cursor starts the operator's [Batch] at its first record.
+// Cursor starts the operator's [BatchFunc] at its first record.
 func (o *Op) Cursor() *Cursor {
 	o.cursor = Cursor{}
 	return &o.cursor
@@ -73,7 +73,7 @@ func (o *Op) Cursor() *Cursor {
 //
 // Each task's differs, and a rescale may give a task any other's records, so it
 // must take the lowest. Saving the complement makes that the highest scalar.
-func (o *Op) SaveWatermark(store string) { o.saved = o.State.Scalar(store+"/released", ^state.Dawn) }
+func (o *Op) SaveWatermark(store string) { o.saved = o.State.Scalar(store+"/released", ^state.MinTime) }
 
 // SaveWatermarkOr is SaveWatermark for an operator whose state may have been saved
 // without it. unsaved then works it out from the rest.
@@ -82,9 +82,9 @@ func (o *Op) SaveWatermarkOr(store string, unsaved func() int64) {
 	o.unsaved = unsaved
 }
 
-// heldAtDawn is saved for an operator that has yielded before it had a watermark,
+// heldAtStart is saved for an operator that has yielded before it had a watermark,
 // so that this is not taken for one that was never saved.
-const heldAtDawn = state.Dawn + 1
+const heldAtStart = state.MinTime + 1
 
 // resume takes up the saved watermark, unless that is the end of an input which
 // may since have grown.
@@ -93,10 +93,10 @@ func (o *Op) resume() {
 		return
 	}
 	saved := ^*o.saved
-	if saved == state.Dawn && o.unsaved != nil {
+	if saved == state.MinTime && o.unsaved != nil {
 		saved = o.unsaved()
 	}
-	if saved != state.End && saved != heldAtDawn {
+	if saved != state.End && saved != heldAtStart {
 		o.Watermark = saved
 	}
 }
@@ -116,7 +116,7 @@ func (o *Op) OnTime(time int64) int64 {
 	return time
 }
 
-// Received counts records that have come for the first input by another lane.
+// Received counts records that have come for the first input by another channel.
 func (o *Op) Received(records int64) { *o.inputs[0].received += records }
 
 // OnDrain adds a function for [Task.Drain].

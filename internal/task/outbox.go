@@ -12,58 +12,58 @@ import (
 
 // An Outbox is a task's end of a link that it sends on.
 type Outbox struct {
-	task     *Task
-	link     int
-	parcels  []*Parcel // being filled, by destination
-	newLanes []func() lane
-	progress []*Progress // by lane
-	sent     []Progress  // what every destination has been sent
-	coupled  bool
+	task        *Task
+	link        int
+	batches     []*Batch // being filled, by destination
+	newChannels []func() channel
+	progress    []*Progress // by channel
+	sent        []Progress  // what every destination has been sent
+	synchronous bool
 }
 
 // Outbox adds a link to a stage of so many tasks.
 func (t *Task) Outbox(link, tasks int) *Outbox {
-	out := &Outbox{task: t, link: link, parcels: make([]*Parcel, tasks)}
+	out := &Outbox{task: t, link: link, batches: make([]*Batch, tasks)}
 	t.outboxes = append(t.outboxes, out)
 	return out
 }
 
-// Couple says that a link's parcels are processed as they are sent, so that each must
-// keep to [Task.Batch].
-func (t *Task) Couple(link int) { t.outbox(link).coupled = true }
+// SetSynchronous says that a link's batches are processed as they are sent, so that
+// each must keep to [Task.BatchQuota].
+func (t *Task) SetSynchronous(link int) { t.outbox(link).synchronous = true }
 
-// room returns the most records that a parcel may have.
+// room returns the most records that a batch may have.
 func (out *Outbox) room() int {
-	if out.coupled {
-		return min(out.task.Batch.Size(), ParcelSize)
+	if out.synchronous {
+		return min(out.task.BatchQuota.Size(), BatchSize)
 	}
-	return ParcelSize
+	return BatchSize
 }
 
-func (out *Outbox) open(to int) *Parcel {
+func (out *Outbox) open(to int) *Batch {
 	p := out.task.Transport.Acquire(out.link, to)
-	if p.lanes == nil {
+	if p.channels == nil {
 		p.link, p.from = out.link, out.task.Partition
-		p.progress = make([]Progress, len(out.newLanes))
-		for _, newLane := range out.newLanes {
-			p.lanes = append(p.lanes, newLane())
+		p.progress = make([]Progress, len(out.newChannels))
+		for _, newChannel := range out.newChannels {
+			p.channels = append(p.channels, newChannel())
 		}
 	}
-	out.parcels[to] = p
+	out.batches[to] = p
 	return p
 }
 
 func (out *Outbox) send(to int) {
 	out.endRun(to)
-	p := out.parcels[to]
-	out.parcels[to] = nil
+	p := out.batches[to]
+	out.batches[to] = nil
 	for i, progress := range out.progress {
 		p.progress[i] = *progress
 	}
 	out.task.Transport.Send(out.link, to, p)
 }
 
-// Flush sends the parcels that are partly filled, and tells every destination
+// Flush sends the batches that are partly filled, and tells every destination
 // of the watermarks that have moved.
 func (t *Task) Flush() (err error) {
 	defer state.Recover(&err)
@@ -74,7 +74,7 @@ func (t *Task) Flush() (err error) {
 			moved = moved || *progress != out.sent[i]
 			out.sent[i] = *progress
 		}
-		for to, p := range out.parcels {
+		for to, p := range out.batches {
 			if p == nil && moved {
 				p = out.open(to)
 			}
@@ -86,11 +86,11 @@ func (t *Task) Flush() (err error) {
 	return nil
 }
 
-// FlushTo sends one destination its parcel, even if that has only the watermarks.
+// FlushTo sends one destination its batch, even if that has only the watermarks.
 func (t *Task) FlushTo(link, to int) (err error) {
 	defer state.Recover(&err)
 	out := t.outbox(link)
-	if out.parcels[to] == nil {
+	if out.batches[to] == nil {
 		out.open(to)
 	}
 	out.send(to)
@@ -101,13 +101,13 @@ func (t *Task) outbox(link int) *Outbox {
 	return t.outboxes[slices.IndexFunc(t.outboxes, func(out *Outbox) bool { return out.link == link })]
 }
 
-// A sender fills one lane of an Outbox's parcels.
+// A sender fills one channel of an Outbox's batches.
 type sender[K comparable, V any] struct {
-	out  *Outbox
-	lane int
+	out     *Outbox
+	channel int
 
-	// filling has, for each destination whose current run is of this lane, the
-	// lane's records with as much capacity as the parcel may still take.
+	// filling has, for each destination whose current run is of this channel, the
+	// channel's records with as much capacity as the batch may still take.
 	filling [][]Record[K, V]
 }
 
@@ -145,7 +145,7 @@ func (s *sender[K, V]) deal(records []Record[K, V], hashes []uint32, inverse uin
 func (s *sender[K, V]) startRun(to int) {
 	out := s.out
 	out.endRun(to)
-	p, room := out.parcels[to], out.room()
+	p, room := out.batches[to], out.room()
 	if p != nil && p.size >= room {
 		out.send(to)
 		p = nil
@@ -153,22 +153,22 @@ func (s *sender[K, V]) startRun(to int) {
 	if p == nil {
 		p = out.open(to)
 	}
-	r := p.lanes[s.lane].(*records[K, V])
+	r := p.channels[s.channel].(*records[K, V])
 	r.list = slices.Grow(r.list, 1)
 	s.filling[to] = r.list[:len(r.list):min(cap(r.list), len(r.list)+room-p.size)]
 	p.filling = s
 }
 
-func (s *sender[K, V]) endRun(to int, p *Parcel) {
-	r := p.lanes[s.lane].(*records[K, V])
+func (s *sender[K, V]) endRun(to int, p *Batch) {
+	r := p.channels[s.channel].(*records[K, V])
 	added := len(s.filling[to]) - len(r.list)
 	r.list, s.filling[to] = r.list[:len(r.list)+added], nil
-	p.runs = append(p.runs, run{s.lane, added})
+	p.runs = append(p.runs, run{s.channel, added})
 	p.size += added
 }
 
 func (out *Outbox) endRun(to int) {
-	if p := out.parcels[to]; p != nil && p.filling != nil {
+	if p := out.batches[to]; p != nil && p.filling != nil {
 		p.filling.endRun(to, p)
 		p.filling = nil
 	}

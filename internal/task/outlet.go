@@ -3,16 +3,16 @@ package task
 // An Emit takes one record. It must not change or keep m.
 type Emit[K comparable, V any] = func(k K, v V, m *Meta)
 
-// A Batch does what an [Emit] would for the first n of some records, at least
+// A BatchFunc does what an [Emit] would for the first n of some records, at least
 // one. An operator offers it where that spares each record calls or cache misses.
 // It may change the records.
-type Batch[K comparable, V any] = func(records []Record[K, V]) (n int)
+type BatchFunc[K comparable, V any] = func(records []Record[K, V]) (n int)
 
 // An Outlet is an output of an operator. Its consumers run depth first, in the
 // order that they subscribed.
 type Outlet[K comparable, V any] struct {
 	Emit       Emit[K, V]
-	batch      Batch[K, V] // that of its only consumer, or nil
+	emitBatch  BatchFunc[K, V] // that of its only consumer, or nil
 	subscribed bool
 }
 
@@ -39,9 +39,9 @@ func (out *Outlet[K, V]) Subscribed() bool { return out.subscribed }
 
 // EmitAll is Emit for each of the records.
 func (out *Outlet[K, V]) EmitAll(records []Record[K, V]) {
-	if out.batch != nil {
+	if out.emitBatch != nil {
 		for len(records) > 0 {
-			records = records[out.batch(records):]
+			records = records[out.emitBatch(records):]
 		}
 		return
 	}
@@ -53,16 +53,16 @@ func (out *Outlet[K, V]) EmitAll(records []Record[K, V]) {
 }
 
 // Relay makes the consumers that next has so far consumers of out.
-func (out *Outlet[K, V]) Relay(next *Outlet[K, V]) { out.Subscribe(next.Emit, next.batch) }
+func (out *Outlet[K, V]) Relay(next *Outlet[K, V]) { out.Subscribe(next.Emit, next.emitBatch) }
 
 // Subscribe adds a consumer. Its batch may be nil.
-func (out *Outlet[K, V]) Subscribe(next Emit[K, V], batch Batch[K, V]) {
+func (out *Outlet[K, V]) Subscribe(next Emit[K, V], emitBatch BatchFunc[K, V]) {
 	if first := out.Emit; out.subscribed {
-		out.batch, out.Emit = nil, func(k K, v V, m *Meta) {
+		out.emitBatch, out.Emit = nil, func(k K, v V, m *Meta) {
 			first(k, v, m)
 			next(k, v, m)
 		}
 		return
 	}
-	out.Emit, out.batch, out.subscribed = next, batch, true
+	out.Emit, out.emitBatch, out.subscribed = next, emitBatch, true
 }

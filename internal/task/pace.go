@@ -9,10 +9,10 @@ import (
 // work short. They stop between two records, in a state that can be committed, and
 // go on in their next [Task.Run]. A nil *Pace never asks them to.
 type Pace struct {
-	// Careful has the tasks take on one record at a time. It may change between Runs.
-	Careful bool
+	// OneAtATime has the tasks take on one record at a time. It may change between Runs.
+	OneAtATime bool
 
-	// MaxBatch limits [Task.Batch], and so how long a task may take to stop after its
+	// MaxBatch limits [Task.BatchQuota], and so how long a task may take to stop after its
 	// records have turned slow.
 	MaxBatch int
 
@@ -61,7 +61,7 @@ func (p *Pace) batch() Quota {
 
 // Size is at least 1.
 func (q *Quota) Size() int {
-	if q.pace != nil && q.pace.Careful {
+	if q.pace != nil && q.pace.OneAtATime {
 		return 1
 	}
 	return q.size
@@ -89,19 +89,20 @@ func (q *Quota) Flushed(records int) {
 }
 
 // Fired follows each item of a loop that fires all that is due, which can be more
-// than fits in memory or in a transaction. Now and then it settles the state, so the
-// loop may hold no more than [state.Set.Settle] allows, and must not be inside an Emit.
+// than fits in memory or in a transaction. Now and then it enforces the memory
+// budget, so the loop may hold no more than [state.Set.EnforceBudget] allows, and
+// must not be inside an Emit.
 //
 // If it returns true, the loop must stop and leave all that it needs to go on in
 // state. The output watermark then stays as it was, and the task is [Task.Unfinished].
 func (o *Op) Fired() (stop bool) {
-	if o.fired%ParcelSize == ParcelSize-1 {
-		o.State.Settle()
+	if o.fired%BatchSize == BatchSize-1 {
+		o.State.EnforceBudget()
 	}
 	return o.Yield()
 }
 
-// Yield is Fired for a loop that must not settle the state.
+// Yield is Fired for a loop during which no rows may be evicted.
 func (o *Op) Yield() (stop bool) {
 	if o.fired++; o.Pace.Yields() {
 		o.yielded = true

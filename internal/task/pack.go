@@ -5,12 +5,12 @@ import (
 	"fmt"
 )
 
-// A Format is how the parcels of one link are written as chunks of bytes.
+// A Format is how the batches of one link are written as chunks of bytes.
 // docs/formats.md describes them.
 type Format struct {
-	Link  int
-	Label string // names the link in errors
-	Lanes []LaneFormat
+	Link     int
+	Label    string // names the link in errors
+	Channels []ChannelFormat
 
 	// Unpaired says that one sender has taken the place of several, whose chunks may
 	// still be on their way. Their watermarks covered less than its own.
@@ -20,8 +20,8 @@ type Format struct {
 // unpairedSender is the number that such a sender has in chunks.
 const unpairedSender = 1 << 20
 
-// A LaneFormat is one lane of a Format. Its ID outlasts edits of the topology.
-type LaneFormat struct {
+// A ChannelFormat is one channel of a Format. Its ID outlasts edits of the topology.
+type ChannelFormat struct {
 	ID uint32
 	Coder
 }
@@ -32,12 +32,12 @@ const chunkFormat = 2
 const (
 	itemRecord = iota
 	itemTombstone
-	itemLane
+	itemChannel
 	itemProgress
 	itemKinds
 )
 
-// A Packer turns one task's parcels into chunks.
+// A Packer turns one task's batches into chunks.
 type Packer struct {
 	*Format
 
@@ -46,7 +46,7 @@ type Packer struct {
 
 	chunk, item []byte
 	last        Meta // what the next record's is written relative to
-	lane        int
+	channel     int
 }
 
 // itemSlack is enough for all that can precede a record in a new chunk.
@@ -55,19 +55,19 @@ const itemSlack = 64
 // maxItem is enough for an update of the largest row, which has its old value too.
 const maxItem = 130 << 20
 
-// Pack empties a parcel of t into chunks, which emit must copy. A record that
+// Pack empties a batch of t into chunks, which emit must copy. A record that
 // cannot be encoded, or is over maxItem, goes to the failure policy.
-func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
+func (k *Packer) Pack(t *Task, p *Batch, emit func(chunk []byte)) {
 	defer t.Detach()()
 	k.begin(p)
-	next := make([]int, len(p.lanes))
+	next := make([]int, len(p.channels))
 	for _, r := range p.runs {
-		c, l := k.Lanes[r.lane].Coder, p.lanes[r.lane]
-		for end := next[r.lane] + r.length; next[r.lane] < end; next[r.lane]++ {
-			i := next[r.lane]
+		c, l := k.Channels[r.channel].Coder, p.channels[r.channel]
+		for end := next[r.channel] + r.length; next[r.channel] < end; next[r.channel]++ {
+			i := next[r.channel]
 			m := l.meta(i)
 			err := k.encode(c, l, i, m)
-			if err == nil && len(k.chunk)+len(k.item)+itemSlack > k.Limit && k.lane >= 0 {
+			if err == nil && len(k.chunk)+len(k.item)+itemSlack > k.Limit && k.channel >= 0 {
 				emit(k.chunk)
 				k.begin(p)
 				err = k.encode(c, l, i, m)
@@ -79,7 +79,7 @@ func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 				Report(t, k.Label, err, m, func() (string, string) { return c.text(l, i) })
 				continue
 			}
-			k.turnTo(r.lane)
+			k.turnTo(r.channel)
 			if k.last = *m; m.Deleted {
 				k.put(itemTombstone, k.item)
 			} else {
@@ -103,15 +103,15 @@ func (k *Packer) Pack(t *Task, p *Parcel, emit func(chunk []byte)) {
 	p.Discard()
 }
 
-func (k *Packer) begin(p *Parcel) {
+func (k *Packer) begin(p *Batch) {
 	from := p.from
 	if k.Unpaired {
 		from = unpairedSender
 	}
-	k.chunk, k.last, k.lane = binary.AppendUvarint(append(k.chunk[:0], chunkFormat), uint64(from)), Meta{}, -1
+	k.chunk, k.last, k.channel = binary.AppendUvarint(append(k.chunk[:0], chunkFormat), uint64(from)), Meta{}, -1
 }
 
-func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
+func (k *Packer) encode(c Coder, l channel, i int, m *Meta) (err error) {
 	headers := m.Headers.List()
 	item := binary.AppendVarint(k.item[:0], m.Time-k.last.Time)
 	item = binary.AppendVarint(item, m.Watermark-k.last.Watermark)
@@ -128,12 +128,12 @@ func (k *Packer) encode(c Coder, l lane, i int, m *Meta) (err error) {
 	return err
 }
 
-func (k *Packer) turnTo(lane int) {
-	if lane != k.lane {
+func (k *Packer) turnTo(channel int) {
+	if channel != k.channel {
 		var id [4]byte
-		binary.BigEndian.PutUint32(id[:], k.Lanes[lane].ID)
-		k.put(itemLane, id[:])
-		k.lane = lane
+		binary.BigEndian.PutUint32(id[:], k.Channels[channel].ID)
+		k.put(itemChannel, id[:])
+		k.channel = channel
 	}
 }
 

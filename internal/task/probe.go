@@ -37,7 +37,7 @@ func (p *probe) end() { p.first, p.stride = nil, 0 }
 
 // Probed returns an operator's input such that [Task.Locate] can find the record in
 // it. The batch may be nil. If it calls a user's function, it must keep to the cursor.
-func Probed[K comparable, V any](t *Task, label string, cursor *Cursor, emit Emit[K, V], batch Batch[K, V]) (Emit[K, V], Batch[K, V]) {
+func Probed[K comparable, V any](t *Task, label string, cursor *Cursor, emit Emit[K, V], batch BatchFunc[K, V]) (Emit[K, V], BatchFunc[K, V]) {
 	if t.Pace == nil {
 		return emit, batch
 	}

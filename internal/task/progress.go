@@ -2,7 +2,7 @@ package task
 
 import "github.com/millrace-streams/millrace/internal/state"
 
-// Progress is how far event time has come in a partition, a lane or the output
+// Progress is how far event time has come in a partition, a channel or the output
 // of an operator.
 type Progress struct {
 	// Watermark never falls. While an operator advances, its own still has the
@@ -17,8 +17,8 @@ type Progress struct {
 }
 
 var (
-	unstarted = Progress{Watermark: state.Dawn, Reached: state.Dawn}
-	absent    = Progress{Watermark: state.End, Reached: state.Dawn}
+	unstarted = Progress{Watermark: state.MinTime, Reached: state.MinTime}
+	absent    = Progress{Watermark: state.End, Reached: state.MinTime}
 )
 
 func (p Progress) ended() bool { return p.Watermark == state.End }
@@ -76,8 +76,8 @@ type Input struct {
 
 	received *int64 // the records that have come, if through a shuffle
 
-	// Aside says that the output watermark does not follow this input's.
-	Aside bool
+	// SideInput says that the output watermark does not follow this input's.
+	SideInput bool
 
 	// Uneven says that From is kept back by what this task alone holds.
 	Uneven bool
@@ -96,7 +96,7 @@ func (o *Op) gather() (all Progress) {
 			other := o.inputs[j].From
 			p.Idle = p.Idle && (other.Idle || other.ended())
 		}
-		if input.Aside {
+		if input.SideInput {
 			p = absent
 		}
 		o.seen[i] = p
@@ -107,7 +107,7 @@ func (o *Op) gather() (all Progress) {
 		if p.Idle {
 			o.in[i] = max(o.in[i], all.Watermark)
 		}
-		if !o.inputs[i].Aside {
+		if !o.inputs[i].SideInput {
 			o.input = min(o.input, o.in[i])
 		}
 	}
@@ -134,12 +134,12 @@ func (o *Op) step() {
 		f(watermark)
 	}
 	o.advancing = nil
-	if watermark > o.Watermark || o.moved == state.Dawn {
+	if watermark > o.Watermark || o.moved == state.MinTime {
 		o.Watermark, o.moved = max(o.Watermark, watermark), o.Now
 	}
 	if o.saved != nil {
 		if *o.saved = ^o.Watermark; o.yielded {
-			*o.saved = ^max(o.Watermark, heldAtDawn)
+			*o.saved = ^max(o.Watermark, heldAtStart)
 		}
 	}
 	if o.Reached = max(o.Reached, all.Reached); !o.ended() {

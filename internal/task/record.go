@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Meta is all of a record but its key and value. [Edge.Send] and [RecordCodec]
@@ -30,7 +30,7 @@ type Meta struct {
 
 	Flags Flags
 
-	row uint16 // its index in the Feed's current Push
+	row uint16 // its index in the SourcePartition's current Push
 
 	Headers Headers
 }
@@ -127,7 +127,7 @@ func (h Headers) Add(entry Header) Headers {
 
 // RecordCodec encodes the records that an operator holds in state.
 type RecordCodec[K comparable, V any] struct {
-	Key   shape.Order[K]
+	Key   typeinfo.Order[K]
 	Value codec.Codec[V]
 }
 

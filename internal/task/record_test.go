@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 func TestHeldRecordsKeepAllTheirMeta(t *testing.T) {
-	order, err := shape.OrderOf[string]()
+	order, err := typeinfo.OrderOf[string]()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,7 +22,7 @@ func TestHeldRecordsKeepAllTheirMeta(t *testing.T) {
 	c := RecordCodec[string, int64]{Key: order, Value: values}
 	for _, m := range []Meta{
 		{},
-		{Time: 5, Watermark: state.Dawn, Offset: math.MaxInt64, Origin: math.MaxUint32},
+		{Time: 5, Watermark: state.MinTime, Offset: math.MaxInt64, Origin: math.MaxUint32},
 		{Time: -5, Watermark: state.End, Headers: Headers{}.With("a", "\xff").With("a", "")},
 	} {
 		want := Record[string, int64]{"k\x00", -7, m}

@@ -27,23 +27,23 @@ func (p Progress) then(numbers []int64) Progress {
 	return Progress{Watermark: max(p.Watermark, numbers[0]), Reached: max(p.Reached, numbers[0]+numbers[1]), Idle: numbers[2] == 1}
 }
 
-// Sent appends the progress of a lane that t sends on.
-func (t *Task) Sent(dst []int64, link, lane int) []int64 {
-	numbers := t.outbox(link).progress[lane].numbers()
+// AppendProgress appends the progress of a channel that t sends on.
+func (t *Task) AppendProgress(dst []int64, link, channel int) []int64 {
+	numbers := t.outbox(link).progress[channel].numbers()
 	return append(dst, numbers[:]...)
 }
 
-// Hear takes what [Task.Sent] gave for a sender whose parcels hold no records for
-// t. It reports whether that is news.
-func (t *Task) Hear(link, lane, from int, sent []int64) bool {
-	l := t.inlets[link].lanes[lane]
+// ReceiveProgress takes what [Task.AppendProgress] gave for a sender whose batches
+// hold no records for t. It reports whether the progress has changed.
+func (t *Task) ReceiveProgress(link, channel, from int, sent []int64) bool {
+	l := t.inlets[link].channels[channel]
 	return len(sent) >= progressNumbers && l.hear(from, l.senders[from].then(sent))
 }
 
-// SaveLane appends what t has heard on a lane: its watermark, and then each
-// sender's progress relative to that.
-func (t *Task) SaveLane(dst []int64, link, lane int) []int64 {
-	l := t.inlets[link].lanes[lane]
+// SaveChannel appends the progress that t has received on a channel: its watermark,
+// and then each sender's progress relative to that.
+func (t *Task) SaveChannel(dst []int64, link, channel int) []int64 {
+	l := t.inlets[link].channels[channel]
 	dst = append(dst, l.all.Watermark)
 	for _, p := range l.senders {
 		numbers := p.numbers()
@@ -52,12 +52,12 @@ func (t *Task) SaveLane(dst []int64, link, lane int) []int64 {
 	return dst
 }
 
-// RestoreLane takes what [Task.SaveLane] gave, when there may have been fewer senders.
-func (t *Task) RestoreLane(link, lane int, saved []int64) {
+// RestoreChannel takes what [Task.SaveChannel] gave, when there may have been fewer senders.
+func (t *Task) RestoreChannel(link, channel int, saved []int64) {
 	if len(saved) == 0 {
 		return
 	}
-	l := t.inlets[link].lanes[lane]
+	l := t.inlets[link].channels[channel]
 	for i := range min(len(l.senders), len(saved)/progressNumbers) {
 		numbers := saved[1+i*progressNumbers:]
 		l.senders[i] = unstarted.then([]int64{numbers[0] + saved[0], numbers[1], numbers[2]})
@@ -66,9 +66,9 @@ func (t *Task) RestoreLane(link, lane int, saved []int64) {
 	l.all.Watermark = max(l.all.Watermark, saved[0])
 }
 
-// Standing appends what the rest of its [Group] must know of a source task: its
-// backlog, since when it is quiet, and where each of its partitions is.
-func (t *Task) Standing(dst []int64) []int64 {
+// AppendAlignment appends what the rest of its [WatermarkGroup] must know of a source
+// task: its backlog, since when it is quiet, and where each of its partitions is.
+func (t *Task) AppendAlignment(dst []int64) []int64 {
 	m := t.member
 	dst = append(dst, m.backlog, m.quietSince)
 	for _, a := range m.anchors {
@@ -81,25 +81,26 @@ func (t *Task) Standing(dst []int64) []int64 {
 	return dst
 }
 
-// Others stand in a [Group] for its tasks in other processes.
-type Others struct{ m *member }
+// RemoteTasks represent the tasks of a [WatermarkGroup] that are in other processes.
+type RemoteTasks struct{ m *member }
 
-// Others adds a member for the tasks that are not in this process.
+// RemoteTasks adds a member for the tasks that are not in this process.
 //
 // From then on no partition tells the tasks downstream that it is idle: its process
-// could die, and the word would stand while records piled up. An idle partition
+// could die, and it would still count as idle while records piled up. An idle partition
 // keeps its own watermark up with the rest instead, for as long as it is idle.
-func (g *Group) Others() Others {
+func (g *WatermarkGroup) RemoteTasks() RemoteTasks {
 	g.apart = true
-	return Others{g.join(func() {})}
+	return RemoteTasks{g.join(func() {})}
 }
 
-// anyTopic is that of a task which has given no standing. No topic hashes to it.
+// anyTopic is the topic of a task that has not reported. No topic hashes to it.
 const anyTopic = 0
 
-// Hear takes the [Task.Standing] of each, which is empty if it has given none.
-// It reports whether that is news. The zero Others hears nothing.
-func (o Others) Hear(standings [][]int64) bool {
+// Update takes what [Task.AppendAlignment] gave for each task, which is empty for
+// one that has not reported. It reports whether anything has changed. On the zero
+// RemoteTasks it does nothing.
+func (o RemoteTasks) Update(standings [][]int64) bool {
 	if o.m == nil {
 		return false
 	}
@@ -107,10 +108,10 @@ func (o Others) Hear(standings [][]int64) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	backlog, quietSince, anchors := m.backlog, m.quietSince, m.anchors
-	m.backlog, m.quietSince, m.anchors = state.End, state.Dawn, make([]anchor, 0, len(anchors))
+	m.backlog, m.quietSince, m.anchors = state.End, state.MinTime, make([]anchor, 0, len(anchors))
 	for _, s := range standings {
 		if len(s) < 2 {
-			s = []int64{state.Dawn, state.End, anyTopic, state.Dawn, state.Dawn, 1}
+			s = []int64{state.MinTime, state.End, anyTopic, state.MinTime, state.MinTime, 1}
 		}
 		m.backlog, m.quietSince = min(m.backlog, s[0]), max(m.quietSince, s[1])
 		for s = s[2:]; len(s) >= 4; s = s[4:] {
@@ -124,10 +125,10 @@ func (o Others) Hear(standings [][]int64) bool {
 // pace returns the watermark that an idle partition of a topic keeps up with. As
 // in [merge], that is the lowest of the topic's active partitions. With none, it is
 // their highest, or the same of the whole group if that is further.
-func (g *Group) pace(topic uint32) int64 {
+func (g *WatermarkGroup) pace(topic uint32) int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	lowest, highest := [2]int64{state.End, state.End}, [2]int64{state.Dawn, state.Dawn} // of the topic, and of all
+	lowest, highest := [2]int64{state.End, state.End}, [2]int64{state.MinTime, state.MinTime} // of the topic, and of all
 	for _, m := range g.members {
 		for _, a := range m.anchors {
 			for i := range lowest {

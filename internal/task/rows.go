@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // TableRows is a [Decoder] of a table's topic, for a runtime that has to compare
@@ -28,7 +28,7 @@ type TableRows interface {
 
 type tableRows[K comparable, V any] struct {
 	d     *decoder[K, V]
-	order shape.Order[K]
+	order typeinfo.Order[K]
 	codec codec.Codec[V]
 
 	key, value []byte
@@ -36,7 +36,7 @@ type tableRows[K comparable, V any] struct {
 
 // NewTableRows takes a Decoder of these types, and the codec of the store's values.
 func NewTableRows[K comparable, V any](d Decoder, values codec.Codec[V]) TableRows {
-	order, _ := shape.OrderOf[K]() // The store has checked its keys.
+	order, _ := typeinfo.OrderOf[K]() // The store has checked its keys.
 	return &tableRows[K, V]{d: d.(*decoder[K, V]), order: order, codec: values}
 }
 

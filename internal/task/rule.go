@@ -12,7 +12,7 @@ import (
 
 // A Rule makes one partition's watermark from its records.
 type Rule[K comparable, V any] interface {
-	// Observe returns the watermark that follows a record, or [state.Dawn].
+	// Observe returns the watermark that follows a record, or [state.MinTime].
 	Observe(r *Record[K, V]) (int64, error)
 
 	// Save returns the state, which starts with the kind of rule.
@@ -47,15 +47,15 @@ type custom[K comparable, V, S any] struct {
 
 func (c *custom[K, V, S]) Observe(r *Record[K, V]) (int64, error) {
 	if r.Deleted {
-		return state.Dawn, nil
+		return state.MinTime, nil
 	}
 	claim, err := Try(c.observe, &c.state, r)
 	if err != nil || !claim.Present {
-		return state.Dawn, err
+		return state.MinTime, err
 	}
 	watermark, err := Millis(claim.Value)
 	if err != nil {
-		return state.Dawn, fmt.Errorf("it gives the watermark %v, which is zero or outside the years 1 to 9999; return an absent time to claim nothing", claim.Value)
+		return state.MinTime, fmt.Errorf("it gives the watermark %v, which is zero or outside the years 1 to 9999; return an absent time to claim nothing", claim.Value)
 	}
 	return watermark, nil
 }
@@ -90,7 +90,7 @@ func (c *custom[K, V, S]) Restore(saved []int64) error {
 }
 
 // pushRuled is Push for a watermark that is not a fixed delay.
-func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
+func (f *SourcePartition[K, V]) pushRuled(records []Record[K, V]) {
 	t := f.op.Task
 	// A user's rule may find its claim in the value of a record that has no time.
 	_, readsValues := f.rule.(interface{ readsValues() })
@@ -104,7 +104,7 @@ func (f *Feed[K, V]) pushRuled(records []Record[K, V]) {
 		} else if r.Time <= t.Horizon {
 			f.highest = max(f.highest, r.Time)
 		}
-		claim := state.Dawn
+		claim := state.MinTime
 		var err error
 		switch {
 		case f.Ingress:

@@ -3,56 +3,57 @@ package task
 import (
 	"math/bits"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
-// ParcelSize is the most records that a Parcel holds.
-const ParcelSize = 1024
+// BatchSize is the most records that a Batch holds.
+const BatchSize = 1024
 
-// A Transport carries Parcels between tasks. A link joins two stages.
+// A Transport carries Batches between tasks. A link joins two stages.
 type Transport interface {
-	// Acquire returns an empty Parcel for a task at the far end of a link: a new
+	// Acquire returns an empty Batch for a task at the far end of a link: a new
 	// one, or one that the same task has received. It may block.
-	Acquire(link, to int) *Parcel
+	Acquire(link, to int) *Batch
 
-	// Send delivers Parcels to that task in the order sent.
-	Send(link, to int, p *Parcel)
+	// Send delivers Batches to that task in the order sent.
+	Send(link, to int, p *Batch)
 }
 
-// A Parcel is a batch of records and the watermarks that follow them. Each edge
-// of the topology between the two stages is a lane. The order across lanes is
-// kept, so that a stream and a table read in time order are joined in it.
-type Parcel struct {
+// A Batch is the records that one task sends another at once, and the watermarks
+// that follow them. Each edge of the topology between the two stages is a channel.
+// The order across channels is kept, so that a stream and a table read in time order
+// are joined in it.
+type Batch struct {
 	link, from int
-	lanes      []lane
+	channels   []channel
 	runs       []run
 	progress   []Progress
 	size       int
 
 	// filling is the sender of the last run, until that is counted in runs and size.
-	filling interface{ endRun(to int, p *Parcel) }
+	filling interface{ endRun(to int, p *Batch) }
 }
 
 // First returns the Meta of the first record, or nil if there is none.
-func (p *Parcel) First() *Meta {
+func (p *Batch) First() *Meta {
 	if len(p.runs) == 0 {
 		return nil
 	}
-	return p.lanes[p.runs[0].lane].meta(0)
+	return p.channels[p.runs[0].channel].meta(0)
 }
 
-// Discard empties a Parcel.
-func (p *Parcel) Discard() {
-	for _, l := range p.lanes {
+// Discard empties a Batch.
+func (p *Batch) Discard() {
+	for _, l := range p.channels {
 		l.reset()
 	}
 	p.runs, p.size = p.runs[:0], 0
 }
 
-// A run is consecutive records of one lane.
-type run struct{ lane, length int }
+// A run is consecutive records of one channel.
+type run struct{ channel, length int }
 
-type lane interface {
+type channel interface {
 	reset()
 	meta(i int) *Meta
 }
@@ -77,7 +78,7 @@ func (r *records[K, V]) reset() {
 
 // A Wire is an edge of the topology, seen without its types.
 type Wire interface {
-	// Send makes the edge a new lane of out.
+	// Send makes the edge a new channel of out.
 	Send(out *Outbox, progress *Progress)
 
 	// Coder returns what encodes its records, for a shuffle between processes.
@@ -86,7 +87,7 @@ type Wire interface {
 	// Broadcasts reports whether every task beyond a shuffle gets every record.
 	Broadcasts() bool
 
-	receive(t *Task) func(l lane, n int)
+	receive(t *Task) func(l channel, n int)
 }
 
 // An Edge joins an operator's Port to one consumer, in the same task or across
@@ -104,15 +105,15 @@ type Edge[K comparable, V any] struct {
 	// to be kept from records with no key.
 	RefusesKeyless func() (operator string, refuses bool)
 
-	remote Slot[*Outlet[K, V]]
-	gated  Port[K, V]
-	batch  Slot[Batch[K, V]]
+	remote    Slot[*Outlet[K, V]]
+	gated     Port[K, V]
+	batchFunc Slot[BatchFunc[K, V]]
 }
 
-// Offer gives the consumer in t a [Batch], before it subscribes. The first stands.
-func (e *Edge[K, V]) Offer(t *Task, batch Batch[K, V]) {
-	if offered := e.batch.In(t); *offered == nil {
-		*offered = batch
+// Offer gives the consumer in t a [BatchFunc], before it subscribes. The first stands.
+func (e *Edge[K, V]) Offer(t *Task, batchFunc BatchFunc[K, V]) {
+	if offered := e.batchFunc.In(t); *offered == nil {
+		*offered = batchFunc
 	}
 }
 
@@ -123,25 +124,25 @@ func (e *Edge[K, V]) Subscribe(t *Task, consume Emit[K, V]) {
 		out = e.source(t)
 	}
 	o := t.ops[len(t.ops)-1]
-	consume, batch := Probed(t, o.Label, &o.cursor, consume, *e.batch.In(t))
+	consume, batchFunc := Probed(t, o.Label, &o.cursor, consume, *e.batchFunc.In(t))
 	if e.RefusesKeyless != nil {
 		if operator, refuses := e.RefusesKeyless(); refuses {
-			consume, batch = refuseKeyless(t, operator, Outlet[K, V]{Emit: consume, batch: batch})
+			consume, batchFunc = refuseKeyless(t, operator, Outlet[K, V]{Emit: consume, emitBatch: batchFunc})
 		}
 	}
-	out.Subscribe(consume, batch)
+	out.Subscribe(consume, batchFunc)
 }
 
 // Send implements [Wire].
 func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 	index := len(out.progress)
 	out.progress = append(out.progress, progress)
-	flat := shape.Sizer[K]() == nil && shape.Sizer[V]() == nil
-	out.newLanes = append(out.newLanes, func() lane { return &records[K, V]{flat: flat} })
+	flat := typeinfo.Sizer[K]() == nil && typeinfo.Sizer[V]() == nil
+	out.newChannels = append(out.newChannels, func() channel { return &records[K, V]{flat: flat} })
 	out.sent = append(out.sent, unstarted)
 
-	n := len(out.parcels)
-	s := &sender[K, V]{out: out, lane: index, filling: padded[[]Record[K, V]](n)}
+	n := len(out.batches)
+	s := &sender[K, V]{out: out, channel: index, filling: padded[[]Record[K, V]](n)}
 	from := e.source(out.task)
 	if e.Broadcast || n == 1 {
 		from.Subscribe(s.toAll, nil)
@@ -187,10 +188,10 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 // what was fetched is still there.
 const Together = 128
 
-func (e *Edge[K, V]) receive(t *Task) func(lane, int) {
+func (e *Edge[K, V]) receive(t *Task) func(channel, int) {
 	out := &Outlet[K, V]{Emit: func(K, V, *Meta) {}}
 	*e.remote.In(t) = out
-	return func(l lane, n int) {
+	return func(l channel, n int) {
 		r := l.(*records[K, V])
 		out.EmitAll(r.list[r.next : r.next+n])
 		r.next += n

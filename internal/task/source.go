@@ -42,14 +42,15 @@ type source[K comparable, V any] struct {
 	out *Outlet[K, V]
 }
 
-// Build adds the source to a task. Its partitions come with [NewFeed].
+// Build adds the source to a task. Its partitions come with [NewSourcePartition].
 func (s Source[K, V]) Build(o *Op, out *Outlet[K, V]) {
 	*lookup[source[K, V]](o.Task, sourceName(s.Topic)) = source[K, V]{Source: s, op: o, out: out}
 }
 
-// A Feed is one source partition. A runtime has its records prepared, and then
-// pushes or rejects each, as work for [Task.Run].
-type Feed[K comparable, V any] struct {
+// A SourcePartition gives the records of one partition of an input their keys, times
+// and watermark. A runtime has its records prepared, and then pushes or rejects
+// each, as work for [Task.Run].
+type SourcePartition[K comparable, V any] struct {
 	_ cpu.CacheLinePad
 	*source[K, V]
 
@@ -64,14 +65,14 @@ type Feed[K comparable, V any] struct {
 	// otherKeys says that a row has come with another key than the computed one.
 	otherKeys bool
 
-	feedClock
+	partitionClock
 	_ cpu.CacheLinePad
 
 	// timed says that a record has come with a time. It is Prepare's alone.
 	timed bool
 }
 
-// A Partition is a [Feed] without its types.
+// A Partition is a [SourcePartition] without its types.
 type Partition interface {
 	Save() []int64
 	CaughtUp()
@@ -99,21 +100,21 @@ func Millis(t time.Time) (int64, error) {
 // UTC is the inverse of [Millis].
 func UTC(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
-// NewFeed adds a partition of a topic that t reads. saved is what [Feed.Save]
-// returned, or nil.
-func NewFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
-	f := newFeed[K, V](t, topic, partition, saved)
-	f.view = t.addFeedViews(1)
+// NewSourcePartition adds a partition of a topic that t reads. saved is what
+// [SourcePartition.Save] returned, or nil.
+func NewSourcePartition[K comparable, V any](t *Task, topic, partition string, saved []int64) *SourcePartition[K, V] {
+	f := newSourcePartition[K, V](t, topic, partition, saved)
+	f.view = t.addPartitionViews(1)
 	f.attach()
-	t.describe(&f.feedClock)
+	t.describe(&f.partitionClock)
 	return f
 }
 
-func newFeed[K comparable, V any](t *Task, topic, partition string, saved []int64) *Feed[K, V] {
+func newSourcePartition[K comparable, V any](t *Task, topic, partition string, saved []int64) *SourcePartition[K, V] {
 	s := lookup[source[K, V]](t, sourceName(topic))
-	f := &Feed[K, V]{source: s, feedClock: feedClock{
-		watermark: state.Dawn, highest: NoTime, origin: FindOrigin(t.Origins, topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
-		progress: unstarted, quietSince: state.End, followedAt: state.Dawn,
+	f := &SourcePartition[K, V]{source: s, partitionClock: partitionClock{
+		watermark: state.MinTime, highest: NoTime, origin: FindOrigin(t.Origins, topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
+		progress: unstarted, quietSince: state.End, followedAt: state.MinTime,
 	}}
 	if s.Rule != nil {
 		f.rule = s.Rule()
@@ -142,7 +143,7 @@ func newFeed[K comparable, V any](t *Task, topic, partition string, saved []int6
 
 // Save returns the partition's watermark, what it knows of its records' times and
 // keys, and then the state of its rule. It aborts the task if that cannot be encoded.
-func (f *Feed[K, V]) Save() []int64 {
+func (f *SourcePartition[K, V]) Save() []int64 {
 	saved := []int64{f.watermark}
 	switch {
 	case f.otherKeys:
@@ -171,11 +172,11 @@ func (r *Record[K, V]) Fill(k K, v V, present bool, at time.Time, headers Header
 
 // Prepare gives records the keys and times that the topic computes for them, up
 // to the first that fails. It may run on another goroutine than the task.
-func (f *Feed[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
+func (f *SourcePartition[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
 	return f.prepare(records, new(Cursor))
 }
 
-func (f *Feed[K, V]) prepare(records []Record[K, V], c *Cursor) (n int, err error) {
+func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor) (n int, err error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = Caught(recovered)
@@ -228,7 +229,7 @@ func (f *Feed[K, V]) prepare(records []Record[K, V], c *Cursor) (n int, err erro
 }
 
 // Push processes prepared records.
-func (f *Feed[K, V]) Push(records []Record[K, V]) {
+func (f *SourcePartition[K, V]) Push(records []Record[K, V]) {
 	t := f.op.Task
 	if f.read == 0 {
 		f.findFirstTime(records)
@@ -245,7 +246,7 @@ func (f *Feed[K, V]) Push(records []Record[K, V]) {
 	t.raw = nil
 }
 
-func (f *Feed[K, V]) pushFixed(records []Record[K, V]) {
+func (f *SourcePartition[K, V]) pushFixed(records []Record[K, V]) {
 	t, from := f.op.Task, 0
 	watermark, delay, origin, horizon := f.watermark, f.MaxDelay, f.origin, t.Horizon
 	for i := range records {
@@ -279,7 +280,7 @@ func (f *Feed[K, V]) pushFixed(records []Record[K, V]) {
 
 // ahead notes a record from the future, which would otherwise close every
 // window before it and make the rest of the input late.
-func (f *Feed[K, V]) ahead(m *Meta) {
+func (f *SourcePartition[K, V]) ahead(m *Meta) {
 	f.op.Counts.Ahead++
 	if !f.warned {
 		f.warned = true
@@ -289,7 +290,7 @@ func (f *Feed[K, V]) ahead(m *Meta) {
 }
 
 // Reject sends a record that could not be decoded or prepared to the failure policy.
-func (f *Feed[K, V]) Reject(r *Record[K, V], cause error) {
+func (f *SourcePartition[K, V]) Reject(r *Record[K, V], cause error) {
 	t := f.op.Task
 	t.Counts.Read++
 	f.read++

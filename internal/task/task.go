@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // Env is what a runtime supplies to a Task.
@@ -44,7 +44,7 @@ type Env struct {
 	MaxAhead int64
 
 	// Group is shared by the source tasks whose watermarks meet. Nil is a group of one.
-	Group *Group
+	Group *WatermarkGroup
 
 	// Gates are those of a run that starts with a backfill.
 	Gates map[Wire]*Gate
@@ -97,31 +97,31 @@ type Task struct {
 	CacheUsed int
 	Cache     CacheCounts
 
-	// Batch is how many records to push or unpack between two looks at the Pace.
-	Batch Quota
+	// BatchQuota is how many records to push or unpack between two looks at the Pace.
+	BatchQuota Quota
 
 	// Calls counts the goroutines that operators have started for a user's function.
 	Calls sync.WaitGroup
 
-	// Taps are the stores that can be read from outside, by name.
-	Taps map[string]*tap.Tap
+	// Queryable has the stores that queries can read, by name.
+	Queryable map[string]*queryable.Partition
 
-	ops      []*Op // upstream first
-	slots    map[any]any
-	inlets   map[int]*inlet
-	outboxes []*Outbox
-	alarm    int64
-	feeds    []*feedClock
-	member   *member // nil if it reads no source
-	woke     bool
-	resumed  bool
-	monitor  monitor
+	ops             []*Op // upstream first
+	slots           map[any]any
+	inlets          map[int]*inlet
+	outboxes        []*Outbox
+	alarm           int64
+	partitionClocks []*partitionClock
+	member          *member // nil if it reads no source
+	woke            bool
+	resumed         bool
+	monitor         monitor
 
 	runs, received, fired uint64
 	probes                []*probe // upstream first
 	advancing             *Op
 
-	refusedLetter error
+	deadLetterRefusal error
 
 	policy Policy
 	raw    func(row int) string // the text of the source rows in hand, if there are any
@@ -130,16 +130,16 @@ type Task struct {
 // New returns a Task with no operators.
 func New(env Env, policy Policy) *Task {
 	if env.Group == nil {
-		env.Group = new(Group)
+		env.Group = new(WatermarkGroup)
 	}
-	t := &Task{Env: env, Taps: map[string]*tap.Tap{}, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
-	t.Batch = env.Pace.batch()
+	t := &Task{Env: env, Queryable: map[string]*queryable.Partition{}, policy: policy, slots: map[any]any{}, inlets: map[int]*inlet{}, alarm: state.End}
+	t.BatchQuota = env.Pace.batch()
 	t.Busy(state.End)
 	return t
 }
 
-// Run does one batch of work at wall-clock time now. The work, if any, pushes
-// records into feeds or receives parcels; Run then moves the watermarks, which
+// Run does one unit of work at wall-clock time now. The work, if any, pushes
+// records into source partitions or receives batches; Run then moves the watermarks, which
 // fires what is due. After an error the Task must not be used again.
 func (t *Task) Run(now int64, work func()) (err error) {
 	defer state.Recover(&err)
@@ -153,11 +153,11 @@ func (t *Task) Run(now int64, work func()) (err error) {
 	if work != nil {
 		work()
 	}
-	t.tickFeeds()
+	t.tickPartitions()
 	for _, o := range t.ops {
 		o.step()
 	}
-	t.State.Settle()
+	t.State.EnforceBudget()
 	return nil
 }
 
@@ -172,13 +172,13 @@ func (t *Task) begin(now int64) {
 	}
 }
 
-// Take processes the records of a Parcel from a task that is in the middle of its
+// Take processes the records of a Batch from a task that is in the middle of its
 // Run, and moves no watermark. A Run must follow. It aborts at an error.
-func (t *Task) Take(now int64, p *Parcel) {
+func (t *Task) Take(now int64, p *Batch) {
 	t.begin(now)
 	before := t.received
-	if t.Receive(p); before/ParcelSize != t.received/ParcelSize {
-		t.State.Settle()
+	if t.Receive(p); before/BatchSize != t.received/BatchSize {
+		t.State.EnforceBudget()
 	}
 }
 
@@ -186,7 +186,7 @@ func (t *Task) Take(now int64, p *Parcel) {
 // before a snapshot. It is work for [Task.Run].
 func (t *Task) Drain() {
 	// What the wall clock makes due must not fire into a cache that has been drained.
-	t.tickFeeds()
+	t.tickPartitions()
 	for _, o := range t.ops {
 		// A drain can release a watermark, and what that fires downstream must
 		// reach the operators there before they drain in turn.

@@ -8,9 +8,9 @@ import (
 
 // The ways in which a chunk can be foreign to a task.
 var (
-	ErrUnknownSender = errors.New("it comes from a task that this instance does not know of")
-	errUnknownLane   = errors.New("it holds records for an operator that the topology no longer has there; go back to the topology that wrote it, and change it through a savepoint")
-	errMalformed     = errors.New("it is not a chunk of a Millrace shuffle; let nothing else write to the topic")
+	ErrUnknownSender  = errors.New("it comes from a task that this instance does not know of")
+	errUnknownChannel = errors.New("it holds records for an operator that the topology no longer has there; go back to the topology that wrote it, and change it through a savepoint")
+	errMalformed      = errors.New("it is not a chunk of a Millrace shuffle; let nothing else write to the topic")
 )
 
 // An Unpacker hands chunks to one task.
@@ -24,22 +24,22 @@ type Unpacker struct {
 	// A runtime saves it with its position, and sets it again.
 	Taken int
 
-	parcel Parcel
+	batch Batch
 
 	// These say where it is in that chunk. rest is nil until it has been opened.
-	rest       []byte
-	lane, read int
-	last       Meta
+	rest          []byte
+	channel, read int
+	last          Meta
 }
 
-// Unpack processes up to [Task.Batch] records of a chunk in t, and returns how many.
+// Unpack processes up to [Task.BatchQuota] records of a chunk in t, and returns how many.
 // It must be given the same chunk again until Taken is 0. It is work for [Task.Run].
 func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
-	p, lanes := &u.parcel, t.inlets[u.Link].lanes
-	if p.lanes == nil {
-		p.link, p.progress, u.Seen = u.Link, make([]Progress, len(lanes)), map[uint32]int64{}
-		for _, l := range u.Lanes {
-			p.lanes = append(p.lanes, l.newLane())
+	p, channels := &u.batch, t.inlets[u.Link].channels
+	if p.channels == nil {
+		p.link, p.progress, u.Seen = u.Link, make([]Progress, len(channels)), map[uint32]int64{}
+		for _, l := range u.Channels {
+			p.channels = append(p.channels, l.newChannel())
 		}
 	}
 	if len(chunk) > 0 && chunk[0] > chunkFormat {
@@ -52,20 +52,20 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 		return 0, errMalformed
 	case replaced || u.Unpaired:
 		from = 0
-	case from >= uint64(len(lanes[0].senders)):
+	case from >= uint64(len(channels[0].senders)):
 		return 0, ErrUnknownSender
 	}
 	p.from = int(from)
 	resetProgress := func() {
-		for i, l := range lanes {
+		for i, l := range channels {
 			p.progress[i] = l.senders[from]
 		}
 	}
 	resetProgress()
 	if u.rest == nil {
-		u.rest, u.lane, u.read, u.last = chunk[1+n:], -1, 0, Meta{}
+		u.rest, u.channel, u.read, u.last = chunk[1+n:], -1, 0, Meta{}
 	}
-	err = u.items(t, u.Taken+t.Batch.Size())
+	err = u.items(t, u.Taken+t.BatchQuota.Size())
 	if records, u.Taken = max(u.read-u.Taken, 0), u.read; err != nil || len(u.rest) == 0 {
 		u.rest, u.Taken = nil, 0
 	}
@@ -82,7 +82,7 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 
 // items reads on up to the record of some number, or to the end.
 func (u *Unpacker) items(t *Task, until int) error {
-	p, data := &u.parcel, u.rest
+	p, data := &u.batch, u.rest
 	for len(data) > 0 {
 		head, n := binary.Uvarint(data)
 		if n <= 0 || head/itemKinds > uint64(len(data)-n) {
@@ -94,17 +94,17 @@ func (u *Unpacker) items(t *Task, until int) error {
 		}
 		data = data[n+len(f.rest):]
 		switch {
-		case kind == itemLane && len(f.rest) == 4:
-			u.lane = u.laneOf(binary.BigEndian.Uint32(f.rest))
-		case kind == itemLane:
+		case kind == itemChannel && len(f.rest) == 4:
+			u.channel = u.channelOf(binary.BigEndian.Uint32(f.rest))
+		case kind == itemChannel:
 			return errMalformed
-		case kind == itemProgress && u.lane >= 0:
-			p.progress[u.lane] = p.progress[u.lane].then([]int64{f.number(), f.number(), f.number()})
+		case kind == itemProgress && u.channel >= 0:
+			p.progress[u.channel] = p.progress[u.channel].then([]int64{f.number(), f.number(), f.number()})
 		case kind == itemProgress:
-		case u.lane < 0:
-			return errUnknownLane
+		case u.channel < 0:
+			return errUnknownChannel
 		default:
-			if err := u.record(t, &f, u.lane, &u.last, kind == itemTombstone); err != nil {
+			if err := u.record(t, &f, u.channel, &u.last, kind == itemTombstone); err != nil {
 				return err
 			}
 		}
@@ -117,7 +117,7 @@ func (u *Unpacker) items(t *Task, until int) error {
 	return nil
 }
 
-func (u *Unpacker) record(t *Task, f *fields, lane int, m *Meta, deleted bool) error {
+func (u *Unpacker) record(t *Task, f *fields, channel int, m *Meta, deleted bool) error {
 	origin, offset := m.Origin, m.Offset
 	m.Time += f.number()
 	m.Watermark += f.number()
@@ -140,14 +140,14 @@ func (u *Unpacker) record(t *Task, f *fields, lane int, m *Meta, deleted bool) e
 	if u.read++; u.read <= u.Taken {
 		return nil // It was processed before a restart.
 	}
-	p := &u.parcel
-	if err := u.Lanes[lane].decode(p.lanes[lane], m, f.rest); err != nil {
+	p := &u.batch
+	if err := u.Channels[channel].decode(p.channels[channel], m, f.rest); err != nil {
 		encoded := f.rest
 		Report(t, u.Label, fmt.Errorf("it cannot be decoded, as if its type had changed on the way: %w", err), m, func() (string, string) { return "", string(encoded) })
 		return nil
 	}
-	if len(p.runs) == 0 || p.runs[len(p.runs)-1].lane != lane {
-		p.runs = append(p.runs, run{lane: lane})
+	if len(p.runs) == 0 || p.runs[len(p.runs)-1].channel != channel {
+		p.runs = append(p.runs, run{channel: channel})
 	}
 	p.runs[len(p.runs)-1].length++
 	p.size++
@@ -160,8 +160,8 @@ func (u *Unpacker) note(origin uint32, offset int64) {
 	}
 }
 
-func (u *Unpacker) laneOf(id uint32) int {
-	for i, l := range u.Lanes {
+func (u *Unpacker) channelOf(id uint32) int {
+	for i, l := range u.Channels {
 		if l.ID == id {
 			return i
 		}

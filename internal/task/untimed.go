@@ -3,7 +3,7 @@ package task
 import "github.com/millrace-streams/millrace/internal/state"
 
 // NoTime is the Time of a record that has none of its own.
-const NoTime = state.Dawn
+const NoTime = state.MinTime
 
 // undated is the Time of a prepared record that has none of its own, among others
 // that do. Runtimes sort it first, where they sort a stream's [NoTime] by the wall clock.
@@ -14,7 +14,7 @@ const undated = NoTime + 1
 //
 // Elsewhere the record gets the time that its partition has already reached, so it
 // moves no clock and is not late. That is [NoTime] for a tombstone that comes first.
-func (c *feedClock) stamp(m *Meta, now int64) (reading bool) {
+func (c *partitionClock) stamp(m *Meta, now int64) (reading bool) {
 	if c.highest == NoTime && (m.Time == NoTime || !m.Deleted) {
 		m.Time = now
 		return true
@@ -27,8 +27,8 @@ func (c *feedClock) stamp(m *Meta, now int64) (reading bool) {
 
 // findFirstTime keeps a partition that starts with a record without a time from
 // passing for one that has no times.
-func (f *Feed[K, V]) findFirstTime(records []Record[K, V]) {
-	if len(records) == 0 || records[0].Time != NoTime || f.highest != NoTime || f.watermark != state.Dawn {
+func (f *SourcePartition[K, V]) findFirstTime(records []Record[K, V]) {
+	if len(records) == 0 || records[0].Time != NoTime || f.highest != NoTime || f.watermark != state.MinTime {
 		return
 	}
 	for i := range records {

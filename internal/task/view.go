@@ -9,9 +9,9 @@ import (
 
 // A View is a task's event time as of its last batch, and what it is doing now.
 type View struct {
-	Ops   []OpView
-	Feeds []FeedView
-	Cache CacheCounts
+	Ops        []OpView
+	Partitions []PartitionView
+	Cache      CacheCounts
 
 	// BusySince is when the work in hand began, or [state.End] if there is none.
 	BusySince int64
@@ -30,12 +30,12 @@ type OpView struct {
 	Received int64
 
 	// Holder is the input that holds In, or -1, and Sender the task at its far end
-	// if it is shuffled. For a source, Holder is an index of Feeds.
+	// if it is shuffled. For a source, Holder is an index of Partitions.
 	Holder, Sender int
 }
 
-// A FeedView is one source partition of a [View].
-type FeedView struct {
+// A PartitionView is one source partition of a [View].
+type PartitionView struct {
 	Origin                         uint32
 	Watermark, QuietSince          int64
 	Ended, Idle, Following, Paused bool
@@ -64,9 +64,9 @@ func (t *Task) View() View {
 	t.monitor.mu.Lock()
 	defer t.monitor.mu.Unlock()
 	v := t.monitor.view
-	v.Ops, v.Feeds = slices.Clone(v.Ops), slices.Clone(v.Feeds)
-	for i := range v.Feeds {
-		v.Feeds[i].Paused = t.monitor.paused
+	v.Ops, v.Partitions = slices.Clone(v.Ops), slices.Clone(v.Partitions)
+	for i := range v.Partitions {
+		v.Partitions[i].Paused = t.monitor.paused
 	}
 	return v
 }
@@ -99,8 +99,8 @@ func (t *Task) publish() {
 		view := OpView{In: o.input, Out: o.Watermark, Idle: o.Idle, Moved: o.moved, InMoved: o.rose, Late: o.late, Holder: o.holder}
 		switch {
 		case o.holder < 0:
-		case o.feeds != nil:
-			view.Holder = t.feeds[o.feeds[o.holder]].view
+		case o.partitions != nil:
+			view.Holder = t.partitionClocks[o.partitions[o.holder]].view
 		case o.inputs[o.holder].Sender != nil:
 			view.Sender = max(*o.inputs[o.holder].Sender, 0)
 		}
@@ -112,30 +112,30 @@ func (t *Task) publish() {
 		v.Ops = append(v.Ops, view)
 	}
 	t.monitor.paused = t.Paused()
-	for _, c := range t.feeds {
+	for _, c := range t.partitionClocks {
 		if c.set == nil {
-			c.describe(&v.Feeds[c.view])
+			c.describe(&v.Partitions[c.view])
 		}
 	}
 }
 
-// addFeedViews makes room for n more partitions, and returns the place of the first.
-func (t *Task) addFeedViews(n int) int {
+// addPartitionViews makes room for n more partitions, and returns the place of the first.
+func (t *Task) addPartitionViews(n int) int {
 	t.monitor.mu.Lock()
 	defer t.monitor.mu.Unlock()
 	v := &t.monitor.view
-	v.Feeds = append(v.Feeds, make([]FeedView, n)...)
-	return len(v.Feeds) - n
+	v.Partitions = append(v.Partitions, make([]PartitionView, n)...)
+	return len(v.Partitions) - n
 }
 
 // describe renews one partition of the View.
-func (t *Task) describe(c *feedClock) {
+func (t *Task) describe(c *partitionClock) {
 	t.monitor.mu.Lock()
 	defer t.monitor.mu.Unlock()
-	c.describe(&t.monitor.view.Feeds[c.view])
+	c.describe(&t.monitor.view.Partitions[c.view])
 }
 
-func (c *feedClock) describe(f *FeedView) {
+func (c *partitionClock) describe(f *PartitionView) {
 	f.Origin, f.Watermark, f.QuietSince, f.Read = c.origin, c.watermark, c.quietSince, c.read
 	f.Ended, f.Idle, f.Following = c.ended, c.idle, c.following
 	if f.Behind != c.behind {

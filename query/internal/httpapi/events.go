@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -96,7 +96,7 @@ func (e eventWriter) send(event string, body any) {
 	fmt.Fprintf(e.to, "event: %s\ndata: %s\n\n", event, data)
 }
 
-func (e eventWriter) forward(w *tap.Watch, encode func(*wire.Row) (any, error)) (err error) {
+func (e eventWriter) forward(w *queryable.Watch, encode func(*wire.Row) (any, error)) (err error) {
 	defer state.Recover(&err) // a value's MarshalJSON may panic
 	changes, end := w.Take()
 	for _, change := range changes {

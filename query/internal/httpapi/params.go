@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -87,7 +87,7 @@ func (t target) request(rawQuery string) (wire.Request, error) {
 	if err != nil {
 		return q, wire.Errorf(wire.Invalid, "the URL's parameters cannot be read: %v; percent-encode their values", err)
 	}
-	if t.view == "versions" && t.Kind != tap.Versioned || t.view == "windows" && t.Kind != tap.Window {
+	if t.view == "versions" && t.Kind != queryable.Versioned || t.view == "windows" && t.Kind != queryable.Window {
 		return q, wire.Errorf(wire.Invalid, "store %q is a %s store, which has no %s; read it at /keys", t.Name, t.Kind, t.view)
 	}
 	p := &params{values: values}
@@ -119,7 +119,7 @@ func (t target) chooseKeys(p *params, q *wire.Request) {
 			keys = append(keys, p.key(t.Store, text))
 		}
 	}
-	oneRow := (t.view == "" || t.view == "keys") && (t.Kind == tap.KeyValue || t.Kind == tap.Versioned)
+	oneRow := (t.view == "" || t.view == "keys") && (t.Kind == queryable.KeyValue || t.Kind == queryable.Versioned)
 	switch q.Owner = t.view == "owner"; {
 	case q.Owner || keys != nil && oneRow:
 		q.Keys = keys
@@ -154,10 +154,10 @@ func (t target) chooseSpan(p *params, q *wire.Request) {
 
 func (t target) choosePeriod(p *params, q *wire.Request) {
 	switch {
-	case t.Kind == tap.Window || t.view == "versions":
+	case t.Kind == queryable.Window || t.view == "versions":
 		p.time("since", &q.From)
 		p.time("until", &q.To)
-	case t.Kind != tap.Versioned:
+	case t.Kind != queryable.Versioned:
 	case p.time("asOf", &q.From):
 		*q = q.At(q.From)
 	default:

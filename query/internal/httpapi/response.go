@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -130,13 +130,13 @@ func rowToJSON(s *route.Store, r *wire.Row) (j rowJSON, err error) {
 		}
 	}
 	switch s.Kind {
-	case tap.KeyValue:
+	case queryable.KeyValue:
 		j.Timestamp = wire.TimeOf(r.Time)
-	case tap.Versioned:
+	case queryable.Versioned:
 		j.Timestamp, j.ValidFrom, j.ValidTo = wire.TimeOf(r.Start), wire.TimeOf(r.Start), new(wire.ValidTo(r.End))
-	case tap.Window:
+	case queryable.Window:
 		j.Start, j.End = wire.TimeOf(r.Start), wire.TimeOf(r.End)
-	case tap.List, tap.Map:
+	case queryable.List, queryable.Map:
 		entry, _, err := s.EntryCodec.Decode(r.Entry)
 		if err == nil {
 			j.Entry, err = marshal(s.EntryCodec.Type, entry)

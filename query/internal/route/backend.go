@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -15,7 +15,7 @@ type Backend interface {
 
 	// Watch returns once every change from then on will reach the Watch, which
 	// ends with ctx.
-	Watch(ctx context.Context, q wire.Request) (*tap.Watch, error)
+	Watch(ctx context.Context, q wire.Request) (*queryable.Watch, error)
 
 	Stores(ctx context.Context) ([]wire.Store, error)
 	Instances(ctx context.Context) ([]wire.Instance, error)

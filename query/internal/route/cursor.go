@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -23,9 +23,9 @@ const partitionBytes = 4
 func (s *Store) sortKeyOf(r *wire.Row) []byte {
 	sortKey := append(append(make([]byte, 0, len(r.Key)+len(r.Entry)+24), r.Key...), atRow)
 	switch s.Kind {
-	case tap.Versioned:
+	case queryable.Versioned:
 		sortKey = state.TimeOrder.Append(sortKey, r.Start)
-	case tap.Window:
+	case queryable.Window:
 		sortKey = state.TimeOrder.Append(state.TimeOrder.Append(sortKey, r.End), r.Start)
 	default:
 		sortKey = append(sortKey, r.Entry...)
@@ -46,7 +46,7 @@ var ErrCursor = wire.Errorf(wire.Invalid, "the cursor is not one of this scan; p
 
 // resume returns the keys that q has yet to finish, and the Filter of the first,
 // which skips most of the rows that it has had.
-func (s *Store) resume(q *wire.Request, all tap.Filter) (span tap.Span, key []byte, first tap.Filter, err error) {
+func (s *Store) resume(q *wire.Request, all queryable.Filter) (span queryable.Span, key []byte, first queryable.Filter, err error) {
 	if span, first = q.Span, all; q.After == nil {
 		return span, nil, first, nil
 	}
@@ -64,7 +64,7 @@ func (s *Store) resume(q *wire.Request, all tap.Filter) (span tap.Span, key []by
 	}
 	within := rest[1 : len(rest)-partitionBytes]
 	switch time, _, err := state.TimeOrder.Decode(within); {
-	case s.Kind != tap.Versioned && s.Kind != tap.Window:
+	case s.Kind != queryable.Versioned && s.Kind != queryable.Window:
 		first.Entry = within
 	case err != nil:
 		return span, nil, first, ErrCursor

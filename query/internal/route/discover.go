@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -33,7 +33,7 @@ func (r *Router) Stores(context.Context) ([]wire.Store, error) {
 
 // Describe returns the description of a store.
 func (r *Router) Describe(s *Store) wire.Store {
-	d := wire.Store{Name: s.Name, Kind: string(s.Kind), KeyType: s.Key.String(), ValueType: s.Value.String(), Replicated: s.Placement == tap.Replicated}
+	d := wire.Store{Name: s.Name, Kind: string(s.Kind), KeyType: s.Key.String(), ValueType: s.Value.String(), Replicated: s.Placement == queryable.Replicated}
 	if assignment, err := r.host.Assignment(); err == nil {
 		d.Partitions = assignment.Tasks[s.stage]
 	}

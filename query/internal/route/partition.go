@@ -8,8 +8,8 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -29,8 +29,8 @@ func (r *Router) readLocal(ctx context.Context, s *Store, partition int, q *wire
 	var failed error
 	want := host.Consistency{Committed: q.Committed, Stale: q.TakesStandby(), AtLeast: q.AtLeast}
 	stamp, err := r.host.Query(ctx, host.TaskID{Stage: s.stage, Partition: partition}, want, func(t *task.Task) {
-		pr := pageReader{Store: s, q: q, tap: t.Taps[s.Name], page: new(wire.Page)}
-		if s.Placement != tap.Replicated {
+		pr := pageReader{Store: s, q: q, tap: t.Queryable[s.Name], page: new(wire.Page)}
+		if s.Placement != queryable.Replicated {
 			pr.partition = partition
 		}
 		if pr.tap == nil {
@@ -63,13 +63,13 @@ func (r *Router) readLocal(ctx context.Context, s *Store, partition int, q *wire
 type pageReader struct {
 	*Store
 	q         *wire.Request
-	tap       *tap.Tap
+	tap       *queryable.Partition
 	partition int
 	page      *wire.Page
 }
 
 func (pr *pageReader) read() error {
-	filter := tap.Filter{From: pr.q.From, To: pr.q.To, Reverse: pr.q.Reverse, Now: time.Now().UnixMilli()}
+	filter := queryable.Filter{From: pr.q.From, To: pr.q.To, Reverse: pr.q.Reverse, Now: time.Now().UnixMilli()}
 	expired := false
 	if pr.tap.Cutoff != nil {
 		cutoff := pr.tap.Cutoff()
@@ -94,7 +94,7 @@ func (pr *pageReader) keep(r wire.Row) {
 	pr.page.Rows = append(pr.page.Rows, r)
 }
 
-func (pr *pageReader) scan(all tap.Filter) error {
+func (pr *pageReader) scan(all queryable.Filter) error {
 	q, p := pr.q, pr.page
 	span, firstKey, rest, err := pr.resume(q, all)
 	if err != nil {

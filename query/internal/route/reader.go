@@ -8,8 +8,8 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/shape"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -19,7 +19,7 @@ import (
 type Reader struct {
 	app           host.App
 	q             wire.Request
-	keys, entries shape.Keys
+	keys, entries typeinfo.Keys
 	err           error
 }
 
@@ -28,10 +28,10 @@ func NewReader(app host.App, store string, types wire.Types) Reader {
 	r := Reader{app: app, q: wire.NewRequest(store)}
 	r.q.Types = &types
 	var err error
-	if r.keys, err = shape.KeysOf(types.Key); err != nil {
+	if r.keys, err = typeinfo.KeysOf(types.Key); err != nil {
 		r.err = wire.Errorf(wire.Invalid, "store %q: %v", store, err)
 	}
-	if types.Kind == tap.List || types.Kind == tap.Map {
+	if types.Kind == queryable.List || types.Kind == queryable.Map {
 		r.entries = entryCodec(types.Entry)
 	}
 	return r
@@ -119,9 +119,9 @@ func (r *Reader) result(row *wire.Row, p *wire.Page) Result {
 	result := Result{Row: row, Stamp: &p.Stamp}
 	switch kind := r.q.Types.Kind; {
 	case row == nil:
-	case kind == tap.KeyValue:
+	case kind == queryable.KeyValue:
 		result.Time = wire.TimeOf(row.Time)
-	case kind == tap.Versioned:
+	case kind == queryable.Versioned:
 		result.Time = wire.TimeOf(row.Start)
 	}
 	return result

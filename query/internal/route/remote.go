@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -87,9 +87,9 @@ func (r *Remote) Read(ctx context.Context, q wire.Request) (p *wire.Page, err er
 }
 
 // Watch implements [Backend].
-func (r *Remote) Watch(ctx context.Context, q wire.Request) (*tap.Watch, error) {
+func (r *Remote) Watch(ctx context.Context, q wire.Request) (*queryable.Watch, error) {
 	q.Expect = q.Types.Expectation()
-	w := tap.NewWatch(q.Span, nil)
+	w := queryable.NewWatch(q.Span, nil)
 	return w, r.try(ctx, func(base string) error { return r.client.Watch(ctx, base, q, w) })
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -99,9 +99,9 @@ func (rr *routedRequest) readReplica(ctx context.Context, replica replicaAddress
 // partitionsFor returns the partitions that may have rows of q's Span.
 func (rr *routedRequest) partitionsFor(q *wire.Request) (partitions []int, err error) {
 	switch s := rr.store; {
-	case s.Placement == tap.Replicated:
+	case s.Placement == queryable.Replicated:
 		return []int{anyPartition}, nil
-	case s.Placement == tap.Hashed && isOneKey(q.Span):
+	case s.Placement == queryable.Hashed && isOneKey(q.Span):
 		partition, err := s.partitionOf(q.Low, rr.partitions)
 		return []int{partition}, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -92,7 +92,7 @@ func (r *Router) Read(ctx context.Context, q wire.Request) (*wire.Page, error) {
 	switch {
 	case q.Owner:
 		return rr.owner(q.Keys[0])
-	case len(q.Keys) == 1 && s.Placement == tap.Hashed:
+	case len(q.Keys) == 1 && s.Placement == queryable.Hashed:
 		return rr.get(ctx, &q)
 	case q.Keys != nil:
 		return rr.lookUp(ctx, q)

@@ -3,7 +3,7 @@ package route
 import (
 	"context"
 
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -40,7 +40,7 @@ func (rs *Rows) Next() bool {
 		rs.unread, rs.Err = nil, err
 		return false
 	}
-	if kind := r.q.Types.Kind; kind == tap.List || kind == tap.Map {
+	if kind := r.q.Types.Kind; kind == queryable.List || kind == queryable.Map {
 		rs.Entry, _, _ = r.entries.Decode(row.Entry) // the store has checked the type
 	}
 	rs.Result, rs.Key, rs.unread = r.result(row, rs.page), key, rs.unread[1:]

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -73,14 +73,14 @@ func (rr *routedRequest) lookUp(ctx context.Context, q wire.Request) (*wire.Page
 		if err != nil {
 			return nil, err
 		}
-		if rr.store.Placement == tap.Replicated {
+		if rr.store.Placement == queryable.Replicated {
 			partition = anyPartition
 		}
 		batches[partition] = append(batches[partition], key)
 	}
 	var g scatterGather
 	missing, err := rr.collect(ctx, q, batches, &g)
-	if err == nil && len(missing) > 0 && rr.store.Placement == tap.Scattered && rr.partitions > 1 {
+	if err == nil && len(missing) > 0 && rr.store.Placement == queryable.Scattered && rr.partitions > 1 {
 		for p := range rr.partitions {
 			batches[p] = missing
 		}
@@ -171,7 +171,7 @@ func (rr *routedRequest) scan(ctx context.Context, q wire.Request) (*wire.Page, 
 	if err != nil {
 		return nil, err
 	}
-	if q.Local && rr.store.Placement != tap.Replicated {
+	if q.Local && rr.store.Placement != queryable.Replicated {
 		at.partitions = partitions
 	}
 	limit, rounds := cmp.Or(q.Limit, wire.MaxRows), scanRounds
@@ -181,7 +181,7 @@ func (rr *routedRequest) scan(ctx context.Context, q wire.Request) (*wire.Page, 
 	var g scatterGather
 	for ; rounds > 0; rounds-- {
 		// Hashing spreads keys evenly, but all the rows of one key are together.
-		if q.After, q.Limit = at.sortKey, limit-len(g.Rows); rr.store.Kind == tap.KeyValue {
+		if q.After, q.Limit = at.sortKey, limit-len(g.Rows); rr.store.Kind == queryable.KeyValue {
 			q.Limit = min(q.Limit, 2*q.Limit/max(len(partitions), 1)+16)
 		}
 		if at.sortKey, err = rr.merge(ctx, partitions, q, &g); err != nil {

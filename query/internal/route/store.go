@@ -7,37 +7,37 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // A Store is one that the user has named.
 type Store struct {
-	*tap.Store
+	*queryable.Store
 	stage      int
 	types      wire.Types
-	KeyCodec   shape.Keys
-	EntryCodec shape.Keys // of a map or a list
+	KeyCodec   typeinfo.Keys
+	EntryCodec typeinfo.Keys // of a map or a list
 	clone      func(any) any
 }
 
-func newStore(plan *graph.Plan, named *tap.Store) *Store {
+func newStore(plan *graph.Plan, named *queryable.Store) *Store {
 	s := &Store{Store: named, stage: plan.StageOf(named.Name).ID, clone: named.Clone}
 	s.types = wire.Types{named.Kind, named.Key, named.Entry, named.Value}
 	if s.clone == nil {
-		s.clone = shape.ClonerOf(named.Value)
+		s.clone = typeinfo.ClonerOf(named.Value)
 	}
 	// The topology has been checked, so the type is fit for a key.
-	s.KeyCodec, _ = shape.KeysOf(named.Key)
+	s.KeyCodec, _ = typeinfo.KeysOf(named.Key)
 	s.EntryCodec = entryCodec(named.Entry)
 	return s
 }
 
 // entryCodec encodes the entries of a map or, given nil, the indexes of a list.
-func entryCodec(entry reflect.Type) shape.Keys {
-	keys, _ := shape.KeysOf(cmp.Or(entry, reflect.TypeFor[int64]())) // no store has a type that fails
+func entryCodec(entry reflect.Type) typeinfo.Keys {
+	keys, _ := typeinfo.KeysOf(cmp.Or(entry, reflect.TypeFor[int64]())) // no store has a type that fails
 	return keys
 }
 
@@ -92,6 +92,6 @@ func (s *Store) partitionOf(key []byte, partitions int) (_ int, err error) {
 }
 
 // isOneKey reports whether a Span is one key.
-func isOneKey(span tap.Span) bool {
+func isOneKey(span queryable.Span) bool {
 	return span.Low != nil && span.High != nil && !span.ExcludeHigh && bytes.Equal(span.Low, span.High)
 }

@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // Watch implements [Backend].
-func (r *Router) Watch(ctx context.Context, q wire.Request) (w *tap.Watch, err error) {
+func (r *Router) Watch(ctx context.Context, q wire.Request) (w *queryable.Watch, err error) {
 	s, err := r.prepare(&q)
 	if err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (r *Router) Watch(ctx context.Context, q wire.Request) (w *tap.Watch, err e
 		retryFor = 0 // the instance that routes does the retrying
 	}
 	err = retry(ctx, retryFor, func() error {
-		attempt := tap.NewWatch(q.Span, s.clone)
+		attempt := queryable.NewWatch(q.Span, s.clone)
 		watching, stop := context.WithCancelCause(ctx)
 		context.AfterFunc(watching, func() { attempt.End(context.Cause(watching)) })
 		deadline := time.AfterFunc(r.timeout, func() { stop(context.DeadlineExceeded) })
@@ -41,7 +41,7 @@ func (r *Router) Watch(ctx context.Context, q wire.Request) (w *tap.Watch, err e
 }
 
 // attach subscribes w to every partition that q needs, until ctx ends.
-func (r *Router) attach(ctx context.Context, s *Store, q wire.Request, w *tap.Watch) error {
+func (r *Router) attach(ctx context.Context, s *Store, q wire.Request, w *queryable.Watch) error {
 	if q.Partitions != nil {
 		return r.attachLocal(ctx, s, q.Partitions, w)
 	}
@@ -75,7 +75,7 @@ func (r *Router) attach(ctx context.Context, s *Store, q wire.Request, w *tap.Wa
 	return nil
 }
 
-func (r *Router) attachLocal(ctx context.Context, s *Store, partitions []int, w *tap.Watch) error {
+func (r *Router) attachLocal(ctx context.Context, s *Store, partitions []int, w *queryable.Watch) error {
 	seen := map[int]bool{}
 	for _, p := range partitions {
 		if seen[p] {
@@ -84,8 +84,8 @@ func (r *Router) attachLocal(ctx context.Context, s *Store, partitions []int, w 
 		seen[p] = true
 		attached := false
 		stamp, err := r.host.Query(ctx, host.TaskID{Stage: s.stage, Partition: p}, host.Consistency{}, func(t *task.Task) {
-			if attached = t.Taps[s.Name] != nil; attached {
-				t.Taps[s.Name].Attach(w)
+			if attached = t.Queryable[s.Name] != nil; attached {
+				t.Queryable[s.Name].Attach(w)
 			}
 		})
 		if err != nil {

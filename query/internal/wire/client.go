@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/cleartext"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 )
 
 const (
@@ -153,7 +153,7 @@ func (c *Client) Read(ctx context.Context, base string, q Request) (*Page, error
 
 // Watch returns once the instance is watching, and adds its changes to w until
 // ctx ends.
-func (c *Client) Watch(ctx context.Context, base string, q Request, w *tap.Watch) error {
+func (c *Client) Watch(ctx context.Context, base string, q Request, w *queryable.Watch) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	idle := time.AfterFunc(3*Heartbeat, func() { cancel(Errorf(Unavailable, "%s has fallen silent; watch again", base)) })
 	body, err := c.open(ctx, base, q.path("/changes"), &q)
@@ -186,7 +186,7 @@ func (c *Client) Watch(ctx context.Context, base string, q Request, w *tap.Watch
 	return nil
 }
 
-func receive(event string, data []byte, q *Request, w *tap.Watch) error {
+func receive(event string, data []byte, q *Request, w *queryable.Watch) error {
 	var r Row
 	var f Error
 	switch event {

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/tap"
+	"github.com/millrace-streams/millrace/internal/queryable"
 )
 
 // The errors that package query exports and documents.
@@ -97,8 +97,8 @@ func Classify(err error) *Error {
 		return Errorf(TimedOut, "there was no answer in time; if it waits for a position or a commit, check that the job is making progress, and try again")
 	case errors.Is(err, host.ErrPosition):
 		return Errorf(Invalid, "%v", err)
-	case errors.Is(err, tap.ErrSlow):
-		return Errorf(TooSlow, "the watch is more than %d changes behind, and has been cut off; read faster or watch fewer keys", tap.Backlog)
+	case errors.Is(err, queryable.ErrSlow):
+		return Errorf(TooSlow, "the watch is more than %d changes behind, and has been cut off; read faster or watch fewer keys", queryable.Backlog)
 	}
 	return Errorf(Internal, "%v", err)
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // A Page is the answer to a request.
@@ -25,7 +25,7 @@ type Page struct {
 	Resume func(last *Row) []byte `json:"-"`
 }
 
-// A Row is a tap.Row and its partition. Its Value travels as Data.
+// A Row is a queryable.Row and its partition. Its Value travels as Data.
 type Row struct {
 	Key       []byte `json:"key"`
 	Value     any    `json:"-"`
@@ -41,13 +41,13 @@ type Row struct {
 }
 
 // RowOf returns a store's row, with no partition.
-func RowOf(r tap.Row) Row {
+func RowOf(r queryable.Row) Row {
 	return Row{Key: r.Key, Value: r.Value, Time: r.Time, Start: r.Start, End: r.End, Entry: r.Entry, Deleted: r.Deleted}
 }
 
 // Change is the inverse of [RowOf].
-func (r *Row) Change() tap.Row {
-	return tap.Row{Key: r.Key, Value: r.Value, Time: r.Time, Start: r.Start, End: r.End, Entry: r.Entry, Deleted: r.Deleted}
+func (r *Row) Change() queryable.Row {
+	return queryable.Row{Key: r.Key, Value: r.Value, Time: r.Time, Start: r.Start, End: r.End, Entry: r.Entry, Deleted: r.Deleted}
 }
 
 // decodeValue sets the row's Value from its Data.

@@ -5,9 +5,9 @@ import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 )
 
 // Limits of one request.
@@ -24,7 +24,7 @@ type Request struct {
 
 	// Keys are looked up, one row each. With none, the Span is scanned.
 	Keys [][]byte `json:"keys,omitzero"`
-	tap.Span
+	queryable.Span
 	Reverse bool `json:"reverse,omitzero"`
 
 	// From and To are the period of versions or windows. AsOf says that they are
@@ -59,15 +59,15 @@ type Request struct {
 
 // Types are those of a store, or of a reader.
 type Types struct {
-	Kind              tap.Kind
+	Kind              queryable.Kind
 	Key, Entry, Value reflect.Type
 }
 
 // An Expectation is a store's kind and key types, as they cross the network.
 type Expectation struct {
-	Kind  tap.Kind      `json:"kind"`
-	Key   schema.Layout `json:"key"`
-	Entry schema.Layout `json:"entry,omitzero"`
+	Kind  queryable.Kind `json:"kind"`
+	Key   schema.Layout  `json:"key"`
+	Entry schema.Layout  `json:"entry,omitzero"`
 }
 
 // Expectation describes t to another process.
@@ -80,7 +80,9 @@ func (t *Types) Expectation() *Expectation {
 }
 
 // NewRequest returns the request for a store's rows over all time.
-func NewRequest(store string) Request { return Request{Store: store, From: state.Dawn, To: state.End} }
+func NewRequest(store string) Request {
+	return Request{Store: store, From: state.MinTime, To: state.End}
+}
 
 // Latest keeps q to the newest version of each key.
 func (q Request) Latest() Request {

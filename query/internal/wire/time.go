@@ -12,7 +12,7 @@ const firstMillis, lastMillis = -62135596800_000, 253402300799_999
 
 // Clamp keeps a time within the years 1 to 9999, unless it is an end of time.
 func Clamp(millis int64) int64 {
-	if millis == state.Dawn || millis == state.End {
+	if millis == state.MinTime || millis == state.End {
 		return millis
 	}
 	return min(max(millis, firstMillis), lastMillis)
@@ -20,7 +20,7 @@ func Clamp(millis int64) int64 {
 
 // TimeOf returns the zero time for either end of time.
 func TimeOf(millis int64) time.Time {
-	if millis == state.Dawn || millis == state.End {
+	if millis == state.MinTime || millis == state.End {
 		return time.Time{}
 	}
 	return time.UnixMilli(Clamp(millis)).UTC()

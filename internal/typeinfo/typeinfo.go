@@ -1,7 +1,7 @@
-// Package shape compiles what the engine needs to know about a user's type:
+// Package typeinfo compiles what the engine needs to know about a user's type:
 // how to copy it, weigh it, order it and hash it. Reflection walks each type
 // once, and the functions that result work on field offsets.
-package shape
+package typeinfo
 
 import (
 	"iter"

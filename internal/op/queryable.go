@@ -3,23 +3,23 @@ package op
 import (
 	"iter"
 
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/tap"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Teller tells a store's watchers of its changes. Test On first: while nobody
 // watches, that is all that a change costs.
 type Teller[K comparable] struct {
-	*tap.Tap
+	*queryable.Partition
 	encode func([]byte, K) []byte
 }
 
 // serve lets queries read a store of o's task.
-func serve[K comparable](o *task.Op, name string, order *shape.Order[K], keys func(state.Range[K]) iter.Seq[K], rows func(K, *tap.Filter, func(tap.Row) bool)) Teller[K] {
-	t := tap.New(o.State, &o.Watermark, order, keys, rows)
-	o.Taps[name] = t
+func serve[K comparable](o *task.Op, name string, order *typeinfo.Order[K], keys func(state.Range[K]) iter.Seq[K], rows func(K, *queryable.Filter, func(queryable.Row) bool)) Teller[K] {
+	t := queryable.New(o.State, &o.Watermark, order, keys, rows)
+	o.Queryable[name] = t
 	return Teller[K]{t, order.Append}
 }
 
@@ -29,9 +29,9 @@ func (t Teller[K]) Watched(k K) bool { return t.Wants(t.encode(t.Scratch(), k)) 
 // ServeMap lets queries read a store of one timestamped value for each key.
 func ServeMap[K comparable, V any](o *task.Op, name string, rows *state.Map[K, V]) Teller[K] {
 	*task.Store[*state.Map[K, V]](o.Task, name) = rows
-	return serve(o, name, &rows.Order, rows.Keys, func(k K, _ *tap.Filter, yield func(tap.Row) bool) {
+	return serve(o, name, &rows.Order, rows.Keys, func(k K, _ *queryable.Filter, yield func(queryable.Row) bool) {
 		if row := rows.Get(k); row.Present {
-			yield(tap.Row{Value: row.Value, Time: row.Time})
+			yield(queryable.Row{Value: row.Value, Time: row.Time})
 		}
 	})
 }

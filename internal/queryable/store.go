@@ -1,10 +1,10 @@
-package tap
+package queryable
 
 import (
 	"reflect"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Kind says what the rows of a key are.
@@ -71,7 +71,7 @@ func ValuesOf[V any](c codec.Codec[V], clone func(V) V) Values {
 }
 
 // HashOf returns a [Store.Hash], which is safe for concurrent use.
-func HashOf[K comparable](order shape.Order[K]) func(any) uint32 {
+func HashOf[K comparable](order typeinfo.Order[K]) func(any) uint32 {
 	hasher := order.Hasher
 	return func(key any) uint32 { return hasher()(key.(K)) }
 }

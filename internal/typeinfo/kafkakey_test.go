@@ -1,4 +1,4 @@
-package shape_test
+package typeinfo_test
 
 import (
 	"bytes"
@@ -7,23 +7,23 @@ import (
 	"testing"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/shape"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 func checkKafkaKeys[K comparable](t *testing.T, keys ...K) {
 	t.Helper()
-	order, _ := shape.OrderOf[K]()
+	order, _ := typeinfo.OrderOf[K]()
 	topic, _ := codec.Default[K]()
 	for _, k := range keys {
 		ordered := order.Append(nil, k)
 		want, _ := topic.Append(nil, k)
-		if got := shape.AppendKafkaKey(nil, reflect.TypeFor[K](), ordered); !bytes.Equal(got, want) {
+		if got := typeinfo.AppendKafkaKey(nil, reflect.TypeFor[K](), ordered); !bytes.Equal(got, want) {
 			t.Errorf("%v: got %x, want %x", k, got, want)
 		}
-		if back, ok := shape.AppendOrderedKey(nil, reflect.TypeFor[K](), want); !ok || !bytes.Equal(back, ordered) {
+		if back, ok := typeinfo.AppendOrderedKey(nil, reflect.TypeFor[K](), want); !ok || !bytes.Equal(back, ordered) {
 			t.Errorf("%v: got back %x, want %x", k, back, ordered)
 		}
-		if shape.HashesAsKafka(reflect.TypeFor[K]()) && shape.Hasher(order)(k) != shape.Murmur2(want) {
+		if typeinfo.HashesAsKafka(reflect.TypeFor[K]()) && typeinfo.Hasher(order)(k) != typeinfo.Murmur2(want) {
 			t.Errorf("%v hashes otherwise than its bytes", k)
 		}
 	}
@@ -37,7 +37,7 @@ func TestKeysTurnIntoKafkasEncodingAndBack(t *testing.T) {
 	checkKafkaKeys[uint32](t, 0, math.MaxUint32)
 	checkKafkaKeys[float64](t, 0, 1.5, -1.5, math.Inf(-1))
 	checkKafkaKeys(t, true, false)
-	if _, ok := shape.AppendOrderedKey(nil, reflect.TypeFor[int64](), []byte("abc")); ok {
+	if _, ok := typeinfo.AppendOrderedKey(nil, reflect.TypeFor[int64](), []byte("abc")); ok {
 		t.Error("three bytes passed for an int64")
 	}
 }

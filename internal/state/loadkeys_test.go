@@ -38,7 +38,7 @@ func TestWarmReadsEachColdKeyOnceAndInOrder(t *testing.T) {
 	if !m.Locate(keys, hints) {
 		t.Fatal("keys that are all on the disk are not cold")
 	}
-	m.Warm(slices.Values(keys))
+	m.LoadKeys(slices.Values(keys))
 	if m.Locate(keys, hints) {
 		t.Fatal("they are still cold")
 	}

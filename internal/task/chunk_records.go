@@ -10,7 +10,7 @@ func HasRecords(chunk []byte) bool {
 	}
 	for items := chunk[1+n:]; len(items) > 0; {
 		head, n := binary.Uvarint(items)
-		if kind := head % itemKinds; n <= 0 || kind != itemLane && kind != itemProgress || head/itemKinds > uint64(len(items)-n) {
+		if kind := head % itemKinds; n <= 0 || kind != itemChannel && kind != itemProgress || head/itemKinds > uint64(len(items)-n) {
 			return true
 		}
 		items = items[n+int(head/itemKinds):]

@@ -1,16 +1,16 @@
-// Package tap is how the stores that a user has named are read and watched from
+// Package queryable is how the stores that a user has named are read and watched from
 // outside their tasks.
 //
 // Every program compiles its side of this for each of its stores, whether or not
 // it serves queries. So that side is only a few closures: keys cross it in their
 // ordered encoding and values in an interface, and all else is compiled once.
-package tap
+package queryable
 
 import (
 	"iter"
 
-	"github.com/millrace-streams/millrace/internal/shape"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // A Row is a value of a key: its only one, a version, a window or an entry.
@@ -18,7 +18,7 @@ type Row struct {
 	Key   []byte
 	Value any
 
-	// Time is the timestamp of a key's only value, or [state.Dawn] if it has none.
+	// Time is the timestamp of a key's only value, or [state.MinTime] if it has none.
 	Time int64
 
 	// Start and End bound a version or a window.
@@ -53,8 +53,8 @@ type Span struct {
 	ExcludeHigh bool   `json:"excludeHigh,omitzero"`
 }
 
-// A Tap is one partition of a store. Only its task's goroutine may use it.
-type Tap struct {
+// A Partition is one partition of a store. Only its task's goroutine may use it.
+type Partition struct {
 	// On says that somebody watches, so each change must be offered.
 	On bool
 
@@ -70,10 +70,10 @@ type Tap struct {
 	scratch []byte
 }
 
-// New returns the Tap of a store in set. keys visits at least the keys that have
+// New returns the Partition of a store in set. keys visits at least the keys that have
 // rows. rows visits those of a key in order: versions by their start, windows by
 // their end and then their start. It passes the store's own values, and no Key.
-func New[K comparable](set *state.Set, watermark *int64, order *shape.Order[K], keys func(state.Range[K]) iter.Seq[K], rows func(K, *Filter, func(Row) bool)) *Tap {
+func New[K comparable](set *state.Set, watermark *int64, order *typeinfo.Order[K], keys func(state.Range[K]) iter.Seq[K], rows func(K, *Filter, func(Row) bool)) *Partition {
 	// The keys come from a Codec, which has checked them.
 	bound := func(key []byte) (b state.Bound[K]) {
 		if b.Set = key != nil; b.Set {
@@ -81,7 +81,7 @@ func New[K comparable](set *state.Set, watermark *int64, order *shape.Order[K], 
 		}
 		return b
 	}
-	return &Tap{
+	return &Partition{
 		set: set, watermark: watermark,
 		keys: func(span Span, reverse bool, yield func([]byte) bool) {
 			r := state.Range[K]{Low: bound(span.Low), High: bound(span.High), Reverse: reverse}
@@ -92,17 +92,17 @@ func New[K comparable](set *state.Set, watermark *int64, order *shape.Order[K], 
 	}
 }
 
-// Read calls read, which may use [Tap.Keys] and [Tap.Rows]. It returns a panic
+// Read calls read, which may use [Partition.Keys] and [Partition.Rows]. It returns a panic
 // of the user's code as an error.
-func (t *Tap) Read(read func()) error { return t.set.Peek(read) }
+func (t *Partition) Read(read func()) error { return t.set.Peek(read) }
 
 // Keys visits the keys of a Span, of which some may have no rows.
-func (t *Tap) Keys(span Span, reverse bool) iter.Seq[[]byte] {
+func (t *Partition) Keys(span Span, reverse bool) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) { t.keys(span, reverse, yield) }
 }
 
 // Rows visits the rows of a key. Their values are the store's own.
-func (t *Tap) Rows(key []byte, f *Filter) iter.Seq[Row] {
+func (t *Partition) Rows(key []byte, f *Filter) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		t.rows(key, f, func(row Row) bool {
 			row.Key = key
@@ -112,4 +112,4 @@ func (t *Tap) Rows(key []byte, f *Filter) iter.Seq[Row] {
 }
 
 // Watermark returns that of the store's operator.
-func (t *Tap) Watermark() int64 { return *t.watermark }
+func (t *Partition) Watermark() int64 { return *t.watermark }

@@ -23,15 +23,15 @@ type Timing struct {
 	IdleAfter int64
 
 	// FollowClock moves the watermark at the wall clock's pace once the whole
-	// [Group] has been caught up for IdleAfter.
+	// [WatermarkGroup] has been caught up for IdleAfter.
 	FollowClock bool
 }
 
 // clockTick is how often a watermark that follows the wall clock moves.
 const clockTick = 100
 
-// A feedClock is the event time of one source partition.
-type feedClock struct {
+// A partitionClock is the event time of one source partition.
+type partitionClock struct {
 	watermark int64
 	highest   int64 // of the records' own times, or NoTime
 	origin    uint32
@@ -49,43 +49,43 @@ type feedClock struct {
 	behind   int64    // records below the watermark
 	lateness Lateness // by how much
 
-	view    int      // its place in the task's View
-	set     *feedSet // if it stands for one, whose lowest partition view then is
-	touched bool     // it is in a set, which has yet to hear of its last use
+	view    int           // its place in the task's View
+	set     *partitionSet // if it stands for one, whose lowest partition view then is
+	touched bool          // it is in a set, which has yet to hear of its last use
 }
 
 // attach makes the partition an input of its task.
-func (c *feedClock) attach() {
+func (c *partitionClock) attach() {
 	o, t := c.reader, c.reader.Task
 	if t.member == nil {
 		t.member = t.Group.join(t.Wake)
 	}
 	o.addInput(Input{From: &c.progress})
-	o.feeds, t.feeds = append(o.feeds, len(t.feeds)), append(t.feeds, c)
+	o.partitions, t.partitionClocks = append(o.partitions, len(t.partitionClocks)), append(t.partitionClocks, c)
 }
 
 // CaughtUp says that the partition has no unread records, until the next Push,
 // Reject or Behind. Only such a partition can become idle.
-func (c *feedClock) CaughtUp() { c.caughtUp = true }
+func (c *partitionClock) CaughtUp() { c.caughtUp = true }
 
 // Behind says that the partition has unread records. A runtime must say so
 // before each [Task.Run] for which it knows, even one that does not read them.
-func (c *feedClock) Behind() {
+func (c *partitionClock) Behind() {
 	c.caughtUp, c.quietSince, c.idle, c.progress.Idle = false, state.End, false, false
 }
 
 // Idle reports whether the tasks downstream are not waiting for the partition.
-func (c *feedClock) Idle() bool { return c.idle }
+func (c *partitionClock) Idle() bool { return c.idle }
 
 // End says that the partition has no more records, now or ever.
-func (c *feedClock) End() { c.ended = true }
+func (c *partitionClock) End() { c.ended = true }
 
-// tickFeeds brings the source partitions up to the wall clock.
-func (t *Task) tickFeeds() {
-	if len(t.feeds) == 0 {
+// tickPartitions brings the source partitions up to the wall clock.
+func (t *Task) tickPartitions() {
+	if len(t.partitionClocks) == 0 {
 		return
 	}
-	for _, c := range t.feeds {
+	for _, c := range t.partitionClocks {
 		if c.set != nil {
 			c.set.sumUp()
 		}
@@ -95,12 +95,12 @@ func (t *Task) tickFeeds() {
 		c.idle = c.timing.IdleAfter > 0 && !c.ended && !c.timing.Ingress && t.Now >= state.Add(c.quietSince, c.timing.IdleAfter)
 	}
 	t.member.report(t)
-	for _, c := range t.feeds {
+	for _, c := range t.partitionClocks {
 		c.tick(t)
 	}
 }
 
-func (c *feedClock) tick(t *Task) {
+func (c *partitionClock) tick(t *Task) {
 	c.following = false
 	switch {
 	case c.ended:
@@ -129,7 +129,7 @@ func (c *feedClock) tick(t *Task) {
 // follow goes on from the topic's highest watermark by the time that has passed
 // in silence. Jumping to the wall clock instead would make the rest of an old
 // input late.
-func (c *feedClock) follow(t *Task) {
+func (c *partitionClock) follow(t *Task) {
 	c.reader.SetAlarm(t.Now + clockTick)
 	since, watermark := t.Group.silence(c.topic, t.Now)
 	if c.following = t.Now >= state.Add(since, c.timing.IdleAfter); c.following {
@@ -138,7 +138,7 @@ func (c *feedClock) follow(t *Task) {
 }
 
 // noteBehind counts a record that came below the watermark.
-func (c *feedClock) noteBehind(m *Meta) {
+func (c *partitionClock) noteBehind(m *Meta) {
 	c.lateness.add(m.Watermark - m.Time)
 	if c.behind++; c.behind == 1 && c.timing.InOrder {
 		c.reader.Logger.Warn("a record is out of order in a topic that is declared InOrder, and may be late; sort the input, or declare a MaxDelay (further ones from this partition are only counted)",

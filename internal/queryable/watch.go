@@ -1,4 +1,4 @@
-package tap
+package queryable
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ const Backlog = 16384
 // ErrSlow ends a Watch whose reader has let the backlog fill.
 var ErrSlow = errors.New("the watcher is too slow, and has been cut off")
 
-// A Watch gathers the changes of a Span from any number of Taps. It never makes
+// A Watch gathers the changes of a Span from any number of Partitions. It never makes
 // them wait.
 type Watch struct {
 	span  Span
@@ -108,23 +108,23 @@ func (s *Span) Contains(key []byte) bool {
 }
 
 // Attach passes the changes from now on to w, until it ends.
-func (t *Tap) Attach(w *Watch) {
+func (t *Partition) Attach(w *Watch) {
 	if !slices.Contains(t.watches, w) {
 		t.watches = append(t.watches, w)
 	}
 	t.prune()
 }
 
-func (t *Tap) prune() {
+func (t *Partition) prune() {
 	t.watches = slices.DeleteFunc(t.watches, func(w *Watch) bool { return w.ended.Load() })
 	t.On = len(t.watches) > 0
 }
 
-// Scratch returns the buffer to encode a key in for [Tap.Wants].
-func (t *Tap) Scratch() []byte { return t.scratch[:0] }
+// Scratch returns the buffer to encode a key in for [Partition.Wants].
+func (t *Partition) Scratch() []byte { return t.scratch[:0] }
 
-// Wants reports whether a key is watched. If so, [Tap.Changed] is about that key.
-func (t *Tap) Wants(key []byte) (wanted bool) {
+// Wants reports whether a key is watched. If so, [Partition.Changed] is about that key.
+func (t *Partition) Wants(key []byte) (wanted bool) {
 	t.scratch = key
 	ended := false
 	for _, w := range t.watches {
@@ -138,7 +138,7 @@ func (t *Tap) Wants(key []byte) (wanted bool) {
 }
 
 // Changed passes on a change, whose value may be the store's own.
-func (t *Tap) Changed(change Row) {
+func (t *Partition) Changed(change Row) {
 	if change.Key = append([]byte{}, t.scratch...); change.Deleted {
 		change.Value = nil
 	}
@@ -150,7 +150,7 @@ func (t *Tap) Changed(change Row) {
 }
 
 // ChangedAt passes on the key's rows that meet a time, as they now are.
-func (t *Tap) ChangedAt(time int64) {
+func (t *Partition) ChangedAt(time int64) {
 	err := t.Read(func() {
 		for row := range t.Rows(t.scratch, &Filter{From: time, To: time}) {
 			t.Changed(row)

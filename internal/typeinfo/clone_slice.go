@@ -1,4 +1,4 @@
-package shape
+package typeinfo
 
 import (
 	"reflect"

@@ -6,18 +6,18 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-// A Group is the source tasks whose watermarks meet downstream. It pauses those
-// that run ahead, and tells them when all are quiet. Each reports to it once a
-// batch, from its own goroutine.
+// A WatermarkGroup aligns the source tasks whose watermarks are combined downstream.
+// It pauses those that run ahead, and tells them when all are quiet. Each reports to
+// it once a batch, from its own goroutine.
 //
 // A lead is measured in records, not in event time. Records are what piles up
 // in state, and no span of time suits both dense inputs and sparse ones.
-type Group struct {
+type WatermarkGroup struct {
 	// Lead is the most records that a task reads beyond the slowest's watermark.
 	// Zero is no limit.
 	Lead int64
 
-	// apart says that some members are in other processes; see [Group.Others].
+	// apart says that some members are in other processes; see [WatermarkGroup.RemoteTasks].
 	apart bool
 
 	mu      sync.Mutex
@@ -25,15 +25,15 @@ type Group struct {
 	floor   int64 // the lowest backlog
 }
 
-// A member is one task of a Group, which guards the fields that others read.
+// A member is one task of a WatermarkGroup, which guards the fields that others read.
 type member struct {
-	group *Group
+	group *WatermarkGroup
 	wake  func()
 
 	backlog    int64 // the lowest watermark of its aligned partitions that have one
-	waitsFor   int64 // the floor that lets it go on, or state.Dawn if it is not paused
+	waitsFor   int64 // the floor that lets it go on, or state.MinTime if it is not paused
 	quietSince int64
-	anchors    []anchor // by feed
+	anchors    []anchor // by source partition
 
 	// marks are the backlog after each of the last quarters of a lead, oldest first.
 	marks  [4]int64
@@ -47,12 +47,12 @@ type anchor struct {
 	active                bool // it is neither idle nor ended
 }
 
-func (g *Group) join(wake func()) *member {
+func (g *WatermarkGroup) join(wake func()) *member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	m := &member{group: g, wake: wake, backlog: state.Dawn, waitsFor: state.Dawn, quietSince: state.End}
-	m.marks = [...]int64{state.Dawn, state.Dawn, state.Dawn, state.Dawn}
-	g.members, g.floor = append(g.members, m), state.Dawn
+	m := &member{group: g, wake: wake, backlog: state.MinTime, waitsFor: state.MinTime, quietSince: state.End}
+	m.marks = [...]int64{state.MinTime, state.MinTime, state.MinTime, state.MinTime}
+	g.members, g.floor = append(g.members, m), state.MinTime
 	return m
 }
 
@@ -66,8 +66,8 @@ func (m *member) report(t *Task) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	before := m.backlog
-	m.backlog, m.quietSince, m.anchors = state.End, state.Dawn, m.anchors[:0]
-	for _, c := range t.feeds {
+	m.backlog, m.quietSince, m.anchors = state.End, state.MinTime, m.anchors[:0]
+	for _, c := range t.partitionClocks {
 		if c.reader.Timely && c.timing.Watermarked && c.quietSince == state.End {
 			m.backlog = min(m.backlog, c.watermark)
 		}
@@ -79,7 +79,7 @@ func (m *member) report(t *Task) {
 	if g.Lead == 0 {
 		return
 	}
-	m.waitsFor = state.Dawn
+	m.waitsFor = state.MinTime
 	if before == g.floor && m.backlog > before {
 		g.raiseFloor()
 	}
@@ -96,14 +96,14 @@ func (m *member) report(t *Task) {
 	}
 }
 
-func (g *Group) raiseFloor() {
+func (g *WatermarkGroup) raiseFloor() {
 	g.floor = state.End
 	for _, m := range g.members {
 		g.floor = min(g.floor, m.backlog)
 	}
 	for _, m := range g.members {
-		if m.waitsFor != state.Dawn && m.waitsFor <= g.floor {
-			m.waitsFor = state.Dawn
+		if m.waitsFor != state.MinTime && m.waitsFor <= g.floor {
+			m.waitsFor = state.MinTime
 			m.wake()
 		}
 	}
@@ -111,10 +111,10 @@ func (g *Group) raiseFloor() {
 
 // silence returns since when every partition has been caught up, and where a
 // topic's watermark would be by now had it kept the wall clock's pace meanwhile.
-func (g *Group) silence(topic uint32, now int64) (since, watermark int64) {
+func (g *WatermarkGroup) silence(topic uint32, now int64) (since, watermark int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	since, watermark = state.Dawn, state.Dawn
+	since, watermark = state.MinTime, state.MinTime
 	for _, m := range g.members {
 		since = max(since, m.quietSince)
 	}

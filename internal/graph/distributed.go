@@ -2,7 +2,7 @@ package graph
 
 import "slices"
 
-// A Route is how the records of a Link travel in a [Graph.Spread] plan.
+// A Route is how the records of a Link travel in a [Graph.DistributedPlan].
 type Route int
 
 // The routes.
@@ -10,33 +10,33 @@ const (
 	// Shuffle sends each record to the task that owns its key.
 	Shuffle Route = iota
 
-	// InPlace is for records that are already in the partition of their key. They
+	// Forward is for records that are already in the partition of their key. They
 	// go to the task of the same number, and only watermarks go to the others.
-	InPlace
+	Forward
 
-	// Beside is like InPlace, for a stage to which any partition will do.
-	Beside
+	// ForwardAny is like Forward, for a stage to which any partition will do.
+	ForwardAny
 
-	// Copied is from a global table, which each task beyond reads for itself.
-	Copied
+	// Replicated is from a global table, which each task beyond reads for itself.
+	Replicated
 )
 
 // fanout returns the number of destinations that a task sends to.
 func (l *Link) fanout(tasks []int) int {
-	if l.Route == Beside || l.Route == Copied {
+	if l.Route == ForwardAny || l.Route == Replicated {
 		return 1
 	}
 	return tasks[l.To.ID]
 }
 
-// Global reports whether the stage reads a global table, in a [Graph.Spread] plan.
+// Global reports whether the stage reads a global table, in a [Graph.DistributedPlan].
 func (s *Stage) Global() bool { return len(s.Inputs) == 1 && s.Inputs[0].Global }
 
-// Spread is [Graph.Plan] for tasks on several machines, whose inputs are
+// DistributedPlan is [Graph.Plan] for tasks on several machines, whose inputs are
 // partitioned by key, except for the topics named in scattered. The operators
 // and their state are the same; fewer records have to move. Those of the
 // scattered topics that have grown have more partitions than their state has tasks.
-func (g *Graph) Spread(scattered []string, grown ...string) (*Plan, error) {
+func (g *Graph) DistributedPlan(scattered []string, grown ...string) (*Plan, error) {
 	p, err := g.plan(orderedSources)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (g *Graph) Spread(scattered []string, grown ...string) (*Plan, error) {
 	}
 	for _, l := range p.Links {
 		l.Route = p.route(l, own)
-		if l.Route == Beside && slices.ContainsFunc(l.To.Nodes, (*Node).joinsGlobal) &&
+		if l.Route == ForwardAny && slices.ContainsFunc(l.To.Nodes, (*Node).joinsGlobal) &&
 			slices.ContainsFunc(l.From.Inputs, func(in *Input) bool { return slices.Contains(grown, in.Topic) }) {
 			l.Route = Shuffle
 		}
@@ -105,20 +105,20 @@ func allKeepKeys(edges []*Edge, test func(*Input) bool) bool {
 
 func (p *Plan) route(l *Link, own func(*Input) bool) Route {
 	var edges []*Edge
-	for _, lane := range l.Lanes {
-		edges = append(edges, lane.Edge)
+	for _, channel := range l.Channels {
+		edges = append(edges, channel.Edge)
 	}
 	feeders := slices.DeleteFunc(slices.Clone(p.Links), func(other *Link) bool { return other.To != l.To || other.From.Global() })
 	keyed := slices.ContainsFunc(l.To.Nodes, func(n *Node) bool { return n.Stateful && !n.joinsGlobal() })
 	switch {
 	case l.From.Global():
-		return Copied
+		return Replicated
 	case len(l.From.Inputs) == 0 || l.From.Ordered && !l.From.Paired || len(direct(edges)) < len(edges):
 		return Shuffle
 	case !keyed && len(feeders) == 1:
-		return Beside
+		return ForwardAny
 	case keyed && allKeepKeys(edges, func(in *Input) bool { return own(in) && in.HashedAlike }):
-		return InPlace
+		return Forward
 	}
 	return Shuffle
 }

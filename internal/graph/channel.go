@@ -6,12 +6,12 @@ import (
 	"github.com/millrace-streams/millrace/internal/schema"
 )
 
-// Ends say where a lane comes from and goes to, in the user's own names, so that
+// Ends say where a channel comes from and goes to, in the user's own names, so that
 // it can be found again in an edited topology.
 type Ends struct {
 	From []schema.Dataset `json:"from"`
 
-	// To has each store or output, with the operators between the lane and it.
+	// To has each store or output, with the operators between the channel and it.
 	To []schema.Input `json:"to"`
 
 	// Senders says what each task that sends on it has: "keys", a "partition" of the
@@ -27,9 +27,9 @@ func (*Plan) Sources(e *Edge) (sources []schema.Dataset) {
 	return sources
 }
 
-// Ends returns those of a lane of a link.
-func (p *Plan) Ends(l *Link, lane Lane) Ends {
-	ends, traced := Ends{From: p.Sources(lane.Edge)}, newTracer(lane.Edge)
+// Ends returns those of a channel of a link.
+func (p *Plan) Ends(l *Link, channel Channel) Ends {
+	ends, traced := Ends{From: p.Sources(channel.Edge)}, newTracer(channel.Edge)
 	for _, n := range p.nodes {
 		to := schema.Dataset{Topic: n.Sink}
 		if len(n.Stores) > 0 {
@@ -65,12 +65,12 @@ func (e Ends) Renamed(renames Renames) Ends {
 	return e
 }
 
-// Equal reports whether two lanes are alike in every way.
+// Equal reports whether two channels are alike in every way.
 func (e Ends) Equal(other Ends) bool {
 	return e.Senders == other.Senders && slices.Equal(e.From, other.From) && slices.Equal(e.To, other.To)
 }
 
-// Continues reports whether a lane can take up the records and watermarks that an
+// Continues reports whether a channel can take up the records and watermarks that an
 // earlier one has left on their way.
 func (e Ends) Continues(earlier Ends) bool {
 	common := len(e.To)+len(earlier.To) == 0
@@ -84,7 +84,7 @@ func (e Ends) Continues(earlier Ends) bool {
 	return common && e.Senders == earlier.Senders && slices.ContainsFunc(e.From, func(d schema.Dataset) bool { return slices.Contains(earlier.From, d) })
 }
 
-// Needs reports whether the plan still has both a dataset that an earlier lane came
+// Needs reports whether the plan still has both a dataset that an earlier channel came
 // from and one that it went to.
 func (p *Plan) Needs(earlier Ends) bool {
 	return slices.ContainsFunc(earlier.From, p.has) && slices.ContainsFunc(earlier.To, func(to schema.Input) bool { return p.has(to.Dataset) })
