@@ -71,11 +71,11 @@ type CogroupLate[K comparable, A any] struct {
 func (f *Folding[K, V, A]) Late(late CogroupLate[K, A], options ...Option) Stream[K, V] {
 	s := newStep(late.flow.graph, "Late", options)
 	if !slices.Contains(late.inputs, CogroupInput[K, A](f)) {
-		s.mistake("the Folding is not an input of that cogroup; call Late on a result of Fold that was passed to it")
+		s.buildError("the Folding is not an input of that cogroup; call Late on a result of Fold that was passed to it")
 	}
 	out := pipe(s, late.flow, func(_ *task.Op, out *task.Outlet[K, V]) task.Emit[K, addend[K, A]] {
 		return func(k K, a addend[K, A], m *task.Meta) {
-			if held, ok := a.(*inHand[K, V, A]); ok && held.from == f {
+			if held, ok := a.(*currentAddend[K, V, A]); ok && held.from == f {
 				out.Emit(k, held.value, m)
 			}
 		}
@@ -99,18 +99,18 @@ func cogrouping[K comparable, A any](s *step, store declaration[K, A]) (op.Spec[
 	return spec, fold
 }
 
-// inHand is the addend of one input in one task. Reusing it spares each value a box.
-type inHand[K comparable, V, A any] struct {
+// currentAddend is the addend of one input in one task. Reusing it spares each value a box.
+type currentAddend[K comparable, V, A any] struct {
 	from  *Folding[K, V, A]
 	value V
 }
 
-func (h *inHand[K, V, A]) addTo(k K, acc A) A { return h.from.add(k, acc, h.value) }
+func (h *currentAddend[K, V, A]) addTo(k K, acc A) A { return h.from.add(k, acc, h.value) }
 
-func (h *inHand[K, V, A]) keep() addend[K, A] { return new(*h) }
+func (h *currentAddend[K, V, A]) keep() addend[K, A] { return new(*h) }
 
 // String is what a dead letter gets.
-func (h *inHand[K, V, A]) String() string { return task.Encode(h.value) }
+func (h *currentAddend[K, V, A]) String() string { return task.Encode(h.value) }
 
 func (f *Folding[K, V, A]) topology() *graph.Graph { return f.stream.flow.graph }
 
@@ -118,7 +118,7 @@ func (f *Folding[K, V, A]) connect(s *step) func(*task.Op, *task.Outlet[K, adden
 	s.need(f.add != nil, "the add of a Fold")
 	in := connect(s, f.stream.flow)
 	return func(o *task.Op, out *task.Outlet[K, addend[K, A]]) {
-		held := &inHand[K, V, A]{from: f}
+		held := &currentAddend[K, V, A]{from: f}
 		in.Subscribe(o.Task, func(k K, v V, m *task.Meta) {
 			held.value = v
 			out.Emit(k, held, m)

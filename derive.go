@@ -36,7 +36,7 @@ func MapTable[K comparable, V, W any](t Table[K, V], f func(K, V) W, options ...
 // derive adds s as a table that is looked up through t, and versioned if t is.
 func derive[K comparable, V, W any](s *step, t Table[K, V], d *op.Derivation[K, V, W]) Table[K, W] {
 	s.Versioned = t.versioned
-	derived := Table[K, W]{keepers: t.keepers, versioned: t.versioned, history: t.history, wantOld: func() {
+	derived := Table[K, W]{storeOwners: t.storeOwners, versioned: t.versioned, history: t.history, wantOld: func() {
 		d.WantsOld = true
 		t.wantOld()
 	}}
@@ -48,7 +48,7 @@ func derive[K comparable, V, W any](s *step, t Table[K, V], d *op.Derivation[K, 
 	}
 	all := new(task.Port[K, op.Change[W]])
 	if d.Quiet {
-		derived.unabridged = all
+		derived.unfiltered = all
 	}
 	derived.flow = pipe(s, t.flow, func(o *task.Op, out *task.Outlet[K, op.Change[W]]) task.Emit[K, op.Change[V]] {
 		if t.view != nil {

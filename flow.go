@@ -54,7 +54,7 @@ func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 		var err error
 		// A stateful operator reports such a key once, for its store.
 		if e.Hasher, err = hasherOf[K](); err != nil && !s.Stateful {
-			s.mistake("%w", err)
+			s.buildError("%w", err)
 		}
 	})
 	return e
@@ -62,7 +62,7 @@ func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
 
 // needsShuffle reports whether f's records must be shuffled on their way to a
 // stateful s. Besides scattered keys, that is so if s acts on a watermark that
-// differs between tasks. A savepoint could not share out such state: windows
+// differs between tasks. A savepoint could not redistribute such state: windows
 // that are closed in one task would be open in another.
 func (f flow[K, V]) needsShuffle(s *step) bool {
 	return f.scattered || (s.Waits || s.clocked) && f.node.Uneven()
@@ -106,7 +106,7 @@ func hasherOf[K comparable]() (func() func(K) uint32, error) {
 func orderOf[K comparable](s *step) typeinfo.Order[K] {
 	order, err := typeinfo.OrderOf[K]()
 	if err != nil {
-		s.mistake("%w", err)
+		s.buildError("%w", err)
 	}
 	order.Hasher, _ = hasherOf[K]()
 	return order

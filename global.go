@@ -62,7 +62,7 @@ func LeftJoinGlobal[K, G comparable, V, W, R any](s Stream[K, V], g GlobalTable[
 
 func joinGlobal[K, G comparable, V, W, R any](st *step, s Stream[K, V], g GlobalTable[G, W], inner bool, key func(K, V) Optional[G], join func(K, V, Optional[W]) R) Stream[K, R] {
 	if g.rows == nil {
-		st.mistake("the GlobalTable is zero; make it with ReadGlobalTable")
+		st.buildError("the GlobalTable is zero; make it with ReadGlobalTable")
 		return Stream[K, R]{flow: pipe(st, s.flow, func(*task.Op, *task.Outlet[K, R]) task.Emit[K, V] { return nil })}
 	}
 	// The join needs tasks that can keep state, but any of them will do, so the
@@ -95,7 +95,7 @@ func joinGlobal[K, G comparable, V, W, R any](st *step, s Stream[K, V], g Global
 	}
 	st.add()
 	if _, err := hasherOf[K](); err != nil && st.shuffles(0) {
-		st.mistake("%w", err)
+		st.buildError("%w", err)
 	}
 	out.scattered = s.flow.scattered && !st.shuffles(0)
 	return Stream[K, R]{flow: out}

@@ -48,14 +48,14 @@ func OuterJoinTables[K comparable, L, R, V any](left Table[K, L], right Table[K,
 func joinTables[K comparable, L, R, V any](s *step, infix string, left Table[K, L], right Table[K, R], join op.TableJoin[K, L, R, V]) Table[K, V] {
 	s.Stateful, s.Ordered, s.Symmetric = true, true, join.NeedsLeft == join.NeedsRight
 	name := s.stateName(left.flow.lineage + infix + right.flow.lineage)
-	left, right = together(s, left, right, name)
+	left, right = colocateBoth(s, left, right, name)
 
 	joined := Table[K, V]{
-		view: new(task.Slot[op.View[K, V]]), keepers: slices.Concat(left.keepers, right.keepers),
+		view: new(task.Slot[op.View[K, V]]), storeOwners: slices.Concat(left.storeOwners, right.storeOwners),
 		wantOld: func() { join.WantsOld = true },
 	}
 	var results *op.Spec[K, V]
-	if slices.ContainsFunc(left.keepers, right.flow.node.Follows) || slices.ContainsFunc(right.keepers, left.flow.node.Follows) {
+	if slices.ContainsFunc(left.storeOwners, right.flow.node.Follows) || slices.ContainsFunc(right.storeOwners, left.flow.node.Follows) {
 		results, joined = joinResults[K, V](s, name)
 	}
 	if left.replayable() && right.replayable() {
@@ -81,13 +81,13 @@ func joinTables[K comparable, L, R, V any](s *step, infix string, left Table[K, 
 // joinResults gives s a store for its results. It returns their Table, but for
 // the flow.
 func joinResults[K comparable, V any](s *step, name string) (*op.Spec[K, V], Table[K, V]) {
-	spec := &op.Spec[K, V]{Keeper: op.KeepPlain[K, V], NoCache: true}
+	spec := &op.Spec[K, V]{TableFactory: op.NewPlainTable[K, V], NoCache: true}
 	if _, err := codec.State[V](); err != nil {
-		s.mistake("this join keeps its results in state, so return a type that can be kept there: %w", err)
+		s.buildError("this join keeps its results in state, so return a type that can be kept there: %w", err)
 	} else {
 		spec.Schema = schemaOf[K, V](s, s.ownStore(name), nil, nil)
 	}
 	t := stored(spec)
-	t.keepers = []*graph.Node{s.Node}
+	t.storeOwners = []*graph.Node{s.Node}
 	return spec, t
 }

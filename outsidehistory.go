@@ -12,7 +12,7 @@ func OutsideHistory[K comparable, V, R any](s Stream[K, V], joined Stream[K, R])
 	st := newStep[Option](joined.flow.graph, "OutsideHistory", nil)
 	late, ok := joined.flow.late.(lateLookups[K, V])
 	if !ok || late.of != s.flow.port {
-		st.mistake("the second stream is not a join of the first with a table; pass the stream that JoinTable or LeftJoinTable was given, and the one that it returned")
+		st.buildError("the second stream is not a join of the first with a table; pass the stream that JoinTable or LeftJoinTable was given, and the one that it returned")
 		return s
 	}
 	return Stream[K, V]{late.flow, s.codec}

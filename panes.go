@@ -71,9 +71,9 @@ func Panes[K comparable, V any](t Table[Windowed[K], V], options ...Option) Stre
 	from := flow[Windowed[K], op.Pane[V]]{graph: t.flow.graph, node: t.flow.node, lineage: t.flow.lineage}
 	switch w, _ := t.flow.node.Windows.(*windowSource); {
 	case w == nil:
-		s.mistake("the table does not come straight from a windowed aggregation; call Panes on the result of one")
+		s.buildError("the table does not come straight from a windowed aggregation; call Panes on the result of one")
 	case w.EveryUpdate:
-		s.mistake("a table with EveryUpdate has no panes; use FireEarly(Trigger{Count: 1}) in its place")
+		s.buildError("a table with EveryUpdate has no panes; use FireEarly(Trigger{Count: 1}) in its place")
 	default:
 		from.port = w.panes.(*task.Port[Windowed[K], op.Pane[V]])
 	}

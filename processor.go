@@ -46,7 +46,7 @@ func NewProcessor[K comparable](t *Topology, options ...Option) *Processor[K] {
 	p := &Processor[K]{step: s}
 	hasher, err := hasherOf[K]()
 	if err != nil {
-		s.mistake("%w", err)
+		s.buildError("%w", err)
 	}
 	s.Stateful, s.Symmetric, s.Check = true, true, p.check
 	s.IgnoresKeys = func() bool { return len(s.Stores) == p.unkeyed && len(p.tables) == 0 }
@@ -92,7 +92,7 @@ func OnRecord[K comparable, V any](p *Processor[K], s Stream[K, V], f func(c Con
 	onKeyed(p, st, s.flow, f, func(v V) V { return v })
 }
 
-// onKeyed adds an input with p's keys. culprit is what a failure shows of a record.
+// onKeyed adds an input with p's keys. culprit returns what a failure shows of a record.
 func onKeyed[K comparable, V, Shown any](p *Processor[K], st *step, from flow[K, V], f func(Context, K, V) error, culprit func(V) Shown) {
 	if len(p.follows) == 0 {
 		p.lineage = from.lineage
@@ -139,10 +139,10 @@ func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, 
 	s := p.step
 	switch {
 	case from.graph != s.graph:
-		st.mistake("the input was not made in the processor's topology; pass only streams and tables that come from the same NewTopology")
+		st.buildError("the input was not made in the processor's topology; pass only streams and tables that come from the same NewTopology")
 		return new(task.Edge[K2, V])
 	case !s.graph.Withdraw(s.Node):
-		st.mistake("an output of the processor is already in use; add all its inputs first, and TransformTable last")
+		st.buildError("an output of the processor is already in use; add all its inputs first, and TransformTable last")
 		return new(task.Edge[K2, V])
 	}
 	// Timers and stores may yet be added whose clocks follow the watermark.
@@ -157,7 +157,7 @@ func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, 
 	return in
 }
 
-// declare returns a step for the mistakes and store names of a call that adds to p.
+// declare returns a step for the build errors and store names of a call that adds to p.
 func (p *Processor[K]) declare(kind string) *step { return newStep[Option](p.step.graph, kind, nil) }
 
 // A handle stands for a part of a processor, which is a T in each task.

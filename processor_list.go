@@ -45,7 +45,7 @@ func usePartitionList[K comparable, V any](p *Processor[K], st *step, s State[V]
 	spec.Named.Kind, spec.Named.Placement = queryable.List, queryable.Scattered
 	p.unkeyed += len(st.Stores)
 	if s.TTL != 0 {
-		st.mistake("state %q has a TTL, which only keyed state can; leave it out, and clear the list in a punctuation", s.Name)
+		st.buildError("state %q has a TTL, which only keyed state can; leave it out, and clear the list in a punctuation", s.Name)
 	}
 	return ListState[V]{addPart(p, st, func(keys *op.Keys[K]) *listPart[V] {
 		return new(listPart[V](op.NewTaskList(keys.Processor, spec.Spec, kind)))

@@ -11,7 +11,7 @@ import (
 type Output[K comparable, V any] struct {
 	handle handle[outputPart[K, V]]
 	flow   flow[K, V]
-	origin *string // the processor's lineage, which its first input settles
+	origin *string // the processor's lineage, which its first input decides
 }
 
 type outputPart[K comparable, V any] struct {

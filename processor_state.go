@@ -39,7 +39,7 @@ func declareState[K comparable, V any](s State[V]) declaration[K, V] {
 
 func (s State[V]) ttl(st *step) op.TTL {
 	if s.TTL == 0 && (s.RefreshOnRead || s.Clock != EventTime) {
-		st.mistake("state %q has a Clock or RefreshOnRead but no TTL; set one, or leave them out", s.Name)
+		st.buildError("state %q has a Clock or RefreshOnRead but no TTL; set one, or leave them out", s.Name)
 	}
 	return op.TTL{Span: st.millis("the state's TTL", s.TTL, 0), Domain: s.Clock.domain(st), Refresh: s.RefreshOnRead}
 }

@@ -15,7 +15,7 @@ type StoreHandle[K comparable, V any] struct{ handle handle[storePart[K, V]] }
 
 type storePart[K comparable, V any] struct {
 	*op.UserStore[K, V]
-	strays    op.Strays[K]
+	unowned   op.UnownedWrites[K]
 	broadcast bool
 }
 
@@ -24,9 +24,9 @@ type storePart[K comparable, V any] struct {
 func UseStore[K, K2 comparable, V any](p *Processor[K], store Store[K2, V], options ...StoreOption[K2, K]) StoreHandle[K2, V] {
 	st := p.declare("UseStore")
 	spec := copying(st, store.declare())
-	strays := ownRows(st, &spec.Order, spec.Named, options)
+	unowned := ownRows(st, &spec.Order, spec.Named, options)
 	return StoreHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *storePart[K2, V] {
-		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "key-value"), strays: strays(keys)}
+		return &storePart[K2, V]{UserStore: op.NewUserStore(keys.Op, spec, "key-value"), unowned: unowned(keys)}
 	})}
 }
 
@@ -63,7 +63,7 @@ func OwnedBy[K2, K comparable](owner func(K2) K) StoreOption[K2, K] { return Sto
 
 // ownRows makes a store's order partition rows by their owners, and returns what
 // watches the writes in one task.
-func ownRows[K, K2 comparable](st *step, order *typeinfo.Order[K2], store *queryable.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.Strays[K2] {
+func ownRows[K, K2 comparable](st *step, order *typeinfo.Order[K2], store *queryable.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.UnownedWrites[K2] {
 	owner, _ := any(func(k K) K { return k }).(func(K2) K)
 	for _, option := range options {
 		st.need(option.owner != nil, "the function of OwnedBy")
@@ -71,8 +71,8 @@ func ownRows[K, K2 comparable](st *step, order *typeinfo.Order[K2], store *query
 		order.Hasher = typeinfo.HasherBy(orderOf[K](st), owner)
 	}
 	store.Placement, store.Hash = queryable.Scattered, queryable.HashOf(*order)
-	return func(keys *op.Keys[K]) op.Strays[K2] {
-		return op.NewStrays(keys.Processor, store.Name, func(k K2) bool { return owner != nil && keys.Owns(owner(k)) })
+	return func(keys *op.Keys[K]) op.UnownedWrites[K2] {
+		return op.NewUnownedWrites(keys.Processor, store.Name, func(k K2) bool { return owner != nil && keys.Owns(owner(k)) })
 	}
 }
 
@@ -85,7 +85,7 @@ func (h StoreHandle[K, V]) Get(c Context, key K) Optional[V] {
 func (h StoreHandle[K, V]) Put(c Context, key K, v V) {
 	s := h.writable(c)
 	if !s.broadcast {
-		s.strays.Note(key)
+		s.unowned.Note(key)
 	}
 	s.Put(key, v, c.time)
 }

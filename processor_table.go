@@ -27,7 +27,7 @@ type tablePart[K comparable, V any] struct {
 // of the processor's inputs are read in time order.
 func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K, V] {
 	st, s := p.declare("UseTable"), p.step
-	t = beside(st, t, t.flow, "processor")
+	t = colocate(st, t, t.flow, "processor")
 	index := len(s.Inputs)
 	p.tables = append(p.tables, func() {
 		if index >= len(s.Inputs) || !s.graph.Route(s.Inputs, true)[index] {
@@ -36,7 +36,7 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 		// Another input has left the table's stage, so the rows have to follow it.
 		gone := t.flow
 		gone.scattered = true
-		t = beside(s, t, gone, "processor")
+		t = colocate(s, t, gone, "processor")
 		s.Inputs[index] = &graph.Edge{From: t.flow.node, Wire: &task.Edge[K, op.Change[V]]{From: t.flow.port}, SideInput: true, Lookup: true}
 	})
 	addInput(p, st, t.flow, true)
@@ -92,8 +92,8 @@ func TransformTable[K comparable, V, W any](p *Processor[K], t Table[K, V], f fu
 
 	st.Stateful = true
 	spec := op.Spec[K, W]{
-		Schema: schemaOf[K, W](st, st.ownStore(t.flow.lineage+"-transformed"), nil, nil),
-		Keeper: op.KeepEither[K, W], NoCache: true, Versioned: t.versioned, History: t.history,
+		Schema:       schemaOf[K, W](st, st.ownStore(t.flow.lineage+"-transformed"), nil, nil),
+		TableFactory: op.NewTable[K, W], NoCache: true, Versioned: t.versioned, History: t.history,
 	}
 	return keep(st, results.flow, spec, func(_ *task.Op, rows op.Table[K, W]) task.Emit[K, Optional[W]] {
 		return func(k K, w Optional[W], m *task.Meta) { rows.Write(k, state.Maybe[W](w), m) }

@@ -22,7 +22,7 @@ const (
 
 func (c Clock) domain(s *step) op.TimeDomain {
 	if c != EventTime && c != WallClock {
-		s.mistake("the Clock is %d; use millrace.EventTime or millrace.WallClock", c)
+		s.buildError("the Clock is %d; use millrace.EventTime or millrace.WallClock", c)
 	}
 	return op.TimeDomain(c)
 }

@@ -14,19 +14,19 @@ type VersionedHandle[K comparable, V any] struct{ handle handle[versionedPart[K,
 
 type versionedPart[K comparable, V any] struct {
 	op.Spec[K, V]
-	rows   *op.Versions[K, V]
-	strays op.Strays[K]
+	rows    *op.Versions[K, V]
+	unowned op.UnownedWrites[K]
 }
 
 // UseVersionedStore gives p a versioned store, as [UseStore] does.
 func UseVersionedStore[K, K2 comparable, V any](p *Processor[K], store VersionedStore[K2, V], options ...StoreOption[K2, K]) VersionedHandle[K2, V] {
 	st := p.declare("UseVersionedStore")
 	spec := copying(st, store.declare())
-	strays := ownRows(st, &spec.Order, spec.Named, options)
+	unowned := ownRows(st, &spec.Order, spec.Named, options)
 	return VersionedHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *versionedPart[K2, V] {
 		spec := spec
 		spec.Watermarked = keys.Watermarked
-		return &versionedPart[K2, V]{spec, op.OpenVersioned(keys.Op, spec), strays(keys)}
+		return &versionedPart[K2, V]{spec, op.OpenVersioned(keys.Op, spec), unowned(keys)}
 	})}
 }
 
@@ -55,7 +55,7 @@ func (h VersionedHandle[K, V]) Delete(c Context, key K, at time.Time) (old Optio
 }
 
 func (s *versionedPart[K, V]) put(c Context, key K, v state.Maybe[V], at int64) (next int64, ok bool) {
-	s.strays.Note(key)
+	s.unowned.Note(key)
 	if next, ok = s.rows.Put(key, v, at, c.run.Horizon); !ok {
 		c.run.Counts.Dropped++
 	}

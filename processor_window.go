@@ -16,7 +16,7 @@ type WindowHandle[K comparable, V any] struct{ handle handle[windowPart[K, V]] }
 
 type windowPart[K comparable, V any] struct {
 	*op.UserWindows[K, V]
-	strays op.Strays[K]
+	unowned op.UnownedWrites[K]
 }
 
 // UseWindowStore gives p a store of windows, as [UseStore] does. It needs a
@@ -27,11 +27,11 @@ func UseWindowStore[K, K2 comparable, V any](p *Processor[K], store WindowStore[
 	st := p.declare("UseWindowStore")
 	spec := copying(st, store.declaration())
 	if store.Retention == 0 {
-		st.mistake("store %q has no Retention; set it to how long a window is kept after its End", store.Name)
+		st.buildError("store %q has no Retention; set it to how long a window is kept after its End", store.Name)
 	}
-	strays := ownRows(st, &spec.Order, spec.Named, options)
+	unowned := ownRows(st, &spec.Order, spec.Named, options)
 	return WindowHandle[K2, V]{addPart(p, st, func(keys *op.Keys[K]) *windowPart[K2, V] {
-		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, st.retention), strays(keys)}
+		return &windowPart[K2, V]{op.NewUserWindows(keys.Processor, spec, st.retention), unowned(keys)}
 	})}
 }
 
@@ -52,7 +52,7 @@ func (h WindowHandle[K, V]) Get(c Context, w Windowed[K]) Optional[V] {
 // the write as dropped and returns false.
 func (h WindowHandle[K, V]) Put(c Context, w Windowed[K], v V) bool {
 	s := h.handle.in(c)
-	s.strays.Note(w.Key)
+	s.unowned.Note(w.Key)
 	return s.Put(spanOf(w), v)
 }
 

@@ -70,7 +70,7 @@ func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V]
 			return c
 		}
 		if chosen = inherited; chosen == nil {
-			s.mistake("%w", err)
+			s.buildError("%w", err)
 			return nil
 		}
 	}
@@ -78,7 +78,7 @@ func stateCodec[V any](s *step, chosen, inherited codec.Codec[V]) codec.Codec[V]
 		return other.migrator // its switch is another store's
 	}
 	if err := codec.Check(chosen); err != nil {
-		s.mistake("%w", err)
+		s.buildError("%w", err)
 	}
 	return chosen
 }

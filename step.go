@@ -44,7 +44,7 @@ func (s *step) helper(kind string) *step {
 // add puts the step in the topology, once its inputs are connected.
 func (s *step) add() {
 	if s.lateness != 0 && !s.takesLateness {
-		s.mistake("only windows and joins of two streams take AllowedLateness; leave it out")
+		s.buildError("only windows and joins of two streams take AllowedLateness; leave it out")
 	}
 	s.graph.Add(s.Node)
 	for i, e := range s.Inputs {
@@ -57,12 +57,12 @@ func (s *step) add() {
 // shuffles reports whether an input of a step that has been added is shuffled.
 func (s *step) shuffles(input int) bool { return input < len(s.Inputs) && s.Inputs[input].Shuffled }
 
-func (s *step) mistake(format string, args ...any) { s.graph.AddError(s.Node, format, args...) }
+func (s *step) buildError(format string, args ...any) { s.graph.AddError(s.Node, format, args...) }
 
 // need reports a missing function.
 func (s *step) need(present bool, what string) {
 	if !present {
-		s.mistake("%s is nil; pass a function", what)
+		s.buildError("%s is nil; pass a function", what)
 	}
 }
 
@@ -70,16 +70,16 @@ func (s *step) need(present bool, what string) {
 func (s *step) millis(what string, d, least time.Duration) int64 {
 	switch {
 	case d < least:
-		s.mistake("%s is %v; make it at least %v", what, d, least)
+		s.buildError("%s is %v; make it at least %v", what, d, least)
 	case d%time.Millisecond != 0:
-		s.mistake("%s is %v, but event time counts whole milliseconds; round it", what, d)
+		s.buildError("%s is %v, but event time counts whole milliseconds; round it", what, d)
 	}
 	return max(d, least).Milliseconds()
 }
 
 func (s *step) checkName(what, name string) {
 	if err := graph.CheckName(what, name); err != nil {
-		s.mistake("%w", err)
+		s.buildError("%w", err)
 	}
 }
 

@@ -72,7 +72,7 @@ type declaration[K comparable, V any] struct {
 	kind      queryable.Kind
 	versioned bool
 	history   time.Duration
-	keeper    op.Keeper[K, V]
+	factory   op.TableFactory[K, V]
 
 	// merge and retention are those of a WindowStore.
 	merge     func(K, V, V) V
@@ -80,13 +80,13 @@ type declaration[K comparable, V any] struct {
 }
 
 func (s Store[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{Store: s, kind: queryable.KeyValue, keeper: op.KeepPlain[K, V]}
+	return declaration[K, V]{Store: s, kind: queryable.KeyValue, factory: op.NewPlainTable[K, V]}
 }
 
 func (s VersionedStore[K, V]) declare() declaration[K, V] {
 	return declaration[K, V]{
 		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone},
-		kind:  queryable.Versioned, versioned: true, history: s.History, keeper: op.KeepVersioned[K, V],
+		kind:  queryable.Versioned, versioned: true, history: s.History, factory: op.NewVersionedTable[K, V],
 	}
 }
 
@@ -104,13 +104,13 @@ func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V
 	}
 	s.graph.Serve(named)
 	return op.Spec[K, V]{
-		Schema:    schema,
-		Named:     named,
-		Keeper:    d.keeper,
-		NoCache:   d.NoCache,
-		OnChange:  d.EmitOnChange,
-		Versioned: d.versioned,
-		History:   s.millis("the store's History", d.history, 0),
+		Schema:       schema,
+		Named:        named,
+		TableFactory: d.factory,
+		NoCache:      d.NoCache,
+		OnChange:     d.EmitOnChange,
+		Versioned:    d.versioned,
+		History:      s.millis("the store's History", d.history, 0),
 	}
 }
 
@@ -121,7 +121,7 @@ func (d declaration[K, V]) cloner(s *step) func(V) V {
 	}
 	clone, err := typeinfo.Cloner[V]()
 	if err != nil {
-		s.mistake("store %q: %w", d.Name, err)
+		s.buildError("store %q: %w", d.Name, err)
 	}
 	return clone
 }

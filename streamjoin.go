@@ -57,7 +57,7 @@ func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right S
 	before := st.millis("the interval's Before", within.Before, math.MinInt64)
 	after := st.millis("the interval's After", within.After, math.MinInt64)
 	if before+after < 0 {
-		st.mistake("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
+		st.buildError("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
 	}
 	lateness := st.allowedLateness()
 	name := st.ownStore(left.flow.lineage + "-join-" + right.flow.lineage)
@@ -69,8 +69,8 @@ func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right S
 	out.lineage, out.scattered, lateLeft.scattered, lateRight.scattered = name, false, false, false
 	st.Build = func(o *task.Op) {
 		l, r := op.StreamJoin[K, L, R, V]{
-			Left:  op.JoinSide[K, L]{Schema: leftRows, Reach: after, Outer: outerLeft, Late: lateLeft.port.In(o.Task)},
-			Right: op.JoinSide[K, R]{Schema: rightRows, Reach: before, Outer: outerRight, Late: lateRight.port.In(o.Task)},
+			Left:  op.JoinSide[K, L]{Schema: leftRows, UpperBound: after, Outer: outerLeft, Late: lateLeft.port.In(o.Task)},
+			Right: op.JoinSide[K, R]{Schema: rightRows, UpperBound: before, Outer: outerRight, Late: lateRight.port.In(o.Task)},
 			Join:  join, Out: out.port.In(o.Task), Lateness: lateness, Name: name,
 		}.Build(o)
 		leftIn.Subscribe(o.Task, l)

@@ -33,13 +33,13 @@ func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Op
 	s := newStep(t.flow.graph, "Suppress", options)
 	s.Stateful, s.Holds, s.Relays, s.Transient = true, true, true, true
 	if t.versioned {
-		s.mistake("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.flow.lineage)
+		s.buildError("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.flow.lineage)
 	}
 	switch {
 	case how.MaxRecords < 0 || how.MaxBytes < 0:
-		s.mistake("MaxRecords is %d and MaxBytes is %d; make each positive, or zero for no limit", how.MaxRecords, how.MaxBytes)
+		s.buildError("MaxRecords is %d and MaxBytes is %d; make each positive, or zero for no limit", how.MaxRecords, how.MaxBytes)
 	case how.FailWhenFull && how.MaxRecords == 0 && how.MaxBytes == 0:
-		s.mistake("FailWhenFull is set with no limit to reach; set MaxRecords or MaxBytes")
+		s.buildError("FailWhenFull is set with no limit to reach; set MaxRecords or MaxBytes")
 	}
 	spec := op.Suppress[K, V]{
 		Schema: schemaOf[K, V](s, s.ownStore(t.flow.lineage+"-suppress"), t.codec, nil),

@@ -21,16 +21,16 @@ type Table[K comparable, V any] struct {
 	// view reads the rows. It is nil if no store beneath keeps them.
 	view *task.Slot[op.View[K, V]]
 
-	// keepers are the operators whose stores the view reads. Without them, the
+	// storeOwners are the operators whose stores the view reads. Without them, the
 	// view cannot be trusted to say what the table has emitted.
-	keepers []*graph.Node
+	storeOwners []*graph.Node
 
 	// wantOld makes the table's changes carry the old rows.
 	wantOld func()
 
-	// unabridged has the flow's changes, and the deletes that a filter has left out
+	// unfiltered has the flow's changes, and the deletes that a filter has left out
 	// of them. It is nil for any other table.
-	unabridged *task.Port[K, op.Change[V]]
+	unfiltered *task.Port[K, op.Change[V]]
 
 	versioned bool
 	history   int64
@@ -49,7 +49,7 @@ func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V]
 		edgeOf[K, In](s).Offer(o.Task, op.LookAhead(o, rows, emit))
 		return emit
 	})
-	t.flow.lineage, t.keepers, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned
+	t.flow.lineage, t.storeOwners, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned
 	spec.Watermarked, s.Replay = s.Unwatermarked() == nil, op.Replay(t.view)
 	return t
 }
@@ -104,9 +104,9 @@ func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], opt
 	s.Relays = spec.Versioned == t.versioned && t.replayable()
 	// After a write out of order, a versioned store can have a row that the filter
 	// has deleted, or lack one that it has. So the store says which deletes count.
-	sifts := spec.Versioned && t.unabridged != nil
+	sifts := spec.Versioned && t.unfiltered != nil
 	if sifts {
-		changes.port = t.unabridged
+		changes.port = t.unfiltered
 	}
 	return keep(s, changes, spec, func(_ *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {
 		newest := rows.View().Emitted
@@ -130,7 +130,7 @@ func (t Table[K, V]) WithCodec(c codec.Codec[V]) Table[K, V] {
 // replayable reports whether all the table's rows can be had again from its stores.
 func (t Table[K, V]) replayable() bool { return t.flow.node != nil && t.flow.node.Replay != nil }
 
-// whyUnversioned words, for a mistake, why the table is not versioned.
+// whyUnversioned says, for a build error, why the table is not versioned.
 func (t Table[K, V]) whyUnversioned() string {
 	if why := t.flow.node.VersioningEnd(); why != "" {
 		return why + "; give the result a VersionedStore of its own, as with Materialize"

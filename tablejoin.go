@@ -51,13 +51,13 @@ func checkHolding[K comparable, W any](st *step, t Table[K, W]) (grace int64) {
 	grace = st.millis("the Grace", st.grace.Value, 0)
 	switch {
 	case st.waiting && st.grace.Present:
-		st.mistake("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
+		st.buildError("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
 	case !t.versioned && st.waiting:
-		st.mistake("a Waiting join needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
+		st.buildError("a Waiting join needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
 	case !t.versioned:
-		st.mistake("a join with Grace needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
+		st.buildError("a join with Grace needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
 	case grace > t.history:
-		st.mistake("the Grace of %v is longer than the History of %q, %v, so a record's version could expire while it waits; shorten the one or lengthen the other",
+		st.buildError("the Grace of %v is longer than the History of %q, %v, so a record's version could expire while it waits; shorten the one or lengthen the other",
 			st.grace.Value, t.flow.lineage, time.Duration(t.history)*time.Millisecond)
 	}
 	return grace
@@ -72,7 +72,7 @@ func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W
 		grace, st.Holds = checkHolding(st, t), true
 		buffer = schemaOf[K, V](st, st.ownStore(name), nil, s.codec)
 	}
-	t = beside(st, t, s.flow, name)
+	t = colocate(st, t, s.flow, name)
 
 	in := connect(st, s.flow)
 	connect(st, t.flow)

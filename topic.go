@@ -82,7 +82,7 @@ func checkTopicCodec[T any](s *step, topic, part string, c codec.Codec[T]) {
 		err = codec.Check(c)
 	}
 	if err != nil {
-		s.mistake("the %s of topic %q: %w", part, topic, err)
+		s.buildError("the %s of topic %q: %w", part, topic, err)
 	}
 }
 
@@ -111,7 +111,7 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 		Topic: topic.Name, Key: topic.Key, Time: topic.Time, Normalize: normalizer[K](),
 		Table: table, KeyFromRecord: topic.keyFromRecord(), TimedDeletes: topic.TimedDeletes,
 	}
-	source.Timing, source.Rule = topic.timing(s)
+	source.Timing, source.Generator = topic.timing(s)
 	codecs := topic.codecs(s)
 	s.Source = &graph.Input{
 		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table, KeyCodec: codecs.Key,
@@ -133,7 +133,7 @@ func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V
 // write adds s as a writer of a topic. build gets the topic's input.
 func write[K comparable, V, In any](s *step, from flow[K, In], topic Topic[K, V], build func(task.Emit[K, V]) task.Emit[K, In]) {
 	if topic.check(s); topic.keyFromRecord() {
-		s.mistake("topic %q: %w", topic.Name, errKeyFromWritten)
+		s.buildError("topic %q: %w", topic.Name, errKeyFromWritten)
 	}
 	graph.Write[K, V](s.graph, s.Node, topic.Name, topic.codecs(s))
 	drain(s, from, func(o *task.Op) task.Emit[K, In] { return build(task.Output[K, V](o.Task, topic.Name)) })

@@ -2,9 +2,9 @@ package millrace
 
 import "github.com/millrace-streams/millrace/internal/graph"
 
-// A Topology is a graph of operators. Building one reports no errors: the
-// runtime that it is handed to reports all its mistakes together, each with the
-// file and line of the call. One Topology can be run any number of times.
+// A Topology is a graph of operators. Building one returns no errors: the runtime
+// that it is handed to reports all its build errors together, each with the file and
+// line of the call. One Topology can be run any number of times.
 type Topology struct{ holder }
 
 type holder = graph.Holder
@@ -26,7 +26,7 @@ func NewTopology() *Topology {
 // Remove the call once the job has run with it, so that the next edit is checked.
 func (t *Topology) NoBackfill(names ...string) { graph.Of(t).NoBackfill(names...) }
 
-// Validate returns the mistakes that a runtime would report, or nil.
+// Validate returns the build errors that a runtime would report, or nil.
 func (t *Topology) Validate() error {
 	_, err := graph.Of(t).Plan()
 	return err
@@ -34,7 +34,7 @@ func (t *Topology) Validate() error {
 
 // Describe returns the topology as text for people to read: its stages, the
 // shuffles between them, its stores and topics, which tables are versioned and
-// why one stopped being so, and any mistakes. The wording may change.
+// why one stopped being so, and any build errors. The wording may change.
 func (t *Topology) Describe() string { return graph.Of(t).Describe() }
 
 // Mermaid returns the topology as a Mermaid flowchart. Names are escaped, so

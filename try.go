@@ -82,11 +82,11 @@ func AsyncMap[K comparable, V, W any](s Stream[K, V], async Async, f func(contex
 	st := newStep(s.flow.graph, "AsyncMap", options)
 	st.need(f != nil, "the function")
 	if async.Concurrency < 0 || async.Concurrency > maxConcurrency {
-		st.mistake("the Concurrency is %d; make it from 1 to %d, or zero for the default", async.Concurrency, maxConcurrency)
+		st.buildError("the Concurrency is %d; make it from 1 to %d, or zero for the default", async.Concurrency, maxConcurrency)
 		async.Concurrency = 0
 	}
 	if async.Timeout < 0 {
-		st.mistake("the Timeout is %v; make it positive, or zero for the default", async.Timeout)
+		st.buildError("the Timeout is %v; make it positive, or zero for the default", async.Timeout)
 	}
 	return Stream[K, W]{flow: pipe(st, s.flow, op.Async[K, V, W]{
 		Call: f, Timeout: cmp.Or(async.Timeout, 10*time.Second), Slots: make(chan struct{}, cmp.Or(async.Concurrency, 16)),

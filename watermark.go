@@ -64,7 +64,7 @@ type adaptiveDelay struct {
 
 func (a adaptiveDelay) time(s *step, _ *task.Timing) {
 	if !(a.onTime > 0 && a.onTime < 1) {
-		s.mistake("the topic's AdaptiveDelay is to keep a share of %v on time; give one between 0 and 1, such as 0.99", a.onTime)
+		s.buildError("the topic's AdaptiveDelay is to keep a share of %v on time; give one between 0 and 1, such as 0.99", a.onTime)
 	}
 	s.millis("the limit of the topic's AdaptiveDelay", a.limit, time.Millisecond)
 }
@@ -84,7 +84,7 @@ func Markers[K comparable, V any](mark func(key K, v V) Optional[time.Time]) Wat
 // tombstones and those far ahead of the wall clock, with its event time. For
 // replays to agree, it must depend on nothing else.
 func CustomWatermark[K comparable, V, S any](observe func(state *S, key K, v V, at time.Time) Optional[time.Time]) Watermark[K, V] {
-	return Watermark[K, V]{customRule[K, V](func(s *step, topic string) func() task.Rule[K, V] {
+	return Watermark[K, V]{customGenerator[K, V](func(s *step, topic string) func() task.WatermarkGenerator[K, V] {
 		s.need(observe != nil, "the function of the topic's Watermark")
 		return task.Custom(watermarkCodec[S](s, topic), func(state *S, k K, v V, at time.Time) (time.Time, bool) {
 			return observe(state, k, v, at).Get()
@@ -92,12 +92,12 @@ func CustomWatermark[K comparable, V, S any](observe func(state *S, key K, v V, 
 	})}
 }
 
-type customRule[K comparable, V any] func(s *step, topic string) func() task.Rule[K, V]
+type customGenerator[K comparable, V any] func(s *step, topic string) func() task.WatermarkGenerator[K, V]
 
-func (customRule[K, V]) time(*step, *task.Timing) {}
+func (customGenerator[K, V]) time(*step, *task.Timing) {}
 
 // timing checks the topic's settings of time, and returns them as a source's.
-func (t Topic[K, V]) timing(s *step) (timing task.Timing, rule func() task.Rule[K, V]) {
+func (t Topic[K, V]) timing(s *step) (timing task.Timing, rule func() task.WatermarkGenerator[K, V]) {
 	timing = task.Timing{MaxDelay: -1, IdleAfter: s.millis("the topic's IdleAfter", t.IdleAfter, 0), FollowClock: t.FollowClock}
 	if timing.Watermarked = t.Watermark.kind != nil; timing.Watermarked {
 		t.Watermark.kind.time(s, &timing)
@@ -106,18 +106,18 @@ func (t Topic[K, V]) timing(s *step) (timing task.Timing, rule func() task.Rule[
 	case nil, fixedDelay, inOrder, ingressTime:
 	case adaptiveDelay:
 		rule = task.Adaptive[K, V](kind.onTime, kind.limit.Milliseconds())
-	case customRule[K, V]:
+	case customGenerator[K, V]:
 		rule = kind(s, t.Name)
 	default:
-		s.mistake("the Watermark of topic %q was converted from one of other types; give its function the topic's", t.Name)
+		s.buildError("the Watermark of topic %q was converted from one of other types; give its function the topic's", t.Name)
 	}
 	switch quiet := t.IdleAfter != 0 || t.FollowClock; {
 	case timing.Ingress && (quiet || t.Time != nil):
-		s.mistake("topic %q has IngressTime, which takes all time from the wall clock; remove its Time, IdleAfter and FollowClock, or choose another Watermark", t.Name)
+		s.buildError("topic %q has IngressTime, which takes all time from the wall clock; remove its Time, IdleAfter and FollowClock, or choose another Watermark", t.Name)
 	case quiet && !timing.Watermarked:
-		s.mistake("topic %q sets IdleAfter or FollowClock, but has no Watermark for them to move; declare one, such as millrace.InOrder()", t.Name)
+		s.buildError("topic %q sets IdleAfter or FollowClock, but has no Watermark for them to move; declare one, such as millrace.InOrder()", t.Name)
 	case t.FollowClock && t.IdleAfter == 0:
-		s.mistake("topic %q sets FollowClock without IdleAfter; set IdleAfter to how long the inputs must be quiet first", t.Name)
+		s.buildError("topic %q sets FollowClock without IdleAfter; set IdleAfter to how long the inputs must be quiet first", t.Name)
 	}
 	return timing, rule
 }

@@ -68,7 +68,7 @@ func aggregateWindows[K comparable, V, A any](st *step, s Stream[K, V], windows 
 	w := st.windowing(windows)
 	w.Retention = st.retention
 	if w.Kind == op.Sessions && fold.Merge == nil {
-		st.mistake("a record can join two sessions, but store %q has no Merge; set it to a function that combines two accumulators", spec.Name)
+		st.buildError("a record can join two sessions, but store %q has no Merge; set it to a function that combines two accumulators", spec.Name)
 	}
 	st.Waits, st.clocked = w.ByEventTime(), w.Kind == op.Batches
 	st.Holds, st.Revises = w.Uneven(), !w.Final()

@@ -10,14 +10,14 @@ import (
 // Windows cut a stream into the parts that it is aggregated over. They are
 // [Tumbling], [Hopping], [Days], [Sliding], [Sessions], [Batches] or [ProcessingTime].
 type Windows interface {
-	lay(s *step, w *op.Windowing)
+	configure(s *step, w *op.Windowing)
 }
 
 // Tumbling windows have one size, and neither gaps nor overlap. They start Offset
 // after each multiple of Size from the Unix epoch, and exclude their End.
 type Tumbling struct{ Size, Offset time.Duration }
 
-func (t Tumbling) lay(s *step, w *op.Windowing) {
+func (t Tumbling) configure(s *step, w *op.Windowing) {
 	size := s.millis("the windows' Size", t.Size, time.Millisecond)
 	w.Grid = op.Grid{Size: size, Advance: size, Offset: s.offset(t.Offset, size)}
 }
@@ -26,11 +26,11 @@ func (t Tumbling) lay(s *step, w *op.Windowing) {
 // multiple of Advance from the Unix epoch, and exclude their End.
 type Hopping struct{ Size, Advance, Offset time.Duration }
 
-func (h Hopping) lay(s *step, w *op.Windowing) {
+func (h Hopping) configure(s *step, w *op.Windowing) {
 	size := s.millis("the windows' Size", h.Size, time.Millisecond)
 	advance := s.millis("the windows' Advance", h.Advance, time.Millisecond)
 	if h.Size > 0 && h.Advance > h.Size {
-		s.mistake("the windows' Advance is %v, so records between two windows of %v would be lost; make it at most Size", h.Advance, h.Size)
+		s.buildError("the windows' Advance is %v, so records between two windows of %v would be lost; make it at most Size", h.Advance, h.Size)
 	}
 	w.Grid = op.Grid{Size: size, Advance: advance, Offset: s.offset(h.Offset, advance)}
 }
@@ -49,7 +49,7 @@ type Days struct {
 	Offset   time.Duration
 }
 
-func (d Days) lay(s *step, w *op.Windowing) {
+func (d Days) configure(s *step, w *op.Windowing) {
 	w.Grid = op.Grid{Zone: cmp.Or(d.Location, time.UTC), Offset: s.offset(d.Offset, (24 * time.Hour).Milliseconds())}
 }
 
@@ -58,7 +58,7 @@ func (d Days) lay(s *step, w *op.Windowing) {
 // it if that has any records. They include their End, which is Start + Difference.
 type Sliding struct{ Difference time.Duration }
 
-func (l Sliding) lay(s *step, w *op.Windowing) {
+func (l Sliding) configure(s *step, w *op.Windowing) {
 	w.Kind, w.Width = op.Sliding, s.millis("the windows' Difference", l.Difference, 0)
 }
 
@@ -66,7 +66,7 @@ func (l Sliding) lay(s *step, w *op.Windowing) {
 // Start and End are the times of the first record and the last.
 type Sessions struct{ Gap time.Duration }
 
-func (g Sessions) lay(s *step, w *op.Windowing) {
+func (g Sessions) configure(s *step, w *op.Windowing) {
 	w.Kind, w.Width = op.Sessions, s.millis("the sessions' Gap", g.Gap, 0)
 }
 
@@ -88,9 +88,9 @@ func areSessions(windows Windows) bool {
 // the same bounds: read them with [Table.Updates].
 type Batches struct{ Size int }
 
-func (b Batches) lay(s *step, w *op.Windowing) {
+func (b Batches) configure(s *step, w *op.Windowing) {
 	if b.Size < 1 {
-		s.mistake("the batches' Size is %d; make it at least 1", b.Size)
+		s.buildError("the batches' Size is %d; make it at least 1", b.Size)
 	}
 	w.Kind, w.Width = op.Batches, int64(b.Size)
 }
@@ -100,17 +100,17 @@ func (b Batches) lay(s *step, w *op.Windowing) {
 // They need no watermark and no record is late, but a replay gives other results.
 type ProcessingTime struct{ Of Windows }
 
-func (c ProcessingTime) lay(s *step, w *op.Windowing) {
-	s.layWindows(c.Of, w)
+func (c ProcessingTime) configure(s *step, w *op.Windowing) {
+	s.configureWindows(c.Of, w)
 	if w.WallClock = true; w.Kind == op.Batches {
-		s.mistake("Batches do not depend on a clock; use them without ProcessingTime")
+		s.buildError("Batches do not depend on a clock; use them without ProcessingTime")
 	}
 }
 
-func (s *step) layWindows(windows Windows, w *op.Windowing) {
+func (s *step) configureWindows(windows Windows, w *op.Windowing) {
 	if windows == nil {
-		s.mistake("the windows are nil; pass some, such as millrace.Tumbling{Size: time.Minute}")
+		s.buildError("the windows are nil; pass some, such as millrace.Tumbling{Size: time.Minute}")
 		windows = Tumbling{Size: time.Minute}
 	}
-	windows.lay(s, w)
+	windows.configure(s, w)
 }

@@ -75,17 +75,17 @@ func (s *step) windowing(windows Windows) op.Windowing {
 		Lateness: s.allowedLateness(), Stamp: o.stamp, EveryUpdate: o.everyUpdate, Mode: o.mode,
 		Early: s.trigger("FireEarly", o.early, op.Trigger{}), Late: s.trigger("FireLate", o.late, op.Trigger{Count: 1}),
 	}
-	s.layWindows(windows, &w)
+	s.configureWindows(windows, &w)
 	panes := o.early != nil || o.late != nil || o.mode != op.Accumulating
 	switch {
 	case w.Kind == op.Batches && (panes || o.everyUpdate || o.lateness != 0):
-		s.mistake("a batch has one result, when it is full; leave out EveryUpdate, AllowedLateness and the triggers")
+		s.buildError("a batch has one result, when it is full; leave out EveryUpdate, AllowedLateness and the triggers")
 	case w.WallClock && (o.lateness != 0 || o.late != nil):
-		s.mistake("no record is late by the wall clock; leave out AllowedLateness and FireLate")
+		s.buildError("no record is late by the wall clock; leave out AllowedLateness and FireLate")
 	case o.everyUpdate && (panes || o.stamp == op.StampEarliest):
-		s.mistake("EveryUpdate takes no trigger, pane mode or StampEarliest; use FireEarly(Trigger{Count: 1}) in its place")
+		s.buildError("EveryUpdate takes no trigger, pane mode or StampEarliest; use FireEarly(Trigger{Count: 1}) in its place")
 	case o.late != nil && o.lateness == 0:
-		s.mistake("FireLate would never fire, because windows close on time; add AllowedLateness")
+		s.buildError("FireLate would never fire, because windows close on time; add AllowedLateness")
 	}
 	return w
 }
@@ -95,7 +95,7 @@ func (s *step) trigger(option string, t *Trigger, fallback op.Trigger) op.Trigge
 		return fallback
 	}
 	if t.Count < 0 || *t == (Trigger{}) {
-		s.mistake("the Trigger of %s is %+v; give it a Count or a Delay above zero", option, *t)
+		s.buildError("the Trigger of %s is %+v; give it a Count or a Delay above zero", option, *t)
 	}
 	return op.Trigger{Count: int64(t.Count), Delay: s.millis("the Delay of "+option, t.Delay, 0)}
 }

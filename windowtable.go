@@ -71,10 +71,10 @@ func SuppressUntilClose[K comparable, V any](t Table[Windowed[K], V], options ..
 	sources := sourcesOf(t.flow.node)
 	switch {
 	case len(sources) == 0:
-		s.mistake("it cannot tell when the windows of %q close; call it on an aggregation in windows of event time, or on a filter, mapping or join of one", t.flow.lineage)
+		s.buildError("it cannot tell when the windows of %q close; call it on an aggregation in windows of event time, or on a filter, mapping or join of one", t.flow.lineage)
 		return t
 	case slices.ContainsFunc(sources, func(w *windowSource) bool { return w.Kind == op.Sessions && w.Stamp == op.StampEarliest }):
-		s.mistake("it cannot hold the watermark back for sessions with StampEarliest; leave that option out")
+		s.buildError("it cannot hold the watermark back for sessions with StampEarliest; leave that option out")
 	}
 	s.Stateful, s.Waits, s.Windows = true, true, sources
 	results := op.WindowResults[Windowed[K], V]{
@@ -127,7 +127,7 @@ func retained[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]
 	copier.Inputs[1].SideInput, copier.Inputs[1].Lookup = true, true
 	kept := Table[K, V]{
 		flow: output[K, op.Change[V]](copier, t.flow), codec: t.codec,
-		view: new(task.Slot[op.View[K, V]]), keepers: []*graph.Node{copier.Node}, wantOld: func() {},
+		view: new(task.Slot[op.View[K, V]]), storeOwners: []*graph.Node{copier.Node}, wantOld: func() {},
 	}
 	kept.flow.lineage = store
 	copier.Build = func(o *task.Op) {
@@ -143,6 +143,6 @@ func retained[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]
 // as they are made.
 func (s *step) checkRetention(sources windowSources, table string) {
 	if sources.retention() == 0 && !slices.ContainsFunc(sources, func(w *windowSource) bool { return !w.Final() }) {
-		s.mistake("the windows of %q are dropped as they are emitted, so a lookup would miss them; give their store a Retention", table)
+		s.buildError("the windows of %q are dropped as they are emitted, so a lookup would miss them; give their store a Retention", table)
 	}
 }

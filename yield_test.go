@@ -169,7 +169,7 @@ func (r *pacedRun) settle(from int) {
 	}
 }
 
-// start opens the tasks, and returns the feed of each input and its task.
+// start opens the tasks, and returns the source partition of each input and its task.
 func (r *pacedRun) start(t *testing.T, topology *millrace.Topology) (feeds []*task.SourcePartition[string, string], readers []*task.Task) {
 	var err error
 	r.t, r.ids = t, map[string]uint32{}

@@ -12,7 +12,7 @@ import (
 // covers an Inbox's records in order, so an Ack also answers for those sent
 // before it in the same run.
 type Ack struct {
-	ledger     *ledger
+	ackTracker *ackTracker
 	start, end int64
 }
 
@@ -23,7 +23,7 @@ func (a Ack) Wait(ctx context.Context) error {
 	if a.start == a.end {
 		return nil
 	}
-	l := a.ledger
+	l := a.ackTracker
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.covered < a.end {
@@ -40,7 +40,7 @@ func (a Ack) Wait(ctx context.Context) error {
 // Position returns the place in the input after the values, so that a query can
 // wait for their effect. It waits only for the run to have opened the Inbox.
 func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
-	l := a.ledger
+	l := a.ackTracker
 	if l == nil {
 		return millrace.Position{}, errors.New("millrace: the Ack is not that of a Send that succeeded")
 	}
@@ -58,7 +58,7 @@ func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
 }
 
 func (a Ack) uncoveredLocked() error {
-	l := a.ledger
+	l := a.ackTracker
 	return &UncoveredError{Covered: int(max(l.covered-a.start, 0)), Sent: int(a.end - a.start), Cause: l.err}
 }
 

@@ -60,7 +60,7 @@ type Stats struct {
 	Finished bool
 }
 
-// New checks a topology and its bindings, and reports all their mistakes
+// New checks a topology and its bindings, and reports all their errors
 // together. Every topic that the topology reads or writes needs one binding.
 func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, error) {
 	cfg, cfgErr := cfg.withDefaults()
@@ -102,7 +102,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	if err != nil {
 		return err
 	}
-	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{}), hurry: make(chan struct{}, 1)}
+	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{}), checkpointSoon: make(chan struct{}, 1)}
 	defer close(r.over)
 	if !a.announce(r) {
 		return fmt.Errorf("millrace: the state directory %s is in use by another run of this App; wait for that Run to return", a.cfg.StateDir)
@@ -117,7 +117,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 			a.status, a.storageStats = millrace.Status{}, StorageStats{}
 			a.serving.begin()
 		})
-		defer func() { r.retire(err) }()
+		defer func() { r.recordEnd(err) }()
 		return r.run(ctx)
 	})
 	if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {

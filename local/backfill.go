@@ -21,9 +21,9 @@ func (r *run) finished() bool {
 // it writes is committed with the first checkpoint.
 func (r *run) backfill() error {
 	// It counts as one worker, whichever task it is in.
-	r.runners[0].clockIn()
+	r.runners[0].acquireWorker()
 	err := r.job.Backfill(time.Now())
-	r.runners[0].clockOut()
+	r.runners[0].releaseWorker()
 	if err != nil {
 		for _, runner := range r.runners {
 			err = errors.Join(err, runner.close())

@@ -16,8 +16,8 @@ type input[K comparable, V, T any] struct {
 	fill   func([]task.Record[K, V], []Row[T])
 
 	// These are for a pooled topic.
-	feeds *task.PartitionSet[K, V]
-	spare sync.Pool // batches with room for task.BatchSize rows
+	partitionSet *task.PartitionSet[K, V]
+	spare        sync.Pool // batches with room for task.BatchSize rows
 }
 
 func (s boundSource[K, V, T]) input(r *runner, topic string) *input[K, V, T] {
@@ -52,8 +52,8 @@ func (b *batch[K, V, T]) read(ctx context.Context, reader Reader[T], most int) {
 // caughtUp reports whether a live partition had no rows.
 func (b *batch[K, V, T]) caughtUp() bool { return len(b.rows) == 0 && b.err == nil }
 
-// place notes where the Read has left the reader.
-func (b *batch[K, V, T]) place(reader Reader[T]) {
+// notePosition notes where the Read has left the reader.
+func (b *batch[K, V, T]) notePosition(reader Reader[T]) {
 	if marker, ok := reader.(Bookmarker); ok {
 		b.position, b.bookmark = "", marker.Bookmark()
 	} else {

@@ -16,13 +16,13 @@ import (
 type barrier struct {
 	id    int64
 	last  bool // tasks stop after it
-	parts chan part
+	parts chan taskCheckpoint
 
-	meetings []*meeting // by stage
+	clockSyncs []*clockSync // by stage
 }
 
-// A part is one task's share of a checkpoint.
-type part struct {
+// A taskCheckpoint is one task's share of a checkpoint.
+type taskCheckpoint struct {
 	task     int
 	state    job.Snapshot
 	inputs   []checkpoint.Input
@@ -30,9 +30,9 @@ type part struct {
 	pause    time.Duration
 }
 
-// hurriedEvery keeps the checkpoints that committed queries ask for from cutting
-// the output into tiny files.
-const hurriedEvery = time.Second
+// minCheckpointGap is the least time between the checkpoints that committed queries
+// ask for, which would otherwise cut the output into tiny files.
+const minCheckpointGap = time.Second
 
 // coordinate takes checkpoints until the input ends or stop does.
 func (r *run) coordinate(ctx, stop context.Context) error {
@@ -52,7 +52,7 @@ func (r *run) coordinate(ctx, stop context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick.C:
-		case <-r.hurry:
+		case <-r.checkpointSoon:
 			soon = time.After(time.Until(earliest))
 			continue
 		case <-soon:
@@ -65,14 +65,14 @@ func (r *run) coordinate(ctx, stop context.Context) error {
 		}
 		last = reading == 0 || stop.Err() != nil || ask.stop
 		select {
-		case <-r.hurry: // this checkpoint does for it
+		case <-r.checkpointSoon: // this checkpoint satisfies the request
 		default:
 		}
 		began := time.Now()
 		if err := r.advance(ctx, last, ask.reply); err != nil {
 			return err
 		}
-		soon, earliest = nil, began.Add(max(hurriedEvery, 4*time.Since(began)))
+		soon, earliest = nil, began.Add(max(minCheckpointGap, 4*time.Since(began)))
 	}
 	return nil
 }
@@ -112,13 +112,13 @@ func (r *run) advance(ctx context.Context, last bool, export chan<- *checkpoint.
 // checkpoint sends a barrier through the tasks, and publishes what they hand in.
 func (r *run) checkpoint(ctx context.Context, last bool) error {
 	began := time.Now()
-	b := &barrier{id: r.last.ID + 1, last: last, parts: make(chan part, len(r.runners)), meetings: r.meetings()}
+	b := &barrier{id: r.last.ID + 1, last: last, parts: make(chan taskCheckpoint, len(r.runners)), clockSyncs: r.clockSyncs()}
 	for _, runner := range r.runners {
 		if len(runner.partitions) > 0 {
 			runner.inbox <- message{barrier: b}
 		}
 	}
-	parts := make([]part, len(r.runners))
+	parts := make([]taskCheckpoint, len(r.runners))
 	snapshots := make([]job.Snapshot, len(r.runners))
 	for range r.runners {
 		select {
@@ -159,7 +159,7 @@ func (r *run) checkpoint(ctx context.Context, last bool) error {
 	r.last = m
 	r.update(func() {
 		r.progress.durable = m.ID
-		signal(&r.progress.news)
+		signal(&r.progress.advanced)
 	})
 	return nil
 }

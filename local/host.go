@@ -26,30 +26,30 @@ const instanceID = "local"
 // serving is what an instance answers from. The App's mutex guards it.
 type serving struct {
 	url        string
-	live       *run  // while its tasks can be visited
+	live       *run  // while its tasks can be queried
 	partitions []int // by stage; nil until known
 	active     []host.TaskID
 	usage      [][]state.Usage
 	recent     []host.Checkpoint
 
 	// These describe the last run, once it is over.
-	over    bool
-	sound   bool // it ended with a checkpoint
-	failure error
-	tasks   []host.TaskReport
+	over         bool
+	checkpointed bool // it ended with a checkpoint
+	failure      error
+	tasks        []host.TaskReport
 
-	rest *rest
-	busy int // the calls that want the state directory
+	final *finalSnapshot
+	busy  int // the calls that want the state directory
 }
 
 func (s *serving) begin() { *s = serving{url: s.url, busy: s.busy} }
 
-// retire records how a run has ended.
-func (r *run) retire(err error) {
+// recordEnd records how a run has ended.
+func (r *run) recordEnd(err error) {
 	r.update(func() {
 		s := &r.serving
-		s.over, s.failure, s.sound = true, err, err == nil && r.last != nil
-		if !s.sound || s.partitions != nil {
+		s.over, s.failure, s.checkpointed = true, err, err == nil && r.last != nil
+		if !s.checkpointed || s.partitions != nil {
 			return
 		}
 		// The job had finished before, so this run has had no tasks.
@@ -91,12 +91,12 @@ func (a instance) Assignment() (host.Assignment, error) {
 func (a instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	var r *run
 	if a.update(func() { r = a.serving.live }); r != nil {
-		return r.visit(ctx, id, want, read)
+		return r.queryTask(ctx, id, want, read)
 	}
-	if r, err = a.resting(ctx); err != nil {
+	if r, err = a.finalSnapshotRun(ctx); err != nil {
 		return stamp, err
 	}
-	stamp, err = r.visit(ctx, id, want, read)
+	stamp, err = r.queryTask(ctx, id, want, read)
 	stamp.Ended = r.last.Finished
 	return stamp, err
 }
@@ -150,8 +150,8 @@ func (r *run) taskReports() []host.TaskReport {
 			report.Stores = r.serving.usage[i]
 		}
 		for j, o := range t.Reads {
-			in := host.Input{Position: millrace.Position{Topic: o.Topic, Partition: o.Partition, Offset: r.progress.read[t.reach.first+j].offset}, Lag: -1}
-			if r.progress.read[t.reach.first+j].ended {
+			in := host.Input{Position: millrace.Position{Topic: o.Topic, Partition: o.Partition, Offset: r.progress.read[t.frontier.first+j].offset}, Lag: -1}
+			if r.progress.read[t.frontier.first+j].ended {
 				in.Lag = 0
 			}
 			report.Inputs = append(report.Inputs, in)

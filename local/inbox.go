@@ -23,16 +23,17 @@ const inboxPartition = "inbox"
 //
 // It keeps nothing on disk, so a record is safe only once its [Ack] says so.
 type Inbox[T any] struct {
-	mu      sync.Mutex
-	changed chan struct{} // closed at the next change, if anyone waits
-	queue   []T
-	ledger  *ledger
-	running bool
-	ended   bool
+	mu         sync.Mutex
+	changed    chan struct{} // closed at the next change, if anyone waits
+	queue      []T
+	ackTracker *ackTracker
+	running    bool
+	ended      bool
 }
 
-// A ledger counts the records of one run.
-type ledger struct {
+// An ackTracker counts an Inbox's records in one run: those sent, and those that a
+// checkpoint covers.
+type ackTracker struct {
 	mu      sync.Mutex
 	changed chan struct{}
 	topic   string
@@ -80,14 +81,14 @@ func (in *Inbox[T]) End() {
 	signal(&in.changed)
 }
 
-func (in *Inbox[T]) current() *ledger {
-	if in.ledger == nil {
-		in.ledger = &ledger{first: -1}
+func (in *Inbox[T]) current() *ackTracker {
+	if in.ackTracker == nil {
+		in.ackTracker = &ackTracker{first: -1}
 	}
-	return in.ledger
+	return in.ackTracker
 }
 
-func (l *ledger) failure() error {
+func (l *ackTracker) failure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.err
@@ -112,10 +113,10 @@ func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], erro
 	if !in.running {
 		return nil, errors.New("the Inbox cannot acknowledge records through another Source; pass it to From or FromRecords itself")
 	}
-	in.ledger.mu.Lock()
-	defer in.ledger.mu.Unlock()
-	in.ledger.first = r.next
-	signal(&in.ledger.changed)
+	in.ackTracker.mu.Lock()
+	defer in.ackTracker.mu.Unlock()
+	in.ackTracker.first = r.next
+	signal(&in.ackTracker.changed)
 	return r, nil
 }
 

@@ -64,17 +64,17 @@ func (in *Inbox[T]) claim(topic string) bool {
 	}
 	if in.running = true; in.current().failure() != nil {
 		// The end comes after the records that are to be sent again.
-		in.ended = in.ended && in.ledger.covered == in.ledger.sent
-		in.ledger = &ledger{first: -1}
+		in.ended = in.ended && in.ackTracker.covered == in.ackTracker.sent
+		in.ackTracker = &ackTracker{first: -1}
 	}
-	in.ledger.mu.Lock()
-	defer in.ledger.mu.Unlock()
-	in.ledger.topic = topic
+	in.ackTracker.mu.Lock()
+	defer in.ackTracker.mu.Unlock()
+	in.ackTracker.topic = topic
 	return true
 }
 
 func (in *Inbox[T]) cover(position string) {
-	l := in.ledger // only the run that has claimed the Inbox changes it
+	l := in.ackTracker // only the run that has claimed the Inbox changes it
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if offset, err := strconv.ParseInt(position, 10, 64); err == nil && l.first >= 0 {
@@ -88,7 +88,7 @@ func (in *Inbox[T]) refuse(cause error) {
 	defer in.mu.Unlock()
 	in.queue = nil
 	signal(&in.changed)
-	l := in.ledger
+	l := in.ackTracker
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.err = cmp.Or(l.err, cause)

@@ -1,7 +1,7 @@
 package local
 
 // offsets are those of some consecutive origins. They keep a log of their recent
-// changes, so that a batch need carry only what its queue has not had yet.
+// changes, so that a shuffled batch need carry only what its queue has not had yet.
 type offsets struct {
 	first  int
 	values []int64

@@ -89,8 +89,8 @@ func (p *partition) become(s status) {
 	}
 }
 
-// reach records that the rows before an offset have begun to be processed.
-func (p *partition) reach(offset int64) {
+// noteOffset records that the rows before an offset have begun to be processed.
+func (p *partition) noteOffset(offset int64) {
 	if p.saved.Reached = max(p.saved.Reached, offset); !p.moved {
 		p.moved, p.runner.moved = true, append(p.runner.moved, p)
 	}
@@ -99,8 +99,8 @@ func (p *partition) reach(offset int64) {
 type reading[K comparable, V, T any] struct {
 	partition
 	*input[K, V, T]
-	feed  *task.SourcePartition[K, V] // nil between the batches of a pooled partition
-	batch *batch[K, V, T]
+	sourcePartition *task.SourcePartition[K, V] // nil between the batches of a pooled partition
+	batch           *batch[K, V, T]
 
 	// A Bookmarker's position is exact: after so many rows of the last batch begun.
 	bookmark func(rows int) string
@@ -217,14 +217,14 @@ func (p *reading[K, V, T]) runEnd(until int64) int {
 
 func (p *reading[K, V, T]) push(until int64) int {
 	first, done := p.next, p.batch
-	if p.pool != nil && !p.openFeed() {
+	if p.pool != nil && !p.openSourcePartition() {
 		return 1
 	}
 	p.bookmark = done.bookmark
 	for p.next < p.size {
 		if err := done.rows[p.next].Err; err != nil {
-			p.reach(done.rows[p.next].Offset + 1)
-			p.feed.Reject(&done.records[p.next], err)
+			p.noteOffset(done.rows[p.next].Offset + 1)
+			p.sourcePartition.Reject(&done.records[p.next], err)
 			p.next++
 			continue
 		}
@@ -233,8 +233,8 @@ func (p *reading[K, V, T]) push(until int64) int {
 			p.marked = p.next
 			return p.next - first
 		}
-		p.reach(done.rows[end-1].Offset + 1)
-		p.feed.Push(done.records[p.next:end])
+		p.noteOffset(done.rows[end-1].Offset + 1)
+		p.sourcePartition.Push(done.records[p.next:end])
 		p.next = end
 	}
 	pushed := p.next - first
@@ -250,14 +250,14 @@ func (p *reading[K, V, T]) finish(done *batch[K, V, T]) {
 		task.Abort(p.failed(p.runner.shared.changed("%s is shorter than what has been read of it", p.saved.Partition)))
 	case errors.Is(done.err, io.EOF):
 		p.saved.Done = true
-		p.reach(0)
+		p.noteOffset(0)
 		p.become(ended)
-		p.feed.End()
+		p.sourcePartition.End()
 	case done.err != nil:
 		task.Abort(p.failed(done.err))
 	case len(done.rows) == 0:
 		p.become(caughtUp)
-		p.feed.CaughtUp()
+		p.sourcePartition.CaughtUp()
 	default:
 		p.become(behind)
 	}
@@ -276,8 +276,8 @@ func (p *reading[K, V, T]) save() checkpoint.Input {
 	} else {
 		in.Skip += p.next
 	}
-	if p.feed != nil {
-		in.Watermark = p.feed.Save()
+	if p.sourcePartition != nil {
+		in.Watermark = p.sourcePartition.Save()
 	}
 	return in
 }

@@ -53,7 +53,7 @@ type pooling struct {
 
 func (s boundSource[K, V, T]) addPooled(r *runner, reads []task.Origin) *pool {
 	in := s.input(r, reads[0].Topic)
-	in.feeds = task.NewPartitionSet[K, V](r.Task.Task, in.Topic, len(reads))
+	in.partitionSet = task.NewPartitionSet[K, V](r.Task.Task, in.Topic, len(reads))
 	in.spare.New = func() any { return newBatch[K, V, T](task.BatchSize) }
 	pl := &pool{
 		bounded: s.bounded(), first: len(r.partitions),
@@ -62,7 +62,7 @@ func (s boundSource[K, V, T]) addPooled(r *runner, reads []task.Origin) *pool {
 	var unread []*partition
 	for i, o := range reads {
 		p := in.add(o)
-		in.feeds.Restore(i, o.Partition, p.saved.Watermark, p.saved.Done)
+		in.partitionSet.Restore(i, o.Partition, p.saved.Watermark, p.saved.Done)
 		if p.pool = pl; !p.saved.Done {
 			unread = append(unread, &p.partition)
 		}
@@ -71,7 +71,7 @@ func (s boundSource[K, V, T]) addPooled(r *runner, reads []task.Origin) *pool {
 	if r.Stage.Ordered {
 		pl.schedule = &prefetch{pool: pl, unopened: unread}
 	} else {
-		pl.schedule = newRotation(pl, unread, in.feeds, in.feeds.Aligned() && r.shared.cfg.MaxLead > 0, in.Timed)
+		pl.schedule = newRotation(pl, unread, in.partitionSet, in.partitionSet.Aligned() && r.shared.cfg.MaxLead > 0, in.Timed)
 	}
 	r.pools = append(r.pools, pl)
 	return pl
@@ -125,8 +125,8 @@ func (p *reading[K, V, T]) load(ctx context.Context) (open bool, err error) {
 		p.spare.Put(b)
 		b = small
 	}
-	b.place(p.reader)
-	p.prepare(b, p.feeds.Prepare)
+	b.notePosition(p.reader)
+	p.prepare(b, p.partitionSet.Prepare)
 	if p.headOnly && len(b.rows) > 0 && len(b.bad) == 0 {
 		p.head, p.got, p.text = b.records[0].Time, 0, 0
 		p.closeReader()
@@ -158,17 +158,17 @@ func (p *reading[K, V, T]) pollPooled() {
 	}
 }
 
-// openFeed readies a pooled partition for a push, unless its rows have yet to be loaded.
-func (p *reading[K, V, T]) openFeed() bool {
+// openSourcePartition readies a pooled partition for a push, unless its rows have yet to be loaded.
+func (p *reading[K, V, T]) openSourcePartition() bool {
 	if p.batch == nil {
 		p.become(behind)
 		return false
 	}
-	if p.feed == nil {
-		p.feed = p.feeds.Open(p.index-p.pool.first, p.saved.Partition, p.saved.Watermark)
-		p.feed.Raw = p.raw
+	if p.sourcePartition == nil {
+		p.sourcePartition = p.partitionSet.Open(p.index-p.pool.first, p.saved.Partition, p.saved.Watermark)
+		p.sourcePartition.Raw = p.raw
 	}
-	p.feeds.Touch(p.feed)
+	p.partitionSet.Touch(p.sourcePartition)
 	return true
 }
 
@@ -178,13 +178,13 @@ func (p *reading[K, V, T]) finishPooled(done *batch[K, V, T]) {
 		pl.left--
 	}
 	if p.status == caughtUp {
-		p.feeds.Detach(p.feed)
+		p.partitionSet.Detach(p.sourcePartition)
 		p.pool = nil
 		p.dedicate(batchRows(len(r.partitions)))
 		r.shared.start(func() error { return p.read(r.Context) })
 		return
 	}
-	p.saved.Watermark, p.feed = p.feeds.Close(p.feed), nil
+	p.saved.Watermark, p.sourcePartition = p.partitionSet.Close(p.sourcePartition), nil
 	if p.bookmark != nil {
 		p.saved.Position, p.bookmark = p.bookmark(p.marked), nil
 	}

@@ -15,19 +15,19 @@ type queue struct {
 	// every queue.
 	blocked bool
 
-	// The offsets that go with the batches on their way, used in turn.
+	// A ring of the offsets that go with the batches in flight.
 	reached [credits][]change
 	sent    uint
 	seen    int // the sender's changes that have gone with them
 }
 
-// A message is a batch, a barrier or a sweep. One that starts at a source has no queue.
+// A message is a batch, a barrier or a flush marker. One that starts at a source has no queue.
 type message struct {
 	from    *queue
 	batch   *task.Batch
 	reached []change // with a batch
 	barrier *barrier
-	sweep   *sweep
+	marker  *flushMarker
 }
 
 // connect makes a queue from each task to each task downstream of it.
@@ -75,11 +75,11 @@ func (r *runner) Acquire(link, to int) (p *task.Batch) {
 // Send implements [task.Transport].
 func (r *runner) Send(link, to int, p *task.Batch) {
 	q := r.out[link][to]
-	r.noteReach()
+	r.advanceFrontier()
 	kept := &q.reached[q.sent%credits]
 	q.sent++
 	var changes []change
-	if changes, q.seen = r.reach.since((*kept)[:0], q.seen); len(changes) <= task.BatchSize {
+	if changes, q.seen = r.frontier.since((*kept)[:0], q.seen); len(changes) <= task.BatchSize {
 		*kept = changes
 	}
 	q.to.inbox <- message{from: q, batch: p, reached: changes}

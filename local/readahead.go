@@ -32,9 +32,9 @@ func (s boundSource[K, V, T]) addDedicated(r *runner, reads []task.Origin, batch
 	in := s.input(r, reads[0].Topic)
 	for _, o := range reads {
 		p := in.add(o)
-		p.feed = task.NewSourcePartition[K, V](r.Task.Task, o.Topic, o.Partition, p.saved.Watermark)
-		if p.feed.Raw = p.raw; p.saved.Done {
-			p.feed.End()
+		p.sourcePartition = task.NewSourcePartition[K, V](r.Task.Task, o.Topic, o.Partition, p.saved.Watermark)
+		if p.sourcePartition.Raw = p.raw; p.saved.Done {
+			p.sourcePartition.End()
 		} else {
 			p.dedicate(batchRows)
 		}
@@ -56,7 +56,7 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 		return err
 	}
 	defer p.closeReader()
-	for prepare := p.feed.Prepare; err == nil; {
+	for prepare := p.sourcePartition.Prepare; err == nil; {
 		var b *batch[K, V, T]
 		select {
 		case <-ctx.Done():
@@ -74,7 +74,7 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 		}
 		quiet, err = len(b.rows) == 0, b.err
 		p.queues.coming.Add(1)
-		b.place(p.reader)
+		b.notePosition(p.reader)
 		p.prepare(b, prepare)
 		p.queues.full <- b
 		p.runner.wake()
@@ -85,11 +85,11 @@ func (p *reading[K, V, T]) read(ctx context.Context) (err error) {
 func (p *reading[K, V, T]) pollDedicated() {
 	q := p.queues
 	if p.status == caughtUp && q.coming.Load() > 0 {
-		// The tasks downstream must hear that an idle partition has woken before
+		// The tasks downstream must learn that an idle partition is active again before
 		// its rows can hold this one up.
-		p.runner.waking = p.runner.waking || p.feed.Idle()
+		p.runner.waking = p.runner.waking || p.sourcePartition.Idle()
 		p.become(behind)
-		p.feed.Behind()
+		p.sourcePartition.Behind()
 	}
 	if p.status == behind && len(q.full) > 0 {
 		q.coming.Add(-1)

@@ -39,7 +39,7 @@ func (r *run) restore(ctx context.Context) (err error) {
 	if err != nil || r.finished() {
 		return err
 	}
-	if r.job == nil { // or else a rehearsal has loaded it
+	if r.job == nil { // or else the preflight has loaded it
 		if err := r.open(ctx, inputs, r.partitions()); err != nil {
 			return err
 		}

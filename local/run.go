@@ -35,8 +35,8 @@ type run struct {
 	over      chan struct{} // closed once the state directory is free
 	abandon   chan<- error  // makes Run return before the run is over
 
-	hurry    chan struct{} // asks for a checkpoint soon
-	progress progress
+	checkpointSoon chan struct{} // asks for a checkpoint soon
+	progress       progress
 }
 
 // errOver ends the goroutines of a run that has made its last checkpoint.
@@ -44,7 +44,7 @@ var errOver = errors.New("the run is over")
 
 func (r *run) run(stop context.Context) (err error) {
 	// A stop has to leave the tasks and sinks running for a last checkpoint.
-	ctx, cancel := context.WithCancelCause(r.lend(context.WithoutCancel(stop)))
+	ctx, cancel := context.WithCancelCause(r.connectorContext(context.WithoutCancel(stop)))
 	defer cancel(nil)
 	defer context.AfterFunc(stop, func() {
 		select {
@@ -67,9 +67,9 @@ func (r *run) run(stop context.Context) (err error) {
 			returned()
 			return errors.Join(r.explain(ctx, err), r.job.Close())
 		}
-		r.admit()
+		r.acceptQueries()
 		err := r.process(ctx, stop, cancel)
-		r.dismiss()
+		r.refuseQueries()
 		returned()
 		return errors.Join(r.explain(ctx, err), r.job.Close())
 	})

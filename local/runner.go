@@ -30,11 +30,11 @@ type runner struct {
 	flushed time.Time
 	stopped bool
 
-	// turn holds a token while the task is in use, by its batch or by a visit.
+	// turn holds a token while the task is in use, by its batch or by a query.
 	// Unlike a mutex, a channel hands it on in order of arrival.
-	turn    chan struct{}
-	visited visited
-	reach   reach
+	turn     chan struct{}
+	queries  queryState
+	frontier inputFrontier
 }
 
 // linger bounds how long a busy task keeps a partly filled batch.
@@ -97,24 +97,24 @@ func (r *runner) work(batch func()) error {
 }
 
 func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
-	r.clockIn()
-	defer r.clockOut()
+	r.acquireWorker()
+	defer r.releaseWorker()
 	r.turn <- struct{}{}
 	defer func() { <-r.turn }()
 	now = time.Now()
 	// Rows may have come while the task was held up, and they rule out idleness.
 	r.poll()
-	r.visited.changed, r.visited.closed = true, true // unless Run returns nil
+	r.queries.changed, r.queries.closed = true, true // unless Run returns nil
 	err = r.Run(now.UnixMilli(), batch)
-	r.waking, r.visited.closed = false, err != nil
-	r.noteReach()
+	r.waking, r.queries.closed = false, err != nil
+	r.advanceFrontier()
 	return now, err
 }
 
 // flush sends on the batches and the output that the task has gathered.
 func (r *runner) flush() (err error) {
-	r.clockIn()
-	defer r.clockOut()
+	r.acquireWorker()
+	defer r.releaseWorker()
 	defer r.report()
 	defer state.Recover(&err)
 	r.flushed = time.Now()
@@ -127,17 +127,17 @@ func (r *runner) flush() (err error) {
 func (r *runner) report() {
 	r.shared.update(func() {
 		r.shared.counts[r.Index] = r.Counts
-		r.publishReach()
+		r.publishFrontier()
 	})
 }
 
-func (r *runner) clockIn() {
+func (r *runner) acquireWorker() {
 	if r.shared.workers != nil {
 		r.shared.workers <- struct{}{}
 	}
 }
 
-func (r *runner) clockOut() {
+func (r *runner) releaseWorker() {
 	if r.shared.workers != nil {
 		<-r.shared.workers
 	}
@@ -148,8 +148,8 @@ func (r *runner) clockOut() {
 func (r *runner) park(why task.Wait, wait func()) {
 	r.Waiting(why)
 	defer r.Waiting(task.Wait{})
-	r.clockOut()
-	defer r.clockIn()
+	r.releaseWorker()
+	defer r.acquireWorker()
 	wait()
 }
 
@@ -159,15 +159,15 @@ func (r *runner) receive(m message) error {
 	case q != nil && q.blocked:
 		r.held = append(r.held, m)
 		return nil
-	case m.sweep != nil:
-		return r.pass(m.sweep)
+	case m.marker != nil:
+		return r.forwardMarker(m.marker)
 	case q == nil:
 		return r.checkpoint(m.barrier)
 	case m.barrier == nil:
 		return r.work(func() {
 			r.Receive(m.batch)
 			for _, c := range m.reached {
-				r.reach.raise(c)
+				r.frontier.raise(c)
 			}
 			q.free <- m.batch
 		})
@@ -200,7 +200,7 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 	if err := r.work(r.Drain); err != nil {
 		return err
 	}
-	if err := r.level(b.meetings[r.Stage.ID]); err != nil {
+	if err := r.syncClocks(b.clockSyncs[r.Stage.ID]); err != nil {
 		return err
 	}
 	if err := r.flush(); err != nil {
@@ -213,11 +213,11 @@ func (r *runner) checkpoint(b *barrier) (err error) {
 	}
 	r.Busy(time.Now().UnixMilli())
 	defer r.Busy(state.End)
-	p := part{task: r.Index}
+	p := taskCheckpoint{task: r.Index}
 	if p.receipts, err = r.prepare(b.id); err != nil {
 		return err
 	}
-	if p.state, err = r.cut(b.id); err != nil {
+	if p.state, err = r.takeSnapshot(b.id); err != nil {
 		return err
 	}
 	p.inputs = make([]checkpoint.Input, len(r.partitions))

@@ -59,7 +59,7 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 			return err
 		}
 		if r == nil {
-			if again, err := a.exportAtRest(ctx, w, stop); !again {
+			if again, err := a.exportStopped(ctx, w, stop); !again {
 				return err
 			}
 			continue
@@ -75,9 +75,9 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 	}
 }
 
-// exportAtRest exports the last checkpoint, unless a run is to be asked after all.
-func (a *App) exportAtRest(ctx context.Context, w *job.SavepointWriter, stop bool) (again bool, err error) {
-	ctx, r := a.lend(ctx), &run{App: a}
+// exportStopped exports the last checkpoint, unless a run is to be asked after all.
+func (a *App) exportStopped(ctx context.Context, w *job.SavepointWriter, stop bool) (again bool, err error) {
+	ctx, r := a.connectorContext(ctx), &run{App: a}
 	err = a.exclusively(func() error {
 		return r.withLog(ctx, func() error {
 			none := r.last == nil || r.last.Backend == ""

@@ -57,7 +57,7 @@ func (a *App) exclusively(f func() error) (err error) {
 		a.locked = false
 		signal(&a.changed)
 	})
-	defer a.wakeFromRest()()
+	defer a.suspendFinalSnapshot()()
 	unlock, err := statedir.Lock(a.cfg.StateDir)
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (a *App) exclusively(f func() error) (err error) {
 
 func (a *App) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
-// lend returns the context for the sources and sinks of one turn.
-func (a *App) lend(ctx context.Context) context.Context {
+// connectorContext returns the context for the sources and sinks of one turn.
+func (a *App) connectorContext(ctx context.Context) context.Context {
 	return runenv.WithEnv(ctx, &runenv.Env{Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources")})
 }

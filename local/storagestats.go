@@ -89,7 +89,7 @@ func (a *App) StorageStats() StorageStats {
 const recentCheckpoints = 40
 
 // measure records the statistics of a checkpoint that is about to become last.
-func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []part) {
+func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []taskCheckpoint) {
 	c := CheckpointStats{ID: m.ID, Time: m.Time, Duration: time.Since(began)}
 	c.Bytes, c.UploadedBytes = m.Size(r.last)
 	var snapshots []job.Snapshot

@@ -26,7 +26,7 @@ func (r *run) takeOver(ctx context.Context) (err error) {
 		r.cfg.Logger.Warn("the state directory is on a network file system, where working files are slow and locks unreliable; put StateDir on a local disk, and Checkpoints on the network",
 			"dir", r.cfg.StateDir, "type", kind)
 	}
-	loaded, err := r.rehearse(ctx)
+	loaded, err := r.preflight(ctx)
 	if err == nil {
 		err = r.claim(ctx, loaded)
 	}

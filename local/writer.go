@@ -61,26 +61,26 @@ type sinkWriter[T any] struct {
 	to     Writer[T]
 
 	rows []T
-	places
+	rowOrigins
 	millis int64 // the last row's timestamp, and its Time
 	time   time.Time
 	_      cpu.CacheLinePad
 }
 
-// places says where the rows in use came from, should one fail. It has no type
+// rowOrigins says where the buffered rows came from, in case one fails. It has no type
 // parameter, so that its method is inlined.
-type places struct {
+type rowOrigins struct {
 	n  int
-	of [writeRows]place
+	of [writeRows]rowOrigin
 }
 
-func (p *places) took(m *task.Meta) {
+func (p *rowOrigins) took(m *task.Meta) {
 	at := &p.of[uint(p.n)%writeRows]
 	at.time, at.offset, at.origin = m.Time, m.Offset, m.Origin
 	p.n++
 }
 
-type place struct {
+type rowOrigin struct {
 	time, offset int64
 	origin       uint32
 }

@@ -26,8 +26,8 @@ func (d *Driver) Commit() {
 	m, err := d.job.Store(ctx, snapshots)
 	d.check(err)
 	m.ID = d.saved.ID + 1
-	for _, topic := range slices.Sorted(maps.Keys(d.feeds)) {
-		for p, f := range d.feeds[topic] {
+	for _, topic := range slices.Sorted(maps.Keys(d.inputPartitions)) {
+		for p, f := range d.inputPartitions[topic] {
 			watermark, err := f.save()
 			d.check(err)
 			m.Inputs = append(m.Inputs, checkpoint.Input{

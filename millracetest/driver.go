@@ -38,14 +38,14 @@ type Driver struct {
 	log      *checkpoint.Log
 	now      time.Time
 
-	job     *job.Job
-	cancel  context.CancelFunc
-	saved   *checkpoint.Manifest
-	savedIn *checkpoint.Log   // if saved is a savepoint
-	feeds   map[string][]feed // by topic, then partition
-	transit []delivery
-	outputs map[string][]output
-	counts  task.Counts // of the tasks before the last restart
+	job             *job.Job
+	cancel          context.CancelFunc
+	saved           *checkpoint.Manifest
+	savedIn         *checkpoint.Log             // if saved is a savepoint
+	inputPartitions map[string][]inputPartition // by topic, then partition
+	transit         []delivery
+	outputs         map[string][]output
+	counts          task.Counts // of the tasks before the last restart
 
 	err    error // what has stopped the topology
 	trying bool
@@ -98,7 +98,7 @@ func (d *Driver) start() {
 	d.job, err = job.Open(ctx, cfg)
 	d.check(err)
 	d.check(d.job.Backfill(d.now))
-	d.openFeeds()
+	d.openInputs()
 	d.runAll(nil)
 }
 
@@ -224,9 +224,9 @@ func (d *Driver) Status() millrace.Status {
 // Finish ends every input, which fires all windows, and commits.
 func (d *Driver) Finish() {
 	d.tb.Helper()
-	for _, feeds := range d.feeds {
-		for i := range feeds {
-			feeds[i].end()
+	for _, inputPartitions := range d.inputPartitions {
+		for i := range inputPartitions {
+			inputPartitions[i].end()
 		}
 	}
 	d.runAll(nil)

@@ -11,34 +11,34 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A feed is one partition of an input.
-type feed struct {
+// An inputPartition is one partition of an input.
+type inputPartition struct {
 	task.Partition
 	reader *job.Task
 	sent   int
 	ended  bool
 }
 
-func (f *feed) end() {
+func (f *inputPartition) end() {
 	f.ended = true
 	f.End()
 }
 
-func (f *feed) save() (_ []int64, err error) {
+func (f *inputPartition) save() (_ []int64, err error) {
 	defer state.Recover(&err)
 	return f.Save(), nil
 }
 
-func (d *Driver) openFeeds() {
-	d.feeds = map[string][]feed{}
+func (d *Driver) openInputs() {
+	d.inputPartitions = map[string][]inputPartition{}
 	for _, t := range d.job.Tasks() {
 		for _, origin := range t.Reads {
 			saved := d.job.Saved(origin)
-			f := feed{Partition: t.Stage.Input(origin.Topic).NewSourcePartition(t.Task, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
+			f := inputPartition{Partition: t.Stage.Input(origin.Topic).NewSourcePartition(t.Task, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
 			if f.CaughtUp(); saved.Done {
 				f.end()
 			}
-			d.feeds[origin.Topic] = append(d.feeds[origin.Topic], f)
+			d.inputPartitions[origin.Topic] = append(d.inputPartitions[origin.Topic], f)
 		}
 	}
 }
@@ -61,7 +61,7 @@ func InputOf[K comparable, V any](d *Driver, topic millrace.Topic[K, V]) Input[K
 // Partition returns another partition of the topic, counting from zero.
 func (in Input[K, V]) Partition(p int) Input[K, V] {
 	in.d.tb.Helper()
-	if n := len(in.d.feeds[in.topic]); p < 0 || p >= n {
+	if n := len(in.d.inputPartitions[in.topic]); p < 0 || p >= n {
 		in.d.check(fmt.Errorf("millracetest: topic %q has no partition %d; Config.SourcePartitions gives it %d", in.topic, p, n))
 	}
 	in.partition = p
@@ -93,7 +93,7 @@ func (in Input[K, V]) Delete(key K, at time.Time) {
 func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 	in.d.tb.Helper()
 	in.d.check(in.d.err)
-	f := &in.d.feeds[in.topic][in.partition]
+	f := &in.d.inputPartitions[in.topic][in.partition]
 	if f.ended {
 		in.d.check(fmt.Errorf("millracetest: partition %d of topic %q has ended; send to it before End or Finish", in.partition, in.topic))
 	}
@@ -120,6 +120,6 @@ func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
 // End ends this partition, so that it no longer holds the watermark back.
 func (in Input[K, V]) End() {
 	in.d.tb.Helper()
-	f := &in.d.feeds[in.topic][in.partition]
+	f := &in.d.inputPartitions[in.topic][in.partition]
 	in.d.run(f.reader, f.end)
 }

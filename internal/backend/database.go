@@ -30,15 +30,15 @@ type database struct {
 	batch *pebble.Batch // writes not yet applied
 	dirty bool          // written to since the last snapshot
 
-	key, end keyBuffer
-	census   census
+	key, end  keyBuffer
+	keyFilter keyFilter
 
 	// Iterators are costly to build, so they are kept until the next write.
 	points, ranges *pebble.Iterator
 
-	chain  chain
-	cut    *cut // the last snapshot, until it is known to be complete
-	closed bool
+	chain           chain
+	pendingSnapshot *pendingSnapshot // the last snapshot, until it is known to be complete
+	closed          bool
 
 	measurable bool // db is open; the LSM's mutex guards it
 }
@@ -71,7 +71,7 @@ func (d *database) Set(key, value []byte) error {
 	if size := len(key) + len(value); size > maxRowBytes {
 		return fmt.Errorf("a row of %d bytes is over the lsm backend's limit of %d; spread it over several keys", size, maxRowBytes)
 	}
-	d.census.add(key)
+	d.keyFilter.add(key)
 	return d.wrote(d.batch.Set(d.key.of(key), value, nil))
 }
 
@@ -87,18 +87,18 @@ func (d *database) wrote(err error) error {
 	if err := d.health.check(err); err != nil || d.batch.Len() < min(maxBatchBytes, d.lsm.memTableBytes()/8) {
 		return err
 	}
-	return d.settle()
+	return d.makeVisible()
 }
 
-// settle makes every write visible to reads.
-func (d *database) settle() error {
+// makeVisible applies the pending writes, so that reads see them all.
+func (d *database) makeVisible() error {
 	if d.batch.Empty() {
-		if d.cut != nil {
-			<-d.cut.applied
+		if d.pendingSnapshot != nil {
+			<-d.pendingSnapshot.applied
 		}
 		return d.health.err()
 	}
-	d.awaitCut()
+	d.awaitSnapshot()
 	d.closeIterators()
 	d.apply(d.batch)
 	d.batch.Reset()
@@ -127,7 +127,7 @@ func (d *database) throttle() {
 // Get seeks with an iterator because Pebble's Get ignores the bloom filters
 // of the bottom level, where most rows are.
 func (d *database) Get(key []byte, found func(value []byte)) error {
-	if d.census.lacks(key) {
+	if d.keyFilter.lacks(key) {
 		return d.health.err()
 	}
 	it, err := d.iterator(&d.points)
@@ -174,7 +174,7 @@ func (d *database) Scan(from, to []byte, reverse bool, yield func(key, value []b
 
 // iterator returns *it, made anew if it would miss a write.
 func (d *database) iterator(it **pebble.Iterator) (*pebble.Iterator, error) {
-	err := d.settle()
+	err := d.makeVisible()
 	if err == nil && *it == nil {
 		*it, err = d.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
 		err = d.health.check(err)
@@ -198,11 +198,11 @@ func (d *database) Close() error {
 	d.closed = true
 	d.setMeasurable(false)
 	defer d.lsm.release(d)
-	d.census.drop()
+	d.keyFilter.drop()
 	d.health.stop() // Pebble panics when it is used after Close.
 	var err error
 	if d.db != nil {
-		d.awaitCut()
+		d.awaitSnapshot()
 		d.closeIterators()
 		err = d.db.Close()
 	}

@@ -109,18 +109,18 @@ func (l *LSM) reserve() (*database, error) {
 		return nil, errClosed
 	}
 	if l.opened == 0 {
-		if err := l.sweep(); err != nil {
+		if err := l.removeStale(); err != nil {
 			return nil, fmt.Errorf("prepare the lsm working directory %s: %w", l.cfg.Dir, err)
 		}
 	}
 	l.opened++
 	dir := l.fs.PathJoin(l.cfg.Dir, "db-"+strconv.Itoa(l.opened))
-	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger), scheduler: newScheduler(), census: census{patience: censusPatience}}
+	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger), scheduler: newScheduler(), keyFilter: keyFilter{maxAbsent: missesBeforeFilter}}
 	l.live[d] = struct{}{}
 	return d, nil
 }
 
-func (l *LSM) sweep() error {
+func (l *LSM) removeStale() error {
 	if err := l.fs.MkdirAll(l.cfg.Dir, 0o777); err != nil {
 		return err
 	}

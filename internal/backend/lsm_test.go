@@ -22,7 +22,7 @@ import (
 // compacted returns a database whose rows are all in the bottom level.
 func compacted(tb testing.TB, cfg LSMConfig, rows int) *database {
 	d := lsmOpener(tb, newLSM(tb, cfg)).want(tb, nil, nil, nil).(*database)
-	must(tb, errors.Join(fill(d, 0, rows), d.settle()))
+	must(tb, errors.Join(fill(d, 0, rows), d.makeVisible()))
 	must(tb, d.db.Compact(tb.Context(), []byte{rowTag}, []byte{rowTag + 1}, false))
 	return d
 }

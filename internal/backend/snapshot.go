@@ -20,15 +20,15 @@ import (
 // transfers bounds the files that one database uploads or downloads at once.
 const transfers = 3
 
-// A cut is a snapshot of a database being taken in the background.
-type cut struct {
+// A pendingSnapshot is a snapshot of a database being taken in the background.
+type pendingSnapshot struct {
 	applied chan struct{} // closed once reads see the writes before it
 	done    chan struct{} // closed once later writes cannot get into it
 }
 
 func (d *database) liveDir() string { return d.lsm.fs.PathJoin(d.dir, "live") }
 
-func (d *database) cutDir() string { return d.lsm.fs.PathJoin(d.dir, "snapshot") }
+func (d *database) snapshotDir() string { return d.lsm.fs.PathJoin(d.dir, "snapshot") }
 
 // Snapshot has no use for renewal: compactions drop what is obsolete.
 func (d *database) Snapshot(bool) (Upload, error) {
@@ -44,8 +44,8 @@ func (d *database) Snapshot(bool) (Upload, error) {
 			return d.chain.blobs, nil
 		}), nil
 	}
-	batch, c := d.batch, &cut{applied: make(chan struct{}), done: make(chan struct{})}
-	d.batch, d.cut, d.dirty = d.db.NewBatch(), c, false
+	batch, c := d.batch, &pendingSnapshot{applied: make(chan struct{}), done: make(chan struct{})}
+	d.batch, d.pendingSnapshot, d.dirty = d.db.NewBatch(), c, false
 	go d.take(c, batch)
 	return d.chain.extend(func(ctx context.Context, log *checkpoint.Log) ([]checkpoint.Blob, error) {
 		select {
@@ -57,7 +57,7 @@ func (d *database) Snapshot(bool) (Upload, error) {
 	}), nil
 }
 
-func (d *database) take(c *cut, batch *pebble.Batch) {
+func (d *database) take(c *pendingSnapshot, batch *pebble.Batch) {
 	defer close(c.done)
 	d.apply(batch)
 	d.health.fail(batch.Close())
@@ -70,32 +70,32 @@ func (d *database) take(c *cut, batch *pebble.Batch) {
 	d.health.fail(err)
 	select {
 	case <-flushed:
-		d.health.fail(d.db.Checkpoint(d.cutDir()))
+		d.health.fail(d.db.Checkpoint(d.snapshotDir()))
 	case <-d.health.failed:
 	}
 }
 
-func (d *database) awaitCut() {
-	if d.cut == nil {
+func (d *database) awaitSnapshot() {
+	if d.pendingSnapshot == nil {
 		return
 	}
 	select {
-	case <-d.cut.done:
+	case <-d.pendingSnapshot.done:
 	default:
 		defer d.lsm.counters.stall(time.Now())
-		<-d.cut.done
+		<-d.pendingSnapshot.done
 	}
-	d.cut = nil
+	d.pendingSnapshot = nil
 }
 
-// upload stores the files of the last cut, except tables already stored.
+// upload stores the files of the last snapshot, except tables already stored.
 //
 // Pebble gives a number to one table only while it is open, and after a
 // restore skips those that it inherited. So a file name identifies a table
 // between one snapshot and the next, which is all it is used for.
 func (d *database) upload(ctx context.Context, log *checkpoint.Log) ([]checkpoint.Blob, error) {
 	fs := d.lsm.fs
-	names, err := fs.List(d.cutDir())
+	names, err := fs.List(d.snapshotDir())
 	if err := d.health.check(err); err != nil {
 		return nil, err
 	}
@@ -123,11 +123,11 @@ func (d *database) upload(ctx context.Context, log *checkpoint.Log) ([]checkpoin
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	return blobs, d.health.check(fs.RemoveAll(d.cutDir()))
+	return blobs, d.health.check(fs.RemoveAll(d.snapshotDir()))
 }
 
 func (d *database) uploadFile(ctx context.Context, log *checkpoint.Log, name string) (checkpoint.Blob, error) {
-	path := d.lsm.fs.PathJoin(d.cutDir(), name)
+	path := d.lsm.fs.PathJoin(d.snapshotDir(), name)
 	f, err := d.lsm.fs.Open(path)
 	if err != nil {
 		return checkpoint.Blob{}, d.health.check(err)

@@ -82,8 +82,8 @@ func Clear(ctx context.Context, s Storage) error {
 		return err
 	}
 	var names []string
-	for _, id := range slices.Concat(found.manifests, found.witnesses) {
-		names = append(names, manifestName(id), witnessName(id))
+	for _, id := range slices.Concat(found.manifests, found.markers) {
+		names = append(names, manifestName(id), markerName(id))
 	}
 	return s.Delete(ctx, names...)
 }

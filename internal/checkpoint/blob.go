@@ -33,7 +33,7 @@ func (l *Log) WriteBlob(ctx context.Context, file string, r io.ReadSeeker) (Blob
 // change, so that the local copy can be a link to it.
 func (l *Log) WriteFile(ctx context.Context, file, path string, r io.ReadSeeker) (Blob, error) {
 	name := randomName(blobPrefix)
-	sum := &rewinder{summer{ctx: ctx, r: r}, r}
+	sum := &checksumSeeker{checksumReader{ctx: ctx, r: r}, r}
 	if err := l.storage.Put(ctx, name, sum); err != nil {
 		return Blob{}, l.writeError(name, err)
 	}
@@ -84,7 +84,7 @@ func (l *Log) stream(ctx context.Context, from Storage, b Blob, use func(io.Read
 	}
 	defer func() { _ = r.Close() }()
 
-	sum := &summer{ctx: ctx, r: r}
+	sum := &checksumReader{ctx: ctx, r: r}
 	useErr := use(sum)
 	// Read on even if use failed: damage would be the better explanation.
 	if _, err := io.Copy(io.Discard, sum); err != nil {
@@ -101,9 +101,9 @@ func (l *Log) stream(ctx context.Context, from Storage, b Blob, use func(io.Read
 	return nil
 }
 
-// A summer measures what is read through it, until an error or the end of its
-// context.
-type summer struct {
+// A checksumReader takes the size and checksum of what is read through it, until an
+// error or the end of its context.
+type checksumReader struct {
 	ctx  context.Context
 	r    io.Reader
 	size int64
@@ -111,7 +111,7 @@ type summer struct {
 	err  error
 }
 
-func (s *summer) Read(p []byte) (n int, err error) {
+func (s *checksumReader) Read(p []byte) (n int, err error) {
 	if s.err == nil {
 		s.err = s.ctx.Err()
 	}
@@ -123,16 +123,16 @@ func (s *summer) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-// A rewinder is a summer that can start again, for another try at an upload.
-type rewinder struct {
-	summer
+// A checksumSeeker is a checksumReader that can start again, for another try at an upload.
+type checksumSeeker struct {
+	checksumReader
 	source io.ReadSeeker
 }
 
-func (r *rewinder) Seek(offset int64, whence int) (int64, error) {
+func (r *checksumSeeker) Seek(offset int64, whence int) (int64, error) {
 	if offset != 0 || whence != io.SeekStart {
 		return 0, errors.ErrUnsupported
 	}
-	r.summer = summer{ctx: r.ctx, r: r.source}
+	r.checksumReader = checksumReader{ctx: r.ctx, r: r.source}
 	return r.source.Seek(0, io.SeekStart)
 }

@@ -35,7 +35,7 @@ func (l *Log) Claim(ctx context.Context) (*Manifest, error) {
 		case m == nil:
 			return nil, l.fenced(found)
 		default:
-			l.mend(ctx, m, found)
+			l.reupload(ctx, m, found)
 			if m, err = l.repeat(ctx, found, *m); err == nil {
 				return m, nil
 			}

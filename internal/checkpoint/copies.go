@@ -89,9 +89,9 @@ func (l *Log) LinkBlob(ctx context.Context, b Blob, path string) (linked bool, _
 	return copied && os.Link(l.copies.Locate(b.Name), path) == nil, err
 }
 
-// mend uploads the copies of blobs that the storage has lost. Later checkpoints
-// would share them. What it cannot mend, the restore reports.
-func (l *Log) mend(ctx context.Context, m *Manifest, found listing) {
+// reupload puts back, from the local copies, the blobs that the storage has lost.
+// Later checkpoints would share them. The restore reports any that it cannot upload.
+func (l *Log) reupload(ctx context.Context, m *Manifest, found listing) {
 	for b := range m.Blobs() {
 		if found.has(b) || !l.copyIsWhole(ctx, b) {
 			continue

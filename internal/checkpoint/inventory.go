@@ -39,5 +39,5 @@ func (l *Log) Entries(ctx context.Context, verify bool) (entries []Entry, _ erro
 // Owns reports whether a Log may have written an object of that name.
 func Owns(name string) bool {
 	l := classify([]string{name})
-	return len(l.manifests)+len(l.witnesses)+len(l.runs)+len(l.random) > 0
+	return len(l.manifests)+len(l.markers)+len(l.runs)+len(l.random) > 0
 }

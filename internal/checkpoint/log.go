@@ -25,9 +25,9 @@ type Log struct {
 	trusting bool   // see [Log.TrustLinks]
 	owner    *Owner // nil unless it signs its manifests
 
-	run     int64   // 0 until it is claimed
-	earlier []int64 // the runs that Claim found
-	swept   bool    // Prune has deleted the temporary files of earlier runs
+	run         int64   // 0 until it is claimed
+	earlier     []int64 // the runs that Claim found
+	prunedTemps bool    // Prune has deleted the temporary files of earlier runs
 
 	written sync.Map // by id, until it is pruned
 }
@@ -100,8 +100,8 @@ func (l *Log) put(ctx context.Context, m *Manifest) error {
 	if err := l.CheckClaim(ctx); err != nil {
 		return err
 	}
-	if err := l.storage.Put(ctx, witnessName(m.ID), strings.NewReader("")); err != nil {
-		return l.writeError(witnessName(m.ID), err)
+	if err := l.storage.Put(ctx, markerName(m.ID), strings.NewReader("")); err != nil {
+		return l.writeError(markerName(m.ID), err)
 	}
 	return nil
 }
@@ -143,9 +143,9 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 		old = append(old, manifestName(id))
 		l.written.Delete(id)
 	}
-	for _, id := range found.witnesses {
+	for _, id := range found.markers {
 		if id < ids[cut] {
-			old = append(old, witnessName(id))
+			old = append(old, markerName(id))
 		}
 	}
 	for _, run := range found.runs {
@@ -156,7 +156,7 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 	}
 	// After the first time, a temporary file is a later run's claim on its way.
 	unused := slices.DeleteFunc(found.random, func(name string) bool {
-		return needed[name] || l.swept && strings.HasPrefix(name, tempPrefix)
+		return needed[name] || l.prunedTemps && strings.HasPrefix(name, tempPrefix)
 	})
 
 	// Manifests go first, so that none ever refers to a deleted blob.
@@ -165,7 +165,7 @@ func (l *Log) Prune(ctx context.Context, keep int) error {
 			return fmt.Errorf("delete old checkpoints in %s: %w", l.storage.Locate(""), err)
 		}
 	}
-	l.swept = l.run > 0
+	l.prunedTemps = l.run > 0
 	return nil
 }
 

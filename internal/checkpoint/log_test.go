@@ -103,7 +103,7 @@ func TestPruneSparesTheNewestAndStrangers(t *testing.T) {
 		must(t, Open(s).Prune(t.Context(), 0))
 		got, err := s.List(t.Context())
 		must(t, err)
-		want = append(want, manifestName(10), witnessName(10))
+		want = append(want, manifestName(10), markerName(10))
 		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Fatalf("left %v, want %v", got, want)
 		}

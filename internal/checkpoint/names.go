@@ -19,7 +19,7 @@ var (
 	randomPattern   = regexp.MustCompile(`^(` + blobPrefix + `|` + tempPrefix + `)[0-9a-f]{32}$`)
 	manifestPattern = regexp.MustCompile(`^checkpoint-(\d{19})\.json$`)
 	runPattern      = regexp.MustCompile(`^run-(\d{19})$`)
-	witnessPattern  = regexp.MustCompile(`^checkpoint-(\d{19})\.published$`)
+	markerPattern   = regexp.MustCompile(`^checkpoint-(\d{19})\.published$`)
 )
 
 // randomName returns a name that no run of any job has used.
@@ -31,16 +31,16 @@ func randomName(prefix string) string {
 
 func manifestName(id int64) string { return fmt.Sprintf("checkpoint-%019d.json", id) }
 
-// witnessName names the empty object written after a manifest. Without it, a
+// markerName names the empty object written after a manifest. Without it, a
 // lost manifest would look like a checkpoint that was never taken.
-func witnessName(id int64) string { return fmt.Sprintf("checkpoint-%019d.published", id) }
+func markerName(id int64) string { return fmt.Sprintf("checkpoint-%019d.published", id) }
 
 func runName(run int64) string { return fmt.Sprintf("run-%019d", run) }
 
 // A listing sorts the objects of a Storage by kind.
 type listing struct {
-	manifests, witnesses, runs []int64  // ascending
-	random                     []string // blobs and temporary files, ascending
+	manifests, markers, runs []int64  // ascending
+	random                   []string // blobs and temporary files, ascending
 }
 
 func classify(names []string) listing {
@@ -50,14 +50,14 @@ func classify(names []string) listing {
 			l.random = append(l.random, name)
 		} else if id, ok := parseID(manifestPattern, name); ok {
 			l.manifests = append(l.manifests, id)
-		} else if id, ok := parseID(witnessPattern, name); ok {
-			l.witnesses = append(l.witnesses, id)
+		} else if id, ok := parseID(markerPattern, name); ok {
+			l.markers = append(l.markers, id)
 		} else if run, ok := parseID(runPattern, name); ok {
 			l.runs = append(l.runs, run)
 		}
 	}
 	slices.Sort(l.manifests)
-	slices.Sort(l.witnesses)
+	slices.Sort(l.markers)
 	slices.Sort(l.runs)
 	slices.Sort(l.random)
 	return l
@@ -75,7 +75,7 @@ func parseID(pattern *regexp.Regexp, name string) (int64, bool) {
 // published returns the ids of the checkpoints that should exist, ascending.
 func (l listing) published() []int64 {
 	ids := slices.Clone(l.manifests)
-	for _, id := range l.witnesses {
+	for _, id := range l.markers {
 		if len(ids) == 0 || id > ids[len(ids)-1] {
 			ids = append(ids, id)
 		}

@@ -25,16 +25,16 @@ type Bucket interface {
 }
 
 const (
-	// patience is how long a call may go without progress. A limit on the whole
+	// stallTimeout is how long a call may go without progress. A limit on the whole
 	// call would be too short for a large blob or too long for a small one.
-	patience = time.Minute
+	stallTimeout = time.Minute
 
 	tries      = 6
 	firstPause = 200 * time.Millisecond // it doubles with each try
 	deleters   = 8
 )
 
-var errStalled = fmt.Errorf("the server made no progress for %v", patience)
+var errStalled = fmt.Errorf("the server made no progress for %v", stallTimeout)
 
 // remote makes a Storage of a Bucket, with deadlines, retries and errors that
 // hold no secrets.
@@ -55,7 +55,7 @@ type watch struct {
 
 func newWatch(ctx context.Context) *watch {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return &watch{ctx, cancel, time.AfterFunc(patience, func() { cancel(errStalled) })}
+	return &watch{ctx, cancel, time.AfterFunc(stallTimeout, func() { cancel(errStalled) })}
 }
 
 // end finishes the try, and returns the best explanation of its error.
@@ -68,8 +68,8 @@ func (w *watch) end(err error) error {
 	return err
 }
 
-// persist calls try until it succeeds, fails for good, or has had its tries.
-func (r *remote) persist(ctx context.Context, try func() error) error {
+// retry calls try until it succeeds, fails for good, or has had its tries.
+func (r *remote) retry(ctx context.Context, try func() error) error {
 	for n := 1; ; n++ {
 		err := try()
 		switch {
@@ -88,7 +88,7 @@ func (r *remote) persist(ctx context.Context, try func() error) error {
 }
 
 func (r *remote) call(ctx context.Context, try func(*watch) error) error {
-	return r.persist(ctx, func() error {
+	return r.retry(ctx, func() error {
 		w := newWatch(ctx)
 		return w.end(try(w))
 	})
@@ -110,7 +110,7 @@ type progress struct {
 }
 
 func (p progress) Read(b []byte) (int, error) {
-	p.w.alarm.Reset(patience)
+	p.w.alarm.Reset(stallTimeout)
 	return p.r.Read(b)
 }
 
@@ -149,7 +149,7 @@ func (r *remote) Delete(ctx context.Context, names ...string) error {
 
 func (r *remote) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 	d := &download{ctx: ctx, remote: r, name: name}
-	if err := r.persist(ctx, d.open); err != nil {
+	if err := r.retry(ctx, d.open); err != nil {
 		return nil, err
 	}
 	return d, nil
@@ -192,7 +192,7 @@ func (d *download) drop(err error) error {
 
 func (d *download) Read(p []byte) (n int, err error) {
 	var end error
-	err = d.remote.persist(d.ctx, func() (err error) {
+	err = d.remote.retry(d.ctx, func() (err error) {
 		if d.body == nil {
 			if err := d.open(); err != nil {
 				return err

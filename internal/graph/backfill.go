@@ -17,9 +17,9 @@ type Backfill struct {
 	plan  *Plan
 	added []*Node // those with stores that were not saved
 
-	// cones has, for each edge to be replayed, those that may carry what follows.
-	cones map[*Edge][]*Edge
-	gates map[task.Wire]*task.Gate
+	// subgraphs has, for each edge to be replayed, those that may carry what follows.
+	subgraphs map[*Edge][]*Edge
+	gates     map[task.Wire]*task.Gate
 }
 
 // replayable reports whether e carries the changes of a table that keeps its rows.
@@ -30,7 +30,9 @@ func (p *Plan) consumer(e *Edge) *Node {
 	return p.nodes[slices.IndexFunc(p.nodes, func(n *Node) bool { return slices.Contains(n.Inputs, e) })]
 }
 
-func (b *Backfill) add(table *Edge, cone []*Edge) { b.cones[table] = append(b.cones[table], cone...) }
+func (b *Backfill) add(table *Edge, subgraph []*Edge) {
+	b.subgraphs[table] = append(b.subgraphs[table], subgraph...)
+}
 
 // Gates returns the [task.Env.Gates] of the tasks that are to be backfilled: one
 // for each edge that is replayed, or that leaves a node which rows can reach.
@@ -44,7 +46,7 @@ func (b *Backfill) Gates() map[task.Wire]*task.Gate {
 		reached := b.reached()
 		for _, n := range b.plan.nodes {
 			for _, e := range n.Inputs {
-				if _, replayed := b.cones[e]; replayed || slices.Contains(reached, e.From) {
+				if _, replayed := b.subgraphs[e]; replayed || slices.Contains(reached, e.From) {
 					b.gates[e.Wire] = new(task.Gate)
 				}
 			}
@@ -55,9 +57,9 @@ func (b *Backfill) Gates() map[task.Wire]*task.Gate {
 
 // reached returns the nodes that may get rows.
 func (b *Backfill) reached() (nodes []*Node) {
-	for table, cone := range b.cones {
+	for table, subgraph := range b.subgraphs {
 		nodes = append(nodes, b.plan.consumer(table))
-		for _, e := range cone {
+		for _, e := range subgraph {
 			nodes = append(nodes, b.plan.consumer(e))
 		}
 	}
@@ -68,7 +70,7 @@ func (b *Backfill) reached() (nodes []*Node) {
 // that it may write.
 func (b *Backfill) Stores() (read, written []string) {
 	var tables []*Node
-	for table := range b.cones {
+	for table := range b.subgraphs {
 		tables = append(tables, table.From)
 	}
 	for _, n := range b.reached() {
@@ -141,14 +143,14 @@ func (r *backfiller) complete(n *Node) {
 }
 
 func (r *backfiller) replay(table *Edge) {
-	cone, wanted := r.cones[table]
+	subgraph, wanted := r.subgraphs[table]
 	if !wanted || r.begun[table] {
 		return
 	}
 	r.begun[table], r.waiting = true, append(r.waiting, r.plan.consumer(table))
 	r.complete(table.From)
 	// What the rows look up, in a table or a broadcast, comes first unless it is made from them.
-	for _, e := range cone {
+	for _, e := range subgraph {
 		for _, other := range r.plan.consumer(e).Inputs {
 			if (other.Lookup || other.Wire.Broadcasts()) && !slices.ContainsFunc(r.waiting, other.From.Follows) {
 				r.complete(other.From)
@@ -158,7 +160,7 @@ func (r *backfiller) replay(table *Edge) {
 	r.waiting = r.waiting[:len(r.waiting)-1]
 
 	for wire, gate := range r.gates {
-		gate.Closed = !slices.ContainsFunc(cone, func(e *Edge) bool { return e.Wire == wire })
+		gate.Closed = !slices.ContainsFunc(subgraph, func(e *Edge) bool { return e.Wire == wire })
 	}
 	for _, t := range r.tasks[r.plan.stage[table.From].ID] {
 		t.Backfill(r.now, func() { table.From.Replay(t, table.Wire) })

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// outline returns the stages of a topology, even of one with mistakes.
+// outline returns the stages of a topology, even of one with build errors.
 func (g *Graph) outline() *Plan {
 	p := &Plan{Outputs: g.outputs, nodes: g.nodes, stage: map[*Node]*Stage{}}
 	p.cut(allSources)
@@ -42,7 +42,7 @@ func (n *Node) Remarks() []string {
 	}
 }
 
-// Describe returns the topology as text, followed by its mistakes.
+// Describe returns the topology as text, followed by its build errors.
 func (g *Graph) Describe() string {
 	text := g.outline().Describe()
 	if err := g.check(); err != nil {

@@ -17,11 +17,11 @@ type Graph struct {
 	// SkipsFailures says that the failure policy lets a task go on.
 	SkipsFailures bool
 
-	nodes    []*Node // upstream first
-	mistakes []error
-	stores   map[string]*Node
-	named    []*queryable.Store
-	outputs  []*Output
+	nodes       []*Node // upstream first
+	buildErrors []error
+	stores      map[string]*Node
+	named       []*queryable.Store
+	outputs     []*Output
 
 	policy  task.Policy
 	catalog schema.Catalog
@@ -44,10 +44,10 @@ func (g *Graph) Catalog() *schema.Catalog { return &g.catalog }
 // AddError records an error in the user's call that made n. All are reported
 // together when the topology is planned.
 func (g *Graph) AddError(n *Node, format string, args ...any) {
-	g.mistakes = append(g.mistakes, n.mistake(format, args...))
+	g.buildErrors = append(g.buildErrors, n.buildError(format, args...))
 }
 
-// Add appends n, whose Inputs are set, and settles which of them are shuffled.
+// Add appends n, whose Inputs are set, and decides which of them are shuffled.
 func (g *Graph) Add(n *Node) {
 	if n.Source != nil {
 		if other := g.reader(n.Source.Topic); other != nil {

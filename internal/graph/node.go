@@ -126,7 +126,7 @@ func (n *Node) Label() string {
 	return fmt.Sprintf("%s (%s)", n.Kind, n.Site)
 }
 
-func (n *Node) mistake(format string, args ...any) error {
+func (n *Node) buildError(format string, args ...any) error {
 	return fmt.Errorf("millrace: %s: %s: %w", n.Site, n.Kind, fmt.Errorf(format, args...))
 }
 

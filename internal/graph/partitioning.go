@@ -19,7 +19,7 @@ func (n *Node) checkPartitioning() error {
 		for _, a := range earlier {
 			for _, b := range sources {
 				if !sameCodec(a.Source.KeyCodec, b.Source.KeyCodec) {
-					return call.mistake(
+					return call.buildError(
 						"its inputs are not co-partitioned: topic %q (read at %s) and topic %q (read at %s) have different KeyCodecs, so one key has two partitions; give them the same KeyCodec, or compute the keys of one with Topic.Key or Rekey",
 						a.Source.Topic, a.Site, b.Source.Topic, b.Site)
 				}

@@ -85,7 +85,7 @@ func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 	}
 	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, Named: g.named, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy, noBackfill: g.noBackfill}
 	p.cut(ordered)
-	p.meet()
+	p.groupSources()
 	for _, n := range g.nodes {
 		for i, e := range n.Inputs {
 			if e.Shuffled && p.link(e.From, n) == nil {

@@ -17,8 +17,8 @@ type Rows struct {
 }
 
 // RowsOf returns the Rows of a store whose values have a codec.
-func RowsOf[K comparable, V any](store string, keeper *Node, values codec.Codec[V]) *Rows {
-	return &Rows{store, keeper, func(d task.Decoder) task.TableRows { return task.NewTableRows[K](d, values) }}
+func RowsOf[K comparable, V any](store string, owner *Node, values codec.Codec[V]) *Rows {
+	return &Rows{store, owner, func(d task.Decoder) task.TableRows { return task.NewTableRows[K](d, values) }}
 }
 
 // Derived returns the stores of the tables that are computed from a table.

@@ -45,7 +45,7 @@ type upgrade struct {
 // had the plan always been the job's, or an error for each that cannot be made so.
 // It returns nil if there is nothing to do.
 func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
-	u := &upgrade{Plan: p, Saved: saved, traced: newTracer(nil), backfill: &Backfill{plan: p, cones: map[*Edge][]*Edge{}}}
+	u := &upgrade{Plan: p, Saved: saved, traced: newTracer(nil), backfill: &Backfill{plan: p, subgraphs: map[*Edge][]*Edge{}}}
 	u.traced.empty = func(n *Node) bool { return !u.resumes(n) }
 	for _, n := range p.nodes {
 		if n.keepsResults() {
@@ -57,7 +57,7 @@ func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
 	for _, out := range p.Outputs {
 		u.checkOutput(out.Topic)
 	}
-	if len(u.errs) > 0 || len(u.backfill.cones) == 0 {
+	if len(u.errs) > 0 || len(u.backfill.subgraphs) == 0 {
 		return nil, errors.Join(u.errs...)
 	}
 	for _, n := range p.nodes {
@@ -252,11 +252,11 @@ func (u *upgrade) isNew(n *Node) bool {
 		return n.keepsResults() && !u.resumes(n)
 	}
 	stage := func(e *Edge) (int, bool) {
-		keeper := e.From.ancestor(false, (*Node).keepsResults)
-		if keeper == nil {
+		owner := e.From.ancestor(false, (*Node).keepsResults)
+		if owner == nil {
 			return 0, false
 		}
-		number, ok := u.Saved.Stages[keeper.Stores[0]]
+		number, ok := u.Saved.Stages[owner.Stores[0]]
 		return number, ok
 	}
 	left, knowsLeft := stage(n.Inputs[0])
@@ -286,8 +286,8 @@ func list(inputs []schema.Input) string {
 	return strings.Join(words, " and ")
 }
 
-// A cone is all that lies between a node and the tables upstream of it.
-type cone struct {
+// A subgraph is all that lies between a node and the tables upstream of it.
+type subgraph struct {
 	tables []*Edge // out of those tables
 	edges  []*Edge // the rest
 
@@ -296,8 +296,8 @@ type cone struct {
 	missed, rows *Node
 }
 
-// trace returns the cone of n.
-func (u *upgrade) trace(n *Node) (c cone) {
+// trace returns the subgraph of n.
+func (u *upgrade) trace(n *Node) (c subgraph) {
 	for queue := slices.Clone(n.Inputs); len(queue) > 0; queue = queue[1:] {
 		switch e, from := queue[0], queue[0].From; {
 		case e.Lookup || !u.started(from) || slices.Contains(c.edges, e) || slices.Contains(c.tables, e):

@@ -9,7 +9,7 @@ import (
 
 // checkLookups refuses a backfill whose rows would be looked up in what a new topic
 // feeds. It runs before that topic is read, so they would find nothing.
-func (u *upgrade) checkLookups(n *Node, d schema.Dataset, c cone) {
+func (u *upgrade) checkLookups(n *Node, d schema.Dataset, c subgraph) {
 	for _, e := range slices.Concat(c.tables, c.edges) {
 		to := u.consumer(e)
 		if e.SideInput || to.Owner != nil || !e.replayable() && len(u.trace(e.From).tables) == 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-func (j *Job) layOut() {
+func (j *Job) placeTasks() {
 	index := 0
 	for _, stage := range j.cfg.Plan.Stages {
 		var reads []task.Origin

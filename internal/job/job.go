@@ -87,9 +87,9 @@ type Task struct {
 	Index int           // among all the Job's tasks
 	Reads []task.Origin // the source partitions that it is to read
 
-	backend backend.Instance // nil if it has no stores
-	saved   bool             // some of its stores have saved state
-	intake  state.Backend    // takes the rows that are copied in at a restore
+	backend   backend.Instance // nil if it has no stores
+	saved     bool             // some of its stores have saved state
+	restoreTo state.Backend    // takes the rows that are copied in at a restore
 }
 
 func (t *Task) has(store uint32) bool {
@@ -109,7 +109,7 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	}
 	var err error
 	j.backfill, err = cfg.Plan.Upgrade(Saved(cfg.From, cfg.DropUnclaimed))
-	j.layOut()
+	j.placeTasks()
 	j.build(ctx)
 	err = errors.Join(j.checkSaved(), cfg.Plan.Catalog.Misfits(cfg.From.Schemas), err)
 	if err == nil {

@@ -10,14 +10,14 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-// shareOut gives the rows of a savepoint to the tasks that now own them.
-func (j *Job) shareOut(ctx context.Context) error {
+// redistribute gives the rows of a savepoint to the tasks that now own them.
+func (j *Job) redistribute(ctx context.Context) error {
 	for _, store := range j.cfg.From.Stores {
 		for _, tasks := range j.stateful() {
 			if !tasks[0].has(store.ID) {
 				continue
 			}
-			if err := j.shareStore(ctx, store, tasks); err != nil {
+			if err := j.redistributeStore(ctx, store, tasks); err != nil {
 				return err
 			}
 		}
@@ -25,9 +25,9 @@ func (j *Job) shareOut(ctx context.Context) error {
 	return nil
 }
 
-func (j *Job) shareStore(ctx context.Context, store checkpoint.Store, tasks []*Task) error {
+func (j *Job) redistributeStore(ctx context.Context, store checkpoint.Store, tasks []*Task) error {
 	return Share(ctx, j.cfg.FromLog, j.cfg.From, store, tasks[0].State, len(tasks), func(partition int, key, value []byte) error {
-		return tasks[partition].intake.Set(key, value)
+		return tasks[partition].restoreTo.Set(key, value)
 	})
 }
 
@@ -63,14 +63,14 @@ func Share(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, sto
 // owners returns what finds the range of partitions for a row, given the one that saved it.
 func owners(m *checkpoint.Manifest, store checkpoint.Store, set *state.Set, n int) (func(from int, key []byte) (first, end int), error) {
 	saved := len(m.Groups[store.Group])
-	strays := slices.ContainsFunc(m.Scalars, func(s checkpoint.Scalar) bool {
-		return s.Name == state.Strays(store.Name) && slices.Contains(s.Values, 1)
+	unowned := slices.ContainsFunc(m.Scalars, func(s checkpoint.Scalar) bool {
+		return s.Name == state.UnownedScalar(store.Name) && slices.Contains(s.Values, 1)
 	})
 	keyless := store.Kind == state.KindBroadcast || store.Kind == state.KindSplit || store.Kind == state.KindUnion
 	switch {
-	case saved == n && (strays || keyless):
+	case saved == n && (unowned || keyless):
 		return func(from int, _ []byte) (int, int) { return from, from + 1 }, nil
-	case strays:
+	case unowned:
 		return nil, fmt.Errorf("store %q has rows that its processor wrote for other keys than their own, so they cannot be shared out; run with %d partitions, or start with new state and give the store millrace.OwnedBy", store.Name, saved)
 	case state.IsReplica(store.Name) || store.Kind == state.KindUnion:
 		return func(int, []byte) (int, int) { return 0, n }, nil

@@ -36,7 +36,7 @@ func (j *Job) restore(ctx context.Context) error {
 	err := g.Wait()
 	budget := state.NewBudget(half)
 	if err == nil && j.cfg.From.Backend == Savepoint {
-		err = j.shareOut(ctx)
+		err = j.redistribute(ctx)
 	}
 	for _, t := range tasks {
 		if err == nil {
@@ -124,9 +124,9 @@ func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 		t.backend = nil
 		return err
 	}
-	t.saved, t.intake = len(seen) > 0, rewriter{mine, t.State, rewritten}
+	t.saved, t.restoreTo = len(seen) > 0, rewriter{mine, t.State, rewritten}
 	for _, group := range groups {
-		if err := j.copyRows(ctx, from.Groups[group][t.Partition], t.intake); err != nil {
+		if err := j.copyRows(ctx, from.Groups[group][t.Partition], t.restoreTo); err != nil {
 			return err
 		}
 	}

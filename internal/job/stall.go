@@ -16,14 +16,14 @@ import (
 // whatever it holds.
 const stuckAfter = 1000
 
-// A spot is one operator in one task.
-type spot struct {
+// A taskOperator is one operator in one task.
+type taskOperator struct {
 	stage           *graph.Stage
 	partition, node int
 }
 
 // trace follows what holds an operator's output watermark to its root.
-func (s survey) trace(at spot) []millrace.Cause {
+func (s statusView) trace(at taskOperator) []millrace.Cause {
 	if stuck := s.stuck(at.stage, at.partition); stuck != nil {
 		return stuck
 	}
@@ -84,7 +84,7 @@ func StillSince(stage millrace.StageStatus) time.Time {
 	return since
 }
 
-func (s survey) absent(stage *graph.Stage, partition int) millrace.Cause {
+func (s statusView) absent(stage *graph.Stage, partition int) millrace.Cause {
 	cause := millrace.Cause{Kind: millrace.CauseAbsent, Stage: stage.ID, Task: partition}
 	if s.restoring[host.TaskID{Stage: stage.ID, Partition: partition}] {
 		cause.Kind = millrace.CauseRestoring
@@ -97,7 +97,7 @@ func advancing(root millrace.Cause, now int64) bool {
 }
 
 // stuck returns why a task has been long over its work, or nil if it has not.
-func (s survey) stuck(stage *graph.Stage, partition int) []millrace.Cause {
+func (s statusView) stuck(stage *graph.Stage, partition int) []millrace.Cause {
 	view := s.view(stage, partition)
 	if view == nil || view.BusySince > s.now-stuckAfter {
 		return nil

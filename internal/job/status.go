@@ -12,8 +12,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A survey is a view of the tasks, each taken at about the same time.
-type survey struct {
+// A statusView has a view of each task, all taken at about the same time.
+type statusView struct {
 	plan      *graph.Plan
 	now       int64
 	views     map[host.TaskID]*task.View // of the active tasks
@@ -42,7 +42,7 @@ func (j *Job) Status(now time.Time) millrace.Status {
 // tasks holds each stage's task count. A task with no active report is absent:
 // its stage's watermarks leave it out, and a chain of causes ends at it.
 func StatusOf(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.Time) millrace.Status {
-	s := survey{
+	s := statusView{
 		plan: plan, now: now.UnixMilli(),
 		views: map[host.TaskID]*task.View{}, restoring: map[host.TaskID]bool{}, origins: map[uint32]task.Origin{},
 	}
@@ -62,7 +62,7 @@ func StatusOf(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time
 	return status
 }
 
-func (s survey) add(r host.TaskReport) {
+func (s statusView) add(r host.TaskReport) {
 	switch r.Role {
 	case host.Loading:
 		s.restoring[r.TaskID] = true
@@ -81,11 +81,11 @@ func (s survey) add(r host.TaskReport) {
 }
 
 // view returns nil for a task that is absent.
-func (s survey) view(stage *graph.Stage, partition int) *task.View {
+func (s statusView) view(stage *graph.Stage, partition int) *task.View {
 	return s.views[host.TaskID{Stage: stage.ID, Partition: partition}]
 }
 
-func (s survey) stage(stage *graph.Stage, tasks int) millrace.StageStatus {
+func (s statusView) stage(stage *graph.Stage, tasks int) millrace.StageStatus {
 	st := millrace.StageStatus{ID: stage.ID, Tasks: tasks, ProcessingTime: task.UTC(s.now)}
 	var views []*task.View
 	var present []int // the partition of each view
@@ -113,11 +113,11 @@ func (s survey) stage(stage *graph.Stage, tasks int) millrace.StageStatus {
 }
 
 // measure fills in what the active tasks of a stage say.
-func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions []int) {
+func (s statusView) measure(st *millrace.StageStatus, views []*task.View, partitions []int) {
 	stage := s.plan.Stages[st.ID]
 	counted := s.counted(stage)
 	in, out := state.End, state.End
-	var slowest spot
+	var slowest taskOperator
 	for i, n := range stage.Nodes {
 		op, holder := lowest(views, i)
 		st.Operators = append(st.Operators, millrace.OperatorStatus{Name: n.Label(), Input: instant(op.In), Output: instant(op.Out), Late: op.Late, Received: op.Received})
@@ -126,7 +126,7 @@ func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions
 		}
 		// On a tie the last wins, since the chain from it goes through the others.
 		if in = min(in, op.In); op.Out <= out {
-			out, slowest = op.Out, spot{stage, partitions[holder], i}
+			out, slowest = op.Out, taskOperator{stage, partitions[holder], i}
 		}
 	}
 	st.Input, st.Output = instant(in), instant(out)
@@ -154,7 +154,7 @@ func (s survey) measure(st *millrace.StageStatus, views []*task.View, partitions
 }
 
 // counted returns the test for the operators whose watermarks stand for a stage's.
-func (s survey) counted(stage *graph.Stage) func(*graph.Node) bool {
+func (s statusView) counted(stage *graph.Stage) func(*graph.Node) bool {
 	watermarked := func(n *graph.Node) bool { return n.Unwatermarked() == nil }
 	for _, test := range []func(*graph.Node) bool{s.plan.Timely, watermarked} {
 		if slices.ContainsFunc(stage.Nodes, test) {
@@ -190,7 +190,7 @@ func lowest(views []*task.View, node int) (all task.OpView, holder int) {
 	return all, holder
 }
 
-func (s survey) partition(f task.PartitionView) millrace.PartitionStatus {
+func (s statusView) partition(f task.PartitionView) millrace.PartitionStatus {
 	origin := s.origins[f.Origin]
 	p := millrace.PartitionStatus{Topic: origin.Topic, Partition: origin.Partition, Watermark: instant(f.Watermark), Read: f.Read, Behind: f.Behind}
 	switch {

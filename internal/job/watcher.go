@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 )
 
-// A place is a cause without what changes while a stall lasts.
-type place struct {
+// A stallKey identifies a stall: it is its cause, less the fields that change while it lasts.
+type stallKey struct {
 	stage, task                int
 	operator, topic, partition string
 }
@@ -24,14 +24,14 @@ type Watcher struct {
 	Logger     *slog.Logger
 	StallAfter time.Duration // zero is the default
 
-	stalled map[place]bool // the root causes that have been warned of
+	stalled map[stallKey]bool // the root causes that have been warned of
 }
 
 // Watch logs one warning for each root cause of a stall: a watermark that
 // something waits for, or a batch, that has not moved for StallAfter. It warns
 // of the same cause again only once that stall is over. One goroutine may call it.
 func (w *Watcher) Watch(plan *graph.Plan, status millrace.Status) {
-	stalled := map[place]bool{}
+	stalled := map[stallKey]bool{}
 	limit := status.At.Add(-cmp.Or(w.StallAfter, DefaultStallAfter))
 	for _, st := range status.Stages {
 		if len(st.HeldBy) == 0 {
@@ -48,7 +48,7 @@ func (w *Watcher) Watch(plan *graph.Plan, status millrace.Status) {
 		if since.IsZero() || since.After(limit) {
 			continue
 		}
-		at := place{root.Stage, root.Task, root.Operator, root.Topic, root.Partition}
+		at := stallKey{root.Stage, root.Task, root.Operator, root.Topic, root.Partition}
 		if !stalled[at] && !w.stalled[at] {
 			w.Logger.Warn("a watermark has stalled", "stage", st.ID, "watermark", st.Output.String(),
 				"for", status.At.Sub(since), "cause", root.String(), "remedy", root.Remedy())

@@ -35,7 +35,7 @@ func Aggregate[K comparable, V, A any](o *task.Op, table Table[K, A], fold Fold[
 	}
 	// With no old row to keep and no watcher, one that is there needs none of Load and Save.
 	return one, func(records []task.Record[K, V]) (n int) {
-		if r := &records[0]; t.tell.On {
+		if r := &records[0]; t.notifier.On {
 			one(r.Key, r.Value, &r.Meta)
 			return 1
 		}

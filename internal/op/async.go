@@ -39,8 +39,8 @@ type asyncTask[K comparable, V, W any] struct {
 type asyncCall[K comparable, V, W any] struct {
 	task.Record[K, V]
 
-	// Whoever sets settled writes the outcome, and then hands the call to the task.
-	settled atomic.Bool
+	// Whoever sets decided writes the outcome, and then hands the call to the task.
+	decided atomic.Bool
 	result  W
 	err     error
 
@@ -87,7 +87,7 @@ func (t *asyncTask[K, V, W]) run(c *asyncCall[K, V, W]) {
 	err := errors.New("the function ended its goroutine without returning")
 	expire := func() {
 		var none W
-		t.settle(c, none, fmt.Errorf("the call took more than %v: %w; raise Async.Timeout if that is too little", t.Timeout, ctx.Err()))
+		t.deliver(c, none, fmt.Errorf("the call took more than %v: %w; raise Async.Timeout if that is too little", t.Timeout, ctx.Err()))
 	}
 	// A function that ignores its context keeps its slot, but not its record.
 	stop := context.AfterFunc(ctx, expire)
@@ -98,7 +98,7 @@ func (t *asyncTask[K, V, W]) run(c *asyncCall[K, V, W]) {
 		if stop(); ctx.Err() != nil {
 			expire()
 		} else {
-			t.settle(c, result, err)
+			t.deliver(c, result, err)
 		}
 	}()
 	if ctx.Err() == nil {
@@ -106,8 +106,8 @@ func (t *asyncTask[K, V, W]) run(c *asyncCall[K, V, W]) {
 	}
 }
 
-func (t *asyncTask[K, V, W]) settle(c *asyncCall[K, V, W], result W, err error) {
-	if c.settled.Swap(true) {
+func (t *asyncTask[K, V, W]) deliver(c *asyncCall[K, V, W], result W, err error) {
+	if c.decided.Swap(true) {
 		return
 	}
 	c.result, c.err = result, err

@@ -7,21 +7,21 @@ import (
 	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
-// A ticket is a record's place in a queue: its time, then its number among the
-// task's records, then its key. The key keeps the tickets of two tasks apart
-// when their rows are put together.
-type ticket[K comparable] = state.Timed[state.Timed[K]]
+// A bufferKey orders the records in a queue: by time, then by number among the
+// task's records, then by record key. The last keeps the rows of two tasks
+// apart when they are put together.
+type bufferKey[K comparable] = state.Timed[state.Timed[K]]
 
-func ticketOf[K comparable](time, number int64, k K) ticket[K] {
-	return ticket[K]{Time: time, Tie: state.Timed[K]{Time: number, Tie: k}}
+func bufferKeyOf[K comparable](time, number int64, k K) bufferKey[K] {
+	return bufferKey[K]{Time: time, Tie: state.Timed[K]{Time: number, Tie: k}}
 }
 
-func ticketOrder[K comparable](key typeinfo.Order[K]) typeinfo.Order[ticket[K]] {
+func bufferKeyOrder[K comparable](key typeinfo.Order[K]) typeinfo.Order[bufferKey[K]] {
 	return state.TimedOrder(state.TimedOrder(key))
 }
 
-// ticketOrderByKey puts the key before the number.
-func ticketOrderByKey[K comparable](key typeinfo.Order[K]) typeinfo.Order[ticket[K]] {
+// bufferKeyOrderByKey puts the key before the number.
+func bufferKeyOrderByKey[K comparable](key typeinfo.Order[K]) typeinfo.Order[bufferKey[K]] {
 	swapped := ReferenceOrder(key, state.TimeOrder)
 	swap := func(t state.Timed[K]) Reference[K, int64] { return Reference[K, int64]{t.Tie, t.Time} }
 	return state.TimedOrder(typeinfo.Order[state.Timed[K]]{
@@ -47,22 +47,22 @@ func keylessCodec[V any](value codec.Codec[V]) codec.Codec[keyless[V]] {
 
 // A buffer holds records in state, and gives them back in time order.
 type buffer[K comparable, V any] struct {
-	queue *state.Queue[ticket[K], keyless[V]]
+	queue *state.Queue[bufferKey[K], keyless[V]]
 	count *int64 // of all records ever held, to keep those of equal time in order
 	taken task.Meta
 }
 
 // newBuffer adds a buffer to o's task. The order settles which of the records of
 // one time leaves first.
-func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order typeinfo.Order[ticket[K]], kind string) *buffer[K, V] {
-	rows := state.Schema[ticket[K], keyless[V]]{Name: schema.Name, Order: order, Codec: keylessCodec(schema.Codec)}
+func newBuffer[K comparable, V any](o *task.Op, schema state.Schema[K, V], order typeinfo.Order[bufferKey[K]], kind string) *buffer[K, V] {
+	rows := state.Schema[bufferKey[K], keyless[V]]{Name: schema.Name, Order: order, Codec: keylessCodec(schema.Codec)}
 	return &buffer[K, V]{queue: state.NewQueue(o.State, rows, kind), count: o.State.Scalar(schema.Name+"/count", 0)}
 }
 
 // hold adds a record.
 func (b *buffer[K, V]) hold(k K, v V, m *task.Meta) {
 	*b.count++
-	b.queue.Put(ticketOf(m.Time, *b.count, k), keyless[V]{Value: v, Meta: *m})
+	b.queue.Put(bufferKeyOf(m.Time, *b.count, k), keyless[V]{Value: v, Meta: *m})
 }
 
 // oldest returns the time of the oldest record, or [state.End].

@@ -29,10 +29,10 @@ const (
 	maxPartials   = task.BatchSize
 	combinerSlots = 2 * maxPartials
 
-	// Keys that rarely repeat are not worth it. A combiner that finds so rests for
+	// Keys that rarely repeat are not worth it. A combiner that finds so is bypassed for
 	// some batches, and until one has enough records to try again.
-	restBatches  = 32
-	worthRecords = 64
+	bypassBatches = 32
+	worthRecords  = 64
 )
 
 type combiner[K comparable, V, A any] struct {
@@ -47,7 +47,7 @@ type combiner[K comparable, V, A any] struct {
 	taken    []uint16              // the slots in use
 
 	on         bool
-	rest       int // batches
+	bypass     int // batches
 	seen, sent int // records, in this batch
 	_          cpu.CacheLinePad
 }
@@ -122,10 +122,10 @@ func (c *combiner[K, V, A]) flush() {
 
 func (c *combiner[K, V, A]) endBatch() {
 	if c.flush(); !c.on {
-		c.rest--
-		c.on = c.rest <= 0 && c.seen >= worthRecords
+		c.bypass--
+		c.on = c.bypass <= 0 && c.seen >= worthRecords
 	} else if 4*c.sent > 3*c.seen {
-		c.on, c.rest = false, restBatches
+		c.on, c.bypass = false, bypassBatches
 	}
 	c.seen, c.sent = 0, 0
 }

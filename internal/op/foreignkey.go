@@ -154,20 +154,20 @@ func (j *ForeignJoin[K, F, L, R, V]) OnLeft(k K, c Change[L], m *task.Meta) {
 	f, err := foreignKey(j.ForeignKey, k, c.New)
 	if !c.New.Present || err != nil {
 		j.Lefts.Delete(k)
-		j.write(k, state.Maybe[V]{}, j.partingTime(k, c, m), m)
+		j.write(k, state.Maybe[V]{}, j.unsubscribeTime(k, c, m), m)
 		return
 	}
 	j.Lefts.Put(k, c.New.Value, m.Time)
 	if !f.Present {
-		j.join(k, c.New.Value, state.Maybe[R]{}, j.partingTime(k, c, m), m)
+		j.join(k, c.New.Value, state.Maybe[R]{}, j.unsubscribeTime(k, c, m), m)
 	} else if right := j.Rights.Get(Reference[K, F]{k, f.Value}); right.Present {
 		j.join(k, c.New.Value, right.Value, max(m.Time, right.Time), m)
 	}
 }
 
-// partingTime returns the timestamp for a left row that no longer refers to any
+// unsubscribeTime returns the timestamp for a left row that no longer refers to any
 // right one. An inner join's delete is no older than the right row that it leaves.
-func (j *ForeignJoin[K, F, L, R, V]) partingTime(k K, c Change[L], m *task.Meta) int64 {
+func (j *ForeignJoin[K, F, L, R, V]) unsubscribeTime(k K, c Change[L], m *task.Meta) int64 {
 	if old, _ := foreignKey(j.ForeignKey, k, c.Old); j.Inner && old.Present {
 		if right := j.Rights.Get(Reference[K, F]{k, old.Value}); right.Present {
 			return max(m.Time, right.Time)

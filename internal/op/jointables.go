@@ -25,7 +25,7 @@ type TableJoin[K comparable, L, R, V any] struct {
 	Right *View[K, R]
 	Out   *task.Outlet[K, Change[V]]
 
-	// Results is set if one write can change both sides. The side that is heard
+	// Results is set if one write can change both sides. The side whose change arrives
 	// second has then changed already, so the old results have to be remembered.
 	Results Table[K, V]
 

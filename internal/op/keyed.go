@@ -22,10 +22,10 @@ type KeyedEntries[K, S comparable, V any] func(visit func(K, S, V))
 // A Value is one value for each key.
 type Value[K comparable, V any] struct {
 	Spec[K, V]
-	keys *Keys[K]
-	rows *state.Map[K, V]
-	life *lifetime[K]
-	tell Teller[K]
+	keys     *Keys[K]
+	rows     *state.Map[K, V]
+	life     *lifetime[K]
+	notifier Notifier[K]
 }
 
 // NewValue adds a Value to a processor.
@@ -41,13 +41,13 @@ func NewValue[K comparable, V any](keys *Keys[K], spec Keyed[K, V]) *Value[K, V]
 			rows.Delete(k)
 		}
 	})
-	tell := serve(keys.Op, spec.Name, &rows.Order, rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
+	notifier := serve(keys.Op, spec.Name, &rows.Order, rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		if row := rows.Get(k); row.Present && !life.hides(row.Time, f.Now) {
 			yield(queryable.Row{Value: row.Value, Time: state.MinTime})
 		}
 	})
 	keys.prefetch = append(keys.prefetch, rows.Prefetch)
-	return &Value[K, V]{spec.Spec, keys, rows, life, tell}
+	return &Value[K, V]{spec.Spec, keys, rows, life, notifier}
 }
 
 // Get returns the current key's value.
@@ -71,16 +71,16 @@ func (s *Value[K, V]) Get() (v state.Maybe[V]) {
 func (s *Value[K, V]) Set(v V) {
 	k := s.keys.Current(s.Name)
 	s.rows.Put(k, s.Copy(v), s.life.stamp(k))
-	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(queryable.Row{Value: v, Time: state.MinTime})
+	if s.notifier.On && s.notifier.Watched(k) {
+		s.notifier.Changed(queryable.Row{Value: v, Time: state.MinTime})
 	}
 }
 
 // Clear removes the current key's value.
 func (s *Value[K, V]) Clear() {
 	k := s.keys.Current(s.Name)
-	if s.tell.On && s.tell.Watched(k) && s.rows.Get(k).Present {
-		s.tell.Changed(queryable.Row{Time: state.MinTime, Deleted: true})
+	if s.notifier.On && s.notifier.Watched(k) && s.rows.Get(k).Present {
+		s.notifier.Changed(queryable.Row{Time: state.MinTime, Deleted: true})
 	}
 	s.rows.Delete(k)
 }
@@ -100,7 +100,7 @@ func Accumulate[K comparable, V, A any](s *Value[K, A], fold *Fold[K, V, A], v V
 		}
 		ref.Time = max(ref.Time, s.life.stamp(k))
 	}
-	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(queryable.Row{Value: s.rows.Get(k).Value, Time: state.MinTime})
+	if s.notifier.On && s.notifier.Watched(k) {
+		s.notifier.Changed(queryable.Row{Value: s.rows.Get(k).Value, Time: state.MinTime})
 	}
 }

@@ -11,11 +11,11 @@ import (
 // a list by their numbers. Each is a row of the backend, and expires by itself.
 type Entries[K, S comparable, V any] struct {
 	Spec[K, V]
-	key   func() K
-	order typeinfo.Order[S]
-	rows  *state.Series[K, S, stamped[V]]
-	life  *lifetime[K]
-	tell  Teller[K]
+	key      func() K
+	order    typeinfo.Order[S]
+	rows     *state.Series[K, S, stamped[V]]
+	life     *lifetime[K]
+	notifier Notifier[K]
 }
 
 // NewKeyedMap adds a map for each key to a processor.
@@ -40,7 +40,7 @@ func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order ty
 			}
 		}
 	})
-	tell := serve(p.Op, spec.Name, &spec.Order, series.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
+	notifier := serve(p.Op, spec.Name, &spec.Order, series.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		r := state.Range[S]{Reverse: f.Reverse}
 		if first, _, err := order.Decode(f.Entry); err == nil && f.Reverse {
 			r.High = state.At(first)
@@ -51,7 +51,7 @@ func newEntries[K, S comparable, V any](p *Processor, spec Keyed[K, V], order ty
 			return life.hides(e.stamp, f.Now) || yield(queryable.Row{Value: e.value, Entry: order.Append(nil, at)})
 		})
 	})
-	return &Entries[K, S, V]{spec.Spec, key, order, series, life, tell}
+	return &Entries[K, S, V]{spec.Spec, key, order, series, life, notifier}
 }
 
 func (s *Entries[K, S, V]) each(visit func(K, S, V)) {
@@ -93,8 +93,8 @@ func (s *Entries[K, S, V]) Get(at S) state.Maybe[V] {
 func (s *Entries[K, S, V]) Put(at S, v V) {
 	k := s.key()
 	s.rows.Open(k).Put(s.normal(at), stamped[V]{s.Copy(v), s.life.stamp(k)})
-	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(queryable.Row{Value: v, Entry: s.order.Append(nil, s.normal(at))})
+	if s.notifier.On && s.notifier.Watched(k) {
+		s.notifier.Changed(queryable.Row{Value: v, Entry: s.order.Append(nil, s.normal(at))})
 	}
 }
 
@@ -105,9 +105,9 @@ func (s *Entries[K, S, V]) Delete(at S) {
 }
 
 func (s *Entries[K, S, V]) remove(k K, rows *state.Sorted[S, stamped[V]], at S) {
-	if s.tell.On && s.tell.Watched(k) {
+	if s.notifier.On && s.notifier.Watched(k) {
 		if _, had := rows.Get(at); had {
-			s.tell.Changed(queryable.Row{Entry: s.order.Append(nil, at), Deleted: true})
+			s.notifier.Changed(queryable.Row{Entry: s.order.Append(nil, at), Deleted: true})
 		}
 	}
 	rows.Delete(at)

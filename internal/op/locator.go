@@ -7,13 +7,13 @@ import (
 
 // A locator looks up the keys of several records together.
 type locator[K comparable] struct {
-	keys  [task.Together]K
-	hints [task.Together]state.Hint
+	keys  [task.PrefetchSize]K
+	hints [task.PrefetchSize]state.Hint
 }
 
 // keysOf returns the keys of the first records.
 func keysOf[K comparable, V any](l *locator[K], records []task.Record[K, V]) []K {
-	keys := l.keys[:min(len(records), task.Together)]
+	keys := l.keys[:min(len(records), task.PrefetchSize)]
 	for i := range keys {
 		keys[i] = records[i].Key
 	}

@@ -188,20 +188,20 @@ func (s *Keys[K]) Owns(k K) bool {
 	return s.Hash(k)%uint32(s.Partitions) == uint32(s.Partition)
 }
 
-// Strays notes whether a processor has written a row of a store that its call
-// does not own. If not, a savepoint can share the rows out by their keys.
-type Strays[K comparable] struct {
+// UnownedWrites notes whether a processor has written a row of a store that its call
+// does not own. If not, a savepoint can redistribute the rows by their keys.
+type UnownedWrites[K comparable] struct {
 	owns func(K) bool
 	seen *int64
 }
 
-// NewStrays returns the Strays of the named store.
-func NewStrays[K comparable](p *Processor, name string, owns func(K) bool) Strays[K] {
-	return Strays[K]{owns, p.State.Scalar(state.Strays(name), 0)}
+// NewUnownedWrites returns the UnownedWrites of the named store.
+func NewUnownedWrites[K comparable](p *Processor, name string, owns func(K) bool) UnownedWrites[K] {
+	return UnownedWrites[K]{owns, p.State.Scalar(state.UnownedScalar(name), 0)}
 }
 
 // Note records a write of k.
-func (s Strays[K]) Note(k K) {
+func (s UnownedWrites[K]) Note(k K) {
 	if *s.seen == 0 && !s.owns(k) {
 		*s.seen = 1
 	}

@@ -34,8 +34,8 @@ type StreamJoin[K comparable, L, R, V any] struct {
 type JoinSide[K comparable, V any] struct {
 	state.Schema[K, V]
 
-	// Reach is how much later than a record of this side its partners may be.
-	Reach int64
+	// UpperBound is how much later than a record of this side its partners may be.
+	UpperBound int64
 
 	// Outer says that a record with no partner is emitted alone.
 	Outer bool
@@ -46,8 +46,8 @@ type JoinSide[K comparable, V any] struct {
 // Build adds the operator to o's task, and returns its inputs.
 func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K, R]) {
 	kind := fmt.Sprintf("records joined from %v before to %v after",
-		time.Duration(j.Right.Reach)*time.Millisecond, time.Duration(j.Left.Reach)*time.Millisecond)
-	span := j.Left.Reach + j.Right.Reach
+		time.Duration(j.Right.UpperBound)*time.Millisecond, time.Duration(j.Left.UpperBound)*time.Millisecond)
+	span := j.Left.UpperBound + j.Right.UpperBound
 	left, right := newSide(o, j.Left, kind, span, j.Lateness), newSide(o, j.Right, kind, span, j.Lateness)
 
 	// A result takes after the later of its records, and not the one that came
@@ -65,18 +65,20 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 	left.alone = func(k K, l L, m *task.Meta) error { return emit(k, state.Just(l), state.Maybe[R]{}, m) }
 	right.alone = func(k K, r R, m *task.Meta) error { return emit(k, state.Maybe[L]{}, state.Just(r), m) }
 
-	held := func() int64 { return min(*left.watermark, *right.watermark, left.oldestLone(), right.oldestLone()) }
+	held := func() int64 {
+		return min(*left.watermark, *right.watermark, left.oldestUnmatched(), right.oldestUnmatched())
+	}
 	o.SaveWatermarkOr(j.Name, held)
 	o.OnAdvance(func(in []int64) int64 {
 		left.advance(in[0])
 		right.advance(in[1])
 		leftLimit, rightLimit := left.limit(*right.watermark), right.limit(*left.watermark)
 		for {
-			switch l, r := left.oldestLone(), right.oldestLone(); {
+			switch l, r := left.oldestUnmatched(), right.oldestUnmatched(); {
 			case l < leftLimit && (l <= r || r >= rightLimit):
-				left.giveUp()
+				left.emitOldestUnmatched()
 			case r < rightLimit:
-				right.giveUp()
+				right.emitOldestUnmatched()
 			default:
 				left.expire(left.limit(right.oldest()))
 				right.expire(right.limit(left.oldest()))
@@ -92,12 +94,12 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 		}
 	})
 
-	return meet(left, right, func(k K, l L, m *task.Meta, r *keyless[R]) error {
+	return joinInput(left, right, func(k K, l L, m *task.Meta, r *keyless[R]) error {
 			if r.Time > m.Time {
 				m = &r.Meta
 			}
 			return emit(k, state.Just(l), state.Just(r.Value), m)
-		}), meet(right, left, func(k K, r R, m *task.Meta, l *keyless[L]) error {
+		}), joinInput(right, left, func(k K, r R, m *task.Meta, l *keyless[L]) error {
 			if l.Time >= m.Time {
 				m = &l.Meta
 			}
@@ -105,9 +107,9 @@ func (j StreamJoin[K, L, R, V]) Build(o *task.Op) (task.Emit[K, L], task.Emit[K,
 		})
 }
 
-// meet returns the input of one side, which calls pair for each partner that the
+// joinInput returns the input of one side, which calls pair for each partner that the
 // other side has kept.
-func meet[K comparable, A, B any](own *side[K, A], other *side[K, B], pair func(K, A, *task.Meta, *keyless[B]) error) task.Emit[K, A] {
+func joinInput[K comparable, A, B any](own *side[K, A], other *side[K, B], pair func(K, A, *task.Meta, *keyless[B]) error) task.Emit[K, A] {
 	o := own.op
 	return func(k K, v A, m *task.Meta) {
 		// The side's watermark is ahead of a record's only if its partition is new.
@@ -116,28 +118,28 @@ func meet[K comparable, A, B any](own *side[K, A], other *side[K, B], pair func(
 			own.Late.Emit(k, v, m)
 			return
 		}
-		lone := own.Outer
-		rows, from := other.rows.Read(k), state.At(state.Timed[int64]{Time: m.Time - other.Reach})
+		unmatched := own.Outer
+		rows, from := other.rows.Read(k), state.At(state.Timed[int64]{Time: m.Time - other.UpperBound})
 		for {
 			at, partner, ok := rows.Seek(from, false)
-			if !ok || at.Time > m.Time+own.Reach {
+			if !ok || at.Time > m.Time+own.UpperBound {
 				break
 			}
-			from, lone = state.Past(at), false
-			if partner.lone {
-				partner.lone = false
+			from, unmatched = state.Past(at), false
+			if partner.unmatched {
+				partner.unmatched = false
 				other.rows.Open(k).Put(at, partner)
-				other.lone.Delete(ticketOf(at.Time, at.Tie, k))
+				other.unmatched.Delete(bufferKeyOf(at.Time, at.Tie, k))
 			}
 			other.taken = partner.record
 			if err := pair(k, v, m, &other.taken); err != nil {
 				task.Fail(o, err, k, v, m)
 			}
 		}
-		if lone && m.Time < own.limit(*other.watermark) {
+		if unmatched && m.Time < own.limit(*other.watermark) {
 			own.emitAlone(k, v, m)
 		} else if m.Time >= own.limit(other.oldest()) {
-			own.keep(k, v, m, lone)
+			own.keep(k, v, m, unmatched)
 		}
 	}
 }
@@ -148,9 +150,9 @@ type side[K comparable, V any] struct {
 	op    *task.Op
 	alone func(K, V, *task.Meta) error
 
-	rows   *state.Series[K, state.Timed[int64], candidate[V]] // by time and number
-	expiry *state.Expiry[K]
-	lone   *state.Queue[ticket[K], struct{}] // the rows that are; nil unless Outer
+	rows      *state.Series[K, state.Timed[int64], candidate[V]] // by time and number
+	expiry    *state.Expiry[K]
+	unmatched *state.Queue[bufferKey[K], struct{}] // the keys of the unmatched rows; nil unless Outer
 
 	// slack is how far behind the watermark a record is still taken. It is at least
 	// 1 ms, which Flink allows whatever the interval.
@@ -161,10 +163,10 @@ type side[K comparable, V any] struct {
 	taken     keyless[V]
 }
 
-// A candidate is a kept record. It is lone while it is still owed a result.
+// A candidate is a kept record. It is unmatched while an outer join still owes it a result.
 type candidate[V any] struct {
-	record keyless[V]
-	lone   bool
+	record    keyless[V]
+	unmatched bool
 }
 
 func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, span, lateness int64) *side[K, V] {
@@ -175,15 +177,15 @@ func newSide[K comparable, V any](o *task.Op, spec JoinSide[K, V], kind string, 
 		Name: spec.Name, Order: state.TimedOrder(state.TimeOrder), Codec: candidateCodec[V]{keylessCodec(spec.Codec)},
 	}
 	s := &side[K, V]{
-		JoinSide: spec, op: o, slack: max(spec.Reach, 1), lateness: lateness,
+		JoinSide: spec, op: o, slack: max(spec.UpperBound, 1), lateness: lateness,
 		rows:      state.NewSeries(o.State, spec.Order, rows, kind),
 		expiry:    state.NewExpiry(o.State, spec.Name, spec.Order, span),
 		watermark: o.State.Scalar(spec.Name+"/watermark", state.MinTime),
 		count:     o.State.Scalar(spec.Name+"/count", 0),
 	}
 	if spec.Outer {
-		lone := state.Schema[ticket[K], struct{}]{Name: spec.Name + "/lone", Order: ticketOrder(spec.Order), Codec: state.Nothing{}}
-		s.lone = state.NewQueue(o.State, lone, "tickets")
+		unmatched := state.Schema[bufferKey[K], struct{}]{Name: spec.Name + "/lone", Order: bufferKeyOrder(spec.Order), Codec: state.Nothing{}}
+		s.unmatched = state.NewQueue(o.State, unmatched, "tickets")
 	}
 	return s
 }
@@ -197,28 +199,28 @@ func (s *side[K, V]) oldest() int64 { return state.Add(*s.watermark, -s.slack) }
 
 // limit returns the time below which this side's records have no partners at or
 // after a time.
-func (s *side[K, V]) limit(time int64) int64 { return state.Add(time, -s.Reach) }
+func (s *side[K, V]) limit(time int64) int64 { return state.Add(time, -s.UpperBound) }
 
-func (s *side[K, V]) keep(k K, v V, m *task.Meta, lone bool) {
+func (s *side[K, V]) keep(k K, v V, m *task.Meta, unmatched bool) {
 	*s.count++
-	s.rows.Open(k).Put(state.Timed[int64]{Time: m.Time, Tie: *s.count}, candidate[V]{keyless[V]{Value: v, Meta: *m}, lone})
+	s.rows.Open(k).Put(state.Timed[int64]{Time: m.Time, Tie: *s.count}, candidate[V]{keyless[V]{Value: v, Meta: *m}, unmatched})
 	s.expiry.Note(k, m.Time)
-	if lone {
-		s.lone.Put(ticketOf(m.Time, *s.count, k), struct{}{})
+	if unmatched {
+		s.unmatched.Put(bufferKeyOf(m.Time, *s.count, k), struct{}{})
 	}
 }
 
-func (s *side[K, V]) oldestLone() int64 {
+func (s *side[K, V]) oldestUnmatched() int64 {
 	if !s.Outer {
 		return state.End
 	}
-	return firstTime(s.lone)
+	return firstTime(s.unmatched)
 }
 
-// giveUp emits the oldest lone record.
-func (s *side[K, V]) giveUp() {
-	first, _, _ := s.lone.First()
-	s.lone.Delete(first)
+// emitOldestUnmatched emits the oldest unmatched record without a partner.
+func (s *side[K, V]) emitOldestUnmatched() {
+	first, _, _ := s.unmatched.First()
+	s.unmatched.Delete(first)
 	k, at := first.Tie.Tie, state.Timed[int64]{Time: first.Time, Tie: first.Tie.Time}
 	rows := s.rows.Open(k)
 	row, _ := rows.Get(at)
@@ -242,15 +244,15 @@ func (s *side[K, V]) expire(limit int64) {
 	}, s.op.Fired)
 }
 
-// candidateCodec encodes a candidate as 1 if it is lone or else 0, and the record.
+// candidateCodec encodes a candidate as 1 if it is unmatched or else 0, and the record.
 type candidateCodec[V any] struct{ record codec.Codec[keyless[V]] }
 
 func (c candidateCodec[V]) Append(dst []byte, v candidate[V]) ([]byte, error) {
-	var lone byte
-	if v.lone {
-		lone = 1
+	var unmatched byte
+	if v.unmatched {
+		unmatched = 1
 	}
-	return c.record.Append(append(dst, lone), v.record)
+	return c.record.Append(append(dst, unmatched), v.record)
 }
 
 func (c candidateCodec[V]) Decode(data []byte) (candidate[V], error) {

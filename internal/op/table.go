@@ -95,7 +95,7 @@ type Table[K comparable, V any] interface {
 type Spec[K comparable, V any] struct {
 	state.Schema[K, V]
 
-	Keeper Keeper[K, V]
+	TableFactory TableFactory[K, V]
 
 	// Named describes the store to queries, if the user has named it.
 	Named *queryable.Store
@@ -120,21 +120,21 @@ type Spec[K comparable, V any] struct {
 	Watermarked bool
 }
 
-// A Keeper makes a Table in one task. Choosing it where the kind of store is
+// A TableFactory makes a Table in one task. Choosing it where the kind of store is
 // known spares a program the compiling of the other kind.
-type Keeper[K comparable, V any] func(*task.Op, Spec[K, V], *task.Outlet[K, Change[V]]) Table[K, V]
+type TableFactory[K comparable, V any] func(*task.Op, Spec[K, V], *task.Outlet[K, Change[V]]) Table[K, V]
 
-// KeepEither is the Keeper for the kind that the Spec says.
-func KeepEither[K comparable, V any](o *task.Op, s Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
+// NewTable is the TableFactory for the kind that the Spec says.
+func NewTable[K comparable, V any](o *task.Op, s Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
 	if s.Versioned {
-		return KeepVersioned(o, s, out)
+		return NewVersionedTable(o, s, out)
 	}
-	return KeepPlain(o, s, out)
+	return NewPlainTable(o, s, out)
 }
 
 // Open adds the table's store to o's task. It follows any call of OnAdvance.
 func (s Spec[K, V]) Open(o *task.Op, out *task.Outlet[K, Change[V]]) Table[K, V] {
-	return s.Keeper(o, s, out)
+	return s.TableFactory(o, s, out)
 }
 
 // Copy returns a value that later updates of v cannot change.

@@ -25,7 +25,7 @@ func JoinTable[K comparable, V, W, R any](o *task.Op, table *View[K, W], inner b
 // Wait puts a buffer before join, so that each record meets the table only when
 // the table's watermark has passed it. Input 0 is the stream, and 1 the table.
 func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *View[K, W], join task.Emit[K, V]) task.Emit[K, V] {
-	held := newBuffer(o, schema, ticketOrder(schema.Order), "buffer")
+	held := newBuffer(o, schema, bufferKeyOrder(schema.Order), "buffer")
 	o.SaveWatermark(schema.Name)
 	complete := o.State.Scalar(schema.Name+"/table-watermark", state.MinTime)
 
@@ -56,7 +56,7 @@ func Wait[K comparable, V, W any](o *task.Op, schema state.Schema[K, V], table *
 // the stream's highest timestamp is grace past it. Input 0 is the stream.
 func Delay[K comparable, V any](o *task.Op, schema state.Schema[K, V], grace int64, join task.Emit[K, V]) task.Emit[K, V] {
 	// Records of equal time leave in order of key, as in Kafka Streams.
-	held := newBuffer(o, schema, ticketOrderByKey(schema.Order), "buffer by key")
+	held := newBuffer(o, schema, bufferKeyOrderByKey(schema.Order), "buffer by key")
 	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.MinTime)
 	o.OnAdvance(func(in []int64) int64 {

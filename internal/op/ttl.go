@@ -35,8 +35,8 @@ type lifetime[K comparable] struct {
 	clock, highest *int64
 }
 
-// sweepEvery is the least time between the sweeps of a task that has no input.
-const sweepEvery = 1000
+// cleanupEvery is the least time between the cleanups of a task that has no input.
+const cleanupEvery = 1000
 
 // newLifetime has prune delete the entries of a key that are stamped up to cutoff.
 func newLifetime[K comparable](p *Processor, ttl TTL, name string, order typeinfo.Order[K], prune func(k K, cutoff int64)) *lifetime[K] {
@@ -55,7 +55,7 @@ func newLifetime[K comparable](p *Processor, ttl TTL, name string, order typeinf
 			return
 		case ttl.Domain == WallClock:
 			*l.clock = max(*l.clock, p.Now)
-			p.SetAlarm(p.Now + max(ttl.Span/4, sweepEvery))
+			p.SetAlarm(p.Now + max(ttl.Span/4, cleanupEvery))
 		case p.Watermarked:
 			*l.clock = max(*l.clock, watermark)
 		default:

@@ -13,8 +13,8 @@ import (
 // A UserStore is a key-value store of a processor.
 type UserStore[K comparable, V any] struct {
 	Spec[K, V]
-	rows *state.Map[K, V]
-	tell Teller[K]
+	rows     *state.Map[K, V]
+	notifier Notifier[K]
 
 	writes int
 	last   K // the key of the last write
@@ -23,7 +23,7 @@ type UserStore[K comparable, V any] struct {
 // NewUserStore adds a UserStore to o's task.
 func NewUserStore[K comparable, V any](o *task.Op, spec Spec[K, V], kind string) *UserStore[K, V] {
 	s := &UserStore[K, V]{Spec: spec, rows: state.NewMapOfKind(o.State, spec.Schema, kind)}
-	s.tell = ServeMap(o, spec.Name, s.rows)
+	s.notifier = ServeMap(o, spec.Name, s.rows)
 	return s
 }
 
@@ -45,16 +45,16 @@ func (s *Spec[K, V]) Copied(v V, present bool) state.Maybe[V] {
 func (s *UserStore[K, V]) Put(k K, v V, time int64) {
 	s.writes, s.last = s.writes+1, k
 	s.rows.Put(k, s.Copy(v), time)
-	if s.tell.On && s.tell.Watched(k) {
-		s.tell.Changed(queryable.Row{Value: v, Time: time})
+	if s.notifier.On && s.notifier.Watched(k) {
+		s.notifier.Changed(queryable.Row{Value: v, Time: time})
 	}
 }
 
 // Delete removes the value of k.
 func (s *UserStore[K, V]) Delete(k K, time int64) {
 	s.writes, s.last = s.writes+1, k
-	if s.tell.On && s.tell.Watched(k) && s.rows.Get(k).Present {
-		s.tell.Changed(queryable.Row{Time: time, Deleted: true})
+	if s.notifier.On && s.notifier.Watched(k) && s.rows.Get(k).Present {
+		s.notifier.Changed(queryable.Row{Time: time, Deleted: true})
 	}
 	s.rows.Delete(k)
 }

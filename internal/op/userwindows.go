@@ -22,7 +22,7 @@ type UserWindows[K comparable, V any] struct {
 	rows      *state.Series[K, state.Timed[int64], V] // by end, then start
 	expiry    *state.Expiry[K]
 	retention int64
-	tell      Teller[K]
+	notifier  Notifier[K]
 
 	// longest is the length of the longest window, which tells a scan where to stop.
 	highest, clock, longest *int64
@@ -50,7 +50,7 @@ func NewUserWindows[K comparable, V any](p *Processor, spec Spec[K, V], retentio
 			visit(w.Key, w.Start, w.End, v)
 		}
 	}}
-	s.tell = serve(p.Op, spec.Name, &s.Order, s.rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
+	s.notifier = serve(p.Op, spec.Name, &s.Order, s.rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		s.scanKey(k, f.From, f.To, f.Reverse, func(w Span[K], v V) bool { return yield(queryable.Row{Value: v, Start: w.Start, End: w.End}) })
 	})
 	return s
@@ -83,8 +83,8 @@ func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
 	v = s.Copy(v)
 	s.rows.Open(w.Key).Put(state.Timed[int64]{Time: w.End, Tie: w.Start}, v)
 	s.expiry.Note(w.Key, w.End)
-	if s.tell.On && s.tell.Watched(w.Key) {
-		s.tell.Changed(queryable.Row{Value: v, Start: w.Start, End: w.End})
+	if s.notifier.On && s.notifier.Watched(w.Key) {
+		s.notifier.Changed(queryable.Row{Value: v, Start: w.Start, End: w.End})
 	}
 	*s.longest = max(*s.longest, w.End-w.Start)
 
@@ -102,8 +102,8 @@ func (s *UserWindows[K, V]) Put(w Span[K], v V) bool {
 
 // Delete removes a window.
 func (s *UserWindows[K, V]) Delete(w Span[K]) {
-	if s.tell.On && s.tell.Watched(w.Key) && s.Get(w).Present {
-		s.tell.Changed(queryable.Row{Start: w.Start, End: w.End, Deleted: true})
+	if s.notifier.On && s.notifier.Watched(w.Key) && s.Get(w).Present {
+		s.notifier.Changed(queryable.Row{Start: w.Start, End: w.End, Deleted: true})
 	}
 	s.rows.Open(w.Key).Delete(state.Timed[int64]{Time: w.End, Tie: w.Start})
 }

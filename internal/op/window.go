@@ -19,8 +19,7 @@ type Windows[K, WK comparable, V, A any] struct {
 	Panes   *task.Outlet[WK, Pane[A]]
 	Refused *task.Outlet[K, V] // the late records
 
-	// In is the edge of the input, and Partials that of what a [Combiner] makes of
-	// it. Either may be nil.
+	// In is the edge of the input, and Partials that of what a [Combiner] makes of it, or nil.
 	In       *task.Edge[K, V]
 	Partials *task.Edge[K, Partial[A]]
 }
@@ -37,7 +36,7 @@ type windower[K comparable, V, A any] interface {
 	// advance emits and drops what is due now that the watermark has moved on from
 	// before. It returns the lowest timestamp that an on-time result can still have,
 	// and a watermark by which it must be called again. If it yields, it is called
-	// again with the same watermark, and with before as it has left settled.
+	// again with the same watermark, and before is then what it has left in firedTo.
 	advance(before int64) (hold, next int64)
 
 	each(visit func(k K, start, end int64, v A))
@@ -53,9 +52,9 @@ type windowOp[K, WK comparable, V, A any] struct {
 	op        *task.Op
 	watermark *int64
 	closedAt  *int64    // the highest that the watermark less the lateness has been
-	settled   *int64    // while it has yielded, the watermark up to which all has fired
+	firedTo   *int64    // while it has yielded, the watermark up to which all has fired
 	meta      task.Meta // of the result in hand
-	tell      Teller[K]
+	notifier  Notifier[K]
 	ahead     locator[K]
 	slice     slice // the last record's, which spares most a division
 
@@ -71,7 +70,7 @@ const wallClockTick = 1000
 // Build adds the operator to o's task, and returns its input.
 func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w := &windowOp[K, WK, V, A]{Windows: spec, op: o, watermark: o.State.Scalar(spec.Spec.Name+"/watermark", state.MinTime)}
-	w.Fold, w.settled = w.Fold.In(o), o.State.Scalar(spec.Spec.Name+"/settled", state.End)
+	w.Fold, w.firedTo = w.Fold.In(o), o.State.Scalar(spec.Spec.Name+"/settled", state.End)
 	if w.closedAt = w.watermark; !w.Final() {
 		// A longer AllowedLateness must not open again the windows that have closed.
 		w.closedAt = o.State.Scalar(spec.Spec.Name+"/closed-at", state.MinTime)
@@ -81,8 +80,8 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 	w.serveWindows(kind)
 
 	o.OnAdvance(func(in []int64) int64 {
-		if *w.settled < *w.watermark {
-			if kind.advance(*w.settled); o.Yielded() {
+		if *w.firedTo < *w.watermark {
+			if kind.advance(*w.firedTo); o.Yielded() {
 				return o.Watermark
 			}
 		}
@@ -90,14 +89,14 @@ func (spec Windows[K, WK, V, A]) Build(o *task.Op) task.Emit[K, V] {
 		if w.WallClock && now != state.End {
 			now = o.Now
 		}
-		*w.settled, *w.watermark = before, max(before, now)
+		*w.firedTo, *w.watermark = before, max(before, now)
 		*w.closedAt = max(*w.closedAt, state.Add(*w.watermark, -w.Lateness))
 		hold, next := kind.advance(before)
 		if o.Yielded() {
 			return o.Watermark
 		}
-		*w.settled = state.End
-		w.alarms.ring(o)
+		*w.firedTo = state.End
+		w.alarms.fireDue(o)
 		if w.closed != nil {
 			w.closed.expire(*w.watermark, o.Fired)
 		}
@@ -147,7 +146,7 @@ func (w *windowOp[K, WK, V, A]) open() (windower[K, V, A], task.Emit[K, V]) {
 		t := newTumbling(w)
 		return t, t.add
 	case w.Final() && w.Fold.Merge != nil && !w.WallClock:
-		// Slices can be shared out anew only if all tasks are at the same window.
+		// Slices can be rescaled only if all tasks are at the same window.
 		s := newSliced(w)
 		return s, s.add
 	}

@@ -40,11 +40,11 @@ func (b *batches[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 		}
 		return
 	}
-	if b.tell.On && b.tell.Watched(k) {
+	if b.notifier.On && b.notifier.Watched(k) {
 		if win.start != win.earliest || win.end != win.latest {
-			b.tell.Changed(queryable.Row{Start: win.start, End: win.end, Deleted: true})
+			b.notifier.Changed(queryable.Row{Start: win.start, End: win.end, Deleted: true})
 		}
-		b.tell.Changed(queryable.Row{Value: win.value.Value, Start: win.earliest, End: win.latest})
+		b.notifier.Changed(queryable.Row{Value: win.value.Value, Start: win.earliest, End: win.latest})
 	}
 	win.start, win.end = win.earliest, win.latest
 	if row.Present {

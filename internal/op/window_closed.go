@@ -48,7 +48,7 @@ func (w *windowOp[K, WK, V, A]) serveWindows(kind windower[K, V, A]) {
 			}
 		}
 	}
-	w.tell = serve(w.op, w.Spec.Name, &w.Spec.Order, keys, find)
+	w.notifier = serve(w.op, w.Spec.Name, &w.Spec.Order, keys, find)
 }
 
 // keep takes a value that nothing changes again.

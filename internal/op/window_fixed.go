@@ -61,7 +61,7 @@ func (f *fixed[K, WK, V, A]) addTo(start, end int64, k K, v V, m *task.Meta) boo
 }
 
 func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
-	for passed := before; ; *f.settled = passed {
+	for passed := before; ; *f.firedTo = passed {
 		// Take the next window to be complete or to close, whichever comes first.
 		start, rows, ok := f.windows.Seek(state.Bound[int64]{}, false)
 		if !ok {
@@ -84,7 +84,7 @@ func (f *fixed[K, WK, V, A]) advance(before int64) (hold, next int64) {
 			continue
 		}
 		if !rows.Drain(func(k K, row state.Row[window[A]]) bool {
-			f.settle(k, &row.Value, before, due)
+			f.emitDue(k, &row.Value, before, due)
 			return f.op.Fired()
 		}) {
 			return f.gridHold(), due
@@ -102,7 +102,7 @@ func (f *fixed[K, WK, V, A]) completeAll(rows *state.Map[K, window[A]], before, 
 	}
 	for k, row := range rows.Scan(rest) {
 		if p := row.Value.panes; p == nil || len(p.shown) == 0 || p.shown[0].timing == Early {
-			f.settle(k, &row.Value, before, due)
+			f.emitDue(k, &row.Value, before, due)
 			rows.Put(k, row.Value, 0)
 		}
 		if f.op.Fired() {

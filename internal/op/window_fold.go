@@ -19,11 +19,11 @@ func (w *windowOp[K, WK, V, A]) onTime(m *task.Meta) bool {
 // takeBatches has on-time records and partials go to slices, and the rest to add
 // and overdue.
 func (w *windowOp[K, WK, V, A]) takeBatches(slices *state.Segments[K, A], add task.Emit[K, V], overdue task.Emit[K, Partial[A]]) {
-	if w.WallClock || w.In == nil {
+	if w.WallClock {
 		return
 	}
 	w.In.Offer(w.op.Task, func(records []task.Record[K, V]) int {
-		if r := &records[0]; w.tell.On || w.Fold.undo != nil || !w.onTime(&r.Meta) {
+		if r := &records[0]; w.notifier.On || w.Fold.undo != nil || !w.onTime(&r.Meta) {
 			add(r.Key, r.Value, &r.Meta)
 			return 1
 		}
@@ -99,8 +99,8 @@ func foldInto[R, K, WK comparable, V, A any](w *windowOp[K, WK, V, A], rows *sta
 		ref.Time = w.Stamp.choose(ref.Time, m.Time)
 	}
 	folded = true
-	if rows.Save(ref); w.tell.On && w.tell.Watched(k) {
-		w.tell.ChangedAt(m.Time)
+	if rows.Save(ref); w.notifier.On && w.notifier.Watched(k) {
+		w.notifier.ChangedAt(m.Time)
 	}
 }
 
@@ -117,8 +117,8 @@ func mergeInto[R, K, WK comparable, V, A any](w *windowOp[K, WK, V, A], rows *st
 		acc, time = whole, w.Stamp.choose(ref.Time, time)
 	}
 	ref.Value, ref.Time = acc, time
-	if rows.Save(ref); w.tell.On && w.tell.Watched(k) {
-		w.tell.ChangedAt(m.Time)
+	if rows.Save(ref); w.notifier.On && w.notifier.Watched(k) {
+		w.notifier.ChangedAt(m.Time)
 	}
 }
 

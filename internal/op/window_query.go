@@ -112,7 +112,7 @@ func (s *sliced[K, WK, V, A]) find(k K, f *queryable.Filter, yield func(queryabl
 		value           A
 	}
 	var parts []part
-	from := max(f.From, min(*s.watermark, *s.settled))
+	from := max(f.From, min(*s.watermark, *s.firedTo))
 	needed := state.Range[int64]{Low: state.At(s.Earliest(from)), High: state.At(state.Add(f.To, s.Grid.Size))}
 	s.slices.Scan(needed)(func(at int64, rows *state.Map[K, A]) bool {
 		if row := rows.Get(k); row.Present {

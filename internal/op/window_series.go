@@ -69,7 +69,7 @@ func (s *series[K, WK, V, A]) due(win *window[A], passed int64) int64 {
 	return complete + s.Lateness
 }
 
-// runTimers settles the windows that are due, and returns the time of the next
+// runTimers fires the windows that are due, and returns the time of the next
 // timer. closed gets each window that closes, and must take it out of use.
 func (s *series[K, WK, V, A]) runTimers(before int64, closed func(K, *state.Sorted[int64, window[A]], window[A])) int64 {
 	for {
@@ -80,7 +80,7 @@ func (s *series[K, WK, V, A]) runTimers(before int64, closed func(K, *state.Sort
 		s.timers.remove(k, time)
 		rows, next := s.windows.Open(k), state.End
 		for start, win := range rows.Scan(state.Range[int64]{}) {
-			if s.settle(k, &win, before, time) {
+			if s.emitDue(k, &win, before, time) {
 				closed(k, rows, win)
 				continue
 			}

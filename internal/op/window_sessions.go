@@ -37,8 +37,8 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	rows := s.windows.Open(k)
 
 	// Most records only prolong their key's last session, whose timer then stands.
-	// Watchers need the long way.
-	if s.final && !s.tell.On {
+	// Watchers need the general path.
+	if s.final && !s.notifier.On {
 		if last := rows.EditLast(); last != nil && m.Time >= last.start && m.Time <= last.end+s.Width && last.end >= open {
 			if s.fold(last, k, v, m) {
 				last.end = last.latest
@@ -48,20 +48,20 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	}
 
 	var found [2]window[A]
-	met, late := s.meet(found[:0], rows, m.Time, open)
+	merging, late := s.findMerging(found[:0], rows, m.Time, open)
 	if late {
 		s.refuse(k, v, m)
 		return
 	}
 	var olds [2]state.Maybe[A]
-	for i := range met {
-		olds[i] = s.previous(k, &met[i])
+	for i := range merging {
+		olds[i] = s.previous(k, &merging[i])
 	}
 
-	win, ok := s.join(met, k, v, m)
+	win, ok := s.join(merging, k, v, m)
 	if !ok {
-		if len(met) == 1 {
-			rows.Put(met[0].start, win)
+		if len(merging) == 1 {
+			rows.Put(merging[0].start, win)
 		}
 		return
 	}
@@ -71,40 +71,40 @@ func (s *sessions[K, WK, V, A]) add(k K, v V, m *task.Meta) {
 	case win.start == win.end:
 		old = olds[0]
 	default:
-		for i := range met {
-			s.emitUpdate(k, &met[i], state.Maybe[A]{}, olds[i], m)
+		for i := range merging {
+			s.emitUpdate(k, &merging[i], state.Maybe[A]{}, olds[i], m)
 		}
 	}
-	if s.tell.On && s.tell.Watched(k) {
-		for i := range met {
-			if gone := &met[i]; gone.start != win.start || gone.end != win.end {
-				s.tell.Changed(queryable.Row{Start: gone.start, End: gone.end, Deleted: true})
+	if s.notifier.On && s.notifier.Watched(k) {
+		for i := range merging {
+			if gone := &merging[i]; gone.start != win.start || gone.end != win.end {
+				s.notifier.Changed(queryable.Row{Start: gone.start, End: gone.end, Deleted: true})
 			}
 		}
 	}
-	s.inherit(k, &win, met)
+	s.takePanes(k, &win, merging)
 	s.changed(k, &win, old, m)
 	rows.Put(win.start, win)
 
-	for i := range met {
-		if start := met[i].start; start != win.start {
+	for i := range merging {
+		if start := merging[i].start; start != win.start {
 			rows.Delete(start)
 			s.starts.remove(k, start)
 		}
 	}
-	if len(met) == 0 || met[0].start != win.start {
+	if len(merging) == 0 || merging[0].start != win.start {
 		s.starts.add(k, win.start)
 	}
 	// A session that was complete has a timer only for when it closes.
-	if len(met) == 0 || s.complete(&met[0]) <= *s.watermark {
+	if len(merging) == 0 || s.complete(&merging[0]) <= *s.watermark {
 		s.timers.add(k, s.due(&win, *s.watermark))
 	}
 }
 
-// meet appends to met the sessions that a record joins: at most the one that starts
-// at or before it, and the next. The record is late unless its own session would be
-// open, or it is within a gap of one that is.
-func (s *sessions[K, WK, V, A]) meet(met []window[A], rows *state.Sorted[int64, window[A]], time, open int64) (_ []window[A], late bool) {
+// findMerging appends to merging the sessions that a record joins: at most the one
+// that starts at or before it, and the next. The record is late unless its own
+// session would be open, or it is within a gap of one that is.
+func (s *sessions[K, WK, V, A]) findMerging(merging []window[A], rows *state.Sorted[int64, window[A]], time, open int64) (_ []window[A], late bool) {
 	start, win, ok := rows.Seek(state.At(time+s.Width), true)
 	if time < open && (!ok || win.end < open) {
 		return nil, true
@@ -114,22 +114,22 @@ func (s *sessions[K, WK, V, A]) meet(met []window[A], rows *state.Sorted[int64, 
 		next = state.Just(win)
 	}
 	if ok && win.end >= max(time-s.Width, min(open, time)) {
-		met = append(met, win)
+		merging = append(merging, win)
 	}
 	if next.Present {
-		met = append(met, next.Value)
+		merging = append(merging, next.Value)
 	}
-	return met, false
+	return merging, false
 }
 
-// join returns the session of a record and of the sessions that it has met.
-func (s *sessions[K, WK, V, A]) join(met []window[A], k K, v V, m *task.Meta) (win window[A], ok bool) {
+// join returns the session of a record and of the sessions that it merges with.
+func (s *sessions[K, WK, V, A]) join(merging []window[A], k K, v V, m *task.Meta) (win window[A], ok bool) {
 	win = emptyWindow[A](m.Time, m.Time)
-	if len(met) > 0 {
-		win = met[0]
+	if len(merging) > 0 {
+		win = merging[0]
 	}
-	if len(met) == 2 {
-		later := &met[1]
+	if len(merging) == 2 {
+		later := &merging[1]
 		win.end, win.latest, win.count = later.end, later.latest, win.count+later.count
 		first, second := s.mergeable(win.value), s.mergeable(later.value)
 		var err error
@@ -159,17 +159,17 @@ func (s *sessions[K, WK, V, A]) mergeable(v state.Maybe[A]) state.Maybe[A] {
 	return v
 }
 
-// inherit gives win the panes and alarms of the sessions that it replaces. It
+// takePanes gives win the panes and alarms of the sessions that it replaces. It
 // shares the first one's already.
-func (s *sessions[K, WK, V, A]) inherit(k K, win *window[A], met []window[A]) {
+func (s *sessions[K, WK, V, A]) takePanes(k K, win *window[A], merging []window[A]) {
 	p := win.panes
-	if p == nil || len(met) == 0 || len(met) == 1 && met[0].start == win.start {
+	if p == nil || len(merging) == 0 || len(merging) == 1 && merging[0].start == win.start {
 		return
 	}
-	s.alarms.clear(k, met[0].start, p.alarm)
-	if len(met) == 2 {
-		later := met[1].panes
-		s.alarms.clear(k, met[1].start, later.alarm)
+	s.alarms.clear(k, merging[0].start, p.alarm)
+	if len(merging) == 2 {
+		later := merging[1].panes
+		s.alarms.clear(k, merging[1].start, later.alarm)
 		p.index, p.fresh, p.alarm = max(p.index, later.index), p.fresh+later.fresh, min(p.alarm, later.alarm)
 		p.shown = append(p.shown, later.shown...)
 	}
@@ -194,7 +194,7 @@ func (s *sessions[K, WK, V, A]) hold(behind int64) int64 {
 		return min(hold, start)
 	}
 	_, next := s.timers.first()
-	return max(min(hold, state.Add(next, -s.reach())), s.Earliest(*s.watermark))
+	return max(min(hold, state.Add(next, -s.completionDelay())), s.Earliest(*s.watermark))
 }
 
 func (s *sessions[K, WK, V, A]) retire(k K, rows *state.Sorted[int64, window[A]], win window[A]) {

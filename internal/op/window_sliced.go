@@ -79,7 +79,7 @@ func (s *sliced[K, WK, V, A]) straggle(k K, m *task.Meta) (rows *state.Map[state
 func (s *sliced[K, WK, V, A]) advance(before int64) (hold, next int64) {
 	for {
 		if *s.step == dropStep && !s.dropUsed(before-s.Grid.Size) {
-			*s.settled = before
+			*s.firedTo = before
 			return s.gridHold(), before
 		}
 		start, end := s.following(before)
@@ -87,7 +87,7 @@ func (s *sliced[K, WK, V, A]) advance(before int64) (hold, next int64) {
 			return s.gridHold(), end
 		}
 		if !s.fire(start, end) {
-			*s.settled = end - 1
+			*s.firedTo = end - 1
 			return s.gridHold(), end
 		}
 		before = end
@@ -196,11 +196,11 @@ func (s *sliced[K, WK, V, A]) emitParts(start, end int64) bool {
 	}
 	tails, heads := s.parts.Open(tailPart), s.parts.Open(headPart)
 	if *s.step == emitStep {
-		s.besideAfter(tails, heads, visit)
+		s.zipAfter(tails, heads, visit)
 		return true
 	}
 	at, _, straggling := s.stragglers.Seek(state.At(start), false)
-	return (!straggling || at >= end) && tails.Beside(heads, visit)
+	return (!straggling || at >= end) && tails.Zip(heads, visit)
 }
 
 func between(from, to int64) state.Range[int64] {

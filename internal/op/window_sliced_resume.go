@@ -86,8 +86,8 @@ func (s *sliced[K, WK, V, A]) cursor() (k K, number int64) {
 	return k, number
 }
 
-// besideAfter is [state.Map.Beside] for the keys after the cursor.
-func (s *sliced[K, WK, V, A]) besideAfter(tails, heads *state.Map[K, A], visit func(k K, tail, head *state.Row[A]) bool) {
+// zipAfter is [state.Map.Zip] for the keys after the cursor.
+func (s *sliced[K, WK, V, A]) zipAfter(tails, heads *state.Map[K, A], visit func(k K, tail, head *state.Row[A]) bool) {
 	last, _ := s.cursor()
 	places := []state.Seeker[K]{state.FirstOf(tails.Keys), state.FirstOf(heads.Keys)}
 	state.Union(state.Range[K]{Low: state.Past(last)}, s.Spec.Order.Compare, places)(func(k K) bool {

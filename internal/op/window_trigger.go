@@ -39,7 +39,7 @@ type Pane[A any] struct {
 }
 
 // complete returns the watermark at which win's on-time result is due.
-func (w *windowOp[K, WK, V, A]) complete(win *window[A]) int64 { return win.end + w.reach() }
+func (w *windowOp[K, WK, V, A]) complete(win *window[A]) int64 { return win.end + w.completionDelay() }
 
 func (w *windowOp[K, WK, V, A]) stamp(win *window[A]) int64 {
 	switch {
@@ -54,7 +54,7 @@ func (w *windowOp[K, WK, V, A]) stamp(win *window[A]) int64 {
 }
 
 // stampAt returns the timestamp of one of win's panes. The output watermark cannot
-// wait for a session that old records extend backwards, so the stamp gives way.
+// wait for a session that old records extend backwards, so the timestamp is raised to it.
 func (w *windowOp[K, WK, V, A]) stampAt(win *window[A], timing Timing) int64 {
 	if w.Kind == Sessions && timing != Late {
 		return w.op.OnTime(w.stamp(win))
@@ -87,8 +87,8 @@ func (w *windowOp[K, WK, V, A]) fold(win *window[A], k K, v V, m *task.Meta) boo
 // changed follows new records in win, which the caller then stores. It emits
 // what that calls for at once. old is the result of [windowOp.previous].
 func (w *windowOp[K, WK, V, A]) changed(k K, win *window[A], old state.Maybe[A], m *task.Meta) {
-	if w.tell.On && win.value.Present && w.tell.Watched(k) {
-		w.tell.Changed(queryable.Row{Value: win.value.Value, Start: win.start, End: win.end})
+	if w.notifier.On && win.value.Present && w.notifier.Watched(k) {
+		w.notifier.Changed(queryable.Row{Value: win.value.Value, Start: win.start, End: win.end})
 	}
 	if w.EveryUpdate {
 		w.emitUpdate(k, win, win.value, old, m)
@@ -114,9 +114,9 @@ func (w *windowOp[K, WK, V, A]) phase(win *window[A]) (Timing, Trigger) {
 	return Late, w.Late
 }
 
-// settle emits what is due when the watermark, coming from before, passes time.
+// emitDue emits what is due when the watermark, coming from before, passes time.
 // It reports whether win has closed, after which nothing may change its value.
-func (w *windowOp[K, WK, V, A]) settle(k K, win *window[A], before, time int64) (closed bool) {
+func (w *windowOp[K, WK, V, A]) emitDue(k K, win *window[A], before, time int64) (closed bool) {
 	complete := w.complete(win)
 	closed = complete+w.Lateness <= time
 	switch {
@@ -211,8 +211,8 @@ func (a *alarms[K]) clear(k K, start, alarm int64) {
 	}
 }
 
-// ring fires the panes that are due, and asks for a run when the next one is.
-func (a *alarms[K]) ring(o *task.Op) {
+// fireDue fires the panes that are due, and asks for a run when the next one is.
+func (a *alarms[K]) fireDue(o *task.Op) {
 	for a != nil {
 		at, _, ok := a.queue.First()
 		if !ok {

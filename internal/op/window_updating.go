@@ -14,7 +14,7 @@ type updating[K, WK comparable, V, A any] struct {
 
 func newUpdating[K, WK comparable, V, A any](w *windowOp[K, WK, V, A]) *updating[K, WK, V, A] {
 	u := &updating[K, WK, V, A]{bare: newBare(w)}
-	if w.WallClock || w.In == nil {
+	if w.WallClock {
 		return u
 	}
 	w.In.Offer(w.op.Task, func(records []task.Record[K, V]) int {

@@ -74,8 +74,8 @@ func (w *Windowing) Uneven() bool {
 // watermark for good.
 func (w *Windowing) HoldsWithoutLimit() bool { return w.Kind == Batches && w.Stamp != StampEnd }
 
-// reach is how far past a window's end the watermark is when it is complete.
-func (w *Windowing) reach() int64 {
+// completionDelay is how far past a window's end the watermark is when it is complete.
+func (w *Windowing) completionDelay() int64 {
 	switch w.Kind {
 	case Sliding:
 		return 1
@@ -87,7 +87,7 @@ func (w *Windowing) reach() int64 {
 }
 
 // Linger is how far past a window's end the watermark is when it closes.
-func (w *Windowing) Linger() int64 { return w.reach() + w.Lateness }
+func (w *Windowing) Linger() int64 { return w.completionDelay() + w.Lateness }
 
 // Earliest returns the lowest timestamp that a result can have if its window is
 // still incomplete at a watermark. A session's start has no such bound.

@@ -18,7 +18,7 @@ func (d *watchedDisk) Get(key []byte, found func([]byte)) error {
 	return d.Disk.Get(key, found)
 }
 
-func TestWarmReadsEachColdKeyOnceAndInOrder(t *testing.T) {
+func TestLoadKeysReadsEachColdKeyOnceAndInOrder(t *testing.T) {
 	const stored, wanted = 150, 200
 	var m *state.Map[int64, int64]
 	r := newRig(t, roomy, func(set *state.Set) { m = state.NewMap(set, schemaOf[int64, int64]("m")) })

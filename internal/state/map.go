@@ -18,7 +18,7 @@ type Map[K comparable, V any] struct {
 	partial bool // the Disk may hold keys that the table does not
 	written bool // the backend may hold rows
 	visits  int  // the loops that are going through the table
-	heap    gauge
+	heap    sizeEstimate
 	drain   drain[K]
 
 	// These are for the Segments that it may be one of.
@@ -92,7 +92,7 @@ func (m *Map[K, V]) Get(k K) Row[V] {
 		k = m.Order.Normalize(k)
 	}
 	if i, _ := m.table.find(k); i >= 0 {
-		m.tally.hits++
+		m.useCounts.hits++
 		return m.table.entries[i].row
 	}
 	return m.fetch(k)
@@ -111,7 +111,7 @@ func (m *Map[K, V]) Peek(k K) *Row[V] {
 	if i < 0 {
 		return nil
 	}
-	m.tally.hits++
+	m.useCounts.hits++
 	return &m.table.entries[i].row
 }
 
@@ -163,7 +163,7 @@ func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
 		return Ref[V]{}
 	}
 	row := &m.table.entries[hint].row
-	m.tally.hits += row.uses.add()
+	m.useCounts.hits += row.uses.add()
 	return Ref[V]{row, int(hint)}
 }
 
@@ -177,10 +177,10 @@ func (m *Map[K, V]) Edit(k K, hint Hint) *Row[V] {
 	if e.key != k || !e.row.Present {
 		return nil
 	}
-	m.tally.hits += e.row.uses.add()
-	if word, bit := &m.table.marks.words[hint>>6], uint64(1)<<(hint&63); *word&bit == 0 {
+	m.useCounts.hits += e.row.uses.add()
+	if word, bit := &m.table.dirtyBits.words[hint>>6], uint64(1)<<(hint&63); *word&bit == 0 {
 		*word |= bit
-		m.table.marks.count++
+		m.table.dirtyBits.count++
 	}
 	return &e.row
 }
@@ -198,7 +198,7 @@ func (m *Map[K, V]) Ref(k K) Ref[V] {
 		return Ref[V]{&m.table.entries[i].row, i}
 	}
 	row := &m.table.entries[i].row
-	m.tally.hits += row.uses.add()
+	m.useCounts.hits += row.uses.add()
 	return Ref[V]{row, i}
 }
 
@@ -207,7 +207,7 @@ func (m *Map[K, V]) fetch(k K) Row[V] {
 		return Row[V]{}
 	}
 	var row Row[V]
-	m.tally.misses++
+	m.useCounts.misses++
 	m.check(m.set.disk.Get(keyOf(&m.space, &m.Order, k), func(value []byte) { row = decodeRow(&m.space, m.Codec, value) }))
 	return row
 }
@@ -224,7 +224,7 @@ func decodeRow[V any](sp *space, c codec.Codec[V], value []byte) Row[V] {
 func (m *Map[K, V]) Save(r Ref[V]) {
 	r.Present = true
 	// Most rows are marked already, and this spares those the call.
-	if marks := &m.table.marks; marks.words[r.index>>6]>>(r.index&63)&1 == 0 {
+	if marks := &m.table.dirtyBits; marks.words[r.index>>6]>>(r.index&63)&1 == 0 {
 		marks.set(r.index)
 	}
 }
@@ -234,7 +234,7 @@ func (m *Map[K, V]) Remove(r Ref[V]) {
 	if r.stored {
 		m.delete(keyOf(&m.space, &m.Order, m.table.entries[r.index].key))
 	}
-	m.table.marks.clear(r.index)
+	m.table.dirtyBits.clear(r.index)
 	*r.Row = Row[V]{Pin: r.Pin, uses: usedOnce}
 	m.Release(r)
 }

@@ -31,7 +31,7 @@ func (m *Map[K, V]) Drain(visit func(K, Row[V]) (stop bool)) (done bool) {
 			if e.row.stored {
 				m.delete(keyOf(&m.space, &m.Order, e.key))
 			}
-			m.table.marks.clear(i)
+			m.table.dirtyBits.clear(i)
 			e.row = Row[V]{}
 		}
 		m.drain.rest, m.drain.entries = order[n+1:], len(m.table.entries)

@@ -35,9 +35,9 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 	}
 }
 
-// Beside is [Map.All] for the keys of two Maps at once, where one of a key's rows
+// Zip is [Map.All] for the keys of two Maps at once, where one of a key's rows
 // may be absent. It visits nothing, and returns false, unless both are in memory.
-func (m *Map[K, V]) Beside(other *Map[K, V], visit func(k K, mine, others *Row[V]) (more bool)) bool {
+func (m *Map[K, V]) Zip(other *Map[K, V], visit func(k K, mine, others *Row[V]) (more bool)) bool {
 	if m.partial || other.partial {
 		return false
 	}

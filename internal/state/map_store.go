@@ -19,13 +19,13 @@ func (m *Map[K, V]) unload(key []byte) {
 	}
 }
 
-func (m *Map[K, V]) chill() { m.partial, m.written = true, true }
+func (m *Map[K, V]) markPartial() { m.partial, m.written = true, true }
 
-func (m *Map[K, V]) changed() int { return m.table.marks.count }
+func (m *Map[K, V]) changed() int { return m.table.dirtyBits.count }
 
 func (m *Map[K, V]) flush() {
 	// A loop that fires may have given values away, and is about to drop them.
-	if m.table.marks.count == 0 || m.visits > 0 && m.set.settling {
+	if m.table.dirtyBits.count == 0 || m.visits > 0 && m.set.enforcingBudget {
 		return
 	}
 	m.written = true
@@ -36,27 +36,27 @@ func (m *Map[K, V]) flush() {
 		e.row.stored = true
 	}
 	if m.set.disk == nil {
-		m.table.marks.drain(write)
+		m.table.dirtyBits.drain(write)
 		return
 	}
 	// An LSM takes keys in order several times faster.
-	changed := make([]int, 0, m.table.marks.count)
-	m.table.marks.drain(func(i int) { changed = append(changed, i) })
+	changed := make([]int, 0, m.table.dirtyBits.count)
+	m.table.dirtyBits.drain(func(i int) { changed = append(changed, i) })
 	for _, i := range m.table.sort(changed) {
 		write(i)
 	}
 }
 
 func (m *Map[K, V]) renew(quota *int) bool {
-	return m.table.marks.renew(len(m.table.entries), quota, func(i int) int {
-		if m.table.entries[i].row.Present && m.table.marks.set(i) {
+	return m.table.dirtyBits.renew(len(m.table.entries), quota, func(i int) int {
+		if m.table.entries[i].row.Present && m.table.dirtyBits.set(i) {
 			return 1
 		}
 		return 0
 	})
 }
 
-func (m *Map[K, V]) settle() (int, int64) {
+func (m *Map[K, V]) measure() (int, int64) {
 	n := len(m.table.entries)
 	if n > 0 && m.set.sampling() {
 		e := &m.table.entries[m.heap.pick(n)]
@@ -64,7 +64,7 @@ func (m *Map[K, V]) settle() (int, int64) {
 	}
 	flat := m.table.bytes()
 	if m.keySize != nil || m.valueSize != nil {
-		flat *= 2 // The garbage of such rows grows with all that is live; see gauge.total.
+		flat *= 2 // The garbage of such rows grows with all that is live; see sizeEstimate.total.
 	}
 	return n, flat + m.heap.total(n)
 }

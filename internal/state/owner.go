@@ -46,9 +46,9 @@ const (
 	KindUnion     = "union list" // each row goes to every task
 )
 
-// Strays returns the name of the scalar that is 1 if a store has had a row whose
-// key does not say which task it belongs in. It is the same for the inner parts.
-func Strays(store string) string {
+// UnownedScalar returns the name of the scalar that is 1 if a store has had a row
+// whose key does not say which task owns it. It is the same for the inner parts.
+func UnownedScalar(store string) string {
 	owner, _, _ := strings.Cut(store, "/")
 	return owner + "/strays"
 }

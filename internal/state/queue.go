@@ -15,7 +15,7 @@ func NewQueue[S comparable, V any](set *Set, schema Schema[S, V], kind string) *
 	return q
 }
 
-func (q *Queue[S, V]) chill() { q.partial = true }
+func (q *Queue[S, V]) markPartial() { q.partial = true }
 
 func (q *Queue[S, V]) renew(quota *int) bool {
 	for ; *quota > 0; q.renewing.Excluded = true {
@@ -32,7 +32,7 @@ func (q *Queue[S, V]) renew(quota *int) bool {
 	return false
 }
 
-func (q *Queue[S, V]) settle() (int, int64) {
+func (q *Queue[S, V]) measure() (int, int64) {
 	if q.set.sampling() {
 		q.sample()
 	}

@@ -135,13 +135,13 @@ func (s *Segments[K, V]) unload(key []byte) {
 	}
 }
 
-func (s *Segments[K, V]) chill() {
+func (s *Segments[K, V]) markPartial() {
 	for b := (Bound[int64]{}); ; {
 		time, ok := seekKey(&s.space, &TimeOrder, b, false)
 		if !ok {
 			return
 		}
-		s.Open(time).chill()
+		s.Open(time).markPartial()
 		b = Past(time)
 	}
 }
@@ -171,7 +171,7 @@ func (s *Segments[K, V]) renew(quota *int) bool {
 	return true
 }
 
-func (s *Segments[K, V]) settle() (rows int, bytes int64) {
+func (s *Segments[K, V]) measure() (rows int, bytes int64) {
 	if s.stale || s.count <= fewSegments {
 		for e := range s.maps.all() {
 			s.use(e.row)
@@ -179,7 +179,7 @@ func (s *Segments[K, V]) settle() (rows int, bytes int64) {
 	}
 	for _, m := range s.used {
 		if m.used { // or else it has been dropped
-			rows, bytes := m.settle()
+			rows, bytes := m.measure()
 			s.reweigh(m, weight{rows, bytes})
 		}
 	}

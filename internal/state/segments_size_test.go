@@ -25,10 +25,10 @@ func TestManySegmentsAreWeighedOnlyWhenUsed(t *testing.T) {
 		}
 		var want weight
 		for e := range s.maps.all() {
-			rows, bytes := e.row.settle()
+			rows, bytes := e.row.measure()
 			want = weight{want.rows + rows, want.bytes + bytes}
 		}
-		if rows, bytes := s.settle(); (weight{rows, bytes}) != want {
+		if rows, bytes := s.measure(); (weight{rows, bytes}) != want {
 			t.Fatalf("got %d rows in %d bytes, want %+v", rows, bytes, want)
 		}
 	}

@@ -50,7 +50,7 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 	if i >= 0 {
 		o := s.keys.entries[i].row
 		o.used = true
-		s.tally.hits++
+		s.useCounts.hits++
 		return o
 	}
 	if !create {
@@ -115,10 +115,10 @@ func (s *Series[K, S, V]) unload(key []byte) {
 	s.Read(k).unload(rest)
 }
 
-func (s *Series[K, S, V]) chill() { s.partial = true }
+func (s *Series[K, S, V]) markPartial() { s.partial = true }
 
 func (s *Series[K, S, V]) renew(quota *int) bool {
-	return s.keys.marks.renew(len(s.keys.entries), quota, func(i int) (cost int) {
+	return s.keys.dirtyBits.renew(len(s.keys.entries), quota, func(i int) (cost int) {
 		o := s.keys.entries[i].row
 		for e := range o.rows.all() {
 			if o.mark(&e.row) {
@@ -129,7 +129,7 @@ func (s *Series[K, S, V]) renew(quota *int) bool {
 	})
 }
 
-func (s *Series[K, S, V]) settle() (int, int64) {
+func (s *Series[K, S, V]) measure() (int, int64) {
 	for _, o := range s.idle {
 		// An empty key is worth keeping only to spare the Disk another miss.
 		if o.size == 0 && !s.partial {

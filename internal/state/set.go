@@ -41,8 +41,8 @@ type store interface {
 	// recode is for [Set.Recode].
 	recode(value []byte) []byte
 
-	// chill says that the Disk holds rows that the working set does not.
-	chill()
+	// markPartial says that the Disk holds rows that the working set does not.
+	markPartial()
 
 	// changed counts the rows that flush would write to the backend.
 	changed() int
@@ -52,8 +52,8 @@ type store interface {
 	// until the quota is spent. It reports whether it has been through them all.
 	renew(quota *int) bool
 
-	// settle runs between batches, and returns the rows and bytes in memory.
-	settle() (rows int, bytes int64)
+	// measure tidies the store between batches, and returns the rows and bytes in memory.
+	measure() (rows int, bytes int64)
 
 	// evict drops rows not used since its last call. It follows a flush.
 	evict()
@@ -61,11 +61,11 @@ type store interface {
 
 // A Set is the stores of one task.
 type Set struct {
-	ids     func(name string) uint32
-	stores  []store
-	infos   []Info
-	tallies []*tally
-	scalars map[string]*int64
+	ids          func(name string) uint32
+	stores       []store
+	infos        []Info
+	allUseCounts []*useCounts
+	scalars      map[string]*int64
 
 	backend Backend
 	disk    Disk    // nil unless the backend can be read
@@ -75,13 +75,13 @@ type Set struct {
 	shared   *Budget // may be nil
 	reported int64   // the bytes that shared knows of
 
-	describing bool // in Usage
-	settling   bool // in EnforceBudget
-	peeking    bool // in Peek
+	describing      bool // in Usage
+	enforcingBudget bool // in EnforceBudget
+	peeking         bool // in Peek
 
 	fault error // that a Peek has met
 
-	flushedMisses int64 // the stores' misses at the last trickle
+	flushedMisses int64 // the stores' misses at the last writeBehind
 
 	writes   int // since the last Flush
 	renewing int // the store that renewal has reached
@@ -99,9 +99,9 @@ func (s *Set) add(name, kind string, st store) space {
 	info := Info{Name: name, Kind: kind, ID: s.ids(name)}
 	s.stores = append(s.stores, st)
 	s.infos = append(s.infos, info)
-	t := new(tally)
-	s.tallies = append(s.tallies, t)
-	return space{set: s, tally: t, name: name, prefix: Prefix(info.ID)}
+	t := new(useCounts)
+	s.allUseCounts = append(s.allUseCounts, t)
+	return space{set: s, useCounts: t, name: name, prefix: Prefix(info.ID)}
 }
 
 // Prefix returns the bytes that the rows of a store start with.
@@ -128,12 +128,12 @@ func (s *Set) Scalars() map[string]*int64 { return s.scalars }
 func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 	defer Recover(&err)
 	s.backend, s.budget = b, budget
-	for _, t := range s.tallies {
-		*t = tally{} // Loading is not use.
+	for _, t := range s.allUseCounts {
+		*t = useCounts{} // Loading is not use.
 	}
 	if s.disk, _ = b.(Disk); s.disk != nil && restored {
 		for _, st := range s.stores {
-			st.chill()
+			st.markPartial()
 		}
 	}
 	return nil
@@ -148,11 +148,11 @@ func (s *Set) EnforceBudget() {
 		return
 	}
 	if bytes <= s.limit(bytes) {
-		s.trickle()
+		s.writeBehind()
 		return
 	}
-	s.settling = true
-	defer func() { s.settling = false }()
+	s.enforcingBudget = true
+	defer func() { s.enforcingBudget = false }()
 	// The first round spares rows in use; the second cannot afford to.
 	for range 2 {
 		for _, st := range s.stores {
@@ -165,18 +165,18 @@ func (s *Set) EnforceBudget() {
 	}
 }
 
-// trickleRows is few enough to be written back in a few milliseconds.
-const trickleRows = 2048
+// writeBehindRows is few enough to be written back in a few milliseconds.
+const writeBehindRows = 2048
 
-// trickle writes changes back early while most are to rows that had to be read
+// writeBehind writes changes back early while most are to rows that had to be read
 // from the Disk. Those are unlikely to change again soon, and left for the
 // checkpoint they would stop the task for all of them at once.
-func (s *Set) trickle() {
+func (s *Set) writeBehind() {
 	var misses int64
-	for _, t := range s.tallies {
+	for _, t := range s.allUseCounts {
 		misses += t.misses
 	}
-	if fresh := misses - s.flushedMisses; fresh >= trickleRows && 2*fresh >= int64(s.changed()) {
+	if fresh := misses - s.flushedMisses; fresh >= writeBehindRows && 2*fresh >= int64(s.changed()) {
 		s.flushedMisses = misses
 		s.Flush()
 	}
@@ -184,7 +184,7 @@ func (s *Set) trickle() {
 
 func (s *Set) size() (rows int, bytes int64) {
 	for _, st := range s.stores {
-		r, b := st.settle()
+		r, b := st.measure()
 		rows, bytes = rows+r, bytes+b
 	}
 	return rows, bytes

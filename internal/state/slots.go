@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-// slots is the open-addressing index of a [table]. Like marks, it knows nothing
+// slots is the open-addressing index of a [table]. Like dirtyBits, it knows nothing
 // of keys, so it is compiled once and not for each type of store.
 //
 // Each slot is 0, or a key's hash above its entry's index plus one.
@@ -77,8 +77,8 @@ func (s slots) resolve(hints []Hint) {
 	}
 }
 
-// marks says which entries of a [table] have changed.
-type marks struct {
+// dirtyBits says which entries of a [table] have changed.
+type dirtyBits struct {
 	words []uint64
 	count int
 
@@ -86,8 +86,8 @@ type marks struct {
 	renewing  bool
 }
 
-// set marks entry i, and reports whether that is news.
-func (m *marks) set(i int) bool {
+// set marks entry i, and reports whether it was unmarked.
+func (m *dirtyBits) set(i int) bool {
 	word, bit := &m.words[i>>6], uint64(1)<<(i&63)
 	if *word&bit != 0 {
 		return false
@@ -97,7 +97,7 @@ func (m *marks) set(i int) bool {
 	return true
 }
 
-func (m *marks) clear(i int) bool {
+func (m *dirtyBits) clear(i int) bool {
 	word, bit := &m.words[i>>6], uint64(1)<<(i&63)
 	if *word&bit == 0 {
 		return false
@@ -108,7 +108,7 @@ func (m *marks) clear(i int) bool {
 }
 
 // drain visits the marked entries in memory order, and clears the marks.
-func (m *marks) drain(visit func(i int)) {
+func (m *dirtyBits) drain(visit func(i int)) {
 	for w := 0; m.count > 0; w++ {
 		for m.words[w] != 0 {
 			i := w<<6 + bits.TrailingZeros64(m.words[w])
@@ -122,7 +122,7 @@ func (m *marks) drain(visit func(i int)) {
 // renew calls visit for each of n entries, over as many calls as the quota
 // needs. It goes downwards, so that a removal can only move an entry that it
 // has been to.
-func (m *marks) renew(n int, quota *int, visit func(i int) (cost int)) bool {
+func (m *dirtyBits) renew(n int, quota *int, visit func(i int) (cost int)) bool {
 	if !m.renewing {
 		m.renewing, m.unrenewed = true, n
 	}

@@ -15,7 +15,7 @@ const pageRows = 64
 //
 // On a Disk, memory holds one unbroken run of the rows, from the busy end (a
 // queue's head, a series' tail) to an edge. A read beyond the edge moves it a
-// page further, so a Sorted in use warms up; writes beyond it go straight through.
+// page further, so a Sorted in use comes into memory; writes beyond it go straight through.
 type Sorted[S comparable, V any] struct {
 	space
 	*sortedType[S, V]
@@ -44,7 +44,7 @@ type sortedType[S comparable, V any] struct {
 
 	keySize   func(*S) int
 	valueSize func(*V) int
-	heap      gauge
+	heap      sizeEstimate
 }
 
 func newSortedType[S comparable, V any](schema Schema[S, V], tailBusy bool) *sortedType[S, V] {
@@ -163,7 +163,7 @@ func (o *Sorted[S, V]) Seek(b Bound[S], reverse bool) (s S, v V, ok bool) {
 		if warmed {
 			return o.seekDisk(b, reverse)
 		}
-		o.warm()
+		o.loadPage()
 	}
 }
 
@@ -184,8 +184,8 @@ func (o *Sorted[S, V]) seekDisk(b Bound[S], reverse bool) (s S, v V, ok bool) {
 	return s, v, ok
 }
 
-// warm reads the next page beyond the edge.
-func (o *Sorted[S, V]) warm() {
+// loadPage reads the next page beyond the edge.
+func (o *Sorted[S, V]) loadPage() {
 	beyond, n := o.edge, 0
 	beyond.Excluded = true
 	scan(&o.space, &o.Order, from(beyond, o.tailBusy), func(s S, value []byte) bool {

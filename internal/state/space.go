@@ -19,10 +19,10 @@ type Schema[K comparable, V any] struct {
 
 // A space is the rows of a backend that start with one prefix.
 type space struct {
-	set    *Set
-	tally  *tally
-	name   string
-	prefix []byte
+	set       *Set
+	useCounts *useCounts
+	name      string
+	prefix    []byte
 }
 
 // within returns the part of sp whose keys go on with k.
@@ -82,7 +82,7 @@ func (sp *space) delete(key []byte) {
 
 func (sp *space) wrote() {
 	sp.set.writes++
-	sp.tally.writes++
+	sp.useCounts.writes++
 }
 
 func decodeKey[K comparable](sp *space, order *typeinfo.Order[K], data []byte) (K, []byte) {
@@ -167,7 +167,7 @@ func scan[K comparable](sp *space, order *typeinfo.Order[K], r Range[K], visit f
 	if slices.Compare(from, to) >= 0 {
 		return
 	}
-	sp.tally.misses++
+	sp.useCounts.misses++
 	sp.check(sp.set.disk.Scan(from, to, r.Reverse, func(key, value []byte) bool {
 		k, _ := decodeKey(sp, order, key[len(sp.prefix):])
 		return visit(k, value)

@@ -18,11 +18,11 @@ var (
 // once, visit the changed entries in memory order, and resume a visit at the
 // next checkpoint.
 type table[K comparable, R any] struct {
-	slots   slots
-	entries []entry[K, R]
-	marks   marks
-	kind    keyKind
-	touched byte // keeps the compiler from dropping the loads of locateAll
+	slots     slots
+	entries   []entry[K, R]
+	dirtyBits dirtyBits
+	kind      keyKind
+	touched   byte // keeps the compiler from dropping the loads of locateAll
 
 	compare func(a, b K) int
 	index   *list[K, struct{}] // built by the first ordered seek
@@ -92,7 +92,7 @@ func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
 	t.slots.resolve(hints)
 	for _, i := range hints {
 		if uint(i) < uint(len(t.entries)) {
-			touched += *(*byte)(unsafe.Pointer(&t.entries[i])) + byte(t.marks.words[i>>6])
+			touched += *(*byte)(unsafe.Pointer(&t.entries[i])) + byte(t.dirtyBits.words[i>>6])
 		}
 	}
 	if t.kind == textKey {
@@ -131,8 +131,8 @@ func (t *table[K, R]) insert(k K, h uint32, row R) int {
 		}
 	}
 	t.entries = append(t.entries, entry[K, R]{k, row})
-	if i/64 == len(t.marks.words) {
-		t.marks.words = append(t.marks.words, 0)
+	if i/64 == len(t.dirtyBits.words) {
+		t.dirtyBits.words = append(t.dirtyBits.words, 0)
 	}
 	t.slots.place(slotFor(h, i))
 	if t.index != nil {
@@ -147,15 +147,15 @@ func (t *table[K, R]) remove(i int) {
 		t.index.delete(t.compare, t.entries[i].key)
 	}
 	t.slots.vacate(t.slots.position(hashKey(t.entries[i].key, t.kind), i))
-	t.marks.clear(i)
+	t.dirtyBits.clear(i)
 
 	last := len(t.entries) - 1
 	if i != last {
 		h := hashKey(t.entries[last].key, t.kind)
 		t.slots[t.slots.position(h, last)] = slotFor(h, i)
 		t.entries[i] = t.entries[last]
-		if t.marks.clear(last) {
-			t.marks.set(i)
+		if t.dirtyBits.clear(last) {
+			t.dirtyBits.set(i)
 		}
 	}
 	clear(t.entries[last:])
@@ -172,8 +172,8 @@ func (t *table[K, R]) retain(keep func(*R) bool) {
 		}
 	}
 	clear(t.entries[n:])
-	clear(t.marks.words)
-	t.entries, t.index, t.marks = t.entries[:n], nil, marks{words: t.marks.words}
+	clear(t.dirtyBits.words)
+	t.entries, t.index, t.dirtyBits = t.entries[:n], nil, dirtyBits{words: t.dirtyBits.words}
 
 	// Keep room for as many as there were, since they will be back, but no more.
 	if cap(t.entries) > 2*before {

@@ -2,9 +2,9 @@ package state
 
 import "golang.org/x/sys/cpu"
 
-// A tally counts the uses of a store. Those of different tasks are made one
+// useCounts counts the uses of a store. Those of different tasks are made one
 // after the other, and must not share a cache line.
-type tally struct {
+type useCounts struct {
 	hits, misses, writes int64
 	_                    cpu.CacheLinePad
 }
@@ -22,13 +22,13 @@ func (s *Set) Usage() []Usage {
 	defer func() { s.describing = false }()
 	usage := make([]Usage, len(s.stores))
 	for i, st := range s.stores {
-		rows, bytes := st.settle()
-		t := s.tallies[i]
+		rows, bytes := st.measure()
+		t := s.allUseCounts[i]
 		usage[i] = Usage{Name: s.infos[i].Name, Rows: int64(rows), Bytes: bytes, Hits: t.hits, Misses: t.misses, Writes: t.writes}
 	}
 	return usage
 }
 
-// sampling reports whether settle should measure a value. That takes time, so
+// sampling reports whether measure should sample a value. That takes time, so
 // with no budget to keep it is done only for Usage.
 func (s *Set) sampling() bool { return s.disk != nil || s.describing }

@@ -6,13 +6,13 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-// Adaptive returns a [Source.Rule] whose watermark trails the highest timestamp
+// Adaptive returns a [Source.Generator] whose watermark trails the highest timestamp
 // by the least delay, up to limit, that would have kept a share of the recent
 // records on time.
-func Adaptive[K comparable, V any](onTime float64, limit int64) func() Rule[K, V] {
+func Adaptive[K comparable, V any](onTime float64, limit int64) func() WatermarkGenerator[K, V] {
 	// One in so many may be late, so fewer records than that say nothing.
 	oneIn := min(math.Round(1/(1-onTime)), 1e9)
-	return func() Rule[K, V] {
+	return func() WatermarkGenerator[K, V] {
 		return &adaptive[K, V]{
 			late: 1 - onTime, limit: limit, highest: state.MinTime,
 			enough: weight * int64(oneIn), memory: weight * max(4096, 64*int64(oneIn)),

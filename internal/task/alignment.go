@@ -30,10 +30,10 @@ type member struct {
 	group *WatermarkGroup
 	wake  func()
 
-	backlog    int64 // the lowest watermark of its aligned partitions that have one
-	waitsFor   int64 // the floor that lets it go on, or state.MinTime if it is not paused
-	quietSince int64
-	anchors    []anchor // by source partition
+	backlog         int64 // the lowest watermark of its aligned partitions that have one
+	waitsFor        int64 // the floor that lets it go on, or state.MinTime if it is not paused
+	quietSince      int64
+	partitionStates []partitionState // by source partition
 
 	// marks are the backlog after each of the last quarters of a lead, oldest first.
 	marks  [4]int64
@@ -41,7 +41,7 @@ type member struct {
 	paused bool
 }
 
-type anchor struct {
+type partitionState struct {
 	topic                 uint32
 	watermark, followedAt int64
 	active                bool // it is neither idle nor ended
@@ -56,7 +56,7 @@ func (g *WatermarkGroup) join(wake func()) *member {
 	return m
 }
 
-// report tells the group how far t has come, and settles whether it is paused.
+// report tells the group how far t has come, and decides whether it is paused.
 //
 // A task waits only for a lower backlog than its own, so the slowest never does.
 // A partition that is caught up has no backlog: waiting for it could last for
@@ -66,14 +66,14 @@ func (m *member) report(t *Task) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	before := m.backlog
-	m.backlog, m.quietSince, m.anchors = state.End, state.MinTime, m.anchors[:0]
+	m.backlog, m.quietSince, m.partitionStates = state.End, state.MinTime, m.partitionStates[:0]
 	for _, c := range t.partitionClocks {
 		if c.reader.Timely && c.timing.Watermarked && c.quietSince == state.End {
 			m.backlog = min(m.backlog, c.watermark)
 		}
 		m.quietSince = max(m.quietSince, c.quietSince)
 		if c.timing.Watermarked {
-			m.anchors = append(m.anchors, anchor{c.topic, c.watermark, c.followedAt, !c.idle && !c.ended})
+			m.partitionStates = append(m.partitionStates, partitionState{c.topic, c.watermark, c.followedAt, !c.idle && !c.ended})
 		}
 	}
 	if g.Lead == 0 {
@@ -109,9 +109,9 @@ func (g *WatermarkGroup) raiseFloor() {
 	}
 }
 
-// silence returns since when every partition has been caught up, and where a
-// topic's watermark would be by now had it kept the wall clock's pace meanwhile.
-func (g *WatermarkGroup) silence(topic uint32, now int64) (since, watermark int64) {
+// allQuiet returns since when every partition has been caught up, and where a
+// topic's watermark would be by now had it followed the wall clock meanwhile.
+func (g *WatermarkGroup) allQuiet(topic uint32, now int64) (since, watermark int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	since, watermark = state.MinTime, state.MinTime
@@ -122,7 +122,7 @@ func (g *WatermarkGroup) silence(topic uint32, now int64) (since, watermark int6
 		return since, watermark
 	}
 	for _, m := range g.members {
-		for _, a := range m.anchors {
+		for _, a := range m.partitionStates {
 			if a.topic == topic {
 				watermark = max(watermark, state.Add(a.watermark, now-max(since, a.followedAt)))
 			}

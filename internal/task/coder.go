@@ -21,12 +21,12 @@ func Declare[T any](codecs Codecs, c codec.Codec[T]) {
 }
 
 // CodecOf returns the codec for values that cross between processes. A type of
-// the engine's that wraps a user's gives its own, through a Transit method.
+// the engine's that wraps a user's gives its own, through a ShuffleCodec method.
 func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
 	if wrapper, ok := any((*V)(nil)).(interface {
-		Transit(Codecs) (codec.Codec[V], error)
+		ShuffleCodec(Codecs) (codec.Codec[V], error)
 	}); ok {
-		return wrapper.Transit(codecs)
+		return wrapper.ShuffleCodec(codecs)
 	}
 	c, err := codec.State[V]()
 	if declared, ok := codecs[reflect.TypeFor[V]()].(codec.Codec[V]); ok && err != nil {

@@ -160,7 +160,7 @@ func RecoverBatch[K comparable, V any](o *Op, records []Record[K, V], c *Cursor,
 // ErrTooLarge is wrapped by the error of an output that a record does not fit in.
 var ErrTooLarge = errors.New("it is too large")
 
-// RefuseDeadLetter is how an output says that it cannot take the dead letter in hand.
+// RefuseDeadLetter is how an output says that it cannot take the current dead letter.
 func (t *Task) RefuseDeadLetter(cause error) { t.deadLetterRefusal = cause }
 
 // DeadLetterRefusal returns why the last dead letter was not written, or nil.
@@ -168,3 +168,6 @@ func (t *Task) DeadLetterRefusal() (cause error) {
 	cause, t.deadLetterRefusal = t.deadLetterRefusal, nil
 	return cause
 }
+
+// Place describes where a record was read, for a log.
+func (t *Task) Place(m *Meta) string { return t.place(m) }

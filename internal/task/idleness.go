@@ -51,7 +51,7 @@ type partitionClock struct {
 
 	view    int           // its place in the task's View
 	set     *partitionSet // if it stands for one, whose lowest partition view then is
-	touched bool          // it is in a set, which has yet to hear of its last use
+	touched bool          // it is in a set, which has yet to take in its last use
 }
 
 // attach makes the partition an input of its task.
@@ -121,17 +121,16 @@ func (c *partitionClock) tick(t *Task) {
 	}
 	watermark := max(c.watermark, c.progress.Watermark)
 	if c.idle {
-		watermark = max(watermark, t.Group.pace(c.topic))
+		watermark = max(watermark, t.Group.idleWatermark(c.topic))
 	}
 	c.progress = Progress{Watermark: watermark, Reached: watermark}
 }
 
-// follow goes on from the topic's highest watermark by the time that has passed
-// in silence. Jumping to the wall clock instead would make the rest of an old
-// input late.
+// follow goes on from the topic's highest watermark by the time that has passed without
+// input. Jumping to the wall clock instead would make the rest of an old input late.
 func (c *partitionClock) follow(t *Task) {
 	c.reader.SetAlarm(t.Now + clockTick)
-	since, watermark := t.Group.silence(c.topic, t.Now)
+	since, watermark := t.Group.allQuiet(c.topic, t.Now)
 	if c.following = t.Now >= state.Add(since, c.timing.IdleAfter); c.following {
 		c.watermark, c.followedAt = max(c.watermark, min(watermark, t.Horizon)), t.Now
 	}

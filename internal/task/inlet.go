@@ -36,14 +36,14 @@ func (t *Task) Receive(p *Batch) {
 		channels[r.channel].records += int64(r.length)
 	}
 	for i, l := range channels {
-		l.hear(p.from, p.progress[i])
+		l.update(p.from, p.progress[i])
 	}
 	t.received += uint64(p.size)
 	p.Discard()
 }
 
-// hear takes a sender's progress, and reports whether it has changed.
-func (l *inletChannel) hear(from int, p Progress) bool {
+// update takes a sender's progress, and reports whether it has changed.
+func (l *inletChannel) update(from int, p Progress) bool {
 	if p == l.senders[from] {
 		return false
 	}

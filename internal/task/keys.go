@@ -71,8 +71,8 @@ func (f *SourcePartition[K, V]) admits(m *Meta) bool {
 	return true
 }
 
-// turnAway deals with a tombstone that has not been admitted.
-func (f *SourcePartition[K, V]) turnAway(r *Record[K, V]) {
+// rejectTombstone deals with a tombstone that has not been admitted.
+func (f *SourcePartition[K, V]) rejectTombstone(r *Record[K, V]) {
 	if !f.Table {
 		f.op.Task.Counts.Dropped++
 		return

@@ -33,7 +33,7 @@ func (p *Port[K, V]) In(t *Task) *Outlet[K, V] {
 	return out
 }
 
-// Subscribed reports whether anything consumes the Outlet. That is settled only
+// Subscribed reports whether anything consumes the Outlet. That is known only
 // once the whole task is built.
 func (out *Outlet[K, V]) Subscribed() bool { return out.subscribed }
 

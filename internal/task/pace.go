@@ -114,7 +114,7 @@ func (o *Op) Yield() (stop bool) {
 func (o *Op) Yielded() bool { return o.yielded }
 
 // Unfinished reports whether the last Run left something that is due. The task can
-// be drained and committed, but not shared out anew. It should be given no input,
+// be drained and committed, but not rescaled. It should be given no input,
 // and run again at the same time, until it has finished.
 func (t *Task) Unfinished() bool {
 	for _, o := range t.ops {

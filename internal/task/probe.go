@@ -79,7 +79,7 @@ func (t *Task) Heartbeat() (beat uint64, busy bool) {
 	return beat, busy
 }
 
-// Locate words the operator and the record that a task is at, if its heartbeat stays
+// Locate describes the operator and the record that a task is at, if its heartbeat stays
 // at beat. It may be called from any goroutine.
 //
 //go:norace

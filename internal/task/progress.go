@@ -83,11 +83,11 @@ type Input struct {
 	Uneven bool
 
 	// Covers lists the operator's other inputs that have no source that this one
-	// lacks. While one of them is active, this one's idleness is old news.
+	// lacks. While one of them is active, this one's idleness is out of date.
 	Covers []int
 }
 
-// gather reads the operator's inputs. An idle one keeps up with the rest.
+// gather reads the operator's inputs. The watermark of an idle one is raised to that of the others.
 func (o *Op) gather() (all Progress) {
 	for i, input := range o.inputs {
 		p := *input.From
@@ -152,5 +152,5 @@ func (o *Op) step() {
 }
 
 // Woke reports whether an operator has stopped being idle since the last
-// [Task.Flush]. The tasks downstream should hear of that at once.
+// [Task.Flush]. The tasks downstream should be told of that at once.
 func (t *Task) Woke() bool { return t.woke }

@@ -51,7 +51,7 @@ const (
 	otherKey
 )
 
-// A Record is a key, a value and their Meta, at rest.
+// A Record is a key, a value and their Meta in one struct.
 type Record[K comparable, V any] struct {
 	Key   K
 	Value V
@@ -62,7 +62,7 @@ type Record[K comparable, V any] struct {
 type Origin struct {
 	Topic, Partition string
 
-	// Locate words the place of an offset. It may be nil.
+	// Locate describes the place of an offset. It may be nil.
 	Locate func(offset int64) string
 }
 

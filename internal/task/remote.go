@@ -21,8 +21,8 @@ func (p Progress) numbers() [progressNumbers]int64 {
 	return numbers
 }
 
-// then returns the progress of a sender after its next word. That may be lower,
-// if it has restarted and has yet to hear from its own inputs.
+// then returns the progress of a sender after its next report. That may be lower,
+// if it has restarted and has yet to get a watermark from its own inputs.
 func (p Progress) then(numbers []int64) Progress {
 	return Progress{Watermark: max(p.Watermark, numbers[0]), Reached: max(p.Reached, numbers[0]+numbers[1]), Idle: numbers[2] == 1}
 }
@@ -37,7 +37,7 @@ func (t *Task) AppendProgress(dst []int64, link, channel int) []int64 {
 // hold no records for t. It reports whether the progress has changed.
 func (t *Task) ReceiveProgress(link, channel, from int, sent []int64) bool {
 	l := t.inlets[link].channels[channel]
-	return len(sent) >= progressNumbers && l.hear(from, l.senders[from].then(sent))
+	return len(sent) >= progressNumbers && l.update(from, l.senders[from].then(sent))
 }
 
 // SaveChannel appends the progress that t has received on a channel: its watermark,
@@ -71,7 +71,7 @@ func (t *Task) RestoreChannel(link, channel int, saved []int64) {
 func (t *Task) AppendAlignment(dst []int64) []int64 {
 	m := t.member
 	dst = append(dst, m.backlog, m.quietSince)
-	for _, a := range m.anchors {
+	for _, a := range m.partitionStates {
 		var active int64
 		if a.active {
 			active = 1
@@ -87,8 +87,8 @@ type RemoteTasks struct{ m *member }
 // RemoteTasks adds a member for the tasks that are not in this process.
 //
 // From then on no partition tells the tasks downstream that it is idle: its process
-// could die, and it would still count as idle while records piled up. An idle partition
-// keeps its own watermark up with the rest instead, for as long as it is idle.
+// could die, and it would still count as idle while records piled up. Instead, an
+// idle partition raises its own watermark to that of the others.
 func (g *WatermarkGroup) RemoteTasks() RemoteTasks {
 	g.apart = true
 	return RemoteTasks{g.join(func() {})}
@@ -107,30 +107,30 @@ func (o RemoteTasks) Update(standings [][]int64) bool {
 	m, g := o.m, o.m.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	backlog, quietSince, anchors := m.backlog, m.quietSince, m.anchors
-	m.backlog, m.quietSince, m.anchors = state.End, state.MinTime, make([]anchor, 0, len(anchors))
+	backlog, quietSince, anchors := m.backlog, m.quietSince, m.partitionStates
+	m.backlog, m.quietSince, m.partitionStates = state.End, state.MinTime, make([]partitionState, 0, len(anchors))
 	for _, s := range standings {
 		if len(s) < 2 {
 			s = []int64{state.MinTime, state.End, anyTopic, state.MinTime, state.MinTime, 1}
 		}
 		m.backlog, m.quietSince = min(m.backlog, s[0]), max(m.quietSince, s[1])
 		for s = s[2:]; len(s) >= 4; s = s[4:] {
-			m.anchors = append(m.anchors, anchor{uint32(s[0]), s[1], s[2], s[3] == 1})
+			m.partitionStates = append(m.partitionStates, partitionState{uint32(s[0]), s[1], s[2], s[3] == 1})
 		}
 	}
 	g.raiseFloor()
-	return backlog != m.backlog || quietSince != m.quietSince || !slices.Equal(anchors, m.anchors)
+	return backlog != m.backlog || quietSince != m.quietSince || !slices.Equal(anchors, m.partitionStates)
 }
 
-// pace returns the watermark that an idle partition of a topic keeps up with. As
+// idleWatermark returns the watermark that an idle partition of a topic is raised to. As
 // in [merge], that is the lowest of the topic's active partitions. With none, it is
 // their highest, or the same of the whole group if that is further.
-func (g *WatermarkGroup) pace(topic uint32) int64 {
+func (g *WatermarkGroup) idleWatermark(topic uint32) int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	lowest, highest := [2]int64{state.End, state.End}, [2]int64{state.MinTime, state.MinTime} // of the topic, and of all
 	for _, m := range g.members {
-		for _, a := range m.anchors {
+		for _, a := range m.partitionStates {
 			for i := range lowest {
 				if i == 0 && a.topic != topic && a.topic != anyTopic {
 					continue

@@ -172,8 +172,8 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 		r.Key, r.Value, r.Time, r.Watermark, r.Offset = k, v, m.Time, m.Watermark, m.Offset
 		r.Origin, r.Deleted, r.Flags, r.Headers = m.Origin, m.Deleted, m.Flags, m.Headers
 	}, func(records []Record[K, V]) int {
-		var hashes [Together]uint32
-		records = records[:min(len(records), Together)]
+		var hashes [PrefetchSize]uint32
+		records = records[:min(len(records), PrefetchSize)]
 		for i := range records {
 			if hashes[i] = hash(records[i].Key); records[i].Flags&NoKey != 0 {
 				hashes[i] = own
@@ -184,9 +184,9 @@ func (e *Edge[K, V]) Send(out *Outbox, progress *Progress) {
 	})
 }
 
-// Together is enough records to overlap their cache misses, and few enough that
-// what was fetched is still there.
-const Together = 128
+// PrefetchSize is how many keys are looked up together: enough to overlap their
+// cache misses, and few enough that what was fetched is still there.
+const PrefetchSize = 128
 
 func (e *Edge[K, V]) receive(t *Task) func(channel, int) {
 	out := &Outlet[K, V]{Emit: func(K, V, *Meta) {}}

@@ -21,8 +21,8 @@ type Source[K comparable, V any] struct {
 
 	Timing
 
-	// Rule, if not nil, makes what gives one partition its watermark.
-	Rule func() Rule[K, V]
+	// Generator, if not nil, returns the generator for one partition.
+	Generator func() WatermarkGenerator[K, V]
 
 	// Table keeps tombstones, which a stream drops.
 	Table bool
@@ -58,9 +58,9 @@ type SourcePartition[K comparable, V any] struct {
 	// written, for a dead letter.
 	Raw func(index int) string
 
-	raw    func(row int) string
-	rule   Rule[K, V]
-	warned bool
+	raw       func(row int) string
+	generator WatermarkGenerator[K, V]
+	warned    bool
 
 	// otherKeys says that a row has come with another key than the computed one.
 	otherKeys bool
@@ -116,8 +116,8 @@ func newSourcePartition[K comparable, V any](t *Task, topic, partition string, s
 		watermark: state.MinTime, highest: NoTime, origin: FindOrigin(t.Origins, topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
 		progress: unstarted, quietSince: state.End, followedAt: state.MinTime,
 	}}
-	if s.Rule != nil {
-		f.rule = s.Rule()
+	if s.Generator != nil {
+		f.generator = s.Generator()
 	}
 	if len(saved) > 0 {
 		f.watermark, saved = saved[0], saved[1:]
@@ -126,8 +126,8 @@ func newSourcePartition[K comparable, V any](t *Task, topic, partition string, s
 		f.highest, f.otherKeys, saved = saved[1], saved[2] == 1 && s.comparesKeys(), saved[3:]
 	}
 	f.timed = f.highest != NoTime && !s.Ingress
-	if len(saved) > 0 && f.rule != nil {
-		if err := f.rule.Restore(saved); err != nil {
+	if len(saved) > 0 && f.generator != nil {
+		if err := f.generator.Restore(saved); err != nil {
 			t.Logger.Warn("the saved state of a watermark does not fit its type, so it starts from zero; the watermark itself is kept",
 				"topic", topic, "partition", partition, "cause", err)
 		}
@@ -142,7 +142,7 @@ func newSourcePartition[K comparable, V any](t *Task, topic, partition string, s
 }
 
 // Save returns the partition's watermark, what it knows of its records' times and
-// keys, and then the state of its rule. It aborts the task if that cannot be encoded.
+// keys, and then the state of its generator. It aborts the task if that cannot be encoded.
 func (f *SourcePartition[K, V]) Save() []int64 {
 	saved := []int64{f.watermark}
 	switch {
@@ -151,14 +151,14 @@ func (f *SourcePartition[K, V]) Save() []int64 {
 	case f.highest != NoTime && (f.Table || f.Time == nil):
 		saved = append(saved, savedPartition, f.highest, 0)
 	}
-	if f.rule == nil {
+	if f.generator == nil {
 		return saved
 	}
-	rule, err := f.rule.Save()
+	generator, err := f.generator.Save()
 	if err != nil {
 		Abort(fmt.Errorf("the state of the watermark of topic %q cannot be saved: %w", f.Topic, err))
 	}
-	return append(saved, rule...)
+	return append(saved, generator...)
 }
 
 // Fill sets a record that has its own key and, unless it is zero, time.
@@ -238,8 +238,8 @@ func (f *SourcePartition[K, V]) Push(records []Record[K, V]) {
 	f.read += int64(len(records))
 	f.Behind()
 	t.raw = f.raw
-	if f.rule != nil || f.Ingress {
-		f.pushRuled(records)
+	if f.generator != nil || f.Ingress {
+		f.pushGenerated(records)
 	} else {
 		f.pushFixed(records)
 	}
@@ -270,7 +270,7 @@ func (f *SourcePartition[K, V]) pushFixed(records []Record[K, V]) {
 		}
 		if (m.Deleted || m.Flags&otherKey != 0) && !f.admits(m) {
 			f.out.EmitAll(records[from:i])
-			f.turnAway(&records[i])
+			f.rejectTombstone(&records[i])
 			from = i + 1
 		}
 	}

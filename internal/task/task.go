@@ -203,8 +203,8 @@ func (t *Task) Drain() {
 // without input, or [state.End].
 func (t *Task) Alarm() int64 { return t.alarm }
 
-// AwaitCalls waits for the asynchronous calls, whose contexts have ended, so that
-// the user can close what they use. One that is deaf to that is left at a deadline.
+// AwaitCalls waits for the asynchronous calls, whose contexts have ended, so that the user
+// can close what they use. One that ignores its context is abandoned after a deadline.
 func (t *Task) AwaitCalls(deadline time.Time) {
 	done := make(chan struct{})
 	go func() {

@@ -61,7 +61,7 @@ func KeyDecoder(t reflect.Type) (func(src []byte) (k reflect.Value, rest []byte,
 // ClonerOf is [Cloner] for a type that is known only when the program runs. The
 // values of a type that cannot be copied are shared.
 func ClonerOf(t reflect.Type) func(any) any {
-	c := cloneCompiler{recursive: map[reflect.Type]*detacher{}}
+	c := cloneCompiler{recursive: map[reflect.Type]*deepCopier{}}
 	detach, err := c.compile(t, "")
 	if err != nil || detach == nil {
 		return func(v any) any { return v }

@@ -26,7 +26,7 @@ func PartialCloner[T any]() func(T) T {
 
 func clonerOf[T any](partial bool) (func(T) T, error) {
 	t := reflect.TypeFor[T]()
-	c := cloneCompiler{recursive: map[reflect.Type]*detacher{}, partial: partial}
+	c := cloneCompiler{recursive: map[reflect.Type]*deepCopier{}, partial: partial}
 	detach, err := c.compile(t, "")
 	switch {
 	case err != nil:
@@ -51,9 +51,9 @@ func clonerOf[T any](partial bool) (func(T) T, error) {
 
 type cloner[T any] interface{ Clone() T }
 
-// A detacher turns the shallow copy at p into a deep one. It is nil for a type
+// A deepCopier turns the shallow copy at p into a deep one. It is nil for a type
 // that needs nothing done.
-type detacher func(p unsafe.Pointer, seen copies)
+type deepCopier func(p unsafe.Pointer, seen copies)
 
 // copies maps the references of recursive types met so far to their copies.
 // Without it a cycle would overflow the stack, which ends the process.
@@ -66,11 +66,11 @@ type reference struct {
 }
 
 type cloneCompiler struct {
-	recursive map[reflect.Type]*detacher
+	recursive map[reflect.Type]*deepCopier
 	partial   bool
 }
 
-func (c cloneCompiler) compile(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) compile(t reflect.Type, path string) (deepCopier, error) {
 	if isShared(t) {
 		return nil, nil
 	}
@@ -90,15 +90,15 @@ func (c cloneCompiler) compile(t reflect.Type, path string) (detacher, error) {
 			}
 		}, nil
 	}
-	d := new(detacher)
+	d := new(deepCopier)
 	c.recursive[t] = d
 	var err error
 	*d, err = c.byKind(t, path)
 	return *d, err
 }
 
-// byMethod returns a detacher that calls t's Clone method, if it has one.
-func byMethod(t reflect.Type) detacher {
+// byMethod returns a deepCopier that calls t's Clone method, if it has one.
+func byMethod(t reflect.Type) deepCopier {
 	direct := t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface
 	receiver := reflect.Zero(t)
 	if !direct {
@@ -125,8 +125,8 @@ func byMethod(t reflect.Type) detacher {
 	}
 }
 
-// ofMessage returns a detacher for a pointer to a Protobuf message, or nil.
-func ofMessage(t reflect.Type) detacher {
+// ofMessage returns a deepCopier for a pointer to a Protobuf message, or nil.
+func ofMessage(t reflect.Type) deepCopier {
 	if message.Clone == nil || t.Kind() != reflect.Pointer || !message.Is(t.Elem()) {
 		return nil
 	}
@@ -137,7 +137,7 @@ func ofMessage(t reflect.Type) detacher {
 	}
 }
 
-func (c cloneCompiler) byKind(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) byKind(t reflect.Type, path string) (deepCopier, error) {
 	detach, err := c.whole(t, path)
 	if err != nil && c.partial {
 		detach, err = nil, nil
@@ -145,7 +145,7 @@ func (c cloneCompiler) byKind(t reflect.Type, path string) (detacher, error) {
 	return detach, err
 }
 
-func (c cloneCompiler) whole(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) whole(t reflect.Type, path string) (deepCopier, error) {
 	switch t.Kind() {
 	case reflect.Struct:
 		return c.structure(t, path)
@@ -168,7 +168,7 @@ func (c cloneCompiler) whole(t reflect.Type, path string) (detacher, error) {
 	return nil, nil
 }
 
-func (d detacher) each(p unsafe.Pointer, n int, size uintptr, seen copies) {
+func (d deepCopier) each(p unsafe.Pointer, n int, size uintptr, seen copies) {
 	if d == nil {
 		return
 	}
@@ -177,10 +177,10 @@ func (d detacher) each(p unsafe.Pointer, n int, size uintptr, seen copies) {
 	}
 }
 
-func (c cloneCompiler) structure(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) structure(t reflect.Type, path string) (deepCopier, error) {
 	type field struct {
 		offset uintptr
-		detach detacher
+		detach deepCopier
 	}
 	var fields []field
 	for f := range t.Fields() {
@@ -205,7 +205,7 @@ func (c cloneCompiler) structure(t reflect.Type, path string) (detacher, error) 
 	}, nil
 }
 
-func (c cloneCompiler) pointer(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) pointer(t reflect.Type, path string) (deepCopier, error) {
 	elemType, recursive := t.Elem(), isRecursive(t)
 	elem, err := c.compile(elemType, path)
 	return func(p unsafe.Pointer, seen copies) {

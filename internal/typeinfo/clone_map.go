@@ -7,7 +7,7 @@ import (
 	"unsafe"
 )
 
-func (c cloneCompiler) mapping(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) mapping(t reflect.Type, path string) (deepCopier, error) {
 	if key, err := c.compile(t.Key(), path+"[key]"); err != nil {
 		return nil, err
 	} else if key != nil && !isPointerFree(t.Key()) && t.Key().Kind() != reflect.String {
@@ -49,10 +49,10 @@ func (c cloneCompiler) mapping(t reflect.Type, path string) (detacher, error) {
 	}, nil
 }
 
-// bulkMap returns a detacher that copies a map's table whole, or nil. Only
+// bulkMap returns a deepCopier that copies a map's table whole, or nil. Only
 // maps.Clone can do that, and it needs a static type, so the common layouts
 // are spelled out.
-func bulkMap(t reflect.Type) detacher {
+func bulkMap(t reflect.Type) deepCopier {
 	switch t.Key().Kind() {
 	case reflect.String:
 		return bulkMapOf[string](t.Elem())
@@ -66,7 +66,7 @@ func bulkMap(t reflect.Type) detacher {
 	return nil
 }
 
-func bulkMapOf[K comparable](elem reflect.Type) detacher {
+func bulkMapOf[K comparable](elem reflect.Type) deepCopier {
 	switch elem.Kind() {
 	case reflect.String:
 		return cloneMap[K, string]

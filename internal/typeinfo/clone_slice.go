@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-func (c cloneCompiler) slice(t reflect.Type, path string) (detacher, error) {
+func (c cloneCompiler) slice(t reflect.Type, path string) (deepCopier, error) {
 	size, recursive, duplicate := t.Elem().Size(), isRecursive(t), sliceCopier(t)
 	elem, err := c.compile(t.Elem(), path+"[]")
 	return func(p unsafe.Pointer, seen copies) {

@@ -31,14 +31,14 @@ func Sizer[T any]() func(*T) int {
 	return func(v *T) int { return weigh(unsafe.Pointer(v), sizeBudget) }
 }
 
-// A weigher estimates what the value at p points to. It shares its budget
+// A sizeFunc estimates what the value at p points to. It shares its budget
 // among the parts that it weighs. It is nil for a type that points to nothing.
-type weigher func(p unsafe.Pointer, budget int) int
+type sizeFunc func(p unsafe.Pointer, budget int) int
 
-// sizeCompiler holds the weighers of the recursive types met so far.
-type sizeCompiler map[reflect.Type]weigher
+// sizeCompiler holds the sizeFuncs of the recursive types met so far.
+type sizeCompiler map[reflect.Type]sizeFunc
 
-func (c sizeCompiler) compile(t reflect.Type) weigher {
+func (c sizeCompiler) compile(t reflect.Type) sizeFunc {
 	if isShared(t) || isPointerFree(t) {
 		return nil
 	}
@@ -46,7 +46,7 @@ func (c sizeCompiler) compile(t reflect.Type) weigher {
 		return c.byKind(t)
 	}
 	if c[t] == nil {
-		var weigh weigher
+		var weigh sizeFunc
 		c[t] = func(p unsafe.Pointer, budget int) int {
 			if budget < 0 || weigh == nil {
 				return 0
@@ -58,7 +58,7 @@ func (c sizeCompiler) compile(t reflect.Type) weigher {
 	return c[t]
 }
 
-func (c sizeCompiler) byKind(t reflect.Type) weigher {
+func (c sizeCompiler) byKind(t reflect.Type) sizeFunc {
 	switch t.Kind() {
 	case reflect.String:
 		return func(p unsafe.Pointer, _ int) int { return len(*(*string)(p)) }
@@ -96,7 +96,7 @@ func (c sizeCompiler) byKind(t reflect.Type) weigher {
 }
 
 // sample estimates what n elements at p point to, from a few spread evenly.
-func (w weigher) sample(p unsafe.Pointer, n, size, budget int) int {
+func (w sizeFunc) sample(p unsafe.Pointer, n, size, budget int) int {
 	if w == nil || n == 0 {
 		return 0
 	}
@@ -116,10 +116,10 @@ func extrapolate(sum, samples, n int) int {
 	return int(min(float64(sum)*float64(n)/float64(samples), sizeLimit))
 }
 
-func (c sizeCompiler) structure(t reflect.Type) weigher {
+func (c sizeCompiler) structure(t reflect.Type) sizeFunc {
 	type field struct {
 		offset uintptr
-		weigh  weigher
+		weigh  sizeFunc
 	}
 	var fields []field
 	branches := 0
@@ -146,7 +146,7 @@ func (c sizeCompiler) structure(t reflect.Type) weigher {
 	}
 }
 
-func (c sizeCompiler) mapping(t reflect.Type) weigher {
+func (c sizeCompiler) mapping(t reflect.Type) sizeFunc {
 	key, elem := c.compile(t.Key()), c.compile(t.Elem())
 	slot := int(t.Key().Size()+t.Elem().Size()) + 1
 	return func(p unsafe.Pointer, budget int) int {
@@ -169,7 +169,7 @@ func (c sizeCompiler) mapping(t reflect.Type) weigher {
 }
 
 // sampleMap adds up what some of m's keys or values, of type t, point to.
-func (w weigher) sampleMap(m reflect.Value, t reflect.Type, load func(reflect.Value, *reflect.MapIter), samples, budget int) int {
+func (w sizeFunc) sampleMap(m reflect.Value, t reflect.Type, load func(reflect.Value, *reflect.MapIter), samples, budget int) int {
 	if w == nil {
 		return 0
 	}

@@ -6,30 +6,30 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A meeting is where the tasks of one stage agree on a [task.ClockVector] at a barrier.
+// A clockSync is where the tasks of one stage agree on a [task.ClockVector] at a barrier.
 //
 // Waiting there cannot deadlock: a task comes only once every task upstream has
 // sent the barrier to all of them, and it has blocked no queue downstream yet.
-type meeting struct {
+type clockSync struct {
 	mu      sync.Mutex
 	absent  int
 	highest task.ClockVector
 	full    chan struct{}
 }
 
-// meetings returns one for each stage that needs it, and nil for the others.
-func (r *run) meetings() []*meeting {
-	meetings := make([]*meeting, len(r.job.Stages))
+// clockSyncs returns one for each stage that needs it, and nil for the others.
+func (r *run) clockSyncs() []*clockSync {
+	clockSyncs := make([]*clockSync, len(r.job.Stages))
 	for i, tasks := range r.job.Stages {
 		if len(tasks) > 1 && tasks[0].SavesWatermark() {
-			meetings[i] = &meeting{absent: len(tasks), full: make(chan struct{})}
+			clockSyncs[i] = &clockSync{absent: len(tasks), full: make(chan struct{})}
 		}
 	}
-	return meetings
+	return clockSyncs
 }
 
-// level brings a drained task as far as the furthest of its stage.
-func (r *runner) level(m *meeting) error {
+// syncClocks advances a drained task to the highest clocks of its stage.
+func (r *runner) syncClocks(m *clockSync) error {
 	if m == nil {
 		return nil
 	}
@@ -42,10 +42,10 @@ func (r *runner) level(m *meeting) error {
 	}
 }
 
-func (m *meeting) join(level task.ClockVector) {
+func (m *clockSync) join(clocks task.ClockVector) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.highest = m.highest.Highest(level)
+	m.highest = m.highest.Highest(clocks)
 	if m.absent--; m.absent == 0 {
 		close(m.full)
 	}

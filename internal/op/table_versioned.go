@@ -19,22 +19,22 @@ type versionedTable[K comparable, V any] struct {
 	warned bool
 }
 
-// KeepVersioned is the Keeper of a versioned table.
-func KeepVersioned[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
+// NewVersionedTable is the TableFactory of a versioned table.
+func NewVersionedTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
 	return &versionedTable[K, V]{Spec: spec, op: o, rows: OpenVersioned(o, spec), out: out}
 }
 
 // Versions is a versioned store that can be watched.
 type Versions[K comparable, V any] struct {
 	*state.Versioned[K, V]
-	tell Teller[K]
+	notifier Notifier[K]
 }
 
 // Put is that of the store.
 func (s *Versions[K, V]) Put(k K, v state.Maybe[V], time, horizon int64) (next int64, ok bool) {
 	next, ok = s.Versioned.Put(k, v, time, horizon)
-	if s.tell.On && ok && s.tell.Watched(k) {
-		s.tell.Changed(queryable.Row{Value: v.Value, Start: time, End: next, Deleted: !v.Present})
+	if s.notifier.On && ok && s.notifier.Watched(k) {
+		s.notifier.Changed(queryable.Row{Value: v.Value, Start: time, End: next, Deleted: !v.Present})
 	}
 	return next, ok
 }
@@ -57,13 +57,13 @@ func OpenVersioned[K comparable, V any](o *task.Op, spec Spec[K, V]) *Versions[K
 	if o.Pace != nil {
 		paceExpiry(o, rows)
 	}
-	tell := serve(o, spec.Name, &spec.Order, rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
+	notifier := serve(o, spec.Name, &spec.Order, rows.Keys, func(k K, f *queryable.Filter, yield func(queryable.Row) bool) {
 		rows.Versions(k, f.From, f.To, f.Reverse)(func(v state.Version[V]) bool {
 			return yield(queryable.Row{Value: v.Value, Start: v.From, End: v.To})
 		})
 	})
-	tell.Cutoff = rows.Cutoff
-	return &Versions[K, V]{rows, tell}
+	notifier.Cutoff = rows.Cutoff
+	return &Versions[K, V]{rows, notifier}
 }
 
 // paceExpiry has a store's expiry stop for commits. No result waits for it, so it

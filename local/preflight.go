@@ -14,19 +14,19 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// rehearsals bounds the attempts to load a checkpoint before the run that is
+// preflightAttempts bounds the attempts to load a checkpoint before the run that is
 // still going has deleted it. Each downloads only what the one before did not.
-const rehearsals = 10
+const preflightAttempts = 10
 
-// rehearse makes sure that this run can go on from the last checkpoint, before it
+// preflight makes sure that this run can go on from the last checkpoint, before it
 // fences a run that may be healthy. It leaves the job loaded, and returns the
 // checkpoint that it is loaded from, or nil.
-func (r *run) rehearse(ctx context.Context) (loaded *checkpoint.Manifest, err error) {
+func (r *run) preflight(ctx context.Context) (loaded *checkpoint.Manifest, err error) {
 	// The lock on the state directory already keeps other runs from the checkpoints in it.
 	if r.cfg.Checkpoints == "" || r.last == nil {
 		return nil, nil
 	}
-	for range rehearsals {
+	for range preflightAttempts {
 		tried := r.last
 		damage := r.try(ctx)
 		if !errors.Is(damage, ErrDamaged) || tried.Backend == "" {
@@ -43,10 +43,10 @@ func (r *run) rehearse(ctx context.Context) (loaded *checkpoint.Manifest, err er
 		}
 		return nil, r.try(ctx)
 	}
-	return nil, fmt.Errorf("another run replaced its checkpoint %d times before this one could load it, and goes on; stop that run first, or give it a higher KeepCheckpoints", rehearsals)
+	return nil, fmt.Errorf("another run replaced its checkpoint %d times before this one could load it, and goes on; stop that run first, or give it a higher KeepCheckpoints", preflightAttempts)
 }
 
-// try does all that a start does, short of what the run that has the job would notice.
+// try does all that a start does, except what would disturb the run that still has the job.
 func (r *run) try(ctx context.Context) (err error) {
 	if err := r.unload(); err != nil {
 		return err
@@ -104,7 +104,7 @@ func (r *run) trySinks(ctx context.Context) (err error) {
 	return nil
 }
 
-// unload drops the job that a rehearsal has loaded, if any.
+// unload drops the job that the preflight has loaded, if any.
 func (r *run) unload() (err error) {
 	if r.job != nil {
 		err = r.job.Close()

@@ -10,12 +10,12 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-// A Rule makes one partition's watermark from its records.
-type Rule[K comparable, V any] interface {
+// A WatermarkGenerator computes one partition's watermark from its records.
+type WatermarkGenerator[K comparable, V any] interface {
 	// Observe returns the watermark that follows a record, or [state.MinTime].
 	Observe(r *Record[K, V]) (int64, error)
 
-	// Save returns the state, which starts with the kind of rule.
+	// Save returns the state, which starts with the kind of generator.
 	Save() ([]int64, error)
 
 	// Restore ignores the state of another kind.
@@ -26,17 +26,17 @@ type Rule[K comparable, V any] interface {
 const (
 	savedAdaptive  = 1
 	savedCustom    = 2
-	savedPartition = 3 // no rule's: it comes before them
+	savedPartition = 3 // no generator's: it comes before them
 )
 
-// Custom returns a [Source.Rule] that calls a user's function, with a state
+// Custom returns a [Source.Generator] that calls a user's function, with a state
 // that c encodes.
-func Custom[K comparable, V, S any](c codec.Codec[S], observe func(*S, K, V, time.Time) (time.Time, bool)) func() Rule[K, V] {
+func Custom[K comparable, V, S any](c codec.Codec[S], observe func(*S, K, V, time.Time) (time.Time, bool)) func() WatermarkGenerator[K, V] {
 	call := func(s *S, r *Record[K, V]) state.Maybe[time.Time] {
 		claim, ok := observe(s, r.Key, r.Value, UTC(r.Time))
 		return state.Maybe[time.Time]{Value: claim, Present: ok}
 	}
-	return func() Rule[K, V] { return &custom[K, V, S]{codec: c, observe: call} }
+	return func() WatermarkGenerator[K, V] { return &custom[K, V, S]{codec: c, observe: call} }
 }
 
 type custom[K comparable, V, S any] struct {
@@ -89,11 +89,11 @@ func (c *custom[K, V, S]) Restore(saved []int64) error {
 	return err
 }
 
-// pushRuled is Push for a watermark that is not a fixed delay.
-func (f *SourcePartition[K, V]) pushRuled(records []Record[K, V]) {
+// pushGenerated is Push for a watermark that is not a fixed delay.
+func (f *SourcePartition[K, V]) pushGenerated(records []Record[K, V]) {
 	t := f.op.Task
-	// A user's rule may find its claim in the value of a record that has no time.
-	_, readsValues := f.rule.(interface{ readsValues() })
+	// A user's generator may find a watermark in the value of a record that has no time.
+	_, readsValues := f.generator.(interface{ readsValues() })
 	for i := range records {
 		r := &records[i]
 		f.op.cursor.At = i
@@ -113,7 +113,7 @@ func (f *SourcePartition[K, V]) pushRuled(records []Record[K, V]) {
 			claim = t.Now
 		case !timed && !readsValues:
 		case r.Time <= t.Horizon:
-			claim, err = f.rule.Observe(r)
+			claim, err = f.generator.Observe(r)
 		default:
 			claim = r.Time
 		}
@@ -129,7 +129,7 @@ func (f *SourcePartition[K, V]) pushRuled(records []Record[K, V]) {
 		case err != nil:
 			Fail(f.op, err, r.Key, r.Value, &r.Meta)
 		case (r.Deleted || r.Flags&otherKey != 0) && !f.admits(&r.Meta):
-			f.turnAway(r)
+			f.rejectTombstone(r)
 		default:
 			f.out.Emit(r.Key, r.Value, &r.Meta)
 		}

@@ -5,12 +5,13 @@ import (
 	"errors"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// Transit is for [task.CodecOf].
-func (*Change[V]) Transit(codecs task.Codecs) (codec.Codec[Change[V]], error) {
+// ShuffleCodec gives [task.CodecOf] the codec for a shuffle between processes.
+func (*Change[V]) ShuffleCodec(codecs task.Codecs) (codec.Codec[Change[V]], error) {
 	c, err := task.CodecOf[V](codecs)
 	return changeCodec[V]{state.MaybeCodec[V]{Of: c}}, err
 }
@@ -38,8 +39,8 @@ func (c changeCodec[V]) Decode(data []byte) (change Change[V], err error) {
 	return change, err
 }
 
-// Transit is for [task.CodecOf].
-func (*Answer[F, R]) Transit(codecs task.Codecs) (codec.Codec[Answer[F, R]], error) {
+// ShuffleCodec gives [task.CodecOf] the codec for a shuffle between processes.
+func (*Answer[F, R]) ShuffleCodec(codecs task.Codecs) (codec.Codec[Answer[F, R]], error) {
 	foreign, foreignErr := task.CodecOf[F](codecs)
 	row, rowErr := task.CodecOf[R](codecs)
 	return answerCodec[F, R]{foreign, state.MaybeCodec[R]{Of: row}}, errors.Join(foreignErr, rowErr)
@@ -97,3 +98,9 @@ func cutTrailer(data []byte) (first, second []byte, flags [2]bool, _ error) {
 	}
 	return data[:word>>2], data[word>>2 : end], [2]bool{word&1 != 0, word&2 != 0}, nil
 }
+
+// The layout of a wrapper is that of the user's rows in it, which alone can change.
+
+func (c changeCodec[V]) Layout() schema.Layout { return schema.OfCodec(c.row.Of) }
+
+func (c answerCodec[F, R]) Layout() schema.Layout { return schema.OfCodec(c.row.Of) }

@@ -11,49 +11,49 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// visited is what visits know of a task. Its turn guards it.
-type visited struct {
-	closed  bool  // it has failed, or its state is gone
-	cut     int64 // the checkpoint that it last took part in
-	changed bool  // since then
-	waiting []*appointment
-	gone    chan struct{}
+// queryState is what state queries know of a task. Its turn guards it.
+type queryState struct {
+	closed         bool  // it has failed, or its state is gone
+	lastCheckpoint int64 // the checkpoint that it last took part in
+	changed        bool  // since then
+	waiting        []*pendingQuery
+	gone           chan struct{}
 }
 
-// An appointment is a visit that waits for the task's next checkpoint.
-type appointment struct {
-	mu   sync.Mutex
-	read func() // nil once it is over or given up
-	kept chan struct{}
+// A pendingQuery is a state query that waits for the task's next checkpoint.
+type pendingQuery struct {
+	mu       sync.Mutex
+	read     func() // nil once it is over or given up
+	answered chan struct{}
 }
 
-func (a *appointment) over() bool {
+func (a *pendingQuery) over() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.read == nil
 }
 
-func (a *appointment) keep() {
+func (a *pendingQuery) answer() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.read != nil {
 		a.read()
 		a.read = nil
 	}
-	close(a.kept)
+	close(a.answered)
 }
 
 var errNotRunning = fmt.Errorf("%w: the job is not running", host.ErrUnavailable)
 
-// admit opens the run's tasks to visits.
-func (r *run) admit() {
-	r.expectVisits()
+// acceptQueries opens the run's tasks to state queries.
+func (r *run) acceptQueries() {
+	r.prepareQueries()
 	r.update(func() { r.serving.live, r.serving.partitions = r, r.tasksByStage() })
 }
 
-func (r *run) expectVisits() {
+func (r *run) prepareQueries() {
 	for _, runner := range r.runners {
-		runner.visited.gone = make(chan struct{})
+		runner.queries.gone = make(chan struct{})
 	}
 }
 
@@ -64,21 +64,21 @@ func (r *run) tasksByStage() (counts []int) {
 	return counts
 }
 
-// dismiss waits for the visits in progress, and refuses any more.
-func (r *run) dismiss() {
+// refuseQueries waits for the queries in progress, and refuses any more.
+func (r *run) refuseQueries() {
 	for _, runner := range r.runners {
 		runner.turn <- struct{}{}
-		runner.visited.closed = true
-		close(runner.visited.gone)
+		runner.queries.closed = true
+		close(runner.queries.gone)
 		<-runner.turn
 	}
 	r.update(func() {
 		r.progress.over = true
-		signal(&r.progress.news)
+		signal(&r.progress.advanced)
 	})
 }
 
-func (r *run) visit(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (r *run) queryTask(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	stages := r.job.Stages
 	if id.Stage < 0 || id.Stage >= len(stages) || id.Partition < 0 || id.Partition >= len(stages[id.Stage]) {
 		return stamp, fmt.Errorf("%w: the job has no task %d of stage %d", host.ErrUnavailable, id.Partition, id.Stage)
@@ -89,31 +89,31 @@ func (r *run) visit(ctx context.Context, id host.TaskID, want host.Consistency, 
 		}
 	}
 	t := r.runners[stages[id.Stage][id.Partition].Index]
-	var cut int64
+	var lastCheckpoint int64
 	err = t.call(ctx, want.Committed, func() {
 		read(t.Task.Task)
-		stamp, cut = host.Stamp{Position: t.position(), Gone: t.visited.gone}, t.visited.cut
+		stamp, lastCheckpoint = host.Stamp{Position: t.position(), Gone: t.queries.gone}, t.queries.lastCheckpoint
 	})
 	if err == nil && want.Committed {
-		err = r.awaitDurable(ctx, cut)
+		err = r.awaitDurable(ctx, lastCheckpoint)
 	}
 	return stamp, err
 }
 
-// call runs read between two of the task's batches or, if atCut, while the task
+// call runs read between two of the task's batches or, if committed, while the task
 // is just as a checkpoint has it.
-func (r *runner) call(ctx context.Context, atCut bool, read func()) error {
-	a, err := r.callOrBook(ctx, atCut, read)
+func (r *runner) call(ctx context.Context, committed bool, read func()) error {
+	a, err := r.callOrQueue(ctx, committed, read)
 	if a == nil {
 		return err
 	}
 	select {
-	case r.shared.hurry <- struct{}{}:
+	case r.shared.checkpointSoon <- struct{}{}:
 	default:
 	}
 	select {
-	case <-a.kept:
-	case <-r.visited.gone:
+	case <-a.answered:
+	case <-r.queries.gone:
 		err = errNotRunning
 	case <-ctx.Done():
 		err = ctx.Err()
@@ -127,37 +127,38 @@ func (r *runner) call(ctx context.Context, atCut bool, read func()) error {
 	return err
 }
 
-func (r *runner) callOrBook(ctx context.Context, atCut bool, read func()) (*appointment, error) {
+func (r *runner) callOrQueue(ctx context.Context, committed bool, read func()) (*pendingQuery, error) {
 	select {
 	case r.turn <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	defer func() { <-r.turn }()
-	switch v := &r.visited; {
+	switch v := &r.queries; {
 	case v.closed:
 		return nil, errNotRunning
-	case atCut && v.changed:
-		a := &appointment{read: read, kept: make(chan struct{})}
-		v.waiting = append(slices.DeleteFunc(v.waiting, (*appointment).over), a)
+	case committed && v.changed:
+		a := &pendingQuery{read: read, answered: make(chan struct{})}
+		v.waiting = append(slices.DeleteFunc(v.waiting, (*pendingQuery).over), a)
 		return a, nil
 	}
 	read()
 	return nil, nil
 }
 
-// cut takes the task's snapshot for a checkpoint, and keeps its appointments.
-func (r *runner) cut(checkpoint int64) (job.Snapshot, error) {
+// takeSnapshot takes the task's snapshot for a checkpoint, and answers the queries
+// that wait for it.
+func (r *runner) takeSnapshot(checkpoint int64) (job.Snapshot, error) {
 	r.turn <- struct{}{}
 	defer func() { <-r.turn }()
-	v := &r.visited
+	v := &r.queries
 	snapshot, err := r.Snapshot()
 	if v.closed = err != nil; v.closed {
 		return snapshot, err
 	}
-	v.cut, v.changed = checkpoint, false
+	v.lastCheckpoint, v.changed = checkpoint, false
 	for _, a := range v.waiting {
-		a.keep()
+		a.answer()
 	}
 	v.waiting = nil
 	return snapshot, nil
@@ -170,7 +171,7 @@ func (r *run) awaitDurable(ctx context.Context, checkpoint int64) error {
 		if p.over {
 			return errNotRunning
 		}
-		if err := await(ctx, &r.mu, &p.news); err != nil {
+		if err := await(ctx, &r.mu, &p.advanced); err != nil {
 			return err
 		}
 	}

@@ -16,9 +16,9 @@ type plainTable[K comparable, V any] struct {
 	cache *cache[K, V] // nil if it is off
 	out   *task.Outlet[K, Change[V]]
 
-	ahead locator[K]
-	hint  state.Hint // for the next Load
-	tell  Teller[K]
+	ahead    locator[K]
+	hint     state.Hint // for the next Load
+	notifier Notifier[K]
 
 	// The update in progress.
 	ref     state.Ref[V]
@@ -28,13 +28,13 @@ type plainTable[K comparable, V any] struct {
 	_       cpu.CacheLinePad
 }
 
-// KeepPlain is the Keeper of a table with one value for each key.
-func KeepPlain[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
+// NewPlainTable is the TableFactory of a table with one value for each key.
+func NewPlainTable[K comparable, V any](o *task.Op, spec Spec[K, V], out *task.Outlet[K, Change[V]]) Table[K, V] {
 	if spec.OnChange {
 		spec.WantsOld, out = true, onChange(o, spec.Codec, out)
 	}
 	t := &plainTable[K, V]{Spec: spec, rows: state.NewMap(o.State, spec.Schema), out: out}
-	t.tell = ServeMap(o, spec.Name, t.rows)
+	t.notifier = ServeMap(o, spec.Name, t.rows)
 	if !spec.NoCache {
 		t.cache = newCache(o, out, t.take)
 	}
@@ -67,8 +67,8 @@ func (t *plainTable[K, V]) Save(k K, v V, m *task.Meta) {
 	}
 	ref.Value, ref.Time = v, m.Time
 	t.rows.Save(ref)
-	if t.tell.On && t.tell.Watched(k) {
-		t.tell.Changed(queryable.Row{Value: v, Time: m.Time})
+	if t.notifier.On && t.notifier.Watched(k) {
+		t.notifier.Changed(queryable.Row{Value: v, Time: m.Time})
 	}
 	switch {
 	case !t.out.Subscribed():
@@ -105,8 +105,8 @@ func abandon[K comparable, V any](rows *state.Map[K, V], ref state.Ref[V]) {
 }
 
 func (t *plainTable[K, V]) Write(k K, v state.Maybe[V], m *task.Meta) {
-	if _, had := t.Load(k); t.tell.On && had && !v.Present && t.tell.Watched(k) {
-		t.tell.Changed(queryable.Row{Time: m.Time, Deleted: true})
+	if _, had := t.Load(k); t.notifier.On && had && !v.Present && t.notifier.Watched(k) {
+		t.notifier.Changed(queryable.Row{Time: m.Time, Deleted: true})
 	}
 	switch {
 	case v.Present:

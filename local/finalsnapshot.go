@@ -14,10 +14,10 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A rest is the last checkpoint of a run that has ended well, restored for
+// A finalSnapshot is the last checkpoint of a run that has ended well, restored for
 // queries into tasks that never run. It is loaded by the first query, so a job
 // that nobody asks keeps no state in memory once Run has returned.
-type rest struct {
+type finalSnapshot struct {
 	loaded chan struct{}
 	cancel context.CancelFunc
 	run    *run
@@ -27,19 +27,19 @@ type rest struct {
 	closed sync.Once
 }
 
-// restFor is how long a rest is kept after its last query.
-const restFor = 10 * time.Minute
+// finalSnapshotTTL is how long a finalSnapshot is kept after its last query.
+const finalSnapshotTTL = 10 * time.Minute
 
-// resting returns the run of the App's rest.
-func (a *App) resting(ctx context.Context) (*run, error) {
-	var s *rest
+// finalSnapshotRun returns the run of the App's finalSnapshot, which it loads if need be.
+func (a *App) finalSnapshotRun(ctx context.Context) (*run, error) {
+	var s *finalSnapshot
 	a.update(func() {
-		if v := &a.serving; v.sound && v.busy == 0 {
-			if v.rest == nil {
-				v.rest = a.newRest()
+		if v := &a.serving; v.checkpointed && v.busy == 0 {
+			if v.final == nil {
+				v.final = a.loadFinalSnapshot()
 			}
-			s = v.rest
-			s.idle.Reset(restFor)
+			s = v.final
+			s.idle.Reset(finalSnapshotTTL)
 		}
 	})
 	if s == nil {
@@ -51,16 +51,16 @@ func (a *App) resting(ctx context.Context) (*run, error) {
 	case <-s.loaded:
 	}
 	if s.err != nil {
-		a.endRest(s)
+		a.closeFinalSnapshot(s)
 		return nil, fmt.Errorf("%w, and its last checkpoint cannot be read: %w", errNotRunning, s.err)
 	}
 	return s.run, nil
 }
 
-func (a *App) newRest() *rest {
+func (a *App) loadFinalSnapshot() *finalSnapshot {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &rest{loaded: make(chan struct{}), cancel: cancel, run: &run{App: a}}
-	s.idle = time.AfterFunc(restFor, func() { a.endRest(s) })
+	s := &finalSnapshot{loaded: make(chan struct{}), cancel: cancel, run: &run{App: a}}
+	s.idle = time.AfterFunc(finalSnapshotTTL, func() { a.closeFinalSnapshot(s) })
 	go func() {
 		defer close(s.loaded)
 		if s.err = guard(func() error { return s.run.load(ctx) }); s.err != nil {
@@ -85,7 +85,7 @@ func (r *run) load(ctx context.Context) (err error) {
 		if err := r.open(ctx, inputsOf(r.last), r.last.Partitions); err != nil {
 			return err
 		}
-		r.expectVisits()
+		r.prepareQueries()
 		r.progress.over = true
 		return nil
 	})
@@ -99,21 +99,21 @@ func inputsOf(m *checkpoint.Manifest) map[string][]task.Origin {
 	return inputs
 }
 
-// endRest returns once s has let go of its state and its working files.
-func (a *App) endRest(s *rest) {
+// closeFinalSnapshot returns once s has let go of its state and its working files.
+func (a *App) closeFinalSnapshot(s *finalSnapshot) {
 	s.closed.Do(func() {
 		s.idle.Stop()
 		s.cancel()
 		<-s.loaded
 		if s.err == nil {
-			s.run.dismiss()
+			s.run.refuseQueries()
 		}
 		if s.run.job != nil {
 			if err := errors.Join(s.run.job.Close(), a.clearWorkDir()); err != nil {
 				a.cfg.Logger.Warn("the state that was kept for queries could not be closed", "cause", err)
 			}
 		}
-		a.update(func() { a.serving.rest = nil })
+		a.update(func() { a.serving.final = nil })
 	})
 }
 
@@ -128,15 +128,15 @@ func (a *App) clearWorkDir() error {
 	return nil
 }
 
-// wakeFromRest ends any rest, and allows none until its result is called.
-func (a *App) wakeFromRest() (done func()) {
-	var s *rest
+// suspendFinalSnapshot closes any finalSnapshot, and allows no other until its result is called.
+func (a *App) suspendFinalSnapshot() (done func()) {
+	var s *finalSnapshot
 	a.update(func() {
 		a.serving.busy++
-		s = a.serving.rest
+		s = a.serving.final
 	})
 	if s != nil {
-		a.endRest(s)
+		a.closeFinalSnapshot(s)
 	}
 	return func() { a.update(func() { a.serving.busy-- }) }
 }

@@ -5,13 +5,13 @@ import (
 	"math/bits"
 )
 
-// A census is one Bloom filter of all of a database's keys. Pebble has one for
+// A keyFilter is one Bloom filter of all of a database's keys. Pebble has one for
 // each table, so it takes a dozen lookups to find that a key is new.
 //
-// It is taken only once such lookups have shown it to be worth its memory, and a
-// few rows for each of them, so that no task waits long. Deleted keys stay in it,
-// so when it is full it is thrown away, and in time taken anew.
-type census struct {
+// It is built only once such lookups have shown it to be worth its memory, and then
+// a few rows at each lookup, so that no task waits long. Deleted keys stay in it, so
+// when it is full it is thrown away, and later built again.
+type keyFilter struct {
 	words   []uint64 // nil while there is none
 	room    int      // for keys
 	release func()   // gives its memory back to the block cache
@@ -19,30 +19,30 @@ type census struct {
 	complete bool
 	next     []byte // the first key that it has yet to reach
 
-	absent   int // lookups that found nothing, since it last went on
-	patience int // the most of those before one is begun
+	absent    int // lookups that found nothing, since it last went on
+	maxAbsent int // the most of those before one is begun
 }
 
 const (
-	censusShare      = 8 // of a database's memory
-	censusKeysInWord = 12
-	censusPatience   = 4096
+	keyFilterShare     = 8 // of a database's memory
+	filterKeysInWord   = 12
+	missesBeforeFilter = 4096
 
 	// A lookup costs about as much as reading so many rows in order.
 	rowsForLookup = 32
 	lookupsInStep = 128
 )
 
-var censusSeed = maphash.MakeSeed()
+var keyFilterSeed = maphash.MakeSeed()
 
-func (c *census) place(key []byte) (word *uint64, mask uint64) {
-	h := maphash.Bytes(censusSeed, key)
+func (c *keyFilter) place(key []byte) (word *uint64, mask uint64) {
+	h := maphash.Bytes(keyFilterSeed, key)
 	i, _ := bits.Mul64(h, uint64(len(c.words)))
 	return &c.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
 }
 
 // lacks reports whether the database surely has no such key.
-func (c *census) lacks(key []byte) bool {
+func (c *keyFilter) lacks(key []byte) bool {
 	if !c.complete {
 		return false
 	}
@@ -50,7 +50,7 @@ func (c *census) lacks(key []byte) bool {
 	return *word&mask != mask
 }
 
-func (c *census) add(key []byte) {
+func (c *keyFilter) add(key []byte) {
 	if c.words == nil {
 		return
 	}
@@ -63,22 +63,22 @@ func (c *census) add(key []byte) {
 }
 
 // drop also doubles the wait for the next, in case the live keys are too many.
-func (c *census) drop() {
+func (c *keyFilter) drop() {
 	if c.words != nil {
 		c.release()
-		*c = census{patience: 2 * c.patience}
+		*c = keyFilter{maxAbsent: 2 * c.maxAbsent}
 	}
 }
 
 // missed follows a lookup that Pebble found nothing for.
 func (d *database) missed() error {
-	c := &d.census
-	if c.absent++; c.complete || c.absent < lookupsInStep || c.words == nil && c.absent < c.patience {
+	c := &d.keyFilter
+	if c.absent++; c.complete || c.absent < lookupsInStep || c.words == nil && c.absent < c.maxAbsent {
 		return nil
 	}
 	if c.absent = 0; c.words == nil {
-		size := int(d.lsm.cfg.MemoryBytes) / censusShare / d.lsm.cfg.Instances
-		c.words, c.room, c.release = make([]uint64, size/8), size/8*censusKeysInWord, d.lsm.cache.Reserve(size)
+		size := int(d.lsm.cfg.MemoryBytes) / keyFilterShare / d.lsm.cfg.Instances
+		c.words, c.room, c.release = make([]uint64, size/8), size/8*filterKeysInWord, d.lsm.cache.Reserve(size)
 	}
 	rows, reachedEnd := rowsForLookup*lookupsInStep, true
 	err := d.Scan(c.next, nil, false, func(key, _ []byte) bool {

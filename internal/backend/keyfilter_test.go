@@ -8,9 +8,9 @@ func has(tb testing.TB, d *database, key int) (found bool) {
 	return found
 }
 
-// Keys are written below and above where the census has come, until it is full
+// Keys are written below and above where the key filter has come, until it is full
 // and has been begun again.
-func TestACensusNeverHidesAKey(t *testing.T) {
+func TestAKeyFilterNeverHidesAKey(t *testing.T) {
 	const first, rounds = 50_000, 40_000
 	d := compacted(t, LSMConfig{MemoryBytes: 1}, 0)
 	must(t, fill(d, first, first+20_000))
@@ -28,8 +28,8 @@ func TestACensusNeverHidesAKey(t *testing.T) {
 		if known := []int{first + i%20_000, first - 1 - i/8*4, 2*first + i/8*4}[i%3]; i%16 == 0 && !has(t, d, known) {
 			t.Fatalf("key %d is lost in round %d", known, i)
 		}
-		begun, complete = begun || d.census.words != nil && !d.census.complete, complete || d.census.complete
-		if dropped = complete && d.census.words == nil; dropped {
+		begun, complete = begun || d.keyFilter.words != nil && !d.keyFilter.complete, complete || d.keyFilter.complete
+		if dropped = complete && d.keyFilter.words == nil; dropped {
 			break
 		}
 	}
@@ -38,10 +38,10 @@ func TestACensusNeverHidesAKey(t *testing.T) {
 	}
 }
 
-func TestACensusSparesPebbleTheLookupsOfNewKeys(t *testing.T) {
+func TestAKeyFilterSparesPebbleTheLookupsOfNewKeys(t *testing.T) {
 	const rows = 10_000
 	d := compacted(t, LSMConfig{MemoryBytes: 1}, rows)
-	for i := range 2 * censusPatience {
+	for i := range 2 * missesBeforeFilter {
 		has(t, d, rows+i)
 	}
 	spared := 0
@@ -49,7 +49,7 @@ func TestACensusSparesPebbleTheLookupsOfNewKeys(t *testing.T) {
 		if !has(t, d, i) {
 			t.Fatalf("key %d is lost", i)
 		}
-		if d.census.lacks(numbered(rows + i)) {
+		if d.keyFilter.lacks(numbered(rows + i)) {
 			spared++
 		}
 	}

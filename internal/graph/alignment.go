@@ -2,8 +2,8 @@ package graph
 
 import "slices"
 
-// meet gives the same Group to the source stages that feed a waiting operator.
-func (p *Plan) meet() {
+// groupSources gives the same Group to the source stages that feed a waiting operator.
+func (p *Plan) groupSources() {
 	for _, s := range p.Stages {
 		s.Group = s.ID
 	}
