@@ -20,8 +20,11 @@ const module = "github.com/millrace-streams/millrace"
 
 var goBlock = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
 
-// A block is a whole program, an excerpt of an example, or statements that are
-// right among the declarations of testdata/names.go.
+// newFile matches a block that starts with its path in the module.
+var newFile = regexp.MustCompile(`^// (\S+\.go)\n`)
+
+// A block is a whole program, an excerpt of an example, a new file of the module,
+// or statements that are right among the declarations of testdata/names.go.
 func TestCodeIsRight(t *testing.T) {
 	c := newChecker(t)
 	var examples []string
@@ -30,13 +33,18 @@ func TestCodeIsRight(t *testing.T) {
 	}
 	for _, page := range append(glob(t, "*.md"), glob(t, "../*.md")...) {
 		text := read(t, page)
+		edited := newChecker(t) // sees the page's new files
 		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
 			code := text[at[2]:at[3]]
 			excerpt := squeeze(code)
 			if slices.ContainsFunc(examples, func(example string) bool { return strings.Contains(example, excerpt) }) {
 				continue
 			}
-			for _, err := range c.check(page, 1+strings.Count(text[:at[2]], "\n"), code) {
+			check := c.check
+			if newFile.MatchString(code) {
+				check = edited.add
+			}
+			for _, err := range check(page, 1+strings.Count(text[:at[2]], "\n"), code) {
 				t.Error(err)
 			}
 		}
@@ -48,6 +56,9 @@ func TestCodeIsRight(t *testing.T) {
 		if len(c.check("wrong.md", 1, wrong)) == 0 {
 			t.Errorf("%q passes", wrong)
 		}
+	}
+	if len(c.add("wrong.md", 1, "// internal/assign/wrong.go\npackage assign\nfunc wrong() { nothing() }")) == 0 {
+		t.Error("a wrong new file passes")
 	}
 }
 
@@ -85,12 +96,42 @@ func (c *checker) check(page string, line int, code string) (errs []error) {
 	return errs
 }
 
+// add checks a new file with the rest of its package, which later imports then find.
+func (c *checker) add(page string, line int, code string) (errs []error) {
+	pkg := filepath.ToSlash(filepath.Join(module, filepath.Dir(newFile.FindStringSubmatch(code)[1])))
+	files, err := c.parse(pkg)
+	if err != nil {
+		return []error{err}
+	}
+	file, err := parser.ParseFile(c.files, "new.go", fmt.Sprintf("//line %s:%d\n%s", page, line, code), parser.SkipObjectResolution)
+	if err != nil {
+		return []error{err}
+	}
+	config := types.Config{Importer: c, Error: func(err error) {
+		if strings.HasPrefix(err.Error(), page) { // The other files miss the other modules.
+			errs = append(errs, err)
+		}
+	}}
+	c.packages[pkg], _ = config.Check(pkg, c.files, append(files, file), nil)
+	return errs
+}
+
 // Import finds the module's packages and the standard library's. The types of
 // other modules stay unknown, and pass for any.
 func (c *checker) Import(path string) (*types.Package, error) {
 	if pkg, ok := c.packages[path]; ok {
 		return pkg, nil
 	}
+	files, err := c.parse(path)
+	if err != nil {
+		return nil, err
+	}
+	config := types.Config{Importer: c, IgnoreFuncBodies: true, Error: func(error) {}}
+	c.packages[path], _ = config.Check(path, c.files, files, nil) // It misses the other modules.
+	return c.packages[path], nil
+}
+
+func (c *checker) parse(path string) ([]*ast.File, error) {
 	context := build.Default
 	context.CgoEnabled = false
 	dir := filepath.Join(context.GOROOT, "src", path)
@@ -109,9 +150,7 @@ func (c *checker) Import(path string) (*types.Package, error) {
 		}
 		files = append(files, file)
 	}
-	config := types.Config{Importer: c, IgnoreFuncBodies: true, Error: func(error) {}}
-	c.packages[path], _ = config.Check(path, c.files, files, nil) // It misses the other modules.
-	return c.packages[path], nil
+	return files, nil
 }
 
 func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
