@@ -135,7 +135,7 @@ func OnBroadcast[K, K2 comparable, V any](p *Processor[K], s Stream[K2, V], f fu
 
 // addInput connects one more input, and places the processor again, because
 // which inputs are shuffled depends on them all.
-func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, V], aside bool) *task.Edge[K2, V] {
+func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, V], sideInput bool) *task.Edge[K2, V] {
 	s := p.step
 	switch {
 	case from.graph != s.graph:
@@ -146,9 +146,9 @@ func addInput[K, K2 comparable, V any](p *Processor[K], st *step, from flow[K2, 
 		return new(task.Edge[K2, V])
 	}
 	// Timers and stores may yet be added whose clocks follow the watermark.
-	s.clocked = !aside
+	s.clocked = !sideInput
 	in := connect(s, from)
-	s.Inputs[len(s.Inputs)-1].SideInput, s.Inputs[len(s.Inputs)-1].Lookup = aside, aside && op.IsChange[V]()
+	s.Inputs[len(s.Inputs)-1].SideInput, s.Inputs[len(s.Inputs)-1].Lookup = sideInput, sideInput && op.IsChange[V]()
 	s.Ordered = len(s.Inputs) > 1
 	for _, keepBeside := range p.tables {
 		keepBeside()
