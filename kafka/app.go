@@ -17,19 +17,20 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
 
 // An App is one instance of an application, ready to run.
 type App struct {
 	access
 	cfg  Config
-	plan *blueprint
+	plan *plan.Physical
 
 	mu      sync.Mutex
 	running bool
 	current *session // nil between sessions
 	url     string
-	tally   tally
+	totals  totals
 }
 
 type access = host.Access
@@ -64,11 +65,11 @@ type Stats struct {
 // together. It does not connect.
 func New(topology *millrace.Topology, cfg Config) (*App, error) {
 	cfg, cfgErr := cfg.withDefaults()
-	plan, err := newBlueprint(graph.Of(topology), cfg, nil)
+	physical, err := plan.New(graph.Of(topology), plan.Options{Application: cfg.Application, Reshuffle: cfg.Reshuffle, Partitions: cfg.Partitions, Bounded: cfg.Bounded}, nil)
 	if err := errors.Join(err, cfgErr); err != nil {
 		return nil, err
 	}
-	a := &App{cfg: cfg, plan: plan}
+	a := &App{cfg: cfg, plan: physical}
 	a.access = host.NewAccess(instance{a})
 	return a, nil
 }
@@ -83,7 +84,7 @@ func (a *App) Run(ctx context.Context) error {
 	var already bool
 	a.update(func() {
 		if already, a.running = a.running, true; !already {
-			a.tally = tally{}
+			a.totals = totals{}
 		}
 	})
 	if already {
@@ -97,7 +98,7 @@ func (a *App) Run(ctx context.Context) error {
 	go func() {
 		err := job.ErrGoexit
 		defer func() {
-			a.update(func() { a.running, a.tally.over, a.tally.failure = false, true, err })
+			a.update(func() { a.running, a.totals.over, a.totals.failure = false, true, err })
 			result <- err
 		}()
 		err = a.runOnce(hard, ctx, stuck)
@@ -134,7 +135,7 @@ func (a *App) leaveBehind(cause error, result <-chan error) error {
 	case <-time.After(time.Second):
 	}
 	err := fmt.Errorf("millrace: %w; the state directory stays locked until that function returns or the process ends", cause)
-	a.update(func() { a.current, a.tally.over, a.tally.failure = nil, true, err })
+	a.update(func() { a.current, a.totals.over, a.totals.failure = nil, true, err })
 	return err
 }
 
@@ -143,7 +144,7 @@ func (a *App) Stats() Stats {
 	t, s := a.snapshot()
 	stats := t.Stats
 	for _, r := range s.all() {
-		switch view := r.look(); view.role {
+		switch view := r.currentView(); view.role {
 		case host.Active:
 			stats.Active++
 		case host.Loading:
@@ -163,7 +164,7 @@ func (a *App) Status() millrace.Status {
 	if s == nil {
 		return millrace.Status{At: time.Now().UTC()}
 	}
-	return job.StatusOf(s.Plan, s.tasks, s.taskReports(), time.Now())
+	return job.StatusOf(s.Plan, s.TaskCounts, s.taskReports(), time.Now())
 }
 
 func (a *App) update(change func()) {
@@ -172,8 +173,8 @@ func (a *App) update(change func()) {
 	change()
 }
 
-func (a *App) snapshot() (t tally, s *session) {
-	a.update(func() { t, s = a.tally, a.current })
+func (a *App) snapshot() (t totals, s *session) {
+	a.update(func() { t, s = a.totals, a.current })
 	return t, s
 }
 

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,23 +16,26 @@ import (
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
-// What an edit has added is filled by the instance that records the new catalog,
+// What an edit has added is filled by the instance that records the new metadata,
 // while every task waits for that. It reads the saved tables from their changelogs
 // onto its disk, runs all partitions there, and writes the new stores' changelogs.
 
-// upgrade returns the backfill that a recorded catalog needs, if any.
-func (s *session) upgrade(ctx context.Context, recorded *catalog) (*graph.Backfill, error) {
+// upgrade returns the backfill that recorded metadata needs, if any.
+func (s *session) upgrade(ctx context.Context, recorded *plan.Metadata) (*graph.Backfill, error) {
 	saved := graph.Saved{Stores: slices.Collect(maps.Keys(recorded.Stores)), Lineage: recorded.Lineage, DropUnclaimed: s.cfg.DropUnclaimedState}
-	inputs := s.inputTopics()
+	inputs := s.InputTopics()
 	for topic := range recorded.Topics {
 		if !slices.Contains(inputs, topic) {
 			saved.Read = append(saved.Read, topic)
 		}
 	}
 	for _, topic := range inputs {
-		if slices.ContainsFunc(s.partitions(topic), func(at place) bool { return s.ledger.position(positionName(at)) > 0 }) {
+		if slices.ContainsFunc(s.Partitions(topic), func(tp admin.TopicPartition) bool { return s.progressLog.Position(progress.PositionName(tp)) > 0 }) {
 			saved.Read = append(saved.Read, topic)
 		}
 	}
@@ -49,16 +51,16 @@ func (s *session) upgrade(ctx context.Context, recorded *catalog) (*graph.Backfi
 
 // unwritten returns the outputs that have nothing, but for what an interrupted backfill wrote.
 func (s *session) unwritten(ctx context.Context) (topics []string, err error) {
-	progress, err := document[backfillProgress](s.ledger, backfillKey)
+	earlier, err := progress.Document[backfillProgress](s.progressLog, backfillKey)
 	if err != nil {
 		return nil, err
 	}
 	for _, out := range s.Outputs {
-		ends, err := s.cluster.mustList(ctx, logEnd, s.partitions(out.Topic)...)
+		ends, err := s.cluster.AwaitOffsets(ctx, admin.LogEnd, s.Partitions(out.Topic)...)
 		if err != nil {
 			return nil, err
 		}
-		if slices.Max(slices.Collect(maps.Values(ends))) == 0 || slices.Contains(progress.Topics, out.Topic) {
+		if slices.Max(slices.Collect(maps.Values(ends))) == 0 || slices.Contains(earlier.Topics, out.Topic) {
 			topics = append(topics, out.Topic)
 		}
 	}
@@ -68,17 +70,17 @@ func (s *session) unwritten(ctx context.Context) (topics []string, err error) {
 // backfillProgress is what a backfill has committed. One that is interrupted starts
 // again: the rows of stores can be written twice, and it skips the output that was.
 type backfillProgress struct {
-	Shape  string   `json:"shape"`
-	Read   int64    `json:"read"`   // the sum of the application's positions
-	Topics []string `json:"topics"` // the changelogs and outputs that it has written to
-	Output int64    `json:"output"` // how many records the outputs have had
+	Fingerprint string   `json:"shape"`
+	Read        int64    `json:"read"`   // the sum of the application's positions
+	Topics      []string `json:"topics"` // the changelogs and outputs that it has written to
+	Output      int64    `json:"output"` // how many records the outputs have had
 }
 
 const backfillKey = "backfill"
 
 // A backfiller runs one backfill.
 type backfiller struct {
-	*loader
+	*bulkWriter
 	*graph.Backfill
 	ctx      context.Context
 	progress backfillProgress
@@ -86,28 +88,28 @@ type backfiller struct {
 	resumes  bool
 }
 
-// backfill leaves its last records in the open transaction, for the catalog to follow.
-func (s *session) backfill(ctx context.Context, plan *graph.Backfill, recorded *catalog, commit func() error) (err error) {
+// backfill leaves its last records in the open transaction, for the metadata to follow.
+func (s *session) backfill(ctx context.Context, fill *graph.Backfill, recorded *plan.Metadata, commit func() error) (err error) {
 	defer state.Recover(&err)
 	// A savepoint's rows and clocks have to be read back.
-	if s.producer.noted {
+	if s.producer.HasProgress {
 		if err := commit(); err != nil {
 			return err
 		}
 	}
-	if err := s.ledger.catchUp(ctx, s.cluster, logEnd); err != nil {
+	if err := s.catchUpProgress(ctx, admin.LogEnd); err != nil {
 		return err
 	}
-	earlier, err := document[backfillProgress](s.ledger, backfillKey)
+	earlier, err := progress.Document[backfillProgress](s.progressLog, backfillKey)
 	if err != nil {
 		return err
 	}
-	b := &backfiller{Backfill: plan, ctx: ctx, earlier: *earlier, progress: backfillProgress{Shape: s.shape, Read: s.sumPositions(recorded)}}
-	b.loader = s.newLoader(func() error {
+	b := &backfiller{Backfill: fill, ctx: ctx, earlier: *earlier, progress: backfillProgress{Fingerprint: s.Fingerprint, Read: s.sumPositions(recorded)}}
+	b.bulkWriter = s.newBulkWriter(func() error {
 		s.writeDocument(backfillKey, b.progress)
 		return commit()
 	})
-	if b.resumes = earlier.Shape == b.progress.Shape && earlier.Read == b.progress.Read; b.resumes {
+	if b.resumes = earlier.Fingerprint == b.progress.Fingerprint && earlier.Read == b.progress.Read; b.resumes {
 		b.progress.Topics = earlier.Topics
 	}
 	s.cfg.Logger.Info("filling the operators that are new from the saved tables")
@@ -118,11 +120,11 @@ func (s *session) backfill(ctx context.Context, plan *graph.Backfill, recorded *
 	return nil
 }
 
-// sumPositions changes whenever the tasks of a catalog have processed anything.
-func (s *session) sumPositions(c *catalog) (sum int64) {
-	for topic := range c.Topics {
-		for at := (place{topic: topic}); len(s.ledger.get(positionName(at))) > 0; at.partition++ {
-			sum += s.ledger.position(positionName(at))
+// sumPositions changes whenever the tasks that m describes have processed anything.
+func (s *session) sumPositions(m *plan.Metadata) (sum int64) {
+	for topic := range m.Topics {
+		for tp := (admin.TopicPartition{Topic: topic}); len(s.progressLog.Get(progress.PositionName(tp))) > 0; tp.Partition++ {
+			sum += s.progressLog.Position(progress.PositionName(tp))
 		}
 	}
 	return sum
@@ -140,41 +142,41 @@ func (b *backfiller) use(topic string) error {
 	return nil
 }
 
-// hasPart reports whether a store or a scalar is that of one of the named stores.
-func hasPart(stores []string, part string) bool {
-	return slices.ContainsFunc(stores, func(name string) bool { return graph.Covers(name, part) })
+// coversStore reports whether a store or a scalar is that of one of the named stores.
+func coversStore(stores []string, inner string) bool {
+	return slices.ContainsFunc(stores, func(name string) bool { return graph.Covers(name, inner) })
 }
 
 func (b *backfiller) run() (err error) {
 	read, written := b.Stores()
-	var parts []*part // those with stores that take part
+	var stateful []*stageTask // those with stores that take part
 	tasks := make([][]*task.Task, len(b.Stages))
-	for _, at := range b.slots {
-		r := newReplica(b.session, at)
+	for _, id := range b.TaskIDs {
+		r := newReplica(b.session, id)
 		defer r.cancel()
-		for _, stage := range at.stages {
+		for _, stage := range id.Stages {
 			if len(stage.Inputs) > 0 {
 				continue
 			}
-			p := b.newPart(r, stage)
-			tasks[stage.ID] = append(tasks[stage.ID], p.Task)
-			if slices.ContainsFunc(b.stores[stage.ID], func(st store) bool { return hasPart(read, st.Name) || hasPart(written, st.Name) }) {
-				parts = append(parts, p)
+			t := b.newTask(r, stage)
+			tasks[stage.ID] = append(tasks[stage.ID], t.Task)
+			if slices.ContainsFunc(b.StageStores[stage.ID], func(st plan.Store) bool { return coversStore(read, st.Name) || coversStore(written, st.Name) }) {
+				stateful = append(stateful, t)
 			}
 		}
 	}
 
 	half := job.HalfBudget(b.cfg.MemoryBytes, b.cfg.CacheBytes)
-	lsm := backend.NewLSM(backend.LSMConfig{Dir: filepath.Join(b.work, "backfill-"+b.token()), MemoryBytes: half, Instances: len(parts), Logger: b.cfg.Logger})
+	lsm := backend.NewLSM(backend.LSMConfig{Dir: filepath.Join(b.work, "backfill-"+b.token()), MemoryBytes: half, Instances: len(stateful), Logger: b.cfg.Logger})
 	defer func() { err = errors.Join(err, lsm.Close()) }()
-	for _, p := range parts {
-		if p.backend, err = lsm.Open(b.ctx, nil, nil); err != nil {
+	for _, t := range stateful {
+		if t.backend, err = lsm.Open(b.ctx, nil, nil); err != nil {
 			return err
 		}
-		if err := b.load(p, read); err != nil {
+		if err := b.load(t, read); err != nil {
 			return err
 		}
-		if err := p.State.Attach(p.backend, half/int64(len(parts)), true); err != nil {
+		if err := t.State.Attach(t.backend, half/int64(len(stateful)), true); err != nil {
 			return err
 		}
 	}
@@ -182,8 +184,8 @@ func (b *backfiller) run() (err error) {
 	if err := b.during(func() error { return b.replay(tasks) }); err != nil {
 		return err
 	}
-	for _, p := range parts {
-		if err := b.save(p, written); err != nil {
+	for _, t := range stateful {
+		if err := b.save(t, written); err != nil {
 			return err
 		}
 	}
@@ -201,44 +203,44 @@ func (b *backfiller) replay(tasks [][]*task.Task) error {
 	return b.Run(tasks, time.Now().UnixMilli())
 }
 
-func (b *backfiller) newPart(r *replica, stage *graph.Stage) *part {
-	p := &part{r: r, stage: stage}
-	p.Task = b.NewTask(stage, b.tasks, task.Env{
-		Context: b.ctx, Logger: b.cfg.Logger, Partition: r.partition, State: state.NewSet(b.storeID), Gates: b.Gates(), Origins: b.origins,
+func (b *backfiller) newTask(r *replica, stage *graph.Stage) *stageTask {
+	t := &stageTask{r: r, stage: stage}
+	t.Task = b.NewTask(stage, b.TaskCounts, task.Env{
+		Context: b.ctx, Logger: b.cfg.Logger, Partition: r.Partition, State: state.NewSet(b.StoreID), Gates: b.Gates(), Origins: b.Origins,
 		Pace: &task.Pace{MaxBatch: maxBatch}, // never due, but it has the task tell where it is
 		Output: func(topic string) any {
-			out := p.newOutput(topic)
+			out := t.newOutput(topic)
 			out.written = b.skip
 			return out.EncodeTo(backfillOutput{out, b})
 		},
 	})
-	return p
+	return t
 }
 
-// load gives a part its clocks, and the rows of some stores.
-func (b *backfiller) load(p *part, stores []string) error {
-	p.resumeScalars()
-	for _, c := range p.r.changelogs {
-		if c.stage != p.stage.ID || !hasPart(stores, c.Name) {
+// load gives a stage task its clocks, and the rows of some stores.
+func (b *backfiller) load(t *stageTask, stores []string) error {
+	t.resumeScalars()
+	for _, c := range t.r.changelogs {
+		if c.Stage != t.stage.ID || !coversStore(stores, c.Name) {
 			continue
 		}
-		c.place = b.savedCopy(c)
-		e, err := b.listExtent(b.ctx, c.place)
+		c.TopicPartition = b.SavedCopy(c.Store, c.TopicPartition)
+		e, err := b.listExtent(b.ctx, c.TopicPartition)
 		if err != nil {
 			return err
 		}
-		if e.deleted[c.place] > 0 {
-			return fmt.Errorf("what is new cannot be filled from store %q, since offsets 0 to %d of %v have been deleted; run the old topology, stop it with a savepoint, and start a new Application from that", c.Name, e.deleted[c.place]-1, c.place)
+		if e.deleted[c.TopicPartition] > 0 {
+			return fmt.Errorf("what is new cannot be filled from store %q, since offsets 0 to %d of %v have been deleted; run the old topology, stop it with a savepoint, and start a new Application from that", c.Name, e.deleted[c.TopicPartition]-1, c.TopicPartition)
 		}
 		var rows restorer
-		err = b.cluster.scan(b.ctx, c.place, e.starts[c.place], e.ends[c.place], kgo.ReadCommitted(), func(records []*kgo.Record) error {
+		err = b.cluster.Scan(b.ctx, c.TopicPartition, e.starts[c.TopicPartition], e.ends[c.TopicPartition], kgo.ReadCommitted(), func(records []*kgo.Record) error {
 			for _, record := range slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Attrs.IsControl() }) {
-				value, whole := c.parts.take(record)
+				value, whole := c.parts.Take(record)
 				if !whole {
 					continue
 				}
-				if err := rows.write(c, record, value, []state.Backend{p.backend}); err != nil {
-					return fmt.Errorf("changelog %v, offset %d: %w", c.place, record.Offset, err)
+				if err := rows.write(c, record, value, []state.Backend{t.backend}); err != nil {
+					return fmt.Errorf("changelog %v, offset %d: %w", c.TopicPartition, record.Offset, err)
 				}
 			}
 			return nil
@@ -247,34 +249,21 @@ func (b *backfiller) load(p *part, stores []string) error {
 			return err
 		}
 	}
-	return p.r.checkParts()
+	return t.r.checkParts()
 }
 
-// savedCopy returns where a store's rows are. A new copy of a global table has none
-// yet, and any other copy will do.
-func (b *backfiller) savedCopy(c *changelog) place {
-	if state.IsReplica(c.Name) && b.names.changelogs[c.store.topic] == "" {
-		for _, topic := range slices.Sorted(maps.Keys(b.names.changelogs)) {
-			if strings.HasPrefix(topic, b.application+"-"+flatten(c.Name+"/")) {
-				return place{topic: topic}
-			}
-		}
-	}
-	return c.place
-}
-
-// save writes the rows and clocks of some of a part's stores.
-func (b *backfiller) save(p *part, stores []string) error {
-	p.State.Flush()
-	for _, st := range b.stores[p.stage.ID] {
-		if !hasPart(stores, st.Name) {
+// save writes the rows and clocks of some of a stage task's stores.
+func (b *backfiller) save(t *stageTask, stores []string) error {
+	t.State.Flush()
+	for _, st := range b.StageStores[t.stage.ID] {
+		if !coversStore(stores, st.Name) {
 			continue
 		}
 		write, prefix := b.writer(b.ctx, st), state.Prefix(st.ID)
-		err := b.use(st.topic)
+		err := b.use(st.Changelog)
 		if err == nil {
-			err = job.ScanRows(p.backend, prefix, state.Successor(prefix), func(key, value []byte) error {
-				return write(p.r.partition, key[len(prefix):], append([]byte{}, value...))
+			err = job.ScanRows(t.backend, prefix, state.Successor(prefix), func(key, value []byte) error {
+				return write(t.r.Partition, key[len(prefix):], append([]byte{}, value...))
 			})
 		}
 		if err != nil {
@@ -282,9 +271,9 @@ func (b *backfiller) save(p *part, stores []string) error {
 		}
 	}
 	// Each has a key of its own, so that compaction spares the task's last entry.
-	for scalar, value := range p.State.Scalars() {
-		if name := b.names.clockName(scalar, p.r.partition); hasPart(stores, scalar) {
-			b.producer.note(b.ledger.at, name, entry{}.reset().add(name, *value))
+	for scalar, value := range t.State.Scalars() {
+		if name := b.Names.ClockName(scalar, t.r.Partition); coversStore(stores, scalar) {
+			b.producer.WriteProgress(b.progressLog.Partition, name, progress.Entry{}.Reset().Add(name, *value))
 		}
 	}
 	return nil
@@ -314,7 +303,7 @@ func (o backfillOutput) Put(key, value []byte, m *task.Meta) error {
 			task.Abort(err)
 		}
 	}
-	o.p.r.now = time.Now()
+	o.task.r.now = time.Now()
 	if err := o.output.Put(key, value, m); err != nil || b.behind() {
 		return err
 	}

@@ -12,28 +12,29 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
-// A saver keeps a replica's checkpoints. Each is the rows that a prefix of the
+// A checkpointer keeps a replica's checkpoints. Each is the rows that a prefix of the
 // changelogs gives, all of it committed, so any replica's will do for any other.
-type saver struct {
-	log     *checkpoint.Log
-	last    *checkpoint.Manifest // the background's, while it is busy
-	busy    chan struct{}        // closed when the background is done; nil if it never began
-	mirror  mirror
-	sharing chan struct{} // closed when the mirror is not in use
+type checkpointer struct {
+	log       *checkpoint.Log
+	last      *checkpoint.Manifest // the background's, while it is busy
+	busy      chan struct{}        // closed when the background is done; nil if it never began
+	remote    remoteCheckpoint
+	uploading chan struct{} // closed when the remote checkpoint is not in use
 
-	// unshared says that the mirror was still in use when the last checkpoint was done.
-	unshared bool
+	// uploadSkipped says that the remote checkpoint was still in use when the last checkpoint was done.
+	uploadSkipped bool
 
 	unsaved int64 // bytes of changes
 	savedAt time.Time
 
 	// fresh is when the state was last known to have all of its changelogs.
-	fresh       time.Time
-	fromNothing bool // it has yet to, having started empty
-	spoilt      bool
-	damaged     atomic.Bool // spoilt, as the background has found
+	fresh        time.Time
+	startedEmpty bool // it has yet to, having started empty
+	invalid      bool
+	damaged      atomic.Bool // invalid, as the background has found
 }
 
 const (
@@ -42,14 +43,14 @@ const (
 	bufferedBytes = 32 << 20
 	minBuffered   = 2 << 20
 
-	// restamp is how often a task that does not change says that it is still fresh.
-	restamp = time.Hour
+	// idleCheckpointEvery is how often a task that does not change says that it is still fresh.
+	idleCheckpointEvery = time.Hour
 )
 
-// spoil drops state that can no longer catch up, so that the next session rebuilds it.
-func (r *replica) spoil(cause error) error {
-	r.spoilt = true
-	return passing{fmt.Errorf("the state of task %v will be rebuilt: %w", r.slot, cause)}
+// invalidate drops state that can no longer catch up, so that the next session rebuilds it.
+func (r *replica) invalidate(cause error) error {
+	r.invalid = true
+	return admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", r.TaskID, cause))
 }
 
 // saveIfDue starts a checkpoint if it is time. The state must all be committed.
@@ -58,11 +59,11 @@ func (r *replica) saveIfDue() error {
 	limit := max(bufferedBytes/int64(s.stateful()), minBuffered)
 	full := s.lsm == nil && r.unsaved > limit
 	switch age := time.Since(r.savedAt); {
-	case len(r.changelogs) == 0 || r.spoilt:
+	case len(r.changelogs) == 0 || r.invalid:
 		return nil
 	case full && r.unsaved > 4*limit:
-	case r.saving() || !full && (r.unsaved == 0 || age < s.cfg.CheckpointEvery) && age < restamp:
-		return r.shed()
+	case r.saving() || !full && (r.unsaved == 0 || age < s.cfg.CheckpointEvery) && age < idleCheckpointEvery:
+		return r.dropMemoryLogs()
 	}
 	return r.save(nil)
 }
@@ -107,13 +108,13 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 		return *r.s.damage.Load()
 	}
 	began, s := time.Now(), r.s
-	if r.active && s.group.present() {
+	if r.active && s.group.inGroup() {
 		r.fresh = began
 	}
-	m := &checkpoint.Manifest{Job: s.application, Time: began, Backend: s.cfg.Backend.String(), Runtime: runtimeName, Partitions: 1, Stores: r.savedStores()}
+	m := &checkpoint.Manifest{Job: s.Application, Time: began, Backend: s.cfg.Backend.String(), Runtime: runtimeName, Partitions: 1, Stores: r.SavedStores()}
 	for _, c := range r.changelogs {
 		in := checkpoint.Input{
-			Topic: c.store.topic, Partition: s.topics[c.store.topic].id, Position: strconv.FormatInt(c.parts.resumeAt(c.next.Load()), 10), Watermark: []int64{r.fresh.UnixMilli()},
+			Topic: c.Changelog, Partition: s.Topics[c.Changelog].ID, Position: strconv.FormatInt(c.parts.ResumeAt(c.next.Load()), 10), Watermark: []int64{r.fresh.UnixMilli()},
 		}
 		// A row that it has committed itself is followed by a marker, before any other.
 		if r.active && c.next.Load() > c.restored {
@@ -122,46 +123,34 @@ func (r *replica) save(then func(*checkpoint.Manifest)) (err error) {
 		m.Inputs = append(m.Inputs, in)
 	}
 	var uploads []backend.Upload
-	for _, p := range r.parts {
-		if p.backend == nil {
+	for _, t := range r.tasks {
+		if t.backend == nil {
 			continue
 		}
-		upload, err := p.snapshot()
+		upload, err := t.snapshot()
 		if err != nil {
 			return err
 		}
 		uploads = append(uploads, upload)
 	}
 	r.unsaved, r.savedAt = 0, began
-	pause, mirrored := time.Since(began), r.active
+	pause, remote := time.Since(began), r.active
 	r.background(func() error {
 		if err := r.store(m, uploads, pause); err != nil {
 			if s.ctx.Err() != nil {
 				s.cfg.Logger.Warn("a last checkpoint failed, so the next start replays more of the changelog", "task", r.String(), "cause", err)
 			}
-			return fmt.Errorf("checkpoint of task %v: %w", r.slot, err)
+			return fmt.Errorf("checkpoint of task %v: %w", r.TaskID, err)
 		}
 		if then != nil {
 			then(m)
 		}
-		if mirrored {
-			r.unshared = !r.share(func(ctx context.Context) { r.copyOut(ctx, m) })
+		if remote {
+			r.uploadSkipped = !r.useRemote(func(ctx context.Context) { r.upload(ctx, m) })
 		}
 		return nil
 	})
 	return nil
-}
-
-// savedStores lists the unit's stores, with a group for each stage that has any.
-func (s slot) savedStores() (stores []checkpoint.Store) {
-	group := -1
-	for i, st := range s.stores {
-		if i == 0 || st.stage != s.stores[i-1].stage {
-			group++
-		}
-		stores = append(stores, checkpoint.Store{Name: st.Name, Kind: st.Kind, ID: st.ID, Group: group})
-	}
-	return stores
 }
 
 func (r *replica) store(m *checkpoint.Manifest, uploads []backend.Upload, pause time.Duration) error {
@@ -180,8 +169,8 @@ func (r *replica) store(m *checkpoint.Manifest, uploads []backend.Upload, pause 
 	taken := host.Checkpoint{Time: m.Time, Duration: time.Since(m.Time), Pause: pause}
 	taken.Bytes, taken.UploadedBytes = m.Size(r.last)
 	r.last = m
-	r.s.update(func() { r.s.tally.add(taken) })
-	if !closed(r.sharing) {
+	r.s.update(func() { r.s.totals.add(taken) })
+	if !closed(r.uploading) {
 		return nil // An earlier checkpoint is still being read.
 	}
 	return r.log.Prune(ctx, 1)
@@ -190,22 +179,22 @@ func (r *replica) store(m *checkpoint.Manifest, uploads []backend.Upload, pause 
 // saveLast ends the replica's checkpoints.
 func (r *replica) saveLast() (err error) {
 	r.awaitSaved()
-	await(r.sharing)
-	r.spoilt = r.spoilt || r.damaged.Load()
-	if r.parts != nil && r.unsaved > 0 && !r.spoilt && !r.ran && r.s.hard.Err() == nil {
+	await(r.uploading)
+	r.invalid = r.invalid || r.damaged.Load()
+	if r.tasks != nil && r.unsaved > 0 && !r.invalid && !r.ran && r.s.hard.Err() == nil {
 		err = r.save(nil)
 		r.awaitSaved()
-		await(r.sharing)
+		await(r.uploading)
 	}
-	if r.unshared && !r.spoilt && r.s.hard.Err() == nil {
-		r.share(func(ctx context.Context) { r.copyOut(ctx, r.last) })
-		await(r.sharing)
+	if r.uploadSkipped && !r.invalid && r.s.hard.Err() == nil {
+		r.useRemote(func(ctx context.Context) { r.upload(ctx, r.last) })
+		await(r.uploading)
 	}
-	if r.mirror.close(); r.spoilt {
-		r.last, err = nil, os.RemoveAll(r.s.checkpointDir(r.slot))
+	if r.remote.close(); r.invalid {
+		r.last, err = nil, os.RemoveAll(r.s.checkpointDir(r.TaskID))
 	}
 	if r.log != nil {
-		r.s.rest(r.slot, r.last)
+		r.s.retain(r.TaskID, r.last)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // A chunkKey is the key of a record of a repartition topic. Version 1 had none.
@@ -48,11 +49,11 @@ func parseChunkKey(key []byte) (k chunkKey) {
 }
 
 // sendChunk writes a chunk in as many parts of a size as it takes.
-func (p *part) sendChunk(to place, chunk []byte, size int, lazy bool) {
-	key := chunkKey{lazy: lazy, sender: uint64(p.r.partition), generation: p.generation, parts: uint64((len(chunk) + size - 1) / size)}
+func (t *stageTask) sendChunk(to admin.TopicPartition, chunk []byte, size int, lazy bool) {
+	key := chunkKey{lazy: lazy, sender: uint64(t.r.Partition), generation: t.generation, parts: uint64((len(chunk) + size - 1) / size)}
 	var scratch [chunkKeyBytes]byte
 	for part := range slices.Chunk(chunk, size) {
-		p.stock.send(p.r.s.ctx, p.stock.record(to, key.append(scratch[:0]), part, p.r.now))
+		t.pool.Send(t.r.s.ctx, t.pool.Record(to, key.append(scratch[:0]), part, t.r.now))
 		key.part++
 	}
 }

@@ -5,6 +5,10 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/group"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
 // A schedule says when the next commit may be.
@@ -20,7 +24,7 @@ func (s *session) commitAt() time.Time {
 	at := time.Now().Add(time.Minute)
 	for _, r := range s.working {
 		switch {
-		case r.stirred:
+		case r.dirty:
 			return s.earliest
 		case r.ran:
 			at = s.lazy
@@ -34,7 +38,7 @@ func (s *session) commit() error {
 	began := time.Now()
 	var ran []*replica
 	for _, r := range s.working {
-		if r.ran || r.stirred {
+		if r.ran || r.dirty {
 			ran = append(ran, r)
 		}
 	}
@@ -44,21 +48,21 @@ func (s *session) commit() error {
 	if err := s.checkReshuffles(); err != nil {
 		return err
 	}
-	marks, token := map[place]mark{}, s.token()
+	committed, token := map[admin.TopicPartition]admin.CommittedOffset{}, s.token()
 	for _, r := range ran {
 		if !r.produced && bytes.Equal(r.entry, r.recorded) {
 			continue
 		}
 		r.recorded = bytes.Clone(r.entry)
-		s.producer.note(s.ledger.at, "task/"+r.String(), r.recorded)
+		s.producer.WriteProgress(s.progressLog.Partition, "task/"+r.String(), r.recorded)
 		for _, in := range r.inputs {
 			if !in.global {
-				marks[in.place] = mark{in.position(), token}
+				committed[in.TopicPartition] = admin.CommittedOffset{Offset: in.position(), Token: token}
 			}
 		}
 	}
-	if s.producer.noted {
-		if err := s.transact(marks, s.verify); err != nil {
+	if s.producer.HasProgress {
+		if err := s.transact(committed, s.verify); err != nil {
 			return err
 		}
 		// However slow the brokers are, processing gets its turn.
@@ -66,26 +70,26 @@ func (s *session) commit() error {
 		s.earliest, s.lazy = began.Add(max(s.cfg.CommitEvery, took+min(took, s.cfg.CommitEvery))), began.Add(max(s.cfg.CommitEvery, lazyCommit))
 	}
 	s.noteProgress(ran)
-	return s.each(ran, func(r *replica) error { return r.settle(marks) })
+	return s.each(ran, func(r *replica) error { return r.afterCommit(committed) })
 }
 
 // transact commits the open transaction with the group's offsets. member returns
 // the assignment under which it may.
-func (s *session) transact(marks map[place]mark, member func(context.Context) (*assignment, error)) error {
+func (s *session) transact(committed map[admin.TopicPartition]admin.CommittedOffset, member func(context.Context) (*group.Assignment, error)) error {
 	ctx, cancel := context.WithTimeout(s.ctx, s.cfg.TransactionTimeout)
 	defer cancel()
-	if err := s.producer.flush(ctx); err != nil {
+	if err := s.producer.Flush(ctx); err != nil {
 		return err
 	}
-	for len(marks) > 0 {
+	for len(committed) > 0 {
 		_, changed := s.group.current()
 		as, err := member(ctx)
 		if err == nil {
-			err = s.producer.addOffsets(ctx, as, marks)
+			err = s.producer.AddOffsets(ctx, as, committed)
 		}
 		if err == nil {
 			break
-		} else if !errors.Is(err, errOutdated) {
+		} else if !errors.Is(err, txn.ErrRebalancing) {
 			return err
 		}
 		// The tasks stay this instance's own through a rebalance, so it need not abort.
@@ -93,47 +97,47 @@ func (s *session) transact(marks map[place]mark, member func(context.Context) (*
 		case <-changed:
 		case <-time.After(s.cfg.SessionTimeout / 4):
 		case <-ctx.Done():
-			return s.cfg.explain("commit", err)
+			return s.cfg.client.Explain("commit", err)
 		}
 	}
-	if err := s.producer.end(ctx); err != nil {
+	if err := s.producer.Commit(ctx); err != nil {
 		return err
 	}
-	s.update(func() { s.tally.Commits++ })
+	s.update(func() { s.totals.Commits++ })
 	return nil
 }
 
 // verify returns the latest assignment, once sure that no other instance has
 // committed for a working task in a generation that this one missed.
-func (s *session) verify(ctx context.Context) (*assignment, error) {
+func (s *session) verify(ctx context.Context) (*group.Assignment, error) {
 	as, _ := s.group.current()
-	if as.gaps == s.verified {
+	if as.Missed == s.verified {
 		return as, nil
 	}
-	var places []place
-	for at := range s.inputs {
-		places = append(places, at)
+	var tps []admin.TopicPartition
+	for tp := range s.inputs {
+		tps = append(tps, tp)
 	}
-	if len(places) > 0 {
-		marks, err := s.cluster.mustFetchMarks(ctx, places...)
+	if len(tps) > 0 {
+		committed, err := s.cluster.AwaitCommitted(ctx, tps...)
 		if err != nil {
 			return nil, err
 		}
-		for at, in := range s.inputs {
-			if marks[at] != in.committed {
-				return nil, errLost
+		for tp, in := range s.inputs {
+			if committed[tp] != in.committed {
+				return nil, group.ErrLost
 			}
 		}
 	}
-	s.verified = as.gaps
+	s.verified = as.Missed
 	return as, nil
 }
 
 // commitIf commits what has been written outside any task, provided that a test
 // passes for the generation in which it does so. The tasks must have committed.
 // An offset of -1 is none, so it fences the transaction and does nothing else.
-func (s *session) commitIf(test func(*assignment) error) error {
-	return s.transact(map[place]mark{s.ledger.at: {offset: -1}}, func(context.Context) (*assignment, error) {
+func (s *session) commitIf(test func(*group.Assignment) error) error {
+	return s.transact(map[admin.TopicPartition]admin.CommittedOffset{s.progressLog.Partition: {Offset: -1}}, func(context.Context) (*group.Assignment, error) {
 		as, _ := s.group.current()
 		return as, test(as)
 	})

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -13,6 +12,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
 
 // Compaction removes a tombstone delete.retention.ms after it has removed the row.
@@ -32,7 +33,7 @@ type tombstoneGuard struct {
 		at  time.Time
 		end int64
 	}
-	saved []int64 // complete and retention, as the ledger is to have them
+	saved []int64 // complete and retention, as the progress log is to have them
 
 	// The gaps before checked have been dealt with, and these tombstones were still there.
 	checked    int64
@@ -59,16 +60,16 @@ func (g *tombstoneGuard) endangers(from, to int64) bool {
 
 // noteEnd takes where the partition of a table ended at a time.
 func (in *input) noteEnd(end int64, at time.Time) {
-	g, topic := in.guard, in.r.s.topics[in.topic]
+	g, topic := in.guard, in.r.s.Topics[in.Topic]
 	if g == nil || in.position() < g.next.end {
 		return
 	}
-	g.complete, g.retention = g.next.at, topic.duration("delete.retention.ms", 0)
+	g.complete, g.retention = g.next.at, topic.Duration("delete.retention.ms", 0)
 	g.next.at, g.next.end = at, end
-	// The ledger hears of it only now and then, so that an idle application hardly writes.
+	// The progress log hears of it only now and then, so that an idle application hardly writes.
 	if g.retention > 0 && g.complete.Sub(time.UnixMilli(g.saved[0])) > max(g.retention/10, time.Second) {
 		g.saved = g.numbers()
-		in.r.stirred = in.r.stirred || topic.compacted()
+		in.r.dirty = in.r.dirty || topic.Compacted()
 	}
 }
 
@@ -98,54 +99,33 @@ func (in *input) checkGap(from, to int64) error {
 		return nil
 	}
 	dangerous := false
-	_, err := s.cluster.findGaps(in.r.ctx, in.place, from, to, func(from, to int64) { dangerous = dangerous || g.endangers(from, to) })
+	_, err := s.cluster.FindGaps(in.r.ctx, in.TopicPartition, from, to, func(from, to int64) { dangerous = dangerous || g.endangers(from, to) })
 	if err == nil && dangerous {
-		err = passing{fmt.Errorf("compaction may have removed deletes from %v before they were read, so its table has to be checked", in.place)}
+		err = admin.Retriable(fmt.Errorf("compaction may have removed deletes from %v before they were read, so its table has to be checked", in.TopicPartition))
 	}
 	return err
 }
 
-// findGaps visits the ranges of the offsets [from, to) that compaction has emptied,
-// and returns the offsets of the tombstones that are left.
-func (c *cluster) findGaps(ctx context.Context, at place, from, to int64, visit func(from, to int64)) (tombstones []int64, _ error) {
-	next := from
-	err := c.scan(ctx, at, from, to, kgo.ReadUncommitted(), func(records []*kgo.Record) error {
-		for _, r := range records {
-			if r.Offset > next {
-				visit(next, r.Offset)
-			}
-			if next = r.Offset + 1; r.Value == nil && !r.Attrs.IsControl() {
-				tombstones = append(tombstones, r.Offset)
-			}
-		}
-		return nil
-	})
-	if err == nil && next < to {
-		visit(next, to)
-	}
-	return tombstones, err
-}
-
-// guardTables gives a start its guards, and what its tables have to delete.
-func (r *replica) guardTables(from *start) error {
-	from.guards = map[place]*tombstoneGuard{}
-	for _, t := range r.s.tableInputs() {
-		if !slices.Contains(r.stages, t.stage) {
+// guardTables gives a start point its guards, and what its tables have to delete.
+func (r *replica) guardTables(from *startPoint) error {
+	from.guards = map[admin.TopicPartition]*tombstoneGuard{}
+	for _, t := range r.s.TableInputs() {
+		if !slices.Contains(r.Stages, t.Stage) {
 			continue
 		}
-		places := slices.DeleteFunc(r.s.reads(t.stage, r.partition), func(at place) bool { return at.topic != t.Topic })
-		var missed []place
-		for _, at := range places {
-			gaps, err := r.guardPartition(t, at, from)
+		tps := slices.DeleteFunc(r.s.Reads(t.Stage, r.Partition), func(tp admin.TopicPartition) bool { return tp.Topic != t.Topic })
+		var missed []admin.TopicPartition
+		for _, tp := range tps {
+			gaps, err := r.guardPartition(t, tp, from)
 			if err != nil {
 				return err
 			}
 			if gaps {
-				missed = append(missed, at)
+				missed = append(missed, tp)
 			}
 		}
 		if len(missed) > 0 {
-			if err := r.planSweep(t, places, missed[0], from); err != nil {
+			if err := r.planReconciliation(t, tps, missed[0], from); err != nil {
 				return err
 			}
 		}
@@ -154,15 +134,15 @@ func (r *replica) guardTables(from *start) error {
 }
 
 // guardPartition reports whether deletes may be missing from what is left to read.
-func (r *replica) guardPartition(t tableInput, at place, from *start) (missed bool, err error) {
+func (r *replica) guardPartition(t plan.TableInput, tp admin.TopicPartition, from *startPoint) (missed bool, err error) {
 	s := r.s
-	name := s.inputName(at, t.Global, r.slot)
-	g := &tombstoneGuard{complete: time.UnixMilli(0), retention: s.topics[at.topic].duration("delete.retention.ms", 0)}
-	g.next.at, g.next.end, from.guards[at] = from.listed, from.ends[at], g
-	position, _ := s.resumeOffset(name, at, t.Global, from.marks[at])
-	unread := position == 0 && s.ledger.position(name) == 0
-	switch saved := s.ledger.get(completeName(name)); {
-	case unread || position >= from.ends[at]:
+	name := s.InputName(tp, t.Global, r.TaskID)
+	g := &tombstoneGuard{complete: time.UnixMilli(0), retention: s.Topics[tp.Topic].Duration("delete.retention.ms", 0)}
+	g.next.at, g.next.end, from.guards[tp] = from.listed, from.ends[tp], g
+	position, _ := s.resumeOffset(name, tp, t.Global, from.committed[tp])
+	unread := position == 0 && s.progressLog.Position(name) == 0
+	switch saved := s.progressLog.Get(completeName(name)); {
+	case unread || position >= from.ends[tp]:
 		g.complete = from.listed
 	case len(saved) == 2:
 		g.complete, g.retention = time.UnixMilli(saved[0]), min(g.retention, time.Duration(saved[1])*time.Millisecond)
@@ -171,19 +151,19 @@ func (r *replica) guardPartition(t tableInput, at place, from *start) (missed bo
 	if g.from = position; !g.overdue() && g.retention >= shortRetention {
 		return false, nil
 	}
-	if g.checked = from.ends[at]; s.cfg.Bounded {
-		g.checked = min(g.checked, from.catalog.Ends[at.String()])
+	if g.checked = from.ends[tp]; s.cfg.Bounded {
+		g.checked = min(g.checked, from.metadata.Ends[tp.String()])
 	}
 	// Deleted offsets are for skipTo to refuse.
-	first := max(position, from.starts[at])
-	gaps := max(position, from.deleted[at]) < min(first, g.checked)
-	g.tombstones, err = s.cluster.findGaps(r.ctx, at, first, g.checked, func(int64, int64) { gaps = true })
+	first := max(position, from.starts[tp])
+	gaps := max(position, from.deleted[tp]) < min(first, g.checked)
+	g.tombstones, err = s.cluster.FindGaps(r.ctx, tp, first, g.checked, func(int64, int64) { gaps = true })
 	return gaps && !unread && g.overdue(), err
 }
 
-// A sweep deletes the rows of a table whose keys its topic no longer has.
-type sweep struct {
-	tableInput
+// A reconciliation deletes the rows of a table whose keys its topic no longer has.
+type reconciliation struct {
+	plan.TableInput
 
 	seed    maphash.Seed
 	present map[uint64]struct{} // the hashes of the topic's keys
@@ -191,90 +171,90 @@ type sweep struct {
 	deleted int
 }
 
-var errUnsweepable = errors.New("the table cannot be compared with its topic")
+var errIrreconcilable = errors.New("the table cannot be compared with its topic")
 
-func (r *replica) planSweep(t tableInput, places []place, missed place, from *start) error {
+func (r *replica) planReconciliation(t plan.TableInput, tps []admin.TopicPartition, missed admin.TopicPartition, from *startPoint) error {
 	s := r.s
-	sw := &sweep{tableInput: t, seed: maphash.MakeSeed(), present: map[uint64]struct{}{}}
-	err := s.checkSweepable(t, places, from)
-	for _, at := range places {
+	rec := &reconciliation{TableInput: t, seed: maphash.MakeSeed(), present: map[uint64]struct{}{}}
+	err := s.checkReconcilable(t, tps, from)
+	for _, tp := range tps {
 		if err == nil {
-			err = r.gatherKeys(sw, at, from.starts[at])
+			err = r.gatherKeys(rec, tp, from.starts[tp])
 		}
 	}
 	switch {
 	case err == nil:
-		from.sweeps = append(from.sweeps, sw)
-		for _, at := range places {
-			from.guards[at].held = true
+		from.reconciliations = append(from.reconciliations, rec)
+		for _, tp := range tps {
+			from.guards[tp].held = true
 		}
 		return nil
-	case !errors.Is(err, errUnsweepable):
+	case !errors.Is(err, errIrreconcilable):
 		return err
 	case s.cfg.SkipGaps:
-		s.cfg.Logger.Warn("a table may keep rows whose deletes were compacted away before they were read", "store", t.Rows.Store, "topic", t.Topic, "partition", missed.partition)
+		s.cfg.Logger.Warn("a table may keep rows whose deletes were compacted away before they were read", "store", t.Rows.Store, "topic", t.Topic, "partition", missed.Partition)
 		return nil
 	}
 	advice := "raise the topic's delete.retention.ms above the longest stop"
-	if s.topics[t.Topic].settings == nil {
+	if s.Topics[t.Topic].Settings == nil {
 		advice = "allow this principal DescribeConfigs on the topic"
 	}
 	return fmt.Errorf("input %q, partition %d has been compacted beyond offset %d, which was read up to too long ago to be sure that no delete has outlived its delete.retention.ms, so store %q may keep deleted rows; %w; start over with millrace reset, which rebuilds the state from only what the inputs still hold, or set SkipGaps to keep such rows; for the future, %s",
-		t.Topic, missed.partition, from.guards[missed].from, t.Rows.Store, err, advice)
+		t.Topic, missed.Partition, from.guards[missed].from, t.Rows.Store, err, advice)
 }
 
-// checkSweepable makes sure that each row in the task whose key is not in these
+// checkReconcilable makes sure that each row in the task whose key is not in these
 // partitions has been deleted.
-func (s *session) checkSweepable(t tableInput, places []place, from *start) error {
+func (s *session) checkReconcilable(t plan.TableInput, tps []admin.TopicPartition, from *startPoint) error {
 	node := t.Rows.Node
 	switch {
-	case from.catalog.Tables[t.Topic] != t.storeName():
-		return fmt.Errorf("%w, since it may have rows from a savepoint or another topic", errUnsweepable)
-	case slices.ContainsFunc(places, func(at place) bool { return from.deleted[at] > 0 }):
-		return fmt.Errorf("%w, since retention has deleted that topic's start", errUnsweepable)
+	case from.metadata.Tables[t.Topic] != t.StoreName():
+		return fmt.Errorf("%w, since it may have rows from a savepoint or another topic", errIrreconcilable)
+	case slices.ContainsFunc(tps, func(tp admin.TopicPartition) bool { return from.deleted[tp] > 0 }):
+		return fmt.Errorf("%w, since retention has deleted that topic's start", errIrreconcilable)
 	case t.Global:
 	case node.Versioned:
-		return fmt.Errorf("%w, since its versions need the time of each delete", errUnsweepable)
-	case slices.ContainsFunc(s.links, func(l link) bool {
+		return fmt.Errorf("%w, since its versions need the time of each delete", errIrreconcilable)
+	case slices.ContainsFunc(s.NamedLinks, func(l plan.Link) bool {
 		return l.Route != graph.Forward && slices.ContainsFunc(l.Channels, func(channel graph.Channel) bool { return channel.To == node })
 	}):
-		return fmt.Errorf("%w, since its rows go through a repartition topic", errUnsweepable)
+		return fmt.Errorf("%w, since its rows go through a repartition topic", errIrreconcilable)
 	}
 	return nil
 }
 
-func (r *replica) gatherKeys(sw *sweep, at place, start int64) error {
+func (r *replica) gatherKeys(rec *reconciliation, tp admin.TopicPartition, start int64) error {
 	// A key's only record may be one that has just replaced the others.
-	ends, err := r.s.cluster.mustList(r.ctx, logEnd, at)
+	ends, err := r.s.cluster.AwaitOffsets(r.ctx, admin.LogEnd, tp)
 	if err != nil {
 		return err
 	}
-	return r.s.scanRows(r.ctx, sw.tableInput, at, start, ends[at], true, func(record *kgo.Record, key, _ []byte, cause error) error {
+	return r.s.scanRows(r.ctx, rec.TableInput, tp, start, ends[tp], true, func(record *kgo.Record, key, _ []byte, cause error) error {
 		switch {
 		case cause == nil:
-			sw.present[maphash.Bytes(sw.seed, key)] = struct{}{}
+			rec.present[maphash.Bytes(rec.seed, key)] = struct{}{}
 		case record.Value != nil:
-			return fmt.Errorf("%w, since offset %d of partition %d has no key: %w", errUnsweepable, record.Offset, at.partition, cause)
+			return fmt.Errorf("%w, since offset %d of partition %d has no key: %w", errIrreconcilable, record.Offset, tp.Partition, cause)
 		}
 		return nil
 	})
 }
 
-// sweepBatch goes on with the first of the replica's sweeps.
-func (r *replica) sweepBatch() error {
-	sw := r.sweeps[0]
-	store := r.parts[slices.IndexFunc(r.parts, func(p *part) bool { return p.Queryable[sw.Rows.Store] != nil })].Queryable[sw.Rows.Store]
-	source := r.part(sw.stage.ID)
+// reconcileBatch goes on with the first of the replica's reconciliations.
+func (r *replica) reconcileBatch() error {
+	rec := r.reconciliations[0]
+	store := r.tasks[slices.IndexFunc(r.tasks, func(t *stageTask) bool { return t.Queryable[rec.Rows.Store] != nil })].Queryable[rec.Rows.Store]
+	source := r.task(rec.Stage.ID)
 	var gone []queryable.Row
 	err := store.Read(func() {
-		span, seen := queryable.Span{Low: sw.next}, 0
-		sw.next = nil
+		span, seen := queryable.Span{Low: rec.next}, 0
+		rec.next = nil
 		for key := range store.Keys(span, false) {
 			if seen++; seen > task.BatchSize || len(gone) >= source.BatchQuota.Size() {
-				sw.next = key
+				rec.next = key
 				return
 			}
-			if _, ok := sw.present[maphash.Bytes(sw.seed, key)]; !ok {
+			if _, ok := rec.present[maphash.Bytes(rec.seed, key)]; !ok {
 				gone = slices.AppendSeq(gone, store.Rows(key, new(queryable.Filter)))
 			}
 		}
@@ -282,36 +262,21 @@ func (r *replica) sweepBatch() error {
 	if err != nil {
 		return err
 	}
-	inputs := slices.DeleteFunc(slices.Clone(source.inputs), func(in *input) bool { return in.topic != sw.Topic })
-	rows := sw.Rows.Of(inputs[0].decoder)
+	inputs := slices.DeleteFunc(slices.Clone(source.inputs), func(in *input) bool { return in.Topic != rec.Topic })
+	rows := rec.Rows.Of(inputs[0].decoder)
 	err = source.run(func() {
 		for _, row := range gone {
 			rows.Delete(row.Key, row.Time)
 		}
 	})
 	source.BatchQuota.Done(len(gone))
-	if sw.deleted, r.more, r.stirred = sw.deleted+len(gone), true, true; err != nil || sw.next != nil {
+	if rec.deleted, r.more, r.dirty = rec.deleted+len(gone), true, true; err != nil || rec.next != nil {
 		return err
 	}
 	for _, in := range inputs {
 		in.guard.held = false
 	}
-	r.sweeps = slices.Delete(r.sweeps, 0, 1)
-	r.s.cfg.Logger.Info("a table has been compared with its compacted input", "task", r.String(), "store", sw.Rows.Store, "deleted", sw.deleted)
+	r.reconciliations = slices.Delete(r.reconciliations, 0, 1)
+	r.s.cfg.Logger.Info("a table has been compared with its compacted input", "task", r.String(), "store", rec.Rows.Store, "deleted", rec.deleted)
 	return nil
-}
-
-// soleSources returns, by topic, the stores that have had rows from that topic alone.
-func (l *layout) soleSources(recorded *catalog) map[string]string {
-	tables := map[string]string{}
-	for _, t := range l.tableInputs() {
-		name := t.storeName()
-		_, old := recorded.Stores[name]
-		// The first release recorded none.
-		assumed := recorded.Tables == nil && recorded.Origin == "" && recorded.Topics[t.Topic] != ""
-		if !old || assumed || recorded.Tables[t.Topic] == name {
-			tables[t.Topic] = name
-		}
-	}
-	return tables
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // Config sets up an App. Brokers, Application and StateDir are required: for the
@@ -176,7 +177,7 @@ type Config struct {
 	// Logger receives warnings and progress. The default is [slog.Default].
 	Logger *slog.Logger
 
-	logins *logins
+	client *admin.Config
 }
 
 func (c *Config) workers() int { return cmp.Or(c.Workers, runtime.GOMAXPROCS(0)) }
@@ -204,12 +205,7 @@ func (c Config) withDefaults() (Config, error) {
 	for _, name := range job.Negative(c) {
 		wrong("%s is negative; make it positive, or zero for the default", name)
 	}
-	for _, err := range append(c.checkOptions(), c.checkSASL()) {
-		if err != nil {
-			wrong("%w", err)
-		}
-	}
-	c.logins = &logins{refusals: map[int32]refusals{}}
+
 	c.CommitEvery = cmp.Or(c.CommitEvery, 100*time.Millisecond)
 	c.MaxWarmups = cmp.Or(c.MaxWarmups, 2)
 	c.AcceptableLag = cmp.Or(c.AcceptableLag, 10_000)
@@ -228,6 +224,14 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	if c.CacheBytes = cmp.Or(c.CacheBytes, job.DefaultCacheBytes); c.NoCache {
 		c.CacheBytes = 0
+	}
+	c.client = &admin.Config{
+		Brokers: c.Brokers, Application: c.Application, TLS: c.TLS, SASL: c.SASL, EncryptedElsewhere: c.EncryptedElsewhere, ClientOptions: c.ClientOptions,
+		ConnectTimeout: c.ConnectTimeout, TransactionTimeout: c.TransactionTimeout,
+		ReplicationFactor: c.ReplicationFactor, MaxRecordBytes: c.MaxRecordBytes, Workers: c.workers, Logger: c.Logger,
+	}
+	for _, err := range c.client.Check() {
+		wrong("%w", err)
 	}
 	if c.CommitEvery > c.TransactionTimeout/2 {
 		wrong("CommitEvery is %v, so transactions would time out; raise TransactionTimeout to at least twice that", c.CommitEvery)

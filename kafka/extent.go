@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // An extent is what some partitions hold.
@@ -15,25 +16,25 @@ type extent struct {
 
 	// An end is the high watermark. Committed records may lie behind an open
 	// transaction, so the last stable offset is only how far a consumer gets for now.
-	starts, ends map[place]int64
+	starts, ends map[admin.TopicPartition]int64
 
 	// deleted is the offset before which records were deleted, and not just compacted.
-	deleted map[place]int64
+	deleted map[admin.TopicPartition]int64
 }
 
-func (s *session) listExtent(ctx context.Context, places ...place) (e extent, err error) {
-	e.listed, e.deleted = time.Now(), map[place]int64{}
-	if e.starts, err = s.cluster.mustList(ctx, logStart, places...); err != nil {
+func (s *session) listExtent(ctx context.Context, tps ...admin.TopicPartition) (e extent, err error) {
+	e.listed, e.deleted = time.Now(), map[admin.TopicPartition]int64{}
+	if e.starts, err = s.cluster.AwaitOffsets(ctx, admin.LogStart, tps...); err != nil {
 		return e, err
 	}
-	if e.ends, err = s.cluster.mustList(ctx, logEnd, places...); err != nil {
+	if e.ends, err = s.cluster.AwaitOffsets(ctx, admin.LogEnd, tps...); err != nil {
 		return e, err
 	}
-	var doubtful []place
-	for at, start := range e.starts {
+	var doubtful []admin.TopicPartition
+	for tp, start := range e.starts {
 		// Compaction always leaves the last batch.
-		if e.deleted[at] = start; start > 0 && start < e.ends[at] && s.topics[at.topic].settings["cleanup.policy"] == "compact" {
-			doubtful = append(doubtful, at)
+		if e.deleted[tp] = start; start > 0 && start < e.ends[tp] && s.Topics[tp.Topic].Settings["cleanup.policy"] == "compact" {
+			doubtful = append(doubtful, tp)
 		}
 	}
 	if len(doubtful) == 0 {
@@ -41,43 +42,41 @@ func (s *session) listExtent(ctx context.Context, places ...place) (e extent, er
 	}
 	moves, err := s.compactionMovesStart(ctx)
 	if moves {
-		for _, at := range doubtful {
-			e.deleted[at] = 0
+		for _, tp := range doubtful {
+			e.deleted[tp] = 0
 		}
 	}
 	return e, err
 }
 
-func (t topicInfo) compacted() bool { return strings.Contains(t.settings["cleanup.policy"], "compact") }
-
 // addInputSettings goes on without those that it may not read. They spare checks,
 // and are needed only where compaction has emptied the end of a partition.
-func (s *session) addInputSettings(ctx context.Context, topics map[string]topicInfo) error {
-	for _, topic := range s.plan.inputTopics() {
-		if err := s.cluster.addSettings(ctx, topics, topic); isPassing(err) {
+func (s *session) addInputSettings(ctx context.Context, topics map[string]admin.Topic) error {
+	for _, topic := range s.plan.InputTopics() {
+		if err := s.cluster.AddSettings(ctx, topics, topic); admin.IsRetriable(err) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *replica) changelogPlaces() (places []place) {
+func (r *replica) changelogPartitions() (tps []admin.TopicPartition) {
 	for _, c := range r.changelogs {
-		places = append(places, c.place)
+		tps = append(tps, c.TopicPartition)
 	}
-	return places
+	return tps
 }
 
 // needsCheckpoint returns nil if the changelogs alone have all of the replica's
 // rows. Otherwise it refuses the task, given why it has no checkpoint.
 func (r *replica) needsCheckpoint(logs extent, cause error) error {
-	i := slices.IndexFunc(r.changelogs, func(c *changelog) bool { return logs.deleted[c.place] > 0 })
+	i := slices.IndexFunc(r.changelogs, func(c *changelogPartition) bool { return logs.deleted[c.TopicPartition] > 0 })
 	if i < 0 {
 		return nil
 	}
 	c := r.changelogs[i]
 	return fmt.Errorf("offsets 0 to %d of changelog %v have been deleted, so store %q has lost rows unless a checkpoint of task %v has them, and %w; start with the StateDir or Checkpoints, Backend and stores that the task last ran with, or %s",
-		logs.deleted[c.place]-1, c.place, c.Name, r.slot, cause, startOver)
+		logs.deleted[c.TopicPartition]-1, c.TopicPartition, c.Name, r.TaskID, cause, startOver)
 }
 
 var errNoCheckpoint = errors.New("there is none")
@@ -85,26 +84,26 @@ var errNoCheckpoint = errors.New("there is none")
 // alignChangelogs sets the replica, which has been loaded, to go on at what its
 // changelogs still hold.
 func (r *replica) alignChangelogs(logs extent) error {
-	// A shared checkpoint may be newer than the extent.
-	ends, err := r.s.cluster.mustList(r.ctx, logEnd, r.changelogPlaces()...)
+	// A remote checkpoint may be newer than the extent.
+	ends, err := r.s.cluster.AwaitOffsets(r.ctx, admin.LogEnd, r.changelogPartitions()...)
 	if err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if isComplete(r.slot, r.last, logs) {
+	if isComplete(r.TaskID, r.last, logs) {
 		r.fresh = logs.listed
 	}
 	for _, c := range r.changelogs {
-		if next := c.next.Load(); next > ends[c.place] {
+		if next := c.next.Load(); next > ends[c.TopicPartition] {
 			return fmt.Errorf("changelog %v ends at offset %d, and the checkpoint in %s had come to %d, so the brokers have lost committed rows; if the whole cluster was put back to an earlier time, delete the checkpoints, or else %s",
-				c.place, ends[c.place], r.s.checkpointDir(r.slot), next, startOver)
+				c.TopicPartition, ends[c.TopicPartition], r.s.checkpointDir(r.TaskID), next, startOver)
 		}
-		if logs.deleted[c.place] > 0 {
+		if logs.deleted[c.TopicPartition] > 0 {
 			r.s.cfg.Logger.Warn("the start of a changelog has been deleted, so only the task's checkpoints have all its rows; take a savepoint, and start a new Application from it",
-				"topic", c.store.topic, "partition", c.partition, "start", logs.deleted[c.place])
+				"topic", c.Changelog, "partition", c.Partition, "start", logs.deleted[c.TopicPartition])
 		}
-		c.next.Store(max(c.next.Load(), logs.starts[c.place]))
+		c.next.Store(max(c.next.Load(), logs.starts[c.TopicPartition]))
 	}
 	return nil
 }

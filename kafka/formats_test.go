@@ -109,7 +109,7 @@ func TestEveryVersionOfTheInternalTopicsOpens(t *testing.T) {
 }
 
 // refill makes an internal topic again, with each record at its offset and filler
-// where the markers were. Topics get new ids, so the catalog loses the old ones.
+// where the markers were. Topics get new ids, so the metadata loses the old ones.
 func (r *rig) refill(name string, records []dumped) {
 	settings := map[string]string{"cleanup.policy": "compact", "retention.ms": "-1"}
 	shuffle := strings.HasSuffix(name, "-repartition")

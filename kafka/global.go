@@ -4,13 +4,15 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // A globalReader fetches the global tables of one task. Each task is at its own
-// place in them, so it needs a client of its own.
+// position in them, so it needs a client of its own.
 type globalReader struct {
 	client  *kgo.Client
-	inputs  map[place]*input
+	inputs  map[admin.TopicPartition]*input
 	goals   map[*input]int64 // those that have yet to reach their ends at the start
 	fetches chan kgo.Fetches
 	taken   chan struct{} // a token when the last fetches have been queued
@@ -20,14 +22,14 @@ func (r *replica) readGlobals() (*globalReader, error) {
 	if !slices.ContainsFunc(r.inputs, func(in *input) bool { return in.global }) {
 		return nil, nil
 	}
-	client, err := r.s.cfg.newConsumer()
+	client, err := r.s.cfg.client.NewConsumer()
 	if err != nil {
 		return nil, err
 	}
-	g := &globalReader{client, map[place]*input{}, map[*input]int64{}, make(chan kgo.Fetches, 1), make(chan struct{}, 1)}
+	g := &globalReader{client, map[admin.TopicPartition]*input{}, map[*input]int64{}, make(chan kgo.Fetches, 1), make(chan struct{}, 1)}
 	for _, in := range r.inputs {
 		if in.global {
-			g.inputs[in.place], g.goals[in] = in, min(in.end, in.stop)
+			g.inputs[in.TopicPartition], g.goals[in] = in, min(in.end, in.stop)
 			in.fetchFrom(client)
 		}
 	}
@@ -57,9 +59,9 @@ func (g *globalReader) receive() (err error) {
 		}
 	}
 	(<-g.fetches).EachPartition(func(p kgo.FetchTopicPartition) {
-		if in := g.inputs[place{p.Topic, p.Partition}]; in != nil && err == nil {
+		if in := g.inputs[admin.TopicPartition{Topic: p.Topic, Partition: p.Partition}]; in != nil && err == nil {
 			if err = in.receive(g.client, p); in.fetched >= in.stop {
-				g.client.RemoveConsumePartitions(in.set())
+				g.client.RemoveConsumePartitions(in.AsMap())
 			}
 		}
 	})

@@ -9,41 +9,26 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
-
-// An offset means something only in the topic that it was read from, and only
-// while that holds the same records. So the catalog has the id of each topic.
-
-// identify records the ids of the topics that the application reads.
-func (l *layout) identify(c, recorded *catalog) {
-	changelogs, shuffles := l.internal()
-	c.Topics, c.Former = map[string]string{}, map[string]string{}
-	for _, topic := range slices.Concat(l.inputTopics(), slices.Collect(maps.Keys(changelogs)), slices.Collect(maps.Keys(shuffles))) {
-		c.Topics[topic] = l.topics[topic].id
-	}
-	c.Widths = map[string]int{}
-	for _, topic := range l.inputTopics() {
-		c.Widths[topic] = cmp.Or(recorded.Widths[topic], l.topics[topic].partitions)
-	}
-	maps.Copy(c.Former, recorded.Former)
-	maps.Copy(c.Former, recorded.Topics)
-	maps.DeleteFunc(c.Former, func(topic, _ string) bool { _, read := c.Topics[topic]; return read })
-}
 
 func (s *session) refuseDeleted(topic string) error {
 	remedy := startOver
-	if slices.Contains(s.plan.inputTopics(), topic) {
+	if slices.Contains(s.plan.InputTopics(), topic) {
 		remedy = "start a new Application from a savepoint, with ResumeAt for this topic, or start over with millrace reset, which rebuilds the state from only what the inputs still hold"
 	}
 	return fmt.Errorf("topic %s has been deleted since the application last ran, so its state and offsets no longer agree; %s", topic, remedy)
 }
 
 // checkIdentities comes before any topic is made, and before any is written to.
-func (s *session) checkIdentities(ctx context.Context, recorded, now *catalog) error {
+func (s *session) checkIdentities(ctx context.Context, recorded, now *plan.Metadata) error {
 	kept := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Topics)), func(topic string) bool {
 		return recorded.Topics[topic] == "" && !slices.Contains(recorded.Shuffles, topic)
 	})
-	topics, err := s.cluster.expect(ctx, kept...)
+	topics, err := s.cluster.DescribeExpected(ctx, kept...)
 	if err != nil {
 		return err
 	}
@@ -51,44 +36,44 @@ func (s *session) checkIdentities(ctx context.Context, recorded, now *catalog) e
 	for _, name := range kept {
 		// The first release recorded no ids of repartition topics.
 		switch topic, exists := topics[name]; {
-		case !exists || cmp.Or(recorded.Topics[name], topic.id) != topic.id:
+		case !exists || cmp.Or(recorded.Topics[name], topic.ID) != topic.ID:
 			errs = append(errs, s.refuseDeleted(name))
 		case slices.Contains(recorded.Shuffles, name):
-			errs = append(errs, s.checkShuffleEnds(ctx, partitionsOf(name, topic.partitions)))
+			errs = append(errs, s.checkShuffleEnds(ctx, admin.Partitions(name, topic.Partitions)))
 		}
 	}
-	return worst(errs...)
+	return admin.MostSevere(errs...)
 }
 
 // checkShuffleEnds refuses a repartition topic that is shorter than what was read of
 // it. Once the tasks upstream had filled it again, that would no longer show.
-func (s *session) checkShuffleEnds(ctx context.Context, places []place) error {
-	positions := map[place]int64{}
-	for _, at := range places {
-		positions[at] = s.ledger.position(positionName(at))
+func (s *session) checkShuffleEnds(ctx context.Context, tps []admin.TopicPartition) error {
+	positions := map[admin.TopicPartition]int64{}
+	for _, tp := range tps {
+		positions[tp] = s.progressLog.Position(progress.PositionName(tp))
 	}
-	ends, err := s.cluster.offsets(ctx, logEnd, places...)
-	if i := slices.IndexFunc(places, func(at place) bool { return positions[at] > ends[at] }); i >= 0 && err == nil {
-		return fmt.Errorf("%v ends at offset %d, and had been read up to %d, so it has been deleted or has lost records; %s", places[i], ends[places[i]], positions[places[i]], startOver)
+	ends, err := s.cluster.Offsets(ctx, admin.LogEnd, tps...)
+	if i := slices.IndexFunc(tps, func(tp admin.TopicPartition) bool { return positions[tp] > ends[tp] }); i >= 0 && err == nil {
+		return fmt.Errorf("%v ends at offset %d, and had been read up to %d, so it has been deleted or has lost records; %s", tps[i], ends[tps[i]], positions[tps[i]], startOver)
 	}
 	return err
 }
 
-// confirmIdentities makes sure that a task which is about to start reads the
-// catalog's topics. One may have been replaced since the session began.
-func (r *replica) confirmIdentities(c *catalog, places []place) error {
-	s, names := r.s, slices.Sorted(maps.Keys(byTopic(places)))
-	var topics map[string]topicInfo
-	err := s.cfg.persist(r.ctx, func() (err error) {
-		topics, err = s.cluster.expect(r.ctx, names...)
+// confirmIdentities makes sure that a task which is about to start reads the topics
+// that the metadata records. One may have been replaced since the session began.
+func (r *replica) confirmIdentities(m *plan.Metadata, tps []admin.TopicPartition) error {
+	s, names := r.s, slices.Sorted(maps.Keys(admin.ByTopic(tps)))
+	var topics map[string]admin.Topic
+	err := s.cfg.client.Retry(r.ctx, func() (err error) {
+		topics, err = s.cluster.DescribeExpected(r.ctx, names...)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		if id := s.topics[name].id; topics[name].id != id || cmp.Or(c.Topics[name], id) != id {
-			return passing{fmt.Errorf("topic %s has been replaced", name)}
+		if id := s.Topics[name].ID; topics[name].ID != id || cmp.Or(m.Topics[name], id) != id {
+			return admin.Retriable(fmt.Errorf("topic %s has been replaced", name))
 		}
 	}
 	return nil
@@ -96,12 +81,12 @@ func (r *replica) confirmIdentities(c *catalog, places []place) error {
 
 // forgetReplaced drops the positions in topics that the topology reads again, if
 // they have been made anew since it last did.
-func (s *session) forgetReplaced(recorded *catalog) {
-	for _, at := range s.slots {
-		for _, stage := range at.stages {
-			for _, read := range s.reads(stage, at.partition) {
-				if id := recorded.Former[read.topic]; id != "" && id != s.topics[read.topic].id {
-					s.forgetPosition(s.inputName(read, stage.Global(), at))
+func (s *session) forgetReplaced(recorded *plan.Metadata) {
+	for _, id := range s.TaskIDs {
+		for _, stage := range id.Stages {
+			for _, read := range s.Reads(stage, id.Partition) {
+				if former := recorded.Former[read.Topic]; former != "" && former != s.Topics[read.Topic].ID {
+					s.forgetPosition(s.InputName(read, stage.Global(), id))
 				}
 			}
 		}
@@ -110,7 +95,7 @@ func (s *session) forgetReplaced(recorded *catalog) {
 
 // forgetPosition has a partition read from its start, once the transaction commits.
 func (s *session) forgetPosition(name string) {
-	s.producer.note(s.ledger.at, name, entry{}.reset().add(name).add(completeName(name)))
+	s.producer.WriteProgress(s.progressLog.Partition, name, progress.Entry{}.Reset().Add(name).Add(completeName(name)))
 }
 
 // A truncation records that a partition had been read up to one offset when the
@@ -132,13 +117,13 @@ func (in *input) noteTruncation(end int64, cause error) error {
 	if err := s.writeAtOnce(s.ctx, truncationKey(in.name), truncation{in.fetched, end}); err != nil {
 		return err
 	}
-	return passing{fmt.Errorf("%v no longer reaches offset %d: %w", in.place, in.fetched, cause)}
+	return admin.Retriable(fmt.Errorf("%v no longer reaches offset %d: %w", in.TopicPartition, in.fetched, cause))
 }
 
 // checkTruncation refuses to resume in a part of the log that the brokers have lost.
 func (in *input) checkTruncation() error {
 	s, key := in.r.s, truncationKey(in.name)
-	t, err := document[truncation](s.ledger, key)
+	t, err := progress.Document[truncation](s.progressLog, key)
 	if err != nil {
 		return err
 	}
@@ -151,12 +136,12 @@ func (in *input) checkTruncation() error {
 	}
 	switch {
 	case lost && in.unpacker != nil:
-		return fmt.Errorf("%v was cut back to offset %d after it had been read up to %d, so the brokers have lost records; %s", in.place, t.End, in.fetched, startOver)
+		return fmt.Errorf("%v was cut back to offset %d after it had been read up to %d, so the brokers have lost records; %s", in.TopicPartition, t.End, in.fetched, startOver)
 	case lost && !s.cfg.SkipGaps:
 		return fmt.Errorf("input %q, partition %d was cut back to offset %d after it had been read up to %d, so the brokers have lost records that the state has had; set SkipGaps to keep their effect and go on at offset %[3]d, or %[5]s",
-			in.topic, in.partition, t.End, in.fetched, startOver)
+			in.Topic, in.Partition, t.End, in.fetched, startOver)
 	case lost:
-		s.cfg.Logger.Warn("going back in an input that has lost records", "topic", in.topic, "partition", in.partition, "from", in.fetched, "to", t.End)
+		s.cfg.Logger.Warn("going back in an input that has lost records", "topic", in.Topic, "partition", in.Partition, "from", in.fetched, "to", t.End)
 		in.fetched = t.End
 	}
 	if *t != (truncation{}) {

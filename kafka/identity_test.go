@@ -84,7 +84,7 @@ func TestATopicThatIsDeletedUnderARunningInstanceStopsIt(t *testing.T) {
 	}
 }
 
-func TestAResetWithNoCatalogLeavesNoStateBehind(t *testing.T) {
+func TestAResetWithNoMetadataLeavesNoStateBehind(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
 	r.send(in, event{"a", 1, 0})

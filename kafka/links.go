@@ -6,61 +6,67 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
-// sending is a part's end of its links.
+// sending is a stage task's end of its links.
 type sending struct {
 	batches map[[2]int]*task.Batch // by link and destination
 	packers map[int]*task.Packer
-	stock   stock
+	pool    txn.RecordPool
 
 	generation uint64 // of the group when it became active
 
-	nearby  []link    // to other parts of the replica
-	distant []distant // from tasks that send it no records
-	peers   []*cell   // the standings of the other sources of its group
-	heard   [][]int64
+	local      []plan.Link      // to other stages of the replica
+	remote     []remoteChannel  // from tasks that send it no records
+	peers      []*progress.Cell // the alignment state of the other sources of its group
+	alignments [][]int64
 
-	due   bool // it has news
+	due   bool // it has something new to process
 	woken atomic.Bool
 }
 
-// A distant channel is one sender's, whose watermark comes through the ledger.
-type distant struct {
+// A remoteChannel is one sender's, whose watermark comes through the progress log.
+type remoteChannel struct {
 	link, channel, from int
-	*cell
+	*progress.Cell
 }
 
 // chunkBytes is the least room that a chunk may be given.
 const chunkBytes = 128
 
 // Acquire implements [task.Transport]. Send is done with a batch when it returns.
-func (p *part) Acquire(link, to int) *task.Batch {
+func (t *stageTask) Acquire(link, to int) *task.Batch {
 	key := [2]int{link, to}
-	if p.batches[key] == nil {
-		p.batches[key] = new(task.Batch)
+	if t.batches[key] == nil {
+		t.batches[key] = new(task.Batch)
 	}
-	return p.batches[key]
+	return t.batches[key]
 }
 
 // Send implements [task.Transport].
-func (p *part) Send(id, to int, batch *task.Batch) {
-	r, s := p.r, p.r.s
-	l := &s.links[id]
-	switch next := r.part(l.To.ID); {
-	case l.Route == graph.Shuffle && p.done:
+func (t *stageTask) Send(id, to int, batch *task.Batch) {
+	r, s := t.r, t.r.s
+	l := &s.NamedLinks[id]
+	switch next := r.task(l.To.ID); {
+	case l.Route == graph.Shuffle && t.done:
 		batch.Discard() // It has sent its end before, and nobody may be left to read it.
 	case l.Route == graph.Shuffle:
 		r.produced = true
-		packer, lazy := p.packers[id], !r.stirred && batch.First() == nil
-		packer.Pack(p.Task, batch, func(chunk []byte) { p.sendChunk(place{l.topic, int32(to)}, chunk, packer.Limit, lazy) })
-	case l.Route == graph.Forward && to != r.partition:
+		packer, lazy := t.packers[id], !r.dirty && batch.First() == nil
+		packer.Pack(t.Task, batch, func(chunk []byte) {
+			t.sendChunk(admin.TopicPartition{Topic: l.Topic, Partition: int32(to)}, chunk, packer.Limit, lazy)
+		})
+	case l.Route == graph.Forward && to != r.Partition:
 		if m := batch.First(); m != nil {
-			task.Abort(s.reshuffleFor(s.ctx, s.origins[m.Origin], m.Offset, s.tasks[l.To.ID]))
+			task.Abort(s.reshuffleFor(s.ctx, s.Origins[m.Origin], m.Offset, s.TaskCounts[l.To.ID]))
 		}
 	case next == nil || next.phase != running:
-		batch.Discard() // It is for another unit's copy of a global table, or it is empty.
-	case p.inRun:
+		batch.Discard() // It is for another subtopology's copy of a global table, or it is empty.
+	case t.inRun:
 		next.Take(next.clock(), batch)
 	default:
 		if err := next.run(func() { next.Receive(batch) }); err != nil {
@@ -69,116 +75,96 @@ func (p *part) Send(id, to int, batch *task.Batch) {
 	}
 }
 
-// flushNearby passes what the part has made on to the rest of the unit.
-func (p *part) flushNearby() error {
-	for _, l := range p.nearby {
+// flushLocal passes what the stage task has made on to the rest of the subtopology.
+func (t *stageTask) flushLocal() error {
+	for _, l := range t.local {
 		to := 0
 		if l.Route == graph.Forward {
-			to = p.r.partition
+			to = t.r.Partition
 		}
-		if err := p.FlushTo(l.ID, to); err != nil {
+		if err := t.FlushTo(l.ID, to); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// resumeLinks sets the part up to send and to hear.
-func (p *part) resumeLinks() {
-	r, s := p.r, p.r.s
-	p.batches, p.packers, p.stock = map[[2]int]*task.Batch{}, map[int]*task.Packer{}, s.producer.stock(s.producer.eager)
+// resumeLinks sets the stage task up to send and to receive.
+func (t *stageTask) resumeLinks() {
+	r, s := t.r, t.r.s
+	t.batches, t.packers, t.pool = map[[2]int]*task.Batch{}, map[int]*task.Packer{}, s.producer.OutputPool()
 	as, _ := s.group.current()
-	p.generation = uint64(max(as.generation, 0))
-	for _, l := range s.links {
-		if l.From == p.stage {
-			p.sendOn(l)
+	t.generation = uint64(max(as.Generation, 0))
+	for _, l := range s.NamedLinks {
+		if l.From == t.stage {
+			t.sendOn(l)
 		}
-		if l.To == p.stage {
-			p.hearOn(l)
+		if l.To == t.stage {
+			t.receiveOn(l)
 		}
 	}
-	if p.stage.Global() || !slices.ContainsFunc(p.stage.Inputs, func(in *graph.Input) bool { return in.Watermarked }) {
-		p.others, p.peers = task.RemoteTasks{}, nil
+	if t.stage.Global() || !slices.ContainsFunc(t.stage.Inputs, func(in *graph.Input) bool { return in.Watermarked }) {
+		t.others, t.peers = task.RemoteTasks{}, nil
 		return
 	}
-	r.listens = r.listens || len(p.peers) > 0
-	r.keep(standingName(p.stage, r.partition), p.AppendAlignment)
+	r.followsProgress = r.followsProgress || len(t.peers) > 0
+	r.track(plan.AlignmentName(t.stage, r.Partition), t.AppendAlignment)
 }
 
-func (p *part) sendOn(l link) {
-	r := p.r
+func (t *stageTask) sendOn(l plan.Link) {
+	r := t.r
 	if l.Route == graph.Shuffle {
-		p.packers[l.ID] = &task.Packer{Format: l.format, Limit: max(r.s.topics[l.topic].maxRecord()-chunkKeyBytes, chunkBytes)}
+		t.packers[l.ID] = &task.Packer{Format: l.Format, Limit: max(r.s.Topics[l.Topic].MaxRecord()-chunkKeyBytes, chunkBytes)}
 		return
 	}
-	if r.part(l.To.ID) != nil {
-		p.nearby = append(p.nearby, l)
-		p.SetSynchronous(l.ID)
+	if r.task(l.To.ID) != nil {
+		t.local = append(t.local, l)
+		t.SetSynchronous(l.ID)
 	}
 	if l.Route == graph.Replicated {
 		return
 	}
-	for channel, name := range l.channels {
-		r.keep(indexed("sent", name, r.partition), func(dst []int64) []int64 { return p.AppendProgress(dst, l.ID, channel) })
+	for channel, name := range l.ChannelNames {
+		r.track(progress.Name("sent", name, r.Partition), func(dst []int64) []int64 { return t.AppendProgress(dst, l.ID, channel) })
 	}
 }
 
-func (p *part) hearOn(l link) {
-	r, s := p.r, p.r.s
-	for channel, name := range l.channels {
+func (t *stageTask) receiveOn(l plan.Link) {
+	r, s := t.r, t.r.s
+	for channel, name := range l.ChannelNames {
 		switch l.Route {
 		case graph.Replicated:
 		case graph.Shuffle:
 			// A sender says only what has changed, so the receiver has to remember.
-			if l.format.Unpaired {
+			if l.Format.Unpaired {
 				name += "~unpaired"
 			}
-			name := indexed("heard", name, r.partition)
-			p.RestoreChannel(l.ID, channel, s.ledger.get(name))
-			r.keep(name, func(dst []int64) []int64 { return p.SaveChannel(dst, l.ID, channel) })
+			name := progress.Name("heard", name, r.Partition)
+			t.RestoreChannel(l.ID, channel, s.progressLog.Get(name))
+			r.track(name, func(dst []int64) []int64 { return t.SaveChannel(dst, l.ID, channel) })
 		default:
-			for from := range s.tasks[l.From.ID] {
-				if from != r.partition {
-					p.distant = append(p.distant, distant{l.ID, channel, from, s.ledger.cell(indexed("sent", name, from))})
+			for from := range s.TaskCounts[l.From.ID] {
+				if from != r.Partition {
+					t.remote = append(t.remote, remoteChannel{l.ID, channel, from, s.progressLog.Cell(progress.Name("sent", name, from))})
 				}
 			}
-			r.listens = r.listens || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
+			r.followsProgress = r.followsProgress || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
 		}
 	}
 }
 
-func standingName(stage *graph.Stage, partition int) string {
-	return indexed("standing", stage.Inputs[0].Topic, partition)
-}
-
-// standings returns the names of the other source tasks whose watermarks meet a task's.
-func (l *layout) standings(own *graph.Stage, partition int) (names []string) {
-	for _, stage := range l.Stages {
-		if len(stage.Inputs) == 0 || stage.Group != own.Group {
-			continue
+// readRemoteProgress takes the other tasks' watermarks from the progress log. It is all
+// committed, so no abort can take it back.
+func (t *stageTask) readRemoteProgress() {
+	t.r.s.progressLog.View(func() {
+		changed := false
+		for _, d := range t.remote {
+			changed = t.ReceiveProgress(d.link, d.channel, d.from, d.Numbers) || changed
 		}
-		for p := range l.tasks[stage.ID] {
-			if stage != own || p != partition {
-				names = append(names, standingName(stage, p))
-			}
+		t.alignments = t.alignments[:0]
+		for _, c := range t.peers {
+			t.alignments = append(t.alignments, c.Numbers)
 		}
-	}
-	return names
-}
-
-// listen takes the other tasks' news from the ledger. It is all committed, so no
-// abort can take it back.
-func (p *part) listen() {
-	l := p.r.s.ledger
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	news := false
-	for _, d := range p.distant {
-		news = p.ReceiveProgress(d.link, d.channel, d.from, d.numbers) || news
-	}
-	p.heard = p.heard[:0]
-	for _, c := range p.peers {
-		p.heard = append(p.heard, c.numbers)
-	}
-	p.due = p.others.Update(p.heard) || news || p.due
+		t.due = t.others.Update(t.alignments) || changed || t.due
+	})
 }

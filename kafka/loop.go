@@ -11,7 +11,7 @@ import (
 // by side, and all pause for the one transaction that they share.
 func (s *session) loop() error {
 	for {
-		for _, step := range [...]func() error{s.checkReshuffles, s.mail.open, s.reassign, s.followCut} {
+		for _, step := range [...]func() error{s.checkReshuffles, s.mail.drain, s.reassign, s.followBarrier} {
 			if err := step(); err != nil {
 				return err
 			}
@@ -44,11 +44,11 @@ const fetchEvery = 4 * time.Millisecond
 // process runs the tasks until they have nothing to do, their turn is over, or a
 // commit is due. It reports whether one has plenty more.
 func (s *session) process() (backlog bool, err error) {
-	now, news := time.Now().UnixMilli(), s.ledger.version.Load()
+	now, version := time.Now().UnixMilli(), s.progressLog.Version()
 	var due []*replica
 	for _, r := range s.working {
-		if r.woken.Swap(false) || r.more || r.alarm <= now || r.news != news && r.listens {
-			r.news, due = news, append(due, r)
+		if r.woken.Swap(false) || r.more || r.nextTimer <= now || r.progressSeen != version && r.followsProgress {
+			r.progressSeen, due = version, append(due, r)
 		}
 	}
 	// Those that the time ran out for are the first now.
@@ -76,8 +76,8 @@ func (s *session) wakeAt() time.Time {
 		if r.more {
 			return time.Now()
 		}
-		if r.alarm < at.UnixMilli() {
-			at = time.UnixMilli(r.alarm)
+		if r.nextTimer < at.UnixMilli() {
+			at = time.UnixMilli(r.nextTimer)
 		}
 	}
 	return at

@@ -14,20 +14,20 @@ import (
 // could be holding records from before the change, and take them for new ones.
 type mailbox struct {
 	mu        sync.Mutex
-	letters   []func() error
-	rung      bool
+	posted    []func() error
+	woken     bool
 	interrupt context.CancelFunc // of the poll in progress
 }
 
-// ring ends the present poll, or the next.
-func (m *mailbox) ring() { m.post(nil) }
+// wake ends the present poll, or the next.
+func (m *mailbox) wake() { m.post(nil) }
 
 // post has the goroutine call f, whose error ends it.
 func (m *mailbox) post(f func() error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.rung = true; f != nil {
-		m.letters = append(m.letters, f)
+	if m.woken = true; f != nil {
+		m.posted = append(m.posted, f)
 	}
 	if m.interrupt != nil {
 		m.interrupt()
@@ -52,13 +52,13 @@ func (m *mailbox) call(ctx context.Context, f func() error) error {
 	}
 }
 
-// open calls what has been posted.
-func (m *mailbox) open() error {
+// drain calls what has been posted.
+func (m *mailbox) drain() error {
 	m.mu.Lock()
-	letters := m.letters
-	m.letters, m.rung = nil, false
+	posted := m.posted
+	m.posted, m.woken = nil, false
 	m.mu.Unlock()
-	for _, f := range letters {
+	for _, f := range posted {
 		if err := f(); err != nil {
 			return err
 		}
@@ -66,12 +66,12 @@ func (m *mailbox) open() error {
 	return nil
 }
 
-// poll waits for records until a deadline, unless the mailbox is rung.
+// poll waits for records until a deadline, unless the mailbox is woken.
 func (m *mailbox) poll(ctx context.Context, client *kgo.Client, deadline time.Time) kgo.Fetches {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	m.mu.Lock()
-	if m.interrupt = cancel; m.rung {
+	if m.interrupt = cancel; m.woken {
 		cancel()
 	}
 	m.mu.Unlock()

@@ -74,29 +74,29 @@ func (m *memoryLog) flush(ctx context.Context, log *checkpoint.Log, set *state.S
 	return true, nil
 }
 
-// snapshot fixes the rows of a part that has stores.
-func (p *part) snapshot() (backend.Upload, error) {
-	m, ok := p.backend.(*memoryLog)
+// snapshot fixes the rows of a stage task that has stores.
+func (t *stageTask) snapshot() (backend.Upload, error) {
+	m, ok := t.backend.(*memoryLog)
 	if !ok {
-		return p.backend.Snapshot(p.State.Flush())
+		return t.backend.Snapshot(t.State.Flush())
 	}
-	renewed, err := m.flush(p.r.s.hard, p.r.log, p.State)
+	renewed, err := m.flush(t.r.s.hard, t.r.log, t.State)
 	if err != nil {
 		return nil, err
 	}
 	return m.Snapshot(renewed)
 }
 
-// shed drops the memory backend's logs once they are larger than the last checkpoint.
-func (r *replica) shed() (err error) {
+// dropMemoryLogs drops the memory backend's logs once they are larger than the last checkpoint.
+func (r *replica) dropMemoryLogs() (err error) {
 	if r.s.lsm != nil || r.unsaved == 0 || r.saving() {
 		return nil
 	}
 	if size, _ := r.last.Size(r.last); r.unsaved <= size {
 		return nil
 	}
-	for _, p := range r.parts {
-		if m, ok := p.backend.(*memoryLog); ok {
+	for _, t := range r.tasks {
+		if m, ok := t.backend.(*memoryLog); ok {
 			err = errors.Join(err, m.drop())
 		}
 	}

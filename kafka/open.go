@@ -12,6 +12,8 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
 
 // open gives the replica the newest usable checkpoint, or else no rows.
@@ -21,7 +23,7 @@ func (r *replica) open() error {
 	if len(r.changelogs) == 0 {
 		return r.load(nil)
 	}
-	logs, err := s.listExtent(r.ctx, r.changelogPlaces()...)
+	logs, err := s.listExtent(r.ctx, r.changelogPartitions()...)
 	if err == nil {
 		err = r.openCheckpoint(logs)
 	}
@@ -33,8 +35,8 @@ func (r *replica) open() error {
 
 func (r *replica) openCheckpoint(logs extent) error {
 	s := r.s
-	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
-	// A local checkpoint that proves to be damaged is dropped, and the shared one tried.
+	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.TaskID)))
+	// A local checkpoint that proves to be damaged is dropped, and the remote one tried.
 	for range 2 {
 		m, own, err := r.newest(logs)
 		if err == nil && m == nil {
@@ -53,10 +55,10 @@ func (r *replica) openCheckpoint(logs extent) error {
 			return refusal
 		}
 		s.cfg.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.String(), "cause", err)
-		if err := os.RemoveAll(s.checkpointDir(r.slot)); err != nil {
+		if err := os.RemoveAll(s.checkpointDir(r.TaskID)); err != nil {
 			return err
 		}
-		r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.slot)))
+		r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.TaskID)))
 	}
 	if err := r.needsCheckpoint(logs, errNoCheckpoint); err != nil {
 		return err
@@ -79,11 +81,11 @@ func (r *replica) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.background(func() error {
-		sleep(r.ctx, verifyAfter)
+		admin.Sleep(r.ctx, verifyAfter)
 		for b := range m.Blobs() {
 			if err := r.log.CopyBlob(r.s.hard, io.Discard, b); errors.Is(err, checkpoint.ErrDamaged) {
 				r.damaged.Store(true)
-				r.s.damage.Store(&passing{fmt.Errorf("the state of task %v will be rebuilt: %w", r.slot, err)})
+				r.s.damage.Store(new(admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", r.TaskID, err))))
 				return *r.s.damage.Load()
 			}
 		}
@@ -99,8 +101,8 @@ func (r *replica) newest(logs extent) (_ *checkpoint.Manifest, own bool, _ error
 	if err != nil {
 		return nil, false, err
 	}
-	position, unusable := r.s.assess(r.slot, local, logs)
-	if copied := r.copyIn(position, logs); copied != nil {
+	position, unusable := r.s.assess(r.TaskID, local, logs)
+	if copied := r.download(position, logs); copied != nil {
 		return copied, false, nil
 	}
 	if local != nil && unusable != nil {
@@ -111,21 +113,21 @@ func (r *replica) newest(logs extent) (_ *checkpoint.Manifest, own bool, _ error
 
 // assess returns how far a checkpoint had come in a task's changelogs, or why the
 // rest of them cannot follow it. Their extent is zero if it is not known.
-func (s *session) assess(at slot, m *checkpoint.Manifest, logs extent) (position int64, _ error) {
+func (s *session) assess(id plan.TaskID, m *checkpoint.Manifest, logs extent) (position int64, _ error) {
 	switch {
 	case m == nil:
 		return 0, errNoCheckpoint
-	case m.Runtime != runtimeName || m.Backend != s.cfg.Backend.String() || !slices.Equal(m.Stores, at.savedStores()) || len(m.Inputs) != len(at.stores):
+	case m.Runtime != runtimeName || m.Backend != s.cfg.Backend.String() || !slices.Equal(m.Stores, id.SavedStores()) || len(m.Inputs) != len(id.Stores):
 		return 0, errors.New("it is of another backend, or of other stores")
 	}
 	for i, in := range m.Inputs {
 		offset, err := strconv.ParseInt(in.Position, 10, 64)
-		switch topic := at.stores[i].topic; {
-		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != s.topics[topic].id:
+		switch topic := id.Stores[i].Changelog; {
+		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != s.Topics[topic].ID:
 			return 0, fmt.Errorf("topic %s is not the one that it was taken from", topic)
-		case offset+int64(in.Skip) < logs.deleted[place{topic, int32(at.partition)}]:
+		case offset+int64(in.Skip) < logs.deleted[admin.TopicPartition{Topic: topic, Partition: int32(id.Partition)}]:
 			return 0, fmt.Errorf("it ends at offset %d of topic %s, and the records after that have been deleted", offset, topic)
-		case s.tooOld(at, time.UnixMilli(in.Watermark[0])) && !isComplete(at, m, logs):
+		case s.tooOld(id, time.UnixMilli(in.Watermark[0])) && !isComplete(id, m, logs):
 			return 0, errors.New("it is older than its changelogs keep deletions, so deleted keys could come back")
 		}
 		position += offset
@@ -134,29 +136,29 @@ func (s *session) assess(at slot, m *checkpoint.Manifest, logs extent) (position
 }
 
 // isComplete reports whether no row follows a checkpoint in its changelogs.
-func isComplete(at slot, m *checkpoint.Manifest, logs extent) bool {
+func isComplete(id plan.TaskID, m *checkpoint.Manifest, logs extent) bool {
 	return !slices.ContainsFunc(m.Inputs, func(in checkpoint.Input) bool {
 		offset, _ := strconv.ParseInt(in.Position, 10, 64)
-		end, known := logs.ends[place{in.Topic, int32(at.partition)}]
+		end, known := logs.ends[admin.TopicPartition{Topic: in.Topic, Partition: int32(id.Partition)}]
 		return !known || offset+int64(in.Skip) < end
 	})
 }
 
 // tooOld reports whether compaction may have purged a tombstone written since a
 // time. A tenth is kept in hand for clocks that differ.
-func (s *session) tooOld(at slot, fresh time.Time) bool {
-	return slices.ContainsFunc(at.stores, func(st store) bool {
-		return time.Since(fresh) > s.topics[st.topic].duration("delete.retention.ms", 24*time.Hour)/10*9
+func (s *session) tooOld(id plan.TaskID, fresh time.Time) bool {
+	return slices.ContainsFunc(id.Stores, func(st plan.Store) bool {
+		return time.Since(fresh) > s.Topics[st.Changelog].Duration("delete.retention.ms", 24*time.Hour)/10*9
 	})
 }
 
-// load builds the parts with the rows of a checkpoint, which may be nil.
+// load builds the stage tasks with the rows of a checkpoint, which may be nil.
 func (r *replica) load(m *checkpoint.Manifest) (err error) {
-	var parts []*part
+	var tasks []*stageTask
 	group := 0
-	for _, stage := range r.stages {
-		p := r.newPart(stage)
-		if parts = append(parts, p); len(p.State.Stores()) == 0 || err != nil {
+	for _, stage := range r.Stages {
+		t := r.newTask(stage)
+		if tasks = append(tasks, t); len(t.State.Stores()) == 0 || err != nil {
 			continue
 		}
 		var blobs []checkpoint.Blob
@@ -164,19 +166,19 @@ func (r *replica) load(m *checkpoint.Manifest) (err error) {
 			blobs = m.Groups[group][0]
 		}
 		group++
-		err = p.openBackend(r.ctx, blobs)
+		err = t.openBackend(r.ctx, blobs)
 	}
 	if err != nil {
-		for _, p := range parts {
-			if p.backend != nil {
-				err = errors.Join(err, p.backend.Close())
+		for _, t := range tasks {
+			if t.backend != nil {
+				err = errors.Join(err, t.backend.Close())
 			}
 		}
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.parts, r.last, r.fresh, r.fromNothing = parts, new(checkpoint.Manifest), time.Now(), m == nil
+	r.tasks, r.last, r.fresh, r.startedEmpty = tasks, new(checkpoint.Manifest), time.Now(), m == nil
 	if m != nil {
 		r.last, r.fresh = m, time.UnixMilli(m.Inputs[0].Watermark[0])
 		for i, c := range r.changelogs {
@@ -184,21 +186,21 @@ func (r *replica) load(m *checkpoint.Manifest) (err error) {
 			c.next.Store(offset)
 		}
 	}
-	r.note(func(v *view) { v.open = true })
+	r.updateView(func(v *view) { v.open = true })
 	return nil
 }
 
-func (p *part) openBackend(ctx context.Context, blobs []checkpoint.Blob) (err error) {
+func (t *stageTask) openBackend(ctx context.Context, blobs []checkpoint.Blob) (err error) {
 	var opened backend.Instance
-	if lsm := p.r.s.lsm; lsm != nil {
-		opened, err = lsm.Open(ctx, p.r.log, blobs)
+	if lsm := t.r.s.lsm; lsm != nil {
+		opened, err = lsm.Open(ctx, t.r.log, blobs)
 	} else {
-		opened, err = backend.OpenMemory(ctx, p.r.log, blobs, p.State.Loader())
+		opened, err = backend.OpenMemory(ctx, t.r.log, blobs, t.State.Loader())
 		opened = &memoryLog{Instance: opened}
 	}
 	if err != nil {
 		return err
 	}
-	p.backend = opened
-	return p.attach(len(blobs) > 0)
+	t.backend = opened
+	return t.attach(len(blobs) > 0)
 }

@@ -9,17 +9,19 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
-// An output is one part's way to one of the user's topics. It refuses what the
+// An output is one stage task's way to one of the user's topics. It refuses what the
 // broker would, since a record that fails there takes its whole transaction along.
 type output struct {
 	*graph.Output
-	p          *part
+	task       *stageTask
 	partitions uint32
 	maxRecord  int
-	stock      stock
-	stamper    stamper
+	pool       txn.RecordPool
+	stamper    admin.Stamper
 	compacted  bool
 
 	// muted drops the dead letters of all but one copy of a global table.
@@ -29,13 +31,13 @@ type output struct {
 	written func() bool
 }
 
-func (p *part) newOutput(topic string) *output {
-	s := p.r.s
-	info := s.topics[topic]
+func (t *stageTask) newOutput(topic string) *output {
+	s := t.r.s
+	info := s.Topics[topic]
 	return &output{
-		Output: s.output(topic), p: p, partitions: uint32(info.partitions), maxRecord: info.maxRecord(), stamper: info.stamper(),
-		muted: p.stage.Global() && s.first(p.stage) != p.r.slot, stock: s.producer.stock(s.producer.eager),
-		compacted: strings.Contains(info.settings["cleanup.policy"], "compact"),
+		Output: s.OutputTo(topic), task: t, partitions: uint32(info.Partitions), maxRecord: info.MaxRecord(), stamper: info.Stamper(),
+		muted: t.stage.Global() && s.FirstTask(t.stage) != t.r.TaskID, pool: s.producer.OutputPool(),
+		compacted: strings.Contains(info.Settings["cleanup.policy"], "compact"),
 	}
 }
 
@@ -44,7 +46,7 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	if o.muted {
 		return nil
 	}
-	r, millis := o.p.r, m.Time
+	r, millis := o.task.r, m.Time
 	if o.DeadLetters {
 		millis = r.now.UnixMilli() // The record's own may be what is wrong with it.
 	}
@@ -53,11 +55,11 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	}
 	var headers []kgo.RecordHeader
 	for _, h := range m.Headers.List() {
-		if h.Name != timeHeader {
+		if h.Name != admin.TimeHeader {
 			headers = append(headers, kgo.RecordHeader{Key: h.Name, Value: h.Bytes()})
 		}
 	}
-	timestamp, headers := o.stamper.stamp(millis, r.now, headers)
+	timestamp, headers := o.stamper.Stamp(millis, r.now, headers)
 	size := len(key) + len(value)
 	for _, h := range headers {
 		size += len(h.Key) + len(h.Value) + 10
@@ -68,22 +70,22 @@ func (o *output) Put(key, value []byte, m *task.Meta) error {
 	if o.written != nil && o.written() {
 		return nil
 	}
-	hash := uint32(r.partition)
+	hash := uint32(r.Partition)
 	if key != nil {
 		hash = typeinfo.Murmur2(key)
 	}
-	record := o.stock.record(place{o.Topic, int32(hash % o.partitions)}, key, value, timestamp)
+	record := o.pool.Record(admin.TopicPartition{Topic: o.Topic, Partition: int32(hash % o.partitions)}, key, value, timestamp)
 	record.Headers, r.produced = headers, true
-	o.p.Counts.Written++
-	o.stock.send(r.s.ctx, record)
+	o.task.Counts.Written++
+	o.pool.Send(r.s.ctx, record)
 	return nil
 }
 
 // Refuse implements [task.Encoder].
 func (o *output) Refuse(cause error, m *task.Meta, encode func() (key, value string)) {
 	if o.DeadLetters {
-		o.p.RefuseDeadLetter(cause)
+		o.task.RefuseDeadLetter(cause)
 		return
 	}
-	task.Report(o.p.Task, fmt.Sprintf("Write to %q (%s)", o.Topic, o.Site), cause, m, encode)
+	task.Report(o.task.Task, fmt.Sprintf("Write to %q (%s)", o.Topic, o.Site), cause, m, encode)
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 // awaitPositions returns once input up to some positions has had its effect on a
@@ -24,7 +26,7 @@ func (r *replica) awaitPositions(caller context.Context, to *graph.Stage, positi
 	}
 	upstream := map[*graph.Stage]bool{to: true}
 	for _, stage := range slices.Backward(s.Stages) {
-		for _, l := range s.inbound(stage) {
+		for _, l := range s.Inbound(stage) {
 			upstream[l.From] = upstream[l.From] || upstream[stage]
 		}
 	}
@@ -33,45 +35,45 @@ func (r *replica) awaitPositions(caller context.Context, to *graph.Stage, positi
 		return err
 	}
 	for _, stage := range s.Stages {
-		var places []place
-		for _, l := range s.inbound(stage) {
+		var tps []admin.TopicPartition
+		for _, l := range s.Inbound(stage) {
 			switch {
-			case l.topic == "" || !upstream[stage]:
+			case l.Topic == "" || !upstream[stage]:
 			case stage == to:
-				places = append(places, place{l.topic, int32(r.partition)})
+				tps = append(tps, admin.TopicPartition{Topic: l.Topic, Partition: int32(r.Partition)})
 			default:
-				places = append(places, partitionsOf(l.topic, s.tasks[stage.ID])...)
+				tps = append(tps, admin.Partitions(l.Topic, s.TaskCounts[stage.ID])...)
 			}
 		}
-		if len(places) == 0 {
+		if len(tps) == 0 {
 			continue
 		}
 		if err := s.awaitGoals(ctx, goals); err != nil {
 			return err
 		}
-		ends, err := s.cluster.mustList(ctx, logEnd, places...)
+		ends, err := s.cluster.AwaitOffsets(ctx, admin.LogEnd, tps...)
 		if err != nil {
 			return context.Cause(ctx)
 		}
-		for at, end := range ends {
-			goals[positionName(at)] = end
+		for tp, end := range ends {
+			goals[progress.PositionName(tp)] = end
 		}
 	}
 	return s.awaitGoals(ctx, goals)
 }
 
-// goals returns the ledger's names for the positions that bear on some stages.
+// goals returns the progress log's names for the positions that bear on some stages.
 func (r *replica) goals(stages map[*graph.Stage]bool, positions []host.Position) (map[string]int64, error) {
 	s, goals := r.s, map[string]int64{}
 	for _, p := range positions {
 		partition, err := strconv.Atoi(p.Partition)
-		if _, ok := s.origins[task.OriginID(p.Topic, p.Partition)]; !ok || err != nil {
+		if _, ok := s.Origins[task.OriginID(p.Topic, p.Partition)]; !ok || err != nil {
 			return nil, fmt.Errorf("%w: topic %q, partition %q", host.ErrPosition, p.Topic, p.Partition)
 		}
-		for _, at := range s.slots {
-			for _, stage := range at.stages {
+		for _, id := range s.TaskIDs {
+			for _, stage := range id.Stages {
 				if stages[stage] && slices.ContainsFunc(stage.Inputs, func(in *graph.Input) bool { return in.Topic == p.Topic }) {
-					name := s.inputName(place{p.Topic, int32(partition)}, stage.Global(), at)
+					name := s.InputName(admin.TopicPartition{Topic: p.Topic, Partition: int32(partition)}, stage.Global(), id)
 					goals[name] = max(goals[name], p.Offset)
 				}
 			}
@@ -81,9 +83,9 @@ func (r *replica) goals(stages map[*graph.Stage]bool, positions []host.Position)
 }
 
 func (s *session) awaitGoals(ctx context.Context, goals map[string]int64) error {
-	return s.ledger.await(ctx, func() bool {
+	return s.progressLog.Await(ctx, func() bool {
 		for name, goal := range goals {
-			if position := s.ledger.position(name); position < goal {
+			if position := s.progressLog.Position(name); position < goal {
 				return false
 			}
 			delete(goals, name)

@@ -3,15 +3,70 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
+
+// followProgress keeps the progress log up to date until ctx ends, and calls wake at each change.
+func followProgress(ctx context.Context, l *progress.Log, cfg *admin.Config, wake func()) error {
+	client, err := cfg.NewConsumer(kgo.FetchMaxWait(2 * time.Second))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	admin.Consume(client, l.Partition, kgo.NewOffset().AtStart())
+	for {
+		fetches := client.PollFetches(ctx)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := cfg.Explain("read topic "+l.Partition.Topic, fetches.Err()); err != nil && (!admin.IsRetriable(err) || admin.IsOutOfRange(err)) {
+			return err
+		}
+		if err := l.Apply(fetches.RecordsAll()); err != nil {
+			return err
+		}
+		wake()
+	}
+}
+
+// catchUpProgress returns once the progress log has all that its topic has now, up to
+// the offset that spec names.
+func catchUpProgress(ctx context.Context, l *progress.Log, c *admin.Cluster, spec admin.OffsetSpec) error {
+	ends, err := c.AwaitOffsets(ctx, spec, l.Partition)
+	if err != nil {
+		return err
+	}
+	position, moved := int64(-1), time.Now()
+	return l.Await(ctx, func() bool {
+		if next := l.Next(); next > position {
+			position, moved = next, time.Now()
+		} else if time.Since(moved) >= admin.StallProbe {
+			starts, _ := c.Offsets(ctx, admin.LogStart, l.Partition) // It may have been emptied.
+			position, moved = c.SkipEmpty(ctx, l.Partition, max(position, starts[l.Partition])), time.Now()
+		}
+		return position >= ends[l.Partition]
+	})
+}
+
+func (r *run) catchUpProgress(ctx context.Context, spec admin.OffsetSpec) error {
+	return catchUpProgress(ctx, r.progressLog, r.cluster, spec)
+}
+
+// writeDocument adds one to the open transaction.
+func (s *session) writeDocument(key string, v any) {
+	s.producer.WriteProgress(s.progressLog.Partition, key, progress.EncodeDocument(v))
+}
 
 // startOver is the remedy where state and positions no longer agree.
 const startOver = "start a new Application from a savepoint, or start over with millrace reset, which rebuilds the state from only what the inputs still hold"
@@ -23,71 +78,64 @@ const headKey = "head"
 // writeAtOnce puts a document in the progress topic outside any transaction, so
 // that it outlasts a session that fails.
 func (s *session) writeAtOnce(ctx context.Context, key string, v any) error {
-	data, _ := json.Marshal(v) // The documents are plain data.
-	record := &kgo.Record{Topic: s.ledger.at.topic, Key: []byte(key), Value: append([]byte{ledgerFormat, kindDocument}, data...)}
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())
+	record := &kgo.Record{Topic: s.progressLog.Partition.Topic, Key: []byte(key), Value: progress.EncodeDocument(v)}
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.client.SetupTimeout())
 	defer cancel()
-	return s.cfg.explain("write to topic "+record.Topic, s.cluster.client.ProduceSync(ctx, record).FirstErr())
+	return s.cfg.client.Explain("write to topic "+record.Topic, s.cluster.Raw.ProduceSync(ctx, record).FirstErr())
 }
 
 func (s *session) writeHead(ctx context.Context) error {
 	if s.hasHead() {
 		return nil
 	}
-	return worst(s.writeAtOnce(ctx, headKey, true), s.writeAtOnce(ctx, headKey, true))
+	return admin.MostSevere(s.writeAtOnce(ctx, headKey, true), s.writeAtOnce(ctx, headKey, true))
 }
 
 func (s *session) hasHead() bool {
-	has, _ := document[bool](s.ledger, headKey)
+	has, _ := progress.Document[bool](s.progressLog, headKey)
 	return *has
 }
 
 // compactionMovesStart reports whether the brokers have been seen to move the start
 // of a partition when they compact it. Apache Kafka moves it only when it deletes.
 func (s *session) compactionMovesStart(ctx context.Context) (bool, error) {
-	starts, err := s.cluster.mustList(ctx, logStart, s.ledger.at)
-	return starts[s.ledger.at] > 0 && s.hasHead(), err
+	starts, err := s.cluster.AwaitOffsets(ctx, admin.LogStart, s.progressLog.Partition)
+	return starts[s.progressLog.Partition] > 0 && s.hasHead(), err
 }
 
-// commitToken matches what [session.token] returns.
-var commitToken = regexp.MustCompile(`^[A-Z2-7]{8}\.[0-9a-z]+$`)
-
-// moved reports whether another program has set the offset, such as one of Kafka's tools.
-func (m mark) moved() bool { return m.offset >= 0 && !commitToken.MatchString(m.token) }
-
-// readProgress brings the ledger up to date as far as it can before the session has
+// readProgress brings the progress log up to date as far as it can before the session has
 // a producer, which is what ends a transaction that its last run left open. The
-// tasks go by what the ledger has at its true end.
+// tasks go by what the progress log has at its true end.
 func (s *session) readProgress(ctx context.Context) error {
-	l := s.ledger
-	topics, err := s.cluster.expect(ctx, l.at.topic)
+	l := s.progressLog
+	topics, err := s.cluster.DescribeExpected(ctx, l.Partition.Topic)
 	if err != nil {
 		return err
 	}
-	if l.id = cmp.Or(l.id, topics[l.at.topic].id); l.id != topics[l.at.topic].id {
-		return s.refuseDeleted(l.at.topic)
+	if s.progressID = cmp.Or(s.progressID, topics[l.Partition.Topic].ID); s.progressID != topics[l.Partition.Topic].ID {
+		return s.refuseDeleted(l.Partition.Topic)
 	}
-	return l.catchUp(ctx, s.cluster, stableEnd)
+	return s.catchUpProgress(ctx, admin.LastStable)
 }
 
 // checkProgress refuses an application whose progress topic has been deleted, in
 // whole or in part. Its clocks and watermarks were nowhere else.
-func (s *session) checkProgress(ctx context.Context, recorded *catalog) error {
-	starts, err := s.cluster.offsets(ctx, logStart, s.ledger.at)
+func (s *session) checkProgress(ctx context.Context, recorded *plan.Metadata) error {
+	starts, err := s.cluster.Offsets(ctx, admin.LogStart, s.progressLog.Partition)
 	switch {
 	case err != nil:
 		return err
-	case starts[s.ledger.at] > 0 && !s.hasHead():
+	case starts[s.progressLog.Partition] > 0 && !s.hasHead():
 		return s.refuseLostProgress(ctx, recorded)
-	case recorded.Shape != "" || recorded.Lost:
+	case recorded.Fingerprint != "" || recorded.Lost:
 		return nil
 	}
-	committed, err := s.cluster.groupOffsets(ctx)
+	committed, err := s.cluster.GroupOffsets(ctx)
 	if err != nil {
 		return err
 	}
 	ranBefore := false
-	committed.Each(func(o kadm.OffsetResponse) { ranBefore = ranBefore || commitToken.MatchString(o.Metadata) })
+	committed.Each(func(o kadm.OffsetResponse) { ranBefore = ranBefore || admin.CommitToken.MatchString(o.Metadata) })
 	if !ranBefore {
 		return nil
 	}
@@ -103,25 +151,25 @@ func (s *session) wrote(ctx context.Context, r *kgo.Record) bool {
 		return false
 	}
 	writers, _ := s.cluster.ListTransactions(ctx, []int64{r.ProducerID}, nil) // It is only one more sign.
-	return slices.ContainsFunc(slices.Collect(maps.Keys(writers)), s.cfg.isInstance)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(writers)), func(id string) bool { return txn.IsInstance(s.Application, id) })
 }
 
-// startedMeanwhile reports whether another instance has recorded the catalog.
+// startedMeanwhile reports whether another instance has recorded the metadata.
 func (s *session) startedMeanwhile(ctx context.Context) (bool, error) {
-	if err := s.ledger.catchUp(ctx, s.cluster, logEnd); err != nil {
+	if err := s.catchUpProgress(ctx, admin.LogEnd); err != nil {
 		return false, err
 	}
-	recorded, err := document[catalog](s.ledger, catalogKey)
-	return recorded.Shape != "", err
+	recorded, err := progress.Document[plan.Metadata](s.progressLog, plan.MetadataKey)
+	return recorded.Fingerprint != "", err
 }
 
 // refuseLostProgress records the refusal, since the signs of an earlier run expire,
 // and with it the topics that a reset has to delete.
-func (s *session) refuseLostProgress(ctx context.Context, recorded *catalog) error {
-	if recorded.Shape == "" && !recorded.Lost {
-		if err := s.writeAtOnce(ctx, catalogKey, catalog{Internal: s.describe(recorded).Internal, Lost: true}); err != nil {
+func (s *session) refuseLostProgress(ctx context.Context, recorded *plan.Metadata) error {
+	if recorded.Fingerprint == "" && !recorded.Lost {
+		if err := s.writeAtOnce(ctx, plan.MetadataKey, plan.Metadata{Internal: s.NextMetadata(recorded).Internal, Lost: true}); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("application %q has run before, but its topic %s, or the start of it, has been deleted, and with it the positions, watermarks and clocks that go with its state; %s", s.application, s.ledger.at.topic, startOver)
+	return fmt.Errorf("application %q has run before, but its topic %s, or the start of it, has been deleted, and with it the positions, watermarks and clocks that go with its state; %s", s.Application, s.progressLog.Partition.Topic, startOver)
 }

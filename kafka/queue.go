@@ -3,10 +3,12 @@ package kafka
 import (
 	"encoding/binary"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // A queue holds the records of a partition between their fetch and their turn. It
@@ -107,4 +109,18 @@ func cutField(block []byte) (field, rest []byte) {
 func cutNumber(block []byte) (number int64, rest []byte) {
 	number, n := binary.Varint(block)
 	return number, block[n:]
+}
+
+// restoreTime gives an input record the time in its header, if it has one, in place of the header.
+func restoreTime(e *task.Encoded) {
+	headers := e.Headers.List()
+	for i, h := range headers {
+		if h.Name != admin.TimeHeader {
+			continue
+		}
+		if millis, err := strconv.ParseInt(h.Value, 10, 64); err == nil {
+			e.Time, e.Headers = millis, task.HeadersOf(slices.Delete(headers, i, i+1))
+		}
+		return
+	}
 }

@@ -7,9 +7,10 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
-// reading is a part's inputs.
+// reading is a stage task's inputs.
 type reading struct {
 	inputs []*input
 	quiet  []bool // what the task was last told of each
@@ -22,25 +23,25 @@ type reading struct {
 // firstLoad is how many records are decoded at once before their cost is known.
 const firstLoad = 16
 
-func (p *part) resumeReading() {
-	p.quiet, p.loads = make([]bool, len(p.inputs)), p.Pace.Quota(firstLoad, task.BatchSize)
+func (t *stageTask) resumeReading() {
+	t.quiet, t.loads = make([]bool, len(t.inputs)), t.Pace.Quota(firstLoad, task.BatchSize)
 }
 
 // load decodes a batch of each input that has used up its last, and reports
-// whether the part can read.
-func (p *part) load() (readable bool) {
+// whether the stage task can read.
+func (t *stageTask) load() (readable bool) {
 	// The partitions that it would wait for may be waiting for its handover.
-	blocked := !p.handingOver() && p.Paused() || !p.stage.Global() && !p.r.global.loaded()
-	for i, in := range p.inputs {
+	blocked := !t.handingOver() && t.Paused() || !t.stage.Global() && !t.r.global.loaded()
+	for i, in := range t.inputs {
 		if in.decoder == nil {
 			readable = in.chunks.load(&in.queue) || readable
 			continue
 		}
-		has, quiet := in.load(&p.loads), in.caughtUp(p.r.now)
-		readable, p.due = readable || has, p.due || quiet != p.quiet[i]
+		has, quiet := in.load(&t.loads), in.caughtUp(t.r.now)
+		readable, t.due = readable || has, t.due || quiet != t.quiet[i]
 		// Its next record may be the earliest of all.
-		blocked = blocked || p.stage.Ordered && !has && !quiet
-		blocked = blocked || in.mustMatch && p.r.s.probing.Load()
+		blocked = blocked || t.stage.Ordered && !has && !quiet
+		blocked = blocked || in.copartitioned && t.r.s.probing.Load()
 	}
 	return readable && !blocked
 }
@@ -56,33 +57,33 @@ func (in *input) load(quota *task.Quota) bool {
 	if len(in.batch) == 0 {
 		return false
 	}
-	if in.mustMatch {
-		in.checkPlaces()
+	if in.copartitioned {
+		in.checkPartitioning()
 	}
 	in.decoder.Load(in.batch)
 	quota.Done(len(in.batch))
-	in.r.stirred = true
+	in.r.dirty = true
 	return true
 }
 
-// read processes a batch if the part is readable, and tells the task where its inputs stand.
-func (p *part) read(readable bool) {
-	switch p.taken = 0; {
+// read processes a batch if the stage task is readable, and tells the task where its inputs stand.
+func (t *stageTask) read(readable bool) {
+	switch t.taken = 0; {
 	case !readable:
-	case len(p.stage.Inputs) == 0:
-		p.unpack()
+	case len(t.stage.Inputs) == 0:
+		t.unpack()
 	default:
-		p.r.stirred = true
-		p.merge()
+		t.r.dirty = true
+		t.merge()
 	}
-	for i, in := range p.inputs {
+	for i, in := range t.inputs {
 		if in.decoder == nil {
 			continue
 		}
-		switch p.quiet[i] = in.caughtUp(p.r.now); {
+		switch t.quiet[i] = in.caughtUp(t.r.now); {
 		case in.ended():
 			in.decoder.End()
-		case p.quiet[i]:
+		case t.quiet[i]:
 			in.decoder.CaughtUp()
 		default:
 			in.decoder.Behind()
@@ -91,26 +92,26 @@ func (p *part) read(readable bool) {
 }
 
 // took follows the processing of some records, and reports whether there is time for more.
-func (p *part) took(records int) bool {
-	if p.taken += records; p.taken < p.BatchQuota.Size() && !p.Pace.Yields() {
+func (t *stageTask) took(records int) bool {
+	if t.taken += records; t.taken < t.BatchQuota.Size() && !t.Pace.Yields() {
 		return true
 	}
-	// What they cost includes the rest of the unit.
-	if err := p.flushNearby(); err != nil {
+	// What they cost includes the rest of the subtopology.
+	if err := t.flushLocal(); err != nil {
 		task.Abort(err)
 	}
-	p.BatchQuota.Done(p.taken)
-	p.taken = 0
-	return !p.Pace.Yields()
+	t.BatchQuota.Done(t.taken)
+	t.taken = 0
+	return !t.Pace.Yields()
 }
 
 // merge pushes records in time order, tables first, until an input needs loading or
 // the time is up.
-func (p *part) merge() {
+func (t *stageTask) merge() {
 	for {
 		var first *input
 		earliest, through := state.End, state.End
-		for _, in := range p.inputs {
+		for _, in := range t.inputs {
 			switch time, _, ok := in.decoder.Next(); {
 			case !ok:
 			case time < earliest:
@@ -122,9 +123,9 @@ func (p *part) merge() {
 				through = min(through, time)
 			}
 		}
-		before := p.Counts.Read
+		before := t.Counts.Read
 		first.decoder.PushThrough(through)
-		inTime := p.took(int(p.Counts.Read - before))
+		inTime := t.took(int(t.Counts.Read - before))
 		if _, _, ok := first.decoder.Next(); !ok || !inTime {
 			return
 		}
@@ -132,15 +133,15 @@ func (p *part) merge() {
 }
 
 // unpack processes about a batch from each repartition topic, or until the time is up.
-func (p *part) unpack() {
-	for range p.inputs {
+func (t *stageTask) unpack() {
+	for range t.inputs {
 		// They take turns at being first, should the time run out.
-		in := p.inputs[p.nextInput]
-		p.nextInput = (p.nextInput + 1) % len(p.inputs)
+		in := t.inputs[t.nextInput]
+		t.nextInput = (t.nextInput + 1) % len(t.inputs)
 		for records := 0; records < task.BatchSize && in.chunks.load(&in.queue); records++ {
-			p.r.stirred = p.r.stirred || !in.chunks.lazy
-			n := in.unpack(p.Task)
-			if records += n; !p.took(n) {
+			t.r.dirty = t.r.dirty || !in.chunks.lazy
+			n := in.unpack(t.Task)
+			if records += n; !t.took(n) {
 				return
 			}
 		}
@@ -151,8 +152,8 @@ func (p *part) unpack() {
 func (in *input) unpack(t *task.Task) int {
 	n, err := in.unpacker.Unpack(t, in.chunks.chunk)
 	if err != nil {
-		if err = fmt.Errorf("%v, offset %d: %w", in.place, in.position(), err); errors.Is(err, task.ErrUnknownSender) {
-			err = passing{err} // An input has gained partitions.
+		if err = fmt.Errorf("%v, offset %d: %w", in.TopicPartition, in.position(), err); errors.Is(err, task.ErrUnknownSender) {
+			err = admin.Retriable(err) // An input has gained partitions.
 		}
 		task.Abort(err)
 	}

@@ -3,6 +3,8 @@ package kafka
 import (
 	"maps"
 	"slices"
+
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
 
 // reassign starts and stops tasks as the latest assignment says.
@@ -11,29 +13,29 @@ func (s *session) reassign() error {
 	if as == s.applied || s.holds(as) {
 		return nil
 	}
-	if as.Shape != s.shape {
+	if as.Fingerprint != s.Fingerprint {
 		s.cfg.Logger.Warn("the group's leader runs another topology, or sees other partition counts; this instance has no tasks until one that is like it leads")
 	}
 	// A task is let go of only once it has committed, so the next owner loses nothing.
-	if slices.ContainsFunc(s.working, func(r *replica) bool { return !slices.Contains(as.mine.Active, r.number) }) {
+	if slices.ContainsFunc(s.working, func(r *replica) bool { return !slices.Contains(as.Own.Active, r.Number) }) {
 		if err := s.commit(); err != nil {
 			return err
 		}
 	}
 	for _, r := range s.all() {
-		if !slices.Contains(as.mine.Active, r.number) && (r.promoted() || !slices.Contains(as.mine.Standby, r.number)) {
+		if !slices.Contains(as.Own.Active, r.Number) && (r.promoted() || !slices.Contains(as.Own.Standby, r.Number)) {
 			s.retire(r)
 		}
 	}
 	s.group.release(as)
 	gained := false
-	for _, task := range slices.Concat(as.mine.Active, as.mine.Standby) {
+	for _, task := range slices.Concat(as.Own.Active, as.Own.Standby) {
 		r := s.replicas[task]
 		if r == nil || r.ctx.Err() != nil {
-			r = s.start(s.slots[task], r)
+			r = s.start(s.TaskIDs[task], r)
 		}
-		r.setWarming(slices.Contains(as.mine.Warming, task))
-		if slices.Contains(as.mine.Active, task) && !r.promoted() {
+		r.setWarming(slices.Contains(as.Own.Warming, task))
+		if slices.Contains(as.Own.Active, task) && !r.promoted() {
 			r.promote()
 			gained = true
 		}
@@ -41,17 +43,17 @@ func (s *session) reassign() error {
 	if s.applied = as; gained {
 		s.spawn(s.fence)
 	}
-	s.cfg.Logger.Info("tasks assigned", "generation", as.generation, "instances", as.size(), "active", len(as.mine.Active), "standby", len(as.mine.Standby))
+	s.cfg.Logger.Info("tasks assigned", "generation", as.Generation, "instances", as.Size(), "active", len(as.Own.Active), "standby", len(as.Own.Standby))
 	return nil
 }
 
 // start makes a replica, which waits for the one before it, if any, to close.
-func (s *session) start(at slot, before *replica) *replica {
-	r := newReplica(s, at)
+func (s *session) start(id plan.TaskID, before *replica) *replica {
+	r := newReplica(s, id)
 	s.shared.Lock()
-	s.replicas[at.number] = r
+	s.replicas[id.Number] = r
 	s.shared.Unlock()
-	s.spawn(func() error { return r.live(before) })
+	s.spawn(func() error { return r.run(before) })
 	return r
 }
 
@@ -61,9 +63,9 @@ func (s *session) retire(r *replica) {
 		s.working = slices.Delete(s.working, i, i+1)
 		for _, in := range r.inputs {
 			if !in.global {
-				s.consumer.RemoveConsumePartitions(in.set())
-				s.consumer.ResumeFetchPartitions(in.set())
-				delete(s.inputs, in.place)
+				s.consumer.RemoveConsumePartitions(in.AsMap())
+				s.consumer.ResumeFetchPartitions(in.AsMap())
+				delete(s.inputs, in.TopicPartition)
 			}
 		}
 		s.shareCache()
@@ -72,7 +74,7 @@ func (s *session) retire(r *replica) {
 }
 
 // activate sets a replica that has caught up to work.
-func (s *session) activate(r *replica, from *start) error {
+func (s *session) activate(r *replica, from *startPoint) error {
 	if r.ctx.Err() != nil {
 		return nil //nolint:nilerr // It was retired meanwhile.
 	}
@@ -80,7 +82,7 @@ func (s *session) activate(r *replica, from *start) error {
 	if err != nil {
 		return err
 	}
-	if as.gaps != from.gaps {
+	if as.Missed != from.missed {
 		// Another instance may have had the task since its offsets were fetched.
 		s.retire(r)
 		s.applied = nil
@@ -91,7 +93,7 @@ func (s *session) activate(r *replica, from *start) error {
 	}
 	for _, in := range r.inputs {
 		if !in.global {
-			s.inputs[in.place] = in
+			s.inputs[in.TopicPartition] = in
 			in.fetchFrom(s.consumer)
 		}
 	}
@@ -104,7 +106,7 @@ func (s *session) activate(r *replica, from *start) error {
 func (s *session) shareCache() {
 	var caching int64
 	for _, r := range s.working {
-		for _, stage := range r.stages {
+		for _, stage := range r.Stages {
 			if stage.Cached {
 				caching++
 			}
@@ -112,8 +114,8 @@ func (s *session) shareCache() {
 	}
 	for _, r := range s.working {
 		r.mu.Lock()
-		for _, p := range r.parts {
-			p.CacheBytes = int(max(s.cfg.CacheBytes/max(caching, 1), min(s.cfg.CacheBytes, 1)))
+		for _, t := range r.tasks {
+			t.CacheBytes = int(max(s.cfg.CacheBytes/max(caching, 1), min(s.cfg.CacheBytes, 1)))
 		}
 		r.mu.Unlock()
 	}

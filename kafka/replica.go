@@ -13,13 +13,16 @@ import (
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/changelog"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
 
 // A replica is this instance's copy of one task of the group. It opens a
 // checkpoint and follows the changelogs, as a standby. If it is promoted, it
 // catches up and becomes active. It never goes back: a new one takes its place.
 type replica struct {
-	slot
+	plan.TaskID
 	s      *session
 	ctx    context.Context // ends when it is retired
 	cancel context.CancelFunc
@@ -27,24 +30,24 @@ type replica struct {
 	promotion  chan struct{} // closed when it is to become active
 	closed     chan struct{}
 	moved      chan struct{} // a token after each batch of changelog records
-	changelogs []*changelog
-	purged     map[place]int64 // the monitor's
+	changelogs []*changelogPartition
+	purged     map[admin.TopicPartition]int64 // the monitor's
 
 	// mu is held for each batch, so that a query can come between two.
 	mu        sync.Mutex
-	parts     []*part // by stage of the unit; nil unless it is open
+	tasks     []*stageTask // by stage of the subtopology; nil unless it is open
 	following bool
 	active    bool
-	outdated  bool // the Disk has changed beneath the parts' stores
-	saver
+	outdated  bool // the Disk has changed beneath the stage tasks' stores
+	checkpointer
 	worker
 
 	noteMu sync.Mutex
 	view   view
 }
 
-// A part is one stage of a replica.
-type part struct {
+// A stageTask is one stage of a replica.
+type stageTask struct {
 	*task.Task
 	r       *replica
 	stage   *graph.Stage
@@ -56,42 +59,43 @@ type part struct {
 	stopping
 }
 
-// A changelog is one partition of a store's topic.
-type changelog struct {
-	place
-	store
-	r    *replica
-	keys keyFormat
+// A changelogPartition is one partition of a store's topic.
+type changelogPartition struct {
+	admin.TopicPartition
+	plan.Store
+	r      *replica
+	format changelog.Format
 
 	// next is the offset after the last record that the state reflects.
 	next atomic.Int64
 
 	// parts has the large rows that it has only read some of.
-	parts assembler
+	parts changelog.Assembler
 
 	// restored is what next was when the replica became active.
 	restored int64
 }
 
-func newReplica(s *session, at slot) *replica {
-	r := &replica{slot: at, s: s, promotion: make(chan struct{}), closed: make(chan struct{}), moved: make(chan struct{}, 1), purged: map[place]int64{}}
+func newReplica(s *session, id plan.TaskID) *replica {
+	r := &replica{TaskID: id, s: s, promotion: make(chan struct{}), closed: make(chan struct{}), moved: make(chan struct{}, 1), purged: map[admin.TopicPartition]int64{}}
 	r.ctx, r.cancel = context.WithCancel(s.ctx)
 	r.view.role = host.Standby
-	for _, st := range at.stores {
-		r.changelogs = append(r.changelogs, &changelog{place: place{st.topic, int32(at.partition)}, store: st, r: r, keys: keyFormatOf(st.Info)})
+	for _, st := range id.Stores {
+		tp := admin.TopicPartition{Topic: st.Changelog, Partition: int32(id.Partition)}
+		r.changelogs = append(r.changelogs, &changelogPartition{TopicPartition: tp, Store: st, r: r, format: changelog.FormatOf(st.Info)})
 	}
 	return r
 }
 
 func (r *replica) promote() {
-	r.note(func(v *view) { v.role = host.Loading })
+	r.updateView(func(v *view) { v.role = host.Loading })
 	close(r.promotion)
 }
 
 func (r *replica) promoted() bool { return closed(r.promotion) }
 
-// live is the replica's goroutine.
-func (r *replica) live(before *replica) (err error) {
+// run is the replica's goroutine.
+func (r *replica) run(before *replica) (err error) {
 	defer close(r.closed)
 	if before != nil {
 		<-before.closed
@@ -115,7 +119,7 @@ func (r *replica) live(before *replica) (err error) {
 	if err := r.standBy(); err != nil {
 		return err
 	}
-	from, err := r.takeOver()
+	from, err := r.prepareActive()
 	if err != nil {
 		return err
 	}
@@ -126,15 +130,15 @@ func (r *replica) live(before *replica) (err error) {
 	return nil
 }
 
-// newPart builds the task of a stage.
-func (r *replica) newPart(stage *graph.Stage) *part {
-	s, p := r.s, &part{r: r, stage: stage}
+// newTask builds the task of a stage.
+func (r *replica) newTask(stage *graph.Stage) *stageTask {
+	s, t := r.s, &stageTask{r: r, stage: stage}
 	env := task.Env{
-		Context: r.ctx, Logger: s.cfg.Logger, Partition: r.partition, State: state.NewSet(s.storeID), Transport: p, Pace: &s.pace,
-		Origins: s.origins, Original: r.original, CacheBytes: int(s.cfg.CacheBytes), MaxAhead: s.cfg.MaxAhead.Milliseconds(),
-		Output: func(topic string) any { return s.output(topic).EncodeTo(p.newOutput(topic)) },
+		Context: r.ctx, Logger: s.cfg.Logger, Partition: r.Partition, State: state.NewSet(s.StoreID), Transport: t, Pace: &s.pace,
+		Origins: s.Origins, Original: r.original, CacheBytes: int(s.cfg.CacheBytes), MaxAhead: s.cfg.MaxAhead.Milliseconds(),
+		Output: func(topic string) any { return s.OutputTo(topic).EncodeTo(t.newOutput(topic)) },
 		Wake: func() {
-			p.woken.Store(true)
+			t.woken.Store(true)
 			r.wake()
 		},
 	}
@@ -142,47 +146,47 @@ func (r *replica) newPart(stage *graph.Stage) *part {
 	case stage.Global():
 		env.Partition = 0
 	case len(stage.Inputs) > 0:
-		for _, name := range s.standings(stage, r.partition) {
-			p.peers = append(p.peers, s.ledger.cell(name))
+		for _, name := range s.AlignmentPeers(stage, r.Partition) {
+			t.peers = append(t.peers, s.progressLog.Cell(name))
 		}
-		if env.Group = new(task.WatermarkGroup); s.cfg.MaxLead > 0 && len(p.peers) > 0 {
-			env.Group.Lead = max(s.cfg.MaxLead/int64(len(p.peers)), task.BatchSize)
+		if env.Group = new(task.WatermarkGroup); s.cfg.MaxLead > 0 && len(t.peers) > 0 {
+			env.Group.Lead = max(s.cfg.MaxLead/int64(len(t.peers)), task.BatchSize)
 		}
-		p.others = env.Group.RemoteTasks()
+		t.others = env.Group.RemoteTasks()
 	}
-	p.Task = s.NewTask(stage, s.tasks, env)
-	return p
+	t.Task = s.NewTask(stage, s.TaskCounts, env)
+	return t
 }
 
-func (r *replica) part(stage int) *part {
-	for _, p := range r.parts {
-		if p.stage.ID == stage {
-			return p
+func (r *replica) task(stage int) *stageTask {
+	for _, t := range r.tasks {
+		if t.stage.ID == stage {
+			return t
 		}
 	}
 	return nil
 }
 
-func (p *part) attach(restored bool) error {
-	if p.backend == nil {
+func (t *stageTask) attach(restored bool) error {
+	if t.backend == nil {
 		return nil
 	}
-	s := p.r.s
-	p.State.ShareBudget(s.budget)
-	return p.State.Attach(p.backend, job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)/int64(s.stateful()), restored)
+	s := t.r.s
+	t.State.ShareBudget(s.budget)
+	return t.State.Attach(t.backend, job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)/int64(s.stateful()), restored)
 }
 
-// refresh builds the parts anew if they may remember what the Disk no longer holds.
+// refresh builds the stage tasks anew if they may remember what the Disk no longer holds.
 func (r *replica) refresh() error {
 	if !r.outdated {
 		return nil
 	}
 	r.outdated = false
-	for i, old := range r.parts {
+	for i, old := range r.tasks {
 		old.State.ReleaseBudget()
-		r.parts[i] = r.newPart(old.stage)
-		r.parts[i].backend = old.backend
-		if err := r.parts[i].attach(true); err != nil {
+		r.tasks[i] = r.newTask(old.stage)
+		r.tasks[i].backend = old.backend
+		if err := r.tasks[i].attach(true); err != nil {
 			return err
 		}
 	}
@@ -191,7 +195,7 @@ func (r *replica) refresh() error {
 
 func (r *replica) wake() {
 	r.woken.Store(true)
-	r.s.mail.ring()
+	r.s.mail.wake()
 }
 
 // close keeps the state in a checkpoint, unless it has changes that were not committed.
@@ -202,13 +206,13 @@ func (r *replica) close() error {
 	defer r.mu.Unlock()
 	err := r.saveLast()
 	deadline := time.Now().Add(r.s.cfg.StopTimeout)
-	for _, p := range r.parts {
-		p.AwaitCalls(deadline)
-		if p.State.ReleaseBudget(); p.backend != nil {
-			err = errors.Join(err, p.backend.Close())
+	for _, t := range r.tasks {
+		t.AwaitCalls(deadline)
+		if t.State.ReleaseBudget(); t.backend != nil {
+			err = errors.Join(err, t.backend.Close())
 		}
 	}
-	r.parts, r.active = nil, false
-	r.note(func(v *view) { v.tasks = nil })
+	r.tasks, r.active = nil, false
+	r.updateView(func(v *view) { v.tasks = nil })
 	return err
 }

@@ -8,17 +8,18 @@ import (
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
-// A tally is the totals of a run. The App's mutex guards it.
-type tally struct {
+// A totals is the totals of a run. The App's mutex guards it.
+type totals struct {
 	Stats
 	counts   task.Counts
 	uploaded int64
 	recent   []host.Checkpoint
 
-	setback   string // the last failure, if it keeps coming
-	setbackAt time.Time
+	repeatedFailure   string // the last failure, if it keeps coming
+	repeatedFailureAt time.Time
 
 	over    bool
 	failure error
@@ -27,7 +28,7 @@ type tally struct {
 // recentCheckpoints is how many a report lists.
 const recentCheckpoints = 60
 
-func (t *tally) add(c host.Checkpoint) {
+func (t *totals) add(c host.Checkpoint) {
 	t.Checkpoints++
 	c.ID, t.uploaded = t.Checkpoints, t.uploaded+c.UploadedBytes
 	t.recent = append(slices.Clone(t.recent[max(len(t.recent)+1-recentCheckpoints, 0):]), c)
@@ -56,21 +57,21 @@ type taskView struct {
 }
 
 type inputView struct {
-	place
+	admin.TopicPartition
 	stage                  int
 	internal               bool
 	position, fetched, end int64
-	starved                time.Duration // how long it has had a lag and nothing to process
+	stalled                time.Duration // how long it has had a lag and nothing to process
 }
 
-func (r *replica) note(change func(*view)) {
+func (r *replica) updateView(change func(*view)) {
 	r.noteMu.Lock()
 	defer r.noteMu.Unlock()
 	change(&r.view)
 }
 
-func (r *replica) look() (v view) {
-	r.note(func(now *view) {
+func (r *replica) currentView() (v view) {
+	r.updateView(func(now *view) {
 		v = *now
 		v.tasks, v.inputs = slices.Clone(v.tasks), slices.Clone(v.inputs)
 	})
@@ -81,30 +82,30 @@ func (r *replica) look() (v view) {
 // If it is at rest, it measures the stores now and then.
 func (r *replica) publish(atRest bool) {
 	var added task.Counts
-	r.note(func(v *view) {
+	r.updateView(func(v *view) {
 		if v.role, v.inputs = host.Active, v.inputs[:0]; v.tasks == nil {
-			v.tasks = make([]taskView, len(r.parts))
+			v.tasks = make([]taskView, len(r.tasks))
 		}
 		measure := atRest && r.now.Sub(v.measured) > time.Second
 		v.outdated = (v.outdated || atRest) && !measure
-		for i, p := range r.parts {
-			t := &v.tasks[i]
-			added.Add(p.Counts)
-			added.Subtract(t.counts)
-			if t.task, t.stage, t.counts = p.Task, p.stage.ID, p.Counts; measure {
-				t.stores, v.measured = p.State.Usage(), r.now
+		for i, t := range r.tasks {
+			tv := &v.tasks[i]
+			added.Add(t.Counts)
+			added.Subtract(tv.counts)
+			if tv.task, tv.stage, tv.counts = t.Task, t.stage.ID, t.Counts; measure {
+				tv.stores, v.measured = t.State.Usage(), r.now
 			}
-			for _, in := range p.inputs {
-				seen := inputView{place: in.place, stage: p.stage.ID, internal: in.unpacker != nil, position: in.position(), fetched: in.fetched, end: min(in.end, in.stop)}
+			for _, in := range t.inputs {
+				seen := inputView{TopicPartition: in.TopicPartition, stage: t.stage.ID, internal: in.unpacker != nil, position: in.position(), fetched: in.fetched, end: min(in.end, in.stop)}
 				if seen.position == in.fetched && in.fetched < seen.end {
-					seen.starved = r.now.Sub(in.fed)
+					seen.stalled = r.now.Sub(in.fetchedAt)
 				}
 				v.inputs = append(v.inputs, seen)
 			}
 		}
 	})
 	if added != (task.Counts{}) {
-		r.s.update(func() { r.s.tally.counts.Add(added) })
+		r.s.update(func() { r.s.totals.counts.Add(added) })
 	}
 }
 
@@ -116,15 +117,15 @@ func (r *replica) remeasure() {
 	}
 	defer r.mu.Unlock()
 	defer state.Recover(new(error)) // the task meets any such failure itself
-	if r.parts == nil || !r.active || r.ran || r.ctx.Err() != nil {
+	if r.tasks == nil || !r.active || r.ran || r.ctx.Err() != nil {
 		return
 	}
-	r.note(func(v *view) {
+	r.updateView(func(v *view) {
 		if !v.outdated {
 			return
 		}
-		for i, p := range r.parts {
-			v.tasks[i].stores = p.State.Usage()
+		for i, t := range r.tasks {
+			v.tasks[i].stores = t.State.Usage()
 		}
 		v.outdated = false
 	})
@@ -133,7 +134,7 @@ func (r *replica) remeasure() {
 func (s *session) taskReports() (reports []host.TaskReport) {
 	for _, r := range s.all() {
 		r.remeasure()
-		v, ids := r.look(), s.taskIDs(r.slot)
+		v, ids := r.currentView(), s.StageTaskIDs(r.TaskID)
 		for i, id := range ids {
 			report := host.TaskReport{TaskID: id, Role: v.role, Restore: v.restore}
 			for _, t := range v.tasks {
@@ -145,7 +146,7 @@ func (s *session) taskReports() (reports []host.TaskReport) {
 				// A copy of a global table's stage is no task, so the first has its inputs.
 				if in.stage == id.Stage || i == 0 && !slices.ContainsFunc(ids, func(id host.TaskID) bool { return id.Stage == in.stage }) {
 					report.Inputs = append(report.Inputs, host.Input{
-						Position: in.at(in.position), Internal: in.internal, Lag: max(in.end-in.position, 0), Stalled: in.starved > s.cfg.StallAfter,
+						Position: positionAt(in.TopicPartition, in.position), Internal: in.internal, Lag: max(in.end-in.position, 0), Stalled: in.stalled > s.cfg.StallAfter,
 					})
 				}
 			}
@@ -155,8 +156,8 @@ func (s *session) taskReports() (reports []host.TaskReport) {
 	return reports
 }
 
-func (p place) at(offset int64) host.Position {
-	return host.Position{Topic: p.topic, Partition: p.origin().Partition, Offset: offset}
+func positionAt(tp admin.TopicPartition, offset int64) host.Position {
+	return host.Position{Topic: tp.Topic, Partition: tp.Origin().Partition, Offset: offset}
 }
 
 func (a instance) Report() host.Report {
@@ -170,8 +171,8 @@ func (a instance) Report() host.Report {
 	}
 	if t.failure != nil {
 		report.Problems = append(report.Problems, t.failure.Error())
-	} else if time.Since(t.setbackAt) < setbackLasts {
-		report.Problems = append(report.Problems, t.setback)
+	} else if time.Since(t.repeatedFailureAt) < unhealthyFor {
+		report.Problems = append(report.Problems, t.repeatedFailure)
 	}
 	if s != nil {
 		s.describeIn(&report)
@@ -202,7 +203,7 @@ func (s *session) describeIn(report *host.Report) {
 	if report.Phase = host.Running; slices.ContainsFunc(report.Tasks, func(t host.TaskReport) bool { return t.Role == host.Loading }) {
 		report.Phase = host.Restoring
 	}
-	if !s.group.present() {
+	if !s.group.inGroup() {
 		report.Problems = append(report.Problems, fmt.Sprintf("the group's coordinator has not answered for %v; check the brokers and the network", s.cfg.SessionTimeout))
 	}
 }

@@ -10,6 +10,11 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
 // ResetOptions say how [Reset] goes about it.
@@ -31,10 +36,10 @@ func Reset(ctx context.Context, cfg Config, options ResetOptions) (deleted []str
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return nil, err
 	}
-	c, err := newCluster(&cfg)
+	c, err := admin.NewCluster(cfg.client)
 	if err == nil {
 		defer c.Close()
-		deleted, err = c.reset(ctx, options.Confirm)
+		deleted, err = reset(ctx, c, options.Confirm)
 	}
 	if err != nil {
 		err = fmt.Errorf("millrace: reset: %w", err)
@@ -42,9 +47,9 @@ func Reset(ctx context.Context, cfg Config, options ResetOptions) (deleted []str
 	return deleted, err
 }
 
-func (c *cluster) reset(ctx context.Context, confirm bool) (deleted []string, _ error) {
-	name := c.cfg.Application
-	if err := c.connect(ctx); err != nil {
+func reset(ctx context.Context, c *admin.Cluster, confirm bool) (deleted []string, _ error) {
+	name := c.Config.Application
+	if err := c.Connect(ctx); err != nil {
 		return nil, err
 	}
 	groups, err := c.DescribeGroups(ctx, name)
@@ -53,20 +58,20 @@ func (c *cluster) reset(ctx context.Context, confirm bool) (deleted []string, _ 
 		err = group.Err
 	}
 	if err != nil {
-		return nil, c.cfg.explain("describe its group", err)
+		return nil, c.Config.Explain("describe its group", err)
 	}
 	if len(group.Members) > 0 {
 		return nil, fmt.Errorf("application %q has %d instances; stop them all, and wait for any that were killed to time out", name, len(group.Members))
 	}
-	topics, err := c.internalTopics(ctx, group.Err == nil && group.State != "Dead")
+	topics, err := internalTopics(ctx, c, group.Err == nil && group.State != "Dead")
 	if err != nil {
 		return nil, err
 	}
-	// The ledger goes last, so that a reset which fails halfway can be repeated.
+	// The progress topic goes last, so that a reset which fails halfway can be repeated.
 	if group.Err == nil && group.State != "Dead" {
 		if confirm {
 			if _, err := c.DeleteGroup(ctx, name); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-				return nil, c.cfg.explain("delete its group", err)
+				return nil, c.Config.Explain("delete its group", err)
 			}
 		}
 		deleted = append(deleted, "the offsets of consumer group "+name)
@@ -74,7 +79,7 @@ func (c *cluster) reset(ctx context.Context, confirm bool) (deleted []string, _ 
 	for _, topic := range topics {
 		if confirm {
 			if _, err := c.DeleteTopic(ctx, topic); err != nil {
-				return deleted, c.cfg.explain("delete topic "+topic, err)
+				return deleted, c.Config.Explain("delete topic "+topic, err)
 			}
 		}
 		deleted = append(deleted, "topic "+topic)
@@ -82,71 +87,71 @@ func (c *cluster) reset(ctx context.Context, confirm bool) (deleted []string, _ 
 	return deleted, nil
 }
 
-// internalTopics goes by the catalog and not by names alone, which another
-// application's could begin with too. The ledger's is last.
-func (c *cluster) internalTopics(ctx context.Context, hasGroup bool) ([]string, error) {
-	b := &blueprint{application: c.cfg.Application}
-	ledgers, err := c.describe(ctx, b.ledgerTopic())
-	if err != nil || len(ledgers) == 0 && !hasGroup {
+// internalTopics goes by the metadata and not by names alone, which another
+// application's could begin with too. The progress topic is last.
+func internalTopics(ctx context.Context, c *admin.Cluster, hasGroup bool) ([]string, error) {
+	own := progress.Topic(c.Config.Application)
+	existing, err := c.Describe(ctx, own)
+	if err != nil || len(existing) == 0 && !hasGroup {
 		return nil, err
 	}
-	recorded := new(catalog)
-	if len(ledgers) > 0 {
-		if recorded, err = c.readCatalog(ctx, b.ledgerTopic()); err != nil {
+	recorded := new(plan.Metadata)
+	if len(existing) > 0 {
+		if recorded, err = readMetadata(ctx, c, own); err != nil {
 			return nil, err
 		}
 	}
-	if recorded.Internal == nil && recorded.Shape == "" {
-		return slices.Collect(maps.Keys(ledgers)), c.checkStateless(ctx)
+	if recorded.Internal == nil && recorded.Fingerprint == "" {
+		return slices.Collect(maps.Keys(existing)), checkStateless(ctx, c)
 	}
-	topics, err := c.describe(ctx, recorded.Internal...)
+	topics, err := c.Describe(ctx, recorded.Internal...)
 	if err != nil {
 		return nil, err
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(topics)), func(topic string) bool { return !strings.HasPrefix(topic, b.application+"-") })
-	return append(names, b.ledgerTopic()), nil
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(topics)), func(topic string) bool { return !strings.HasPrefix(topic, c.Config.Application+"-") })
+	return append(names, own), nil
 }
 
-// readCatalog first aborts what killed instances have left open, which it could lie behind.
-func (c *cluster) readCatalog(ctx context.Context, topic string) (*catalog, error) {
+// readMetadata first aborts what killed instances have left open, which it could lie behind.
+func readMetadata(ctx context.Context, c *admin.Cluster, topic string) (*plan.Metadata, error) {
 	open, _ := c.ListTransactions(ctx, nil, []string{"Ongoing"})
 	for id := range open {
-		if c.cfg.isInstance(id) {
-			_ = c.abort(ctx, id) // Its time-out does the same.
+		if txn.IsInstance(c.Config.Application, id) {
+			_ = c.AbortTransaction(ctx, id) // Its time-out does the same.
 		}
 	}
-	l := newLedger(topic)
+	l := progress.NewLog(topic)
 	var follower sync.WaitGroup
 	defer follower.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	follower.Go(func() { cancel(l.follow(ctx, c.cfg, func() {})) })
-	if err := l.catchUp(ctx, c, logEnd); err != nil {
+	follower.Go(func() { cancel(followProgress(ctx, l, c.Config, func() {})) })
+	if err := catchUpProgress(ctx, l, c, admin.LogEnd); err != nil {
 		return nil, err
 	}
-	return document[catalog](l, catalogKey)
+	return progress.Document[plan.Metadata](l, plan.MetadataKey)
 }
 
-// checkStateless refuses to delete the offsets of an application with no catalog while
+// checkStateless refuses to delete the offsets of an application with no metadata while
 // its state may stay, since the input would then be added to that a second time.
-func (c *cluster) checkStateless(ctx context.Context) error {
-	topics, err := c.topicsByName(ctx)
+func checkStateless(ctx context.Context, c *admin.Cluster) error {
+	topics, err := topicsByName(ctx, c)
 	if err != nil || len(topics) == 0 {
 		return err
 	}
 	return fmt.Errorf("application %q has no record of its internal topics, and %s are named like them; delete those that are its own with kafka-topics.sh --delete, and reset it again",
-		c.cfg.Application, strings.Join(topics, ", "))
+		c.Config.Application, strings.Join(topics, ", "))
 }
 
 // topicsByName returns the topics that have had records, are named like the
 // application's internal ones, and belong to no other that the cluster knows of.
-func (c *cluster) topicsByName(ctx context.Context) (names []string, _ error) {
+func topicsByName(ctx context.Context, c *admin.Cluster) (names []string, _ error) {
 	topics, err := c.ListTopics(ctx)
 	if err != nil {
-		return nil, c.cfg.explain("list the topics", err)
+		return nil, c.Config.Explain("list the topics", err)
 	}
 	groups, _ := c.ListGroups(ctx) // Without them, more topics are in doubt.
-	prefix := c.cfg.Application + "-"
+	prefix := c.Config.Application + "-"
 	others := groups.Groups()
 	for name := range topics {
 		if application, ok := strings.CutSuffix(name, "-progress"); ok {
@@ -158,7 +163,7 @@ func (c *cluster) topicsByName(ctx context.Context) (names []string, _ error) {
 			slices.ContainsFunc(others, func(other string) bool { return strings.HasPrefix(other, prefix) && strings.HasPrefix(name, other+"-") }) {
 			continue
 		}
-		ends, err := c.mustList(ctx, logEnd, partitionsOf(name, len(topics[name].Partitions))...)
+		ends, err := c.AwaitOffsets(ctx, admin.LogEnd, admin.Partitions(name, len(topics[name].Partitions))...)
 		if err != nil {
 			return nil, err
 		}

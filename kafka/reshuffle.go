@@ -11,21 +11,10 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
-
-// An input is taken to be partitioned by murmur2 until one of its records shows that
-// it is not. Whoever sees that writes it in the ledger, with the partition count
-// that the input's state has. Every instance then drops what it has not committed,
-// and joins again with a plan that shuffles the input to that same state.
-
-// reshuffling is what a blueprint has changed for such inputs.
-type reshuffling struct {
-	found map[string]int // by input, the partition count of its state
-
-	// These are by stage.
-	pinned   map[int]int // the task count that it had before it was shuffled to
-	revision map[int]int // counts the changes to how it sends
-}
 
 func reshuffleName(topic string) string { return "reshuffle/" + topic }
 
@@ -38,99 +27,52 @@ func misplaced(key []byte, partition int32, partitions int) bool {
 // reshuffles returns the inputs that the application has decided to shuffle.
 func (r *run) reshuffles() map[string]int {
 	found := map[string]int{}
-	for _, topic := range r.plan.inputTopics() {
-		if numbers := r.ledger.get(reshuffleName(topic)); len(numbers) > 0 {
+	for _, topic := range r.plan.InputTopics() {
+		if numbers := r.progressLog.Get(reshuffleName(topic)); len(numbers) > 0 {
 			found[topic] = int(numbers[0])
 		}
 	}
 	return found
 }
 
-// replan returns the App's blueprint with the application's names, and with
-// shuffles for some more inputs.
-func (r *run) replan(found map[string]int, now map[string]topicInfo, n *names) (*blueprint, error) {
-	cfg, topics := r.cfg, slices.Sorted(maps.Keys(found))
-	cfg.Reshuffle = slices.Concat(cfg.Reshuffle, topics)
-	grown := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return now[topic].partitions <= found[topic] })
-	b, err := newBlueprint(r.plan.graph, cfg, n, grown...)
-	if err != nil {
-		return nil, fmt.Errorf("the keys of %q are not in the partitions of their state, so their records have to be shuffled: %w", topics, err)
-	}
-	before, err := r.plan.graph.DistributedPlan(nil)
-	if err != nil {
-		return nil, err
-	}
-	b.outline = r.plan.outline
-	b.reshuffling = reshuffling{found, map[int]int{}, map[int]int{}}
-	for _, l := range b.links {
-		partitions, was := 0, before.Links[l.ID]
-		for _, in := range l.From.Inputs {
-			partitions = max(partitions, found[in.Topic])
-		}
-		if partitions == 0 {
-			continue
-		}
-		if l.Route != was.Route {
-			b.pinned[l.To.ID] = partitions
-		}
-		unpaired := l.From.Paired != was.From.Paired
-		if unpaired {
-			l.format.Unpaired = true // Such a stage shuffles all that it sends.
-		}
-		if l.Route != was.Route || unpaired {
-			b.revision[l.From.ID]++
-		}
-	}
-	return b, nil
-}
-
-// revised qualifies a name in the ledger that holds only for one way in which a
-// stage sends its records.
-func (b *blueprint) revised(name string, stage *graph.Stage) string {
-	if b.revision[stage.ID] == 0 {
-		return name
-	}
-	return fmt.Sprintf("%s~%d", name, b.revision[stage.ID])
-}
-
-// layOut gives the session its layout, with the shuffles that its inputs need.
-func (s *session) layOut(ctx context.Context, topics map[string]topicInfo, recorded *catalog) error {
-	b, err := s.replan(s.reshuffles(), topics, nameParts(s.plan.Plan, recorded))
+// partitionPlan gives the session its partitioned plan, with the shuffles that its inputs need.
+func (s *session) partitionPlan(ctx context.Context, topics map[string]admin.Topic, recorded *plan.Metadata) error {
+	p, err := s.plan.Replan(s.reshuffles(), topics, plan.AssignNames(s.plan.Plan, recorded))
 	if err == nil {
-		err = s.checkGrowth(ctx, b, topics, recorded)
+		err = s.checkGrowth(ctx, p, topics, recorded)
 	}
 	if err != nil {
 		return err
 	}
-	found, err := s.uneven(ctx, b, topics)
+	found, err := s.findUneven(ctx, p, topics)
 	if len(found) > 0 {
-		maps.Copy(found, b.found)
-		b, err = s.replan(found, topics, nameParts(s.plan.Plan, recorded))
+		maps.Copy(found, p.Reshuffled)
+		p, err = s.plan.Replan(found, topics, plan.AssignNames(s.plan.Plan, recorded))
 	}
 	if err == nil {
-		s.layout, err = newLayout(b, s.cfg, topics, recorded)
+		s.Partitioned, err = plan.Partition(p, topics, recorded)
 	}
 	return err
 }
 
 // checkGrowth shuffles an input that has gained partitions since its state was made.
-func (s *session) checkGrowth(ctx context.Context, b *blueprint, topics map[string]topicInfo, recorded *catalog) error {
+func (s *session) checkGrowth(ctx context.Context, p *plan.Physical, topics map[string]admin.Topic, recorded *plan.Metadata) error {
 	changelogs := map[string]string{} // one for each input whose state is in place
-	for _, l := range b.links {
-		for _, st := range b.stores[l.To.ID] {
+	for _, l := range p.NamedLinks {
+		for _, st := range p.StageStores[l.To.ID] {
 			for _, in := range l.From.Inputs {
-				if (l.Route == graph.Forward || l.Route == graph.ForwardAny) && recorded.Topics[st.topic] != "" && recorded.Topics[in.Topic] == topics[in.Topic].id {
-					changelogs[in.Topic] = st.topic
+				if (l.Route == graph.Forward || l.Route == graph.ForwardAny) && recorded.Topics[st.Changelog] != "" && recorded.Topics[in.Topic] == topics[in.Topic].ID {
+					changelogs[in.Topic] = st.Changelog
 				}
 			}
 		}
 	}
-	kept, err := s.cluster.describe(ctx, slices.Compact(slices.Sorted(maps.Values(changelogs)))...)
+	kept, err := s.cluster.Describe(ctx, slices.Compact(slices.Sorted(maps.Values(changelogs)))...)
 	if err != nil {
 		return err
 	}
 	for _, topic := range slices.Sorted(maps.Keys(changelogs)) {
-		if had, has := kept[changelogs[topic]].partitions, topics[topic].partitions; had > 0 && has > had && b.found[topic] == 0 {
+		if had, has := kept[changelogs[topic]].Partitions, topics[topic].Partitions; had > 0 && has > had && p.Reshuffled[topic] == 0 {
 			return s.reshuffle(ctx, topic, had, fmt.Sprintf("it has gone from %d to %d partitions", had, has))
 		}
 	}
@@ -143,37 +85,29 @@ func (s *session) reshuffle(ctx context.Context, topic string, partitions int, w
 	found := s.reshuffles()
 	if found[topic] == 0 {
 		found[topic] = partitions
-		if _, err := s.replan(found, nil, nil); err != nil {
+		if _, err := s.plan.Replan(found, nil, nil); err != nil {
 			return err
 		}
 		if err := s.recordReshuffle(ctx, topic, partitions, why); err != nil {
 			return err
 		}
 	}
-	return passing{fmt.Errorf("input %q has to be shuffled: %s", topic, why)}
+	return admin.Retriable(fmt.Errorf("input %q has to be shuffled: %s", topic, why))
 }
 
 // recordReshuffle writes in no transaction: the record is true whoever writes it,
 // and the other instances should not have to wait for it.
 func (s *session) recordReshuffle(ctx context.Context, topic string, partitions int, why string) error {
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.client.SetupTimeout())
 	defer cancel()
 	name := reshuffleName(topic)
-	record := &kgo.Record{Topic: s.ledger.at.topic, Key: []byte(name), Value: entry{}.reset().add(name, int64(partitions))}
-	if err := s.cluster.client.ProduceSync(ctx, record).FirstErr(); err != nil {
-		return s.cfg.explain("write to topic "+record.Topic, err)
+	record := &kgo.Record{Topic: s.progressLog.Partition.Topic, Key: []byte(name), Value: progress.Entry{}.Reset().Add(name, int64(partitions))}
+	if err := s.cluster.Raw.ProduceSync(ctx, record).FirstErr(); err != nil {
+		return s.cfg.client.Explain("write to topic "+record.Topic, err)
 	}
-	s.ledger.assume(name, int64(partitions))
+	s.progressLog.Assume(name, int64(partitions))
 	s.cfg.Logger.Info("an input will go through a repartition topic from now on", "topic", topic, "cause", why)
 	return nil
-}
-
-// assume sets a name whose record has been written, but may be behind an open transaction.
-func (l *ledger) assume(name string, numbers ...int64) {
-	c := l.cell(name)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c.numbers = numbers
 }
 
 // reshuffleFor is reshuffle for a record that is in the wrong one of so many partitions.
@@ -186,29 +120,23 @@ func (s *session) reshuffleFor(ctx context.Context, origin task.Origin, offset i
 // is not committed may have missed the records that were in the wrong place.
 func (s *session) checkReshuffles() error {
 	for topic := range s.reshuffles() {
-		if s.found[topic] == 0 {
-			return passing{fmt.Errorf("input %q has to be shuffled, as another instance has found", topic)}
+		if s.Reshuffled[topic] == 0 {
+			return admin.Retriable(fmt.Errorf("input %q has to be shuffled, as another instance has found", topic))
 		}
 	}
 	return nil
 }
 
-// mustMatch reports whether a stage's tasks each take their own partitions of several
-// inputs in time order, which is right only if those have the same keys.
-func (l *layout) mustMatch(stage *graph.Stage) bool {
-	return stage.Paired && len(stage.Inputs) > 1 && l.tasks[stage.ID] > 1
-}
-
-// checkPlaces aborts the task unless the batch in hand is in the right partition.
-func (in *input) checkPlaces() {
+// checkPartitioning aborts the task unless the batch in hand is in the right partition.
+func (in *input) checkPartitioning() {
 	s := in.r.s
-	if s.found[in.topic] > 0 {
+	if s.Reshuffled[in.Topic] > 0 {
 		return
 	}
-	partitions := s.topics[in.topic].partitions
+	partitions := s.Topics[in.Topic].Partitions
 	for i := range in.batch {
-		if e := &in.batch[i]; misplaced(e.Key, in.partition, partitions) {
-			task.Abort(s.reshuffleFor(s.ctx, in.place.origin(), e.Offset, partitions))
+		if e := &in.batch[i]; misplaced(e.Key, in.Partition, partitions) {
+			task.Abort(s.reshuffleFor(s.ctx, in.Origin(), e.Offset, partitions))
 		}
 	}
 }

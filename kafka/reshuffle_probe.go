@@ -8,6 +8,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 const (
@@ -22,7 +26,7 @@ const (
 
 // A misplacedKey is what a probe looks for.
 type misplacedKey struct {
-	at     place
+	at     admin.TopicPartition
 	offset int64
 }
 
@@ -30,7 +34,7 @@ func (misplacedKey) Error() string { return "a key is in the wrong partition" }
 
 // probe gives probeBacklog a short while. If that needs longer, the session starts
 // meanwhile, and only the stages that depend on it wait.
-func (s *session) probe(ctx context.Context, recorded *catalog) error {
+func (s *session) probe(ctx context.Context, recorded *plan.Metadata) error {
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	err := s.probeBacklog(limited, recorded)
@@ -47,7 +51,7 @@ func (s *session) finishProbe() error {
 		return nil
 	}
 	s.cfg.Logger.Info("immediate joins wait while the keys of their tables' backlogs are checked")
-	recorded, err := document[catalog](s.ledger, catalogKey)
+	recorded, err := progress.Document[plan.Metadata](s.progressLog, plan.MetadataKey)
 	if err == nil {
 		err = s.probeBacklog(s.ctx, recorded)
 	}
@@ -68,38 +72,38 @@ func (s *session) finishProbe() error {
 // they are read. A task would otherwise commit that a record has no match, while the
 // row waited in a partition that another task had yet to read. So a table's backlog
 // is probed whole, however long that takes.
-func (s *session) probeBacklog(ctx context.Context, recorded *catalog) error {
-	var places []place
+func (s *session) probeBacklog(ctx context.Context, recorded *plan.Metadata) error {
+	var tps []admin.TopicPartition
 	var tables []string
 	for _, stage := range s.Stages {
 		for _, in := range stage.Inputs {
-			if s.mustMatch(stage) && s.found[in.Topic] == 0 {
-				if places = append(places, partitionsOf(in.Topic, s.tasks[stage.ID])...); in.Table {
+			if s.Copartitioned(stage) && s.Reshuffled[in.Topic] == 0 {
+				if tps = append(tps, admin.Partitions(in.Topic, s.TaskCounts[stage.ID])...); in.Table {
 					tables = append(tables, in.Topic)
 				}
 			}
 		}
 	}
-	firsts, firstsErr := s.cluster.offsets(ctx, logStart, places...)
-	ends, endsErr := s.cluster.offsets(ctx, logEnd, places...)
-	if err := worst(firstsErr, endsErr); err != nil {
+	firsts, firstsErr := s.cluster.Offsets(ctx, admin.LogStart, tps...)
+	ends, endsErr := s.cluster.Offsets(ctx, admin.LogEnd, tps...)
+	if err := admin.MostSevere(firstsErr, endsErr); err != nil {
 		return err
 	}
 	probing, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	var probes sync.WaitGroup
 	turns := make(chan struct{}, probesAtOnce)
-	for _, at := range places {
+	for _, tp := range tps {
 		if recorded.Ends != nil {
-			ends[at] = min(ends[at], recorded.Ends[at.String()])
+			ends[tp] = min(ends[tp], recorded.Ends[tp.String()])
 		}
-		from, to, probe := max(firsts[at], s.ledger.position(positionName(at)), s.probed[at]), ends[at], s.probeEnds
-		if slices.Contains(tables, at.topic) {
+		from, to, probe := max(firsts[tp], s.progressLog.Position(progress.PositionName(tp)), s.probed[tp]), ends[tp], s.probeEnds
+		if slices.Contains(tables, tp.Topic) {
 			probe = s.probeAll
 		}
 		turns <- struct{}{}
 		probes.Go(func() {
-			if err := probe(probing, at, from, to); err != nil {
+			if err := probe(probing, tp, from, to); err != nil {
 				end(err)
 			}
 			<-turns
@@ -109,36 +113,36 @@ func (s *session) probeBacklog(ctx context.Context, recorded *catalog) error {
 	cause := context.Cause(probing)
 	switch key, found := errors.AsType[misplacedKey](cause); {
 	case found:
-		return s.reshuffleFor(ctx, key.at.origin(), key.offset, s.topics[key.at.topic].partitions)
-	case displaced(cause):
-		return passing{cause}
+		return s.reshuffleFor(ctx, key.at.Origin(), key.offset, s.Topics[key.at.Topic].Partitions)
+	case admin.IsOutOfRange(cause):
+		return admin.Retriable(cause)
 	case cause == nil:
 		s.probed = ends
 	}
 	return cause
 }
 
-func (s *session) probeAll(ctx context.Context, at place, from, to int64) error {
-	return s.cluster.scan(ctx, at, from, to, kgo.ReadUncommitted(), func(records []*kgo.Record) error {
+func (s *session) probeAll(ctx context.Context, tp admin.TopicPartition, from, to int64) error {
+	return s.cluster.Scan(ctx, tp, from, to, kgo.ReadUncommitted(), func(records []*kgo.Record) error {
 		for _, r := range records {
-			if !r.Attrs.IsControl() && misplaced(r.Key, at.partition, s.topics[at.topic].partitions) {
-				return misplacedKey{at, r.Offset}
+			if !r.Attrs.IsControl() && misplaced(r.Key, tp.Partition, s.Topics[tp.Topic].Partitions) {
+				return misplacedKey{tp, r.Offset}
 			}
 		}
 		return nil
 	})
 }
 
-func (s *session) probeEnds(ctx context.Context, at place, from, to int64) error {
+func (s *session) probeEnds(ctx context.Context, tp admin.TopicPartition, from, to int64) error {
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := s.probeAll(limited, at, from, min(from+probeOffsets, to))
+	err := s.probeAll(limited, tp, from, min(from+probeOffsets, to))
 	if err == nil {
-		err = s.probeAll(limited, at, max(from+probeOffsets, to-probeOffsets), to)
+		err = s.probeAll(limited, tp, max(from+probeOffsets, to-probeOffsets), to)
 	}
 	if _, found := errors.AsType[misplacedKey](err); found || err == nil || ctx.Err() != nil {
 		return err
 	}
-	s.cfg.Logger.Warn("cannot check ahead that the keys of a joined stream are placed by murmur2, so each is checked as it is read", "topic", at.topic, "partition", at.partition, "cause", err)
+	s.cfg.Logger.Warn("cannot check ahead that the keys of a joined stream are placed by murmur2, so each is checked as it is read", "topic", tp.Topic, "partition", tp.Partition, "cause", err)
 	return nil
 }

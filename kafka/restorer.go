@@ -6,28 +6,29 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/changelog"
 )
 
 // A restorer applies changelogs to the replicas that are not active, on a
 // goroutine of its own, so that the active ones go on meanwhile.
 type restorer struct {
-	cfg        *Config
+	cfg        *admin.Config
 	client     *kgo.Client
 	mail       mailbox
-	changelogs map[place]*changelog
+	changelogs map[admin.TopicPartition]*changelogPartition
 	key, value []byte
 }
 
-func newRestorer(cfg *Config) (*restorer, error) {
-	client, err := cfg.newConsumer(kgo.FetchMaxBytes(8<<20), kgo.FetchMaxPartitionBytes(2<<20))
+func newRestorer(cfg *admin.Config) (*restorer, error) {
+	client, err := cfg.NewConsumer(kgo.FetchMaxBytes(8<<20), kgo.FetchMaxPartitionBytes(2<<20))
 	if err != nil {
 		return nil, err
 	}
-	return &restorer{cfg: cfg, client: client, changelogs: map[place]*changelog{}}, nil
+	return &restorer{cfg: cfg, client: client, changelogs: map[admin.TopicPartition]*changelogPartition{}}, nil
 }
 
 func (r *replica) follow() {
@@ -37,8 +38,8 @@ func (r *replica) follow() {
 	rs := r.s.restorer
 	rs.mail.post(func() error {
 		for _, c := range r.changelogs {
-			rs.changelogs[c.place] = c
-			consume(rs.client, c.place, kgo.NewOffset().At(c.next.Load()))
+			rs.changelogs[c.TopicPartition] = c
+			admin.Consume(rs.client, c.TopicPartition, kgo.NewOffset().At(c.next.Load()))
 		}
 		return nil
 	})
@@ -54,8 +55,8 @@ func (r *replica) unfollow() {
 	rs := r.s.restorer
 	rs.mail.post(func() error {
 		for _, c := range r.changelogs {
-			delete(rs.changelogs, c.place)
-			rs.client.RemoveConsumePartitions(c.set())
+			delete(rs.changelogs, c.TopicPartition)
+			rs.client.RemoveConsumePartitions(c.AsMap())
 		}
 		return nil
 	})
@@ -63,9 +64,9 @@ func (r *replica) unfollow() {
 
 func (rs *restorer) run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		err := rs.mail.open()
+		err := rs.mail.drain()
 		rs.mail.poll(ctx, rs.client, time.Now().Add(time.Minute)).EachPartition(func(p kgo.FetchTopicPartition) {
-			if c := rs.changelogs[place{p.Topic, p.Partition}]; c != nil && err == nil {
+			if c := rs.changelogs[admin.TopicPartition{Topic: p.Topic, Partition: p.Partition}]; c != nil && err == nil {
 				err = rs.apply(c, p)
 			}
 		})
@@ -76,30 +77,24 @@ func (rs *restorer) run(ctx context.Context) error {
 	return nil
 }
 
-// displaced reports whether a fetch failed because its offset is no longer in the log.
-func displaced(err error) bool {
-	_, truncated := errors.AsType[*kgo.ErrDataLoss](err)
-	return truncated || errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicID)
-}
-
-func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
+func (rs *restorer) apply(c *changelogPartition, p kgo.FetchTopicPartition) error {
 	r := c.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.following {
 		return nil
 	}
-	if displaced(p.Err) {
-		err := fmt.Errorf("changelog %v no longer has offset %d: %w", c.place, c.next.Load(), p.Err)
+	if admin.IsOutOfRange(p.Err) {
+		err := fmt.Errorf("changelog %v no longer has offset %d: %w", c.TopicPartition, c.next.Load(), p.Err)
 		if _, diverged := errors.AsType[*kgo.ErrDataLoss](p.Err); diverged {
-			return r.spoil(err)
+			return r.invalidate(err)
 		}
-		return passing{err} // The next session decides whether the checkpoint is of use.
+		return admin.Retriable(err) // The next session decides whether the checkpoint is of use.
 	}
-	if hopeless(p.Err) {
-		return rs.cfg.explain("read topic "+p.Topic, p.Err)
+	if admin.IsFatal(p.Err) {
+		return rs.cfg.Explain("read topic "+p.Topic, p.Err)
 	}
-	to := r.part(c.stage)
+	to := r.task(c.Stage)
 	targets := []state.Backend{to.backend}
 	if r.s.lsm == nil {
 		targets = append(targets, to.State.Loader())
@@ -109,13 +104,13 @@ func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
 		if record.Attrs.IsControl() || record.Offset < c.next.Load() {
 			continue
 		}
-		value, whole := c.parts.take(record)
+		value, whole := c.parts.Take(record)
 		if !whole {
 			continue
 		}
 		if err := rs.write(c, record, value, targets); err != nil {
-			r.spoilt = true // It is half applied.
-			return fmt.Errorf("changelog %v, offset %d: %w", c.place, record.Offset, err)
+			r.invalid = true // It is half applied.
+			return fmt.Errorf("changelog %v, offset %d: %w", c.TopicPartition, record.Offset, err)
 		}
 		rows++
 		r.unsaved += int64(len(rs.key) + len(rs.value))
@@ -126,7 +121,7 @@ func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
 	if r.outdated = r.outdated || rows > 0 && len(targets) == 1; !r.promoted() {
 		to.State.Replayed(rows)
 	}
-	r.s.update(func() { r.s.tally.Replayed += int64(rows) })
+	r.s.update(func() { r.s.totals.Replayed += int64(rows) })
 	select {
 	case r.moved <- struct{}{}:
 	default:
@@ -134,8 +129,8 @@ func (rs *restorer) apply(c *changelog, p kgo.FetchTopicPartition) error {
 	return r.saveIfDue()
 }
 
-func (rs *restorer) write(c *changelog, record *kgo.Record, value []byte, targets []state.Backend) (err error) {
-	if rs.key, rs.value, err = c.keys.row(record, value, rs.key[:0], rs.value[:0]); err != nil {
+func (rs *restorer) write(c *changelogPartition, record *kgo.Record, value []byte, targets []state.Backend) (err error) {
+	if rs.key, rs.value, err = c.format.Decode(record, value, rs.key[:0], rs.value[:0]); err != nil {
 		return err
 	}
 	for _, to := range targets {
@@ -156,10 +151,10 @@ func (r *replica) checkParts() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range r.changelogs {
-		if offset, broken := c.parts.broken(); broken {
-			return fmt.Errorf("changelog %v, offset %d: a large row lacks some of its parts; nothing but the application may write to a changelog, or delete from it: %s", c.place, offset, startOver)
+		if offset, broken := c.parts.Broken(); broken {
+			return fmt.Errorf("changelog %v, offset %d: a large row lacks some of its parts; nothing but the application may write to a changelog, or delete from it: %s", c.TopicPartition, offset, startOver)
 		}
-		c.parts = assembler{}
+		c.parts = changelog.Assembler{}
 	}
 	return nil
 }

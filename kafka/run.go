@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,38 +17,43 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/millrace-streams/millrace/internal/statedir"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
 // A run is one call of [App.Run]: a series of sessions.
 type run struct {
 	*App
-	hard    context.Context // ends when all is to be dropped
-	abandon context.CancelCauseFunc
-	stop    context.Context // ends when the user asks
-	id      string
-	work    string // the directory of its working files
-	cluster *cluster
-	ledger  *ledger
+	hard        context.Context // ends when all is to be dropped
+	abandon     context.CancelCauseFunc
+	stop        context.Context // ends when the user asks
+	id          string
+	work        string // the directory of its working files
+	cluster     *admin.Cluster
+	progressLog *progress.Log
+	// progressID is that of the progress topic, once a session has seen it.
+	progressID string
 
 	// prepared is the user's topics, until the first session has taken them.
-	prepared map[string]topicInfo
+	prepared map[string]admin.Topic
 
 	// probed has the ends up to which earlier sessions have looked for misplaced keys.
-	probed map[place]int64
+	probed map[admin.TopicPartition]int64
 
-	// obeyed is the cut that had stopped the application before this run began.
-	obeyed     int64
+	// priorStop is the barrier that had stopped the application before this run began.
+	priorStop  int64
 	joined     bool
 	transacted bool // a session has had its producer
-	setbacks   setbacks
+	retries    retries
 
 	// stuck takes the error of a run that cannot return, as a function of its does not.
-	// forfeits says that even a static member then gives up its tasks.
-	stuck    chan<- error
-	forfeits atomic.Bool
+	// forceLeave says that even a static member then gives up its tasks.
+	stuck      chan<- error
+	forceLeave atomic.Bool
 }
 
-const sweepAfter = 5 * time.Second
+const cleanUpAfter = 5 * time.Second
 
 func (a *App) runOnce(hard, stop context.Context, stuck chan<- error) (err error) {
 	unlock, err := statedir.Lock(a.cfg.StateDir)
@@ -59,18 +63,18 @@ func (a *App) runOnce(hard, stop context.Context, stuck chan<- error) (err error
 	work := statedir.Work(a.cfg.StateDir)
 	// What a crash has left can take a second to delete, and need not hold up the restore.
 	leftovers, _ := os.ReadDir(work)
-	sweep := func() {
+	cleanUp := func() {
 		for _, entry := range leftovers {
 			_ = os.RemoveAll(filepath.Join(work, entry.Name())) // The end of the run tries again.
 		}
 	}
-	defer time.AfterFunc(sweepAfter, sweep).Stop()
+	defer time.AfterFunc(cleanUpAfter, cleanUp).Stop()
 	defer func() { err = errors.Join(err, os.RemoveAll(work), unlock()) }()
-	r := &run{App: a, stop: stop, stuck: stuck, work: filepath.Join(work, rand.Text()[:8]), ledger: newLedger(a.plan.ledgerTopic())}
+	r := &run{App: a, stop: stop, stuck: stuck, work: filepath.Join(work, rand.Text()[:8]), progressLog: progress.NewLog(progress.Topic(a.cfg.Application))}
 	if r.id, err = identify(a.cfg.StateDir, a.cfg.Application); err != nil {
 		return err
 	}
-	if r.cluster, err = newCluster(&a.cfg); err != nil {
+	if r.cluster, err = admin.NewCluster(a.cfg.client); err != nil {
 		return err
 	}
 	defer r.cluster.Close()
@@ -85,25 +89,25 @@ func (a *App) runOnce(hard, stop context.Context, stuck chan<- error) (err error
 	defer follower.Wait()
 	r.hard, r.abandon = context.WithCancelCause(hard)
 	defer r.abandon(nil)
-	follower.Go(func() { r.abandon(r.ledger.follow(r.hard, &a.cfg, r.wake)) })
-	defer r.depart()
+	follower.Go(func() { r.abandon(followProgress(r.hard, r.progressLog, a.cfg.client, r.wake)) })
+	defer r.leaveGroup()
 	return r.sessions()
 }
 
-// prepare finds the mistakes that should end a start at once, and makes the ledger's topic.
+// prepare finds the mistakes that should end a start at once, and makes the progress topic.
 func (r *run) prepare() error {
-	if err := r.cluster.connect(r.stop); err != nil {
+	if err := r.cluster.Connect(r.stop); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(r.stop, r.cfg.setupTimeout())
+	ctx, cancel := context.WithTimeout(r.stop, r.cfg.client.SetupTimeout())
 	defer cancel()
-	return r.cfg.giveUp(r.cfg.persist(ctx, func() error {
-		topics, err := r.cluster.userTopics(ctx, r.plan)
+	return r.cfg.client.GiveUp(r.cfg.client.Retry(ctx, func() error {
+		topics, err := userTopics(ctx, r.cluster, r.plan)
 		if err != nil {
 			return err
 		}
 		r.prepared = topics
-		return r.cluster.ensure(ctx, topics, ledgerKind, map[string]int{r.plan.ledgerTopic(): 1})
+		return r.cluster.EnsureTopics(ctx, topics, admin.ProgressKind, map[string]int{r.progressLog.Partition.Topic: 1})
 	}))
 }
 
@@ -114,7 +118,7 @@ func (r *run) sessions() error {
 		switch {
 		case r.hard.Err() != nil:
 			return context.Cause(r.hard)
-		case !isPassing(err):
+		case !admin.IsRetriable(err):
 			return err
 		case r.stop.Err() != nil:
 			r.cfg.Logger.Warn("stopped without a last commit; what was not committed will be processed again", "cause", err)
@@ -123,8 +127,8 @@ func (r *run) sessions() error {
 			pause = 50 * time.Millisecond
 		}
 		r.cfg.Logger.Warn("dropping what is not committed, and joining the application again", "cause", err)
-		r.update(func() { r.tally.Aborts++ })
-		if !sleep(r.stop, pause) {
+		r.update(func() { r.totals.Aborts++ })
+		if !admin.Sleep(r.stop, pause) {
 			return nil
 		}
 	}
@@ -132,15 +136,15 @@ func (r *run) sessions() error {
 
 func (r *run) wake() {
 	if _, s := r.snapshot(); s != nil {
-		s.mail.ring()
+		s.mail.wake()
 	}
 }
 
 func (r *run) staticID() string { return cmp.Or(r.cfg.InstanceID, r.id) }
 
-// depart aborts any open transaction, which would hold up readers until it timed
+// leaveGroup aborts any open transaction, which would hold up readers until it timed
 // out, and leaves the group so that the tasks move at once.
-func (r *run) depart() {
+func (r *run) leaveGroup() {
 	if !r.joined {
 		return
 	}
@@ -148,13 +152,11 @@ func (r *run) depart() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.hard), min(r.cfg.StopTimeout/4, 2*time.Second))
 	defer cancel()
 	// Should either fail, a time-out does the same.
-	_ = r.cluster.abort(ctx, transactionalID(r.cfg.Application, r.id))
-	if r.cfg.InstanceID == "" || r.forfeits.Load() {
+	_ = r.cluster.AbortTransaction(ctx, txn.ID(r.cfg.Application, r.id))
+	if r.cfg.InstanceID == "" || r.forceLeave.Load() {
 		_, _ = r.cluster.LeaveGroup(ctx, kadm.LeaveGroup(r.cfg.Application).InstanceIDs(r.staticID()))
 	}
 }
-
-var instanceID = regexp.MustCompile(`^[a-z2-7]{16}$`)
 
 // identify returns the id of the instance that has a state directory.
 func identify(dir, application string) (string, error) {
@@ -164,9 +166,9 @@ func identify(dir, application string) (string, error) {
 		return "", fmt.Errorf("cannot read the instance's id: %w", err)
 	}
 	switch id, owner, _ := strings.Cut(strings.TrimSpace(string(data)), " "); {
-	case instanceID.MatchString(id) && owner == application:
+	case txn.InstanceID.MatchString(id) && owner == application:
 		return id, nil
-	case instanceID.MatchString(id) && strings.HasSuffix(string(data), "\n"):
+	case txn.InstanceID.MatchString(id) && strings.HasSuffix(string(data), "\n"):
 		return "", fmt.Errorf("the state directory %s belongs to application %q; give each application a StateDir of its own", dir, owner)
 	}
 	id := strings.ToLower(rand.Text()[:16])

@@ -11,6 +11,10 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/group"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 // runtimeName marks the manifests whose positions are Kafka's offsets.
@@ -34,10 +38,10 @@ func (a *App) StopWithSavepoint(ctx context.Context, location string) error {
 	return a.savepoint(ctx, location, true)
 }
 
-// cutTries is how many rebalances a savepoint sits out.
-const cutTries = 10
+// savepointTries is how many rebalances a savepoint sits out.
+const savepointTries = 10
 
-var errLapsed = errors.New("the group rebalanced while it was being taken; try again once the instances are steady")
+var errRebalanced = errors.New("the group rebalanced while it was being taken; try again once the instances are steady")
 
 func (a *App) savepoint(ctx context.Context, location string, stop bool) (err error) {
 	defer func() {
@@ -53,23 +57,23 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, release()) }()
-	for range cutTries {
+	for range savepointTries {
 		_, s := a.snapshot()
 		if s == nil {
 			return errors.New("this instance is not running; a savepoint is taken from a running application")
 		}
 		w, err := job.NewSavepoint(ctx, storage)
 		if err == nil {
-			err = s.takeSavepoint(ctx, w, cut{ID: time.Now().UnixNano(), Location: checkpoint.Absolute(location), Hold: stop})
+			err = s.takeSavepoint(ctx, w, barrier{ID: time.Now().UnixNano(), Location: checkpoint.Absolute(location), Hold: stop})
 		}
-		if !errors.Is(err, errLapsed) {
+		if !errors.Is(err, errRebalanced) {
 			return err
 		}
 	}
-	return errLapsed
+	return errRebalanced
 }
 
-func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, c cut) (err error) {
+func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, b barrier) (err error) {
 	ctx, cancel := context.WithCancelCause(caller)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(fmt.Errorf("this instance left the application: %w", context.Cause(s.ctx))) })()
@@ -81,53 +85,53 @@ func (s *session) takeSavepoint(caller context.Context, w *job.SavepointWriter, 
 			return context.Cause(ctx)
 		}
 	}
-	c.Generation = as.generation
+	b.Generation = as.Generation
 	defer func() {
-		if err != nil || !c.Hold {
-			c.Outcome = outcomeResume
-			err = cmp.Or(err, s.announce(s.ctx, c, false))
+		if err != nil || !b.Hold {
+			b.Outcome = outcomeResume
+			err = cmp.Or(err, s.announce(s.ctx, b, false))
 		}
 	}()
-	if err := s.announce(ctx, c, false); err != nil {
+	if err := s.announce(ctx, b, false); err != nil {
 		return err
 	}
-	parts, err := s.awaitParts(ctx, c, changed)
+	snapshots, err := s.awaitSnapshots(ctx, b, changed)
 	if err != nil {
 		return err
 	}
-	recorded, err := document[catalog](s.ledger, catalogKey)
+	recorded, err := progress.Document[plan.Metadata](s.progressLog, plan.MetadataKey)
 	if err != nil {
 		return err
 	}
-	m := s.assemble(w, parts)
+	m := s.assemble(w, snapshots)
 	m.Lineage = recorded.Lineage
 	m.Schemas = recorded.Schemas // which know of the dropped fields that rows still have
-	if err := w.PublishSynced(ctx, m); err != nil || !c.Hold {
+	if err := w.PublishSynced(ctx, m); err != nil || !b.Hold {
 		return err
 	}
-	c.Outcome = outcomeStop
-	if err := s.announce(caller, c, true); err != nil {
+	b.Outcome = outcomeStop
+	if err := s.announce(caller, b, true); err != nil {
 		return fmt.Errorf("it was written, but the application may have gone on, so one started from it could repeat output: %s", err.Error())
 	}
 	return nil
 }
 
-// announce commits a cut. If it is fenced, that must be in the cut's generation.
-func (s *session) announce(ctx context.Context, c cut, fenced bool) error {
+// announce commits a barrier. If it is fenced, that must be in the barrier's generation.
+func (s *session) announce(ctx context.Context, b barrier, fenced bool) error {
 	result := make(chan error, 1)
 	s.mail.post(func() error {
 		err := s.commit()
-		// Another instance's cut may have taken this one's place.
-		if err == nil && c.Outcome != "" {
-			if err = s.ledger.catchUp(s.ctx, s.cluster, logEnd); err == nil && s.replaced(c) {
+		// Another instance's barrier may have taken this one's place.
+		if err == nil && b.Outcome != "" {
+			if err = s.catchUpProgress(s.ctx, admin.LogEnd); err == nil && s.replaced(b) {
 				result <- errReplaced
 				return nil
 			}
 		}
-		if s.writeDocument(cutKey, c); err == nil {
-			err = s.commitIf(func(as *assignment) error {
-				if fenced && as.generation != c.Generation {
-					return passing{errLapsed}
+		if s.writeDocument(barrierKey, b); err == nil {
+			err = s.commitIf(func(as *group.Assignment) error {
+				if fenced && as.Generation != b.Generation {
+					return admin.Retriable(errRebalanced)
 				}
 				return nil
 			})
@@ -150,54 +154,54 @@ func (s *session) announce(ctx context.Context, c cut, fenced bool) error {
 
 var errReplaced = errors.New("another savepoint was asked for meanwhile; take one at a time")
 
-// replaced takes a cut that the ledger has had.
-func (s *session) replaced(c cut) bool {
-	last, _ := document[cut](s.ledger, cutKey)
-	return last.ID != c.ID
+// replaced takes a barrier that the progress log has had.
+func (s *session) replaced(b barrier) bool {
+	last, _ := progress.Document[barrier](s.progressLog, barrierKey)
+	return last.ID != b.ID
 }
 
-func (s *session) awaitParts(ctx context.Context, c cut, rebalanced <-chan struct{}) (parts []*savedPart, err error) {
-	if err := s.ledger.catchUp(ctx, s.cluster, logEnd); err != nil {
+func (s *session) awaitSnapshots(ctx context.Context, b barrier, rebalanced <-chan struct{}) (snapshots []*taskSnapshot, err error) {
+	if err := s.catchUpProgress(ctx, admin.LogEnd); err != nil {
 		return nil, err
 	}
-	waitErr := s.ledger.await(ctx, func() bool {
-		for len(parts) < len(s.slots) && err == nil {
-			at := s.slots[len(parts)]
-			var part *savedPart
-			if part, err = document[savedPart](s.ledger, partKey(at)); part.Cut != c.ID {
+	waitErr := s.progressLog.Await(ctx, func() bool {
+		for len(snapshots) < len(s.TaskIDs) && err == nil {
+			id := s.TaskIDs[len(snapshots)]
+			var snapshot *taskSnapshot
+			if snapshot, err = progress.Document[taskSnapshot](s.progressLog, snapshotKey(id)); snapshot.Barrier != b.ID {
 				break
 			}
-			if parts = append(parts, part); part.Failure != "" {
-				err = fmt.Errorf("task %v: %s", at, part.Failure)
+			if snapshots = append(snapshots, snapshot); snapshot.Failure != "" {
+				err = fmt.Errorf("task %v: %s", id, snapshot.Failure)
 			}
 		}
 		select {
 		case <-rebalanced:
-			err = cmp.Or(err, errLapsed)
+			err = cmp.Or(err, errRebalanced)
 		default:
 		}
-		if s.replaced(c) {
+		if s.replaced(b) {
 			err = errReplaced
 		}
-		return err != nil || len(parts) == len(s.slots)
+		return err != nil || len(snapshots) == len(s.TaskIDs)
 	})
-	return parts, cmp.Or(err, waitErr)
+	return snapshots, cmp.Or(err, waitErr)
 }
 
-// assemble adds the parts' stores to w, and returns the rest of the manifest.
-func (s *session) assemble(w *job.SavepointWriter, parts []*savedPart) checkpoint.Manifest {
+// assemble adds the snapshots' stores to w, and returns the rest of the manifest.
+func (s *session) assemble(w *job.SavepointWriter, snapshots []*taskSnapshot) checkpoint.Manifest {
 	m := checkpoint.Manifest{ID: 1, Time: time.Now(), Runtime: runtimeName, Partitions: 1}
 	scalars := map[string][]int64{}
-	for i, part := range parts {
-		at := s.slots[i]
-		for _, store := range s.exported(at) {
-			w.AddPart(store, part.Stores[store.Name])
-			m.Partitions = max(m.Partitions, at.partition+1)
+	for i, snapshot := range snapshots {
+		id := s.TaskIDs[i]
+		for _, store := range s.ExportedStores(id) {
+			w.AddPart(store, snapshot.Stores[store.Name])
+			m.Partitions = max(m.Partitions, id.Partition+1)
 		}
-		for name, value := range part.Scalars {
+		for name, value := range snapshot.Scalars {
 			scalars[name] = append(scalars[name], value)
 		}
-		m.Inputs = append(m.Inputs, part.Inputs...)
+		m.Inputs = append(m.Inputs, snapshot.Inputs...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(scalars)) {
 		m.Scalars = append(m.Scalars, checkpoint.Scalar{Name: name, Values: scalars[name]})

@@ -15,6 +15,10 @@ import (
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/group"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
 // A session is an instance's part in the application from joining until it stops,
@@ -22,12 +26,12 @@ import (
 // outlives it, so whatever goes wrong, ending the session is safe.
 type session struct {
 	*run
-	*layout
+	*plan.Partitioned
 	ctx  context.Context
 	fail context.CancelCauseFunc
 
-	group    *group
-	producer *producer
+	group    *membership
+	producer *txn.Producer
 	consumer *kgo.Client
 	restorer *restorer
 	lsm      *backend.LSM // nil on the memory backend
@@ -38,45 +42,41 @@ type session struct {
 	leaving    sync.Once
 	nonce      string
 	tokens     atomic.Int64
-	probing    atomic.Bool             // the backlog of joined inputs is still being checked
-	damage     atomic.Pointer[passing] // found in a checkpoint that is in use
-	known      atomic.Pointer[knownLayout]
+	probing    atomic.Bool           // the backlog of joined inputs is still being checked
+	damage     atomic.Pointer[error] // found in a checkpoint that is in use
+	known      atomic.Pointer[cachedAssignment]
 
-	// The loop alone changes the rest. Others read replicas and dormant under shared.
+	// The loop alone changes the rest. Others read replicas and retained under shared.
 	shared   sync.Mutex
 	replicas map[int]*replica
-	dormant  map[int]dormant
+	retained map[int]retainedCheckpoint
 
 	working  []*replica // the active ones
-	inputs   map[place]*input
-	applied  *assignment
-	verified int // the gaps that the working tasks are known to have come through
+	inputs   map[admin.TopicPartition]*input
+	applied  *group.Assignment
+	verified int // the missed generations that the working tasks are known to have come through
 	schedule
-	cutting
+	barrierTracker
 	pacing
 	watching
 }
-
-// stallProbe is how long a position may stand short of its goal before the broker
-// is asked whether there is anything left to come.
-const stallProbe = 500 * time.Millisecond
 
 func (r *run) session() (err error) {
 	ctx, fail := context.WithCancelCause(r.hard)
 	began := time.Now()
 	s := &session{
 		run: r, ctx: ctx, fail: fail, nonce: rand.Text()[:8],
-		replicas: map[int]*replica{}, dormant: map[int]dormant{}, inputs: map[place]*input{}, watching: watching{over: make(chan struct{})},
+		replicas: map[int]*replica{}, retained: map[int]retainedCheckpoint{}, inputs: map[admin.TopicPartition]*input{}, watching: watching{over: make(chan struct{})},
 	}
 	defer func() {
 		// The first failure is the cause, and others follow from it.
 		if fail(err); err != nil {
 			err = context.Cause(ctx)
 		}
-		if close(s.over); isPassing(err) {
-			err = s.judge(err, time.Since(began))
+		if close(s.over); admin.IsRetriable(err) {
+			err = s.checkRetry(err, time.Since(began))
 		}
-		s.close(!isPassing(err))
+		s.close(!admin.IsRetriable(err))
 		// Pebble may have met the damage first, and failed with it.
 		if damage := s.damage.Load(); damage != nil && err != nil {
 			err = *damage
@@ -89,7 +89,7 @@ func (r *run) session() (err error) {
 		return err
 	}
 	r.update(func() { r.current = s })
-	defer context.AfterFunc(r.stop, s.mail.ring)()
+	defer context.AfterFunc(r.stop, s.mail.wake)()
 	s.spawn(func() error { return s.restorer.run(ctx) })
 	s.spawn(s.monitor)
 	s.spawn(s.finishProbe)
@@ -101,23 +101,23 @@ func (s *session) open() (err error) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	defer context.AfterFunc(s.stop, cancel)()
-	if err := s.cfg.persist(ctx, func() error { return s.survey(ctx) }); err != nil {
+	if err := s.cfg.client.Retry(ctx, func() error { return s.planTasks(ctx) }); err != nil {
 		return err
 	}
 	if !s.joined {
-		s.obeyed = s.stoppedAt()
+		s.priorStop = s.stoppedAt()
 	}
 	s.joined, s.prepared = true, nil
 	s.openBackend()
 	s.openPace()
-	s.findDormant()
+	s.findRetained()
 	if err := s.openProducer(ctx); err != nil {
 		return err
 	}
-	if s.consumer, err = s.cfg.newConsumer(); err != nil {
+	if s.consumer, err = s.cfg.client.NewConsumer(); err != nil {
 		return err
 	}
-	if s.restorer, err = newRestorer(&s.cfg); err != nil {
+	if s.restorer, err = newRestorer(s.cfg.client); err != nil {
 		return err
 	}
 	s.group, err = s.join()
@@ -125,14 +125,16 @@ func (s *session) open() (err error) {
 }
 
 func (s *session) openProducer(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.setupTimeout())
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.client.SetupTimeout())
 	defer cancel()
-	err := s.cfg.persist(ctx, func() (err error) {
-		s.producer, err = newProducer(ctx, s.ctx, s.cluster, transactionalID(s.application, s.id), s.topics)
+	err := s.cfg.client.Retry(ctx, func() (err error) {
+		s.producer, err = txn.NewProducer(ctx, s.ctx, s.cluster, s.Topics, txn.Options{
+			ID: txn.ID(s.Application, s.id), CommitEvery: s.cfg.CommitEvery, AtLeastOnce: s.cfg.AtLeastOnce,
+		})
 		return err
 	})
 	if !s.transacted {
-		err = s.cfg.giveUp(err)
+		err = s.cfg.client.GiveUp(err)
 	}
 	s.transacted = s.transacted || err == nil
 	return err
@@ -140,9 +142,9 @@ func (s *session) openProducer(ctx context.Context) error {
 
 // stateful counts the tasks, in all instances, that have stores.
 func (s *session) stateful() (tasks int) {
-	for stage, stores := range s.stores {
+	for stage, stores := range s.StageStores {
 		if len(stores) > 0 {
-			tasks += s.tasks[stage]
+			tasks += s.TaskCounts[stage]
 		}
 	}
 	return max(tasks, 1)
@@ -177,7 +179,7 @@ func (s *session) disconnect(last bool) {
 			s.group.close()
 		}
 		if s.producer != nil {
-			s.producer.close()
+			s.producer.Close()
 		}
 		// A consumer takes a second over closing if its brokers are gone, so they do so together.
 		if s.consumer != nil {
@@ -187,7 +189,7 @@ func (s *session) disconnect(last bool) {
 			s.goroutines.Go(s.restorer.client.Close)
 		}
 		if last {
-			s.depart()
+			s.leaveGroup()
 		}
 	})
 }
@@ -228,5 +230,5 @@ func (s *session) each(replicas []*replica, f func(*replica) error) error {
 	return context.Cause(s.ctx)
 }
 
-// token returns a text that no other bid or commit has.
+// token returns a text that no other subscription or commit has.
 func (s *session) token() string { return s.nonce + "." + strconv.FormatInt(s.tokens.Add(1), 36) }

@@ -177,7 +177,7 @@ func TestTheFirstReleasesApplicationTakesAnEdit(t *testing.T) {
 	r.awaitTable(topic{Name: "counts"}, map[string]int64{"a": 4})
 }
 
-// recordIDs gives a refilled catalog the ids that some inputs have now.
+// recordIDs gives refilled metadata the ids that some inputs have now.
 func (r *rig) recordIDs(d dump, inputs ...string) {
 	topics, err := r.Admin.ListTopics(r.t.Context(), inputs...)
 	r.Must(err)

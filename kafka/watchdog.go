@@ -46,7 +46,7 @@ func (s *session) watch() error {
 		case <-time.After(tick):
 		}
 		sameTurn, wasBuffered := s.turns.Load() == turn && turn%2 == 1, buffered
-		turn, buffered = s.turns.Load(), s.producer.buffered()
+		turn, buffered = s.turns.Load(), s.producer.Buffered()
 		if sameTurn && s.hard.Err() != nil {
 			s.disconnect(true) // The loop cannot.
 		}
@@ -85,8 +85,8 @@ func (s *session) watch() error {
 // still for longest, if any. Of tasks that call each other, that is the innermost.
 func (s *session) heartbeats(before map[*task.Task]heartbeat, tick time.Duration) (now map[*task.Task]heartbeat, slowest *task.Task) {
 	now = map[*task.Task]heartbeat{}
-	for _, unit := range s.units() {
-		for _, t := range slices.Backward(unit) {
+	for _, tasks := range s.busyTasks() {
+		for _, t := range slices.Backward(tasks) {
 			beat, busy := t.Heartbeat()
 			if !busy {
 				continue
@@ -104,8 +104,8 @@ func (s *session) heartbeats(before map[*task.Task]heartbeat, tick time.Duration
 	return now, slowest
 }
 
-// units returns the tasks that may be at work, grouped by the goroutine that runs them.
-func (s *session) units() (units [][]*task.Task) {
+// busyTasks returns the tasks that may be at work, grouped by the goroutine that runs them.
+func (s *session) busyTasks() (groups [][]*task.Task) {
 	if filling := s.filling.Load(); filling != nil {
 		return [][]*task.Task{*filling}
 	}
@@ -113,19 +113,19 @@ func (s *session) units() (units [][]*task.Task) {
 	replicas := slices.Collect(maps.Values(s.replicas))
 	s.shared.Unlock()
 	for _, r := range replicas {
-		var unit []*task.Task
-		for _, t := range r.look().tasks {
-			unit = append(unit, t.task)
+		var tasks []*task.Task
+		for _, t := range r.currentView().tasks {
+			tasks = append(tasks, t.task)
 		}
-		units = append(units, unit)
+		groups = append(groups, tasks)
 	}
-	return units
+	return groups
 }
 
 // giveUpTasks ends the run without the goroutine that is blocked.
 func (s *session) giveUpTasks(cause error) {
 	s.cfg.Logger.Error("giving up this instance's tasks", "cause", cause)
-	s.forfeits.Store(true)
+	s.forceLeave.Store(true)
 	s.abandon(cause)
 	s.disconnect(true)
 	s.stuck <- cause

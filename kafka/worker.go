@@ -8,48 +8,50 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 // A worker is what an active replica has besides its state. The loop has it
 // between batches, and lends it to one goroutine for each.
 type worker struct {
-	inputs []*input
-	global *globalReader // nil if it joins no global table
-	sweeps []*sweep      // come before all else
-	now    time.Time
+	inputs          []*input
+	global          *globalReader     // nil if it joins no global table
+	reconciliations []*reconciliation // come before all else
+	now             time.Time
 
 	// These say when it next has work.
-	woken   atomic.Bool
-	more    bool
-	alarm   int64
-	news    int64 // the version of the ledger that it has heard
-	listens bool
-	served  int64 // when it last had its turn
+	woken           atomic.Bool
+	more            bool
+	nextTimer       int64
+	progressSeen    int64 // the version of the progress log that it has read
+	followsProgress bool
+	served          int64 // when it last had its turn
 
-	// These say what it has done since its last commit. It has stirred if more
+	// These say what it has done since its last commit. It is dirty if more
 	// than the wall clock has moved it.
-	ran, stirred, produced bool
-	awaiting               []func() // the queries of committed state
+	ran, dirty, produced bool
+	awaiting             []func() // the queries of committed state
 
 	worked, workedAtCommit uint64 // as by [task.Task.Worked]
 
-	entry    entry
+	entry    progress.Entry
 	recorded []byte // the entry at the last commit
 	fields   []field
-	cut      cutState
+	barrier  taskBarrier
 }
 
-// A field is a name in the ledger, and how a task gives its numbers.
+// A field is a name in the progress log, and how a task gives its numbers.
 type field struct {
 	name string
 	save func(dst []int64) []int64
 }
 
-// resume gives the parts the positions, watermarks and clocks of their last commit.
-func (r *replica) resume(from *start) (err error) {
+// resume gives the stage tasks the positions, watermarks and clocks of their last commit.
+func (r *replica) resume(from *startPoint) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.parts == nil {
+	if r.tasks == nil {
 		return context.Cause(r.ctx)
 	}
 	if err := r.refresh(); err != nil {
@@ -58,43 +60,43 @@ func (r *replica) resume(from *start) (err error) {
 	for _, c := range r.changelogs {
 		c.restored = c.next.Load()
 	}
-	r.sweeps = from.sweeps
-	for _, p := range r.parts {
-		p.State.SetJournal(r.newJournal(p))
-		p.resumeScalars()
-		p.resumeLinks()
-		if err := p.resumeInputs(from); err != nil {
+	r.reconciliations = from.reconciliations
+	for _, t := range r.tasks {
+		t.State.SetJournal(r.newJournal(t))
+		t.resumeScalars()
+		t.resumeLinks()
+		if err := t.resumeInputs(from); err != nil {
 			return err
 		}
-		p.resumeReading()
-		p.resumeStopping()
-		p.due = true
+		t.resumeReading()
+		t.resumeStopping()
+		t.due = true
 	}
 	if r.global, err = r.readGlobals(); err != nil {
 		return err
 	}
-	r.active, r.more, r.stirred, r.news = true, true, true, -1
-	r.listens = r.listens || r.s.cfg.Bounded
-	r.cut.next = r.s.active
+	r.active, r.more, r.dirty, r.progressSeen = true, true, true, -1
+	r.followsProgress = r.followsProgress || r.s.cfg.Bounded
+	r.barrier.next = r.s.active
 	if len(r.changelogs) > 0 && !r.saving() {
-		r.share(r.claim)
+		r.useRemote(r.claim)
 	}
 	r.publish(true)
 	return nil
 }
 
-func (r *replica) keep(name string, save func(dst []int64) []int64) {
+func (r *replica) track(name string, save func(dst []int64) []int64) {
 	r.fields = append(r.fields, field{name, save})
 }
 
-func (p *part) resumeScalars() {
-	scalars := p.State.Scalars()
+func (t *stageTask) resumeScalars() {
+	scalars := t.State.Scalars()
 	for _, scalar := range slices.Sorted(maps.Keys(scalars)) {
-		name, value := p.r.s.names.clockName(scalar, p.r.partition), scalars[scalar]
-		if saved := p.r.s.ledger.get(name); len(saved) > 0 {
+		name, value := t.r.s.Names.ClockName(scalar, t.r.Partition), scalars[scalar]
+		if saved := t.r.s.progressLog.Get(name); len(saved) > 0 {
 			*value = saved[0]
 		}
-		p.r.keep(name, func(dst []int64) []int64 { return append(dst, *value) })
+		t.r.track(name, func(dst []int64) []int64 { return append(dst, *value) })
 	}
 }
 
@@ -111,143 +113,143 @@ func (r *replica) work(until time.Time) error {
 func (r *replica) step(first bool) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.parts == nil {
+	if r.tasks == nil {
 		return context.Cause(r.ctx)
 	}
 	defer state.Recover(&err)
-	r.now, r.more, r.alarm = time.Now(), false, state.End
-	if len(r.sweeps) > 0 {
-		return r.sweepBatch()
+	r.now, r.more, r.nextTimer = time.Now(), false, state.End
+	if len(r.reconciliations) > 0 {
+		return r.reconcileBatch()
 	}
 	if err := r.global.receive(); err != nil {
 		return err
 	}
 	if first {
-		if err := r.followCut(); err != nil {
+		if err := r.followBarrier(); err != nil {
 			return err
 		}
 	}
-	parts := r.unfinished()
-	for _, p := range parts {
-		if err := p.step(first); err != nil {
+	tasks := r.unfinished()
+	for _, t := range tasks {
+		if err := t.step(first); err != nil {
 			return err
 		}
 	}
-	r.more = r.more || len(parts) < len(r.parts)
-	for _, p := range r.parts {
-		if p.phase == running {
-			r.alarm = min(r.alarm, p.Alarm())
+	r.more = r.more || len(tasks) < len(r.tasks)
+	for _, t := range r.tasks {
+		if t.phase == running {
+			r.nextTimer = min(r.nextTimer, t.Alarm())
 		}
 	}
-	r.stirred = r.stirred || r.produced
+	r.dirty = r.dirty || r.produced
 	r.publish(false)
 	return nil
 }
 
-// step does one batch of a part, if it has any reason to.
-func (p *part) step(first bool) error {
-	r := p.r
-	if p.held && !p.Unfinished() {
-		// It can stop for a cut or the end before more is due.
-		if err := p.approach(); err != nil {
+// step does one batch of a stage task, if it has any reason to.
+func (t *stageTask) step(first bool) error {
+	r := t.r
+	if t.held && !t.Unfinished() {
+		// It can stop for a barrier or the end before more is due.
+		if err := t.approach(); err != nil {
 			return err
 		}
-		p.held, p.due = p.Unfinished(), true
+		t.held, t.due = t.Unfinished(), true
 	}
-	if p.phase == running {
+	if t.phase == running {
 		if first {
-			p.listen()
+			t.readRemoteProgress()
 		}
-		readable := !p.held && p.load()
-		if p.due || p.held || readable || p.woken.Swap(false) || p.Alarm() <= r.now.UnixMilli() {
-			paused := p.Paused()
-			if err := p.run(func() { p.read(readable) }); err != nil {
+		readable := !t.held && t.load()
+		if t.due || t.held || readable || t.woken.Swap(false) || t.Alarm() <= r.now.UnixMilli() {
+			paused := t.Paused()
+			if err := t.run(func() { t.read(readable) }); err != nil {
 				return err
 			}
-			r.more = r.more || readable || p.held || paused && !p.Paused()
+			r.more = r.more || readable || t.held || paused && !t.Paused()
 		}
 	}
-	return p.approach()
+	return t.approach()
 }
 
-// run does work in the task, and passes what it made on to the rest of the unit.
-func (p *part) run(work func()) error {
-	p.due, p.r.ran = false, true
-	p.inRun, p.Began = true, p.r.now.UnixMilli()
-	before := p.Worked()
-	err := p.Run(p.clock(), work)
-	p.inRun = false
-	if p.r.worked += p.Worked() - before; err != nil {
+// run does work in the task, and passes what it made on to the rest of the subtopology.
+func (t *stageTask) run(work func()) error {
+	t.due, t.r.ran = false, true
+	t.inRun, t.Began = true, t.r.now.UnixMilli()
+	before := t.Worked()
+	err := t.Run(t.clock(), work)
+	t.inRun = false
+	if t.r.worked += t.Worked() - before; err != nil {
 		return err
 	}
-	if p.Unfinished() {
-		p.held, p.r.more, p.r.stirred = true, true, true
+	if t.Unfinished() {
+		t.held, t.r.more, t.r.dirty = true, true, true
 	}
-	return p.flushNearby()
+	return t.flushLocal()
 }
 
-// drain has a part emit all that it keeps outside its stores.
-func (p *part) drain() error {
-	if err := p.run(p.Drain); err != nil {
+// drain has a stage task emit all that it keeps outside its stores.
+func (t *stageTask) drain() error {
+	if err := t.run(t.Drain); err != nil {
 		return err
 	}
-	p.Busy(p.Began)
-	defer p.Busy(state.End)
-	return p.Flush()
+	t.Busy(t.Began)
+	defer t.Busy(state.End)
+	return t.Flush()
 }
 
-// prepare writes all that the task has changed, and makes its entry for the ledger.
+// prepare writes all that the task has changed, and makes its entry for the progress log.
 func (r *replica) prepare() (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.parts == nil {
+	if r.tasks == nil {
 		return context.Cause(r.ctx)
 	}
 	defer state.Recover(&err)
 	r.now = time.Now()
-	for _, p := range r.parts {
-		if p.phase != running {
+	for _, t := range r.tasks {
+		if t.phase != running {
 			continue
 		}
-		paused := p.Paused()
-		if err := p.drain(); err != nil {
+		paused := t.Paused()
+		if err := t.drain(); err != nil {
 			return err
 		}
-		r.more, r.alarm = r.more || paused && !p.Paused(), min(r.alarm, p.Alarm())
+		r.more, r.nextTimer = r.more || paused && !t.Paused(), min(r.nextTimer, t.Alarm())
 	}
-	for _, p := range r.parts {
-		p.Busy(r.now.UnixMilli())
-		p.State.Commit()
-		p.Busy(state.End)
+	for _, t := range r.tasks {
+		t.Busy(r.now.UnixMilli())
+		t.State.Commit()
+		t.Busy(state.End)
 	}
-	r.entry = r.entry.reset()
+	r.entry = r.entry.Reset()
 	var numbers []int64
 	for _, f := range r.fields {
 		numbers = f.save(numbers[:0])
-		r.entry = r.entry.add(f.name, numbers...)
+		r.entry = r.entry.Add(f.name, numbers...)
 	}
 	return nil
 }
 
-// settle follows a commit, which had the marks of the tasks that had changed.
-func (r *replica) settle(marks map[place]mark) error {
+// afterCommit follows a commit, which had the offsets of the tasks that had changed.
+func (r *replica) afterCommit(committed map[admin.TopicPartition]admin.CommittedOffset) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.parts == nil {
+	if r.tasks == nil {
 		return context.Cause(r.ctx)
 	}
 	for _, in := range r.inputs {
-		if m, ok := marks[in.place]; ok && !in.global {
+		if m, ok := committed[in.TopicPartition]; ok && !in.global {
 			in.committed = m
 		}
 	}
-	r.ran, r.stirred, r.produced = false, false, false
+	r.ran, r.dirty, r.produced = false, false, false
 	for _, answer := range r.awaiting {
 		answer()
 	}
 	r.awaiting = nil
 	r.publish(true)
-	if r.cut.id != 0 {
+	if r.barrier.id != 0 {
 		r.wake() // It may be waiting to be committed.
 	}
 	return r.saveIfDue()

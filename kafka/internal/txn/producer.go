@@ -1,0 +1,245 @@
+// Package txn writes an instance's output, changelogs, progress and offsets in one
+// transaction at a time.
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/changelog"
+	"github.com/millrace-streams/millrace/kafka/internal/group"
+)
+
+// A Producer writes an instance's transactions, one at a time.
+type Producer struct {
+	ctx context.Context
+	cfg *admin.Config
+	id  string
+
+	topics map[string]admin.Topic
+
+	client *kgo.Client
+
+	// eager writes outputs and shuffles. It is client, unless AtLeastOnce is set.
+	eager *kgo.Client
+
+	implicit    bool // the brokers add the group to a transaction unasked
+	HasProgress bool // the open transaction has a record of the progress log
+
+	mu     sync.Mutex
+	failed error
+}
+
+// ID is the same at each start from one state directory, so that a
+// restart aborts at once what the last run left open.
+func ID(application, instance string) string {
+	return application + "-millrace-" + instance
+}
+
+// Options are a producer's own settings.
+type Options struct {
+	ID          string // transactional
+	CommitEvery time.Duration
+	AtLeastOnce bool
+}
+
+// NewProducer sets one up within ctx, that writes until life ends.
+func NewProducer(ctx, life context.Context, c *admin.Cluster, topics map[string]admin.Topic, o Options) (_ *Producer, err error) {
+	p := &Producer{ctx: life, cfg: c.Config, id: o.ID, topics: topics}
+	if p.implicit, err = c.HasTransactionsV2(ctx); err != nil {
+		return nil, err
+	}
+	defaults := []kgo.Opt{
+		kgo.MaxBufferedRecords(c.Config.BufferScale() * 4096), kgo.MaxBufferedBytes(max(16<<20, 2*c.Config.MaxRecordBytes, largestRecord(topics))),
+		kgo.ProducerLinger(min(o.CommitEvery, 100*time.Millisecond)),
+	}
+	required := []kgo.Opt{
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(topics[topic].MaxRecord() + admin.BatchOverhead) }),
+	}
+	version := int16(4) // which also keeps the client to the older protocol
+	if p.implicit {
+		version = 5
+	}
+	p.client, err = c.Config.NewClient(defaults, append(required,
+		kgo.TransactionalID(o.ID), kgo.TransactionTimeout(c.Config.TransactionTimeout), admin.MaxVersions(map[kmsg.Key]int16{kmsg.TxnOffsetCommit: version}))...)
+	if err != nil {
+		return nil, err
+	}
+	if p.eager = p.client; o.AtLeastOnce {
+		p.eager, err = c.Config.NewClient(append(defaults, kgo.ProducerLinger(5*time.Millisecond)), required...)
+	}
+	if err == nil {
+		_, _, err = p.client.ProducerID(ctx)
+		err = c.Config.Explain("start transactions as "+o.ID, err)
+	}
+	if err == nil {
+		err = p.begin()
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func largestRecord(topics map[string]admin.Topic) (bytes int) {
+	for _, t := range topics {
+		bytes = max(bytes, t.MaxRecord()+admin.BatchOverhead)
+	}
+	return bytes
+}
+
+// Close closes the clients, and leaves any transaction open.
+func (p *Producer) Close() {
+	if p.client.Close(); p.eager != nil && p.eager != p.client {
+		p.eager.Close()
+	}
+}
+
+func (p *Producer) begin() error {
+	p.HasProgress = false
+	return p.cfg.Explain("begin a transaction", p.client.BeginTransaction())
+}
+
+// Acknowledge is the promise of every record. The client would commit a
+// transaction that had lost one, so each is checked.
+func (p *Producer) Acknowledge(r *kgo.Record, err error) {
+	if err == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// One failure fails the records behind it too, and says the most.
+	if p.failed == nil || admin.IsRetriable(p.failed) && admin.IsFatal(err) {
+		p.failed = p.cfg.Explain("write to topic "+r.Topic, err)
+	}
+}
+
+// OutputPool returns a pool for outputs and shuffles.
+func (p *Producer) OutputPool() RecordPool {
+	return RecordPool{client: p.eager, acknowledge: p.Acknowledge}
+}
+
+// ChangelogPool returns a pool that always writes in the transaction. acknowledge
+// has to pass each outcome on to [Producer.Acknowledge].
+func (p *Producer) ChangelogPool(acknowledge func(*kgo.Record, error)) RecordPool {
+	return RecordPool{client: p.client, acknowledge: acknowledge}
+}
+
+// WriteProgress writes a record of the progress log. Every transaction has one: the client does
+// not end one in which it has produced nothing.
+func (p *Producer) WriteProgress(tp admin.TopicPartition, key string, value []byte) {
+	p.HasProgress = true
+	head := &kgo.Record{Topic: tp.Topic, Key: []byte(key), Value: value}
+	if limit := p.topics[tp.Topic].MaxRecord(); len(key)+len(value) > limit {
+		_, header := changelog.SplitValue(changelog.DigestOf(head.Key), value, limit, func(key, part []byte) {
+			p.client.Produce(p.ctx, &kgo.Record{Topic: tp.Topic, Key: key, Value: part, Headers: changelog.PartHeaders}, p.Acknowledge)
+		})
+		head.Value, head.Headers = []byte{}, []kgo.RecordHeader{header}
+	}
+	p.client.Produce(p.ctx, head, p.Acknowledge)
+}
+
+// Buffered counts the records that await their acknowledgement.
+func (p *Producer) Buffered() int64 {
+	return p.client.BufferedProduceRecords() + p.eager.BufferedProduceRecords()
+}
+
+// Flush returns once every record so far has been acknowledged.
+func (p *Producer) Flush(ctx context.Context) error {
+	err := errors.Join(p.eager.Flush(ctx), p.client.Flush(ctx))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.failed != nil {
+		return p.failed
+	}
+	return p.cfg.Explain("write a transaction", err)
+}
+
+// ErrRebalancing says that the group has moved on to another generation.
+var ErrRebalancing = errors.New("the group is rebalancing")
+
+// AddOffsets puts the group's offsets in the transaction. The broker takes them
+// only from a member of the present generation, which fences a former owner.
+func (p *Producer) AddOffsets(ctx context.Context, as *group.Assignment, committed map[admin.TopicPartition]admin.CommittedOffset) error {
+	id, epoch, err := p.client.ProducerID(ctx)
+	if err != nil {
+		return p.cfg.Explain("commit", err)
+	}
+	req := kmsg.NewPtrTxnOffsetCommitRequest()
+	req.TransactionalID, req.Group, req.ProducerID, req.ProducerEpoch = p.id, p.cfg.Application, id, epoch
+	req.Generation, req.MemberID = as.Generation, as.MemberID
+	topics := map[string]int{}
+	for tp, m := range committed {
+		if _, ok := topics[tp.Topic]; !ok {
+			topics[tp.Topic], req.Topics = len(req.Topics), append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: tp.Topic})
+		}
+		t := &req.Topics[topics[tp.Topic]]
+		t.Partitions = append(t.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{Partition: tp.Partition, Offset: m.Offset, LeaderEpoch: -1, Metadata: &m.Token})
+	}
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		switch err := p.sendOffsets(ctx, req); {
+		case errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress):
+			return ErrRebalancing
+		case errors.Is(err, kerr.UnknownMemberID):
+			return group.ErrLost
+		case !kerr.IsRetriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) || !admin.Sleep(ctx, pause):
+			return p.cfg.Explain("commit the group's offsets", err)
+		}
+	}
+}
+
+func (p *Producer) sendOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) error {
+	if !p.implicit {
+		add := kmsg.NewPtrAddOffsetsToTxnRequest()
+		add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = p.id, req.Group, req.ProducerID, req.ProducerEpoch
+		resp, err := add.RequestWith(ctx, p.client)
+		if err != nil {
+			return err
+		}
+		if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+			return err
+		}
+	}
+	resp, err := req.RequestWith(ctx, p.client)
+	if err != nil {
+		return err
+	}
+	for _, t := range resp.Topics {
+		for _, partition := range t.Partitions {
+			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
+				return fmt.Errorf("topic %s: %w", t.Topic, err)
+			}
+		}
+	}
+	return nil
+}
+
+// Commit commits, and opens the next transaction. After an error the outcome is
+// unknown, and only the committed offsets can tell.
+func (p *Producer) Commit(ctx context.Context) error {
+	if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return p.cfg.Explain("commit a transaction", err)
+	}
+	return p.begin()
+}
+
+// InstanceID matches the id that a state directory gives its instance.
+var InstanceID = regexp.MustCompile(`^[a-z2-7]{16}$`)
+
+// IsInstance reports whether a transactional id is that of one of the application's instances.
+func IsInstance(application, id string) bool {
+	instance, ours := strings.CutPrefix(id, ID(application, ""))
+	return ours && InstanceID.MatchString(instance)
+}

@@ -1,0 +1,96 @@
+package kafka
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/task"
+)
+
+const (
+	// dueAfter is how long the tasks may work before they are asked to stop for a
+	// commit, and overdueAfter how long before their caches hold less.
+	dueAfter     = 100 * time.Millisecond
+	overdueAfter = time.Second
+
+	// The most records that a task processes between two looks at its pace. Those of
+	// the lsm backend are more, since it reads their rows together.
+	maxBatch    = 64
+	maxLSMBatch = 256
+)
+
+// pacing cuts the work of a session's tasks by time.
+type pacing struct {
+	pace         task.Pace
+	due, overdue *time.Timer
+
+	// turns counts the beginnings and ends of turns, so it is odd during one.
+	turns atomic.Int64
+
+	served atomic.Int64 // counts the times that a task has been given its turn
+
+	oneAtATimeUntil time.Time // zero until the tasks have had their first turn
+}
+
+func (s *session) openPace() {
+	timer := func(u task.Urgency) *time.Timer {
+		t := time.AfterFunc(time.Hour, func() { s.pace.Set(u) })
+		t.Stop()
+		return t
+	}
+	s.due, s.overdue = timer(task.Due), timer(task.Overdue)
+	if s.pace.OneAtATime, s.pace.MaxBatch = s.retries.oneAtATime, maxBatch; s.lsm != nil {
+		s.pace.MaxBatch = maxLSMBatch
+	}
+}
+
+// turn is [session.each] for work that keeps to the pace.
+func (s *session) turn(replicas []*replica, f func(*replica) error) error {
+	if len(replicas) == 0 {
+		return s.each(nil, f)
+	}
+	timeout := s.cfg.TransactionTimeout
+	if s.pace.OneAtATime {
+		if s.oneAtATimeUntil.IsZero() {
+			s.oneAtATimeUntil = time.Now().Add(2 * timeout)
+		}
+		s.pace.OneAtATime = time.Now().Before(s.oneAtATimeUntil)
+	}
+	s.pace.Set(task.InTime)
+	s.due.Reset(min(dueAfter, timeout/16))
+	s.overdue.Reset(min(overdueAfter, timeout/8))
+	s.turns.Add(1)
+	defer s.turns.Add(1)
+	defer s.due.Stop()
+	defer s.overdue.Stop()
+	return s.each(replicas, f)
+}
+
+// pausing is a stage task's work that has been cut short.
+type pausing struct {
+	inRun bool
+
+	// held keeps its wall clock still, from when it yields until it may read again.
+	// Timers that set themselves anew could otherwise keep it from ever finishing.
+	held bool
+}
+
+// clock returns the time for the stage task's next Run.
+func (t *stageTask) clock() int64 {
+	if t.held {
+		return t.Now
+	}
+	return t.r.now.UnixMilli()
+}
+
+// unfinished returns the stage tasks from the last that has something left to fire, or all
+// if none has. Those before it must send it nothing meanwhile.
+func (r *replica) unfinished() []*stageTask {
+	for i, t := range slices.Backward(r.tasks) {
+		if t.Unfinished() {
+			return r.tasks[i:]
+		}
+	}
+	return r.tasks
+}

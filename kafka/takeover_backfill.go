@@ -1,0 +1,61 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+)
+
+// planDerived returns the backfill of the stores that are computed from tables which
+// are taken over, and have no rows of their own. It treats them as added by an edit,
+// together with any output of theirs that is empty: the other program has written the rest.
+func (s *session) planDerived(ctx context.Context, loads []tableLoad, recorded *plan.Metadata) (*graph.Backfill, error) {
+	var lacking []string
+	var refusal error
+	for _, t := range loads {
+		// An interrupted start may have loaded rows from before offsets that have moved since.
+		if len(t.until) == 0 && !t.logged && recorded.Internal == nil {
+			continue
+		}
+		for _, name := range s.Derived(t.Rows.Node) {
+			if !slices.Contains(recorded.TakenOver, name) {
+				lacking = append(lacking, name)
+				refusal = fmt.Errorf("store %q has no rows, and would lack those that follow from input %q before where that resumes; %s", name, t.Topic, s.readAgain(t))
+			}
+		}
+	}
+	if lacking == nil {
+		return nil, nil
+	}
+	unwritten, err := s.unwritten(ctx)
+	if err != nil {
+		return nil, err
+	}
+	saved := graph.Saved{Read: s.InputTopics(), Lineage: slices.DeleteFunc(s.Lineage(), func(l schema.Lineage) bool {
+		return slices.Contains(lacking, l.Store) ||
+			slices.Contains(unwritten, l.Topic) && slices.ContainsFunc(l.Inputs, func(in schema.Input) bool { return slices.Contains(lacking, in.Store) })
+	})}
+	for _, st := range slices.Concat(s.StageStores...) {
+		if slices.Contains(recorded.TakenOver, st.Name) || !coversStore(lacking, st.Name) {
+			saved.Stores = append(saved.Stores, st.Name)
+		}
+	}
+	// The remedies for an edit do not apply here.
+	backfill, err := s.Upgrade(saved)
+	switch {
+	case err != nil:
+		return nil, refusal
+	case backfill == nil:
+		return nil, nil
+	}
+	// A global table is read only once the tasks run.
+	if read, _ := backfill.Stores(); slices.ContainsFunc(read, state.IsReplica) {
+		return nil, refusal
+	}
+	return backfill, nil
+}
