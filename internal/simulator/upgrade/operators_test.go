@@ -54,7 +54,7 @@ func global(v *version, s stream, topic, name string) stream {
 	return millrace.JoinGlobal(s, millrace.ReadGlobalTable(v.Topology, v.input(topic), store{Name: name}), func(k string, _ int64) string { return k }, plus)
 }
 
-func total(s stream, name string) table { return millrace.Reduce(fewKeys(s), store{Name: name}, plus) }
+func total(s stream) table { return millrace.Reduce(fewKeys(s), store{Name: "total"}, plus) }
 
 func versions(each ...func(*version)) []func(*version) { return each }
 
@@ -103,7 +103,7 @@ func allSeries() []series {
 		adding("a processor", true, func(v *version, a, b table) {
 			lookingUp(a, millrace.Materialize(b, store{Name: "copy"})).Write(v.output("out"))
 		}),
-		adding("timers", true, func(v *version, a, _ table) { total(delayed(a.Updates()), "total").Write(v.output("out")) }),
+		adding("timers", true, func(v *version, a, _ table) { total(delayed(a.Updates())).Write(v.output("out")) }),
 		adding("a window", true, func(v *version, a, _ table) { flat(windowSums(fewKeys(a.Updates()), "sums")).Write(v.output("out")) }),
 		adding("an updating window", false, func(v *version, a, _ table) {
 			flat(millrace.SuppressUntilClose(windowSums(fewKeys(a.Updates()), "sums", millrace.EveryUpdate()))).Write(v.output("out"))
@@ -116,24 +116,24 @@ func allSeries() []series {
 		}),
 		adding("a stream join", false, func(v *version, a, b table) {
 			pairs, _, _ := millrace.JoinStreams(a.Updates(), b.Updates(), millrace.Within{Before: time.Second}, plus)
-			total(pairs, "total").Write(v.output("out"))
+			total(pairs).Write(v.output("out"))
 		}),
 		adding("a waiting join", false, func(v *version, a, b table) {
-			total(millrace.JoinTable(a.Updates(), b, plus, millrace.Waiting()), "total").Write(v.output("out"))
+			total(millrace.JoinTable(a.Updates(), b, plus, millrace.Waiting())).Write(v.output("out"))
 		}),
 		adding("a grace join", false, func(v *version, a, b table) {
-			total(millrace.JoinTable(a.Updates(), b, plus, millrace.Grace(time.Minute)), "total").Write(v.output("out"))
+			total(millrace.JoinTable(a.Updates(), b, plus, millrace.Grace(time.Minute))).Write(v.output("out"))
 		}),
 		adding("a waiting join of a new table", false, func(v *version, a, _ table) {
 			millrace.JoinTable(a.Updates(), v.versioned("c"), plus, millrace.Waiting()).Write(v.output("out"))
 		}),
 		adding("slow calls", true, func(v *version, a, _ table) {
 			call := func(_ context.Context, _ string, v int64) (int64, error) { return v + 1, nil }
-			total(millrace.AsyncMap(a.Updates(), millrace.Async{Concurrency: 2}, call), "total").Write(v.output("out"))
+			total(millrace.AsyncMap(a.Updates(), millrace.Async{Concurrency: 2}, call)).Write(v.output("out"))
 		}),
 		adding("a failing function", false, func(v *version, a, _ table) {
 			v.SkipFailures()
-			total(millrace.Map(a.Updates(), func(_ string, v int64) int64 { return 1000 / (v % 7) }), "total").Write(v.output("out"))
+			total(millrace.Map(a.Updates(), func(_ string, v int64) int64 { return 1000 / (v % 7) })).Write(v.output("out"))
 		}),
 		adding("a broadcast", false, func(v *version, a, b table) {
 			p := millrace.NewProcessor[string](v.Topology)
@@ -186,9 +186,9 @@ func allSeries() []series {
 			},
 		)},
 		{name: "an input that comes back", drops: true, refusal: `store "total" was made from`, versions: versions(
-			func(v *version) { total(v.stream("a").Merge(v.stream("b")), "total").Write(v.output("out")) },
-			func(v *version) { total(v.stream("a"), "total").Write(v.output("out")) },
-			func(v *version) { total(v.stream("a").Merge(v.stream("b")), "total").Write(v.output("out")) },
+			func(v *version) { total(v.stream("a").Merge(v.stream("b"))).Write(v.output("out")) },
+			func(v *version) { total(v.stream("a")).Write(v.output("out")) },
+			func(v *version) { total(v.stream("a").Merge(v.stream("b"))).Write(v.output("out")) },
 		)},
 	}
 }

@@ -25,7 +25,7 @@ type Store struct {
 
 func newStore(plan *graph.Plan, named *queryable.Store) *Store {
 	s := &Store{Store: named, stage: plan.StageOf(named.Name).ID, clone: named.Clone}
-	s.types = wire.Types{named.Kind, named.Key, named.Entry, named.Value}
+	s.types = wire.Types{Kind: named.Kind, Key: named.Key, Entry: named.Entry, Value: named.Value}
 	if s.clone == nil {
 		s.clone = typeinfo.ClonerOf(named.Value)
 	}
