@@ -192,7 +192,7 @@ func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor) (n in
 		r := &records[n]
 		if c.At = n; compares || r.Flags != 0 {
 			if err = f.prepareKey(r); err != nil {
-				break
+				return n, err
 			}
 		} else {
 			if key != nil && !r.Deleted {
@@ -203,29 +203,27 @@ func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor) (n in
 			}
 		}
 		switch {
-		case timeOf == nil && r.Time == NoTime:
-			if f.timed {
-				r.Time = undated
-			}
-		case timeOf == nil:
-			if !f.timed {
-				f.timed = true
-			}
-		case r.Deleted:
-			if !f.TimedDeletes || r.Time == NoTime {
-				r.Time = undated
-			}
-		default:
+		case timeOf != nil && !r.Deleted:
 			// This is Millis by hand, for all but the times at the ends of its range.
 			at := timeOf(r.Value)
 			if s := at.Unix(); s > minSeconds && s <= maxSeconds {
 				r.Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
 			} else if r.Time, err = Millis(at); err != nil {
-				break
+				return n, err
 			}
+		case timeOf != nil:
+			if !f.TimedDeletes || r.Time == NoTime {
+				r.Time = undated
+			}
+		case r.Time == NoTime:
+			if f.timed {
+				r.Time = undated
+			}
+		case !f.timed:
+			f.timed = true
 		}
 	}
-	return n, err
+	return n, nil
 }
 
 // Push processes prepared records.
@@ -252,18 +250,18 @@ func (f *SourcePartition[K, V]) pushFixed(records []Record[K, V]) {
 	for i := range records {
 		m := &records[i].Meta
 		m.row, m.Origin, m.Watermark = uint16(i), origin, watermark
-		moves := delay >= 0
-		switch {
-		case m.Time <= undated:
-			moves = f.stamp(m, t.Now) && moves
-		case m.Time > horizon:
+		switch time := m.Time; {
+		case time > undated && time <= horizon:
+			if f.highest = max(f.highest, time); delay >= 0 {
+				watermark = max(watermark, time-delay)
+			}
+		case time > undated:
 			f.ahead(m)
-			moves = false
-		default:
-			f.highest = max(f.highest, m.Time)
-		}
-		if moves {
-			watermark = max(watermark, m.Time-delay)
+		case time == NoTime && f.highest == NoTime || f.stamp(m, t.Now):
+			// The first test spares a source with no times the call.
+			if m.Time = t.Now; delay >= 0 {
+				watermark = max(watermark, m.Time-delay)
+			}
 		}
 		if m.Time < m.Watermark && f.Watermarked {
 			f.noteBehind(m)
