@@ -51,6 +51,24 @@ func TestCompatibleSchemasAreRead(t *testing.T) {
 	}
 }
 
+func TestAnImportIsNotTakenForItsNamesake(t *testing.T) {
+	r := fake.New(t)
+	c := protobuf.New[*shop.Order](protobuf.Options{Registry: r.Client()})
+	for _, text := range []string{
+		`message Order { int64 id = 1; google.protobuf.Timestamp at = 3; } message Timestamp { string text = 1; }`,
+		`package a.b; message Order { int64 id = 1; Money cash = 9; } message Refund { message Money { double cents = 2; } }`,
+	} {
+		if got, err := c.Decode(r.Record("s", source(text), 0, 8, 7)); got.GetId() != 7 {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+	for _, name := range []string{"Refund.Money", "b.Refund.Money", ".a.b.Refund.Money"} {
+		text := `package a.b; message Order { ` + name + ` cash = 9; } message Refund { message Money { int64 cents = 2; } }`
+		_, err := c.Decode(r.Record("s", source(text), 0, 8, 7))
+		fake.WantError(t, err, "field cents of Money was written as int64")
+	}
+}
+
 func TestImportsAreRegisteredInTheSubjectsContext(t *testing.T) {
 	r := fake.New(t)
 	c := protobuf.New[*shop.Order](protobuf.Options{Registry: r.Client(), Subject: ":.prod:orders-value"})

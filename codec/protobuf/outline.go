@@ -25,8 +25,8 @@ type outlined struct {
 
 func outlineOf(schema sr.Schema, own protoreflect.MessageDescriptor) (outline, error) {
 	if strings.Contains(schema.Schema, "{") {
-		messages := parseSource(schema.Schema)
-		return newComparison(messages).outline(messages, own), nil
+		pkg, messages := parseSource(schema.Schema)
+		return newComparison(pkg, messages).outline(messages, own), nil
 	}
 	var file descriptorpb.FileDescriptorProto
 	descriptor, err := base64.StdEncoding.DecodeString(schema.Schema)
@@ -36,7 +36,7 @@ func outlineOf(schema sr.Schema, own protoreflect.MessageDescriptor) (outline, e
 	if err != nil {
 		return nil, fmt.Errorf("it is neither a .proto file with a message nor a descriptor: %w", err)
 	}
-	return newComparison(file.GetMessageType()).outline(file.GetMessageType(), own), nil
+	return newComparison(file.GetPackage(), file.GetMessageType()).outline(file.GetMessageType(), own), nil
 }
 
 const maxNesting = 100
@@ -75,15 +75,35 @@ type messageProto = descriptorpb.DescriptorProto
 // A comparison finds where a file's messages differ from the program's in a way
 // that parsing would not notice.
 type comparison struct {
-	byName map[string][]*messageProto
+	byName map[string]*messageProto // full names, each with a leading dot
+	names  map[*messageProto]string
 }
 
-func newComparison(messages []*messageProto) comparison {
-	c := comparison{map[string][]*messageProto{}}
-	for rest := slices.Clone(messages); len(rest) > 0; rest = append(rest[1:], rest[0].GetNestedType()...) {
-		c.byName[rest[0].GetName()] = append(c.byName[rest[0].GetName()], rest[0])
-	}
+func newComparison(pkg string, messages []*messageProto) comparison {
+	c := comparison{map[string]*messageProto{}, map[*messageProto]string{}}
+	c.add(strings.TrimSuffix("."+pkg, "."), messages)
 	return c
+}
+
+func (c comparison) add(scope string, messages []*messageProto) {
+	for _, m := range messages {
+		name := scope + "." + m.GetName()
+		c.byName[name], c.names[m] = m, name
+		c.add(name, m.GetNestedType())
+	}
+}
+
+// find returns the message that a type's name means inside another, or nil if it
+// is not one of the file's.
+func (c comparison) find(name string, in *messageProto) *messageProto {
+	if strings.HasPrefix(name, ".") {
+		return c.byName[name]
+	}
+	for scope := c.names[in]; ; scope = scope[:strings.LastIndexByte(scope, '.')] {
+		if m := c.byName[scope+"."+name]; m != nil || scope == "" {
+			return m
+		}
+	}
 }
 
 func (c comparison) outline(messages []*messageProto, own protoreflect.MessageDescriptor) (o outline) {
@@ -112,9 +132,8 @@ func (c comparison) compare(written *messageProto, own protoreflect.MessageDescr
 		if kind := protoreflect.Kind(w.GetType()); w.Type != nil && !readable(kind, f.Kind()) {
 			return fmt.Errorf("field %s of %s was written as %v, and is %v here; %s", f.Name(), own.Name(), kind, f.Kind(), remedy)
 		}
-		name := w.GetTypeName()[strings.LastIndexByte(w.GetTypeName(), '.')+1:]
-		if inner := c.byName[name]; len(inner) == 1 && f.Message() != nil && !seen[inner[0]] {
-			if err := c.compare(inner[0], f.Message(), seen); err != nil {
+		if inner := c.find(w.GetTypeName(), written); inner != nil && f.Message() != nil && !seen[inner] {
+			if err := c.compare(inner, f.Message(), seen); err != nil {
 				return err
 			}
 		}

@@ -12,9 +12,9 @@ import (
 // tokens matches comments, strings, words and single marks.
 var tokens = regexp.MustCompile(`//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.]+|\S`)
 
-// parseSource finds the messages and fields in the text of a .proto file, which is
-// all that some registries serve. The registry has checked its syntax.
-func parseSource(text string) []*messageProto {
+// parseSource finds the package, messages and fields in the text of a .proto file,
+// which is all that some registries serve. The registry has checked its syntax.
+func parseSource(text string) (pkg string, messages []*messageProto) {
 	file := new(messageProto)
 	open := []*messageProto{file} // for each brace, the message that gets the fields inside
 	var statement []string
@@ -27,6 +27,8 @@ func parseSource(text string) []*messageProto {
 			open = append(open, openBlock(in, statement))
 		case token == "}" && len(open) > 1:
 			open = open[:len(open)-1]
+		case token == ";" && in == file && len(statement) == 2 && statement[0] == "package":
+			pkg = statement[1]
 		case token == ";", token == "[":
 			addField(in, statement)
 		default:
@@ -35,7 +37,7 @@ func parseSource(text string) []*messageProto {
 		}
 		statement = statement[:0]
 	}
-	return file.GetNestedType()
+	return pkg, file.GetNestedType()
 }
 
 // openBlock returns the message that the block after a statement fills.
