@@ -126,7 +126,9 @@ func (p *reading[K, V, T]) load(ctx context.Context) (open bool, err error) {
 		b = small
 	}
 	b.notePosition(p.reader)
-	p.prepare(b, p.partitionSet.Prepare)
+	p.prepare(b, func(records []task.Record[K, V]) (int, error) {
+		return p.partitionSet.Prepare(p.index-p.pool.first, records)
+	})
 	if p.headOnly && len(b.rows) > 0 && len(b.bad) == 0 {
 		p.head, p.got, p.text = b.records[0].Time, 0, 0
 		p.closeReader()

@@ -80,7 +80,7 @@ func (d *decoder[K, V]) Load(batch []Encoded) {
 		decoded, decodeErr := d.decode(from)
 		for from < decoded {
 			d.watch(from)
-			n, err := d.prepare(d.records[from:decoded], d.probe.cursor)
+			n, err := d.prepare(d.records[from:decoded], d.probe.cursor, &d.timed)
 			if d.comparesKeys() && !d.otherKeys {
 				d.compareKeys(from, from+n)
 			}
@@ -208,7 +208,7 @@ func (d *decoder[K, V]) PushThrough(time int64) {
 			return
 		}
 	}
-	if d.read == 0 {
+	if !d.pushed {
 		d.findFirstTime(d.records[d.next:end])
 	}
 	end = min(end, d.next+d.op.BatchQuota.Size())

@@ -13,6 +13,7 @@ type PartitionSet[K comparable, V any] struct {
 	partitionSet
 	all    *SourcePartition[K, V] // stands for the whole set in the task
 	warned []bool
+	timed  []bool // each is its own partition's Prepare's alone
 }
 
 type partitionSet struct {
@@ -30,7 +31,7 @@ type partitionSet struct {
 // NewPartitionSet adds n partitions of a topic that t reads. Each is then to be
 // described by [PartitionSet.Restore].
 func NewPartitionSet[K comparable, V any](t *Task, topic string, n int) *PartitionSet[K, V] {
-	s := &PartitionSet[K, V]{all: newSourcePartition[K, V](t, topic, "", nil), warned: make([]bool, n)}
+	s := &PartitionSet[K, V]{all: newSourcePartition[K, V](t, topic, "", nil), warned: make([]bool, n), timed: make([]bool, n)}
 	s.partitionSet = partitionSet{
 		clock: &s.all.partitionClock, first: t.addPartitionViews(n),
 		lowest: slices.Repeat([]int64{state.End}, 2*n), reached: state.MinTime,
@@ -47,12 +48,13 @@ func (s *PartitionSet[K, V]) Restore(i int, partition string, saved []int64, end
 	if len(saved) > 0 {
 		c.watermark = saved[0]
 	}
+	s.timed[i] = len(saved) >= 4 && saved[1] == savedPartition && saved[2] != NoTime && !s.all.Ingress
 	s.update(&c)
 }
 
-// Prepare is [SourcePartition.Prepare] for any of the partitions.
-func (s *PartitionSet[K, V]) Prepare(records []Record[K, V]) (int, error) {
-	return s.all.Prepare(records)
+// Prepare is [SourcePartition.Prepare] for partition i.
+func (s *PartitionSet[K, V]) Prepare(i int, records []Record[K, V]) (int, error) {
+	return s.all.prepare(records, new(Cursor), &s.timed[i])
 }
 
 // Open returns the SourcePartition of partition i. saved is what Close last returned
@@ -63,6 +65,7 @@ func (s *PartitionSet[K, V]) Open(i int, partition string, saved []int64) *Sourc
 	f.view, f.warned = s.first+i, s.warned[i]
 	v := &t.monitor.view.Partitions[f.view] // only the task writes it
 	f.read, f.behind, f.lateness = v.Read, v.Behind, slices.Clone(v.Lateness)
+	f.pushed = f.read > 0
 	return f
 }
 

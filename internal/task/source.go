@@ -61,6 +61,7 @@ type SourcePartition[K comparable, V any] struct {
 	raw       func(row int) string
 	generator WatermarkGenerator[K, V]
 	warned    bool
+	pushed    bool // a record has come that was not rejected
 
 	// otherKeys says that a row has come with another key than the computed one.
 	otherKeys bool
@@ -173,10 +174,10 @@ func (r *Record[K, V]) Fill(k K, v V, present bool, at time.Time, headers Header
 // Prepare gives records the keys and times that the topic computes for them, up
 // to the first that fails. It may run on another goroutine than the task.
 func (f *SourcePartition[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
-	return f.prepare(records, new(Cursor))
+	return f.prepare(records, new(Cursor), &f.timed)
 }
 
-func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor) (n int, err error) {
+func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor, timed *bool) (n int, err error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = Caught(recovered)
@@ -216,11 +217,11 @@ func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor) (n in
 				r.Time = undated
 			}
 		case r.Time == NoTime:
-			if f.timed {
+			if *timed {
 				r.Time = undated
 			}
-		case !f.timed:
-			f.timed = true
+		case !*timed:
+			*timed = true
 		}
 	}
 	return n, nil
@@ -229,7 +230,8 @@ func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor) (n in
 // Push processes prepared records.
 func (f *SourcePartition[K, V]) Push(records []Record[K, V]) {
 	t := f.op.Task
-	if f.read == 0 {
+	if !f.pushed {
+		f.pushed = len(records) > 0
 		f.findFirstTime(records)
 	}
 	t.Counts.Read += int64(len(records))
