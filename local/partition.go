@@ -169,6 +169,9 @@ func (p *reading[K, V, T]) take(b *batch[K, V, T]) {
 	p.batch, p.size, p.more = b, len(b.rows), len(b.rows) > 0 && b.err == nil
 	p.next = min(p.saved.Skip, p.size)
 	p.saved.Skip -= p.next
+	if p.next > 0 && b.bookmark != nil {
+		p.bookmark, p.marked = b.bookmark, p.next // A checkpoint may come before the push.
+	}
 	p.become(ready)
 }
 

@@ -1,0 +1,24 @@
+package local
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+)
+
+func TestACheckpointKeepsTheRowsSkippedInABookmarkedBatch(t *testing.T) {
+	t.Parallel()
+	// A job that resumes at row 25 has passed over 10, and takes a batch of the next 10.
+	after := func(first int) func(int) string {
+		return func(rows int) string { return strconv.Itoa(first + rows) }
+	}
+	p := &reading[int64, int64, int64]{input: &input[int64, int64, int64]{Input: new(graph.Input)}, bookmark: after(0), marked: 10}
+	p.runner, p.saved.Skip = new(runner), 15
+	p.take(&batch[int64, int64, int64]{rows: make([]Row[int64], 10), bookmark: after(10)})
+
+	saved := p.save()
+	if at, err := strconv.Atoi(saved.Position); err != nil || at+saved.Skip != 25 {
+		t.Errorf("it would resume %d rows after row %s, want at row 25", saved.Skip, saved.Position)
+	}
+}
