@@ -89,7 +89,11 @@ func runID(job string, run int64) string {
 // discard removes the output that earlier runs have staged. It never names a
 // later run, so it is harmless even if one has taken over meanwhile.
 func (r *run) discard(ctx context.Context) error {
-	for _, run := range r.log.Runs() {
+	runs := r.log.Runs()
+	if r.log.Run() == 0 && !r.finished() {
+		runs = append(runs, 0) // Backfills of a finished job take no number, and so share an id.
+	}
+	for _, run := range runs {
 		for _, out := range r.plan.Outputs {
 			if err := r.sinks[out.Topic].Discard(ctx, runID(r.last.Job, run)); err != nil {
 				return fmt.Errorf("output %q: %w", out.Topic, err)
