@@ -42,6 +42,10 @@ func (s *session) noteProgress(committed []*replica) {
 		if r.worked != r.workedAtCommit {
 			r.workedAtCommit = r.worked
 			delete(s.retries.byTask, r.Number)
+			// A task that has yet to start may be the one that keeps failing.
+			if s.applied != nil && len(s.working) == len(s.applied.Own.Active) {
+				s.retries.repeats = 0
+			}
 		}
 	}
 }

@@ -115,6 +115,22 @@ func TestAFailureThatRepeatsEndsTheRun(t *testing.T) {
 	app.fails("no progress", out.Name, "UNKNOWN_SERVER_ERROR")
 }
 
+func TestFailuresWithProgressBetweenThemDoNotAddUp(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, out := r.topic("in", 1), r.topic("out", 1)
+	app := r.start(summing(in, out), r.config())
+	for round := range int64(5) {
+		r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: out.Name, Err: kerr.UnknownServerError})
+		r.send(in, event{"a", 1, round})
+		r.awaitTable(out, map[string]int64{"a": 2*round + 1})
+		r.send(in, event{"a", 1, round})
+		r.awaitTable(out, map[string]int64{"a": 2*round + 2})
+	}
+	if got := problems(app); app.Stats().Aborts < 5 || strings.Contains(got, "no progress") {
+		t.Errorf("after %d failures, each of which it got over, its problems are %q", app.Stats().Aborts, got)
+	}
+}
+
 func TestBrokersThatTakeNothingAreWaitedFor(t *testing.T) {
 	r := rigOn(t, kafkatest.NewFake)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
