@@ -155,17 +155,31 @@ func (s *Sink) commit(receipts []string, logger *slog.Logger) error {
 		return err
 	}
 	for _, r := range due {
-		if _, err := s.disk.Size(s.path(r.Name)); err == nil {
-			return fmt.Errorf("%s already exists, and a commit never overwrites; move it away and run again", r.Name)
-		} else if fsutil.IgnoreMissing(err) != nil {
-			return err
-		}
-		if err := s.disk.Rename(s.path(r.Stem+stagedSuffix), s.path(r.Name)); err != nil {
+		if err := s.publish(r); err != nil && !s.isPublished(r) {
 			return err
 		}
 		s.uncommitted.Delete(r.Stem)
 	}
 	return s.disk.SyncDir(s.dir)
+}
+
+func (s *Sink) publish(r receipt) error {
+	if _, err := s.disk.Size(s.path(r.Name)); err == nil {
+		return fmt.Errorf("%s already exists, and a commit never overwrites; move it away and run again", r.Name)
+	} else if fsutil.IgnoreMissing(err) != nil {
+		return err
+	}
+	return s.disk.Rename(s.path(r.Stem+stagedSuffix), s.path(r.Name))
+}
+
+// isPublished reports whether a prepared file has been renamed, as by a run that is
+// about to take the job over.
+func (s *Sink) isPublished(r receipt) bool {
+	if _, err := s.disk.Size(s.path(r.Stem + stagedSuffix)); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	size, err := s.disk.Size(s.path(r.Name))
+	return err == nil && size == r.Size
 }
 
 // isStaged reports whether a prepared file awaits its commit, and fails if it
@@ -179,6 +193,10 @@ func (s *Sink) isStaged(r receipt, logger *slog.Logger) (bool, error) {
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err == nil, err
+	}
+	if s.isPublished(r) {
+		s.uncommitted.Delete(r.Stem)
+		return false, nil
 	}
 	_, err = s.disk.Size(s.path(r.Stem + pendingSuffix))
 	if _, ours := s.uncommitted.Load(r.Stem); ours || err == nil {
