@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/kafkatest"
+	"github.com/millrace-streams/millrace/kafka"
 )
 
 func productOf(_ string, amount int64) millrace.Optional[string] {
@@ -194,4 +196,41 @@ func (r *rig) recordIDs(d dump, inputs ...string) {
 			r.Produce(&kgo.Record{Topic: "app-progress", Key: record.Key, Value: slices.Concat(record.Value[:2], value)})
 		}
 	}
+}
+
+func TestRecordsOnTheirWaySurviveAnInputMergedInBeforeTheirs(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	a, b, out := r.topic("a", 3), r.topic("b", 1), r.topic("out", 1)
+	for _, in := range []*topic{&a, &b} {
+		in.Key = func(int64) string { return "k" }
+		in.Watermark, in.IdleAfter, in.FollowClock = millrace.InOrder(), 200*time.Millisecond, true
+	}
+	build := func(merged bool) *millrace.Topology {
+		t := millrace.NewTopology()
+		s := millrace.Read(t, a)
+		if merged {
+			s = millrace.Read(t, b).Merge(s)
+		}
+		sums, _ := millrace.ReduceWindows(s, millrace.Tumbling{Size: time.Hour}, millrace.WindowStore[string, int64]{Name: "sums"}, add)
+		named(sums).Write(out)
+		return t
+	}
+	cfg := r.config()
+	cfg.Partitions = 1
+	for partition := range int32(3) {
+		r.sendTo(a, partition, event{"k", 1, 0})
+	}
+	heal := r.stall(topic{Name: cfg.Application + "-sums-repartition"}, 0)
+	app := r.start(build(false), cfg)
+	app.awaitStats("records in the shuffle", func(s kafka.Stats) bool { return s.Read == 3 })
+	app.stop()
+	heal()
+
+	hour := time.Hour.Milliseconds()
+	r.sendTo(b, 0, event{"k", 10, 1}, event{"k", 0, hour})
+	for partition := range int32(3) {
+		r.sendTo(a, partition, event{"k", 0, hour})
+	}
+	r.start(build(true), cfg)
+	r.awaitLines(out, "k@0=13")
 }
