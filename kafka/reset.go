@@ -78,7 +78,7 @@ func reset(ctx context.Context, c *admin.Cluster, confirm bool) (deleted []strin
 	}
 	for _, topic := range topics {
 		if confirm {
-			if _, err := c.DeleteTopic(ctx, topic); err != nil {
+			if _, err := c.DeleteTopic(ctx, topic); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 				return deleted, c.Config.Explain("delete topic "+topic, err)
 			}
 		}
@@ -97,7 +97,13 @@ func internalTopics(ctx context.Context, c *admin.Cluster, hasGroup bool) ([]str
 	}
 	recorded := new(plan.Metadata)
 	if len(existing) > 0 {
-		if recorded, err = readMetadata(ctx, c, own); err != nil {
+		gone, err := c.WhileExists(ctx, own, func(ctx context.Context) (err error) {
+			recorded, err = readMetadata(ctx, c, own)
+			return err
+		})
+		if gone {
+			return internalTopics(ctx, c, hasGroup)
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -163,11 +169,15 @@ func topicsByName(ctx context.Context, c *admin.Cluster) (names []string, _ erro
 			slices.ContainsFunc(others, func(other string) bool { return strings.HasPrefix(other, prefix) && strings.HasPrefix(name, other+"-") }) {
 			continue
 		}
-		ends, err := c.AwaitOffsets(ctx, admin.LogEnd, admin.Partitions(name, len(topics[name].Partitions))...)
+		var ends map[admin.TopicPartition]int64
+		gone, err := c.WhileExists(ctx, name, func(ctx context.Context) (err error) {
+			ends, err = c.AwaitOffsets(ctx, admin.LogEnd, admin.Partitions(name, len(topics[name].Partitions))...)
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(ends)), func(end int64) bool { return end > 0 }) {
+		if !gone && slices.ContainsFunc(slices.Collect(maps.Values(ends)), func(end int64) bool { return end > 0 }) {
 			names = append(names, name)
 		}
 	}

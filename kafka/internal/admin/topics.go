@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -78,6 +79,29 @@ func (c *Cluster) DescribeExpected(ctx context.Context, names ...string) (map[st
 			return topics, err
 		}
 	}
+}
+
+// WhileExists calls read, and ends its context if a topic goes. Brokers list a topic
+// for a moment after it was deleted, and a read of it would then wait for ever.
+func (c *Cluster) WhileExists(ctx context.Context, topic string, read func(context.Context) error) (gone bool, _ error) {
+	missing := func(ctx context.Context) bool {
+		topics, err := c.Describe(ctx, topic)
+		return err == nil && len(topics) == 0
+	}
+	reading, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		defer cancel()
+		for !gone && Sleep(reading, StallProbe) {
+			gone = missing(reading)
+		}
+	})
+	err := read(reading)
+	cancel()
+	if watcher.Wait(); err != nil && (gone || missing(ctx)) {
+		return true, nil
+	}
+	return false, err
 }
 
 // AddSettings reads the settings of the named topics into topics.
