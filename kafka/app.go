@@ -95,17 +95,11 @@ func (a *App) Run(ctx context.Context) error {
 	hard, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	result, stuck := make(chan error, 1), make(chan error, 1)
-	go func() {
-		err := job.ErrGoexit
-		defer func() {
-			a.update(func() { a.running, a.totals.over, a.totals.failure = false, true, err })
-			result <- err
-		}()
-		err = a.runOnce(hard, ctx, stuck)
-		if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {
-			err = fmt.Errorf("millrace: %w", err)
-		}
-	}()
+	go job.Guard(func() error { return a.runOnce(hard, ctx, stuck) }, func(err error) {
+		err = job.RunError(err)
+		a.update(func() { a.running, a.totals.over, a.totals.failure = false, true, err })
+		result <- err
+	})
 	select {
 	case err := <-result:
 		return err

@@ -57,7 +57,7 @@ func (r *replica) invalidate(cause error) error {
 func (r *replica) saveIfDue() error {
 	s := r.s
 	limit := max(bufferedBytes/int64(s.stateful()), minBuffered)
-	full := s.lsm == nil && r.unsaved > limit
+	full := !s.backends.OnDisk() && r.unsaved > limit
 	switch age := time.Since(r.savedAt); {
 	case len(r.changelogs) == 0 || r.invalid:
 		return nil

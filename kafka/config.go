@@ -177,6 +177,7 @@ type Config struct {
 	// Logger receives warnings and progress. The default is [slog.Default].
 	Logger *slog.Logger
 
+	shared job.Settings
 	client *admin.Config
 }
 
@@ -196,15 +197,19 @@ func (c Config) withDefaults() (Config, error) {
 	if c.StateDir == "" {
 		wrong("StateDir is empty; name a directory for this instance's checkpoints")
 	}
-	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
-		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)
+	shared := job.Settings{
+		StateDir: c.StateDir, Application: c.Application, Checkpoints: c.Checkpoints, OpenBucket: c.OpenBucket,
+		FromSavepoint: c.FromSavepoint, ResumeAt: c.ResumeAt, DropUnclaimedState: c.DropUnclaimedState,
+		Backend: c.Backend, Partitions: c.Partitions, Workers: c.Workers, CheckpointEvery: cmp.Or(c.CheckpointEvery, 30*time.Second),
+		CacheBytes: c.CacheBytes, NoCache: c.NoCache, MemoryBytes: c.MemoryBytes,
+		MaxAhead: c.MaxAhead, MaxLead: cmp.Or(c.MaxLead, 1<<21), NoAlignment: c.NoAlignment,
+		StallAfter: c.StallAfter, StopTimeout: c.StopTimeout, Logger: c.Logger,
 	}
-	if c.Partitions > job.MaxPartitions {
-		wrong("Partitions is %d; use at most %d", c.Partitions, job.MaxPartitions)
-	}
-	for _, name := range job.Negative(c) {
-		wrong("%s is negative; make it positive, or zero for the default", name)
-	}
+	shared.Check(c, "", wrong)
+	shared = shared.WithDefaults()
+	c.shared, c.Logger = shared, shared.Logger
+	c.CheckpointEvery, c.StallAfter, c.StopTimeout = shared.CheckpointEvery, shared.StallAfter, shared.StopTimeout
+	c.CacheBytes, c.MemoryBytes, c.MaxAhead, c.MaxLead = shared.CacheBytes, shared.MemoryBytes, shared.MaxAhead, shared.MaxLead
 
 	c.CommitEvery = cmp.Or(c.CommitEvery, 100*time.Millisecond)
 	c.MaxWarmups = cmp.Or(c.MaxWarmups, 2)
@@ -213,18 +218,6 @@ func (c Config) withDefaults() (Config, error) {
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, time.Minute)
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, 10*time.Second)
 	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 1<<20)
-	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, 30*time.Second)
-	c.MemoryBytes = cmp.Or(c.MemoryBytes, job.DefaultMemoryBytes)
-	c.MaxAhead = cmp.Or(c.MaxAhead, job.DefaultMaxAhead)
-	c.StallAfter = cmp.Or(c.StallAfter, job.DefaultStallAfter)
-	c.StopTimeout = cmp.Or(c.StopTimeout, 30*time.Second)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.MaxLead = cmp.Or(c.MaxLead, 1<<21); c.NoAlignment {
-		c.MaxLead = 0
-	}
-	if c.CacheBytes = cmp.Or(c.CacheBytes, job.DefaultCacheBytes); c.NoCache {
-		c.CacheBytes = 0
-	}
 	c.client = &admin.Config{
 		Brokers: c.Brokers, Application: c.Application, TLS: c.TLS, SASL: c.SASL, EncryptedElsewhere: c.EncryptedElsewhere, ClientOptions: c.ClientOptions,
 		ConnectTimeout: c.ConnectTimeout, TransactionTimeout: c.TransactionTimeout,

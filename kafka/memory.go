@@ -89,7 +89,7 @@ func (t *stageTask) snapshot() (backend.Upload, error) {
 
 // dropMemoryLogs drops the memory backend's logs once they are larger than the last checkpoint.
 func (r *replica) dropMemoryLogs() (err error) {
-	if r.s.lsm != nil || r.unsaved == 0 || r.saving() {
+	if r.s.backends.OnDisk() || r.unsaved == 0 || r.saving() {
 		return nil
 	}
 	if size, _ := r.last.Size(r.last); r.unsaved <= size {

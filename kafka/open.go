@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
@@ -72,7 +71,7 @@ const verifyAfter = 2 * time.Second
 // loadCheckpoint is load that starts on this instance's own lsm tables unread,
 // since Pebble checks each block that it uses, and verifies them meanwhile.
 func (r *replica) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
-	trusted := own && r.s.lsm != nil
+	trusted := own && r.s.backends.OnDisk()
 	r.log.TrustLinks(trusted)
 	defer r.log.TrustLinks(false)
 	if err := r.load(m); err != nil || !trusted {
@@ -191,16 +190,12 @@ func (r *replica) load(m *checkpoint.Manifest) (err error) {
 }
 
 func (t *stageTask) openBackend(ctx context.Context, blobs []checkpoint.Blob) (err error) {
-	var opened backend.Instance
-	if lsm := t.r.s.lsm; lsm != nil {
-		opened, err = lsm.Open(ctx, t.r.log, blobs)
-	} else {
-		opened, err = backend.OpenMemory(ctx, t.r.log, blobs, t.State.Loader())
-		opened = &memoryLog{Instance: opened}
-	}
-	if err != nil {
+	backends := t.r.s.backends
+	if t.backend, err = backends.Open(ctx, t.State, t.r.log, blobs); err != nil {
 		return err
 	}
-	t.backend = opened
+	if !backends.OnDisk() {
+		t.backend = &memoryLog{Instance: t.backend}
+	}
 	return t.attach(len(blobs) > 0)
 }

@@ -40,7 +40,7 @@ func (s *session) openPace() {
 		return t
 	}
 	s.due, s.overdue = timer(task.Due), timer(task.Overdue)
-	if s.pace.OneAtATime, s.pace.MaxBatch = s.retries.oneAtATime, maxBatch; s.lsm != nil {
+	if s.pace.OneAtATime, s.pace.MaxBatch = s.retries.oneAtATime, maxBatch; s.backends.OnDisk() {
 		s.pace.MaxBatch = maxLSMBatch
 	}
 }

@@ -104,7 +104,7 @@ func (s *session) activate(r *replica, from *startPoint) error {
 
 // shareCache divides the record cache among the tasks that use it.
 func (s *session) shareCache() {
-	var caching int64
+	caching := 0
 	for _, r := range s.working {
 		for _, stage := range r.Stages {
 			if stage.Cached {
@@ -115,7 +115,7 @@ func (s *session) shareCache() {
 	for _, r := range s.working {
 		r.mu.Lock()
 		for _, t := range r.tasks {
-			t.CacheBytes = int(max(s.cfg.CacheBytes/max(caching, 1), min(s.cfg.CacheBytes, 1)))
+			t.CacheBytes = s.builder.CacheShare(caching)
 		}
 		r.mu.Unlock()
 	}

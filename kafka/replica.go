@@ -10,8 +10,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/changelog"
@@ -134,9 +132,7 @@ func (r *replica) run(before *replica) (err error) {
 func (r *replica) newTask(stage *graph.Stage) *stageTask {
 	s, t := r.s, &stageTask{r: r, stage: stage}
 	env := task.Env{
-		Context: r.ctx, Logger: s.cfg.Logger, Partition: r.Partition, State: state.NewSet(s.StoreID), Transport: t, Pace: &s.pace,
-		Origins: s.Origins, Original: r.original, CacheBytes: int(s.cfg.CacheBytes), MaxAhead: s.cfg.MaxAhead.Milliseconds(),
-		Output: func(topic string) any { return s.OutputTo(topic).EncodeTo(t.newOutput(topic)) },
+		Context: r.ctx, Partition: r.Partition, Transport: t, Pace: &s.pace, Original: r.original, CacheBytes: s.builder.CacheShare(1),
 		Wake: func() {
 			t.woken.Store(true)
 			r.wake()
@@ -149,12 +145,10 @@ func (r *replica) newTask(stage *graph.Stage) *stageTask {
 		for _, name := range s.AlignmentPeers(stage, r.Partition) {
 			t.peers = append(t.peers, s.progressLog.Cell(name))
 		}
-		if env.Group = new(task.WatermarkGroup); s.cfg.MaxLead > 0 && len(t.peers) > 0 {
-			env.Group.Lead = max(s.cfg.MaxLead/int64(len(t.peers)), task.BatchSize)
-		}
+		env.Group = s.builder.WatermarkGroup(len(t.peers))
 		t.others = env.Group.RemoteTasks()
 	}
-	t.Task = s.NewTask(stage, s.TaskCounts, env)
+	t.Task = s.builder.Build(stage, env, func(out *graph.Output) any { return out.EncodeTo(t.newOutput(out.Topic)) })
 	return t
 }
 
@@ -171,9 +165,7 @@ func (t *stageTask) attach(restored bool) error {
 	if t.backend == nil {
 		return nil
 	}
-	s := t.r.s
-	t.State.ShareBudget(s.budget)
-	return t.State.Attach(t.backend, job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)/int64(s.stateful()), restored)
+	return t.r.s.backends.Attach(t.State, t.backend, restored)
 }
 
 // refresh builds the stage tasks anew if they may remember what the Disk no longer holds.

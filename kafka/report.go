@@ -190,8 +190,8 @@ func (s *session) describeIn(report *host.Report) {
 	report.Instance, report.Tasks = s.staticID(), s.taskReports()
 	s.update(func() {
 		// The session is not current once its backend closes.
-		if s.lsm != nil && s.current == s {
-			report.LSM = s.lsm.Stats()
+		if s.current == s {
+			report.LSM = s.backends.Stats()
 		}
 	})
 	if blocked := s.blocked.Load(); blocked != nil {

@@ -96,7 +96,7 @@ func (rs *restorer) apply(c *changelogPartition, p kgo.FetchTopicPartition) erro
 	}
 	to := r.task(c.Stage)
 	targets := []state.Backend{to.backend}
-	if r.s.lsm == nil {
+	if !r.s.backends.OnDisk() {
 		targets = append(targets, to.State.Loader())
 	}
 	rows := 0

@@ -11,10 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
@@ -34,8 +31,8 @@ type session struct {
 	producer *txn.Producer
 	consumer *kgo.Client
 	restorer *restorer
-	lsm      *backend.LSM // nil on the memory backend
-	budget   *state.Budget
+	builder  job.Builder
+	backends *job.Backends
 
 	mail       mailbox
 	goroutines sync.WaitGroup
@@ -108,7 +105,8 @@ func (s *session) open() (err error) {
 		s.priorStop = s.stoppedAt()
 	}
 	s.joined, s.prepared = true, nil
-	s.openBackend()
+	s.builder = job.Builder{Settings: s.cfg.shared, Plan: s.Plan, TaskCounts: s.TaskCounts, Origins: s.Origins, StoreID: s.StoreID}
+	s.backends = job.NewBackends(s.cfg.shared, filepath.Join(s.work, "lsm"), s.stateful())
 	s.openPace()
 	s.findRetained()
 	if err := s.openProducer(ctx); err != nil {
@@ -150,23 +148,14 @@ func (s *session) stateful() (tasks int) {
 	return max(tasks, 1)
 }
 
-func (s *session) openBackend() {
-	half := job.HalfBudget(s.cfg.MemoryBytes, s.cfg.CacheBytes)
-	if s.budget = state.NewBudget(half); s.cfg.Backend == millrace.LSM {
-		s.lsm = backend.NewLSM(backend.LSMConfig{
-			Dir: filepath.Join(s.work, "lsm"), MemoryBytes: half, Instances: s.stateful(), Logger: s.cfg.Logger,
-		})
-	}
-}
-
 // close follows the end of the session's context. If it is the run's last, the
 // tasks are handed on before their checkpoints are written.
 func (s *session) close(last bool) {
 	s.disconnect(last)
 	s.goroutines.Wait()
 	s.update(func() { s.current = nil })
-	if s.lsm != nil {
-		if err := s.lsm.Close(); err != nil {
+	if s.backends != nil {
+		if err := s.backends.Close(); err != nil {
 			s.cfg.Logger.Warn("cannot close the lsm backend", "cause", err)
 		}
 	}
@@ -198,14 +187,11 @@ func (s *session) disconnect(last bool) {
 func (s *session) spawn(f func() error) { s.goroutines.Go(func() { s.guard(f) }) }
 
 func (s *session) guard(f func() error) {
-	err := job.ErrGoexit
-	defer func() {
+	job.Guard(f, func(err error) {
 		if err != nil {
 			s.fail(err)
 		}
-	}()
-	defer state.Recover(&err)
-	err = f()
+	})
 }
 
 // each calls f for some replicas, as many at once as there are workers.

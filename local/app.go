@@ -24,7 +24,7 @@ import (
 type App struct {
 	access
 
-	cfg     Config
+	cfg     job.Settings
 	plan    *graph.Plan
 	sources map[string]source
 	sinks   map[string]sink
@@ -63,12 +63,12 @@ type Stats struct {
 // New checks a topology and its bindings, and reports all their errors
 // together. Every topic that the topology reads or writes needs one binding.
 func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, error) {
-	cfg, cfgErr := cfg.withDefaults()
+	settings, cfgErr := cfg.settings()
 	plan, err := graph.Of(topology).Plan()
 	if err != nil {
 		return nil, errors.Join(err, cfgErr)
 	}
-	a := &App{cfg: cfg, plan: plan, sources: map[string]source{}, sinks: map[string]sink{}}
+	a := &App{cfg: settings, plan: plan, sources: map[string]source{}, sinks: map[string]sink{}}
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/file"
@@ -39,5 +40,23 @@ func TestAFinishedJobRepeatsABackfillThatWasKilled(t *testing.T) {
 	expectError(t, err, "killed")
 	if stats := finish(t, topology, cfg, local.From(in, from), local.To(out, to)); stats.Written != 1 {
 		t.Errorf("%d rows were written, want 1", stats.Written)
+	}
+}
+
+func TestAFinishedJobStaysFinishedWhenADerivedStoreIsRenamed(t *testing.T) {
+	t.Parallel()
+	cfg, first, second := config(t), eventTopic("first"), eventTopic("second")
+	// The join's stores are named after the first input of the Merge.
+	joining := func(a, b millrace.Topic[int64, event]) local.Stats {
+		topology := millrace.NewTopology()
+		merged := millrace.Read(topology, a).Merge(millrace.Read(topology, b))
+		pairs, _, _ := millrace.JoinStreams(merged, millrace.Read(topology, in), millrace.Within{After: time.Hour}, func(_ int64, l, r event) string { return fmt.Sprint(l, r) })
+		pairs.Write(out)
+		from := sourceOf(1, events(4, 2)...)
+		return finish(t, topology, cfg, local.From(first, from), local.From(second, from), local.From(in, from), local.To(out, newSink[string]()))
+	}
+	joining(first, second)
+	if stats := joining(second, first); stats.Checkpoints != 0 {
+		t.Errorf("it ran again, and took %d checkpoints", stats.Checkpoints)
 	}
 }

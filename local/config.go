@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +99,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-func (c Config) withDefaults() (Config, error) {
+// settings checks c, and fills in its defaults.
+func (c Config) settings() (job.Settings, error) {
 	var errs []error
 	wrong := func(format string, args ...any) {
 		errs = append(errs, fmt.Errorf("millrace: local.Config: "+format, args...))
@@ -111,24 +111,7 @@ func (c Config) withDefaults() (Config, error) {
 	if err := graph.CheckName("Application", c.Application); err != nil && c.Application != "" {
 		wrong("%w", err)
 	}
-	if c.Backend != millrace.Memory && c.Backend != millrace.LSM {
-		wrong("Backend is %v; use millrace.Memory or millrace.LSM", c.Backend)
-	}
-	if c.Partitions > job.MaxPartitions {
-		wrong("Partitions is %d; use at most %d, and about as many as there are cores", c.Partitions, job.MaxPartitions)
-	}
-	for _, name := range job.Negative(c) {
-		wrong("%s is negative; make it positive, or zero for the default", name)
-	}
-	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, 5*time.Second)
-	c.StopTimeout = cmp.Or(c.StopTimeout, 30*time.Second)
-	c.StallAfter = cmp.Or(c.StallAfter, job.DefaultStallAfter)
-	if c.MaxLead = cmp.Or(c.MaxLead, job.DefaultLead); c.NoAlignment {
-		c.MaxLead = 0
-	}
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.CacheBytes = cmp.Or(c.CacheBytes, job.DefaultCacheBytes); c.NoCache {
-		c.CacheBytes = 0
-	}
-	return c, errors.Join(errs...)
+	s := job.Settings(c)
+	s.Check(c, ", and about as many as there are cores", wrong)
+	return s.WithDefaults(), errors.Join(errs...)
 }

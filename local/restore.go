@@ -117,12 +117,11 @@ func newJobID() string {
 
 // open restores the tasks and joins them up.
 func (r *run) open(ctx context.Context, inputs map[string][]task.Origin, partitions int) (err error) {
+	settings := r.cfg
+	settings.Partitions = partitions
 	r.job, err = job.Open(ctx, job.Config{
-		Plan: r.plan, Partitions: partitions, Inputs: inputs, SourceTasks: r.sourceTasks(inputs, partitions),
-		Backend: r.cfg.Backend.String(), Dir: filepath.Join(r.workDir(), "lsm"), MemoryBytes: r.cfg.MemoryBytes, CacheBytes: r.cfg.CacheBytes,
-		Lead: r.cfg.MaxLead, StallAfter: r.cfg.StallAfter,
-		MaxAhead: r.cfg.MaxAhead, Logger: r.cfg.Logger, Log: r.log, From: r.last,
-		FromLog: r.fromLog, DropUnclaimed: r.cfg.DropUnclaimedState,
+		Settings: settings, Plan: r.plan, Inputs: inputs, SourceTasks: r.sourceTasks(inputs, partitions),
+		Dir: filepath.Join(r.workDir(), "lsm"), Log: r.log, From: r.last, FromLog: r.fromLog,
 		Connect: func(t *job.Task) (task.Transport, func()) {
 			runner := &runner{Task: t, shared: r, woken: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 			r.runners = append(r.runners, runner)

@@ -84,14 +84,14 @@ func (d *Driver) start() {
 	d.plan, err = graph.Of(d.topology).Plan()
 	d.check(err)
 	cfg := job.Config{
-		Plan: d.plan, Partitions: max(d.cfg.Partitions, 1), Inputs: d.origins(),
-		Backend: d.cfg.Backend.String(), MemoryBytes: d.cfg.MemoryBytes, MaxAhead: d.cfg.MaxAhead,
-		Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)), Log: d.log, From: d.saved, FromLog: d.savedIn,
+		Settings: job.Settings{
+			Partitions: max(d.cfg.Partitions, 1), Backend: d.cfg.Backend, MemoryBytes: d.cfg.MemoryBytes, CacheBytes: d.cfg.CacheBytes, NoCache: !d.cfg.Cache,
+			MaxAhead: d.cfg.MaxAhead, NoAlignment: true, StallAfter: d.cfg.StallAfter, DropUnclaimedState: d.cfg.DropUnclaimedState,
+			Logger: cmp.Or(d.cfg.Logger, slog.New(slog.DiscardHandler)),
+		},
+		Plan: d.plan, Inputs: d.origins(), Log: d.log, From: d.saved, FromLog: d.savedIn,
 		Connect: func(*job.Task) (task.Transport, func()) { return transport{d}, nil },
-		Output:  d.output, StallAfter: d.cfg.StallAfter, DropUnclaimed: d.cfg.DropUnclaimedState,
-	}
-	if d.cfg.Cache {
-		cfg.CacheBytes = cmp.Or(d.cfg.CacheBytes, job.DefaultCacheBytes)
+		Output:  d.output,
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	d.cancel = cancel

@@ -60,8 +60,8 @@ func (s *Savepoint) load(ctx context.Context, topology *millrace.Topology, name 
 		}
 	}
 	j, err := job.Open(ctx, job.Config{
-		Plan: plan, Partitions: 1, Inputs: inputs, Backend: job.Memory, Logger: slog.New(slog.DiscardHandler),
-		Log: checkpoint.Open(checkpoint.InMemory()), From: &from, FromLog: s.log,
+		Settings: job.Settings{Partitions: 1, NoCache: true, Logger: slog.New(slog.DiscardHandler)},
+		Plan:     plan, Inputs: inputs, Log: checkpoint.Open(checkpoint.InMemory()), From: &from, FromLog: s.log,
 		Connect: func(*job.Task) (task.Transport, func()) { return nil, func() {} },
 		Output:  func(_ *job.Task, out *graph.Output) any { return out.Box(func(_, _ any, _ *task.Meta) {}) },
 	})

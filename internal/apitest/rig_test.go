@@ -3,7 +3,6 @@
 package apitest_test
 
 import (
-	"log/slog"
 	"maps"
 	"slices"
 	"testing"
@@ -53,8 +52,9 @@ func newRig(tb testing.TB, build load) *rig {
 	r.plan, err = graph.Of(topology).Plan()
 	r.check(err)
 	r.job, err = job.Open(tb.Context(), job.Config{
-		Plan: r.plan, Partitions: 1, Inputs: map[string][]task.Origin{"l": {{Topic: "l"}}, "r": {{Topic: "r"}}},
-		Backend: job.Memory, Logger: slog.Default(), Log: checkpoint.Open(checkpoint.InMemory()), From: new(checkpoint.Manifest),
+		Settings: job.Settings{Partitions: 1, NoCache: true, NoAlignment: true},
+		Plan:     r.plan, Inputs: map[string][]task.Origin{"l": {{Topic: "l"}}, "r": {{Topic: "r"}}},
+		Log: checkpoint.Open(checkpoint.InMemory()), From: new(checkpoint.Manifest),
 		Connect: func(*job.Task) (task.Transport, func()) { return r, func() {} },
 	})
 	r.check(err)

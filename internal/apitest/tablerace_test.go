@@ -52,9 +52,10 @@ func newRace(t *testing.T, m *tableModel) *race {
 			inputs[in.Topic] = []task.Origin{{Topic: in.Topic, Partition: "0"}}
 		}
 	}
+	settings := job.Settings{Partitions: 1 + m.rand.IntN(4), CacheBytes: 4000 * m.rand.Int64N(3), NoAlignment: true, Logger: slog.New(slog.DiscardHandler)}
+	settings.NoCache = settings.CacheBytes == 0
 	r.job, err = job.Open(t.Context(), job.Config{
-		Plan: r.plan, Partitions: 1 + m.rand.IntN(4), Inputs: inputs, Backend: job.Memory, CacheBytes: 4000 * m.rand.Int64N(3),
-		Logger: slog.New(slog.DiscardHandler), Log: checkpoint.Open(checkpoint.InMemory()), From: new(checkpoint.Manifest),
+		Settings: settings, Plan: r.plan, Inputs: inputs, Log: checkpoint.Open(checkpoint.InMemory()), From: new(checkpoint.Manifest),
 		Connect: func(from *job.Task) (task.Transport, func()) { return raceTransport{r, from}, nil },
 		Output: func(_ *job.Task, out *graph.Output) any {
 			return out.Box(func(k, v any, _ *task.Meta) {

@@ -20,6 +20,22 @@ func (r Renames) Apply(name string) string {
 	return name
 }
 
+// renamed returns a copy of s in which the stores have their new names.
+func (s Saved) renamed(r Renames) Saved {
+	if len(r) == 0 {
+		return s
+	}
+	renamed := s
+	renamed.Stores, renamed.Stages, renamed.Lineage = nil, map[string]int{}, schema.Rename(s.Lineage, r.Apply)
+	for _, name := range s.Stores {
+		renamed.Stores = append(renamed.Stores, r.Apply(name))
+	}
+	for name, stage := range s.Stages {
+		renamed.Stages[r.Apply(name)] = stage
+	}
+	return renamed
+}
+
 // Renames finds the saved stores of the operators that name theirs after their
 // inputs. Such a name follows the first input of a Merge, or a Materialize on the
 // way, while the operator is known by what it is made from.

@@ -43,9 +43,10 @@ type upgrade struct {
 
 // Upgrade returns what makes every store and every written table what it would be
 // had the plan always been the job's, or an error for each that cannot be made so.
-// It returns nil if there is nothing to do.
+// It returns nil if there is nothing to do. It follows [Plan.Renames], so saved may
+// have its stores under their old names or their new ones.
 func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
-	u := &upgrade{Plan: p, Saved: saved, traced: newTracer(nil), backfill: &Backfill{plan: p, subgraphs: map[*Edge][]*Edge{}}}
+	u := &upgrade{Plan: p, Saved: saved.renamed(p.Renames(saved.Lineage)), traced: newTracer(nil), backfill: &Backfill{plan: p, subgraphs: map[*Edge][]*Edge{}}}
 	u.traced.empty = func(n *Node) bool { return !u.resumes(n) }
 	for _, n := range p.nodes {
 		if n.keepsResults() {
@@ -69,7 +70,7 @@ func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
 }
 
 // Covers reports whether a store of a snapshot is the named one or an inner part of it.
-func Covers(name, part string) bool { return strings.HasPrefix(part+"/", name+"/") }
+func Covers(name, part string) bool { return schema.Store{Name: name}.Covers(part) }
 
 func (u *upgrade) saved(store string) bool {
 	return slices.ContainsFunc(u.Stores, func(part string) bool { return Covers(store, part) })

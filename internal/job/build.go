@@ -10,6 +10,48 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
+// A Builder builds the tasks of a plan.
+type Builder struct {
+	Settings   Settings
+	Plan       *graph.Plan
+	TaskCounts []int // by stage
+	Origins    map[uint32]task.Origin
+
+	// StoreID gives a store the prefix of its rows.
+	StoreID func(name string) uint32
+
+	// Backfill is nil unless the tasks are to start with one.
+	Backfill *graph.Backfill
+}
+
+// Build returns a task of a stage, whose stores have no backend yet. env has what is
+// particular to the task, and output returns the task.Emit that writes to a topic.
+func (b *Builder) Build(stage *graph.Stage, env task.Env, output func(*graph.Output) any) *task.Task {
+	env.Logger, env.MaxAhead = b.Settings.Logger, b.Settings.MaxAhead.Milliseconds()
+	env.State, env.Origins, env.Gates = state.NewSet(b.StoreID), b.Origins, b.Backfill.Gates()
+	env.Output = func(topic string) any {
+		outputs := b.Plan.Outputs
+		return output(outputs[slices.IndexFunc(outputs, func(out *graph.Output) bool { return out.Topic == topic })])
+	}
+	return b.Plan.NewTask(stage, b.TaskCounts, env)
+}
+
+// CacheShare returns a task's bytes of the record cache, if so many use it.
+func (b *Builder) CacheShare(tasks int) int {
+	total := b.Settings.CacheBytes
+	return int(max(total/int64(max(tasks, 1)), min(total, 1)))
+}
+
+// WatermarkGroup returns the group for a source task whose watermark meets those of
+// so many others. They share MaxLead.
+func (b *Builder) WatermarkGroup(others int) *task.WatermarkGroup {
+	group := new(task.WatermarkGroup)
+	if lead := b.Settings.MaxLead; lead > 0 && others > 0 {
+		group.Lead = max(lead/int64(others), task.BatchSize)
+	}
+	return group
+}
+
 func (j *Job) placeTasks() {
 	index := 0
 	for _, stage := range j.cfg.Plan.Stages {
@@ -43,55 +85,30 @@ func (j *Job) placeTasks() {
 }
 
 func (j *Job) build(ctx context.Context) {
-	origins := map[uint32]task.Origin{}
+	b := &Builder{
+		Settings: j.cfg.Settings, Plan: j.cfg.Plan, TaskCounts: j.TaskCounts(), Origins: map[uint32]task.Origin{},
+		StoreID: j.storeID, Backfill: j.backfill,
+	}
+	caching, groupSizes := 0, map[int]int{}
 	for _, t := range j.Tasks() {
 		for _, o := range t.Reads {
-			origins[task.FindOrigin(origins, o.Topic, o.Partition)] = o
+			b.Origins[task.FindOrigin(b.Origins, o.Topic, o.Partition)] = o
+		}
+		if groupSizes[t.Stage.Group]++; t.Stage.Cached {
+			caching++
 		}
 	}
-	groups := j.groups()
-	var counts []int
-	caching := 0
-	for i, tasks := range j.Stages {
-		counts = append(counts, len(tasks))
-		if j.cfg.Plan.Stages[i].Cached {
-			caching += len(tasks)
-		}
-	}
-	share := min(j.cfg.CacheBytes, 1)
-	if caching > 0 {
-		share = max(share, j.cfg.CacheBytes/int64(caching))
+	groups := map[int]*task.WatermarkGroup{}
+	for group, size := range groupSizes {
+		groups[group] = b.WatermarkGroup(size - 1)
 	}
 	for _, tasks := range j.Stages {
 		for partition, t := range tasks {
-			env := task.Env{
-				Context: ctx, Logger: j.cfg.Logger, Partition: partition, State: state.NewSet(j.storeID), Origins: origins,
-				CacheBytes: int(share), MaxAhead: cmp.Or(j.cfg.MaxAhead, DefaultMaxAhead).Milliseconds(),
-				Group: groups[t.Stage.Group], Gates: j.backfill.Gates(),
-			}
+			env := task.Env{Context: ctx, Partition: partition, CacheBytes: b.CacheShare(caching), Group: groups[t.Stage.Group]}
 			env.Transport, env.Wake = j.cfg.Connect(t)
-			env.Output = func(topic string) any {
-				outputs := j.cfg.Plan.Outputs
-				return j.cfg.Output(t, outputs[slices.IndexFunc(outputs, func(out *graph.Output) bool { return out.Topic == topic })])
-			}
-			t.Task = j.cfg.Plan.NewTask(t.Stage, counts, env)
+			t.Task = b.Build(t.Stage, env, func(out *graph.Output) any { return j.cfg.Output(t, out) })
 		}
 	}
-}
-
-// groups returns a task.WatermarkGroup for each Group of stages, whose tasks share the Lead.
-func (j *Job) groups() []*task.WatermarkGroup {
-	sizes := make([]int64, len(j.Stages))
-	for i, tasks := range j.Stages {
-		sizes[j.cfg.Plan.Stages[i].Group] += int64(len(tasks))
-	}
-	groups := make([]*task.WatermarkGroup, len(sizes))
-	for i, size := range sizes {
-		if groups[i] = new(task.WatermarkGroup); j.cfg.Lead > 0 && size > 1 {
-			groups[i].Lead = max(j.cfg.Lead/(size-1), task.BatchSize)
-		}
-	}
-	return groups
 }
 
 // storeID gives a store the prefix of its rows, which it keeps for good.

@@ -1,15 +1,16 @@
-// Package job makes all the tasks of a plan in one process, gives them their
-// backends, and saves and restores them through checkpoints. It leaves it to a
-// runtime to move records between them.
+// Package job is what the runtimes have in common: their settings, and the code that
+// builds tasks, gives them backends, and saves and restores them.
+//
+// A [Job] is all the tasks of a plan in one process, as local and millracetest run
+// them. Kafka's tasks come and go one at a time, so it uses the parts of a Job
+// directly: a [Builder], [Backends], and the functions that read a savepoint. Either
+// way, the runtime moves the records between the tasks.
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
@@ -19,44 +20,24 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// The names of the backends in a manifest.
-const (
-	Memory = "memory"
-	LSM    = "lsm"
-)
-
 // Config describes a Job.
 type Config struct {
-	Plan       *graph.Plan
-	Partitions int                      // of the keys
-	Inputs     map[string][]task.Origin // the partitions of each topic
+	Settings // Partitions is required
+
+	Plan   *graph.Plan
+	Inputs map[string][]task.Origin // the partitions of each topic
 
 	// SourceTasks is how many tasks share the partitions of a topic, outside an
 	// ordered stage. The default is one for each.
 	SourceTasks map[string]int
 
-	Backend     string
-	Dir         string // for the lsm backend's files; empty keeps them in memory
-	MemoryBytes int64
-	CacheBytes  int64 // zero is off
-	MaxAhead    time.Duration
-	Logger      *slog.Logger
-
-	// Lead is how many records the sources that meet may read, between them,
-	// beyond the slowest. Zero is no limit.
-	Lead int64
-
-	// StallAfter is how long a watermark may stand still before [Job.Watch] warns.
-	StallAfter time.Duration
+	Dir string // for the lsm backend's files; empty keeps them in memory
 
 	Log  *checkpoint.Log
 	From *checkpoint.Manifest // the zero Manifest for a new job
 
 	// FromLog has the blobs of From if that is a savepoint.
 	FromLog *checkpoint.Log
-
-	// DropUnclaimed discards the saved stores that the plan does not have.
-	DropUnclaimed bool
 
 	// Connect returns the Transport and Wake of a task that is about to be built.
 	Connect func(t *Task) (task.Transport, func())
@@ -69,9 +50,10 @@ type Config struct {
 type Job struct {
 	Stages [][]*Task // by stage, then partition
 
-	cfg Config
-	ids map[string]uint32
-	lsm *backend.LSM
+	cfg      Config
+	ids      map[string]uint32
+	lineage  []schema.Lineage
+	backends *Backends
 
 	inputs map[[2]string]*checkpoint.Input // of cfg.From, by topic and partition
 
@@ -98,8 +80,11 @@ func (t *Task) has(store uint32) bool {
 
 // Open builds the tasks and restores their state. The Job must be closed.
 func Open(ctx context.Context, cfg Config) (*Job, error) {
-	cfg.MemoryBytes, cfg.From = cmp.Or(cfg.MemoryBytes, DefaultMemoryBytes), Renamed(cfg.From, cfg.Plan)
-	j := &Job{cfg: cfg, ids: map[string]uint32{}, watcher: Watcher{Logger: cfg.Logger, StallAfter: cfg.StallAfter}}
+	cfg.Settings, cfg.From = cfg.WithDefaults(), Renamed(cfg.From, cfg.Plan)
+	j := &Job{
+		cfg: cfg, ids: map[string]uint32{}, lineage: cfg.Plan.LineageAfter(cfg.From.Lineage),
+		watcher: Watcher{Logger: cfg.Logger, StallAfter: cfg.StallAfter},
+	}
 	for _, s := range cfg.From.Stores {
 		j.ids[s.Name] = s.ID
 	}
@@ -107,17 +92,17 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	for i, in := range cfg.From.Inputs {
 		j.inputs[[2]string{in.Topic, in.Partition}] = &cfg.From.Inputs[i]
 	}
-	var err error
-	j.backfill, err = cfg.Plan.Upgrade(Saved(cfg.From, cfg.DropUnclaimed))
+	var refusal error
+	j.backfill, refusal = cfg.Plan.Upgrade(Saved(cfg.From, cfg.DropUnclaimedState))
 	j.placeTasks()
 	j.build(ctx)
-	err = errors.Join(j.checkSaved(), cfg.Plan.Catalog.Misfits(cfg.From.Schemas), err)
-	if err == nil {
-		err = cfg.Plan.Catalog.Restore(cfg.From.Schemas, func(rewrites []schema.Rewrite) error {
-			j.rewrites = rewrites
-			return j.restore(ctx)
-		})
+	if unclaimed := j.checkSaved(); unclaimed != nil || refusal != nil {
+		return nil, errors.Join(unclaimed, cfg.Plan.Catalog.Misfits(cfg.From.Schemas), refusal)
 	}
+	err := cfg.Plan.Catalog.Restore(cfg.From.Schemas, func(rewrites []schema.Rewrite) error {
+		j.rewrites = rewrites
+		return j.restore(ctx)
+	})
 	if err != nil {
 		return nil, errors.Join(err, j.closeBackends())
 	}
@@ -126,6 +111,14 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 
 // Tasks returns every task, upstream first, in the order of their Index.
 func (j *Job) Tasks() []*Task { return slices.Concat(j.Stages...) }
+
+// TaskCounts returns the number of tasks in each stage.
+func (j *Job) TaskCounts() (counts []int) {
+	for _, tasks := range j.Stages {
+		counts = append(counts, len(tasks))
+	}
+	return counts
+}
 
 // Saved returns how far a source partition had been read at the checkpoint that
 // the Job started from. It is zero for a new partition.
@@ -159,8 +152,8 @@ func (j *Job) closeBackends() error {
 			errs = append(errs, t.backend.Close())
 		}
 	}
-	if j.lsm != nil {
-		errs = append(errs, j.lsm.Close())
+	if j.backends != nil {
+		errs = append(errs, j.backends.Close())
 	}
 	return errors.Join(errs...)
 }

@@ -10,39 +10,41 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // restore gives every task with stores its backend and its saved state.
-func (j *Job) restore(ctx context.Context) error {
+func (j *Job) restore(ctx context.Context) (err error) {
 	tasks := slices.Concat(j.stateful()...)
 	if len(tasks) == 0 {
 		return nil
 	}
-	half := HalfBudget(j.cfg.MemoryBytes, j.cfg.CacheBytes)
-	if j.cfg.Backend == LSM || j.cfg.From.Backend == LSM {
-		j.lsm = backend.NewLSM(backend.LSMConfig{Dir: j.cfg.Dir, MemoryBytes: half, Instances: len(tasks), Logger: j.cfg.Logger})
+	j.backends = NewBackends(j.cfg.Settings, j.cfg.Dir, len(tasks))
+	// Saved tables are read through Pebble, even by a job that is moving to memory.
+	tables := j.backends
+	if j.cfg.From.Backend == millrace.LSM.String() && !tables.OnDisk() {
+		settings := j.cfg.Settings
+		settings.Backend = millrace.LSM
+		tables = NewBackends(settings, j.cfg.Dir, len(tasks))
+		defer func() { err = errors.Join(err, tables.Close()) }()
 	}
 	var g errgroup.Group
 	if g.SetLimit(runtime.GOMAXPROCS(0)); len(j.rewrites) > 0 {
 		g.SetLimit(1) // the tasks share their codecs' switches
 	}
 	for _, t := range tasks {
-		g.Go(func() error { return j.openBackend(ctx, t) })
+		g.Go(func() error { return j.openBackend(ctx, t, tables) })
 	}
-	err := g.Wait()
-	budget := state.NewBudget(half)
-	if err == nil && j.cfg.From.Backend == Savepoint {
+	if err = g.Wait(); err == nil && j.cfg.From.Backend == Savepoint {
 		err = j.redistribute(ctx)
 	}
 	for _, t := range tasks {
 		if err == nil {
 			j.restoreScalars(t)
-			t.State.ShareBudget(budget)
-			err = t.State.Attach(t.backend, half/int64(len(tasks)), t.saved)
+			err = j.backends.Attach(t.State, t.backend, t.saved)
 		}
 	}
 	return err
@@ -60,7 +62,7 @@ func (j *Job) checkSaved() error {
 			kinds[s.Name] = s.Kind
 		}
 	}
-	return CheckStores(from.Stores, from.Lineage, kinds, j.cfg.DropUnclaimed)
+	return CheckStores(from.Stores, from.Lineage, kinds, j.cfg.DropUnclaimedState)
 }
 
 // CheckStores makes sure that each saved store is in kinds, by name, as the same kind.
@@ -86,7 +88,7 @@ func CheckStores(saved []checkpoint.Store, lineage []schema.Lineage, kinds map[s
 
 // openBackend gives t a backend with its rows from the checkpoint, or an empty
 // one if the job starts from a savepoint.
-func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
+func (j *Job) openBackend(ctx context.Context, t *Task, tables *Backends) (err error) {
 	from := j.cfg.From
 	var groups []int
 	var mine filter
@@ -110,23 +112,18 @@ func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 	var blobs []checkpoint.Blob
 	own := slices.IndexFunc(groups, func(g int) bool { return wanted[g] == len(seen) && stores[g] == len(seen) })
 	rewritten := toRewrite(t.State, j.rewrites)
-	if own >= 0 && from.Backend == j.cfg.Backend && len(rewritten) == 0 {
+	if own >= 0 && from.Backend == j.cfg.Backend.String() && len(rewritten) == 0 {
 		blobs, groups = from.Groups[groups[own]][t.Partition], nil
 	}
-	if j.cfg.Backend == LSM {
-		t.backend, err = j.lsm.Open(ctx, j.cfg.Log, blobs)
-		mine.to = []state.Backend{t.backend}
-	} else {
-		t.backend, err = backend.OpenMemory(ctx, j.cfg.Log, blobs, t.State.Loader())
-		mine.to = []state.Backend{t.backend, t.State.Loader()}
-	}
-	if err != nil {
-		t.backend = nil
+	if t.backend, err = j.backends.Open(ctx, t.State, j.cfg.Log, blobs); err != nil {
 		return err
+	}
+	if mine.to = []state.Backend{t.backend}; !j.backends.OnDisk() {
+		mine.to = append(mine.to, t.State.Loader())
 	}
 	t.saved, t.restoreTo = len(seen) > 0, rewriter{mine, t.State, rewritten}
 	for _, group := range groups {
-		if err := j.copyRows(ctx, from.Groups[group][t.Partition], t.restoreTo); err != nil {
+		if err := j.copyRows(ctx, tables, from.Groups[group][t.Partition], t.restoreTo); err != nil {
 			return err
 		}
 	}
@@ -148,11 +145,11 @@ func (j *Job) restoreScalars(t *Task) {
 }
 
 // copyRows writes the content of a saved backend to another.
-func (j *Job) copyRows(ctx context.Context, blobs []checkpoint.Blob, to state.Backend) error {
-	if j.cfg.From.Backend != LSM {
+func (j *Job) copyRows(ctx context.Context, tables *Backends, blobs []checkpoint.Blob, to state.Backend) error {
+	if j.cfg.From.Backend != millrace.LSM.String() {
 		return Replay(ctx, j.cfg.Log, blobs, to)
 	}
-	old, err := j.lsm.Open(ctx, j.cfg.Log, blobs)
+	old, err := tables.Open(ctx, nil, j.cfg.Log, blobs)
 	if err != nil {
 		return err
 	}

@@ -55,10 +55,18 @@ func ResumePoints(resumeAt map[string]millrace.Resume, m *checkpoint.Manifest, t
 			errs = append(errs, fmt.Errorf("ResumeAt has %q, which the topology does not read; it reads %s", topic, strings.Join(topics, ", ")))
 		}
 	}
-	if i := slices.IndexFunc(m.Inputs, func(in checkpoint.Input) bool { return !slices.Contains(topics, in.Topic) }); i >= 0 && !dropUnclaimed {
-		errs = append(errs, fmt.Errorf("the saved state has a position in topic %q, which the topology does not read; give the topic its old name, or set DropUnclaimedState to forget how far it was read", m.Inputs[i].Topic))
+	return points, errors.Join(append(errs, CheckInputs(m, topics, dropUnclaimed))...)
+}
+
+// CheckInputs makes sure that m has positions only in the topics that the topology
+// reads. A topic that came back, or was only renamed, would be read twice.
+func CheckInputs(m *checkpoint.Manifest, topics []string, dropUnclaimed bool) error {
+	for _, in := range m.Inputs {
+		if !dropUnclaimed && !slices.Contains(topics, in.Topic) {
+			return fmt.Errorf("the saved state has a position in topic %q, which the topology does not read; give the topic its old name, or set DropUnclaimedState to forget how far it was read", in.Topic)
+		}
 	}
-	return points, errors.Join(errs...)
+	return nil
 }
 
 // NeedsResume refuses an input whose saved position does not apply, for a reason.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -157,7 +158,7 @@ func (w *SavepointWriter) addCheckpoint(ctx context.Context, log *checkpoint.Log
 		var partitions []backend.Instance
 		for _, blobs := range group {
 			var own []checkpoint.Blob
-			if m.Backend == LSM {
+			if m.Backend == millrace.LSM.String() {
 				own, blobs = blobs, nil
 			}
 			db, err := lsm.Open(ctx, log, own)

@@ -44,7 +44,7 @@ const uploaders = 4
 // Store uploads the snapshots of all tasks, given by Index, and returns a
 // manifest of them for the runtime to complete and publish.
 func (j *Job) Store(ctx context.Context, snapshots []Snapshot) (*checkpoint.Manifest, error) {
-	m := &checkpoint.Manifest{Backend: j.cfg.Backend, Partitions: j.cfg.Partitions, Schemas: j.cfg.Plan.Catalog.Stores(), Lineage: j.cfg.Plan.LineageAfter(j.cfg.From.Lineage)}
+	m := &checkpoint.Manifest{Backend: j.cfg.Backend.String(), Partitions: j.cfg.Partitions, Schemas: j.cfg.Plan.Catalog.Stores(), Lineage: j.lineage}
 	var uploads errgroup.Group
 	uploads.SetLimit(uploaders)
 	for group, tasks := range j.stateful() {

@@ -23,10 +23,8 @@ type statusView struct {
 
 // Status describes event time as of now. It may be called from any goroutine.
 func (j *Job) Status(now time.Time) millrace.Status {
-	var counts []int
 	var reports []host.TaskReport
 	for stage, tasks := range j.Stages {
-		counts = append(counts, len(tasks))
 		for partition, t := range tasks {
 			r := host.TaskReport{TaskID: host.TaskID{Stage: stage, Partition: partition}, Role: host.Active, View: t.View()}
 			for _, o := range t.Reads {
@@ -35,7 +33,7 @@ func (j *Job) Status(now time.Time) millrace.Status {
 			reports = append(reports, r)
 		}
 	}
-	return StatusOf(j.cfg.Plan, counts, reports, now)
+	return StatusOf(j.cfg.Plan, j.TaskCounts(), reports, now)
 }
 
 // StatusOf describes event time as of now, from the Views of the active tasks.

@@ -25,8 +25,8 @@ func (j *Job) Usage(snapshots []Snapshot) (stores []state.Usage, lsm backend.Sta
 			sum.Writes += u.Writes
 		}
 	}
-	if j.cfg.Backend == LSM && j.lsm != nil {
-		lsm = j.lsm.Stats()
+	if j.backends != nil {
+		lsm = j.backends.Stats()
 	}
 	return stores, lsm
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -29,10 +30,13 @@ func (s *simulation) start() {
 	plan, err := graph.Of(s.topology).Plan()
 	must(err)
 	s.workers, s.taking = nil, nil
-	cfg := job.Config{
-		Plan: plan, Partitions: s.partitions, Inputs: map[string][]task.Origin{}, Backend: s.backend,
+	settings := job.Settings{
+		Partitions: s.partitions, Backend: s.backend, NoAlignment: true, Logger: slog.New(slog.DiscardHandler),
 		MemoryBytes: oneOf[int64](s.dice, 0, 1, 20_000), CacheBytes: oneOf[int64](s.dice, 0, 1, 3000, job.DefaultCacheBytes),
-		Logger: slog.New(slog.DiscardHandler), Log: s.log, From: s.saved, FromLog: s.savedIn,
+	}
+	settings.NoCache = settings.CacheBytes == 0
+	cfg := job.Config{
+		Settings: settings, Plan: plan, Inputs: map[string][]task.Origin{}, Log: s.log, From: s.saved, FromLog: s.savedIn,
 		Connect: func(t *job.Task) (task.Transport, func()) {
 			s.workers = append(s.workers, &worker{Task: t, sim: s, out: make([][]*queue, len(plan.Links))})
 			return s.workers[t.Index], nil
@@ -64,8 +68,8 @@ func (s *simulation) start() {
 }
 
 func (s *simulation) countConfig(cfg job.Config) {
-	s.used.add(cfg.Backend + " backend")
-	if cfg.Backend == job.LSM && cfg.MemoryBytes > 0 {
+	s.used.add(cfg.Backend.String() + " backend")
+	if cfg.Backend == millrace.LSM && cfg.MemoryBytes > 0 {
 		s.used.add("tiny memory budget")
 	}
 	switch cfg.CacheBytes {
@@ -134,7 +138,7 @@ func (s *simulation) fail() {
 	case s.savedIn != nil:
 		s.crash("crash after a rescale")
 	case s.oneIn(6):
-		s.backend = map[string]string{job.Memory: job.LSM, job.LSM: job.Memory}[s.backend]
+		s.backend = map[millrace.Backend]millrace.Backend{millrace.Memory: millrace.LSM, millrace.LSM: millrace.Memory}[s.backend]
 		s.crash("change of backend")
 	case s.taking != nil:
 		s.crash("crash during a checkpoint")
@@ -178,7 +182,7 @@ func (s *simulation) crash(kind string) {
 }
 
 func (s *simulation) chooseLayout() {
-	s.partitions, s.backend = int(s.between(1, 4)), oneOf(s.dice, job.Memory, job.Memory, job.Memory, job.LSM)
+	s.partitions, s.backend = int(s.between(1, 4)), oneOf(s.dice, millrace.Memory, millrace.Memory, millrace.Memory, millrace.LSM)
 }
 
 func (s *simulation) note(format string, args ...any) {

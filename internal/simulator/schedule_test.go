@@ -31,7 +31,7 @@ type simulation struct {
 	open bool
 
 	partitions int
-	backend    string
+	backend    millrace.Backend
 	job        *job.Job
 	workers    []*worker
 	taking     *cut
