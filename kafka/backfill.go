@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -166,17 +166,18 @@ func (b *backfiller) run() (err error) {
 		}
 	}
 
-	half := job.HalfBudget(b.cfg.MemoryBytes, b.cfg.CacheBytes)
-	lsm := backend.NewLSM(backend.LSMConfig{Dir: filepath.Join(b.work, "backfill-"+b.token()), MemoryBytes: half, Instances: len(stateful), Logger: b.cfg.Logger})
-	defer func() { err = errors.Join(err, lsm.Close()) }()
+	onDisk := b.cfg.shared
+	onDisk.Backend = millrace.LSM
+	backends := job.NewBackends(onDisk, filepath.Join(b.work, "backfill-"+b.token()), len(stateful))
+	defer func() { err = errors.Join(err, backends.Close()) }()
 	for _, t := range stateful {
-		if t.backend, err = lsm.Open(b.ctx, nil, nil); err != nil {
+		if t.backend, err = backends.Open(b.ctx, t.State, nil, nil); err != nil {
 			return err
 		}
 		if err := b.load(t, read); err != nil {
 			return err
 		}
-		if err := t.State.Attach(t.backend, half/int64(len(stateful)), true); err != nil {
+		if err := backends.Attach(t.State, t.backend, true); err != nil {
 			return err
 		}
 	}
@@ -205,14 +206,14 @@ func (b *backfiller) replay(tasks [][]*task.Task) error {
 
 func (b *backfiller) newTask(r *replica, stage *graph.Stage) *stageTask {
 	t := &stageTask{r: r, stage: stage}
-	t.Task = b.NewTask(stage, b.TaskCounts, task.Env{
-		Context: b.ctx, Logger: b.cfg.Logger, Partition: r.Partition, State: state.NewSet(b.StoreID), Gates: b.Gates(), Origins: b.Origins,
-		Pace: &task.Pace{MaxBatch: maxBatch}, // never due, but it has the task tell where it is
-		Output: func(topic string) any {
-			out := t.newOutput(topic)
-			out.written = b.skip
-			return out.EncodeTo(backfillOutput{out, b})
-		},
+	builder := b.builder
+	builder.Backfill = b.Backfill
+	// The Pace is never due, but it has the task tell where it is.
+	env := task.Env{Context: b.ctx, Partition: r.Partition, Pace: &task.Pace{MaxBatch: maxBatch}}
+	t.Task = builder.Build(stage, env, func(topic *graph.Output) any {
+		out := t.newOutput(topic.Topic)
+		out.written = b.skip
+		return out.EncodeTo(backfillOutput{out, b})
 	})
 	return t
 }

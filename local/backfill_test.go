@@ -45,7 +45,7 @@ func TestAFinishedJobRepeatsABackfillThatWasKilled(t *testing.T) {
 
 func TestAFinishedJobStaysFinishedWhenADerivedStoreIsRenamed(t *testing.T) {
 	t.Parallel()
-	cfg, first, second := config(t), eventTopic("first"), eventTopic("second")
+	cfg, first, second, to := config(t), eventTopic("first"), eventTopic("second"), newSink[string]()
 	// The join's stores are named after the first input of the Merge.
 	joining := func(a, b millrace.Topic[int64, event]) local.Stats {
 		topology := millrace.NewTopology()
@@ -53,7 +53,7 @@ func TestAFinishedJobStaysFinishedWhenADerivedStoreIsRenamed(t *testing.T) {
 		pairs, _, _ := millrace.JoinStreams(merged, millrace.Read(topology, in), millrace.Within{After: time.Hour}, func(_ int64, l, r event) string { return fmt.Sprint(l, r) })
 		pairs.Write(out)
 		from := sourceOf(1, events(4, 2)...)
-		return finish(t, topology, cfg, local.From(first, from), local.From(second, from), local.From(in, from), local.To(out, newSink[string]()))
+		return finish(t, topology, cfg, local.From(first, from), local.From(second, from), local.From(in, from), local.To(out, to))
 	}
 	joining(first, second)
 	if stats := joining(second, first); stats.Checkpoints != 0 {

@@ -87,9 +87,3 @@ func (s *Settings) Check(config any, partitionsAdvice string, wrong func(format 
 func (s *Settings) OpenStorage(ctx context.Context, location string) (_ checkpoint.Storage, release func() error, _ error) {
 	return checkpoint.OpenStorage(ctx, location, s.OpenBucket)
 }
-
-// HalfBudget halves what the record cache leaves of the memory: one half is for
-// decoded values, and the other for Pebble.
-func HalfBudget(memoryBytes, cacheBytes int64) int64 {
-	return max(memoryBytes-cacheBytes, memoryBytes/2) / 2
-}
