@@ -30,7 +30,7 @@ func (a Ack) Wait(ctx context.Context) error {
 		if l.err != nil {
 			return a.uncoveredLocked()
 		}
-		if err := await(ctx, &l.mu, &l.changed); err != nil {
+		if err := l.changed.Wait(ctx, &l.mu); err != nil {
 			return err
 		}
 	}
@@ -47,7 +47,7 @@ func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.first < 0 && l.err == nil {
-		if err := await(ctx, &l.mu, &l.changed); err != nil {
+		if err := l.changed.Wait(ctx, &l.mu); err != nil {
 			return millrace.Position{}, err
 		}
 	}

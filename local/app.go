@@ -14,10 +14,23 @@ import (
 	"sync"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/local/internal/barrier"
+	"github.com/millrace-streams/millrace/local/internal/cond"
+)
+
+var (
+	// ErrFenced marks a run that has stopped because a newer one uses its
+	// checkpoint location. Running it again would stop the newer one in turn.
+	ErrFenced = checkpoint.ErrFenced
+
+	// ErrDamaged marks a file of a checkpoint or savepoint that is missing or
+	// has changed. Running again does not help.
+	ErrDamaged = checkpoint.ErrDamaged
 )
 
 // An App is a topology that is ready to run.
@@ -33,7 +46,7 @@ type App struct {
 	current *run // nil between runs
 	locked  bool // this App has the state directory, for a run or a savepoint
 	ran     bool
-	changed chan struct{} // closed when one of these three changes
+	changed cond.Cond // of these three
 	jobs    []string
 	stats   Stats
 	counts  []task.Counts // by task
@@ -88,22 +101,18 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 // it returns.
 func (a *App) Run(ctx context.Context) error {
 	result := make(chan error, 2)
-	go func() {
-		err := job.ErrGoexit
-		defer func() { result <- err }()
-		err = guard(func() error { return a.runOnce(ctx, result) })
-	}()
+	go job.Guard(func() error { return a.runOnce(ctx, result) }, func(err error) { result <- err })
 	return <-result
 }
 
-func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
+func (a *App) runOnce(ctx context.Context, abandon chan<- error) (err error) {
 	release, err := a.claimInboxes()
 	defer func() { release(err) }()
 	if err != nil {
 		return err
 	}
-	r := &run{App: a, abandon: abandon, requests: make(chan request), over: make(chan struct{}), checkpointSoon: make(chan struct{}, 1)}
-	defer close(r.over)
+	r := &run{App: a, abandon: abandon, coordinator: barrier.NewCoordinator(a.cfg)}
+	defer r.coordinator.Close()
 	if !a.announce(r) {
 		return fmt.Errorf("millrace: the state directory %s is in use by another run of this App; wait for that Run to return", a.cfg.StateDir)
 	}
@@ -111,7 +120,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 	if a.awaitSavepoints(ctx) != nil {
 		return nil // A stop is no failure.
 	}
-	err = a.exclusively(func() (err error) {
+	return job.RunError(a.exclusively(func() (err error) {
 		a.update(func() {
 			a.stats, a.counts = Stats{}, nil
 			a.status, a.storageStats = millrace.Status{}, StorageStats{}
@@ -119,11 +128,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) error {
 		})
 		defer func() { r.recordEnd(err) }()
 		return r.run(ctx)
-	})
-	if _, worded := errors.AsType[*millrace.RecordError](err); err != nil && !worded {
-		err = fmt.Errorf("millrace: %w", err)
-	}
-	return err
+	}))
 }
 
 // Stats may be called from any goroutine.

@@ -19,15 +19,15 @@ const (
 	pooledBytes   = 32 << 20
 )
 
-func (a *App) pooled(topic string, partitions int) bool {
-	return partitions > fewPartitions || partitions > fewFiles && a.sources[topic].bounded()
+func pooled(s source, partitions int) bool {
+	return partitions > fewPartitions || partitions > fewFiles && s.bounded()
 }
 
 // sourceTasks returns how many tasks read each topic, unless its stage is ordered.
 func (a *App) sourceTasks(inputs map[string][]task.Origin, keyPartitions int) map[string]int {
 	tasks := map[string]int{}
 	for topic, origins := range inputs {
-		if tasks[topic] = len(origins); a.sources[topic] != nil && a.pooled(topic, len(origins)) {
+		if tasks[topic] = len(origins); a.sources[topic] != nil && pooled(a.sources[topic], len(origins)) {
 			tasks[topic] = min(len(origins), keyPartitions, maxPooledTasks)
 		}
 	}
@@ -44,7 +44,7 @@ func (r *run) assign(inputs map[string][]task.Origin) {
 			if n < 0 {
 				n = len(reads)
 			}
-			if all := len(inputs[topic]); r.pooled(topic, all) {
+			if all := len(inputs[topic]); pooled(r.sources[topic], all) {
 				pools = append(pools, r.sources[topic].addPooled(runner, reads[:n]))
 			} else {
 				r.sources[topic].addDedicated(runner, reads[:n], batchRows(all))

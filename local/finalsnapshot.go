@@ -9,9 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/statedir"
-	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/local/internal/queryhost"
+	"github.com/millrace-streams/millrace/local/internal/recovery"
 )
 
 // A finalSnapshot is the last checkpoint of a run that has ended well, restored for
@@ -43,7 +44,7 @@ func (a *App) finalSnapshotRun(ctx context.Context) (*run, error) {
 		}
 	})
 	if s == nil {
-		return nil, errNotRunning
+		return nil, queryhost.ErrNotRunning
 	}
 	select {
 	case <-ctx.Done():
@@ -52,7 +53,7 @@ func (a *App) finalSnapshotRun(ctx context.Context) (*run, error) {
 	}
 	if s.err != nil {
 		a.closeFinalSnapshot(s)
-		return nil, fmt.Errorf("%w, and its last checkpoint cannot be read: %w", errNotRunning, s.err)
+		return nil, fmt.Errorf("%w, and its last checkpoint cannot be read: %w", queryhost.ErrNotRunning, s.err)
 	}
 	return s.run, nil
 }
@@ -63,7 +64,7 @@ func (a *App) loadFinalSnapshot() *finalSnapshot {
 	s.idle = time.AfterFunc(finalSnapshotTTL, func() { a.closeFinalSnapshot(s) })
 	go func() {
 		defer close(s.loaded)
-		if s.err = guard(func() error { return s.run.load(ctx) }); s.err != nil {
+		if s.err = job.Try(func() error { return s.run.load(ctx) }); s.err != nil {
 			s.err = errors.New(s.err.Error()) // a cancelled load is not the query's own ending
 		}
 	}()
@@ -78,25 +79,14 @@ func (r *run) load(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-	return r.withLog(ctx, func() error {
-		if r.last == nil || r.last.Backend == "" {
-			return errors.New("there is none")
-		}
-		if err := r.open(ctx, inputsOf(r.last), r.last.Partitions); err != nil {
+	return r.withSession(ctx, func(s *recovery.Session) error {
+		if err := s.LoadLast(ctx, r); err != nil {
 			return err
 		}
-		r.prepareQueries()
-		r.progress.over = true
+		r.session = s
+		r.queries.Stop()
 		return nil
 	})
-}
-
-func inputsOf(m *checkpoint.Manifest) map[string][]task.Origin {
-	inputs := map[string][]task.Origin{}
-	for _, in := range m.Inputs {
-		inputs[in.Topic] = append(inputs[in.Topic], task.Origin{Topic: in.Topic, Partition: in.Partition})
-	}
-	return inputs
 }
 
 // closeFinalSnapshot returns once s has let go of its state and its working files.
@@ -106,7 +96,7 @@ func (a *App) closeFinalSnapshot(s *finalSnapshot) {
 		s.cancel()
 		<-s.loaded
 		if s.err == nil {
-			s.run.refuseQueries()
+			s.run.queries.Close()
 		}
 		if s.run.job != nil {
 			if err := errors.Join(s.run.job.Close(), a.clearWorkDir()); err != nil {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/host"
@@ -48,12 +47,12 @@ func (s *serving) begin() { *s = serving{url: s.url, busy: s.busy} }
 func (r *run) recordEnd(err error) {
 	r.update(func() {
 		s := &r.serving
-		s.over, s.failure, s.checkpointed = true, err, err == nil && r.last != nil
+		s.over, s.failure, s.checkpointed = true, err, err == nil && r.session != nil && r.session.Last != nil
 		if !s.checkpointed || s.partitions != nil {
 			return
 		}
 		// The job had finished before, so this run has had no tasks.
-		tasks := r.sourceTasks(inputsOf(r.last), r.last.Partitions)
+		tasks := r.sourceTasks(r.session.SavedInputs(), r.session.Last.Partitions)
 		for _, stage := range r.plan.Stages {
 			switch {
 			case stage.Ordered:
@@ -61,7 +60,7 @@ func (r *run) recordEnd(err error) {
 			case len(stage.Inputs) > 0:
 				s.partitions = append(s.partitions, tasks[stage.Inputs[0].Topic])
 			default:
-				s.partitions = append(s.partitions, r.last.Partitions)
+				s.partitions = append(s.partitions, r.session.Last.Partitions)
 			}
 		}
 	})
@@ -91,13 +90,13 @@ func (a instance) Assignment() (host.Assignment, error) {
 func (a instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	var r *run
 	if a.update(func() { r = a.serving.live }); r != nil {
-		return r.queryTask(ctx, id, want, read)
+		return r.queries.Query(ctx, id, want, read)
 	}
 	if r, err = a.finalSnapshotRun(ctx); err != nil {
 		return stamp, err
 	}
-	stamp, err = r.queryTask(ctx, id, want, read)
-	stamp.Ended = r.last.Finished
+	stamp, err = r.queries.Query(ctx, id, want, read)
+	stamp.Ended = r.session.Last.Finished
 	return stamp, err
 }
 
@@ -135,27 +134,14 @@ func (a instance) Report() host.Report {
 }
 
 func (r *run) taskReports() []host.TaskReport {
-	reports := make([]host.TaskReport, len(r.runners))
-	for i, t := range r.runners {
-		reports[i] = host.TaskReport{TaskID: host.TaskID{Stage: t.Stage.ID, Partition: t.Partition}, Role: host.Active, View: t.View()}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for i, t := range r.runners {
-		report := &reports[i]
-		if i < len(r.counts) {
-			report.Counts = r.counts[i]
+	reports := r.queries.Reports()
+	r.update(func() {
+		for i, counts := range r.counts {
+			reports[i].Counts = counts
 		}
-		if i < len(r.serving.usage) {
-			report.Stores = r.serving.usage[i]
+		for i, usage := range r.serving.usage {
+			reports[i].Stores = usage
 		}
-		for j, o := range t.Reads {
-			in := host.Input{Position: millrace.Position{Topic: o.Topic, Partition: o.Partition, Offset: r.progress.read[t.frontier.first+j].offset}, Lag: -1}
-			if r.progress.read[t.frontier.first+j].ended {
-				in.Lag = 0
-			}
-			report.Inputs = append(report.Inputs, in)
-		}
-	}
+	})
 	return reports
 }

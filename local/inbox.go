@@ -7,6 +7,8 @@ import (
 	"io"
 	"strconv"
 	"sync"
+
+	"github.com/millrace-streams/millrace/local/internal/cond"
 )
 
 // ErrInboxClosed marks a send to an [Inbox] that has ended, or whose run has.
@@ -24,7 +26,7 @@ const inboxPartition = "inbox"
 // It keeps nothing on disk, so a record is safe only once its [Ack] says so.
 type Inbox[T any] struct {
 	mu         sync.Mutex
-	changed    chan struct{} // closed at the next change, if anyone waits
+	changed    cond.Cond
 	queue      []T
 	ackTracker *ackTracker
 	running    bool
@@ -35,7 +37,7 @@ type Inbox[T any] struct {
 // checkpoint covers.
 type ackTracker struct {
 	mu      sync.Mutex
-	changed chan struct{}
+	changed cond.Cond
 	topic   string
 	sent    int64 // guarded by the Inbox
 	first   int64 // the offset of the run's first record; negative until it is known
@@ -62,10 +64,10 @@ func (in *Inbox[T]) Send(ctx context.Context, values ...T) (Ack, error) {
 		case len(in.queue) < inboxRows:
 			in.queue = append(in.queue, values...)
 			l.sent += int64(len(values))
-			signal(&in.changed)
+			in.changed.Broadcast()
 			return Ack{l, l.sent - int64(len(values)), l.sent}, nil
 		}
-		if err := await(ctx, &in.mu, &in.changed); err != nil {
+		if err := in.changed.Wait(ctx, &in.mu); err != nil {
 			return Ack{}, err
 		}
 	}
@@ -78,7 +80,7 @@ func (in *Inbox[T]) End() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.ended = true
-	signal(&in.changed)
+	in.changed.Broadcast()
 }
 
 func (in *Inbox[T]) current() *ackTracker {
@@ -116,7 +118,7 @@ func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], erro
 	in.ackTracker.mu.Lock()
 	defer in.ackTracker.mu.Unlock()
 	in.ackTracker.first = r.next
-	signal(&in.ackTracker.changed)
+	in.ackTracker.changed.Broadcast()
 	return r, nil
 }
 
@@ -132,7 +134,7 @@ func (r *inboxReader[T]) Read(ctx context.Context, rows []Row[T]) (n int, err er
 	defer in.mu.Unlock()
 	r.start = r.next
 	for r.caughtUp && len(in.queue) == 0 && !in.ended {
-		if err := await(ctx, &in.mu, &in.changed); err != nil {
+		if err := in.changed.Wait(ctx, &in.mu); err != nil {
 			return 0, err
 		}
 	}
@@ -142,7 +144,7 @@ func (r *inboxReader[T]) Read(ctx context.Context, rows []Row[T]) (n int, err er
 	}
 	clear(in.queue[:n])
 	in.queue, r.next, r.caughtUp = in.queue[n:], r.start+int64(n), n == 0
-	signal(&in.changed)
+	in.changed.Broadcast()
 	if in.ended && len(in.queue) == 0 {
 		return n, io.EOF
 	}

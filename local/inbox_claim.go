@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 )
 
 // An inbox is the side of an [Inbox] that a run sees.
@@ -47,10 +49,10 @@ func (a *App) claimInboxes() (release func(error), err error) {
 	return release, err
 }
 
-// acknowledge tells the inboxes what the last checkpoint covers.
-func (r *run) acknowledge() {
-	for _, saved := range r.last.Inputs {
-		if in := r.sources[saved.Topic].inbox(); in != nil {
+// acknowledge tells the inboxes what a checkpoint covers.
+func (a *App) acknowledge(m *checkpoint.Manifest) {
+	for _, saved := range m.Inputs {
+		if in := a.sources[saved.Topic].inbox(); in != nil {
 			in.cover(saved.Position)
 		}
 	}
@@ -79,7 +81,7 @@ func (in *Inbox[T]) cover(position string) {
 	defer l.mu.Unlock()
 	if offset, err := strconv.ParseInt(position, 10, 64); err == nil && l.first >= 0 {
 		l.covered = offset - l.first
-		signal(&l.changed)
+		l.changed.Broadcast()
 	}
 }
 
@@ -87,12 +89,12 @@ func (in *Inbox[T]) refuse(cause error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.queue = nil
-	signal(&in.changed)
+	in.changed.Broadcast()
 	l := in.ackTracker
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.err = cmp.Or(l.err, cause)
-	signal(&l.changed)
+	l.changed.Broadcast()
 }
 
 func (in *Inbox[T]) release() {

@@ -82,7 +82,7 @@ func (r *runner) read() {
 	}
 	if !r.ended && len(r.partitions) > 0 && r.statuses[ended] == len(r.partitions) {
 		r.ended = true
-		r.shared.ended <- struct{}{}
+		r.shared.coordinator.SourceEnded()
 	}
 }
 

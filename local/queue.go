@@ -1,6 +1,10 @@
 package local
 
-import "github.com/millrace-streams/millrace/internal/task"
+import (
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/local/internal/barrier"
+	"github.com/millrace-streams/millrace/local/internal/queryhost"
+)
 
 // credits is how many batches may be on their way between two tasks. A sender
 // that has none left waits for the receiver, which is all the back-pressure.
@@ -8,15 +12,12 @@ const credits = 4
 
 // A queue carries batches from one task to another.
 type queue struct {
-	to   *runner
-	free chan *task.Batch
-
-	// The receiver holds back what follows a barrier until it has come through
-	// every queue.
-	blocked bool
+	to    *runner
+	input int // its number among those of to
+	free  chan *task.Batch
 
 	// A ring of the offsets that go with the batches in flight.
-	reached [credits][]change
+	reached [credits][]queryhost.Change
 	sent    uint
 	seen    int // the sender's changes that have gone with them
 }
@@ -25,9 +26,9 @@ type queue struct {
 type message struct {
 	from    *queue
 	batch   *task.Batch
-	reached []change // with a batch
-	barrier *barrier
-	marker  *flushMarker
+	reached []queryhost.Change // with a batch
+	barrier *barrier.Barrier
+	marker  *queryhost.FlushMarker
 }
 
 // connect makes a queue from each task to each task downstream of it.
@@ -44,13 +45,13 @@ func (r *run) connect() {
 				}
 				sender := r.runners[from.Index]
 				sender.out[link.ID] = append(sender.out[link.ID], q)
-				q.to.in = append(q.to.in, q)
+				q.input = q.to.aligner.AddInput()
 			}
 		}
 	}
 	// An inbox has room for all that can be on its way, so sending never blocks.
 	for _, runner := range r.runners {
-		runner.inbox = make(chan message, len(runner.in)*(credits+2)+2)
+		runner.inbox = make(chan message, runner.aligner.Inputs()*(credits+2)+2)
 	}
 }
 
@@ -78,8 +79,8 @@ func (r *runner) Send(link, to int, p *task.Batch) {
 	r.advanceFrontier()
 	kept := &q.reached[q.sent%credits]
 	q.sent++
-	var changes []change
-	if changes, q.seen = r.frontier.since((*kept)[:0], q.seen); len(changes) <= task.BatchSize {
+	var changes []queryhost.Change
+	if changes, q.seen = r.queries.Changes((*kept)[:0], q.seen); len(changes) <= task.BatchSize {
 		*kept = changes
 	}
 	q.to.inbox <- message{from: q, batch: p, reached: changes}

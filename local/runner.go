@@ -9,6 +9,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/local/internal/barrier"
+	"github.com/millrace-streams/millrace/local/internal/queryhost"
 )
 
 // A runner drives one task on a goroutine of its own. Go's scheduler shares the
@@ -19,22 +21,16 @@ type runner struct {
 
 	inbox   chan message
 	woken   chan struct{}
-	in      []*queue
 	out     [][]*queue // by link, then destination
-	aligned int        // the queues whose barrier has come
-	held    []message  // what has followed those barriers, in the order that it came
+	aligner barrier.Aligner[message]
+	markers int // the queues that the current flush marker has come through
+	queries *queryhost.Task
 
 	sources
 	writers []writer
 
 	flushed time.Time
 	stopped bool
-
-	// turn holds a token while the task is in use, by its batch or by a query.
-	// Unlike a mutex, a channel hands it on in order of arrival.
-	turn     chan struct{}
-	queries  queryState
-	frontier inputFrontier
 }
 
 // linger bounds how long a busy task keeps a partly filled batch.
@@ -99,16 +95,24 @@ func (r *runner) work(batch func()) error {
 func (r *runner) runAsWorker(batch func()) (now time.Time, err error) {
 	r.acquireWorker()
 	defer r.releaseWorker()
-	r.turn <- struct{}{}
-	defer func() { <-r.turn }()
-	now = time.Now()
-	// Rows may have come while the task was held up, and they rule out idleness.
-	r.poll()
-	r.queries.changed, r.queries.closed = true, true // unless Run returns nil
-	err = r.Run(now.UnixMilli(), batch)
-	r.waking, r.queries.closed = false, err != nil
-	r.advanceFrontier()
+	err = r.queries.Batch(func() error {
+		now = time.Now()
+		// Rows may have come while the task was held up, and they rule out idleness.
+		r.poll()
+		err := r.Run(now.UnixMilli(), batch)
+		r.waking = false
+		r.advanceFrontier()
+		return err
+	})
 	return now, err
+}
+
+func (r *runner) advanceFrontier() {
+	for _, p := range r.moved {
+		p.moved = false
+		r.queries.Advance(p.index, p.saved.Reached, p.saved.Done)
+	}
+	r.moved = r.moved[:0]
 }
 
 // flush sends on the batches and the output that the task has gathered.
@@ -125,10 +129,8 @@ func (r *runner) flush() (err error) {
 }
 
 func (r *runner) report() {
-	r.shared.update(func() {
-		r.shared.counts[r.Index] = r.Counts
-		r.publishFrontier()
-	})
+	r.shared.update(func() { r.shared.counts[r.Index] = r.Counts })
+	r.queries.Publish()
 }
 
 func (r *runner) acquireWorker() {
@@ -156,36 +158,27 @@ func (r *runner) park(why task.Wait, wait func()) {
 func (r *runner) receive(m message) error {
 	q := m.from
 	switch {
-	case q != nil && q.blocked:
-		r.held = append(r.held, m)
+	case q != nil && r.aligner.Hold(q.input, m):
 		return nil
 	case m.marker != nil:
-		return r.forwardMarker(m.marker)
+		return r.passMarker(m)
 	case q == nil:
 		return r.checkpoint(m.barrier)
 	case m.barrier == nil:
 		return r.work(func() {
 			r.Receive(m.batch)
-			for _, c := range m.reached {
-				r.frontier.raise(c)
-			}
+			r.queries.Merge(m.reached)
 			q.free <- m.batch
 		})
 	}
-	q.blocked = true
-	if r.aligned++; r.aligned < len(r.in) {
+	held, aligned := r.aligner.Arrive(q.input)
+	if !aligned {
 		return nil
 	}
-	r.aligned = 0
 	if err := r.checkpoint(m.barrier); err != nil {
 		return err
 	}
 	// None of these is a barrier: the next barrier starts only after this checkpoint.
-	for _, q := range r.in {
-		q.blocked = false
-	}
-	held := r.held
-	r.held = nil
 	for _, m := range held {
 		if err := r.receive(m); err != nil {
 			return err
@@ -194,51 +187,75 @@ func (r *runner) receive(m message) error {
 	return nil
 }
 
-// checkpoint passes a barrier on, and hands in the task's part.
-func (r *runner) checkpoint(b *barrier) (err error) {
-	began := time.Now()
-	if err := r.work(r.Drain); err != nil {
-		return err
-	}
-	if err := r.syncClocks(b.clockSyncs[r.Stage.ID]); err != nil {
-		return err
-	}
+// forward flushes the task, and sends a barrier or a marker after what it has sent.
+func (r *runner) forward(m message) error {
 	if err := r.flush(); err != nil {
 		return err
 	}
 	for _, queues := range r.out {
-		for _, q := range queues {
-			q.to.inbox <- message{from: q, barrier: b}
+		for _, m.from = range queues {
+			m.from.to.inbox <- m
 		}
+	}
+	return nil
+}
+
+func (r *runner) passMarker(m message) error {
+	if r.markers++; r.markers < r.aligner.Inputs() {
+		return nil
+	}
+	r.markers = 0
+	return r.queries.Pass(m.marker, func() error {
+		if err := r.work(r.Drain); err != nil {
+			return err
+		}
+		return r.forward(m)
+	})
+}
+
+// checkpoint passes a barrier on, and hands in the task's part.
+func (r *runner) checkpoint(b *barrier.Barrier) error {
+	began := time.Now()
+	if err := r.work(r.Drain); err != nil {
+		return err
+	}
+	clocks, synced, err := b.SyncClocks(r.Task)
+	if synced {
+		err = r.work(func() { r.AdvanceClocks(clocks) })
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.forward(message{barrier: b}); err != nil {
+		return err
 	}
 	r.Busy(time.Now().UnixMilli())
 	defer r.Busy(state.End)
-	p := taskCheckpoint{task: r.Index}
-	if p.receipts, err = r.prepare(b.id); err != nil {
+	p := barrier.Part{Task: r.Index, Inputs: make([]checkpoint.Input, len(r.partitions))}
+	if p.Receipts, err = r.prepare(b.ID); err != nil {
 		return err
 	}
-	if p.state, err = r.takeSnapshot(b.id); err != nil {
+	if p.State, err = r.queries.Snapshot(b.ID); err != nil {
 		return err
 	}
-	p.inputs = make([]checkpoint.Input, len(r.partitions))
 	for i, partition := range r.partitions {
-		p.inputs[i] = partition.save()
+		p.Inputs[i] = partition.save()
 	}
-	p.pause = time.Since(began)
-	b.parts <- p
-	r.stopped = b.last
+	p.Pause = time.Since(began)
+	b.Acknowledge(p)
+	r.stopped = b.Last
 	return nil
 }
 
 func (r *runner) close() error {
 	var errs []error
 	for _, p := range r.partitions {
-		if err := guard(func() error { p.closeReader(); return nil }); err != nil {
+		if err := job.Try(func() error { p.closeReader(); return nil }); err != nil {
 			errs = append(errs, err)
 		}
 	}
 	for _, w := range r.writers {
-		errs = append(errs, guard(w.close))
+		errs = append(errs, job.Try(w.close))
 	}
 	return errors.Join(errs...)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/local/internal/barrier"
+	"github.com/millrace-streams/millrace/local/internal/recovery"
 )
 
 // Savepoint writes the job's state and input positions to a new location, in a
@@ -30,20 +32,13 @@ func (a *App) StopWithSavepoint(ctx context.Context, location string) error {
 	return a.savepoint(ctx, location, true)
 }
 
-// A request asks the coordinator for a checkpoint to export. The one who gets
-// the reply must call exported on the run.
-type request struct {
-	stop  bool
-	reply chan *checkpoint.Manifest
-}
-
 func (a *App) savepoint(ctx context.Context, location string, stop bool) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("millrace: savepoint: %w", err)
 		}
 	}()
-	storage, release, err := a.storage(ctx, location)
+	storage, release, err := a.cfg.OpenStorage(ctx, location)
 	if err != nil {
 		return err
 	}
@@ -64,33 +59,29 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 			}
 			continue
 		}
-		ask := request{stop: stop, reply: make(chan *checkpoint.Manifest, 1)}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case r.requests <- ask:
-			return r.exportReply(ctx, w, ask.reply)
-		case <-r.over:
+		err = r.coordinator.Export(ctx, stop, func(m *checkpoint.Manifest) error { return a.export(ctx, w, r.session.Log, m) })
+		if !errors.Is(err, barrier.ErrClosed) {
+			return err
 		}
 	}
 }
 
 // exportStopped exports the last checkpoint, unless a run is to be asked after all.
 func (a *App) exportStopped(ctx context.Context, w *job.SavepointWriter, stop bool) (again bool, err error) {
-	ctx, r := a.connectorContext(ctx), &run{App: a}
+	ctx = a.connectorContext(ctx)
 	err = a.exclusively(func() error {
-		return r.withLog(ctx, func() error {
-			none := r.last == nil || r.last.Backend == ""
-			if again = (none || stop && !r.last.Finished) && a.aboutToRun(ctx); again {
+		return a.withSession(ctx, func(s *recovery.Session) error {
+			none := !s.HasCheckpoint()
+			if again = (none || stop && !s.Last.Finished) && a.aboutToRun(ctx); again {
 				return nil
 			}
 			if none {
 				return fmt.Errorf("the job in %s has no checkpoint yet; run it first", a.cfg.StateDir)
 			}
-			if err := r.commit(ctx); err != nil {
+			if err := s.Commit(ctx); err != nil {
 				return err
 			}
-			return r.export(ctx, w, r.last)
+			return a.export(ctx, w, s.Log, s.Last)
 		})
 	})
 	return again && err == nil, err
@@ -106,44 +97,22 @@ func (a *App) aboutToRun(ctx context.Context) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for !a.ran && ctx.Err() == nil {
-		_ = await(ctx, &a.mu, &a.changed) // The loop checks ctx.
+		_ = a.changed.Wait(ctx, &a.mu) // The loop checks ctx.
 	}
 	return a.current != nil
-}
-
-func (r *run) exportReply(ctx context.Context, w *job.SavepointWriter, reply <-chan *checkpoint.Manifest) error {
-	select {
-	case <-ctx.Done():
-		go func() {
-			<-reply
-			r.exported()
-		}()
-		return ctx.Err()
-	case m := <-reply:
-		defer r.exported()
-		if m == nil {
-			return errors.New("the job failed before its checkpoint was committed; Run returns the cause")
-		}
-		return r.export(ctx, w, m)
-	}
-}
-
-func (r *run) exported() {
-	r.exports.Add(-1)
-	r.exporters.Done()
 }
 
 // exportBytes is the memory for sorting a savepoint's rows.
 const exportBytes = 32 << 20
 
-func (r *run) export(ctx context.Context, w *job.SavepointWriter, m *checkpoint.Manifest) (err error) {
-	if err := os.MkdirAll(r.workDir(), 0o750); err != nil {
+func (a *App) export(ctx context.Context, w *job.SavepointWriter, log *checkpoint.Log, m *checkpoint.Manifest) (err error) {
+	if err := os.MkdirAll(a.workDir(), 0o750); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(r.workDir(), "savepoint-")
+	dir, err := os.MkdirTemp(a.workDir(), "savepoint-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	return w.Export(ctx, r.log, m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: r.cfg.Logger})
+	return w.Export(ctx, log, m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: a.cfg.Logger})
 }

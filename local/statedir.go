@@ -18,7 +18,7 @@ func (a *App) announce(r *run) (ok bool) {
 	a.update(func() {
 		if ok = a.current == nil; ok {
 			a.current, a.ran = r, true
-			signal(&a.changed)
+			a.changed.Broadcast()
 		}
 	})
 	return ok
@@ -29,7 +29,7 @@ func (a *App) awaitSavepoints(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.locked {
-		if err := await(ctx, &a.mu, &a.changed); err != nil {
+		if err := a.changed.Wait(ctx, &a.mu); err != nil {
 			return err
 		}
 	}
@@ -42,7 +42,7 @@ func (a *App) runOrTurn(ctx context.Context) (*run, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.current == nil && a.locked {
-		if err := await(ctx, &a.mu, &a.changed); err != nil {
+		if err := a.changed.Wait(ctx, &a.mu); err != nil {
 			return nil, err
 		}
 	}
@@ -55,7 +55,7 @@ func (a *App) runOrTurn(ctx context.Context) (*run, error) {
 func (a *App) exclusively(f func() error) (err error) {
 	defer a.update(func() {
 		a.locked = false
-		signal(&a.changed)
+		a.changed.Broadcast()
 	})
 	defer a.suspendFinalSnapshot()()
 	unlock, err := statedir.Lock(a.cfg.StateDir)

@@ -4,9 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/host"
-	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/local/internal/barrier"
 )
 
 // StorageStats describe a run's state as of its last checkpoint. Counts start
@@ -88,26 +86,20 @@ func (a *App) StorageStats() StorageStats {
 // recentCheckpoints is how many a status lists.
 const recentCheckpoints = 40
 
-// measure records the statistics of a checkpoint that is about to become last.
-func (r *run) measure(m *checkpoint.Manifest, began time.Time, parts []taskCheckpoint) {
-	c := CheckpointStats{ID: m.ID, Time: m.Time, Duration: time.Since(began)}
-	c.Bytes, c.UploadedBytes = m.Size(r.last)
-	var snapshots []job.Snapshot
-	for _, p := range parts {
-		snapshots, c.Pause = append(snapshots, p.state), max(c.Pause, p.pause)
-	}
-	stores, lsm := r.job.Usage(snapshots)
-	stats := StorageStats{Checkpoint: c, LSM: LSMStats(lsm)}
+// measure records the statistics of a checkpoint.
+func (r *run) measure(c barrier.Checkpoint) {
+	stores, lsm := r.job.Usage(c.Snapshots)
+	stats := StorageStats{Checkpoint: CheckpointStats(c.Stats), LSM: LSMStats(lsm)}
 	for _, s := range stores {
 		stats.Stores = append(stats.Stores, StoreStats(s))
 	}
 	r.update(func() {
-		stats.UploadedBytes = r.storageStats.UploadedBytes + c.UploadedBytes
+		stats.UploadedBytes = r.storageStats.UploadedBytes + c.Stats.UploadedBytes
 		r.storageStats = stats
 		recent := r.serving.recent
-		r.serving.recent = append(slices.Clip(recent[max(len(recent)+1-recentCheckpoints, 0):]), host.Checkpoint(c))
+		r.serving.recent = append(slices.Clip(recent[max(len(recent)+1-recentCheckpoints, 0):]), c.Stats)
 		r.serving.usage = r.serving.usage[:0]
-		for _, s := range snapshots {
+		for _, s := range c.Snapshots {
 			r.serving.usage = append(r.serving.usage, s.Usage())
 		}
 	})

@@ -109,6 +109,9 @@ func Open(ctx context.Context, cfg Config) (*Job, error) {
 	return j, nil
 }
 
+// Plan returns the plan that the tasks are built from.
+func (j *Job) Plan() *graph.Plan { return j.cfg.Plan }
+
 // Tasks returns every task, upstream first, in the order of their Index.
 func (j *Job) Tasks() []*Task { return slices.Concat(j.Stages...) }
 

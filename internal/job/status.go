@@ -21,19 +21,22 @@ type statusView struct {
 	origins   map[uint32]task.Origin
 }
 
+// Reports describes each task's watermarks, and names its inputs. It may be called
+// from any goroutine.
+func (j *Job) Reports() (reports []host.TaskReport) {
+	for _, t := range j.Tasks() {
+		r := host.TaskReport{TaskID: host.TaskID{Stage: t.Stage.ID, Partition: t.Partition}, Role: host.Active, View: t.View()}
+		for _, o := range t.Reads {
+			r.Inputs = append(r.Inputs, host.Input{Position: host.Position{Topic: o.Topic, Partition: o.Partition}})
+		}
+		reports = append(reports, r)
+	}
+	return reports
+}
+
 // Status describes event time as of now. It may be called from any goroutine.
 func (j *Job) Status(now time.Time) millrace.Status {
-	var reports []host.TaskReport
-	for stage, tasks := range j.Stages {
-		for partition, t := range tasks {
-			r := host.TaskReport{TaskID: host.TaskID{Stage: stage, Partition: partition}, Role: host.Active, View: t.View()}
-			for _, o := range t.Reads {
-				r.Inputs = append(r.Inputs, host.Input{Position: host.Position{Topic: o.Topic, Partition: o.Partition}})
-			}
-			reports = append(reports, r)
-		}
-	}
-	return StatusOf(j.cfg.Plan, j.TaskCounts(), reports, now)
+	return StatusOf(j.cfg.Plan, j.TaskCounts(), j.Reports(), now)
 }
 
 // StatusOf describes event time as of now, from the Views of the active tasks.

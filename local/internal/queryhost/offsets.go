@@ -1,4 +1,4 @@
-package local
+package queryhost
 
 // offsets are those of some consecutive origins. They keep a log of their recent
 // changes, so that a shuffled batch need carry only what its queue has not had yet.
@@ -10,13 +10,13 @@ type offsets struct {
 	dropped int     // the changes before the log
 }
 
-// A change is the new offset of an origin.
-type change struct {
+// A Change is the new offset of an origin.
+type Change struct {
 	origin int
 	offset int64
 }
 
-func (o *offsets) raise(c change) {
+func (o *offsets) raise(c Change) {
 	i := c.origin - o.first
 	if c.offset <= o.values[i] {
 		return
@@ -30,18 +30,18 @@ func (o *offsets) raise(c change) {
 
 // since appends the changes after the first so many, and returns how many there
 // have been in all.
-func (o *offsets) since(dst []change, seen int) ([]change, int) {
+func (o *offsets) since(dst []Change, seen int) ([]Change, int) {
 	total := o.dropped + len(o.log)
 	if seen < o.dropped || total-seen > len(o.values) {
 		for i, offset := range o.values {
 			if offset > 0 {
-				dst = append(dst, change{o.first + i, offset})
+				dst = append(dst, Change{o.first + i, offset})
 			}
 		}
 		return dst, total
 	}
 	for _, i := range o.log[seen-o.dropped:] {
-		dst = append(dst, change{o.first + int(i), o.values[i]})
+		dst = append(dst, Change{o.first + int(i), o.values[i]})
 	}
 	return dst, total
 }

@@ -1,4 +1,4 @@
-package local
+package recovery
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 )
 
 // resumeInputs gives a savepoint the positions that this job's sources start at.
-func (r *run) resumeInputs(ctx context.Context, saved *checkpoint.Manifest) error {
-	topics := slices.Sorted(maps.Keys(r.sources))
-	points, err := job.ResumePoints(r.cfg.ResumeAt, saved, topics, r.cfg.DropUnclaimedState)
+func (s *Session) resumeInputs(ctx context.Context, saved *checkpoint.Manifest) error {
+	topics := slices.Sorted(maps.Keys(s.Sources))
+	points, err := job.ResumePoints(s.ResumeAt, saved, topics, s.DropUnclaimedState)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (r *run) resumeInputs(ctx context.Context, saved *checkpoint.Manifest) erro
 		case point.End || !point.Time.IsZero():
 			errs = append(errs, fmt.Errorf("input %q: only Kafka can resume at an end or a time; give ResumeAt millrace.FromStart or millrace.FromOffsets", topic))
 		case point.Offsets != nil:
-			inputs, err := r.skipRows(ctx, topic, point.Offsets)
+			inputs, err := s.skipRows(ctx, topic, point.Offsets)
 			said, errs = append(said, inputs...), append(errs, err)
 		}
 	}
@@ -42,8 +42,8 @@ func (r *run) resumeInputs(ctx context.Context, saved *checkpoint.Manifest) erro
 }
 
 // skipRows returns the positions after so many rows of each of a topic's partitions.
-func (r *run) skipRows(ctx context.Context, topic string, rows []int64) (inputs []checkpoint.Input, _ error) {
-	names, err := r.sources[topic].Partitions(ctx)
+func (s *Session) skipRows(ctx context.Context, topic string, rows []int64) (inputs []checkpoint.Input, _ error) {
+	names, err := s.Sources[topic].Partitions(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("input %q: %w", topic, err)
 	}

@@ -1,4 +1,4 @@
-package local
+package queryhost
 
 import (
 	"math/rand/v2"
@@ -16,12 +16,12 @@ func TestChangesBringEveryReceiverUpToDate(t *testing.T) {
 		heard[i].values = make([]int64, sender.first+origins)
 	}
 	for step := range 5000 {
-		sender.raise(change{sender.first + random.IntN(origins), random.Int64N(int64(step) + 1)})
+		sender.raise(Change{sender.first + random.IntN(origins), random.Int64N(int64(step) + 1)})
 		for i, pace := range paces {
 			if step%pace > 0 {
 				continue
 			}
-			var changes []change
+			var changes []Change
 			changes, seen[i] = sender.since(nil, seen[i])
 			for _, c := range changes {
 				heard[i].raise(c)

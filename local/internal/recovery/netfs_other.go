@@ -1,5 +1,5 @@
 //go:build !linux && !darwin
 
-package local
+package recovery
 
 func networkFileSystem(string) string { return "" }

@@ -1,4 +1,4 @@
-package local
+package recovery
 
 import "golang.org/x/sys/unix"
 

@@ -1,0 +1,169 @@
+package queryhost
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/host"
+)
+
+// A sourceOffset is how far an input partition has been processed.
+type sourceOffset struct {
+	offset int64
+	ended  bool
+}
+
+func (s sourceOffset) covers(offset int64) bool { return s.ended || s.offset >= offset }
+
+// A frontier is the input offsets whose effects have reached a task. A source
+// task tracks its own partitions, and any other task all of them.
+type frontier struct {
+	offsets
+	ended       []bool // of a source task's partitions
+	unpublished []int  // those of them whose offsets in the Host are out of date
+}
+
+// restoreFrontiers numbers the origins, and starts each task at the checkpoint.
+func (h *Host) restoreFrontiers() {
+	for _, t := range h.tasks {
+		t.first = len(h.origins)
+		for _, o := range t.task.Reads {
+			saved := h.job.Saved(o)
+			t.values, t.ended = append(t.values, saved.Reached), append(t.ended, saved.Done)
+			h.origins, h.read = append(h.origins, o), append(h.read, sourceOffset{saved.Reached, saved.Done})
+		}
+	}
+	h.applied = slices.Clone(h.read)
+	// Tasks come upstream first, so the frontiers of their senders are complete.
+	for _, t := range h.tasks {
+		if len(t.task.Reads) > 0 {
+			continue
+		}
+		t.offsets = offsets{values: make([]int64, len(h.origins))}
+		for _, link := range h.job.Plan().Links {
+			if link.To != t.task.Stage {
+				continue
+			}
+			senders := h.job.Stages[link.From.ID]
+			if len(link.From.Inputs) == 0 {
+				senders = senders[:1] // they all have the same frontier
+			}
+			for _, sender := range senders {
+				from := h.Task(sender)
+				for i, offset := range from.values {
+					t.values[from.first+i] = max(t.values[from.first+i], offset)
+				}
+			}
+		}
+	}
+}
+
+// Advance notes, during a batch, how far a source task has come in one of its partitions.
+func (t *Task) Advance(partition int, offset int64, ended bool) {
+	t.raise(Change{t.first + partition, offset})
+	t.ended[partition], t.unpublished = ended, append(t.unpublished, partition)
+}
+
+// Publish tells the queries that wait how far the task has advanced.
+func (t *Task) Publish() {
+	if len(t.unpublished) == 0 {
+		return
+	}
+	t.host.update(func() {
+		for _, i := range t.unpublished {
+			t.host.read[t.first+i] = sourceOffset{t.values[i], t.ended[i]}
+		}
+	})
+	t.unpublished = t.unpublished[:0]
+}
+
+// Changes appends those of the task's frontier that a receiver has not seen, to go
+// with a shuffled batch. It returns the value of seen for the next call.
+func (t *Task) Changes(dst []Change, seen int) ([]Change, int) { return t.since(dst, seen) }
+
+// Merge takes in, during a batch, the changes that came with it.
+func (t *Task) Merge(changes []Change) {
+	for _, c := range changes {
+		t.raise(c)
+	}
+}
+
+func (t *Task) position() (positions []host.Position) {
+	for i, offset := range t.values {
+		if o := t.host.origins[t.first+i]; offset > 0 {
+			positions = append(positions, host.Position{Topic: o.Topic, Partition: o.Partition, Offset: offset})
+		}
+	}
+	return positions
+}
+
+// Reports describes the tasks, with how far they have read their inputs.
+func (h *Host) Reports() []host.TaskReport {
+	reports := h.job.Reports()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i, t := range h.tasks {
+		for j := range reports[i].Inputs {
+			in, read := &reports[i].Inputs[j], h.read[t.first+j]
+			if in.Offset = read.offset; !read.ended {
+				in.Lag = -1
+			}
+		}
+	}
+	return reports
+}
+
+// A FlushMarker goes through the tasks as a barrier does, and flushes the record caches
+// and the partly filled batches ahead of it. It blocks no queue and saves nothing.
+type FlushMarker struct {
+	from []sourceOffset // by origin: the offsets at which it left the sources
+	left int            // the tasks that have yet to pass it on
+}
+
+// Pass calls forward, which flushes the task and sends a marker on, once that has
+// come from every task upstream.
+func (t *Task) Pass(m *FlushMarker, forward func() error) error {
+	for i, ended := range t.ended {
+		m.from[t.first+i] = sourceOffset{t.values[i], ended}
+	}
+	if err := forward(); err != nil {
+		return err
+	}
+	h := t.host
+	h.update(func() {
+		if m.left--; m.left == 0 {
+			h.applied, h.flushing = m.from, false
+		}
+	})
+	return nil
+}
+
+// awaitEffect returns once all input before a position has had its effect.
+func (h *Host) awaitEffect(ctx context.Context, at host.Position) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.numbers == nil {
+		h.numbers = make(map[[2]string]int, len(h.origins))
+		for i, o := range h.origins {
+			h.numbers[[2]string{o.Topic, o.Partition}] = i
+		}
+	}
+	i, ok := h.numbers[[2]string{at.Topic, at.Partition}]
+	if !ok {
+		return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", host.ErrPosition, at.Partition, at.Topic)
+	}
+	for !h.applied[i].covers(at.Offset) {
+		if h.stopped {
+			return fmt.Errorf("%w: the job has stopped before offset %d of topic %q", host.ErrUnavailable, at.Offset, at.Topic)
+		}
+		if h.read[i].covers(at.Offset) && !h.flushing {
+			h.flushing = true
+			h.runtime.InjectMarker(&FlushMarker{from: make([]sourceOffset, len(h.origins)), left: len(h.tasks)})
+		}
+		if err := h.advanced.Wait(ctx, &h.mu); err != nil {
+			return err
+		}
+	}
+	return nil
+}
