@@ -17,6 +17,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/instance"
 )
 
 // Config sets up an App. Brokers, Application and StateDir are required: for the
@@ -176,14 +178,10 @@ type Config struct {
 
 	// Logger receives warnings and progress. The default is [slog.Default].
 	Logger *slog.Logger
-
-	shared job.Settings
-	client *admin.Config
 }
 
-func (c *Config) workers() int { return cmp.Or(c.Workers, runtime.GOMAXPROCS(0)) }
-
-func (c Config) withDefaults() (Config, error) {
+// check returns the settings with their defaults, and all their mistakes.
+func (c Config) check() (*instance.Config, error) {
 	var errs []error
 	wrong := func(format string, args ...any) {
 		errs = append(errs, fmt.Errorf("millrace: kafka.Config: "+format, args...))
@@ -207,27 +205,22 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	shared.Check(c, "", wrong)
 	shared = shared.WithDefaults()
-	c.shared, c.Logger = shared, shared.Logger
-	c.CheckpointEvery, c.StallAfter, c.StopTimeout = shared.CheckpointEvery, shared.StallAfter, shared.StopTimeout
-	c.CacheBytes, c.MemoryBytes, c.MaxAhead, c.MaxLead = shared.CacheBytes, shared.MemoryBytes, shared.MaxAhead, shared.MaxLead
-
-	c.CommitEvery = cmp.Or(c.CommitEvery, 100*time.Millisecond)
-	c.MaxWarmups = cmp.Or(c.MaxWarmups, 2)
-	c.AcceptableLag = cmp.Or(c.AcceptableLag, 10_000)
-	c.SessionTimeout = cmp.Or(c.SessionTimeout, 10*time.Second)
-	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, time.Minute)
-	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, 10*time.Second)
-	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 1<<20)
-	c.client = &admin.Config{
-		Brokers: c.Brokers, Application: c.Application, TLS: c.TLS, SASL: c.SASL, EncryptedElsewhere: c.EncryptedElsewhere, ClientOptions: c.ClientOptions,
-		ConnectTimeout: c.ConnectTimeout, TransactionTimeout: c.TransactionTimeout,
-		ReplicationFactor: c.ReplicationFactor, MaxRecordBytes: c.MaxRecordBytes, Workers: c.workers, Logger: c.Logger,
+	checked := &instance.Config{
+		Settings:    app.Settings{Settings: shared, Bounded: c.Bounded, SkipGaps: c.SkipGaps, AcceptableLag: cmp.Or(c.AcceptableLag, 10_000)},
+		AtLeastOnce: c.AtLeastOnce, CommitEvery: cmp.Or(c.CommitEvery, 100*time.Millisecond), Linger: c.Linger,
+		Standbys: c.Standbys, MaxWarmups: cmp.Or(c.MaxWarmups, 2), InstanceID: c.InstanceID, SessionTimeout: cmp.Or(c.SessionTimeout, 10*time.Second),
+		Client: &admin.Config{
+			Brokers: c.Brokers, Application: c.Application, TLS: c.TLS, SASL: c.SASL, EncryptedElsewhere: c.EncryptedElsewhere, ClientOptions: c.ClientOptions,
+			ConnectTimeout: cmp.Or(c.ConnectTimeout, 10*time.Second), TransactionTimeout: cmp.Or(c.TransactionTimeout, time.Minute),
+			ReplicationFactor: c.ReplicationFactor, MaxRecordBytes: cmp.Or(c.MaxRecordBytes, 1<<20), Logger: shared.Logger,
+			Workers: func() int { return cmp.Or(c.Workers, runtime.GOMAXPROCS(0)) },
+		},
 	}
-	for _, err := range c.client.Check() {
+	for _, err := range checked.Client.Check() {
 		wrong("%w", err)
 	}
-	if c.CommitEvery > c.TransactionTimeout/2 {
-		wrong("CommitEvery is %v, so transactions would time out; raise TransactionTimeout to at least twice that", c.CommitEvery)
+	if checked.CommitEvery > checked.Client.TransactionTimeout/2 {
+		wrong("CommitEvery is %v, so transactions would time out; raise TransactionTimeout to at least twice that", checked.CommitEvery)
 	}
-	return c, errors.Join(errs...)
+	return checked, errors.Join(errs...)
 }

@@ -3,8 +3,4 @@ package kafka
 import "errors"
 
 // Crash ends an App's session at once, with no last commit or checkpoint.
-func Crash(a *App) {
-	if _, s := a.snapshot(); s != nil {
-		s.abandon(errors.New("crashed"))
-	}
-}
+func Crash(a *App) { a.instance.Abandon(errors.New("crashed")) }

@@ -33,6 +33,9 @@ type RequestError struct{ error }
 // Unwrap returns the cause.
 func (r RequestError) Unwrap() error { return r.error }
 
+// StartOver is the remedy where state and positions no longer agree.
+const StartOver = "start a new Application from a savepoint, or start over with millrace reset, which rebuilds the state from only what the inputs still hold"
+
 // remedies are for the brokers' answers that no retry will change.
 var remedies = map[*kerr.Error]string{
 	kerr.TopicAuthorizationFailed:           "allow this principal to Read and Describe the inputs, to Write, Describe and DescribeConfigs the outputs, and all operations on topics that start with the Application's name",

@@ -122,6 +122,13 @@ func (c *Cluster) AwaitOffsets(ctx context.Context, spec OffsetSpec, tps ...Topi
 	return offsets, err
 }
 
+// AwaitRange returns the starts and the ends of some partitions.
+func (c *Cluster) AwaitRange(ctx context.Context, tps ...TopicPartition) (starts, ends map[TopicPartition]int64, _ error) {
+	starts, startsErr := c.AwaitOffsets(ctx, LogStart, tps...)
+	ends, endsErr := c.AwaitOffsets(ctx, LogEnd, tps...)
+	return starts, ends, MostSevere(startsErr, endsErr)
+}
+
 // AwaitCommitted is [Cluster.Committed] that tries until the offsets are stable.
 func (c *Cluster) AwaitCommitted(ctx context.Context, tps ...TopicPartition) (committed map[TopicPartition]CommittedOffset, err error) {
 	err = c.Config.Retry(ctx, func() (err error) {

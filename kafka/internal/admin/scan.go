@@ -112,9 +112,8 @@ func (c *Cluster) FirstRecord(ctx context.Context, from map[TopicPartition]Commi
 
 // FindRecord is [Cluster.FirstRecord] among those that match.
 func (c *Cluster) FindRecord(ctx context.Context, from map[TopicPartition]CommittedOffset, tps []TopicPartition, match func(*kgo.Record) bool) (first *kgo.Record, _ error) {
-	starts, startsErr := c.AwaitOffsets(ctx, LogStart, tps...)
-	ends, endsErr := c.AwaitOffsets(ctx, LogEnd, tps...)
-	if err := MostSevere(startsErr, endsErr); err != nil {
+	starts, ends, err := c.AwaitRange(ctx, tps...)
+	if err != nil {
 		return nil, err
 	}
 	for _, tp := range tps {

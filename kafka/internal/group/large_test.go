@@ -38,7 +38,7 @@ func largeGroup(n int) (leader *plan.Partitioned, members []kmsg.JoinGroupRespon
 			sub.Owned, sub.Ready = append(sub.Owned, own), append(sub.Ready, own, next)
 			sub.Copies[own], sub.Copies[next] = 1e10, 1e10
 		}
-		members = append(members, kmsg.JoinGroupResponseMember{MemberID: name + "-0f8fad5b-d9cb-469f-a165-70867728950e", ProtocolMetadata: sub.encode(someTopics(topics))})
+		members = append(members, kmsg.JoinGroupResponseMember{MemberID: name + "-0f8fad5b-d9cb-469f-a165-70867728950e", ProtocolMetadata: sub.encode(someTopics(topics, sub.Token))})
 	}
 	return pp, members
 }

@@ -12,6 +12,9 @@ import (
 // ErrLost ends the session of a member that has lost its tasks.
 var ErrLost = admin.Retriable(errors.New("the group has given this instance's tasks to others"))
 
+// ErrRebalancing says that the group has moved on to another generation.
+var ErrRebalancing = errors.New("the group is rebalancing")
+
 // A Member is one instance's side of the protocol. Its owner guards it with a lock.
 type Member struct {
 	// Latest is the last assignment that it has accepted, or nil. Its owner sets it.
@@ -34,7 +37,7 @@ func (m *Member) Subscribe(sub Subscription, topics []string) []byte {
 		sub.Since = m.Latest.Generation
 	}
 	if m.Latest == nil || m.Latest.Members > 0 {
-		topics = someTopics(topics)
+		topics = someTopics(topics, sub.Token)
 	}
 	return sub.encode(topics)
 }

@@ -1,8 +1,9 @@
 // Package group is the protocol by which a consumer group shares tasks: subscriptions,
-// the leader's decision, and a member's acceptance of it. It does no I/O.
+// the leader's decision, and a member's acceptance of it. It has no I/O and no clock.
 package group
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"math/rand/v2"
 	"slices"
@@ -50,10 +51,10 @@ func (sub Subscription) encode(topics []string) []byte {
 	return metadata.AppendTo(nil)
 }
 
-// someTopics picks at random, so that the members between them name all.
-func someTopics(topics []string) (some []string) {
+// someTopics picks by the token of a subscription, so that the members between them name all.
+func someTopics(topics []string, token string) (some []string) {
 	size := 0
-	for _, i := range rand.Perm(len(topics)) {
+	for _, i := range rand.New(rand.NewChaCha8(sha256.Sum256([]byte(token)))).Perm(len(topics)) {
 		if size += len(topics[i]); size > topicsBytes && len(some) > 0 {
 			break
 		}

@@ -163,6 +163,16 @@ func (pp *Partitioned) InternalTopics() (changelogs, shuffles map[string]int) {
 	return changelogs, shuffles
 }
 
+// StatefulTasks counts the stage tasks, in all instances, that have stores. It is at least 1.
+func (pp *Partitioned) StatefulTasks() (tasks int) {
+	for stage, stores := range pp.StageStores {
+		if len(stores) > 0 {
+			tasks += pp.TaskCounts[stage]
+		}
+	}
+	return max(tasks, 1)
+}
+
 // SubscribedTopics returns the topics that the group reads.
 func (pp *Partitioned) SubscribedTopics() []string {
 	topics := map[string]bool{}

@@ -1,10 +1,9 @@
 // Package progress holds the contents of an application's progress topic: records go
-// in, and positions, watermarks and documents come out. It does no I/O.
+// in, and positions, watermarks and documents come out. It has no I/O and no clock.
 package progress
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,6 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -55,6 +53,12 @@ func Topic(application string) string { return application + "-progress" }
 
 // PositionName returns the name of the position in a partition.
 func PositionName(tp admin.TopicPartition) string { return "at/" + tp.String() }
+
+// CompleteName returns the name of the time up to which a table has had all of an input.
+func CompleteName(inputName string) string { return "complete/" + inputName }
+
+// LargeRowsName returns the name of the rows of a changelog that are in parts.
+func LargeRowsName(tp admin.TopicPartition) string { return "large/" + tp.String() }
 
 // Name returns the name of something that each partition has.
 func Name(kind, name string, partition int) string {
@@ -197,22 +201,11 @@ func EncodeDocument(v any) []byte {
 	return append([]byte{format, kindDocument}, data...)
 }
 
-// Await returns once a test passes. It tries it at each change, and now and then.
-func (l *Log) Await(ctx context.Context, test func() bool) error {
-	for {
-		l.mu.RLock()
-		changed := l.changed
-		l.mu.RUnlock()
-		if test() {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-changed:
-		case <-time.After(admin.StallProbe):
-		}
-	}
+// Changed returns a channel that is closed when the log next takes records.
+func (l *Log) Changed() <-chan struct{} {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.changed
 }
 
 // Assume sets a name whose record has been written, but may be behind an open transaction.

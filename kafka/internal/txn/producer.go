@@ -15,9 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/changelog"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 // A Producer writes an instance's transactions, one at a time.
@@ -131,25 +133,34 @@ func (p *Producer) OutputPool() RecordPool {
 	return RecordPool{client: p.eager, acknowledge: p.Acknowledge}
 }
 
-// ChangelogPool returns a pool that always writes in the transaction. acknowledge
-// has to pass each outcome on to [Producer.Acknowledge].
-func (p *Producer) ChangelogPool(acknowledge func(*kgo.Record, error)) RecordPool {
-	return RecordPool{client: p.client, acknowledge: acknowledge}
+// NewEncoder returns an encoder of a store's rows, which always writes in the transaction.
+// acknowledge has to pass each outcome on to [Producer.Acknowledge].
+func (p *Producer) NewEncoder(ctx context.Context, log *progress.Log, tp admin.TopicPartition, store state.Info, acknowledge func(*kgo.Record, error)) *changelog.Encoder {
+	pool := RecordPool{client: p.client, acknowledge: acknowledge}
+	return changelog.NewEncoder(tp, p.topics[tp.Topic], changelog.FormatOf(store), log.Get(progress.LargeRowsName(tp)), func(key, value []byte, timestamp time.Time, headers []kgo.RecordHeader) {
+		r := pool.Record(tp, key, value, timestamp)
+		r.Headers = headers
+		pool.Send(ctx, r)
+	})
 }
 
 // WriteProgress writes a record of the progress log. Every transaction has one: the client does
 // not end one in which it has produced nothing.
-func (p *Producer) WriteProgress(tp admin.TopicPartition, key string, value []byte) {
+func (p *Producer) WriteProgress(key string, value []byte) {
 	p.HasProgress = true
-	head := &kgo.Record{Topic: tp.Topic, Key: []byte(key), Value: value}
-	if limit := p.topics[tp.Topic].MaxRecord(); len(key)+len(value) > limit {
+	topic := progress.Topic(p.cfg.Application)
+	head := &kgo.Record{Topic: topic, Key: []byte(key), Value: value}
+	if limit := p.topics[topic].MaxRecord(); len(key)+len(value) > limit {
 		_, header := changelog.SplitValue(changelog.DigestOf(head.Key), value, limit, func(key, part []byte) {
-			p.client.Produce(p.ctx, &kgo.Record{Topic: tp.Topic, Key: key, Value: part, Headers: changelog.PartHeaders}, p.Acknowledge)
+			p.client.Produce(p.ctx, &kgo.Record{Topic: topic, Key: key, Value: part, Headers: changelog.PartHeaders}, p.Acknowledge)
 		})
 		head.Value, head.Headers = []byte{}, []kgo.RecordHeader{header}
 	}
 	p.client.Produce(p.ctx, head, p.Acknowledge)
 }
+
+// WriteDocument writes a document of the progress log.
+func (p *Producer) WriteDocument(key string, v any) { p.WriteProgress(key, progress.EncodeDocument(v)) }
 
 // Buffered counts the records that await their acknowledgement.
 func (p *Producer) Buffered() int64 {
@@ -166,9 +177,6 @@ func (p *Producer) Flush(ctx context.Context) error {
 	}
 	return p.cfg.Explain("write a transaction", err)
 }
-
-// ErrRebalancing says that the group has moved on to another generation.
-var ErrRebalancing = errors.New("the group is rebalancing")
 
 // AddOffsets puts the group's offsets in the transaction. The broker takes them
 // only from a member of the present generation, which fences a former owner.
@@ -191,7 +199,7 @@ func (p *Producer) AddOffsets(ctx context.Context, as *group.Assignment, committ
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		switch err := p.sendOffsets(ctx, req); {
 		case errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress):
-			return ErrRebalancing
+			return group.ErrRebalancing
 		case errors.Is(err, kerr.UnknownMemberID):
 			return group.ErrLost
 		case !kerr.IsRetriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) || !admin.Sleep(ctx, pause):
@@ -238,8 +246,8 @@ func (p *Producer) Commit(ctx context.Context) error {
 // InstanceID matches the id that a state directory gives its instance.
 var InstanceID = regexp.MustCompile(`^[a-z2-7]{16}$`)
 
-// IsInstance reports whether a transactional id is that of one of the application's instances.
-func IsInstance(application, id string) bool {
+// InstanceOf returns the instance that has a transactional id, if that is one of the application's.
+func InstanceOf(application, id string) (instance string, ok bool) {
 	instance, ours := strings.CutPrefix(id, ID(application, ""))
-	return ours && InstanceID.MatchString(instance)
+	return instance, ours && InstanceID.MatchString(instance)
 }

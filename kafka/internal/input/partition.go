@@ -1,0 +1,174 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/queue"
+	"github.com/millrace-streams/millrace/kafka/internal/table"
+)
+
+// A Partition is one that an active task reads.
+type Partition struct {
+	admin.TopicPartition
+	env    *Env
+	owner  *app.Task
+	name   string // in the progress log
+	origin uint32
+	global bool
+
+	queue     queue.Queue
+	paused    bool
+	fetched   int64     // the offset after the queue's last
+	fetchedAt time.Time // when that last moved, or had no need to
+
+	end       int64        // the highest known, which an open transaction may keep out of reach
+	confirmed time.Time    // when the broker last said so
+	stop      int64        // where a bounded application does
+	guard     *table.Guard // nil unless it is a table
+
+	// It has a decoder or, in a repartition topic, an unpacker.
+	decoder  task.Decoder
+	batch    []task.Encoded
+	unpacker *task.Unpacker
+	chunks   queue.ChunkReader
+
+	copartitioned bool      // its keys have to be where murmur2 puts them
+	handover      *handover // nil unless it has just come to be shuffled
+}
+
+const (
+	// maxQueued is where fetching a partition pauses.
+	maxQueued = 2 << 20
+
+	// TrustEnd is how long a partition's end is believed without the broker's word.
+	TrustEnd = 5 * time.Second
+)
+
+// skipTo deals with a log that starts at an offset.
+func (in *Partition) skipTo(first int64) error {
+	s := in.env
+	switch first = min(first, in.stop); {
+	case first <= in.fetched:
+		return nil
+	case in.unpacker != nil:
+		return fmt.Errorf("offsets %d to %d of %v were deleted before they were read; nothing but the application may delete from a repartition topic: %s", in.fetched, first-1, in.TopicPartition, admin.StartOver)
+	case !s.Settings.SkipGaps:
+		return fmt.Errorf("input %q, partition %d: offsets %d to %d were deleted before they were read; raise the topic's retention, and set SkipGaps to go on without them", in.Topic, in.Partition, in.fetched, first-1)
+	}
+	s.Logger.Warn("skipping input that was deleted before it was read", "topic", in.Topic, "partition", in.Partition, "from", in.fetched, "to", first-1)
+	s.Meter.Update(func(t *app.Totals) { t.Skipped += first - in.fetched })
+	in.fetched, in.owner.Dirty = first, true
+	return nil
+}
+
+func (in *Partition) fetchFrom(client *kgo.Client) {
+	if in.fetched < in.stop {
+		admin.Consume(client, in.TopicPartition, kgo.NewOffset().At(in.fetched))
+	}
+}
+
+// position returns the offset of the next record to be processed.
+func (in *Partition) position() int64 {
+	if in.guard != nil && in.guard.Held {
+		return in.guard.From
+	}
+	if in.decoder != nil {
+		if _, offset, ok := in.decoder.Next(); ok {
+			return offset
+		}
+	}
+	if offset, ok := in.chunks.Offset(); ok {
+		return offset
+	}
+	if !in.queue.Empty() {
+		return in.queue.Next()
+	}
+	return in.fetched
+}
+
+func (in *Partition) ended() bool { return in.position() >= in.stop }
+
+// caughtUp reports whether the partition is known to have nothing more to read.
+func (in *Partition) caughtUp(now time.Time) bool {
+	return in.ended() || in.position() >= in.end && now.Sub(in.confirmed) < TrustEnd
+}
+
+func (in *Partition) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
+	if n := len(p.Records); n > 0 {
+		// Offsets that were found to be empty are behind fetched already.
+		records := p.Records[admin.IndexOf(p.Records, in.fetched):]
+		if err := in.checkGaps(records); err != nil {
+			return err
+		}
+		in.queue.Push(records[:admin.IndexOf(records, in.stop)])
+		in.fetched, in.fetchedAt = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
+		in.end, in.confirmed = max(in.end, p.HighWatermark), in.fetchedAt
+		// After a lazy chunk comes its marker, and then most likely another.
+		in.owner.More, in.owner.Dirty = true, in.owner.Dirty || !in.chunks.Lazy
+	}
+	if p.Err == nil || in.fetched >= in.stop {
+		return nil
+	}
+	return in.recover(client, p.Err)
+}
+
+// recover deals with a failed fetch.
+func (in *Partition) recover(client *kgo.Client, cause error) error {
+	s := in.env
+	switch {
+	case admin.IsFatal(cause):
+		return s.Cluster.Config.Explain("read topic "+in.Topic, cause)
+	case errors.Is(cause, kerr.UnknownTopicID):
+		return admin.Retriable(fmt.Errorf("topic %s has been deleted: %w", in.Topic, cause))
+	case !admin.IsOutOfRange(cause):
+		s.Logger.Warn("a fetch failed, and will be tried again", "topic", in.Topic, "partition", in.Partition, "cause", cause)
+		return nil
+	}
+	e, err := s.Extent(s.Session.Context(), in.TopicPartition)
+	switch {
+	case err != nil:
+		return err
+	case e.Starts[in.TopicPartition] <= in.fetched:
+		return in.noteTruncation(e.Ends[in.TopicPartition], cause)
+	case e.Deleted[in.TopicPartition] <= in.fetched:
+		return admin.Retriable(fmt.Errorf("compaction has moved the start of %v: %w", in.TopicPartition, cause))
+	}
+	if err := in.skipTo(e.Deleted[in.TopicPartition]); err != nil {
+		return err
+	}
+	client.RemoveConsumePartitions(in.AsMap())
+	in.fetchFrom(client)
+	in.owner.More = true
+	return nil
+}
+
+// checkGaps ends the session before a table takes records that follow a dangerous gap.
+func (in *Partition) checkGaps(records []*kgo.Record) error {
+	if in.guard == nil || len(records) == 0 || records[len(records)-1].Offset-in.fetched < int64(len(records)) {
+		return nil
+	}
+	next := in.fetched
+	for _, r := range records {
+		if err := in.checkGap(next, r.Offset); err != nil {
+			return err
+		}
+		next = r.Offset + 1
+	}
+	return nil
+}
+
+// checkGap takes offsets that a consumer was not given.
+func (in *Partition) checkGap(from, to int64) error {
+	if in.guard == nil {
+		return nil
+	}
+	return in.guard.CheckGap(in.owner.Context, in.env.Cluster, in.TopicPartition, from, min(to, in.stop))
+}

@@ -1,0 +1,84 @@
+package instance
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/group"
+)
+
+// Plan implements [host.Host].
+func (a *Instance) Plan() *graph.Plan { return a.plan.Plan }
+
+// Advertise implements [host.Host].
+func (a *Instance) Advertise(url string) {
+	var s *session
+	if a.update(func() { a.url, s = url, a.current }); s != nil {
+		s.group.Rejoin()
+	}
+}
+
+// peersTimeout is how long a query or a health check waits to learn of the other instances.
+const peersTimeout = 250 * time.Millisecond
+
+// Assignment implements [host.Host].
+func (a *Instance) Assignment() (host.Assignment, error) {
+	assigned := host.Assignment{Application: a.cfg.Application}
+	s := a.session()
+	if s == nil {
+		return assigned, unavailable("it is not running")
+	}
+	as, _ := s.group.Current()
+	if as == nil || as.Fingerprint != s.Plan.Fingerprint {
+		return assigned, unavailable("it has yet to join the application")
+	}
+	if known := s.known.Load(); known != nil && known.as == as {
+		return known.Assignment, nil
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, peersTimeout)
+	defer cancel()
+	peers, err := s.group.Peers(ctx, as)
+	if err != nil {
+		return assigned, unavailable("it has yet to learn of the other instances: " + err.Error())
+	}
+	assigned.Tasks = s.Plan.TaskCounts
+	for _, p := range peers {
+		instance := host.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.run.staticID()}
+		for _, task := range p.Active {
+			instance.Active = append(instance.Active, s.Plan.StageTaskIDs(s.Plan.TaskIDs[task])...)
+		}
+		for _, task := range p.Standby {
+			instance.Standby = append(instance.Standby, s.Plan.StageTaskIDs(s.Plan.TaskIDs[task])...)
+		}
+		assigned.Instances = append(assigned.Instances, instance)
+	}
+	s.known.Store(&cachedAssignment{assigned, as})
+	return assigned, nil
+}
+
+// A cachedAssignment spares each query the making of one.
+type cachedAssignment struct {
+	host.Assignment
+	as *group.Assignment
+}
+
+// Query implements [host.Host].
+func (a *Instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (host.Stamp, error) {
+	s := a.session()
+	if s == nil || id.Stage < 0 || id.Stage >= len(s.Plan.TaskCounts) || id.Partition < 0 || id.Partition >= s.Plan.TaskCounts[id.Stage] {
+		return host.Stamp{}, unavailable("it is not running, or has no such task")
+	}
+	s.shared.Lock()
+	r := s.replicas[s.Plan.FirstTask(s.Plan.Stages[id.Stage]).Number+id.Partition]
+	s.shared.Unlock()
+	if r == nil {
+		return host.Stamp{}, unavailable("another instance has it")
+	}
+	return r.Query(ctx, id.Stage, want, read)
+}
+
+func unavailable(why string) error { return fmt.Errorf("%w: %s", host.ErrUnavailable, why) }

@@ -1,0 +1,69 @@
+package instance
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/kafka/internal/app"
+)
+
+// Report implements [host.Host].
+func (a *Instance) Report() host.Report {
+	var h health
+	var s *session
+	a.update(func() { h, s = a.health, a.current })
+	t := a.meter.Read()
+	report := host.Report{
+		Application: a.cfg.Application, Runtime: app.RuntimeName, Phase: host.Starting, StallAfter: a.cfg.StallAfter,
+		Counts: t.Counts, Commits: t.Commits, Aborts: t.Aborts, Checkpoints: t.Checkpoints, UploadedBytes: t.UploadedBytes, Recent: t.Recent,
+	}
+	if len(t.Recent) > 0 {
+		report.Checkpoint = t.Recent[len(t.Recent)-1]
+	}
+	if h.failure != nil {
+		report.Problems = append(report.Problems, h.failure.Error())
+	} else if time.Since(h.repeatedFailureAt) < unhealthyFor {
+		report.Problems = append(report.Problems, h.repeatedFailure)
+	}
+	if s != nil {
+		s.describeIn(&report)
+	}
+	switch {
+	case t.Finished:
+		report.Phase = host.Finished
+	case h.over:
+		report.Phase = host.Stopped
+	}
+	return report
+}
+
+func (s *session) describeIn(report *host.Report) {
+	report.Instance, report.Tasks = s.run.staticID(), s.taskReports()
+	s.run.instance.update(func() {
+		// The session is not current once its backend closes.
+		if s.run.instance.current == s {
+			report.LSM = s.backends.Stats()
+		}
+	})
+	if blocked := s.watchdog.Blocked(); blocked != nil {
+		report.Problems = append(report.Problems, blocked.Error())
+	}
+	if as, _ := s.group.Current(); as == nil {
+		return
+	}
+	if report.Phase = host.Running; slices.ContainsFunc(report.Tasks, func(t host.TaskReport) bool { return t.Role == host.Loading }) {
+		report.Phase = host.Restoring
+	}
+	if !s.group.InGroup() {
+		report.Problems = append(report.Problems, fmt.Sprintf("the group's coordinator has not answered for %v; check the brokers and the network", s.cfg.SessionTimeout))
+	}
+}
+
+func (s *session) taskReports() (reports []host.TaskReport) {
+	for _, r := range s.all() {
+		reports = append(reports, r.Reports()...)
+	}
+	return reports
+}

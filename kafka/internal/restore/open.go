@@ -1,0 +1,152 @@
+package restore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+)
+
+// Open gives the state the newest usable checkpoint, or else no rows.
+func (r *State) Open() error {
+	s := r.manager
+	r.savedAt = time.Now()
+	if len(r.changelogs) == 0 {
+		return r.load(nil)
+	}
+	logs, err := s.Extent(r.ctx, r.ChangelogPartitions()...)
+	if err == nil {
+		err = r.openCheckpoint(logs)
+	}
+	if err != nil {
+		return err
+	}
+	return r.alignChangelogs(logs)
+}
+
+func (r *State) openCheckpoint(logs app.Extent) error {
+	s := r.manager
+	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.id)))
+	// A local checkpoint that proves to be damaged is dropped, and the remote one tried.
+	for range 2 {
+		m, own, err := r.newest(logs)
+		if err == nil && m == nil {
+			break
+		}
+		if err == nil {
+			err = r.loadCheckpoint(m, own)
+		}
+		if err == nil || r.ctx.Err() != nil {
+			return err
+		}
+		if _, newer := errors.AsType[*checkpoint.VersionError](err); newer {
+			return err
+		}
+		if refusal := r.needsCheckpoint(logs, fmt.Errorf("its own cannot be used: %w", err)); refusal != nil && !errors.Is(err, checkpoint.ErrDamaged) {
+			return refusal
+		}
+		s.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.id.String(), "cause", err)
+		if err := os.RemoveAll(s.checkpointDir(r.id)); err != nil {
+			return err
+		}
+		r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.id)))
+	}
+	if err := r.needsCheckpoint(logs, errNoCheckpoint); err != nil {
+		return err
+	}
+	return r.load(nil)
+}
+
+// verifyAfter lets a task catch up first.
+const verifyAfter = 2 * time.Second
+
+// loadCheckpoint is load that starts on this instance's own lsm tables unread,
+// since Pebble checks each block that it uses, and verifies them meanwhile.
+func (r *State) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
+	trusted := own && r.manager.backends.OnDisk()
+	r.log.TrustLinks(trusted)
+	defer r.log.TrustLinks(false)
+	if err := r.load(m); err != nil || !trusted {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.background(func() error {
+		admin.Sleep(r.ctx, verifyAfter)
+		for b := range m.Blobs() {
+			if err := r.log.CopyBlob(r.manager.hard, io.Discard, b); errors.Is(err, checkpoint.ErrDamaged) {
+				r.damaged.Store(true)
+				r.manager.damage.Store(new(admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", r.id, err))))
+				return r.manager.Damage()
+			}
+		}
+		return nil
+	})
+	return nil
+}
+
+// newest returns the best checkpoint, which it has made local, or nil. It says
+// whether that was local before.
+func (r *State) newest(logs app.Extent) (_ *checkpoint.Manifest, own bool, _ error) {
+	local, err := r.log.Latest(r.ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	position, unusable := r.manager.assess(r.id, local, logs)
+	if copied := r.download(position, logs); copied != nil {
+		return copied, false, nil
+	}
+	if local != nil && unusable != nil {
+		return nil, false, unusable
+	}
+	return local, true, nil
+}
+
+// assess returns how far a checkpoint had come in a task's changelogs, or why the
+// rest of them cannot follow it. Their extent is zero if it is not known.
+func (s *Manager) assess(id plan.TaskID, m *checkpoint.Manifest, logs app.Extent) (position int64, _ error) {
+	switch {
+	case m == nil:
+		return 0, errNoCheckpoint
+	case m.Runtime != app.RuntimeName || m.Backend != s.Settings.Backend.String() || !slices.Equal(m.Stores, id.SavedStores()) || len(m.Inputs) != len(id.Stores):
+		return 0, errors.New("it is of another backend, or of other stores")
+	}
+	for i, in := range m.Inputs {
+		offset, err := strconv.ParseInt(in.Position, 10, 64)
+		switch topic := id.Stores[i].Changelog; {
+		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != s.Plan.Topics[topic].ID:
+			return 0, fmt.Errorf("topic %s is not the one that it was taken from", topic)
+		case offset+int64(in.Skip) < logs.Deleted[admin.TopicPartition{Topic: topic, Partition: int32(id.Partition)}]:
+			return 0, fmt.Errorf("it ends at offset %d of topic %s, and the records after that have been deleted", offset, topic)
+		case s.tooOld(id, time.UnixMilli(in.Watermark[0])) && !isComplete(id, m, logs):
+			return 0, errors.New("it is older than its changelogs keep deletions, so deleted keys could come back")
+		}
+		position += offset
+	}
+	return position, nil
+}
+
+// isComplete reports whether no row follows a checkpoint in its changelogs.
+func isComplete(id plan.TaskID, m *checkpoint.Manifest, logs app.Extent) bool {
+	return !slices.ContainsFunc(m.Inputs, func(in checkpoint.Input) bool {
+		offset, _ := strconv.ParseInt(in.Position, 10, 64)
+		end, known := logs.Ends[admin.TopicPartition{Topic: in.Topic, Partition: int32(id.Partition)}]
+		return !known || offset+int64(in.Skip) < end
+	})
+}
+
+// tooOld reports whether compaction may have purged a tombstone written since a
+// time. A tenth is kept in hand for clocks that differ.
+func (s *Manager) tooOld(id plan.TaskID, fresh time.Time) bool {
+	return slices.ContainsFunc(id.Stores, func(st plan.Store) bool {
+		return time.Since(fresh) > s.Plan.Topics[st.Changelog].Duration("delete.retention.ms", 24*time.Hour)/10*9
+	})
+}

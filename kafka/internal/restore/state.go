@@ -1,0 +1,205 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/changelog"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+)
+
+// A State is this instance's copy of the stores of one task.
+//
+// It shares a mutex with the task. [State.Open], [State.Follow], [State.Unfollow],
+// [State.StandBy] and [State.Complete] take that themselves. It must be held for the
+// other methods, unless they say that any goroutine may call them.
+type State struct {
+	id         plan.TaskID
+	manager    *Manager
+	ctx        context.Context     // ends when the task is retired
+	build      func() []*state.Set // builds the task anew, and returns the stores of each stage
+	promotion  chan struct{}       // closed when it is to become active
+	moved      chan struct{}       // a token after each batch of changelog records
+	changelogs []*changelogPartition
+	opened     atomic.Bool
+	progress   atomic.Pointer[host.Restore]
+
+	mu        *sync.Mutex
+	stages    []*stage // nil unless it is open
+	following bool
+	active    bool
+	outdated  bool // the disk has changed beneath the stores
+
+	// Each checkpoint is the rows that a prefix of the changelogs gives, all of it
+	// committed, so any replica's will do for any other.
+	log       *checkpoint.Log
+	last      *checkpoint.Manifest // the background's, while it is busy
+	busy      chan struct{}        // closed when the background is done; nil if it never began
+	remote    remoteCheckpoint
+	uploading chan struct{} // closed when the remote checkpoint is not in use
+	// uploadSkipped says that the remote checkpoint was still in use when the last checkpoint was done.
+	uploadSkipped bool
+
+	unsaved int64 // bytes of changes
+	savedAt time.Time
+	// fresh is when the state was last known to have all of its changelogs.
+	fresh        time.Time
+	startedEmpty bool // it has yet to, having started empty
+	invalid      bool
+	damaged      atomic.Bool // invalid, as the background has found
+}
+
+type stage struct {
+	stores  *state.Set
+	backend backend.Instance // nil if it has no stores
+}
+
+// A changelogPartition is one partition of a store's topic.
+type changelogPartition struct {
+	admin.TopicPartition
+	plan.Store
+	state *State
+	rows  changelog.Reader
+	// next is the offset after the last record that the state reflects.
+	next atomic.Int64
+	// restored is what next was when the state became active.
+	restored int64
+}
+
+// NewState returns a state that has yet to be opened. build builds the task anew, and
+// returns the stores of each of its stages.
+func (s *Manager) NewState(ctx context.Context, id plan.TaskID, mu *sync.Mutex, build func() []*state.Set) *State {
+	r := &State{id: id, manager: s, ctx: ctx, build: build, mu: mu, promotion: make(chan struct{}), moved: make(chan struct{}, 1)}
+	r.progress.Store(new(host.Restore))
+	for _, st := range id.Stores {
+		tp := admin.TopicPartition{Topic: st.Changelog, Partition: int32(id.Partition)}
+		r.changelogs = append(r.changelogs, &changelogPartition{TopicPartition: tp, Store: st, state: r, rows: changelog.Reader{Format: changelog.FormatOf(st.Info)}})
+	}
+	return r
+}
+
+// Promote ends [State.StandBy]. Any goroutine may call it, once.
+func (r *State) Promote() { close(r.promotion) }
+
+// Promoted reports whether the state is to become active, or is. Any goroutine may call it.
+func (r *State) Promoted() bool { return closed(r.promotion) }
+
+// Progress returns how far the last catching up has come. Any goroutine may call it.
+func (r *State) Progress() host.Restore { return *r.progress.Load() }
+
+// Position returns the sum of the offsets that the state reflects, and false if it has
+// no changelog or has never been open. Any goroutine may call it.
+func (r *State) Position() (sum int64, ok bool) {
+	ok = r.opened.Load() && len(r.changelogs) > 0
+	for _, c := range r.changelogs {
+		sum += c.next.Load()
+	}
+	return sum, ok
+}
+
+// IsOpen reports whether the task has been built, and its stores can be used.
+func (r *State) IsOpen() bool { return r.stages != nil }
+
+// Active reports whether the task itself writes the state.
+func (r *State) Active() bool { return r.active }
+
+// Blank reports whether the state started empty, and has yet to catch up for the first time.
+func (r *State) Blank() bool { return r.startedEmpty && !r.active }
+
+// Activate hands a complete state to its task.
+func (r *State) Activate() {
+	for _, c := range r.changelogs {
+		c.restored = c.next.Load()
+	}
+	if r.active = true; len(r.changelogs) > 0 && !r.saving() {
+		r.useRemote(r.claim)
+	}
+}
+
+// load builds the task with the rows of a checkpoint, which may be nil.
+func (r *State) load(m *checkpoint.Manifest) error {
+	var stages []*stage
+	group := 0
+	for _, stores := range r.build() {
+		t := &stage{stores: stores}
+		if stages = append(stages, t); len(stores.Stores()) == 0 {
+			continue
+		}
+		var blobs []checkpoint.Blob
+		if m != nil {
+			blobs = m.Groups[group][0]
+		}
+		group++
+		if err := r.openBackend(t, blobs); err != nil {
+			return errors.Join(err, closeStages(stages))
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stages, r.last, r.fresh, r.startedEmpty = stages, new(checkpoint.Manifest), time.Now(), m == nil
+	if m != nil {
+		r.last, r.fresh = m, time.UnixMilli(m.Inputs[0].Watermark[0])
+		for i, c := range r.changelogs {
+			offset, _ := strconv.ParseInt(m.Inputs[i].Position, 10, 64)
+			c.next.Store(offset)
+		}
+	}
+	r.opened.Store(true)
+	return nil
+}
+
+func (r *State) openBackend(t *stage, blobs []checkpoint.Blob) error {
+	backends := r.manager.backends
+	opened, err := backends.Open(r.ctx, t.stores, r.log, blobs)
+	if err != nil {
+		return err
+	}
+	if t.backend = opened; !backends.OnDisk() {
+		t.backend = &memoryLog{Instance: opened}
+	}
+	return backends.Attach(t.stores, t.backend, len(blobs) > 0)
+}
+
+// Refresh builds the task anew if its stores may remember what the disk no longer holds.
+func (r *State) Refresh() error {
+	if !r.outdated {
+		return nil
+	}
+	r.outdated = false
+	for i, stores := range r.build() {
+		t := r.stages[i]
+		t.stores.ReleaseBudget()
+		if t.stores = stores; t.backend == nil {
+			continue
+		}
+		if err := r.manager.backends.Attach(stores, t.backend, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close closes the backends.
+func (r *State) Close() error {
+	err := closeStages(r.stages)
+	r.stages, r.active = nil, false
+	return err
+}
+
+func closeStages(stages []*stage) (err error) {
+	for _, t := range stages {
+		if t.stores.ReleaseBudget(); t.backend != nil {
+			err = errors.Join(err, t.backend.Close())
+		}
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package savepoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/app"
+)
+
+// A resumption is where a partition starts in an application from a savepoint.
+type resumption struct {
+	offset int64
+	saved  checkpoint.Input // zero if the offset is the user's
+}
+
+// resumptions leaves out the partitions that begin at the group's offset, or at their start.
+func (im *importer) resumptions(ctx context.Context, m *checkpoint.Manifest) (map[admin.TopicPartition]resumption, error) {
+	points, err := job.ResumePoints(im.Settings.ResumeAt, m, im.Plan.InputTopics(), im.Settings.DropUnclaimedState)
+	if err != nil {
+		return nil, err
+	}
+	found := map[admin.TopicPartition]resumption{}
+	var errs []error
+	for _, stage := range im.Plan.Stages {
+		for _, in := range stage.Inputs {
+			err := im.resumeTopic(ctx, found, in.Topic, in.Global, m, points)
+			if admin.IsRetriable(err) {
+				return nil, err
+			}
+			errs = append(errs, err)
+		}
+	}
+	return found, errors.Join(errs...)
+}
+
+func (im *importer) resumeTopic(ctx context.Context, found map[admin.TopicPartition]resumption, topic string, global bool, m *checkpoint.Manifest, points map[string]job.ResumePoint) error {
+	tps := im.Plan.Partitions(topic)
+	e, extentErr := im.Extent(ctx, tps...)
+	committed, committedErr := im.Cluster.AwaitCommitted(ctx, tps...)
+	if err := admin.MostSevere(extentErr, committedErr); err != nil {
+		return err
+	}
+	saved, misfit := im.savedOffsets(m, topic, e)
+	switch point, given := points[topic]; {
+	case given && slices.ContainsFunc(saved, func(r resumption) bool { return r.saved.TopicID != "" }):
+		return job.NeedlessResume(topic)
+	case given && !global && slices.ContainsFunc(tps, func(tp admin.TopicPartition) bool { return committed[tp].SetExternally() }):
+		return fmt.Errorf("input %q: the group %s has offsets in it, and ResumeAt says where it resumes too; leave it out of ResumeAt, or choose a new Application", topic, im.Plan.Application)
+	case given:
+		return im.resumeAt(ctx, found, tps, point, e)
+	case misfit != "" && (global || slices.ContainsFunc(tps, func(tp admin.TopicPartition) bool { return committed[tp].Offset < 0 })):
+		return job.NeedsResume(topic, misfit)
+	}
+	for _, tp := range tps {
+		if i := slices.IndexFunc(saved, func(r resumption) bool { return r.saved.Partition == tp.Origin().Partition }); i >= 0 {
+			found[tp] = saved[i]
+		} else if len(saved) > 0 {
+			found[tp] = resumption{} // It has been added since, so all that it ever had is unread.
+		}
+	}
+	return nil
+}
+
+// savedOffsets returns a savepoint's positions in a topic, or why they do not apply.
+func (im *importer) savedOffsets(m *checkpoint.Manifest, topic string, e app.Extent) (saved []resumption, misfit string) {
+	for _, in := range m.Inputs {
+		if in.Topic != topic {
+			continue
+		}
+		partition, partitionErr := strconv.ParseInt(in.Partition, 10, 32)
+		offset, offsetErr := strconv.ParseInt(in.Position, 10, 64)
+		switch end, exists := e.Ends[admin.TopicPartition{Topic: topic, Partition: int32(partition)}]; {
+		case m.Runtime != app.RuntimeName || partitionErr != nil || offsetErr != nil:
+			return nil, "its saved positions are not Kafka's offsets"
+		case in.TopicID != "" && in.TopicID != im.Plan.Topics[topic].ID:
+			return nil, "its saved offsets are of another topic of that name, which has been deleted or is in another cluster"
+		case !exists || offset > end:
+			return nil, fmt.Sprintf("it does not reach the saved offset %d of partition %d, as after it has been deleted and made again", offset, partition)
+		}
+		saved = append(saved, resumption{offset, in})
+	}
+	return saved, ""
+}
+
+// resumeAt finds the offsets that the user has described.
+func (im *importer) resumeAt(ctx context.Context, found map[admin.TopicPartition]resumption, tps []admin.TopicPartition, point job.ResumePoint, e app.Extent) (err error) {
+	offsets := e.Starts
+	switch {
+	case point.End:
+		offsets = e.Ends
+	case !point.Time.IsZero():
+		if offsets, err = im.Cluster.AwaitOffsets(ctx, admin.OffsetSpec{Timestamp: point.Time.UnixMilli()}, tps...); err != nil {
+			return err
+		}
+	case point.Offsets == nil:
+	case len(point.Offsets) != len(tps):
+		return fmt.Errorf("input %q has %d partitions, and ResumeAt has %d offsets; give one for each", tps[0].Topic, len(tps), len(point.Offsets))
+	default:
+		offsets = map[admin.TopicPartition]int64{}
+		for i, tp := range tps {
+			if offsets[tp] = point.Offsets[i]; offsets[tp] > e.Ends[tp] || offsets[tp] < e.Deleted[tp] {
+				return fmt.Errorf("input %q, partition %d: ResumeAt has the offset %d; give one from its start, %d, to its end, %d", tp.Topic, tp.Partition, offsets[tp], e.Starts[tp], e.Ends[tp])
+			}
+		}
+	}
+	for tp, offset := range offsets {
+		if offset < 0 {
+			offset = e.Ends[tp] // No record is as late as the time.
+		}
+		found[tp] = resumption{offset: offset}
+	}
+	return nil
+}

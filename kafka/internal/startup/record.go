@@ -1,0 +1,79 @@
+package startup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/backfill"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/savepoint"
+	"github.com/millrace-streams/millrace/kafka/internal/takeover"
+)
+
+// Record commits the metadata, and first the savepoint that a new application starts
+// from and the rows of what an edit has added. Only the owner of the first task does
+// so, once its tasks have committed, and the others wait.
+func (s *Starter) Record(ctx context.Context, filler *backfill.Runner) error {
+	tx := filler.Transaction
+	recorded, err := s.Progress.Metadata()
+	if err != nil {
+		return err
+	}
+	fill, err := s.checkCompatible(ctx, recorded)
+	if err != nil {
+		return err
+	}
+	if !s.Plan.Names.Match(s.base.Plan, recorded) {
+		return admin.Retriable(errors.New("another topology has run since this instance started"))
+	}
+	now := s.Plan.NextMetadata(recorded)
+	if s.Settings.Bounded && recorded.Ends == nil {
+		now.Outline = s.Plan.Outline
+		if now.Ends, err = s.findEnds(ctx); err != nil {
+			return err
+		}
+	}
+	if recorded.Fingerprint == "" {
+		if fill, err = takeover.Run(ctx, &s.Env, tx, recorded, now); err != nil {
+			return err
+		}
+	}
+	s.forgetReplaced(tx.Producer, recorded)
+	if recorded.Fingerprint == "" && s.Settings.FromSavepoint != "" {
+		now.Origin = checkpoint.Redact(checkpoint.Absolute(s.Settings.FromSavepoint))
+		// This commits with the first rows, and says where they are from.
+		tx.Producer.WriteDocument(plan.MetadataKey, plan.Metadata{Origin: now.Origin, Internal: now.Internal})
+		if fill, err = savepoint.Import(ctx, &s.Env, tx, now); err != nil {
+			return err
+		}
+	}
+	if fill != nil {
+		if err := filler.Run(ctx, fill, recorded); err != nil {
+			return err
+		}
+	}
+	before, _ := json.Marshal(recorded)
+	if after, _ := json.Marshal(now); string(before) == string(after) {
+		return nil
+	}
+	tx.Producer.WriteDocument(plan.MetadataKey, now)
+	return tx.Commit()
+}
+
+// findEnds returns where the inputs end now. The application waits for any
+// transaction that is open before there.
+func (s *Starter) findEnds(ctx context.Context) (map[string]int64, error) {
+	var tps []admin.TopicPartition
+	for _, topic := range s.Plan.InputTopics() {
+		tps = append(tps, s.Plan.Partitions(topic)...)
+	}
+	found, err := s.Cluster.Offsets(ctx, admin.LogEnd, tps...)
+	ends := map[string]int64{}
+	for tp, end := range found {
+		ends[tp.String()] = end
+	}
+	return ends, err
+}

@@ -1,0 +1,96 @@
+package takeover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/bulk"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/table"
+)
+
+// A tableLoad is what a table that is taken over gets from its input: the offsets
+// before the group's.
+type tableLoad struct {
+	plan.TableInput
+	from, until map[admin.TopicPartition]int64
+	logged      bool // its changelog has rows
+}
+
+func (s takeover) planLoad(ctx context.Context, t plan.TableInput, logged bool) (tableLoad, error) {
+	tps := s.Plan.Partitions(t.Topic)
+	committed, committedErr := s.Cluster.AwaitCommitted(ctx, tps...)
+	e, extentErr := s.Extent(ctx, tps...)
+	if err := admin.MostSevere(committedErr, extentErr); err != nil {
+		return tableLoad{}, err
+	}
+	load := tableLoad{TableInput: t, from: e.Starts, until: map[admin.TopicPartition]int64{}, logged: logged}
+	for _, tp := range tps {
+		offset := committed[tp].Offset
+		// What a compacted topic holds is the table, even if it was once kept by age.
+		if offset > 0 && e.Deleted[tp] > 0 && !logged && s.Plan.Topics[t.Topic].Settings["cleanup.policy"] != "compact" && !s.Settings.SkipGaps {
+			return load, fmt.Errorf("store %q has no rows, and cannot be loaded from input %q, since offsets 0 to %d of partition %d have been deleted; set SkipGaps to load it from what is left", t.Rows.Store, t.Topic, e.Deleted[tp]-1, tp.Partition)
+		}
+		if offset > e.Starts[tp] {
+			load.until[tp] = min(offset, e.Ends[tp])
+		}
+	}
+	if len(load.until) > 0 && t.Rows.Node.Versioned {
+		return load, fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, s.readAgain(load))
+	}
+	return load, nil
+}
+
+// readAgain is the remedy for a table whose earlier rows have to be processed, and not just stored.
+func (s takeover) readAgain(t tableLoad) string {
+	if t.logged {
+		// Its rows would be taken back from what has never had them.
+		return "choose another Application, which reads the input from its start"
+	}
+	return fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", s.Plan.Application, t.Topic)
+}
+
+// loadTable gives a table its rows. With topology.optimization, Kafka Streams leaves
+// it no changelog, or an outdated one. It emits nothing, since what is downstream has
+// had those rows.
+func (s takeover) loadTable(ctx context.Context, tx bulk.Transaction, t tableLoad) error {
+	if len(t.until) == 0 {
+		return nil
+	}
+	stores := slices.Concat(s.Plan.StageStores...)
+	st := stores[slices.IndexFunc(stores, func(st plan.Store) bool { return st.Name == t.Rows.Store })]
+	s.Logger.Info("loading a table from its input", "store", st.Name, "topic", t.Topic)
+	w := bulk.NewWriter(s.Env, tx)
+	write, row := w.Store(tx.Session.Context(), st), state.Prefix(st.ID)
+	scratch := table.ScratchTask(s.Env, s.Plan.Stages[st.Stage])
+	hash, prefix, skipped := scratch.State.Hasher(st.ID), len(row), 0
+	// A dead letter would repeat what the other program has dealt with.
+	skips := slices.ContainsFunc(s.Plan.Outputs, func(out *graph.Output) bool { return out.DeadLetters })
+	for tp, offset := range t.until {
+		visit := func(r *kgo.Record, key, value []byte, cause error) error {
+			if cause != nil {
+				if skipped++; !skips {
+					m := &task.Meta{Origin: task.OriginID(tp.Topic, tp.Origin().Partition), Offset: r.Offset}
+					task.Report(scratch, t.Rows.Node.Label(), cause, m, func() (string, string) { return string(r.Key), string(r.Value) })
+				}
+				return nil
+			}
+			row = append(row[:prefix], key...)
+			return write(int(hash(row)%uint32(s.Plan.TaskCounts[st.Stage])), key, value)
+		}
+		if err := w.During(func() error { return table.Scan(ctx, s.Env, t.TableInput, tp, t.from[tp], offset, false, visit) }); err != nil {
+			return fmt.Errorf("loading store %q: %w", st.Name, err)
+		}
+	}
+	if skipped > 0 {
+		s.Logger.Warn("records that cannot be decoded were left out of a table", "store", st.Name, "topic", t.Topic, "records", skipped)
+	}
+	return nil
+}
