@@ -12,12 +12,12 @@ import (
 )
 
 // Plan implements [host.Host].
-func (a *Instance) Plan() *graph.Plan { return a.plan.Plan }
+func (inst *Instance) Plan() *graph.Plan { return inst.plan.Plan }
 
 // Advertise implements [host.Host].
-func (a *Instance) Advertise(url string) {
+func (inst *Instance) Advertise(url string) {
 	var s *session
-	if a.update(func() { a.url, s = url, a.current }); s != nil {
+	if inst.update(func() { inst.url, s = url, inst.current }); s != nil {
 		s.group.Rejoin()
 	}
 }
@@ -26,9 +26,9 @@ func (a *Instance) Advertise(url string) {
 const peersTimeout = 250 * time.Millisecond
 
 // Assignment implements [host.Host].
-func (a *Instance) Assignment() (host.Assignment, error) {
-	assigned := host.Assignment{Application: a.cfg.Application}
-	s := a.session()
+func (inst *Instance) Assignment() (host.Assignment, error) {
+	assigned := host.Assignment{Application: inst.cfg.Application}
+	s := inst.session()
 	if s == nil {
 		return assigned, unavailable("it is not running")
 	}
@@ -67,8 +67,8 @@ type cachedAssignment struct {
 }
 
 // Query implements [host.Host].
-func (a *Instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (host.Stamp, error) {
-	s := a.session()
+func (inst *Instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (host.Stamp, error) {
+	s := inst.session()
 	if s == nil || id.Stage < 0 || id.Stage >= len(s.Plan.TaskCounts) || id.Partition < 0 || id.Partition >= s.Plan.TaskCounts[id.Stage] {
 		return host.Stamp{}, unavailable("it is not running, or has no such task")
 	}

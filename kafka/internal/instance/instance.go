@@ -54,12 +54,12 @@ type health struct {
 func New(p *plan.Physical, cfg *Config) *Instance { return &Instance{cfg: cfg, plan: p} }
 
 // Run processes the instance's share of the records, as kafka.App.Run says.
-func (a *Instance) Run(ctx context.Context) error {
+func (inst *Instance) Run(ctx context.Context) error {
 	var already bool
-	a.update(func() {
-		if already, a.running = a.running, true; !already {
-			a.health = health{}
-			a.meter.Update(func(t *app.Totals) { *t = app.Totals{} })
+	inst.update(func() {
+		if already, inst.running = inst.running, true; !already {
+			inst.health = health{}
+			inst.meter.Update(func(t *app.Totals) { *t = app.Totals{} })
 		}
 	})
 	if already {
@@ -70,26 +70,26 @@ func (a *Instance) Run(ctx context.Context) error {
 	hard, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	result, stuck := make(chan error, 1), make(chan error, 1)
-	go job.Guard(func() error { return a.runOnce(hard, ctx, stuck) }, func(err error) {
+	go job.Guard(func() error { return inst.runOnce(hard, ctx, stuck) }, func(err error) {
 		err = job.RunError(err)
-		a.update(func() { a.running, a.health.over, a.health.failure = false, true, err })
+		inst.update(func() { inst.running, inst.health.over, inst.health.failure = false, true, err })
 		result <- err
 	})
 	select {
 	case err := <-result:
 		return err
 	case cause := <-stuck:
-		return a.leaveBehind(cause, result)
+		return inst.leaveBehind(cause, result)
 	case <-ctx.Done():
 	}
-	late := fmt.Errorf("the instance did not stop within %v, and its tasks will go on from their last commit; look for a blocked function or an unreachable broker, or raise StopTimeout", a.cfg.StopTimeout)
+	late := fmt.Errorf("the instance did not stop within %v, and its tasks will go on from their last commit; look for a blocked function or an unreachable broker, or raise StopTimeout", inst.cfg.StopTimeout)
 	for range 2 {
 		select {
 		case err := <-result:
 			return err
 		case cause := <-stuck:
-			return a.leaveBehind(cause, result)
-		case <-time.After(a.cfg.StopTimeout):
+			return inst.leaveBehind(cause, result)
+		case <-time.After(inst.cfg.StopTimeout):
 			cancel(late)
 		}
 	}
@@ -97,20 +97,20 @@ func (a *Instance) Run(ctx context.Context) error {
 }
 
 // leaveBehind ends a Run whose function is blocked, unless that heeds its context.
-func (a *Instance) leaveBehind(cause error, result <-chan error) error {
+func (inst *Instance) leaveBehind(cause error, result <-chan error) error {
 	select {
 	case err := <-result:
 		return err
 	case <-time.After(time.Second):
 	}
 	err := fmt.Errorf("millrace: %w; the state directory stays locked until that function returns or the process ends", cause)
-	a.update(func() { a.current, a.health.over, a.health.failure = nil, true, err })
+	inst.update(func() { inst.current, inst.health.over, inst.health.failure = nil, true, err })
 	return err
 }
 
 // Status says where event time stands in the instance's tasks.
-func (a *Instance) Status() millrace.Status {
-	s := a.session()
+func (inst *Instance) Status() millrace.Status {
+	s := inst.session()
 	if s == nil {
 		return millrace.Status{At: time.Now().UTC()}
 	}
@@ -118,28 +118,28 @@ func (a *Instance) Status() millrace.Status {
 }
 
 // Abandon ends the run of the present session at once, with no last commit or checkpoint.
-func (a *Instance) Abandon(cause error) {
-	if s := a.session(); s != nil {
+func (inst *Instance) Abandon(cause error) {
+	if s := inst.session(); s != nil {
 		s.run.abandon(cause)
 	}
 }
 
 // Totals returns the counts of the present or last run, and the number of tasks in each role.
-func (a *Instance) Totals() (app.Totals, map[host.Role]int) {
-	totals, roles := a.meter.Read(), map[host.Role]int{}
-	for _, r := range a.session().all() {
+func (inst *Instance) Totals() (app.Totals, map[host.Role]int) {
+	totals, roles := inst.meter.Read(), map[host.Role]int{}
+	for _, r := range inst.session().all() {
 		roles[r.Role()]++
 	}
 	return totals, roles
 }
 
-func (a *Instance) update(change func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (inst *Instance) update(change func()) {
+	inst.mu.Lock()
+	defer inst.mu.Unlock()
 	change()
 }
 
-func (a *Instance) session() (s *session) {
-	a.update(func() { s = a.current })
+func (inst *Instance) session() (s *session) {
+	inst.update(func() { s = inst.current })
 	return s
 }

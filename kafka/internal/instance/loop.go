@@ -56,10 +56,10 @@ func (s *session) process() (backlog bool, err error) {
 		}
 	}
 	// Those that the time ran out for are the first now.
-	slices.SortStableFunc(due, func(a, b *worker.Replica) int { return cmp.Compare(a.Served, b.Served) })
+	slices.SortStableFunc(due, func(inst, b *worker.Replica) int { return cmp.Compare(inst.Served, b.Served) })
 	until := time.Now().Add(min(fetchEvery, time.Until(s.commits.Earliest())))
 	err = s.turn(due, func(r *worker.Replica) error {
-		if r.More = true; s.pace.Yields() && r != due[0] {
+		if r.More = true; s.pacer.pace.Yields() && r != due[0] {
 			return nil
 		}
 		r.Served = s.served.Add(1)

@@ -1,7 +1,6 @@
 package instance
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/task"
@@ -20,26 +19,43 @@ const (
 	maxLSMBatch = 256
 )
 
-// pacing cuts the work of a session's tasks by time.
-type pacing struct {
-	pace         task.Pace
-	due, overdue *time.Timer
-
-	served atomic.Int64 // counts the times that a task has been given its turn
-
+// A pacer cuts the work of a session's tasks by time.
+type pacer struct {
+	pace            task.Pace
+	timeout         time.Duration // of a transaction
+	due, overdue    *time.Timer
 	oneAtATimeUntil time.Time // zero until the tasks have had their first turn
 }
 
-func (s *session) openPace() {
+func newPacer(timeout time.Duration, onDisk, oneAtATime bool) *pacer {
+	p := &pacer{timeout: timeout}
 	timer := func(u task.Urgency) *time.Timer {
-		t := time.AfterFunc(time.Hour, func() { s.pace.Set(u) })
+		t := time.AfterFunc(time.Hour, func() { p.pace.Set(u) })
 		t.Stop()
 		return t
 	}
-	s.due, s.overdue = timer(task.Due), timer(task.Overdue)
-	if s.pace.OneAtATime, s.pace.MaxBatch = s.run.retries.oneAtATime, maxBatch; s.backends.OnDisk() {
-		s.pace.MaxBatch = maxLSMBatch
+	p.due, p.overdue = timer(task.Due), timer(task.Overdue)
+	if p.pace.OneAtATime, p.pace.MaxBatch = oneAtATime, maxBatch; onDisk {
+		p.pace.MaxBatch = maxLSMBatch
 	}
+	return p
+}
+
+func (p *pacer) beginTurn() {
+	if p.pace.OneAtATime {
+		if p.oneAtATimeUntil.IsZero() {
+			p.oneAtATimeUntil = time.Now().Add(2 * p.timeout)
+		}
+		p.pace.OneAtATime = time.Now().Before(p.oneAtATimeUntil)
+	}
+	p.pace.Set(task.InTime)
+	p.due.Reset(min(dueAfter, p.timeout/16))
+	p.overdue.Reset(min(overdueAfter, p.timeout/8))
+}
+
+func (p *pacer) endTurn() {
+	p.overdue.Stop()
+	p.due.Stop()
 }
 
 // turn is [session.each] for work that keeps to the pace.
@@ -47,17 +63,7 @@ func (s *session) turn(replicas []*worker.Replica, f func(*worker.Replica) error
 	if len(replicas) == 0 {
 		return s.each(nil, f)
 	}
-	timeout := s.cfg.Client.TransactionTimeout
-	if s.pace.OneAtATime {
-		if s.oneAtATimeUntil.IsZero() {
-			s.oneAtATimeUntil = time.Now().Add(2 * timeout)
-		}
-		s.pace.OneAtATime = time.Now().Before(s.oneAtATimeUntil)
-	}
-	s.pace.Set(task.InTime)
-	s.due.Reset(min(dueAfter, timeout/16))
-	s.overdue.Reset(min(overdueAfter, timeout/8))
-	defer s.due.Stop()
-	defer s.overdue.Stop()
+	s.pacer.beginTurn()
+	defer s.pacer.endTurn()
 	return s.watchdog.Turn(func() error { return s.each(replicas, f) })
 }

@@ -151,8 +151,7 @@ func (s *session) all() []*worker.Replica {
 
 // describe adds how far this instance's state has come in each task, and which keep up.
 func (s *session) describe(sub *group.Subscription) {
-	a := s.run.instance
-	a.update(func() { sub.URL = a.url })
+	s.instance.update(func() { sub.URL = s.instance.url })
 	sub.Token, sub.Copies = s.token(), map[int]int64{}
 	for _, r := range s.every() {
 		if position, ready, ok := r.Position(); ok {

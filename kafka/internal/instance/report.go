@@ -10,13 +10,13 @@ import (
 )
 
 // Report implements [host.Host].
-func (a *Instance) Report() host.Report {
+func (inst *Instance) Report() host.Report {
 	var h health
 	var s *session
-	a.update(func() { h, s = a.health, a.current })
-	t := a.meter.Read()
+	inst.update(func() { h, s = inst.health, inst.current })
+	t := inst.meter.Read()
 	report := host.Report{
-		Application: a.cfg.Application, Runtime: app.RuntimeName, Phase: host.Starting, StallAfter: a.cfg.StallAfter,
+		Application: inst.cfg.Application, Runtime: app.RuntimeName, Phase: host.Starting, StallAfter: inst.cfg.StallAfter,
 		Counts: t.Counts, Commits: t.Commits, Aborts: t.Aborts, Checkpoints: t.Checkpoints, UploadedBytes: t.UploadedBytes, Recent: t.Recent,
 	}
 	if len(t.Recent) > 0 {
@@ -41,9 +41,9 @@ func (a *Instance) Report() host.Report {
 
 func (s *session) describeIn(report *host.Report) {
 	report.Instance, report.Tasks = s.run.staticID(), s.taskReports()
-	s.run.instance.update(func() {
+	s.instance.update(func() {
 		// The session is not current once its backend closes.
-		if s.run.instance.current == s {
+		if s.instance.current == s {
 			report.LSM = s.backends.Stats()
 		}
 	})

@@ -81,9 +81,8 @@ func (s *session) checkRetry(err error, lasted time.Duration) error {
 	case times >= maxFailures:
 		return fmt.Errorf("the application has failed %d times with no progress: %s; nothing committed is lost: mend that, with the brokers' logs if they have refused something, and run again", times, err.Error())
 	case times >= unhealthyFailures:
-		a := s.run.instance
-		a.update(func() {
-			a.health.repeatedFailure, a.health.repeatedFailureAt = fmt.Sprintf("it has failed %d times with no progress: %v", times, err), time.Now()
+		s.instance.update(func() {
+			s.instance.health.repeatedFailure, s.instance.health.repeatedFailureAt = fmt.Sprintf("it has failed %d times with no progress: %v", times, err), time.Now()
 		})
 	}
 	return err

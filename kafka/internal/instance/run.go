@@ -52,12 +52,12 @@ type run struct {
 
 const cleanUpAfter = 5 * time.Second
 
-func (a *Instance) runOnce(hard, stop context.Context, stuck chan<- error) (err error) {
-	unlock, err := statedir.Lock(a.cfg.StateDir)
+func (inst *Instance) runOnce(hard, stop context.Context, stuck chan<- error) (err error) {
+	unlock, err := statedir.Lock(inst.cfg.StateDir)
 	if err != nil {
 		return err
 	}
-	work := statedir.Work(a.cfg.StateDir)
+	work := statedir.Work(inst.cfg.StateDir)
 	// What a crash has left can take a second to delete, and need not hold up the restore.
 	leftovers, _ := os.ReadDir(work)
 	cleanUp := func() {
@@ -67,17 +67,17 @@ func (a *Instance) runOnce(hard, stop context.Context, stuck chan<- error) (err 
 	}
 	defer time.AfterFunc(cleanUpAfter, cleanUp).Stop()
 	defer func() { err = errors.Join(err, os.RemoveAll(work), unlock()) }()
-	r := &run{instance: a, cfg: a.cfg, stop: stop, stuck: stuck, work: filepath.Join(work, rand.Text()[:8])}
-	if r.id, err = identify(a.cfg.StateDir, a.cfg.Application); err != nil {
+	r := &run{instance: inst, cfg: inst.cfg, stop: stop, stuck: stuck, work: filepath.Join(work, rand.Text()[:8])}
+	if r.id, err = identify(inst.cfg.StateDir, inst.cfg.Application); err != nil {
 		return err
 	}
-	if r.cluster, err = admin.NewCluster(a.cfg.Client); err != nil {
+	if r.cluster, err = admin.NewCluster(inst.cfg.Client); err != nil {
 		return err
 	}
 	defer r.cluster.Close()
 	log := app.NewProgress(r.cluster)
-	r.reshuffles = reshuffle.NewDetector(a.plan, r.cluster, log)
-	r.starter = startup.New(app.Env{Cluster: r.cluster, Progress: log, Settings: &a.cfg.Settings, Logger: a.cfg.Logger, Meter: &a.meter}, a.plan, r.reshuffles)
+	r.reshuffles = reshuffle.NewDetector(inst.plan, r.cluster, log)
+	r.starter = startup.New(app.Env{Cluster: r.cluster, Progress: log, Settings: &inst.cfg.Settings, Logger: inst.cfg.Logger, Meter: &inst.meter}, inst.plan, r.reshuffles)
 	if err := r.starter.Prepare(stop); err != nil {
 		if stop.Err() != nil {
 			return nil

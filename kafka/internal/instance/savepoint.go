@@ -18,7 +18,7 @@ import (
 const savepointTries = 10
 
 // Savepoint implements [host.Host].
-func (a *Instance) Savepoint(ctx context.Context, location string, stop bool) (err error) {
+func (inst *Instance) Savepoint(ctx context.Context, location string, stop bool) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("millrace: savepoint: %w", err)
@@ -27,13 +27,13 @@ func (a *Instance) Savepoint(ctx context.Context, location string, stop bool) (e
 	if checkpoint.MayHoldSecret(location) {
 		return fmt.Errorf("the URL of %s has a user or a setting that may be secret, and would be written to the progress topic; leave that out, and have OpenBucket add it", checkpoint.Redact(location))
 	}
-	storage, release, err := a.cfg.OpenStorage(ctx, location)
+	storage, release, err := inst.cfg.OpenStorage(ctx, location)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, release()) }()
 	for range savepointTries {
-		s := a.session()
+		s := inst.session()
 		if s == nil {
 			return errors.New("this instance is not running; a savepoint is taken from a running application")
 		}

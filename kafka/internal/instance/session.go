@@ -31,6 +31,7 @@ import (
 // outlives it, so whatever goes wrong, ending the session is safe.
 type session struct {
 	*app.Env
+	instance *Instance
 	run      *run
 	cfg      *Config
 	routines *routine.Group
@@ -59,13 +60,14 @@ type session struct {
 	applied  *group.Assignment
 	commits  *commit.Protocol
 	barriers *barrier.Tracker
-	pacing
+	pacer    *pacer
+	served   atomic.Int64 // counts the times that a task has been given its turn
 }
 
 func (r *run) session() (err error) {
 	began := time.Now()
 	s := &session{
-		run: r, cfg: r.cfg, routines: routine.NewGroup(r.hard), over: make(chan struct{}), nonce: rand.Text()[:8],
+		instance: r.instance, run: r, cfg: r.cfg, routines: routine.NewGroup(r.hard), over: make(chan struct{}), nonce: rand.Text()[:8],
 		replicas: map[int]*worker.Replica{}, commits: commit.New(r.cfg.CommitEvery),
 	}
 	s.ctx = s.routines.Context()
@@ -111,7 +113,7 @@ func (s *session) open() (err error) {
 	}
 	s.barriers = barrier.NewTracker(s.Progress.Log, s.Plan, cfg.Bounded, r.priorStop)
 	s.backends = job.NewBackends(s.Settings.Settings, filepath.Join(r.work, "lsm"), s.Plan.StatefulTasks())
-	s.openPace()
+	s.pacer = newPacer(cfg.Client.TransactionTimeout, s.backends.OnDisk(), r.retries.oneAtATime)
 	if err := s.openProducer(ctx); err != nil {
 		return err
 	}
@@ -127,7 +129,7 @@ func (s *session) open() (err error) {
 	})
 	s.workers = &worker.Env{
 		Env: s.Env, Session: s.routines, Producer: s.producer, Reshuffles: r.reshuffles, Group: s.group,
-		States: s.states, Barriers: s.barriers, Pace: &s.pace, WorkDir: r.work, Loop: s,
+		States: s.states, Barriers: s.barriers, Pace: &s.pacer.pace, WorkDir: r.work, Loop: s,
 	}
 	return err
 }
@@ -154,7 +156,7 @@ func (s *session) close(last bool) {
 	s.disconnect(last)
 	s.closing.Wait()
 	s.routines.Wait()
-	s.run.instance.update(func() { s.run.instance.current = nil })
+	s.instance.update(func() { s.instance.current = nil })
 	if s.backends != nil {
 		if err := s.backends.Close(); err != nil {
 			s.Logger.Warn("cannot close the lsm backend", "cause", err)

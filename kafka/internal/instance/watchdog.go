@@ -7,7 +7,7 @@ func (s *session) watch() error {
 	if cause := s.watchdog.Run(s, s.cfg.Client.TransactionTimeout, s.over); cause != nil {
 		s.Logger.Error("giving up this instance's tasks", "cause", cause)
 		s.run.forceLeave.Store(true)
-		s.run.instance.Abandon(cause)
+		s.instance.Abandon(cause)
 		s.disconnect(true)
 		s.run.stuck <- cause
 	}

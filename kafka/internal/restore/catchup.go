@@ -13,20 +13,20 @@ const standByEvery = time.Second
 
 // StandBy keeps the state up with its changelogs until it is promoted. It calls ready
 // each time that the state is close enough behind to take the task over.
-func (r *State) StandBy(ready func()) error {
-	for !r.Promoted() {
+func (s *State) StandBy(ready func()) error {
+	for !s.Promoted() {
 		began := time.Now()
-		lag, err := r.catchUp(admin.LastStable)
+		lag, err := s.catchUp(admin.LastStable)
 		if err != nil {
 			return err
 		}
-		if lag <= r.manager.Settings.AcceptableLag || time.Since(began) < standByEvery {
+		if lag <= s.manager.Settings.AcceptableLag || time.Since(began) < standByEvery {
 			ready()
 		}
 		select {
-		case <-r.ctx.Done():
-			return r.ctx.Err()
-		case <-r.promotion:
+		case <-s.ctx.Done():
+			return s.ctx.Err()
+		case <-s.promotion:
 		case <-time.After(standByEvery):
 		}
 	}
@@ -34,13 +34,13 @@ func (r *State) StandBy(ready func()) error {
 }
 
 // Complete returns once the state has all that its changelogs have now.
-func (r *State) Complete() error {
-	if _, err := r.catchUp(admin.LogEnd); err != nil {
+func (s *State) Complete() error {
+	if _, err := s.catchUp(admin.LogEnd); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, c := range r.changelogs {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.changelogs {
 		if err := c.rows.End(c.TopicPartition); err != nil {
 			return err
 		}
@@ -50,17 +50,17 @@ func (r *State) Complete() error {
 
 // catchUp returns once the state has all that its changelogs have now, up to the
 // offsets that spec names, and says how far behind it was.
-func (r *State) catchUp(spec admin.OffsetSpec) (lag int64, err error) {
-	tps := r.ChangelogPartitions()
+func (s *State) catchUp(spec admin.OffsetSpec) (lag int64, err error) {
+	tps := s.ChangelogPartitions()
 	began := time.Now()
-	ends, err := r.manager.Cluster.AwaitOffsets(r.ctx, spec, tps...)
+	ends, err := s.manager.Cluster.AwaitOffsets(s.ctx, spec, tps...)
 	if err != nil {
 		return 0, err
 	}
 	// A standby does not wait for an open transaction, but lacks what lies behind it.
 	logEnds := ends
 	if spec != admin.LogEnd {
-		if logEnds, err = r.manager.Cluster.AwaitOffsets(r.ctx, admin.LogEnd, tps...); err != nil {
+		if logEnds, err = s.manager.Cluster.AwaitOffsets(s.ctx, admin.LogEnd, tps...); err != nil {
 			return 0, err
 		}
 	}
@@ -68,54 +68,54 @@ func (r *State) catchUp(spec admin.OffsetSpec) (lag int64, err error) {
 	for tp, end := range logEnds {
 		unstable += end - ends[tp]
 	}
-	lag = r.behind(ends)
+	lag = s.behind(ends)
 	probe, logged := time.NewTimer(admin.StallProbe), began
 	defer probe.Stop()
-	for left := lag; ; left = r.behind(ends) {
+	for left := lag; ; left = s.behind(ends) {
 		progress := host.Restore{Done: lag - left, Total: lag + unstable}
 		if progress.Done > 0 {
 			progress.Left = time.Duration(float64(time.Since(began)) * float64(left) / float64(progress.Done))
 		}
-		if r.progress.Store(&progress); left == 0 {
-			return lag, r.caughtUpAt(began)
+		if s.progress.Store(&progress); left == 0 {
+			return lag, s.caughtUpAt(began)
 		}
 		if time.Since(logged) > 5*time.Second {
 			logged = time.Now()
-			r.manager.Logger.Info("restoring", "task", r.id.String(), "done", progress.Done, "total", lag, "left", progress.Left.Round(time.Second))
+			s.manager.Logger.Info("restoring", "task", s.id.String(), "done", progress.Done, "total", lag, "left", progress.Left.Round(time.Second))
 		}
 		select {
-		case <-r.ctx.Done():
-			return 0, r.ctx.Err()
-		case <-r.moved:
+		case <-s.ctx.Done():
+			return 0, s.ctx.Err()
+		case <-s.moved:
 		case <-probe.C:
-			r.skipEmptyRanges(ends)
+			s.skipEmptyRanges(ends)
 		}
 		probe.Reset(admin.StallProbe)
 	}
 }
 
-func (r *State) behind(ends map[admin.TopicPartition]int64) (offsets int64) {
-	for _, c := range r.changelogs {
+func (s *State) behind(ends map[admin.TopicPartition]int64) (offsets int64) {
+	for _, c := range s.changelogs {
 		offsets += max(ends[c.TopicPartition]-c.next.Load(), 0)
 	}
 	return offsets
 }
 
-func (r *State) skipEmptyRanges(ends map[admin.TopicPartition]int64) {
-	for _, c := range r.changelogs {
+func (s *State) skipEmptyRanges(ends map[admin.TopicPartition]int64) {
+	for _, c := range s.changelogs {
 		if next := c.next.Load(); next < ends[c.TopicPartition] {
-			c.next.CompareAndSwap(next, r.manager.Cluster.SkipEmpty(r.ctx, c.TopicPartition, next))
+			c.next.CompareAndSwap(next, s.manager.Cluster.SkipEmpty(s.ctx, c.TopicPartition, next))
 		}
 	}
 }
 
 // caughtUpAt records that the state has all that was written before a time.
-func (r *State) caughtUpAt(at time.Time) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.startedEmpty && r.manager.tooOld(r.id, r.fresh) {
-		return r.invalidate(errors.New("it fell behind for longer than its changelogs keep deletions"))
+func (s *State) caughtUpAt(at time.Time) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.startedEmpty && s.manager.tooOld(s.id, s.fresh) {
+		return s.invalidate(errors.New("it fell behind for longer than its changelogs keep deletions"))
 	}
-	r.fresh, r.startedEmpty = at, false
-	return r.SaveIfDue()
+	s.fresh, s.startedEmpty = at, false
+	return s.SaveIfDue()
 }

@@ -26,29 +26,29 @@ const (
 )
 
 // invalidate drops state that can no longer catch up, so that the next session rebuilds it.
-func (r *State) invalidate(cause error) error {
-	r.invalid = true
-	return admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", r.id, cause))
+func (s *State) invalidate(cause error) error {
+	s.invalid = true
+	return admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", s.id, cause))
 }
 
 // SaveIfDue starts a checkpoint if it is time. The state must all be committed.
-func (r *State) SaveIfDue() error {
-	s := r.manager
-	limit := max(bufferedBytes/int64(s.Plan.StatefulTasks()), minBuffered)
-	full := !s.backends.OnDisk() && r.unsaved > limit
-	switch age := time.Since(r.savedAt); {
-	case len(r.changelogs) == 0 || r.invalid:
+func (s *State) SaveIfDue() error {
+	mgr := s.manager
+	limit := max(bufferedBytes/int64(mgr.Plan.StatefulTasks()), minBuffered)
+	full := !mgr.backends.OnDisk() && s.unsaved > limit
+	switch age := time.Since(s.savedAt); {
+	case len(s.changelogs) == 0 || s.invalid:
 		return nil
-	case full && r.unsaved > 4*limit:
-	case r.saving() || !full && (r.unsaved == 0 || age < s.Settings.CheckpointEvery) && age < idleCheckpointEvery:
-		return r.dropMemoryLogs()
+	case full && s.unsaved > 4*limit:
+	case s.saving() || !full && (s.unsaved == 0 || age < mgr.Settings.CheckpointEvery) && age < idleCheckpointEvery:
+		return s.dropMemoryLogs()
 	}
-	return r.Save(nil)
+	return s.Save(nil)
 }
 
-func (r *State) saving() bool { return !closed(r.busy) }
+func (s *State) saving() bool { return !closed(s.busy) }
 
-func (r *State) awaitSaved() { await(r.busy) }
+func (s *State) awaitSaved() { await(s.busy) }
 
 // closed and await take a nil channel for work that never began.
 func closed(done <-chan struct{}) bool {
@@ -67,11 +67,11 @@ func await(done <-chan struct{}) {
 }
 
 // background runs f once what went before it is done.
-func (r *State) background(f func() error) {
-	r.awaitSaved()
+func (s *State) background(f func() error) {
+	s.awaitSaved()
 	busy := make(chan struct{})
-	r.busy = busy
-	r.manager.session.Go(func() error {
+	s.busy = busy
+	s.manager.session.Go(func() error {
 		defer close(busy)
 		return f()
 	})
@@ -79,100 +79,100 @@ func (r *State) background(f func() error) {
 
 // Save fixes the state, and stores it in the background. then, if not nil, follows
 // there, while the checkpoint is sure to stay.
-func (r *State) Save(then func(*checkpoint.Log, *checkpoint.Manifest)) (err error) {
+func (s *State) Save(then func(*checkpoint.Log, *checkpoint.Manifest)) (err error) {
 	defer state.Recover(&err)
-	r.awaitSaved()
-	if r.damaged.Load() {
-		return r.manager.Damage()
+	s.awaitSaved()
+	if s.damaged.Load() {
+		return s.manager.Damage()
 	}
-	began, s := time.Now(), r.manager
-	if r.active && s.inGroup() {
-		r.fresh = began
+	began, mgr := time.Now(), s.manager
+	if s.active && mgr.inGroup() {
+		s.fresh = began
 	}
-	m := &checkpoint.Manifest{Job: s.Plan.Application, Time: began, Backend: s.Settings.Backend.String(), Runtime: app.RuntimeName, Partitions: 1, Stores: r.id.SavedStores()}
-	for _, c := range r.changelogs {
+	m := &checkpoint.Manifest{Job: mgr.Plan.Application, Time: began, Backend: mgr.Settings.Backend.String(), Runtime: app.RuntimeName, Partitions: 1, Stores: s.id.SavedStores()}
+	for _, c := range s.changelogs {
 		in := checkpoint.Input{
-			Topic: c.Changelog, Partition: s.Plan.Topics[c.Changelog].ID, Position: strconv.FormatInt(c.rows.ResumeAt(c.next.Load()), 10), Watermark: []int64{r.fresh.UnixMilli()},
+			Topic: c.Changelog, Partition: mgr.Plan.Topics[c.Changelog].ID, Position: strconv.FormatInt(c.rows.ResumeAt(c.next.Load()), 10), Watermark: []int64{s.fresh.UnixMilli()},
 		}
 		// A row that it has committed itself is followed by a marker, before any other.
-		if r.active && c.next.Load() > c.restored {
+		if s.active && c.next.Load() > c.restored {
 			in.Skip = 1
 		}
 		m.Inputs = append(m.Inputs, in)
 	}
 	var uploads []backend.Upload
-	for _, t := range r.stages {
+	for _, t := range s.stages {
 		if t.backend == nil {
 			continue
 		}
-		upload, err := r.snapshot(t)
+		upload, err := s.snapshot(t)
 		if err != nil {
 			return err
 		}
 		uploads = append(uploads, upload)
 	}
-	r.unsaved, r.savedAt = 0, began
-	pause, remote := time.Since(began), r.active
-	r.background(func() error {
-		if err := r.store(m, uploads, pause); err != nil {
-			if s.session.Context().Err() != nil {
-				s.Logger.Warn("a last checkpoint failed, so the next start replays more of the changelog", "task", r.id.String(), "cause", err)
+	s.unsaved, s.savedAt = 0, began
+	pause, remote := time.Since(began), s.active
+	s.background(func() error {
+		if err := s.store(m, uploads, pause); err != nil {
+			if mgr.session.Context().Err() != nil {
+				mgr.Logger.Warn("a last checkpoint failed, so the next start replays more of the changelog", "task", s.id.String(), "cause", err)
 			}
-			return fmt.Errorf("checkpoint of task %v: %w", r.id, err)
+			return fmt.Errorf("checkpoint of task %v: %w", s.id, err)
 		}
 		if then != nil {
-			then(r.log, m)
+			then(s.log, m)
 		}
 		if remote {
-			r.uploadSkipped = !r.useRemote(func(ctx context.Context) { r.upload(ctx, m) })
+			s.uploadSkipped = !s.useRemote(func(ctx context.Context) { s.upload(ctx, m) })
 		}
 		return nil
 	})
 	return nil
 }
 
-func (r *State) store(m *checkpoint.Manifest, uploads []backend.Upload, pause time.Duration) error {
-	ctx := r.manager.hard
+func (s *State) store(m *checkpoint.Manifest, uploads []backend.Upload, pause time.Duration) error {
+	ctx := s.manager.hard
 	for _, upload := range uploads {
-		blobs, err := upload(ctx, r.log)
+		blobs, err := upload(ctx, s.log)
 		if err != nil {
 			return err
 		}
 		m.Groups = append(m.Groups, [][]checkpoint.Blob{blobs})
 	}
-	m.ID = r.last.ID + 1
-	if err := r.log.Publish(ctx, m); err != nil {
+	m.ID = s.last.ID + 1
+	if err := s.log.Publish(ctx, m); err != nil {
 		return err
 	}
 	taken := host.Checkpoint{Time: m.Time, Duration: time.Since(m.Time), Pause: pause}
-	taken.Bytes, taken.UploadedBytes = m.Size(r.last)
-	r.last = m
-	r.manager.Meter.Update(func(t *app.Totals) { t.AddCheckpoint(taken) })
-	if !closed(r.uploading) {
+	taken.Bytes, taken.UploadedBytes = m.Size(s.last)
+	s.last = m
+	s.manager.Meter.Update(func(t *app.Totals) { t.AddCheckpoint(taken) })
+	if !closed(s.uploading) {
 		return nil // An earlier checkpoint is still being read.
 	}
-	return r.log.Prune(ctx, 1)
+	return s.log.Prune(ctx, 1)
 }
 
 // SaveLast ends the checkpoints. It takes one more, unless the task has changes that were not committed.
-func (r *State) SaveLast(uncommitted bool) (err error) {
-	r.awaitSaved()
-	await(r.uploading)
-	r.invalid = r.invalid || r.damaged.Load()
-	if r.IsOpen() && r.unsaved > 0 && !r.invalid && !uncommitted && r.manager.hard.Err() == nil {
-		err = r.Save(nil)
-		r.awaitSaved()
-		await(r.uploading)
+func (s *State) SaveLast(uncommitted bool) (err error) {
+	s.awaitSaved()
+	await(s.uploading)
+	s.invalid = s.invalid || s.damaged.Load()
+	if s.IsOpen() && s.unsaved > 0 && !s.invalid && !uncommitted && s.manager.hard.Err() == nil {
+		err = s.Save(nil)
+		s.awaitSaved()
+		await(s.uploading)
 	}
-	if r.uploadSkipped && !r.invalid && r.manager.hard.Err() == nil {
-		r.useRemote(func(ctx context.Context) { r.upload(ctx, r.last) })
-		await(r.uploading)
+	if s.uploadSkipped && !s.invalid && s.manager.hard.Err() == nil {
+		s.useRemote(func(ctx context.Context) { s.upload(ctx, s.last) })
+		await(s.uploading)
 	}
-	if r.remote.close(); r.invalid {
-		r.last, err = nil, os.RemoveAll(r.manager.checkpointDir(r.id))
+	if s.remote.close(); s.invalid {
+		s.last, err = nil, os.RemoveAll(s.manager.checkpointDir(s.id))
 	}
-	if r.log != nil {
-		r.manager.retain(r.id, r.last)
+	if s.log != nil {
+		s.manager.retain(s.id, s.last)
 	}
 	return err
 }

@@ -29,9 +29,9 @@ type journalLog struct {
 }
 
 // Journal has the changes to the stores of a stage written to its changelogs.
-func (r *State) Journal(owner *app.Task, stage int, t *task.Task, producer *txn.Producer) {
-	j := &journal{state: r, owner: owner, task: t}
-	for _, c := range r.changelogs {
+func (s *State) Journal(owner *app.Task, stage int, t *task.Task, producer *txn.Producer) {
+	j := &journal{state: s, owner: owner, task: t}
+	for _, c := range s.changelogs {
 		if c.Stage != stage {
 			continue
 		}
@@ -40,7 +40,7 @@ func (r *State) Journal(owner *app.Task, stage int, t *task.Task, producer *txn.
 				c.next.Store(record.Offset + 1)
 			}
 		}
-		j.logs = append(j.logs, journalLog{Encoder: producer.NewEncoder(r.manager.session.Context(), r.manager.Progress.Log, c.TopicPartition, c.Info, acknowledge), store: uint64(c.ID)})
+		j.logs = append(j.logs, journalLog{Encoder: producer.NewEncoder(s.manager.session.Context(), s.manager.Progress.Log, c.TopicPartition, c.Info, acknowledge), store: uint64(c.ID)})
 		j.list(&j.logs[len(j.logs)-1])
 	}
 	t.State.SetJournal(j)

@@ -33,20 +33,20 @@ func NewManager(hard context.Context, env *app.Env, session *routine.Group, back
 	if err != nil {
 		return nil, err
 	}
-	s := &Manager{Env: env, session: session, hard: hard, backends: backends, inGroup: inGroup, restorer: restorer, retained: map[int]retainedCheckpoint{}}
-	s.findRetained()
-	return s, nil
+	mgr := &Manager{Env: env, session: session, hard: hard, backends: backends, inGroup: inGroup, restorer: restorer, retained: map[int]retainedCheckpoint{}}
+	mgr.findRetained()
+	return mgr, nil
 }
 
 // Run applies changelogs until the session ends.
-func (s *Manager) Run() error { return s.restorer.run(s.session.Context()) }
+func (mgr *Manager) Run() error { return mgr.restorer.run(mgr.session.Context()) }
 
 // Disconnect closes the client that reads the changelogs.
-func (s *Manager) Disconnect() { s.restorer.client.Close() }
+func (mgr *Manager) Disconnect() { mgr.restorer.client.Close() }
 
 // Damage returns what has been found wrong with a checkpoint that is in use, or nil.
-func (s *Manager) Damage() error {
-	if err := s.damage.Load(); err != nil {
+func (mgr *Manager) Damage() error {
+	if err := mgr.damage.Load(); err != nil {
 		return *err
 	}
 	return nil

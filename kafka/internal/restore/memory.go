@@ -75,12 +75,12 @@ func (m *memoryLog) flush(ctx context.Context, log *checkpoint.Log, set *state.S
 }
 
 // snapshot fixes the rows of a stage task that has stores.
-func (r *State) snapshot(t *stage) (backend.Upload, error) {
+func (s *State) snapshot(t *stage) (backend.Upload, error) {
 	m, ok := t.backend.(*memoryLog)
 	if !ok {
 		return t.backend.Snapshot(t.stores.Flush())
 	}
-	renewed, err := m.flush(r.manager.hard, r.log, t.stores)
+	renewed, err := m.flush(s.manager.hard, s.log, t.stores)
 	if err != nil {
 		return nil, err
 	}
@@ -88,14 +88,14 @@ func (r *State) snapshot(t *stage) (backend.Upload, error) {
 }
 
 // dropMemoryLogs drops the memory backend's logs once they are larger than the last checkpoint.
-func (r *State) dropMemoryLogs() (err error) {
-	if r.manager.backends.OnDisk() || r.unsaved == 0 || r.saving() {
+func (s *State) dropMemoryLogs() (err error) {
+	if s.manager.backends.OnDisk() || s.unsaved == 0 || s.saving() {
 		return nil
 	}
-	if size, _ := r.last.Size(r.last); r.unsaved <= size {
+	if size, _ := s.last.Size(s.last); s.unsaved <= size {
 		return nil
 	}
-	for _, t := range r.stages {
+	for _, t := range s.stages {
 		if m, ok := t.backend.(*memoryLog); ok {
 			err = errors.Join(err, m.drop())
 		}

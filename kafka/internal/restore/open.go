@@ -16,53 +16,53 @@ import (
 )
 
 // Open gives the state the newest usable checkpoint, or else no rows.
-func (r *State) Open() error {
-	s := r.manager
-	r.savedAt = time.Now()
-	if len(r.changelogs) == 0 {
-		return r.load(nil)
+func (s *State) Open() error {
+	mgr := s.manager
+	s.savedAt = time.Now()
+	if len(s.changelogs) == 0 {
+		return s.load(nil)
 	}
-	logs, err := s.Extent(r.ctx, r.ChangelogPartitions()...)
+	logs, err := mgr.Extent(s.ctx, s.ChangelogPartitions()...)
 	if err == nil {
-		err = r.openCheckpoint(logs)
+		err = s.openCheckpoint(logs)
 	}
 	if err != nil {
 		return err
 	}
-	return r.alignChangelogs(logs)
+	return s.alignChangelogs(logs)
 }
 
-func (r *State) openCheckpoint(logs app.Extent) error {
-	s := r.manager
-	r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.id)))
+func (s *State) openCheckpoint(logs app.Extent) error {
+	mgr := s.manager
+	s.log = checkpoint.Open(checkpoint.Dir(mgr.checkpointDir(s.id)))
 	// A local checkpoint that proves to be damaged is dropped, and the remote one tried.
 	for range 2 {
-		m, own, err := r.newest(logs)
+		m, own, err := s.newest(logs)
 		if err == nil && m == nil {
 			break
 		}
 		if err == nil {
-			err = r.loadCheckpoint(m, own)
+			err = s.loadCheckpoint(m, own)
 		}
-		if err == nil || r.ctx.Err() != nil {
+		if err == nil || s.ctx.Err() != nil {
 			return err
 		}
 		if _, newer := errors.AsType[*checkpoint.VersionError](err); newer {
 			return err
 		}
-		if refusal := r.needsCheckpoint(logs, fmt.Errorf("its own cannot be used: %w", err)); refusal != nil && !errors.Is(err, checkpoint.ErrDamaged) {
+		if refusal := s.needsCheckpoint(logs, fmt.Errorf("its own cannot be used: %w", err)); refusal != nil && !errors.Is(err, checkpoint.ErrDamaged) {
 			return refusal
 		}
-		s.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", r.id.String(), "cause", err)
-		if err := os.RemoveAll(s.checkpointDir(r.id)); err != nil {
+		mgr.Logger.Warn("a checkpoint cannot be used, so more of the changelog will be replayed", "task", s.id.String(), "cause", err)
+		if err := os.RemoveAll(mgr.checkpointDir(s.id)); err != nil {
 			return err
 		}
-		r.log = checkpoint.Open(checkpoint.Dir(s.checkpointDir(r.id)))
+		s.log = checkpoint.Open(checkpoint.Dir(mgr.checkpointDir(s.id)))
 	}
-	if err := r.needsCheckpoint(logs, errNoCheckpoint); err != nil {
+	if err := s.needsCheckpoint(logs, errNoCheckpoint); err != nil {
 		return err
 	}
-	return r.load(nil)
+	return s.load(nil)
 }
 
 // verifyAfter lets a task catch up first.
@@ -70,22 +70,22 @@ const verifyAfter = 2 * time.Second
 
 // loadCheckpoint is load that starts on this instance's own lsm tables unread,
 // since Pebble checks each block that it uses, and verifies them meanwhile.
-func (r *State) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
-	trusted := own && r.manager.backends.OnDisk()
-	r.log.TrustLinks(trusted)
-	defer r.log.TrustLinks(false)
-	if err := r.load(m); err != nil || !trusted {
+func (s *State) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
+	trusted := own && s.manager.backends.OnDisk()
+	s.log.TrustLinks(trusted)
+	defer s.log.TrustLinks(false)
+	if err := s.load(m); err != nil || !trusted {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.background(func() error {
-		admin.Sleep(r.ctx, verifyAfter)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.background(func() error {
+		admin.Sleep(s.ctx, verifyAfter)
 		for b := range m.Blobs() {
-			if err := r.log.CopyBlob(r.manager.hard, io.Discard, b); errors.Is(err, checkpoint.ErrDamaged) {
-				r.damaged.Store(true)
-				r.manager.damage.Store(new(admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", r.id, err))))
-				return r.manager.Damage()
+			if err := s.log.CopyBlob(s.manager.hard, io.Discard, b); errors.Is(err, checkpoint.ErrDamaged) {
+				s.damaged.Store(true)
+				s.manager.damage.Store(new(admin.Retriable(fmt.Errorf("the state of task %v will be rebuilt: %w", s.id, err))))
+				return s.manager.Damage()
 			}
 		}
 		return nil
@@ -95,13 +95,13 @@ func (r *State) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
 
 // newest returns the best checkpoint, which it has made local, or nil. It says
 // whether that was local before.
-func (r *State) newest(logs app.Extent) (_ *checkpoint.Manifest, own bool, _ error) {
-	local, err := r.log.Latest(r.ctx)
+func (s *State) newest(logs app.Extent) (_ *checkpoint.Manifest, own bool, _ error) {
+	local, err := s.log.Latest(s.ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	position, unusable := r.manager.assess(r.id, local, logs)
-	if copied := r.download(position, logs); copied != nil {
+	position, unusable := s.manager.assess(s.id, local, logs)
+	if copied := s.download(position, logs); copied != nil {
 		return copied, false, nil
 	}
 	if local != nil && unusable != nil {
@@ -112,21 +112,21 @@ func (r *State) newest(logs app.Extent) (_ *checkpoint.Manifest, own bool, _ err
 
 // assess returns how far a checkpoint had come in a task's changelogs, or why the
 // rest of them cannot follow it. Their extent is zero if it is not known.
-func (s *Manager) assess(id plan.TaskID, m *checkpoint.Manifest, logs app.Extent) (position int64, _ error) {
+func (mgr *Manager) assess(id plan.TaskID, m *checkpoint.Manifest, logs app.Extent) (position int64, _ error) {
 	switch {
 	case m == nil:
 		return 0, errNoCheckpoint
-	case m.Runtime != app.RuntimeName || m.Backend != s.Settings.Backend.String() || !slices.Equal(m.Stores, id.SavedStores()) || len(m.Inputs) != len(id.Stores):
+	case m.Runtime != app.RuntimeName || m.Backend != mgr.Settings.Backend.String() || !slices.Equal(m.Stores, id.SavedStores()) || len(m.Inputs) != len(id.Stores):
 		return 0, errors.New("it is of another backend, or of other stores")
 	}
 	for i, in := range m.Inputs {
 		offset, err := strconv.ParseInt(in.Position, 10, 64)
 		switch topic := id.Stores[i].Changelog; {
-		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != s.Plan.Topics[topic].ID:
+		case err != nil || len(in.Watermark) == 0 || in.Topic != topic || in.Partition != mgr.Plan.Topics[topic].ID:
 			return 0, fmt.Errorf("topic %s is not the one that it was taken from", topic)
 		case offset+int64(in.Skip) < logs.Deleted[admin.TopicPartition{Topic: topic, Partition: int32(id.Partition)}]:
 			return 0, fmt.Errorf("it ends at offset %d of topic %s, and the records after that have been deleted", offset, topic)
-		case s.tooOld(id, time.UnixMilli(in.Watermark[0])) && !isComplete(id, m, logs):
+		case mgr.tooOld(id, time.UnixMilli(in.Watermark[0])) && !isComplete(id, m, logs):
 			return 0, errors.New("it is older than its changelogs keep deletions, so deleted keys could come back")
 		}
 		position += offset
@@ -145,8 +145,8 @@ func isComplete(id plan.TaskID, m *checkpoint.Manifest, logs app.Extent) bool {
 
 // tooOld reports whether compaction may have purged a tombstone written since a
 // time. A tenth is kept in hand for clocks that differ.
-func (s *Manager) tooOld(id plan.TaskID, fresh time.Time) bool {
+func (mgr *Manager) tooOld(id plan.TaskID, fresh time.Time) bool {
 	return slices.ContainsFunc(id.Stores, func(st plan.Store) bool {
-		return time.Since(fresh) > s.Plan.Topics[st.Changelog].Duration("delete.retention.ms", 24*time.Hour)/10*9
+		return time.Since(fresh) > mgr.Plan.Topics[st.Changelog].Duration("delete.retention.ms", 24*time.Hour)/10*9
 	})
 }

@@ -25,63 +25,63 @@ func (m *remoteCheckpoint) close() {
 }
 
 // remoteCheckpoints returns the location of the application's remote checkpoints.
-func (s *Manager) remoteCheckpoints() string {
-	return checkpoint.Within(s.Settings.Checkpoints, s.Plan.Application)
+func (mgr *Manager) remoteCheckpoints() string {
+	return checkpoint.Within(mgr.Settings.Checkpoints, mgr.Plan.Application)
 }
 
-func (r *State) openRemote(ctx context.Context, under string) (remoteCheckpoint, error) {
-	storage, release, err := r.manager.Settings.OpenStorage(ctx, checkpoint.Within(under, r.id.String()))
+func (s *State) openRemote(ctx context.Context, under string) (remoteCheckpoint, error) {
+	storage, release, err := s.manager.Settings.OpenStorage(ctx, checkpoint.Within(under, s.id.String()))
 	return remoteCheckpoint{checkpoint.Open(storage), storage, release}, err
 }
 
-func (r *State) warnOfRemote(doing string, err error) {
-	if err != nil && r.ctx.Err() == nil {
-		r.manager.Logger.Warn("cannot "+doing+" a shared checkpoint, so a restore may replay more of the changelog", "task", r.id.String(), "cause", err)
+func (s *State) warnOfRemote(doing string, err error) {
+	if err != nil && s.ctx.Err() == nil {
+		s.manager.Logger.Warn("cannot "+doing+" a shared checkpoint, so a restore may replay more of the changelog", "task", s.id.String(), "cause", err)
 	}
 }
 
 // download makes the remote checkpoint local if it is well ahead of a position.
-func (r *State) download(position int64, logs app.Extent) *checkpoint.Manifest {
-	if r.manager.Settings.Checkpoints == "" {
+func (s *State) download(position int64, logs app.Extent) *checkpoint.Manifest {
+	if s.manager.Settings.Checkpoints == "" {
 		return nil
 	}
-	if m := r.downloadFrom(r.manager.remoteCheckpoints(), position, logs); m != nil || position > 0 {
+	if m := s.downloadFrom(s.manager.remoteCheckpoints(), position, logs); m != nil || position > 0 {
 		return m
 	}
 	// The first release had no folder for the application. The changelogs' ids tell whose it is.
-	return r.downloadFrom(r.manager.Settings.Checkpoints, position, logs)
+	return s.downloadFrom(s.manager.Settings.Checkpoints, position, logs)
 }
 
-func (r *State) downloadFrom(under string, position int64, logs app.Extent) *checkpoint.Manifest {
-	shared, err := r.openRemote(r.ctx, under)
+func (s *State) downloadFrom(under string, position int64, logs app.Extent) *checkpoint.Manifest {
+	shared, err := s.openRemote(s.ctx, under)
 	defer shared.close()
 	var m *checkpoint.Manifest
 	if err == nil {
-		m, err = shared.log.Latest(r.ctx)
+		m, err = shared.log.Latest(s.ctx)
 	}
-	if ahead, unusable := r.manager.assess(r.id, m, logs); err == nil && unusable == nil && (position == 0 || ahead > position+r.manager.Settings.AcceptableLag) {
-		if m, err = r.log.Adopt(r.ctx, shared.log, *m); err == nil {
+	if ahead, unusable := s.manager.assess(s.id, m, logs); err == nil && unusable == nil && (position == 0 || ahead > position+s.manager.Settings.AcceptableLag) {
+		if m, err = s.log.Adopt(s.ctx, shared.log, *m); err == nil {
 			return m
 		}
 	}
-	r.warnOfRemote("read", err)
+	s.warnOfRemote("read", err)
 	return nil
 }
 
 // useRemote uses the remote checkpoint in the background, unless it is still in use. So a slow
 // store holds up no task, and only for a while one that is closing.
-func (r *State) useRemote(use func(context.Context)) (begun bool) {
-	if r.manager.Settings.Checkpoints == "" || !closed(r.uploading) {
+func (s *State) useRemote(use func(context.Context)) (begun bool) {
+	if s.manager.Settings.Checkpoints == "" || !closed(s.uploading) {
 		return false
 	}
 	done := make(chan struct{})
-	r.uploading = done
-	r.manager.session.Go(func() error {
+	s.uploading = done
+	s.manager.session.Go(func() error {
 		defer close(done)
-		ctx, cancel := context.WithCancel(r.manager.hard)
+		ctx, cancel := context.WithCancel(s.manager.hard)
 		defer cancel()
-		defer context.AfterFunc(r.ctx, func() {
-			admin.Sleep(ctx, r.manager.Settings.StopTimeout/3)
+		defer context.AfterFunc(s.ctx, func() {
+			admin.Sleep(ctx, s.manager.Settings.StopTimeout/3)
 			cancel()
 		})()
 		use(ctx)
@@ -91,31 +91,31 @@ func (r *State) useRemote(use func(context.Context)) (begun bool) {
 }
 
 // claim fences the task's former owners from its remote checkpoints.
-func (r *State) claim(ctx context.Context) {
-	if r.remote.log != nil || r.ctx.Err() != nil || !r.manager.inGroup() {
+func (s *State) claim(ctx context.Context) {
+	if s.remote.log != nil || s.ctx.Err() != nil || !s.manager.inGroup() {
 		return
 	}
-	shared, err := r.openRemote(ctx, r.manager.remoteCheckpoints())
+	shared, err := s.openRemote(ctx, s.manager.remoteCheckpoints())
 	if err == nil {
 		_, err = shared.log.Claim(ctx)
 	}
 	if errors.Is(err, checkpoint.ErrDamaged) {
 		err = errors.Join(err, checkpoint.Clear(ctx, shared.storage)) // The next claim starts afresh.
 	}
-	if r.remote = shared; err != nil {
-		r.remote.close()
+	if s.remote = shared; err != nil {
+		s.remote.close()
 	}
-	r.warnOfRemote("claim", err)
+	s.warnOfRemote("claim", err)
 }
 
 // upload shares a local checkpoint.
-func (r *State) upload(ctx context.Context, m *checkpoint.Manifest) {
-	if r.claim(ctx); r.remote.log == nil {
+func (s *State) upload(ctx context.Context, m *checkpoint.Manifest) {
+	if s.claim(ctx); s.remote.log == nil {
 		return
 	}
-	_, err := r.remote.log.Adopt(ctx, r.log, *m)
+	_, err := s.remote.log.Adopt(ctx, s.log, *m)
 	if errors.Is(err, checkpoint.ErrFenced) {
-		r.remote.close() // If the task is still this one's, its next checkpoint claims it back.
+		s.remote.close() // If the task is still this one's, its next checkpoint claims it back.
 	}
-	r.warnOfRemote("write", err)
+	s.warnOfRemote("write", err)
 }

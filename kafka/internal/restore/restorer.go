@@ -34,13 +34,13 @@ func newRestorer(cfg *admin.Config) (*restorer, error) {
 }
 
 // Follow has the changelogs applied as they are written.
-func (r *State) Follow() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.following = true
-	rs := r.manager.restorer
+func (s *State) Follow() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.following = true
+	rs := s.manager.restorer
 	rs.mail.Post(func() error {
-		for _, c := range r.changelogs {
+		for _, c := range s.changelogs {
 			rs.changelogs[c.TopicPartition] = c
 			admin.Consume(rs.client, c.TopicPartition, kgo.NewOffset().At(c.next.Load()))
 		}
@@ -49,16 +49,16 @@ func (r *State) Follow() {
 }
 
 // Unfollow undoes [State.Follow].
-func (r *State) Unfollow() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.following {
+func (s *State) Unfollow() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.following {
 		return
 	}
-	r.following = false
-	rs := r.manager.restorer
+	s.following = false
+	rs := s.manager.restorer
 	rs.mail.Post(func() error {
-		for _, c := range r.changelogs {
+		for _, c := range s.changelogs {
 			delete(rs.changelogs, c.TopicPartition)
 			rs.client.RemoveConsumePartitions(c.AsMap())
 		}
@@ -82,25 +82,25 @@ func (rs *restorer) run(ctx context.Context) error {
 }
 
 func (rs *restorer) apply(c *changelogPartition, p kgo.FetchTopicPartition) error {
-	r := c.state
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.following {
+	s := c.state
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.following {
 		return nil
 	}
 	if admin.IsOutOfRange(p.Err) {
 		err := fmt.Errorf("changelog %v no longer has offset %d: %w", c.TopicPartition, c.next.Load(), p.Err)
 		if _, diverged := errors.AsType[*kgo.ErrDataLoss](p.Err); diverged {
-			return r.invalidate(err)
+			return s.invalidate(err)
 		}
 		return admin.Retriable(err) // The next session decides whether the checkpoint is of use.
 	}
 	if admin.IsFatal(p.Err) {
 		return rs.cfg.Explain("read topic "+p.Topic, p.Err)
 	}
-	to := r.stages[slices.IndexFunc(r.id.Stages, func(s *graph.Stage) bool { return s.ID == c.Stage })]
+	to := s.stages[slices.IndexFunc(s.id.Stages, func(other *graph.Stage) bool { return other.ID == c.Stage })]
 	targets := []state.Backend{to.backend}
-	if !r.manager.backends.OnDisk() {
+	if !s.manager.backends.OnDisk() {
 		targets = append(targets, to.stores.Loader())
 	}
 	rows := 0
@@ -110,21 +110,21 @@ func (rs *restorer) apply(c *changelogPartition, p kgo.FetchTopicPartition) erro
 		}
 		size, err := c.rows.Apply(record, targets...)
 		if err != nil {
-			r.invalid = true // It is half applied.
+			s.invalid = true // It is half applied.
 			return err
 		}
-		rows, r.unsaved = rows+min(size, 1), r.unsaved+int64(size)
+		rows, s.unsaved = rows+min(size, 1), s.unsaved+int64(size)
 	}
 	if n := len(p.Records); n > 0 {
 		c.next.Store(max(c.next.Load(), p.Records[n-1].Offset+1))
 	}
-	if r.outdated = r.outdated || rows > 0 && len(targets) == 1; !r.Promoted() {
+	if s.outdated = s.outdated || rows > 0 && len(targets) == 1; !s.Promoted() {
 		to.stores.Replayed(rows)
 	}
-	r.manager.Meter.Update(func(t *app.Totals) { t.Replayed += int64(rows) })
+	s.manager.Meter.Update(func(t *app.Totals) { t.Replayed += int64(rows) })
 	select {
-	case r.moved <- struct{}{}:
+	case s.moved <- struct{}{}:
 	default:
 	}
-	return r.SaveIfDue()
+	return s.SaveIfDue()
 }

@@ -20,46 +20,46 @@ type retainedCheckpoint struct {
 // retainFor is how long the checkpoint of a task that has moved away stays on disk.
 const retainFor = time.Hour
 
-func (s *Manager) checkpointDir(id plan.TaskID) string {
-	return filepath.Join(s.Settings.StateDir, "checkpoints", id.String())
+func (mgr *Manager) checkpointDir(id plan.TaskID) string {
+	return filepath.Join(mgr.Settings.StateDir, "checkpoints", id.String())
 }
 
-func (s *Manager) findRetained() {
-	for _, id := range s.Plan.TaskIDs {
-		if _, err := os.Stat(s.checkpointDir(id)); err == nil {
-			m, _ := checkpoint.Open(checkpoint.Dir(s.checkpointDir(id))).Latest(s.session.Context())
-			s.retain(id, m)
+func (mgr *Manager) findRetained() {
+	for _, id := range mgr.Plan.TaskIDs {
+		if _, err := os.Stat(mgr.checkpointDir(id)); err == nil {
+			m, _ := checkpoint.Open(checkpoint.Dir(mgr.checkpointDir(id))).Latest(mgr.session.Context())
+			mgr.retain(id, m)
 		}
 	}
 }
 
 // retain records a task's last checkpoint, which may be nil.
-func (s *Manager) retain(id plan.TaskID, m *checkpoint.Manifest) {
-	position, _ := s.assess(id, m, app.Extent{})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.retained[id.Number] = retainedCheckpoint{position, time.Now()}
+func (mgr *Manager) retain(id plan.TaskID, m *checkpoint.Manifest) {
+	position, _ := mgr.assess(id, m, app.Extent{})
+	mgr.mu.Lock()
+	defer mgr.mu.Unlock()
+	mgr.retained[id.Number] = retainedCheckpoint{position, time.Now()}
 }
 
 // DeleteExpired deletes the checkpoints that have been retained for long, of tasks that are unused.
-func (s *Manager) DeleteExpired(unused func(task int) bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for task, d := range s.retained {
+func (mgr *Manager) DeleteExpired(unused func(task int) bool) {
+	mgr.mu.Lock()
+	defer mgr.mu.Unlock()
+	for task, d := range mgr.retained {
 		if time.Since(d.since) > retainFor && unused(task) {
-			delete(s.retained, task)
-			if err := os.RemoveAll(s.checkpointDir(s.Plan.TaskIDs[task])); err != nil {
-				s.Logger.Warn("cannot delete the checkpoint of a task that has moved", "cause", err)
+			delete(mgr.retained, task)
+			if err := os.RemoveAll(mgr.checkpointDir(mgr.Plan.TaskIDs[task])); err != nil {
+				mgr.Logger.Warn("cannot delete the checkpoint of a task that has moved", "cause", err)
 			}
 		}
 	}
 }
 
 // AddRetained adds how far each retained checkpoint has come, for the tasks that positions lacks.
-func (s *Manager) AddRetained(positions map[int]int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for task, d := range s.retained {
+func (mgr *Manager) AddRetained(positions map[int]int64) {
+	mgr.mu.Lock()
+	defer mgr.mu.Unlock()
+	for task, d := range mgr.retained {
 		if _, open := positions[task]; !open && d.position > 0 {
 			positions[task] = d.position
 		}

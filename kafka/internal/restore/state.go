@@ -77,59 +77,59 @@ type changelogPartition struct {
 
 // NewState returns a state that has yet to be opened. build builds the task anew, and
 // returns the stores of each of its stages.
-func (s *Manager) NewState(ctx context.Context, id plan.TaskID, mu *sync.Mutex, build func() []*state.Set) *State {
-	r := &State{id: id, manager: s, ctx: ctx, build: build, mu: mu, promotion: make(chan struct{}), moved: make(chan struct{}, 1)}
-	r.progress.Store(new(host.Restore))
+func (mgr *Manager) NewState(ctx context.Context, id plan.TaskID, mu *sync.Mutex, build func() []*state.Set) *State {
+	s := &State{id: id, manager: mgr, ctx: ctx, build: build, mu: mu, promotion: make(chan struct{}), moved: make(chan struct{}, 1)}
+	s.progress.Store(new(host.Restore))
 	for _, st := range id.Stores {
 		tp := admin.TopicPartition{Topic: st.Changelog, Partition: int32(id.Partition)}
-		r.changelogs = append(r.changelogs, &changelogPartition{TopicPartition: tp, Store: st, state: r, rows: changelog.Reader{Format: changelog.FormatOf(st.Info)}})
+		s.changelogs = append(s.changelogs, &changelogPartition{TopicPartition: tp, Store: st, state: s, rows: changelog.Reader{Format: changelog.FormatOf(st.Info)}})
 	}
-	return r
+	return s
 }
 
 // Promote ends [State.StandBy]. Any goroutine may call it, once.
-func (r *State) Promote() { close(r.promotion) }
+func (s *State) Promote() { close(s.promotion) }
 
 // Promoted reports whether the state is to become active, or is. Any goroutine may call it.
-func (r *State) Promoted() bool { return closed(r.promotion) }
+func (s *State) Promoted() bool { return closed(s.promotion) }
 
 // Progress returns how far the last catching up has come. Any goroutine may call it.
-func (r *State) Progress() host.Restore { return *r.progress.Load() }
+func (s *State) Progress() host.Restore { return *s.progress.Load() }
 
 // Position returns the sum of the offsets that the state reflects, and false if it has
 // no changelog or has never been open. Any goroutine may call it.
-func (r *State) Position() (sum int64, ok bool) {
-	ok = r.opened.Load() && len(r.changelogs) > 0
-	for _, c := range r.changelogs {
+func (s *State) Position() (sum int64, ok bool) {
+	ok = s.opened.Load() && len(s.changelogs) > 0
+	for _, c := range s.changelogs {
 		sum += c.next.Load()
 	}
 	return sum, ok
 }
 
 // IsOpen reports whether the task has been built, and its stores can be used.
-func (r *State) IsOpen() bool { return r.stages != nil }
+func (s *State) IsOpen() bool { return s.stages != nil }
 
 // Active reports whether the task itself writes the state.
-func (r *State) Active() bool { return r.active }
+func (s *State) Active() bool { return s.active }
 
 // Blank reports whether the state started empty, and has yet to catch up for the first time.
-func (r *State) Blank() bool { return r.startedEmpty && !r.active }
+func (s *State) Blank() bool { return s.startedEmpty && !s.active }
 
 // Activate hands a complete state to its task.
-func (r *State) Activate() {
-	for _, c := range r.changelogs {
+func (s *State) Activate() {
+	for _, c := range s.changelogs {
 		c.restored = c.next.Load()
 	}
-	if r.active = true; len(r.changelogs) > 0 && !r.saving() {
-		r.useRemote(r.claim)
+	if s.active = true; len(s.changelogs) > 0 && !s.saving() {
+		s.useRemote(s.claim)
 	}
 }
 
 // load builds the task with the rows of a checkpoint, which may be nil.
-func (r *State) load(m *checkpoint.Manifest) error {
+func (s *State) load(m *checkpoint.Manifest) error {
 	var stages []*stage
 	group := 0
-	for _, stores := range r.build() {
+	for _, stores := range s.build() {
 		t := &stage{stores: stores}
 		if stages = append(stages, t); len(stores.Stores()) == 0 {
 			continue
@@ -139,27 +139,27 @@ func (r *State) load(m *checkpoint.Manifest) error {
 			blobs = m.Groups[group][0]
 		}
 		group++
-		if err := r.openBackend(t, blobs); err != nil {
+		if err := s.openBackend(t, blobs); err != nil {
 			return errors.Join(err, closeStages(stages))
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stages, r.last, r.fresh, r.startedEmpty = stages, new(checkpoint.Manifest), time.Now(), m == nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stages, s.last, s.fresh, s.startedEmpty = stages, new(checkpoint.Manifest), time.Now(), m == nil
 	if m != nil {
-		r.last, r.fresh = m, time.UnixMilli(m.Inputs[0].Watermark[0])
-		for i, c := range r.changelogs {
+		s.last, s.fresh = m, time.UnixMilli(m.Inputs[0].Watermark[0])
+		for i, c := range s.changelogs {
 			offset, _ := strconv.ParseInt(m.Inputs[i].Position, 10, 64)
 			c.next.Store(offset)
 		}
 	}
-	r.opened.Store(true)
+	s.opened.Store(true)
 	return nil
 }
 
-func (r *State) openBackend(t *stage, blobs []checkpoint.Blob) error {
-	backends := r.manager.backends
-	opened, err := backends.Open(r.ctx, t.stores, r.log, blobs)
+func (s *State) openBackend(t *stage, blobs []checkpoint.Blob) error {
+	backends := s.manager.backends
+	opened, err := backends.Open(s.ctx, t.stores, s.log, blobs)
 	if err != nil {
 		return err
 	}
@@ -170,18 +170,18 @@ func (r *State) openBackend(t *stage, blobs []checkpoint.Blob) error {
 }
 
 // Refresh builds the task anew if its stores may remember what the disk no longer holds.
-func (r *State) Refresh() error {
-	if !r.outdated {
+func (s *State) Refresh() error {
+	if !s.outdated {
 		return nil
 	}
-	r.outdated = false
-	for i, stores := range r.build() {
-		t := r.stages[i]
+	s.outdated = false
+	for i, stores := range s.build() {
+		t := s.stages[i]
 		t.stores.ReleaseBudget()
 		if t.stores = stores; t.backend == nil {
 			continue
 		}
-		if err := r.manager.backends.Attach(stores, t.backend, true); err != nil {
+		if err := s.manager.backends.Attach(stores, t.backend, true); err != nil {
 			return err
 		}
 	}
@@ -189,9 +189,9 @@ func (r *State) Refresh() error {
 }
 
 // Close closes the backends.
-func (r *State) Close() error {
-	err := closeStages(r.stages)
-	r.stages, r.active = nil, false
+func (s *State) Close() error {
+	err := closeStages(s.stages)
+	s.stages, s.active = nil, false
 	return err
 }
 

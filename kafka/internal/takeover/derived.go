@@ -15,7 +15,7 @@ import (
 // planDerived returns the backfill of the stores that are computed from tables which
 // are taken over, and have no rows of their own. It treats them as added by an edit,
 // together with any output of theirs that is empty: the other program has written the rest.
-func (s takeover) planDerived(ctx context.Context, loads []tableLoad, recorded *plan.Metadata) (*graph.Backfill, error) {
+func (tk takeover) planDerived(ctx context.Context, loads []tableLoad, recorded *plan.Metadata) (*graph.Backfill, error) {
 	var lacking []string
 	var refusal error
 	for _, t := range loads {
@@ -23,31 +23,31 @@ func (s takeover) planDerived(ctx context.Context, loads []tableLoad, recorded *
 		if len(t.until) == 0 && !t.logged && recorded.Internal == nil {
 			continue
 		}
-		for _, name := range s.Plan.Derived(t.Rows.Node) {
+		for _, name := range tk.Plan.Derived(t.Rows.Node) {
 			if !slices.Contains(recorded.TakenOver, name) {
 				lacking = append(lacking, name)
-				refusal = fmt.Errorf("store %q has no rows, and would lack those that follow from input %q before where that resumes; %s", name, t.Topic, s.readAgain(t))
+				refusal = fmt.Errorf("store %q has no rows, and would lack those that follow from input %q before where that resumes; %s", name, t.Topic, tk.readAgain(t))
 			}
 		}
 	}
 	if lacking == nil {
 		return nil, nil
 	}
-	unwritten, err := backfill.Unwritten(ctx, s.Env)
+	unwritten, err := backfill.Unwritten(ctx, tk.Env)
 	if err != nil {
 		return nil, err
 	}
-	saved := graph.Saved{Read: s.Plan.InputTopics(), Lineage: slices.DeleteFunc(s.Plan.Lineage(), func(l schema.Lineage) bool {
+	saved := graph.Saved{Read: tk.Plan.InputTopics(), Lineage: slices.DeleteFunc(tk.Plan.Lineage(), func(l schema.Lineage) bool {
 		return slices.Contains(lacking, l.Store) ||
 			slices.Contains(unwritten, l.Topic) && slices.ContainsFunc(l.Inputs, func(in schema.Input) bool { return slices.Contains(lacking, in.Store) })
 	})}
-	for _, st := range slices.Concat(s.Plan.StageStores...) {
+	for _, st := range slices.Concat(tk.Plan.StageStores...) {
 		if slices.Contains(recorded.TakenOver, st.Name) || !backfill.CoversStore(lacking, st.Name) {
 			saved.Stores = append(saved.Stores, st.Name)
 		}
 	}
 	// The remedies for an edit do not apply here.
-	fill, err := s.Plan.Upgrade(saved)
+	fill, err := tk.Plan.Upgrade(saved)
 	switch {
 	case err != nil:
 		return nil, refusal

@@ -24,10 +24,10 @@ type tableLoad struct {
 	logged      bool // its changelog has rows
 }
 
-func (s takeover) planLoad(ctx context.Context, t plan.TableInput, logged bool) (tableLoad, error) {
-	tps := s.Plan.Partitions(t.Topic)
-	committed, committedErr := s.Cluster.AwaitCommitted(ctx, tps...)
-	e, extentErr := s.Extent(ctx, tps...)
+func (tk takeover) planLoad(ctx context.Context, t plan.TableInput, logged bool) (tableLoad, error) {
+	tps := tk.Plan.Partitions(t.Topic)
+	committed, committedErr := tk.Cluster.AwaitCommitted(ctx, tps...)
+	e, extentErr := tk.Extent(ctx, tps...)
 	if err := admin.MostSevere(committedErr, extentErr); err != nil {
 		return tableLoad{}, err
 	}
@@ -35,7 +35,7 @@ func (s takeover) planLoad(ctx context.Context, t plan.TableInput, logged bool) 
 	for _, tp := range tps {
 		offset := committed[tp].Offset
 		// What a compacted topic holds is the table, even if it was once kept by age.
-		if offset > 0 && e.Deleted[tp] > 0 && !logged && s.Plan.Topics[t.Topic].Settings["cleanup.policy"] != "compact" && !s.Settings.SkipGaps {
+		if offset > 0 && e.Deleted[tp] > 0 && !logged && tk.Plan.Topics[t.Topic].Settings["cleanup.policy"] != "compact" && !tk.Settings.SkipGaps {
 			return load, fmt.Errorf("store %q has no rows, and cannot be loaded from input %q, since offsets 0 to %d of partition %d have been deleted; set SkipGaps to load it from what is left", t.Rows.Store, t.Topic, e.Deleted[tp]-1, tp.Partition)
 		}
 		if offset > e.Starts[tp] {
@@ -43,36 +43,36 @@ func (s takeover) planLoad(ctx context.Context, t plan.TableInput, logged bool) 
 		}
 	}
 	if len(load.until) > 0 && t.Rows.Node.Versioned {
-		return load, fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, s.readAgain(load))
+		return load, fmt.Errorf("the versioned store %q is new, and would lack the rows of input %q from before where that resumes; %s", t.Rows.Store, t.Topic, tk.readAgain(load))
 	}
 	return load, nil
 }
 
 // readAgain is the remedy for a table whose earlier rows have to be processed, and not just stored.
-func (s takeover) readAgain(t tableLoad) string {
+func (tk takeover) readAgain(t tableLoad) string {
 	if t.logged {
 		// Its rows would be taken back from what has never had them.
 		return "choose another Application, which reads the input from its start"
 	}
-	return fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", s.Plan.Application, t.Topic)
+	return fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", tk.Plan.Application, t.Topic)
 }
 
 // loadTable gives a table its rows. With topology.optimization, Kafka Streams leaves
 // it no changelog, or an outdated one. It emits nothing, since what is downstream has
 // had those rows.
-func (s takeover) loadTable(ctx context.Context, tx bulk.Transaction, t tableLoad) error {
+func (tk takeover) loadTable(ctx context.Context, tx bulk.Transaction, t tableLoad) error {
 	if len(t.until) == 0 {
 		return nil
 	}
-	stores := slices.Concat(s.Plan.StageStores...)
+	stores := slices.Concat(tk.Plan.StageStores...)
 	st := stores[slices.IndexFunc(stores, func(st plan.Store) bool { return st.Name == t.Rows.Store })]
-	s.Logger.Info("loading a table from its input", "store", st.Name, "topic", t.Topic)
-	w := bulk.NewWriter(s.Env, tx)
+	tk.Logger.Info("loading a table from its input", "store", st.Name, "topic", t.Topic)
+	w := bulk.NewWriter(tk.Env, tx)
 	write, row := w.Store(tx.Session.Context(), st), state.Prefix(st.ID)
-	scratch := table.ScratchTask(s.Env, s.Plan.Stages[st.Stage])
+	scratch := table.ScratchTask(tk.Env, tk.Plan.Stages[st.Stage])
 	hash, prefix, skipped := scratch.State.Hasher(st.ID), len(row), 0
 	// A dead letter would repeat what the other program has dealt with.
-	skips := slices.ContainsFunc(s.Plan.Outputs, func(out *graph.Output) bool { return out.DeadLetters })
+	skips := slices.ContainsFunc(tk.Plan.Outputs, func(out *graph.Output) bool { return out.DeadLetters })
 	for tp, offset := range t.until {
 		visit := func(r *kgo.Record, key, value []byte, cause error) error {
 			if cause != nil {
@@ -83,14 +83,14 @@ func (s takeover) loadTable(ctx context.Context, tx bulk.Transaction, t tableLoa
 				return nil
 			}
 			row = append(row[:prefix], key...)
-			return write(int(hash(row)%uint32(s.Plan.TaskCounts[st.Stage])), key, value)
+			return write(int(hash(row)%uint32(tk.Plan.TaskCounts[st.Stage])), key, value)
 		}
-		if err := w.During(func() error { return table.Scan(ctx, s.Env, t.TableInput, tp, t.from[tp], offset, false, visit) }); err != nil {
+		if err := w.During(func() error { return table.Scan(ctx, tk.Env, t.TableInput, tp, t.from[tp], offset, false, visit) }); err != nil {
 			return fmt.Errorf("loading store %q: %w", st.Name, err)
 		}
 	}
 	if skipped > 0 {
-		s.Logger.Warn("records that cannot be decoded were left out of a table", "store", st.Name, "topic", t.Topic, "records", skipped)
+		tk.Logger.Warn("records that cannot be decoded were left out of a table", "store", st.Name, "topic", t.Topic, "records", skipped)
 	}
 	return nil
 }

@@ -27,35 +27,35 @@ type takeover struct{ *app.Env }
 // Kafka Streams. That one's changelogs and offsets will do as they are. What it has
 // left in a repartition topic, or in a store of another kind, will not.
 func Check(ctx context.Context, env *app.Env, recorded *plan.Metadata) error {
-	s := takeover{env}
-	committed, err := s.Cluster.GroupOffsets(ctx)
+	tk := takeover{env}
+	committed, err := tk.Cluster.GroupOffsets(ctx)
 	if err != nil {
 		return err
 	}
-	_, shuffles := s.Plan.InternalTopics()
+	_, shuffles := tk.Plan.InternalTopics()
 	names := slices.Collect(maps.Keys(shuffles))
 	for topic := range committed {
-		if strings.HasPrefix(topic, s.Plan.Application+"-") && strings.HasSuffix(topic, "-repartition") && !slices.Contains(s.Plan.InputTopics(), topic) {
+		if strings.HasPrefix(topic, tk.Plan.Application+"-") && strings.HasSuffix(topic, "-repartition") && !slices.Contains(tk.Plan.InputTopics(), topic) {
 			names = append(names, topic)
 		}
 	}
 	others := map[string]plan.Store{}
-	for _, st := range slices.Concat(s.Plan.StageStores...) {
-		if st.Key == nil && s.Settings.FromSavepoint == "" {
+	for _, st := range slices.Concat(tk.Plan.StageStores...) {
+		if st.Key == nil && tk.Settings.FromSavepoint == "" {
 			names, others[st.Changelog] = append(names, st.Changelog), st
 		}
 	}
-	topics, err := s.Cluster.Describe(ctx, names...)
+	topics, err := tk.Cluster.Describe(ctx, names...)
 	if err != nil {
 		return err
 	}
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
 		tps := admin.Partitions(topic, topics[topic].Partitions)
-		committed, err := s.Cluster.Committed(ctx, tps...)
+		committed, err := tk.Cluster.Committed(ctx, tps...)
 		if err != nil {
 			return err
 		}
-		unread, err := s.Cluster.FirstRecord(ctx, committed, tps...)
+		unread, err := tk.Cluster.FirstRecord(ctx, committed, tps...)
 		if err != nil {
 			return err
 		}
@@ -63,12 +63,12 @@ func Check(ctx context.Context, env *app.Env, recorded *plan.Metadata) error {
 			continue
 		}
 		// Another instance may have started meanwhile, and then they are its records.
-		if started, err := s.StartedMeanwhile(ctx); err != nil || started {
+		if started, err := tk.StartedMeanwhile(ctx); err != nil || started {
 			return err
 		}
 		// So are those of a takeover that has begun to fill its stores.
 		if _, ok := others[topic]; ok {
-			begun, err := s.Progress.Metadata()
+			begun, err := tk.Progress.Metadata()
 			if err != nil {
 				return err
 			}
@@ -76,36 +76,36 @@ func Check(ctx context.Context, env *app.Env, recorded *plan.Metadata) error {
 				continue
 			}
 		}
-		if s.Wrote(ctx, unread) {
-			return s.RefuseLostProgress(ctx, recorded)
+		if tk.Wrote(ctx, unread) {
+			return tk.RefuseLostProgress(ctx, recorded)
 		}
 		if st, ok := others[topic]; ok {
 			return fmt.Errorf("topic %s has rows of another program, such as Kafka Streams, and only a key-value store can be taken over; give store %q another name and set DropUnclaimedState, to start it empty, or choose another Application", topic, st.Name)
 		}
 		return fmt.Errorf("topic %s has unprocessed records of another program, such as Kafka Streams, which Millrace cannot read; pause the input, run that program until its group has no lag, and stop it again, or choose another Application", topic)
 	}
-	return s.checkUnclaimed(ctx, committed)
+	return tk.checkUnclaimed(ctx, committed)
 }
 
 // checkOffsetsKept refuses a changelog that is later than the start of an input
 // when the group has no offsets, as after they have expired. The input would be
 // read on top of rows that may have had it.
-func (s takeover) checkOffsetsKept(ctx context.Context, st plan.Store) error {
+func (tk takeover) checkOffsetsKept(ctx context.Context, st plan.Store) error {
 	var inputs []admin.TopicPartition
-	for _, stage := range s.Plan.Stages {
+	for _, stage := range tk.Plan.Stages {
 		for _, in := range stage.Inputs {
 			if !in.Global {
-				inputs = append(inputs, s.Plan.Partitions(in.Topic)...)
+				inputs = append(inputs, tk.Plan.Partitions(in.Topic)...)
 			}
 		}
 	}
-	committed, err := s.Cluster.AwaitCommitted(ctx, inputs...)
+	committed, err := tk.Cluster.AwaitCommitted(ctx, inputs...)
 	if err != nil || slices.ContainsFunc(inputs, func(tp admin.TopicPartition) bool { return committed[tp].Offset >= 0 }) {
 		return err
 	}
 	var earliest *kgo.Record
 	for _, tp := range inputs {
-		first, err := s.Cluster.FirstRecord(ctx, nil, tp)
+		first, err := tk.Cluster.FirstRecord(ctx, nil, tp)
 		if err != nil {
 			return err
 		}
@@ -117,7 +117,7 @@ func (s takeover) checkOffsetsKept(ctx context.Context, st plan.Store) error {
 		return nil
 	}
 	// The brokers' search spares reading the rest, but may stop at a transaction's marker.
-	found, err := s.Cluster.AwaitOffsets(ctx, admin.OffsetSpec{Timestamp: max(earliest.Timestamp.UnixMilli(), 0) + 1}, s.Plan.Partitions(st.Changelog)...)
+	found, err := tk.Cluster.AwaitOffsets(ctx, admin.OffsetSpec{Timestamp: max(earliest.Timestamp.UnixMilli(), 0) + 1}, tk.Plan.Partitions(st.Changelog)...)
 	if err != nil {
 		return err
 	}
@@ -127,31 +127,31 @@ func (s takeover) checkOffsetsKept(ctx context.Context, st plan.Store) error {
 			from[tp] = admin.CommittedOffset{Offset: offset}
 		}
 	}
-	later, err := s.Cluster.FindRecord(ctx, from, slices.Collect(maps.Keys(from)), func(r *kgo.Record) bool { return r.Timestamp.After(earliest.Timestamp) })
+	later, err := tk.Cluster.FindRecord(ctx, from, slices.Collect(maps.Keys(from)), func(r *kgo.Record) bool { return r.Timestamp.After(earliest.Timestamp) })
 	if later == nil {
 		return err
 	}
-	return fmt.Errorf("topic %s has rows that are later than the start of input %q, and the group %s has no offsets to say how much of it they have had; set them with kafka-consumer-groups.sh --reset-offsets, or choose another Application", st.Changelog, earliest.Topic, s.Plan.Application)
+	return fmt.Errorf("topic %s has rows that are later than the start of input %q, and the group %s has no offsets to say how much of it they have had; set them with kafka-consumer-groups.sh --reset-offsets, or choose another Application", st.Changelog, earliest.Topic, tk.Plan.Application)
 }
 
 // checkUnclaimed refuses to go on from Kafka Streams' offsets without some of its state.
-func (s takeover) checkUnclaimed(ctx context.Context, committed kadm.OffsetResponses) error {
+func (tk takeover) checkUnclaimed(ctx context.Context, committed kadm.OffsetResponses) error {
 	streams := false
 	committed.Each(func(o kadm.OffsetResponse) {
 		// Its metadata is a version byte and a time, and perhaps more.
 		data, err := base64.StdEncoding.DecodeString(o.Metadata)
 		streams = streams || err == nil && len(data) >= 9 && (data[0] == 1 || data[0] == 2)
 	})
-	if !streams || s.Settings.DropUnclaimedState {
+	if !streams || tk.Settings.DropUnclaimedState {
 		return nil
 	}
-	topics, err := app.TopicsByName(ctx, s.Cluster)
+	topics, err := app.TopicsByName(ctx, tk.Cluster)
 	if err != nil {
 		return err
 	}
-	changelogs, _ := s.Plan.InternalTopics()
+	changelogs, _ := tk.Plan.InternalTopics()
 	for _, topic := range topics {
-		if strings.HasSuffix(topic, "-changelog") && changelogs[topic] == 0 && !slices.Contains(s.Plan.InputTopics(), topic) {
+		if strings.HasSuffix(topic, "-changelog") && changelogs[topic] == 0 && !slices.Contains(tk.Plan.InputTopics(), topic) {
 			return fmt.Errorf("topic %s has state of Kafka Streams that no store of the topology has the name of; give a key-value store that name, or set DropUnclaimedState to go on without it", topic)
 		}
 	}
@@ -162,41 +162,41 @@ func (s takeover) checkUnclaimed(ctx context.Context, committed kadm.OffsetRespo
 // already hold goes with the offsets, and loads the tables that they may lack. It
 // returns the backfill of those that are computed from these, if they need one.
 func Run(ctx context.Context, env *app.Env, tx bulk.Transaction, recorded, now *plan.Metadata) (*graph.Backfill, error) {
-	s := takeover{env}
-	if len(s.Settings.ResumeAt) > 0 && s.Settings.FromSavepoint == "" {
+	tk := takeover{env}
+	if len(tk.Settings.ResumeAt) > 0 && tk.Settings.FromSavepoint == "" {
 		return nil, job.ErrNoSavepoint
 	}
-	if err := s.Progress.WriteHead(ctx); err != nil {
+	if err := tk.Progress.WriteHead(ctx); err != nil {
 		return nil, err
 	}
 	if recorded.Origin != "" {
 		return nil, nil // The rows are the savepoint's.
 	}
 	// A start that was interrupted has recorded which stores had rows before it.
-	if recorded.Internal == nil || s.Settings.FromSavepoint != "" {
-		if err := s.findTakenOver(ctx, recorded); err != nil {
+	if recorded.Internal == nil || tk.Settings.FromSavepoint != "" {
+		if err := tk.findTakenOver(ctx, recorded); err != nil {
 			return nil, err
 		}
 	}
-	tables := slices.DeleteFunc(s.Plan.TableInputs(), func(t plan.TableInput) bool { return t.Global })
-	if s.Settings.FromSavepoint != "" || len(tables) == 0 {
+	tables := slices.DeleteFunc(tk.Plan.TableInputs(), func(t plan.TableInput) bool { return t.Global })
+	if tk.Settings.FromSavepoint != "" || len(tables) == 0 {
 		return nil, nil
 	}
 	loads := make([]tableLoad, len(tables))
 	for i, t := range tables {
 		var err error
-		if loads[i], err = s.planLoad(ctx, t, slices.Contains(recorded.TakenOver, t.StoreName())); err != nil {
+		if loads[i], err = tk.planLoad(ctx, t, slices.Contains(recorded.TakenOver, t.StoreName())); err != nil {
 			return nil, err
 		}
 	}
-	fill, err := s.planDerived(ctx, loads, recorded)
+	fill, err := tk.planDerived(ctx, loads, recorded)
 	if err != nil {
 		return nil, err
 	}
 	begun := plan.Metadata{Internal: now.Internal, TakenOver: recorded.TakenOver}
 	tx.Producer.WriteDocument(plan.MetadataKey, begun)
 	for _, load := range loads {
-		if err := s.loadTable(ctx, tx, load); err != nil {
+		if err := tk.loadTable(ctx, tx, load); err != nil {
 			return nil, err
 		}
 	}
@@ -209,9 +209,9 @@ func Run(ctx context.Context, env *app.Env, tx bulk.Transaction, recorded, now *
 }
 
 // findTakenOver lists in m the stores whose changelogs have records.
-func (s takeover) findTakenOver(ctx context.Context, m *plan.Metadata) error {
-	for _, st := range slices.Concat(s.Plan.StageStores...) {
-		first, err := s.Cluster.FirstRecord(ctx, nil, s.Plan.Partitions(st.Changelog)...)
+func (tk takeover) findTakenOver(ctx context.Context, m *plan.Metadata) error {
+	for _, st := range slices.Concat(tk.Plan.StageStores...) {
+		first, err := tk.Cluster.FirstRecord(ctx, nil, tk.Plan.Partitions(st.Changelog)...)
 		if err != nil {
 			return err
 		}
@@ -219,15 +219,15 @@ func (s takeover) findTakenOver(ctx context.Context, m *plan.Metadata) error {
 			continue
 		}
 		switch {
-		case s.Settings.FromSavepoint != "":
+		case tk.Settings.FromSavepoint != "":
 			return fmt.Errorf("topic %s already has rows, which would be mixed with the savepoint's; choose a new Application", st.Changelog)
-		case s.Wrote(ctx, first):
-			return s.RefuseLostProgress(ctx, m)
+		case tk.Wrote(ctx, first):
+			return tk.RefuseLostProgress(ctx, m)
 		}
-		if err := s.checkOffsetsKept(ctx, st); err != nil {
+		if err := tk.checkOffsetsKept(ctx, st); err != nil {
 			return err
 		}
-		if err := s.checkTakenOverRows(ctx, st); err != nil {
+		if err := tk.checkTakenOverRows(ctx, st); err != nil {
 			return err
 		}
 		m.TakenOver = append(m.TakenOver, st.Name)
@@ -237,18 +237,18 @@ func (s takeover) findTakenOver(ctx context.Context, m *plan.Metadata) error {
 
 // checkTakenOverRows refuses another program's changelog if the store would read
 // one of its rows with zeros for fields that the row does not have.
-func (s takeover) checkTakenOverRows(ctx context.Context, st plan.Store) error {
-	check := s.Plan.Catalog.ForeignCheck(st.Name)
+func (tk takeover) checkTakenOverRows(ctx context.Context, st plan.Store) error {
+	check := tk.Plan.Catalog.ForeignCheck(st.Name)
 	if check == nil {
 		return nil
 	}
-	tps := s.Plan.Partitions(st.Changelog)
-	starts, ends, err := s.Cluster.AwaitRange(ctx, tps...)
+	tps := tk.Plan.Partitions(st.Changelog)
+	starts, ends, err := tk.Cluster.AwaitRange(ctx, tps...)
 	if err != nil {
 		return err
 	}
 	for _, tp := range tps {
-		err := s.Cluster.Scan(ctx, tp, starts[tp], ends[tp], kgo.ReadCommitted(), func(records []*kgo.Record) error {
+		err := tk.Cluster.Scan(ctx, tp, starts[tp], ends[tp], kgo.ReadCommitted(), func(records []*kgo.Record) error {
 			for _, r := range records {
 				if r.Attrs.IsControl() || r.Value == nil {
 					continue
