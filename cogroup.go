@@ -4,145 +4,142 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/join"
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // A CogroupInput is a [Folding] of any value type.
 type CogroupInput[K comparable, A any] interface {
-	topology() *graph.Graph
-
-	// connect makes it an input of s. build adds it to a task.
-	connect(s *step) (build func(*task.Op, *task.Outlet[K, addend[K, A]]))
+	erase(...typed[K, A]) *cogroupInput // The parameter only ties it to the types.
 }
 
 // A Folding is a stream and the way that its values add to an accumulator.
 type Folding[K comparable, V, A any] struct {
-	stream Stream[K, V]
-	add    func(K, A, V) A
+	_     [0]func(K, A, V) // ties it to its types
+	input cogroupInput
 }
+
+// A cogroupInput is a Folding without its types.
+type cogroupInput struct {
+	stream flow
+	adder  join.Adder
+}
+
+func (f *Folding[K, V, A]) erase(...typed[K, A]) *cogroupInput { return &f.input }
 
 // Fold makes a stream one of the [Folds] of a cogroup. add may change the
 // accumulator in place, and keep parts of v.
 func Fold[K comparable, V, A any](s Stream[K, V], add func(key K, acc A, v V) A) *Folding[K, V, A] {
-	if add != nil {
-		add = isolated(add, nil)
-	}
-	return &Folding[K, V, A]{s, add}
+	return &Folding[K, V, A]{input: newCogroupInput(s.flow, types.Of[A](), udf.Of3(add))}
+}
+
+func newCogroupInput(stream flow, acc *types.Type, add udf.Func3) cogroupInput {
+	value := stream.shape().Value
+	return cogroupInput{stream, join.Adder{Value: value, Add: add, Isolate: isolator(value, acc, nil)}}
 }
 
 // Cogroup is [Aggregate] for several streams, each with a value type of its own,
 // that fold into one accumulator for each key.
 func Cogroup[K comparable, A any](inputs CogroupInputs[K, A], store TableStore[K, A], options ...Option) Table[K, A] {
-	st := newStep(inputs.graph, "Cogroup", options)
-	spec, fold := cogrouping(st, store.declare())
-	return aggregate(st, gather(st, inputs), spec, fold)
+	return Table[K, A]{rel: inputs.all.aggregate(store.declare(), options)}
 }
 
 // CogroupInputs are the inputs of a cogroup, made by [Folds].
 type CogroupInputs[K comparable, A any] struct {
-	graph *graph.Graph
-	all   []CogroupInput[K, A]
+	_   typed[K, A]
+	all cogroupInputs
 }
+
+type cogroupInputs []*cogroupInput
 
 // Folds lists the inputs of [Cogroup] or [CogroupWindows].
 func Folds[K comparable, A any](first CogroupInput[K, A], rest ...CogroupInput[K, A]) CogroupInputs[K, A] {
-	return CogroupInputs[K, A]{first.topology(), append([]CogroupInput[K, A]{first}, rest...)}
+	all := cogroupInputs{first.erase()}
+	for _, in := range rest {
+		all = append(all, in.erase())
+	}
+	return CogroupInputs[K, A]{all: all}
 }
 
 // CogroupWindows is [Cogroup] for each key in each window, by the rules of
 // [AggregateWindows]. A window closes once the watermarks of all the inputs
 // allow. [Folding.Late] picks one input's records from late.
 func CogroupWindows[K comparable, A any](inputs CogroupInputs[K, A], windows Windows, store WindowStore[K, A], options ...WindowOption) (results Table[Windowed[K], A], late CogroupLate[K, A]) {
-	st := newStep(inputs.graph, "CogroupWindows", options)
-	spec, fold := cogrouping(st, store.declaration())
-	st.Waits = true
-	results, all := aggregateWindows(st, gather(st, inputs), windows, spec, fold)
-	return results, CogroupLate[K, A]{all.flow, inputs.all}
+	results.rel, late.flow = inputs.all.aggregateWindows(windows, store.declaration(), options)
+	late.inputs = inputs.all
+	return results, late
 }
 
 // CogroupLate is the late records of all the inputs of [CogroupWindows].
 type CogroupLate[K comparable, A any] struct {
-	flow   flow[K, addend[K, A]]
-	inputs []CogroupInput[K, A]
+	_      typed[K, A]
+	flow   flow
+	inputs cogroupInputs
 }
 
 // Late returns those of a cogroup's late records that came through f.
 func (f *Folding[K, V, A]) Late(late CogroupLate[K, A], options ...Option) Stream[K, V] {
-	s := newStep(late.flow.graph, "Late", options)
-	if !slices.Contains(late.inputs, CogroupInput[K, A](f)) {
+	return Stream[K, V]{flow: f.input.late(late.flow, late.inputs, options)}
+}
+
+func (in *cogroupInput) late(all flow, inputs cogroupInputs, options []Option) flow {
+	s := newStep(all.graph, "Late", options)
+	if !slices.Contains(inputs, in) {
 		s.buildError("the Folding is not an input of that cogroup; call Late on a result of Fold that was passed to it")
 	}
-	out := pipe(s, late.flow, func(_ *task.Op, out *task.Outlet[K, V]) task.Emit[K, addend[K, A]] {
-		return func(k K, a addend[K, A], m *task.Meta) {
-			if held, ok := a.(*currentAddend[K, V, A]); ok && held.from == f {
-				out.Emit(k, held.value, m)
-			}
-		}
-	})
-	out.lineage = f.stream.flow.lineage
-	return Stream[K, V]{out, f.stream.codec}
+	out := s.pipe(all, in.stream.shape(), func(_ *task.Op, out *task.Outlet) task.Consumer { return in.adder.Pick(out) })
+	out.lineage = in.stream.lineage
+	return out.with(in.stream.codec)
 }
 
-// An addend is a value of any of a cogroup's inputs. It is valid only during the
-// call that it is passed to, so it can be neither shuffled nor stored.
-type addend[K comparable, A any] interface {
-	addTo(K, A) A
-
-	// keep returns an addend that stays valid.
-	keep() addend[K, A]
+func (inputs cogroupInputs) aggregate(store declaration, options []Option) relation {
+	s := newStep(inputs.graph(), "Cogroup", options)
+	spec, fold := s.cogroup(store)
+	return s.keep(inputs.gather(s, fold.In), spec, func(o *task.Op, rows table.Table) task.Consumer { return table.Aggregate(o, rows, fold) })
 }
 
-func cogrouping[K comparable, A any](s *step, store declaration[K, A]) (op.Spec[K, A], op.Fold[K, addend[K, A], A]) {
-	spec, fold := aggregating(s, store, func(k K, acc A, a addend[K, A]) A { return a.addTo(k, acc) })
-	fold.Keep = addend[K, A].keep
+func (inputs cogroupInputs) aggregateWindows(windows Windows, store declaration, options []WindowOption) (results relation, late flow) {
+	s := newStep(inputs.graph(), "CogroupWindows", options)
+	spec, fold := s.cogroup(store)
+	s.Waits = true
+	return s.aggregateWindows(inputs.gather(s, fold.In), windows, spec, fold)
+}
+
+func (inputs cogroupInputs) graph() *graph.Graph {
+	if len(inputs) == 0 {
+		return nil
+	}
+	return inputs[0].stream.graph
+}
+
+// cogroup is [step.fold] for the result of gather.
+func (s *step) cogroup(store declaration) (table.Spec, table.Fold) {
+	addends := flow{port: &task.Port{Shape: task.Shape{Key: anyKey(store.key), Value: join.Addend}}}
+	spec, fold := s.fold(addends, store, folding{add: join.Add})
+	fold.Keep, fold.Isolate = join.Keep, nil // Each input isolates its own values.
 	return spec, fold
 }
 
-// currentAddend is the addend of one input in one task. Reusing it spares each value a box.
-type currentAddend[K comparable, V, A any] struct {
-	from  *Folding[K, V, A]
-	value V
-}
-
-func (h *currentAddend[K, V, A]) addTo(k K, acc A) A { return h.from.add(k, acc, h.value) }
-
-func (h *currentAddend[K, V, A]) keep() addend[K, A] { return new(*h) }
-
-// String is what a dead letter gets.
-func (h *currentAddend[K, V, A]) String() string { return task.Encode(h.value) }
-
-func (f *Folding[K, V, A]) topology() *graph.Graph { return f.stream.flow.graph }
-
-func (f *Folding[K, V, A]) connect(s *step) func(*task.Op, *task.Outlet[K, addend[K, A]]) {
-	s.need(f.add != nil, "the add of a Fold")
-	in := connect(s, f.stream.flow)
-	return func(o *task.Op, out *task.Outlet[K, addend[K, A]]) {
-		held := &currentAddend[K, V, A]{from: f}
-		in.Subscribe(o.Task, func(k K, v V, m *task.Meta) {
-			held.value = v
-			out.Emit(k, held, m)
-		})
-	}
-}
-
-// gather brings the inputs of st to the tasks that own their keys, each with its
+// gather brings the inputs of a cogroup to the tasks that own their keys, each with its
 // own type, and merges them there.
-func gather[K comparable, A any](st *step, inputs CogroupInputs[K, A]) Stream[K, addend[K, A]] {
-	s := st.helper("Gather")
-	// Any shuffle that st would ask for has to come before the merge.
-	s.Stateful, s.clocked = true, st.clocked || st.Waits
+func (inputs cogroupInputs) gather(cogroup *step, addends task.Shape) flow {
+	s := cogroup.helper("Gather")
+	// Any shuffle that the cogroup would ask for has to come before the merge.
+	s.Stateful, s.clocked = true, cogroup.clocked || cogroup.Waits
 	s.Symmetric = true
-	out := output[K, addend[K, A]](s, flow[K, A]{})
-	var builds []func(*task.Op, *task.Outlet[K, addend[K, A]])
-	for _, in := range inputs.all {
-		builds = append(builds, in.connect(s))
+	out, wires := s.output(flow{}, addends), make([]*task.Wire, len(inputs))
+	for i, in := range inputs {
+		s.need(in.adder.Add != nil, "the add of a Fold")
+		wires[i] = s.connect(in.stream)
 	}
 	s.Build = func(o *task.Op) {
-		for _, build := range builds {
-			build(o, out.port.In(o.Task))
+		for i, in := range inputs {
+			wires[i].Subscribe(o, in.adder.Gather(o.Outlet(out.port)))
 		}
 	}
 	s.add()
-	return Stream[K, addend[K, A]]{flow: out}
+	return out
 }

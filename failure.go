@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A RecordError says that a record could not be decoded, processed or written,
@@ -43,7 +45,7 @@ func stop(_ *task.Task, f task.Failure) error {
 		Operator: f.Operator, Topic: f.Origin.Topic, Partition: f.Origin.Partition, Offset: f.Meta.Offset,
 		Cause: f.Cause, place: f.Place,
 	}
-	if p, ok := errors.AsType[*task.Panic](f.Cause); ok {
+	if p, ok := errors.AsType[*state.Panic](f.Cause); ok {
 		err.Stack = p.Stack
 	}
 	return err
@@ -94,8 +96,8 @@ type DeadLetter struct {
 // record to a topic, exactly once, with the name of its input as the key.
 func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 	s := newStep[Option](graph.Of(t), "DeadLetterTo", nil)
-	topic.check(s)
-	graph.Write[string, DeadLetter](s.graph, s.Node, topic.Name, topic.codecs(s)).DeadLetters = true
+	spec := topic.erase()
+	s.graph.Write(s.Node, topic.Name, spec.shape(), spec.check(s)).DeadLetters = true
 	s.graph.SkipsFailures = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
 		key, value := f.Encode()
@@ -105,7 +107,7 @@ func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 			Operator: f.Operator, Cause: strings.ToValidUTF8(f.Cause.Error(), "\ufffd"), Key: Verbatim(key), Value: Verbatim(value),
 		}
 		write := func(letter DeadLetter) error {
-			task.Output[string, DeadLetter](t, topic.Name)(f.Origin.Topic, letter, &f.Meta)
+			task.One(t.Writer(topic.Name), types.Ptr(&f.Origin.Topic), types.Ptr(&letter), f.Meta)
 			return t.DeadLetterRefusal()
 		}
 		err := write(letter)

@@ -2,18 +2,23 @@ package millrace
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// A flow is an output of an operator: what a Stream and a Table have in common.
-type flow[K comparable, V any] struct {
+// A flow is an output of an operator: a Stream without its types, or a Table's changes.
+// The exported functions are generic only so that the compiler checks their arguments.
+// Each describes its types, wraps the user's functions, and calls one that is not.
+type flow struct {
 	graph *graph.Graph
 	node  *graph.Node
-	port  *task.Port[K, V]
+	port  *task.Port
+
+	// codec is that of the topic or store that the values came from, or nil.
+	codec types.Codec
 
 	// scattered says that the records of one key may be in several tasks.
 	scattered bool
@@ -25,96 +30,98 @@ type flow[K comparable, V any] struct {
 	// secondary says that it is what the operator has set apart from its results.
 	secondary bool
 
-	// late is the lateLookups of a join with a table, whose type this flow lacks.
-	late any
+	// late is set on the result of a join with a table.
+	late *lateLookups
 
 	// lineage is the nearest topic or store upstream. State that the user has not
 	// named is named after it, so that no edit elsewhere can rename it.
 	lineage string
 }
 
+// shape returns the types of its records. Those of the zero flow serve to find more build errors.
+func (f flow) shape() task.Shape {
+	if f.port == nil {
+		return task.Shape{Key: types.Int64Key, Value: types.Int64}
+	}
+	return f.port.Shape
+}
+
+// with returns the flow with another codec.
+func (f flow) with(c types.Codec) flow {
+	f.codec = c
+	return f
+}
+
+// changesOf returns the Shape of a table's changes.
+func changesOf(key *types.Key, value *types.Type) task.Shape {
+	return task.Shape{Key: key, Value: value, Table: true}
+}
+
 // output returns a new output of s, in the same tasks and lineage as from.
-func output[K2 comparable, V2 any, K comparable, V any](s *step, from flow[K, V]) flow[K2, V2] {
-	s.Table = s.Table || op.IsChange[V2]()
-	return flow[K2, V2]{graph: s.graph, node: s.Node, port: new(task.Port[K2, V2]), scattered: from.scattered, lineage: from.lineage}
+func (s *step) output(from flow, shape task.Shape) flow {
+	s.Table = s.Table || shape.Table
+	return flow{graph: s.graph, node: s.Node, port: &task.Port{Shape: shape}, scattered: from.scattered, lineage: from.lineage}
 }
 
 // connect makes f the next input of s. If s is Stateful, each record comes to
 // the task that owns its key.
-func connect[K comparable, V any](s *step, f flow[K, V]) *task.Edge[K, V] {
-	e := &task.Edge[K, V]{From: f.port}
+func (s *step) connect(f flow) *task.Wire {
+	w := &task.Wire{From: f.port}
 	if f.port != nil {
 		f.port.Connected = true
 	}
-	input := &graph.Edge{From: f.node, Wire: e, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)}
-	input.Secondary = f.secondary || f.node != nil && f.node.Table && !op.IsChange[V]()
+	input := &graph.Edge{From: f.node, Wire: w, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)}
+	input.Secondary = f.secondary || f.node != nil && f.node.Table && !f.shape().Table
 	s.Inputs = append(s.Inputs, input)
-	e.RefusesKeyless = func() (string, bool) { return cmp.Or(s.Owner, s.Node).Label(), s.RefusesKeyless(input) }
-	s.ifShuffled = append(s.ifShuffled, func() {
-		var err error
-		// A stateful operator reports such a key once, for its store.
-		if e.Hasher, err = hasherOf[K](); err != nil && !s.Stateful {
-			s.buildError("%w", err)
-		}
-	})
-	return e
+	w.RefusesKeyless = func() (string, bool) { return cmp.Or(s.Owner, s.Node).Label(), s.RefusesKeyless(input) }
+	return w
 }
 
 // needsShuffle reports whether f's records must be shuffled on their way to a
 // stateful s. Besides scattered keys, that is so if s acts on a watermark that
 // differs between tasks. A savepoint could not redistribute such state: windows
 // that are closed in one task would be open in another.
-func (f flow[K, V]) needsShuffle(s *step) bool {
+func (f flow) needsShuffle(s *step) bool {
 	return f.scattered || (s.Waits || s.clocked) && f.node.Uneven()
 }
 
-// pipe adds s with one input, and the output that build emits to.
-func pipe[K, K2 comparable, V, V2 any](s *step, from flow[K, V], build func(o *task.Op, out *task.Outlet[K2, V2]) task.Emit[K, V]) flow[K2, V2] {
-	in, out := connect(s, from), output[K2, V2](s, from)
+// pipe adds s with one input, and the output that build's Consumer sends to.
+func (s *step) pipe(from flow, shape task.Shape, build func(o *task.Op, out *task.Outlet) task.Consumer) flow {
+	in, out := s.connect(from), s.output(from, shape)
 	out.scattered = from.scattered && !s.Stateful
-	s.Build = func(o *task.Op) { in.Subscribe(o.Task, build(o, out.port.In(o.Task))) }
+	s.Build = func(o *task.Op) { in.Subscribe(o, build(o, o.Outlet(out.port))) }
 	s.add()
 	return out
 }
 
-// edgeOf returns the input of a step that [pipe] has added.
-func edgeOf[K comparable, V any](s *step) *task.Edge[K, V] {
-	return s.Inputs[0].Wire.(*task.Edge[K, V])
-}
-
-// drain adds s with one input and no output.
-func drain[K comparable, V any](s *step, from flow[K, V], build func(o *task.Op) task.Emit[K, V]) {
-	pipe(s, from, func(o *task.Op, _ *task.Outlet[K, V]) task.Emit[K, V] { return build(o) })
-	s.Table = false
-}
-
-// hasherOf returns what makes the hash function that partitions keys. It
-// depends on the type alone, so any two inputs with one key type are
-// co-partitioned.
-func hasherOf[K comparable]() (func() func(K) uint32, error) {
-	var key K
-	if w, ok := any(key).(interface {
-		hasher() (func() func(K) uint32, error)
-	}); ok {
-		return w.hasher()
+// keyOf returns the Key of t, which a store or a shuffle may yet refuse. Its partition
+// depends on the type alone, so any two inputs with one key type are co-partitioned.
+func keyOf(t *types.Type) (*types.Key, error) {
+	key, err := types.KeyOf(t)
+	if isWindowed(t) {
+		// A key's windows stay in the task that owns the key.
+		owner, _ := keyOf(types.For(t.Go.Field(0).Type))
+		key = key.PartitionedBy(0, owner)
 	}
-	order, err := typeinfo.OrderOf[K]()
-	return func() func(K) uint32 { return typeinfo.Hasher(order) }, err
+	return key, err
 }
 
-// orderOf returns the encoding of K in stores.
-func orderOf[K comparable](s *step) typeinfo.Order[K] {
-	order, err := typeinfo.OrderOf[K]()
+// isWindowed reports whether t is a [Windowed].
+func isWindowed(t *types.Type) bool {
+	return t.Go.PkgPath() == packagePath && strings.HasPrefix(t.Go.Name(), "Windowed[")
+}
+
+// anyKey is keyOf for keys that need not be stored.
+func anyKey(t *types.Type) *types.Key {
+	key, _ := keyOf(t)
+	return key
+}
+
+// keyOf returns the Key of t for a store of s.
+func (s *step) keyOf(t *types.Type) *types.Key {
+	key, err := keyOf(t)
 	if err != nil {
 		s.buildError("%w", err)
 	}
-	order.Hasher, _ = hasherOf[K]()
-	return order
-}
-
-// normalizer returns what gives keys that mean the same one form, or nil if
-// each has only one. A key that no store could hold needs none.
-func normalizer[K comparable]() func(K) K {
-	order, _ := typeinfo.OrderOf[K]()
-	return order.Normalize
+	return key
 }

@@ -3,11 +3,13 @@ package millrace
 import (
 	"slices"
 
-	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/op/join"
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // JoinTables returns the table of the keys that have a row in both tables. An
@@ -18,74 +20,61 @@ import (
 // join is called again for lookups and old rows, and must give the same answer
 // each time.
 func JoinTables[K comparable, L, R, V any](left Table[K, L], right Table[K, R], join func(key K, l L, r R) V, options ...Option) Table[K, V] {
-	s := newStep(left.flow.graph, "JoinTables", options)
-	s.need(join != nil, "join")
-	return joinTables(s, "-join-", left, right, op.TableJoin[K, L, R, V]{
-		NeedsLeft: true, NeedsRight: true,
-		Join: func(k K, l state.Maybe[L], r state.Maybe[R]) V { return join(k, l.Value, r.Value) },
-	})
+	return Table[K, V]{rel: innerJoin("JoinTables", types.Of[V](), udf.Of3(join)).tables(left.rel, right.rel, options)}
 }
 
 // LeftJoinTables is like [JoinTables], but has a row for each of the left table's.
 func LeftJoinTables[K comparable, L, R, V any](left Table[K, L], right Table[K, R], join func(key K, l L, r Optional[R]) V, options ...Option) Table[K, V] {
-	s := newStep(left.flow.graph, "LeftJoinTables", options)
-	s.need(join != nil, "join")
-	return joinTables(s, "-left-join-", left, right, op.TableJoin[K, L, R, V]{
-		NeedsLeft: true,
-		Join:      func(k K, l state.Maybe[L], r state.Maybe[R]) V { return join(k, l.Value, Optional[R](r)) },
-	})
+	return Table[K, V]{rel: leftJoin("LeftJoinTables", types.Of[V](), leftJoiner(join)).tables(left.rel, right.rel, options)}
 }
 
 // OuterJoinTables is like [JoinTables], but has a row for each key of either table.
 func OuterJoinTables[K comparable, L, R, V any](left Table[K, L], right Table[K, R], join func(key K, l Optional[L], r Optional[R]) V, options ...Option) Table[K, V] {
-	s := newStep(left.flow.graph, "OuterJoinTables", options)
-	s.need(join != nil, "join")
-	return joinTables(s, "-outer-join-", left, right, op.TableJoin[K, L, R, V]{
-		Join: func(k K, l state.Maybe[L], r state.Maybe[R]) V { return join(k, Optional[L](l), Optional[R](r)) },
-	})
+	return Table[K, V]{rel: outerJoin("OuterJoinTables", types.Of[V](), outerJoiner(join)).tables(left.rel, right.rel, options)}
 }
 
-func joinTables[K comparable, L, R, V any](s *step, infix string, left Table[K, L], right Table[K, R], join op.TableJoin[K, L, R, V]) Table[K, V] {
-	s.Stateful, s.Ordered, s.Symmetric = true, true, join.NeedsLeft == join.NeedsRight
-	name := s.stateName(left.flow.lineage + infix + right.flow.lineage)
-	left, right = colocateBoth(s, left, right, name)
+// tables adds the join of two tables by key.
+func (j joining) tables(left, right relation, options []Option) relation {
+	s := newStep(left.graph, j.kind, options)
+	s.need(j.join != nil, "join")
+	s.Stateful, s.Ordered, s.Symmetric = true, true, j.keepsLeft == j.keepsRight
+	name := s.stateName(j.stateName(left, "-join-", right))
+	left, right = s.colocateBoth(left, right, name)
 
-	joined := Table[K, V]{
-		view: new(task.Slot[op.View[K, V]]), storeOwners: slices.Concat(left.storeOwners, right.storeOwners),
-		wantOld: func() { join.WantsOld = true },
+	shape, spec := changesOf(left.shape().Key, j.result), join.TableJoin{Join: j.join}
+	joined := relation{
+		view: new(task.Slot[table.View]), storeOwners: slices.Concat(left.storeOwners, right.storeOwners),
+		wantOld: func() { spec.WantsOld = true },
 	}
-	var results *op.Spec[K, V]
-	if slices.ContainsFunc(left.storeOwners, right.flow.node.Follows) || slices.ContainsFunc(right.storeOwners, left.flow.node.Follows) {
-		results, joined = joinResults[K, V](s, name)
+	if slices.ContainsFunc(left.storeOwners, right.node.Follows) || slices.ContainsFunc(right.storeOwners, left.node.Follows) {
+		spec.Results, joined = s.joinResults(name, shape)
 	}
 	if left.replayable() && right.replayable() {
-		s.Replay = op.Replay(joined.view)
+		s.Replay = table.Replay(joined.view)
 	}
-	lefts, rights := connect(s, left.flow), connect(s, right.flow)
-	joined.flow = output[K, op.Change[V]](s, left.flow)
-	joined.flow.lineage = name
+	lefts, rights := s.connect(left.flow), s.connect(right.flow)
+	joined.flow = s.output(left.flow, shape)
+	joined.lineage = name
 	s.Build = func(o *task.Op) {
-		j := join
-		j.Op, j.Left, j.Right, j.Out = o, left.view.In(o.Task), right.view.In(o.Task), joined.flow.port.In(o.Task)
-		if results != nil {
-			j.Results = results.Open(o, j.Out)
-		}
-		*joined.view.In(o.Task) = j.Open()
-		lefts.Subscribe(o.Task, j.OnLeft)
-		rights.Subscribe(o.Task, j.OnRight)
+		spec := spec
+		spec.Left = join.TableSide{Shape: left.shape(), Rows: left.view.In(o.Task), Needed: !j.keepsRight}
+		spec.Right = join.TableSide{Shape: right.shape(), Rows: right.view.In(o.Task), Needed: !j.keepsLeft}
+		onLeft, onRight, view := spec.Build(o, o.Outlet(joined.port))
+		*joined.view.In(o.Task) = view
+		lefts.Subscribe(o, onLeft)
+		rights.Subscribe(o, onRight)
 	}
 	s.add()
 	return joined
 }
 
-// joinResults gives s a store for its results. It returns their Table, but for
-// the flow.
-func joinResults[K comparable, V any](s *step, name string) (*op.Spec[K, V], Table[K, V]) {
-	spec := &op.Spec[K, V]{TableFactory: op.NewPlainTable[K, V], NoCache: true}
-	if _, err := codec.State[V](); err != nil {
+// joinResults gives s a store for its results. It returns their table, but for the flow.
+func (s *step) joinResults(name string, shape task.Shape) (*table.Spec, relation) {
+	spec := &table.Spec{NoCache: true}
+	if _, err := coding.State(shape.Value); err != nil {
 		s.buildError("this join keeps its results in state, so return a type that can be kept there: %w", err)
 	} else {
-		spec.Schema = schemaOf[K, V](s, s.ownStore(name), nil, nil)
+		spec.Schema = schemaOf(s, s.ownStore(name), shape.Key.Type, shape.Value, nil, nil)
 	}
 	t := stored(spec)
 	t.storeOwners = []*graph.Node{s.Node}

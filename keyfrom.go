@@ -2,8 +2,11 @@ package millrace
 
 import (
 	"errors"
+	"reflect"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // KeyFrom returns the KeyCodec of a topic whose keys are computed from the keys
@@ -14,56 +17,70 @@ import (
 //
 // Such a topic can be read, and not written.
 func KeyFrom[Own any, K comparable](own codec.Codec[Own], key func(Own) K) codec.Codec[K] {
-	c := keyFrom[Own, K]{own, key}
-	if registered, ok := own.(recordDecoder[Own]); ok {
-		return keyFromRegistry[Own, K]{c, registered}
+	var compute func(own, key types.Ptr)
+	if key != nil {
+		compute = func(own, k types.Ptr) { *(*K)(k) = key(*(*Own)(own)) }
+	}
+	return coding.NewTyped[K](types.Of[K](), newKeyFrom(types.Of[Own](), coding.Erase(own), compute))
+}
+
+type keyFrom struct {
+	source  *types.Type
+	own     types.Codec
+	scratch coding.Scratch // for what own decodes
+	compute func(own, key types.Ptr)
+}
+
+func newKeyFrom(t *types.Type, own types.Codec, compute func(own, key types.Ptr)) types.Codec {
+	c := &keyFrom{t, own, coding.NewScratch(t), compute}
+	if registered := coding.Registry(own); registered != nil {
+		return keyFromRegistry{c, registered}
 	}
 	return c
 }
 
-type keyFrom[Own any, K comparable] struct {
-	own codec.Codec[Own]
-	key func(Own) K
-}
-
 var errKeyFromWritten = errors.New("a KeyCodec from KeyFrom can only be read; write to a Topic that has another")
 
-func (c keyFrom[Own, K]) Append(dst []byte, _ K) ([]byte, error) { return dst, errKeyFromWritten }
+func (*keyFrom) Append(dst []byte, _ types.Ptr) ([]byte, error) { return dst, errKeyFromWritten }
 
-func (c keyFrom[Own, K]) Decode(data []byte) (K, error) { return c.compute(c.own.Decode(data)) }
-
-func (c keyFrom[Own, K]) compute(own Own, err error) (key K, _ error) {
-	if err != nil {
-		return key, err
-	}
-	return c.key(own), nil
+func (c *keyFrom) Decode(data []byte, key types.Ptr) error {
+	own := c.scratch.Get()
+	return c.finish(own, key, c.own.Decode(data, own))
 }
 
-func (c keyFrom[Own, K]) Check() error {
-	if c.own == nil || c.key == nil {
+func (c *keyFrom) finish(own, key types.Ptr, err error) error {
+	if err == nil {
+		c.compute(own, key)
+	}
+	c.scratch.Put(own)
+	return err
+}
+
+// Source lets [coding.Same] tell the keys of two topics apart.
+func (c *keyFrom) Source() reflect.Type { return c.source.Go }
+
+func (c *keyFrom) Check() error {
+	if c.own == nil || c.compute == nil {
 		return errors.New("an argument of KeyFrom is nil; pass a codec and a function")
 	}
-	return codec.Check(c.own)
+	return coding.Check(c.own)
 }
 
-func (keyFrom[Own, K]) computesKeys() {}
-
-// A recordDecoder is a codec that finds a key's schema by its topic and headers.
-type recordDecoder[T any] interface {
-	DecodeRecord(data []byte, subject, schemaID string) (T, error)
+type keyFromRegistry struct {
+	*keyFrom
+	registered coding.RecordDecoder
 }
 
-type keyFromRegistry[Own any, K comparable] struct {
-	keyFrom[Own, K]
-	registered recordDecoder[Own]
+func (c keyFromRegistry) DecodeRecord(data []byte, subject, schemaID string, key types.Ptr) error {
+	own := c.scratch.Get()
+	return c.finish(own, key, c.registered.DecodeRecord(data, subject, schemaID, own))
 }
 
-func (c keyFromRegistry[Own, K]) DecodeRecord(data []byte, subject, schemaID string) (K, error) {
-	return c.compute(c.registered.DecodeRecord(data, subject, schemaID))
-}
-
-// keyFromRecord reports whether the topic's KeyCodec is from [KeyFrom].
-func (t Topic[K, V]) keyFromRecord() bool {
-	_, ok := t.KeyCodec.(interface{ computesKeys() })
-	return ok
+// isKeyFrom reports whether a codec is from [KeyFrom].
+func isKeyFrom(c types.Codec) bool {
+	switch c.(type) {
+	case *keyFrom, keyFromRegistry:
+		return true
+	}
+	return false
 }

@@ -2,35 +2,38 @@ package millrace
 
 import (
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // colocate returns a table with t's rows that s can look up in its own tasks,
 // given that s has the other input too. That is t itself, unless the other
 // input has been through t's stage and a shuffle already. Going back would make
 // a cycle, so s then gets a copy of the table, in a store named after name.
-func colocate[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In], name string) Table[K, V] {
-	if kept, ok := retained(s, t, other, s.stateName(name)+"."+t.flow.lineage); ok {
-		s.checkRetention(sourcesOf(t.flow.node), t.flow.lineage)
+func (s *step) colocate(t relation, other flow, name string) relation {
+	store := s.stateName(name) + "." + t.lineage
+	if kept, ok := s.retained(t, other, store); ok {
+		s.checkRetention(sourcesOf(t.node), t.lineage)
 		return kept
 	}
-	if !t.keepsRows(s) || !needsCopy(s, t, other) {
+	if !t.keepsRows(s) || !s.needsCopy(t, other) {
 		return t
 	}
 	// A lookup sees the rows that the record cache holds back, and a copy would not.
 	for _, owner := range t.storeOwners {
 		owner.Cached = false
 	}
-	return copyTable(s, t, s.stateName(name)+"."+t.flow.lineage, t.versioned)
+	return s.copyTable(t, store, t.versioned)
 }
 
 // colocateBoth is like colocate for two tables whose changes s follows, so that it
 // must read their rows as they were emitted.
-func colocateBoth[K comparable, L, R any](s *step, left Table[K, L], right Table[K, R], name string) (Table[K, L], Table[K, R]) {
+func (s *step) colocateBoth(left, right relation, name string) (relation, relation) {
 	lefts := left.flow
-	left, _ = retained(s, left, right.flow, name+".left-windows")
-	right, _ = retained(s, right, lefts, name+".right-windows")
+	left, _ = s.retained(left, right.flow, name+".left-windows")
+	right, _ = s.retained(right, lefts, name+".right-windows")
 	if l, r := left.keepsRows(s), right.keepsRows(s); !l || !r {
 		return left, right
 	}
@@ -38,10 +41,10 @@ func colocateBoth[K comparable, L, R any](s *step, left Table[K, L], right Table
 	// stage, which the other table's may feed, so each copy calls for another look.
 	for {
 		switch {
-		case left.storeOwners == nil || needsCopy(s, left, right.flow):
-			left = copyTable(s, left, name+".left", false)
-		case right.storeOwners == nil || needsCopy(s, right, left.flow):
-			right = copyTable(s, right, name+".right", false)
+		case left.storeOwners == nil || s.needsCopy(left, right.flow):
+			left = s.copyTable(left, name+".left", false)
+		case right.storeOwners == nil || s.needsCopy(right, left.flow):
+			right = s.copyTable(right, name+".right", false)
 		default:
 			left.wantOld()
 			right.wantOld()
@@ -51,38 +54,44 @@ func colocateBoth[K comparable, L, R any](s *step, left Table[K, L], right Table
 }
 
 // keepsRows reports a table that s cannot join.
-func (t Table[K, V]) keepsRows(s *step) bool {
+func (t relation) keepsRows(s *step) bool {
 	if t.view == nil {
-		s.buildError("the table of %q keeps no rows to look up; keep them with Materialize", t.flow.lineage)
+		s.buildError("the table of %q keeps no rows to look up; keep them with Materialize", t.lineage)
 	}
 	return t.view != nil
 }
 
 // needsCopy reports whether s, with both inputs, could not be in t's stage.
-func needsCopy[K comparable, V, In any](s *step, t Table[K, V], other flow[K, In]) bool {
-	inputs := []*graph.Edge{{From: t.flow.node, Shuffled: t.flow.needsShuffle(s)}, {From: other.node, Shuffled: other.needsShuffle(s)}}
-	return t.flow.graph == s.graph && other.graph == s.graph && s.graph.Route(inputs, true)[0]
+func (s *step) needsCopy(t relation, other flow) bool {
+	inputs := []*graph.Edge{{From: t.node, Shuffled: t.needsShuffle(s)}, {From: other.node, Shuffled: other.needsShuffle(s)}}
+	return t.graph == s.graph && other.graph == s.graph && s.graph.Route(inputs, true)[0]
 }
 
 // copyTable returns a copy of t for s, in a new stage.
-func copyTable[K comparable, V any](s *step, t Table[K, V], store string, versioned bool) Table[K, V] {
+func (s *step) copyTable(t relation, store string, versioned bool) relation {
 	copier := s.helper("Copy")
 	copier.Stateful, copier.Relays = true, true
-	spec := op.Spec[K, V]{
-		Schema:       schemaOf[K, V](s, copier.ownStore(store), nil, t.codec),
-		TableFactory: op.NewTable[K, V], NoCache: true, Versioned: versioned, History: t.history,
-	}
-	changes := t.flow
-	changes.scattered = true
-	return keep(copier, changes, spec, func(o *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {
-		return func(k K, c op.Change[V], m *task.Meta) {
+	spec := table.Spec{Schema: s.storeFor(copier.ownStore(store), t.flow), NoCache: true, Versioned: versioned, History: t.history}
+	return copier.keep(t.reshuffled(), spec, func(o *task.Op, rows table.Table) task.Consumer {
+		return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
 			if c.Stale && !versioned {
 				o.Counts.Dropped++
 				return
 			}
 			rows.Write(k, c.New, m)
-		}
+		}, rows)
 	})
+}
+
+// reshuffled returns t's changes so that a stateful operator takes them in a new stage.
+func (t relation) reshuffled() flow {
+	t.scattered = true
+	return t.flow
+}
+
+// storeFor returns the Schema of a store in which s keeps the values of a flow.
+func (s *step) storeFor(name string, f flow) state.Schema {
+	return schemaOf(s, name, f.shape().Key.Type, f.shape().Value, nil, f.codec)
 }
 
 // stateName returns what the state of s is named after: the operator's name if

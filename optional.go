@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Optional is a value that may be absent: a deleted row, the missing side of a
@@ -52,4 +54,20 @@ func (o *Optional[V]) UnmarshalJSON(data []byte) error {
 	}
 	o.Present = true
 	return json.Unmarshal(data, &o.Value)
+}
+
+// optionalAt returns the Optional of a value that may be nil.
+func optionalAt[V any](v types.Ptr) Optional[V] {
+	if v == nil {
+		return Optional[V]{}
+	}
+	return Optional[V]{*(*V)(v), true}
+}
+
+// unwrap is the inverse of optionalAt, for an Optional of type t.
+func unwrap(t *types.Type, optional types.Ptr) types.Ptr {
+	if !*types.As[bool](t.Field(optional, 1)) {
+		return nil
+	}
+	return t.Field(optional, 0)
 }

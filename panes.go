@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Pane is one of the results of a window.
@@ -40,7 +41,7 @@ const (
 
 var (
 	timings     = []string{Early: "early", OnTime: "on time", Late: "late"}
-	paneTimings = [...]Timing{op.Early: Early, op.OnTime: OnTime, op.Late: Late}
+	paneTimings = [...]Timing{window.Early: Early, window.OnTime: OnTime, window.Late: Late}
 )
 
 // String returns "early", "on time" or "late".
@@ -67,19 +68,29 @@ func (t *Timing) UnmarshalText(text []byte) error {
 // Panes returns the results of a windowed aggregation as a stream, each with
 // which of its window's panes it is. t must come straight from the aggregation.
 func Panes[K comparable, V any](t Table[Windowed[K], V], options ...Option) Stream[Windowed[K], Pane[V]] {
-	s := newStep(t.flow.graph, "Panes", options)
-	from := flow[Windowed[K], op.Pane[V]]{graph: t.flow.graph, node: t.flow.node, lineage: t.flow.lineage}
-	switch w, _ := t.flow.node.Windows.(*windowSource); {
+	return Stream[Windowed[K], Pane[V]]{flow: t.rel.panes(types.Of[Pane[V]](), func(to types.Ptr, p *window.Pane) {
+		*(*Pane[V])(to) = Pane[V]{*(*V)(p.Value), paneTimings[p.Timing], p.Index, p.Index == 0, p.Last, p.Retraction}
+	}, options)}
+}
+
+var paneType = types.Of[window.Pane]()
+
+func (t relation) panes(pane *types.Type, convert func(to types.Ptr, p *window.Pane), options []Option) flow {
+	s := newStep(t.graph, "Panes", options)
+	from := flow{graph: t.graph, node: t.node, lineage: t.lineage}
+	switch w, _ := t.node.Windows.(*windowSource); {
 	case w == nil:
 		s.buildError("the table does not come straight from a windowed aggregation; call Panes on the result of one")
 	case w.EveryUpdate:
 		s.buildError("a table with EveryUpdate has no panes; use FireEarly(Trigger{Count: 1}) in its place")
 	default:
-		from.port = w.panes.(*task.Port[Windowed[K], op.Pane[V]])
+		from.port = w.panes
 	}
-	return Stream[Windowed[K], Pane[V]]{flow: pipe(s, from, func(_ *task.Op, out *task.Outlet[Windowed[K], Pane[V]]) task.Emit[Windowed[K], op.Pane[V]] {
-		return func(k Windowed[K], p op.Pane[V], m *task.Meta) {
-			out.Emit(k, Pane[V]{p.Value, paneTimings[p.Timing], p.Index, p.Index == 0, p.Last, p.Retraction}, m)
-		}
-	})}
+	return s.pipe(from, t.shape().Of(pane), func(_ *task.Op, out *task.Outlet) task.Consumer {
+		v := pane.New()
+		return task.EachRecord(func(k, p types.Ptr, m *task.Meta) {
+			convert(v, types.As[window.Pane](p))
+			out.Emit(k, v, m)
+		})
+	})
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // State declares a [Processor]'s keyed state: a value, list, map or accumulator
@@ -99,7 +99,7 @@ func UseAggregatingState[K comparable, V, A any](p *Processor[K], s State[A], ad
 	st := p.declare("UseAggregatingState")
 	spec, fold := aggregating(st, declareState[K](s), add)
 	// The processor may change a value once it has added it.
-	fold.Keep = typeinfo.PartialCloner[V]()
+	fold.Keep = types.PartialCloner[V]()
 	return useFold(p, st, op.Keyed[K, A]{Spec: spec, TTL: s.ttl(st)}, fold)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A StoreHandle is a [Processor]'s way to its partition of a [Store].
@@ -63,12 +63,12 @@ func OwnedBy[K2, K comparable](owner func(K2) K) StoreOption[K2, K] { return Sto
 
 // ownRows makes a store's order partition rows by their owners, and returns what
 // watches the writes in one task.
-func ownRows[K, K2 comparable](st *step, order *typeinfo.Order[K2], store *queryable.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.UnownedWrites[K2] {
+func ownRows[K, K2 comparable](st *step, order *types.Order[K2], store *queryable.Store, options []StoreOption[K2, K]) func(*op.Keys[K]) op.UnownedWrites[K2] {
 	owner, _ := any(func(k K) K { return k }).(func(K2) K)
 	for _, option := range options {
 		st.need(option.owner != nil, "the function of OwnedBy")
 		owner = option.owner
-		order.Hasher = typeinfo.HasherBy(orderOf[K](st), owner)
+		order.Hasher = types.HasherBy(orderOf[K](st), owner)
 	}
 	store.Placement, store.Hash = queryable.Scattered, queryable.HashOf(*order)
 	return func(keys *op.Keys[K]) op.UnownedWrites[K2] {

@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/op"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A TableHandle is a [Processor]'s way to read a [Table]. A record or timer may
@@ -42,7 +42,7 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 	addInput(p, st, t.flow, true)
 
 	// Rows that cannot be copied, such as those with a function, are shared.
-	clone, _ := typeinfo.Cloner[V]()
+	clone, _ := types.Cloner[V]()
 	return TableHandle[K, V]{addPart(p, st, func(keys *op.Keys[K]) *tablePart[K, V] {
 		view := t.view.In(keys.Task)
 		return &tablePart[K, V]{keys, view, clone, op.Expiries[K, V]{Op: keys.Op, Table: view}}

@@ -19,9 +19,6 @@ type step struct {
 
 	// clocked says that it saves a clock that follows the watermark, as a versioned store does.
 	clocked bool
-
-	// ifShuffled has a check for each input, made once that is known.
-	ifShuffled []func()
 }
 
 func newStep[O option](g *graph.Graph, kind string, options []O) *step {
@@ -47,9 +44,10 @@ func (s *step) add() {
 		s.buildError("only windows and joins of two streams take AllowedLateness; leave it out")
 	}
 	s.graph.Add(s.Node)
-	for i, e := range s.Inputs {
-		if e.Shuffled {
-			s.ifShuffled[i]()
+	for _, e := range s.Inputs {
+		// A stateful operator reports such a key once, for its store.
+		if e.Shuffled && !s.Stateful {
+			s.keyOf(e.Wire.From.Key.Type)
 		}
 	}
 }
@@ -83,13 +81,14 @@ func (s *step) checkName(what, name string) {
 	}
 }
 
+var packagePath = reflect.TypeFor[Topology]().PkgPath()
+
 // callSite returns the file and line of the nearest caller outside this package.
 func callSite() string {
-	self := reflect.TypeFor[Topology]().PkgPath() + "."
 	var callers [16]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
 	for {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, self) {
+		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, packagePath+".") {
 			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
 		}
 	}

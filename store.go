@@ -1,13 +1,14 @@
 package millrace
 
 import (
-	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/queryable"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // A Store keeps one value for each key. State is saved and found again by the
@@ -64,64 +65,70 @@ type Version[V any] struct {
 }
 
 // A TableStore is a [Store] or a [VersionedStore].
-type TableStore[K comparable, V any] interface{ declare() declaration[K, V] }
+type TableStore[K comparable, V any] interface {
+	declare(...typed[K, V]) declaration // The parameter only ties it to the types.
+}
 
-// A declaration is what the kinds of store have in common.
-type declaration[K comparable, V any] struct {
-	Store[K, V]
-	kind      queryable.Kind
-	versioned bool
-	history   time.Duration
-	factory   op.TableFactory[K, V]
+// A declaration is what the kinds of store have in common, without their types.
+type declaration struct {
+	name       string
+	kind       queryable.Kind
+	key, value *types.Type
+	codec      types.Codec
+	initial    udf.Func0
+
+	clone             types.Cloner // may be nil
+	customClone       bool         // it is the store's, and not the type's own
+	noCache, onChange bool
+
+	history time.Duration
 
 	// merge and retention are those of a WindowStore.
-	merge     func(K, V, V) V
+	merge     udf.Func3
 	retention time.Duration
 }
 
-func (s Store[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{Store: s, kind: queryable.KeyValue, factory: op.NewPlainTable[K, V]}
+func (s Store[K, V]) declare(...typed[K, V]) declaration {
+	return declaration{
+		name: s.Name, kind: queryable.KeyValue, key: types.Of[K](), value: types.Of[V](), codec: coding.Erase[V](s.Codec),
+		initial: udf.Of0(s.Initial), clone: udf.Cloner(s.Clone), customClone: s.Clone != nil, noCache: s.NoCache, onChange: s.EmitOnChange,
+	}
 }
 
-func (s VersionedStore[K, V]) declare() declaration[K, V] {
-	return declaration[K, V]{
-		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone},
-		kind:  queryable.Versioned, versioned: true, history: s.History, factory: op.NewVersionedTable[K, V],
-	}
+func (s VersionedStore[K, V]) declare(...typed[K, V]) declaration {
+	d := Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone}.declare()
+	d.kind, d.history = queryable.Versioned, s.History
+	return d
 }
 
 // claim checks the declaration and gives its store to s. inherited is the codec
 // that the values came with, if any.
-func (d declaration[K, V]) claim(s *step, inherited codec.Codec[V]) op.Spec[K, V] {
-	s.Stateful, s.clocked = true, s.clocked || d.versioned
+func (d declaration) claim(s *step, inherited types.Codec) table.Spec {
+	versioned := d.kind == queryable.Versioned
+	s.Stateful, s.clocked = true, s.clocked || versioned
 	s.retention = s.millis("the store's Retention", d.retention, 0)
-	s.checkName("the store's Name", d.Name)
-	s.graph.Claim(s.Node, d.Name, "give each operator a store of its own")
-	schema := schemaOf[K, V](s, d.Name, d.Codec, inherited)
-	named := &queryable.Store{
-		Name: d.Name, Kind: d.kind, Key: reflect.TypeFor[K](), Value: reflect.TypeFor[V](),
-		Hash: queryable.HashOf(schema.Order), Values: queryable.ValuesOf(schema.Codec, d.Clone),
+	s.checkName("the store's Name", d.name)
+	s.graph.Claim(s.Node, d.name, "give each operator a store of its own")
+	schema := schemaOf(s, d.name, d.key, d.value, d.codec, inherited)
+	named := &queryable.Store{Name: d.name, Kind: d.kind, Key: schema.Key, Value: d.value, Codec: schema.Codec}
+	if d.customClone {
+		named.Clone = d.clone
 	}
 	s.graph.Serve(named)
-	return op.Spec[K, V]{
-		Schema:       schema,
-		Named:        named,
-		TableFactory: d.factory,
-		NoCache:      d.NoCache,
-		OnChange:     d.EmitOnChange,
-		Versioned:    d.versioned,
-		History:      s.millis("the store's History", d.history, 0),
+	return table.Spec{
+		Schema: schema, Named: named, NoCache: d.noCache, OnChange: d.onChange,
+		Versioned: versioned, History: s.millis("the store's History", d.history, 0),
 	}
 }
 
 // cloner returns what copies an accumulator, or nil if it needs no copying.
-func (d declaration[K, V]) cloner(s *step) func(V) V {
-	if d.Clone != nil {
-		return d.Clone
+func (d declaration) cloner(s *step) types.Cloner {
+	if d.clone != nil {
+		return d.clone
 	}
-	clone, err := typeinfo.Cloner[V]()
+	clone, err := d.value.Cloner()
 	if err != nil {
-		s.buildError("store %q: %w", d.Name, err)
+		s.buildError("store %q: %w", d.name, err)
 	}
 	return clone
 }

@@ -4,9 +4,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/op/join"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // Within says how near in time the records of two streams must be to join: the
@@ -25,57 +26,51 @@ type Within struct{ Before, After time.Duration }
 // it could have a partner. Late records are counted, join nothing, and go to
 // lateLeft and lateRight.
 func JoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream[K, R], within Within, join func(key K, l L, r R) V, options ...Option) (joined Stream[K, V], lateLeft Stream[K, L], lateRight Stream[K, R]) {
-	st := newStep(left.flow.graph, "JoinStreams", options)
-	st.need(join != nil, "join")
-	return joinStreams(st, left, right, within, false, false, func(k K, l state.Maybe[L], r state.Maybe[R]) V {
-		return join(k, l.Value, r.Value)
-	})
+	joined.flow, lateLeft.flow, lateRight.flow = innerJoin("JoinStreams", types.Of[V](), udf.Of3(join)).streams(left.flow, right.flow, within, options)
+	return joined, lateLeft, lateRight
 }
 
 // LeftJoinStreams is like [JoinStreams], but also emits each left record that has
 // no partner, with its own time, once the right watermark has passed its interval
 // by the [AllowedLateness]. A partner that comes after that does not find it.
 func LeftJoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream[K, R], within Within, join func(key K, l L, r Optional[R]) V, options ...Option) (joined Stream[K, V], lateLeft Stream[K, L], lateRight Stream[K, R]) {
-	st := newStep(left.flow.graph, "LeftJoinStreams", options)
-	st.need(join != nil, "join")
-	return joinStreams(st, left, right, within, true, false, func(k K, l state.Maybe[L], r state.Maybe[R]) V {
-		return join(k, l.Value, Optional[R](r))
-	})
+	joined.flow, lateLeft.flow, lateRight.flow = leftJoin("LeftJoinStreams", types.Of[V](), leftJoiner(join)).streams(left.flow, right.flow, within, options)
+	return joined, lateLeft, lateRight
 }
 
 // OuterJoinStreams is like [LeftJoinStreams] for the records of both sides.
 func OuterJoinStreams[K comparable, L, R, V any](left Stream[K, L], right Stream[K, R], within Within, join func(key K, l Optional[L], r Optional[R]) V, options ...Option) (joined Stream[K, V], lateLeft Stream[K, L], lateRight Stream[K, R]) {
-	st := newStep(left.flow.graph, "OuterJoinStreams", options)
-	st.need(join != nil, "join")
-	return joinStreams(st, left, right, within, true, true, func(k K, l state.Maybe[L], r state.Maybe[R]) V {
-		return join(k, Optional[L](l), Optional[R](r))
-	})
+	joined.flow, lateLeft.flow, lateRight.flow = outerJoin("OuterJoinStreams", types.Of[V](), outerJoiner(join)).streams(left.flow, right.flow, within, options)
+	return joined, lateLeft, lateRight
 }
 
-func joinStreams[K comparable, L, R, V any](st *step, left Stream[K, L], right Stream[K, R], within Within, outerLeft, outerRight bool, join func(K, state.Maybe[L], state.Maybe[R]) V) (Stream[K, V], Stream[K, L], Stream[K, R]) {
-	st.Stateful, st.Waits, st.Holds = true, true, true
-	before := st.millis("the interval's Before", within.Before, math.MinInt64)
-	after := st.millis("the interval's After", within.After, math.MinInt64)
+// streams adds the join of two streams.
+func (j joining) streams(left, right flow, within Within, options []Option) (out, lateLeft, lateRight flow) {
+	s := newStep(left.graph, j.kind, options)
+	s.need(j.join != nil, "join")
+	s.Stateful, s.Waits, s.Holds = true, true, true
+	before := s.millis("the interval's Before", within.Before, math.MinInt64)
+	after := s.millis("the interval's After", within.After, math.MinInt64)
 	if before+after < 0 {
-		st.buildError("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
+		s.buildError("the interval from %v before to %v after is empty; make Before plus After at least zero", within.Before, within.After)
 	}
-	lateness := st.allowedLateness()
-	name := st.ownStore(left.flow.lineage + "-join-" + right.flow.lineage)
-	leftRows := schemaOf[K, L](st, name+"/left", nil, left.codec)
-	rightRows := schemaOf[K, R](st, name+"/right", nil, right.codec)
+	lateness := s.allowedLateness()
+	name := s.ownStore(left.lineage + "-join-" + right.lineage)
+	leftRows, rightRows := s.storeFor(name+"/left", left), s.storeFor(name+"/right", right)
 
-	leftIn, rightIn := connect(st, left.flow), connect(st, right.flow)
-	out, lateLeft, lateRight := output[K, V](st, left.flow), output[K, L](st, left.flow), output[K, R](st, right.flow)
+	leftIn, rightIn := s.connect(left), s.connect(right)
+	out, lateLeft, lateRight = s.output(left, left.shape().Of(j.result)), s.output(left, left.shape()), s.output(right, right.shape())
 	out.lineage, out.scattered, lateLeft.scattered, lateRight.scattered = name, false, false, false
-	st.Build = func(o *task.Op) {
-		l, r := op.StreamJoin[K, L, R, V]{
-			Left:  op.JoinSide[K, L]{Schema: leftRows, UpperBound: after, Outer: outerLeft, Late: lateLeft.port.In(o.Task)},
-			Right: op.JoinSide[K, R]{Schema: rightRows, UpperBound: before, Outer: outerRight, Late: lateRight.port.In(o.Task)},
-			Join:  join, Out: out.port.In(o.Task), Lateness: lateness, Name: name,
-		}.Build(o)
-		leftIn.Subscribe(o.Task, l)
-		rightIn.Subscribe(o.Task, r)
+	spec := join.StreamJoin{
+		Left:  join.StreamSide{Schema: leftRows, UpperBound: after, Outer: j.keepsLeft, Late: lateLeft.port},
+		Right: join.StreamSide{Schema: rightRows, UpperBound: before, Outer: j.keepsRight, Late: lateRight.port},
+		Join:  j.join, Lateness: lateness, Name: name,
 	}
-	st.add()
-	return Stream[K, V]{flow: out}, Stream[K, L]{lateLeft, left.codec}, Stream[K, R]{lateRight, right.codec}
+	s.Build = func(o *task.Op) {
+		onLeft, onRight := spec.Build(o, o.Outlet(out.port))
+		leftIn.Subscribe(o, onLeft)
+		rightIn.Subscribe(o, onRight)
+	}
+	s.add()
+	return out, lateLeft.with(left.codec), lateRight.with(right.codec)
 }

@@ -3,7 +3,8 @@ package millrace
 import (
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -30,10 +31,14 @@ type Suppression struct {
 // time, namely the highest timestamp that its task has seen. Joins and old
 // values see the rows as they were last emitted. The table must not be versioned.
 func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Option) Table[K, V] {
-	s := newStep(t.flow.graph, "Suppress", options)
+	return Table[K, V]{rel: t.rel.suppress(how, options)}
+}
+
+func (t relation) suppress(how Suppression, options []Option) relation {
+	s := newStep(t.graph, "Suppress", options)
 	s.Stateful, s.Holds, s.Relays, s.Transient = true, true, true, true
 	if t.versioned {
-		s.buildError("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.flow.lineage)
+		s.buildError("the table of %q is versioned, and suppressing it would lose versions; keep it in a plain Store first, with Materialize", t.lineage)
 	}
 	switch {
 	case how.MaxRecords < 0 || how.MaxBytes < 0:
@@ -41,24 +46,25 @@ func Suppress[K comparable, V any](t Table[K, V], how Suppression, options ...Op
 	case how.FailWhenFull && how.MaxRecords == 0 && how.MaxBytes == 0:
 		s.buildError("FailWhenFull is set with no limit to reach; set MaxRecords or MaxBytes")
 	}
-	spec := op.Suppress[K, V]{
-		Schema: schemaOf[K, V](s, s.ownStore(t.flow.lineage+"-suppress"), t.codec, nil),
+	shape := t.shape()
+	spec := window.Suppress{
+		Schema: schemaOf(s, s.ownStore(t.lineage+"-suppress"), shape.Key.Type, shape.Value, t.codec, nil),
 		For:    s.millis("the suppression's For", how.For, 0), MaxRecords: int64(how.MaxRecords), MaxBytes: how.MaxBytes, FailWhenFull: how.FailWhenFull,
 	}
 	t.wantOld()
-	suppressed := Table[K, V]{codec: t.codec, wantOld: func() {}}
+	suppressed := relation{wantOld: func() {}}
 	if t.view != nil {
-		suppressed.view = new(task.Slot[op.View[K, V]])
+		suppressed.view = new(task.Slot[table.View])
 	}
 	if t.replayable() {
-		s.Replay = op.Replay(suppressed.view)
+		s.Replay = table.Replay(suppressed.view)
 	}
-	suppressed.flow = pipe(s, t.flow, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, op.Change[V]] {
+	suppressed.flow = s.pipe(t.flow, shape, func(o *task.Op, out *task.Outlet) task.Consumer {
 		suppressor := spec.Build(o, out)
 		if t.view != nil {
 			*suppressed.view.In(o.Task) = suppressor.View(t.view.In(o.Task))
 		}
-		return suppressor.Update
-	})
+		return suppressor.Input()
+	}).with(t.codec)
 	return suppressed
 }

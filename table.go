@@ -2,10 +2,12 @@ package millrace
 
 import (
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/op/stateless"
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Table is the current row of each key, and the updates that keep it so. The
@@ -15,11 +17,16 @@ import (
 // write, and streams join it as of their own time. [Table.Filter] and [MapTable]
 // keep it so. Any other operator's result is versioned only if its own store is.
 type Table[K comparable, V any] struct {
-	flow  flow[K, op.Change[V]]
-	codec codec.Codec[V]
+	_   typed[K, V]
+	rel relation
+}
+
+// A relation is a Table without its types.
+type relation struct {
+	flow // of its changes
 
 	// view reads the rows. It is nil if no store beneath keeps them.
-	view *task.Slot[op.View[K, V]]
+	view *task.Slot[table.View]
 
 	// storeOwners are the operators whose stores the view reads. Without them, the
 	// view cannot be trusted to say what the table has emitted.
@@ -30,68 +37,51 @@ type Table[K comparable, V any] struct {
 
 	// unfiltered has the flow's changes, and the deletes that a filter has left out
 	// of them. It is nil for any other table.
-	unfiltered *task.Port[K, op.Change[V]]
+	unfiltered *task.Port
 
 	versioned bool
 	history   int64
 }
 
 // keep adds s as the operator that keeps a table in a store. build returns its input.
-func keep[K comparable, V, In any](s *step, from flow[K, In], spec op.Spec[K, V], build func(*task.Op, op.Table[K, V]) task.Emit[K, In]) Table[K, V] {
+func (s *step) keep(from flow, spec table.Spec, build func(*task.Op, table.Table) task.Consumer) relation {
 	s.Cached = !spec.NoCache && !spec.Versioned
 	t := stored(&spec)
-	t.flow = pipe(s, from, func(o *task.Op, out *task.Outlet[K, op.Change[V]]) task.Emit[K, In] {
+	t.flow = s.pipe(from, changesOf(spec.Key, spec.Value), func(o *task.Op, out *task.Outlet) task.Consumer {
 		spec := spec
 		spec.NoCache = !s.Cached // which a later operator can turn off
 		rows := spec.Open(o, out)
 		*t.view.In(o.Task) = rows.View()
-		emit := build(o, rows)
-		edgeOf[K, In](s).Offer(o.Task, op.LookAhead(o, rows, emit))
-		return emit
+		return build(o, rows)
 	})
-	t.flow.lineage, t.storeOwners, s.Versioned = spec.Name, []*graph.Node{s.Node}, spec.Versioned
-	spec.Watermarked, s.Replay = s.Unwatermarked() == nil, op.Replay(t.view)
+	t.codec, t.lineage, t.storeOwners, s.Versioned = spec.Codec, spec.Name, []*graph.Node{s.Node}, spec.Versioned
+	spec.Watermarked, s.Replay = s.Unwatermarked() == nil, table.Replay(t.view)
 	return t
 }
 
-// stored returns a Table, but for its flow, whose rows are kept as spec says.
-func stored[K comparable, V any](spec *op.Spec[K, V]) Table[K, V] {
-	return Table[K, V]{
-		codec: spec.Codec, view: new(task.Slot[op.View[K, V]]), wantOld: func() { spec.WantsOld = true },
-		versioned: spec.Versioned, history: spec.History,
-	}
+// stored returns a relation, but for its flow and codec, whose rows are kept as spec says.
+func stored(spec *table.Spec) relation {
+	return relation{view: new(task.Slot[table.View]), wantOld: func() { spec.WantsOld = true }, versioned: spec.Versioned, history: spec.History}
 }
 
-// materialize adds s as a table whose rows are set and deleted by its input.
-func materialize[K comparable, V, In any](s *step, from flow[K, In], store TableStore[K, V], inherited codec.Codec[V], row func(In, *task.Meta) Optional[V]) Table[K, V] {
-	return keep(s, from, store.declare().claim(s, inherited), func(_ *task.Op, rows op.Table[K, V]) task.Emit[K, In] {
-		var meta task.Meta
-		view := rows.View()
-		return func(k K, in In, m *task.Meta) {
-			v := row(in, m)
-			if m.Deleted {
-				meta = *m
-				meta.Deleted, meta.Flags = false, 0
-				if m.Flags&task.Untimed != 0 && !view.DateDelete(k, &meta) {
-					return
-				}
-				m = &meta
-			}
-			rows.Write(k, state.Maybe[V](v), m)
-		}
-	})
+// toTable adds s as a table whose rows are set and deleted by a stream or a source.
+// If optional, the values are [Optional] rows.
+func (s *step) toTable(from flow, store declaration, optional bool) relation {
+	row := func(v types.Ptr) types.Ptr { return v }
+	if value := from.shape().Value; optional {
+		from.codec, row = nil, func(v types.Ptr) types.Ptr { return unwrap(value, v) }
+	}
+	return s.keep(from, store.claim(s, from.codec), func(_ *task.Op, rows table.Table) task.Consumer { return table.Materialize(rows, row) })
 }
 
 // ToTable returns the table of each key's last value, kept in store.
 func ToTable[K comparable, V any](s Stream[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
-	return materialize(newStep(s.flow.graph, "ToTable", options), s.flow, store, s.codec,
-		func(v V, _ *task.Meta) Optional[V] { return Some(v) })
+	return Table[K, V]{rel: newStep(s.flow.graph, "ToTable", options).toTable(s.flow, store.declare(), false)}
 }
 
 // ToTableWithDeletes is like [ToTable], but an absent value deletes its key's row.
 func ToTableWithDeletes[K comparable, V any](s Stream[K, Optional[V]], store TableStore[K, V], options ...Option) Table[K, V] {
-	return materialize(newStep(s.flow.graph, "ToTableWithDeletes", options), s.flow, store, nil,
-		func(v Optional[V], _ *task.Meta) Optional[V] { return v })
+	return Table[K, V]{rel: newStep(s.flow.graph, "ToTableWithDeletes", options).toTable(s.flow, store.declare(), true)}
 }
 
 // Materialize returns the table with its rows kept in store, where they can be
@@ -99,8 +89,12 @@ func ToTableWithDeletes[K comparable, V any](s Stream[K, Optional[V]], store Tab
 // versioned if the store is. In a plain [Store] the last update wins, even one
 // that was out of order.
 func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
-	s := newStep(t.flow.graph, "Materialize", options)
-	spec, changes := store.declare().claim(s, t.codec), t.flow
+	return Table[K, V]{rel: t.rel.materialize(store.declare(), options)}
+}
+
+func (t relation) materialize(store declaration, options []Option) relation {
+	s := newStep(t.graph, "Materialize", options)
+	spec, changes := store.claim(s, t.codec), t.flow
 	s.Relays = spec.Versioned == t.versioned && t.replayable()
 	// After a write out of order, a versioned store can have a row that the filter
 	// has deleted, or lack one that it has. So the store says which deletes count.
@@ -108,31 +102,31 @@ func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], opt
 	if sifts {
 		changes.port = t.unfiltered
 	}
-	return keep(s, changes, spec, func(_ *task.Op, rows op.Table[K, V]) task.Emit[K, op.Change[V]] {
+	return s.keep(changes, spec, func(_ *task.Op, rows table.Table) task.Consumer {
 		newest := rows.View().Emitted
-		return func(k K, c op.Change[V], m *task.Meta) {
-			if sifts && !c.New.Present {
-				if row, _ := newest(k); !row.Present {
+		return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
+			if sifts && c.New == nil {
+				if row, _ := newest(k); row == nil {
 					return
 				}
 			}
 			rows.Write(k, c.New, m)
-		}
+		}, rows)
 	})
 }
 
 // WithCodec is [Stream.WithCodec] for a table.
 func (t Table[K, V]) WithCodec(c codec.Codec[V]) Table[K, V] {
-	t.codec = c
+	t.rel.codec = coding.Erase[V](c)
 	return t
 }
 
 // replayable reports whether all the table's rows can be had again from its stores.
-func (t Table[K, V]) replayable() bool { return t.flow.node != nil && t.flow.node.Replay != nil }
+func (t relation) replayable() bool { return t.node != nil && t.node.Replay != nil }
 
 // whyUnversioned says, for a build error, why the table is not versioned.
-func (t Table[K, V]) whyUnversioned() string {
-	if why := t.flow.node.VersioningEnd(); why != "" {
+func (t relation) whyUnversioned() string {
+	if why := t.node.VersioningEnd(); why != "" {
 		return why + "; give the result a VersionedStore of its own, as with Materialize"
 	}
 	return "keep it in a VersionedStore"
@@ -140,29 +134,18 @@ func (t Table[K, V]) whyUnversioned() string {
 
 // Write sends the table's updates to a topic, with a tombstone for each delete.
 func (t Table[K, V]) Write(topic Topic[K, V], options ...Option) {
-	write(newStep(t.flow.graph, "Write", options), t.flow, topic, func(emit task.Emit[K, V]) task.Emit[K, op.Change[V]] {
-		var tombstone task.Meta
-		return func(k K, c op.Change[V], m *task.Meta) {
-			if !c.New.Present {
-				tombstone = *m
-				tombstone.Deleted, m = true, &tombstone
-			}
-			emit(k, c.New.Value, m)
-		}
-	})
+	t.rel.write(topic.erase(), options)
 }
 
 // Updates returns the rows as a stream, each time one is written. Deletes are
 // left out; [Changes] has them.
 func (t Table[K, V]) Updates(options ...Option) Stream[K, V] {
-	s := newStep(t.flow.graph, "Updates", options)
-	return Stream[K, V]{pipe(s, t.flow, func(_ *task.Op, out *task.Outlet[K, V]) task.Emit[K, op.Change[V]] {
-		return func(k K, c op.Change[V], m *task.Meta) {
-			if c.New.Present {
-				out.Emit(k, c.New.Value, m)
-			}
-		}
-	}), t.codec}
+	return Stream[K, V]{flow: t.rel.updates(options)}
+}
+
+func (t relation) updates(options []Option) flow {
+	build := func(_ *task.Op, out *task.Outlet) task.Consumer { return stateless.Updates(out) }
+	return newStep(t.graph, "Updates", options).pipe(t.flow, t.shape().Of(t.shape().Value), build).with(t.codec)
 }
 
 // A Change is an update of a table's row.
@@ -179,11 +162,19 @@ type Change[V any] struct {
 
 // Changes returns all of a table's updates as a stream, with their old rows.
 func Changes[K comparable, V any](t Table[K, V], options ...Option) Stream[K, Change[V]] {
-	s := newStep(t.flow.graph, "Changes", options)
+	return Stream[K, Change[V]]{flow: t.rel.changes(types.Of[Change[V]](), func(to types.Ptr, c task.Change) {
+		*(*Change[V])(to) = Change[V]{New: optionalAt[V](c.New), Old: optionalAt[V](c.Old), OutOfOrder: c.Stale}
+	}, options)}
+}
+
+func (t relation) changes(change *types.Type, convert func(to types.Ptr, c task.Change), options []Option) flow {
+	s := newStep(t.graph, "Changes", options)
 	t.wantOld()
-	return Stream[K, Change[V]]{flow: pipe(s, t.flow, func(_ *task.Op, out *task.Outlet[K, Change[V]]) task.Emit[K, op.Change[V]] {
-		return func(k K, c op.Change[V], m *task.Meta) {
-			out.Emit(k, Change[V]{New: Optional[V](c.New), Old: Optional[V](c.Old), OutOfOrder: c.Stale}, m)
-		}
-	})}
+	return s.pipe(t.flow, t.shape().Of(change), func(_ *task.Op, out *task.Outlet) task.Consumer {
+		v := change.New()
+		return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
+			convert(v, c)
+			out.Emit(k, v, m)
+		})
+	})
 }

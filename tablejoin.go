@@ -3,9 +3,11 @@ package millrace
 import (
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/join"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // JoinTable joins each record of a stream to the table's row of the same key,
@@ -16,16 +18,12 @@ import (
 // read in time order. See [Waiting] and [Grace] for inputs that are out of order,
 // and [OutsideHistory] for the records that come too late for the table.
 func JoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], join func(key K, v V, row W) R, options ...JoinOption) Stream[K, R] {
-	st := newStep(s.flow.graph, "JoinTable", options)
-	st.need(join != nil, "join")
-	return joinTable(st, s, t, true, func(k K, v V, row state.Maybe[W]) R { return join(k, v, row.Value) })
+	return Stream[K, R]{flow: innerJoin("JoinTable", types.Of[R](), udf.Of3(join)).table(s.flow, t.rel, options)}
 }
 
 // LeftJoinTable is like [JoinTable], but keeps the records that have no row.
 func LeftJoinTable[K comparable, V, W, R any](s Stream[K, V], t Table[K, W], join func(key K, v V, row Optional[W]) R, options ...JoinOption) Stream[K, R] {
-	st := newStep(s.flow.graph, "LeftJoinTable", options)
-	st.need(join != nil, "join")
-	return joinTable(st, s, t, false, func(k K, v V, row state.Maybe[W]) R { return join(k, v, Optional[W](row)) })
+	return Stream[K, R]{flow: leftJoin("LeftJoinTable", types.Of[R](), leftJoiner(join)).table(s.flow, t.rel, options)}
 }
 
 type joinSettings struct {
@@ -47,52 +45,56 @@ func Waiting() JoinOption { return setting(func(s *settings) { s.waiting = true 
 func Grace(d time.Duration) JoinOption { return setting(func(s *settings) { s.grace = Some(d) }) }
 
 // checkHolding checks the options that make a join hold records, and returns the grace.
-func checkHolding[K comparable, W any](st *step, t Table[K, W]) (grace int64) {
-	grace = st.millis("the Grace", st.grace.Value, 0)
+func (s *step) checkHolding(t relation) (grace int64) {
+	grace = s.millis("the Grace", s.grace.Value, 0)
 	switch {
-	case st.waiting && st.grace.Present:
-		st.buildError("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
-	case !t.versioned && st.waiting:
-		st.buildError("a Waiting join needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
+	case s.waiting && s.grace.Present:
+		s.buildError("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
+	case !t.versioned && s.waiting:
+		s.buildError("a Waiting join needs a versioned table, and %q is not one; %s", t.lineage, t.whyUnversioned())
 	case !t.versioned:
-		st.buildError("a join with Grace needs a versioned table, and %q is not one; %s", t.flow.lineage, t.whyUnversioned())
+		s.buildError("a join with Grace needs a versioned table, and %q is not one; %s", t.lineage, t.whyUnversioned())
 	case grace > t.history:
-		st.buildError("the Grace of %v is longer than the History of %q, %v, so a record's version could expire while it waits; shorten the one or lengthen the other",
-			st.grace.Value, t.flow.lineage, time.Duration(t.history)*time.Millisecond)
+		s.buildError("the Grace of %v is longer than the History of %q, %v, so a record's version could expire while it waits; shorten the one or lengthen the other",
+			s.grace.Value, t.lineage, time.Duration(t.history)*time.Millisecond)
 	}
 	return grace
 }
 
-func joinTable[K comparable, V, W, R any](st *step, s Stream[K, V], t Table[K, W], inner bool, join func(K, V, state.Maybe[W]) R) Stream[K, R] {
-	st.Stateful, st.Waits, st.Ordered = true, st.waiting, !st.waiting
-	name := s.flow.lineage + "-join-" + t.flow.lineage
-	var buffer state.Schema[K, V]
+// table adds the join of a stream with a table.
+func (j joining) table(stream flow, t relation, options []JoinOption) flow {
+	s := newStep(stream.graph, j.kind, options)
+	s.need(j.join != nil, "join")
+	s.Stateful, s.Waits, s.Ordered = true, s.waiting, !s.waiting
+	name := stream.lineage + "-join-" + t.lineage
+	var buffer state.Schema
 	var grace int64
-	if st.waiting || st.grace.Present {
-		grace, st.Holds = checkHolding(st, t), true
-		buffer = schemaOf[K, V](st, st.ownStore(name), nil, s.codec)
+	if s.waiting || s.grace.Present {
+		grace, s.Holds = s.checkHolding(t), true
+		buffer = s.storeFor(s.ownStore(name), stream)
 	}
-	t = colocate(st, t, s.flow, name)
+	t = s.colocate(t, stream, name)
 
-	in := connect(st, s.flow)
-	connect(st, t.flow)
-	st.Inputs[1].SideInput, st.Inputs[1].Lookup, st.Transient = !st.waiting, true, true
-	out, late := output[K, R](st, s.flow), output[K, V](st, s.flow)
+	in := s.connect(stream)
+	s.connect(t.flow)
+	s.Inputs[1].SideInput, s.Inputs[1].Lookup, s.Transient = !s.waiting, true, true
+	out, late := s.output(stream, stream.shape().Of(j.result)), s.output(stream, stream.shape())
 	out.scattered, late.scattered, late.secondary = false, false, true
-	out.late = lateLookups[K, V]{s.flow.port, late}
-	st.Build = func(o *task.Op) {
-		table := t.view.In(o.Task)
-		emit := op.DivertExpired(o, table, late.port.In(o.Task), op.JoinTable(o, table, inner, join, out.port.In(o.Task)))
+	out.late = &lateLookups{stream.port, late}
+	lookup := join.Lookup{In: stream.shape(), Join: j.join, Inner: !j.keepsLeft}
+	s.Build = func(o *task.Op) {
+		rows := t.view.In(o.Task)
+		emit := lookup.Build(o, rows, o.Outlet(out.port), o.Outlet(late.port))
 		switch {
-		case st.waiting:
-			emit = op.Wait(o, buffer, table, emit)
-		case st.grace.Present:
-			emit = op.Delay(o, buffer, grace, emit)
+		case s.waiting:
+			emit = join.Wait(o, buffer, rows.Clock, emit)
+		case s.grace.Present:
+			emit = join.Delay(o, buffer, grace, emit)
 		default:
 			o.OnAdvance(func(in []int64) int64 { return in[0] })
 		}
-		in.Subscribe(o.Task, emit)
+		in.Subscribe(o, task.EachRecord(emit, rows))
 	}
-	st.add()
-	return Stream[K, R]{flow: out}
+	s.add()
+	return out
 }

@@ -1,13 +1,14 @@
 package millrace
 
 import (
-	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // A Topic is a named input or output of keys K and values V. It is only a name
@@ -55,86 +56,97 @@ type Topic[K comparable, V any] struct {
 	ValueCodec codec.Codec[V]
 }
 
-func (t Topic[K, V]) check(s *step) {
-	s.checkName("the topic's Name", t.Name)
-	checkTopicCodec(s, t.Name, "key", t.KeyCodec)
-	checkTopicCodec(s, t.Name, "value", t.ValueCodec)
+// A topicSpec is a Topic without its types.
+type topicSpec struct {
+	name       string
+	key, value *types.Type
+	computeKey udf.Func1
+	time       func(v types.Ptr) time.Time
+	watermark  watermarkKind
+	idleAfter  time.Duration
+
+	timedDeletes, followClock bool
+	keyCodec, valueCodec      types.Codec // the user's
 }
 
-// codecs returns those in use, and offers the topic's own to shuffles.
-func (t Topic[K, V]) codecs(s *step) task.TopicCodecs[K, V] {
-	task.Declare(s.graph.Codecs(), t.ValueCodec)
-	codecs := task.TopicCodecs[K, V]{Key: t.KeyCodec, Value: t.ValueCodec, DefaultKey: t.KeyCodec == nil}
-	if _, keyless := any(*new(K)).(struct{}); codecs.Key == nil && !keyless {
-		codecs.Key, _ = codec.Default[K]()
+func (t Topic[K, V]) erase() topicSpec {
+	return topicSpec{
+		t.Name, types.Of[K](), types.Of[V](), udf.Of1(t.Key), udf.Time(t.Time), t.Watermark.kind, t.IdleAfter,
+		t.TimedDeletes, t.FollowClock, coding.Erase[K](t.KeyCodec), coding.Erase[V](t.ValueCodec),
 	}
-	if codecs.Value == nil {
-		codecs.Value, _ = codec.Default[V]()
+}
+
+func (t topicSpec) shape() task.Shape { return task.Shape{Key: anyKey(t.key), Value: t.value} }
+
+// check returns the codecs in use, and offers the topic's own to shuffles.
+func (t topicSpec) check(s *step) task.TopicCodecs {
+	s.checkName("the topic's Name", t.name)
+	s.graph.Codecs().Declare(t.value, t.valueCodec)
+	codec := func(part string, of *types.Type, c types.Codec) types.Codec {
+		err := coding.Check(c)
+		if c == nil {
+			c, err = coding.Default(of)
+		}
+		if err != nil {
+			s.buildError("the %s of topic %q: %w", part, t.name, err)
+		}
+		return c
+	}
+	codecs := task.TopicCodecs{Key: codec("key", t.key, t.keyCodec), Value: codec("value", t.value, t.valueCodec), DefaultKey: t.keyCodec == nil}
+	if codecs.DefaultKey && t.key.Go == types.Empty.Go {
+		codecs.Key = nil
 	}
 	return codecs
-}
-
-func checkTopicCodec[T any](s *step, topic, part string, c codec.Codec[T]) {
-	var err error
-	if c == nil {
-		_, err = codec.Default[T]()
-	} else {
-		err = codec.Check(c)
-	}
-	if err != nil {
-		s.buildError("the %s of topic %q: %w", part, topic, err)
-	}
 }
 
 // Read returns the records of a topic as a stream. Tombstones are no events, so
 // they are dropped and counted.
 func Read[K comparable, V any](t *Topology, topic Topic[K, V], options ...Option) Stream[K, V] {
-	s := newStep(graph.Of(t), "Read", options)
-	return Stream[K, V]{read(s, topic, false), topic.ValueCodec}
+	return Stream[K, V]{flow: newStep(graph.Of(t), "Read", options).read(topic.erase(), false)}
 }
 
 // ReadTable returns the records of a topic as a table, kept in store. Each
 // record sets its key's row, and a tombstone deletes it.
 func ReadTable[K comparable, V any](t *Topology, topic Topic[K, V], store TableStore[K, V], options ...Option) Table[K, V] {
+	return Table[K, V]{rel: readTable(t, topic.erase(), store.declare(), options)}
+}
+
+func readTable(t *Topology, topic topicSpec, store declaration, options []Option) relation {
 	s := newStep(graph.Of(t), "ReadTable", options)
 	reader := s.helper("Read")
-	table := materialize(s, read(reader, topic, true), store, topic.ValueCodec, func(v V, m *task.Meta) Optional[V] {
-		return Optional[V]{v, !m.Deleted}
-	})
-	reader.Source.Rows = graph.RowsOf[K](store.declare().Name, s.Node, table.codec)
-	return table
+	rows := s.toTable(reader.read(topic, true), store, false)
+	reader.Source.Rows = &graph.Rows{Store: store.name, Node: s.Node, Codec: rows.codec}
+	return rows
 }
 
-func read[K comparable, V any](s *step, topic Topic[K, V], table bool) flow[K, V] {
-	topic.check(s)
-	source := task.Source[K, V]{
-		Topic: topic.Name, Key: topic.Key, Time: topic.Time, Normalize: normalizer[K](),
-		Table: table, KeyFromRecord: topic.keyFromRecord(), TimedDeletes: topic.TimedDeletes,
+// read adds s as the reader of a topic. That of a table keeps its tombstones.
+func (s *step) read(topic topicSpec, isTable bool) flow {
+	codecs := topic.check(s)
+	source := task.Source{
+		Topic: topic.name, Shape: topic.shape(), Key: topic.computeKey, Time: topic.time,
+		Table: isTable, KeyFromRecord: isKeyFrom(topic.keyCodec), TimedDeletes: topic.timedDeletes,
 	}
 	source.Timing, source.Generator = topic.timing(s)
-	codecs := topic.codecs(s)
 	s.Source = &graph.Input{
-		Topic: topic.Name, Types: graph.TypesOf[K, V](), Table: table, KeyCodec: codecs.Key,
-		Keyed: topic.Key != nil || source.KeyFromRecord, ValueKeyed: topic.Key != nil, Timed: topic.Time != nil, Watermarked: source.Watermarked,
-		HashedAlike: topic.KeyCodec == nil && typeinfo.HashesAsKafka(reflect.TypeFor[K]()),
-		NewSourcePartition: func(t *task.Task, partition string, saved []int64) task.Partition {
-			return task.NewSourcePartition[K, V](t, topic.Name, partition, saved)
-		},
-		NewDecoder: func(t *task.Task, partition string, saved []int64) task.Decoder {
-			return task.NewDecoder(t, topic.Name, partition, saved, codecs)
-		},
+		Topic: topic.name, Types: graph.TypesIn(source.Shape), Shape: source.Shape, Table: isTable, Codecs: codecs,
+		Keyed: source.Key != nil || source.KeyFromRecord, ValueKeyed: source.Key != nil, Timed: source.Time != nil, Watermarked: source.Watermarked,
+		HashedAlike: codecs.DefaultKey && types.HashesAsKafka(topic.key.Go),
 	}
-	out := output[K, V](s, flow[K, V]{scattered: true, lineage: topic.Name})
-	s.Build = func(o *task.Op) { source.Build(o, out.port.In(o.Task)) }
+	out := s.output(flow{scattered: true, lineage: topic.name}, source.Shape)
+	s.Build = func(o *task.Op) { source.Build(o, o.Outlet(out.port)) }
 	s.add()
-	return out
+	return out.with(topic.valueCodec)
 }
 
-// write adds s as a writer of a topic. build gets the topic's input.
-func write[K comparable, V, In any](s *step, from flow[K, In], topic Topic[K, V], build func(task.Emit[K, V]) task.Emit[K, In]) {
-	if topic.check(s); topic.keyFromRecord() {
-		s.buildError("topic %q: %w", topic.Name, errKeyFromWritten)
+// write sends a stream's records, or a table's changes, to a topic.
+func (f flow) write(topic topicSpec, options []Option) {
+	s := newStep(f.graph, "Write", options)
+	codecs := topic.check(s)
+	if isKeyFrom(topic.keyCodec) {
+		s.buildError("topic %q: %w", topic.name, errKeyFromWritten)
 	}
-	graph.Write[K, V](s.graph, s.Node, topic.Name, topic.codecs(s))
-	drain(s, from, func(o *task.Op) task.Emit[K, In] { return build(task.Output[K, V](o.Task, topic.Name)) })
+	s.graph.Write(s.Node, topic.name, topic.shape(), codecs)
+	in := s.connect(f)
+	s.Build = func(o *task.Op) { in.Subscribe(o, o.Writer(topic.name)) }
+	s.add()
 }

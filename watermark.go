@@ -3,7 +3,10 @@ package millrace
 import (
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Watermark says how event time advances in each partition of a topic. A
@@ -84,40 +87,47 @@ func Markers[K comparable, V any](mark func(key K, v V) Optional[time.Time]) Wat
 // tombstones and those far ahead of the wall clock, with its event time. For
 // replays to agree, it must depend on nothing else.
 func CustomWatermark[K comparable, V, S any](observe func(state *S, key K, v V, at time.Time) Optional[time.Time]) Watermark[K, V] {
-	return Watermark[K, V]{customGenerator[K, V](func(s *step, topic string) func() task.WatermarkGenerator[K, V] {
-		s.need(observe != nil, "the function of the topic's Watermark")
-		return task.Custom(watermarkCodec[S](s, topic), func(state *S, k K, v V, at time.Time) (time.Time, bool) {
-			return observe(state, k, v, at).Get()
-		})
-	})}
+	custom := customGenerator{of: graph.TypesOf[K, V](), state: types.Of[S]()}
+	if observe != nil {
+		custom.observe = func(state, k, v types.Ptr, at time.Time) (time.Time, bool) {
+			return observe((*S)(state), *(*K)(k), *(*V)(v), at).Get()
+		}
+	}
+	return Watermark[K, V]{&custom}
 }
 
-type customGenerator[K comparable, V any] func(s *step, topic string) func() task.WatermarkGenerator[K, V]
+type customGenerator struct {
+	of      graph.Types
+	state   *types.Type
+	observe func(state, k, v types.Ptr, at time.Time) (time.Time, bool)
+}
 
-func (customGenerator[K, V]) time(*step, *task.Timing) {}
+func (*customGenerator) time(*step, *task.Timing) {}
 
 // timing checks the topic's settings of time, and returns them as a source's.
-func (t Topic[K, V]) timing(s *step) (timing task.Timing, rule func() task.WatermarkGenerator[K, V]) {
-	timing = task.Timing{MaxDelay: -1, IdleAfter: s.millis("the topic's IdleAfter", t.IdleAfter, 0), FollowClock: t.FollowClock}
-	if timing.Watermarked = t.Watermark.kind != nil; timing.Watermarked {
-		t.Watermark.kind.time(s, &timing)
+func (t topicSpec) timing(s *step) (timing task.Timing, rule func() task.WatermarkGenerator) {
+	timing = task.Timing{MaxDelay: -1, IdleAfter: s.millis("the topic's IdleAfter", t.idleAfter, 0), FollowClock: t.followClock}
+	if timing.Watermarked = t.watermark != nil; timing.Watermarked {
+		t.watermark.time(s, &timing)
 	}
-	switch kind := t.Watermark.kind.(type) {
-	case nil, fixedDelay, inOrder, ingressTime:
+	switch kind := t.watermark.(type) {
 	case adaptiveDelay:
-		rule = task.Adaptive[K, V](kind.onTime, kind.limit.Milliseconds())
-	case customGenerator[K, V]:
-		rule = kind(s, t.Name)
-	default:
-		s.buildError("the Watermark of topic %q was converted from one of other types; give its function the topic's", t.Name)
+		rule = task.Adaptive(kind.onTime, kind.limit.Milliseconds())
+	case *customGenerator:
+		if kind.of != graph.TypesIn(t.shape()) {
+			s.buildError("the Watermark of topic %q was converted from one of other types; give its function the topic's", t.name)
+			break
+		}
+		s.need(kind.observe != nil, "the function of the topic's Watermark")
+		rule = task.Custom(state.BoxCodec{Type: kind.state, Codec: watermarkCodec(s, t.name, kind.state)}, kind.observe)
 	}
-	switch quiet := t.IdleAfter != 0 || t.FollowClock; {
-	case timing.Ingress && (quiet || t.Time != nil):
-		s.buildError("topic %q has IngressTime, which takes all time from the wall clock; remove its Time, IdleAfter and FollowClock, or choose another Watermark", t.Name)
+	switch quiet := t.idleAfter != 0 || t.followClock; {
+	case timing.Ingress && (quiet || t.time != nil):
+		s.buildError("topic %q has IngressTime, which takes all time from the wall clock; remove its Time, IdleAfter and FollowClock, or choose another Watermark", t.name)
 	case quiet && !timing.Watermarked:
-		s.buildError("topic %q sets IdleAfter or FollowClock, but has no Watermark for them to move; declare one, such as millrace.InOrder()", t.Name)
-	case t.FollowClock && t.IdleAfter == 0:
-		s.buildError("topic %q sets FollowClock without IdleAfter; set IdleAfter to how long the inputs must be quiet first", t.Name)
+		s.buildError("topic %q sets IdleAfter or FollowClock, but has no Watermark for them to move; declare one, such as millrace.InOrder()", t.name)
+	case t.followClock && t.idleAfter == 0:
+		s.buildError("topic %q sets FollowClock without IdleAfter; set IdleAfter to how long the inputs must be quiet first", t.name)
 	}
 	return timing, rule
 }

@@ -4,35 +4,35 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/window"
 )
 
 // Windows cut a stream into the parts that it is aggregated over. They are
 // [Tumbling], [Hopping], [Days], [Sliding], [Sessions], [Batches] or [ProcessingTime].
 type Windows interface {
-	configure(s *step, w *op.Windowing)
+	configure(s *step, w *window.Windowing)
 }
 
 // Tumbling windows have one size, and neither gaps nor overlap. They start Offset
 // after each multiple of Size from the Unix epoch, and exclude their End.
 type Tumbling struct{ Size, Offset time.Duration }
 
-func (t Tumbling) configure(s *step, w *op.Windowing) {
+func (t Tumbling) configure(s *step, w *window.Windowing) {
 	size := s.millis("the windows' Size", t.Size, time.Millisecond)
-	w.Grid = op.Grid{Size: size, Advance: size, Offset: s.offset(t.Offset, size)}
+	w.Grid = window.Grid{Size: size, Advance: size, Offset: s.offset(t.Offset, size)}
 }
 
 // Hopping windows have one size, and overlap. They start Offset after each
 // multiple of Advance from the Unix epoch, and exclude their End.
 type Hopping struct{ Size, Advance, Offset time.Duration }
 
-func (h Hopping) configure(s *step, w *op.Windowing) {
+func (h Hopping) configure(s *step, w *window.Windowing) {
 	size := s.millis("the windows' Size", h.Size, time.Millisecond)
 	advance := s.millis("the windows' Advance", h.Advance, time.Millisecond)
 	if h.Size > 0 && h.Advance > h.Size {
 		s.buildError("the windows' Advance is %v, so records between two windows of %v would be lost; make it at most Size", h.Advance, h.Size)
 	}
-	w.Grid = op.Grid{Size: size, Advance: advance, Offset: s.offset(h.Offset, advance)}
+	w.Grid = window.Grid{Size: size, Advance: advance, Offset: s.offset(h.Offset, advance)}
 }
 
 // offset returns an Offset, of either sign, as the milliseconds from 0 up to period.
@@ -49,8 +49,8 @@ type Days struct {
 	Offset   time.Duration
 }
 
-func (d Days) configure(s *step, w *op.Windowing) {
-	w.Grid = op.Grid{Zone: cmp.Or(d.Location, time.UTC), Offset: s.offset(d.Offset, (24 * time.Hour).Milliseconds())}
+func (d Days) configure(s *step, w *window.Windowing) {
+	w.Grid = window.Grid{Zone: cmp.Or(d.Location, time.UTC), Offset: s.offset(d.Offset, (24 * time.Hour).Milliseconds())}
 }
 
 // Sliding windows are each distinct set of a key's records that are at most
@@ -58,28 +58,16 @@ func (d Days) configure(s *step, w *op.Windowing) {
 // it if that has any records. They include their End, which is Start + Difference.
 type Sliding struct{ Difference time.Duration }
 
-func (l Sliding) configure(s *step, w *op.Windowing) {
-	w.Kind, w.Width = op.Sliding, s.millis("the windows' Difference", l.Difference, 0)
+func (l Sliding) configure(s *step, w *window.Windowing) {
+	w.Kind, w.Width = window.Sliding, s.millis("the windows' Difference", l.Difference, 0)
 }
 
 // Sessions are the runs of a key's records with at most Gap from one to the next.
 // Start and End are the times of the first record and the last.
 type Sessions struct{ Gap time.Duration }
 
-func (g Sessions) configure(s *step, w *op.Windowing) {
-	w.Kind, w.Width = op.Sessions, s.millis("the sessions' Gap", g.Gap, 0)
-}
-
-func areSessions(windows Windows) bool {
-	switch w := windows.(type) {
-	case Sessions, *Sessions:
-		return true
-	case ProcessingTime:
-		return areSessions(w.Of)
-	case *ProcessingTime:
-		return areSessions(w.Of)
-	}
-	return false
+func (g Sessions) configure(s *step, w *window.Windowing) {
+	w.Kind, w.Width = window.Sessions, s.millis("the sessions' Gap", g.Gap, 0)
 }
 
 // Batches are count windows: each has Size records of a key, in their order of
@@ -88,11 +76,11 @@ func areSessions(windows Windows) bool {
 // the same bounds: read them with [Table.Updates].
 type Batches struct{ Size int }
 
-func (b Batches) configure(s *step, w *op.Windowing) {
+func (b Batches) configure(s *step, w *window.Windowing) {
 	if b.Size < 1 {
 		s.buildError("the batches' Size is %d; make it at least 1", b.Size)
 	}
-	w.Kind, w.Width = op.Batches, int64(b.Size)
+	w.Kind, w.Width = window.Batches, int64(b.Size)
 }
 
 // ProcessingTime lays the windows Of on the wall clock: a record's time is
@@ -100,14 +88,14 @@ func (b Batches) configure(s *step, w *op.Windowing) {
 // They need no watermark and no record is late, but a replay gives other results.
 type ProcessingTime struct{ Of Windows }
 
-func (c ProcessingTime) configure(s *step, w *op.Windowing) {
+func (c ProcessingTime) configure(s *step, w *window.Windowing) {
 	s.configureWindows(c.Of, w)
-	if w.WallClock = true; w.Kind == op.Batches {
+	if w.WallClock = true; w.Kind == window.Batches {
 		s.buildError("Batches do not depend on a clock; use them without ProcessingTime")
 	}
 }
 
-func (s *step) configureWindows(windows Windows, w *op.Windowing) {
+func (s *step) configureWindows(windows Windows, w *window.Windowing) {
 	if windows == nil {
 		s.buildError("the windows are nil; pass some, such as millrace.Tumbling{Size: time.Minute}")
 		windows = Tumbling{Size: time.Minute}

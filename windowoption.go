@@ -3,15 +3,15 @@ package millrace
 import (
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/window"
 )
 
 type windowSettings struct {
 	everyUpdate bool
 	lateness    time.Duration
-	stamp       op.Stamp
+	stamp       window.Stamp
 	early, late *Trigger
-	mode        op.PaneMode
+	mode        window.PaneMode
 	retention   int64 // the store's
 
 	takesLateness bool // the operator has a use for it
@@ -38,10 +38,12 @@ func (s *step) allowedLateness() int64 {
 
 // StampEarliest gives a result the timestamp of its window's earliest record. The
 // watermark downstream waits for it, and so trails by up to the window's length.
-func StampEarliest() WindowOption { return setting(func(s *settings) { s.stamp = op.StampEarliest }) }
+func StampEarliest() WindowOption {
+	return setting(func(s *settings) { s.stamp = window.StampEarliest })
+}
 
 // StampLatest is like [StampEarliest] for the window's latest record.
-func StampLatest() WindowOption { return setting(func(s *settings) { s.stamp = op.StampLatest }) }
+func StampLatest() WindowOption { return setting(func(s *settings) { s.stamp = window.StampLatest }) }
 
 // A Trigger says when a window with new records emits a result. If both fields
 // are set, the first to be met does.
@@ -62,27 +64,27 @@ func FireLate(t Trigger) WindowOption { return setting(func(s *settings) { s.lat
 
 // Discarding makes each result of a window cover only the records since the one
 // before. A window that has none emits nothing, even on time.
-func Discarding() WindowOption { return setting(func(s *settings) { s.mode = op.Discarding }) }
+func Discarding() WindowOption { return setting(func(s *settings) { s.mode = window.Discarding }) }
 
 // Retracting makes [Panes] take back each pane before it emits the one that
 // replaces it.
-func Retracting() WindowOption { return setting(func(s *settings) { s.mode = op.Retracting }) }
+func Retracting() WindowOption { return setting(func(s *settings) { s.mode = window.Retracting }) }
 
 // windowing checks the windows and the options of s, and returns what they say.
-func (s *step) windowing(windows Windows) op.Windowing {
+func (s *step) windowing(windows Windows) window.Windowing {
 	o := s.windowSettings
-	w := op.Windowing{
+	w := window.Windowing{
 		Lateness: s.allowedLateness(), Stamp: o.stamp, EveryUpdate: o.everyUpdate, Mode: o.mode,
-		Early: s.trigger("FireEarly", o.early, op.Trigger{}), Late: s.trigger("FireLate", o.late, op.Trigger{Count: 1}),
+		Early: s.trigger("FireEarly", o.early, window.Trigger{}), Late: s.trigger("FireLate", o.late, window.Trigger{Count: 1}),
 	}
 	s.configureWindows(windows, &w)
-	panes := o.early != nil || o.late != nil || o.mode != op.Accumulating
+	panes := o.early != nil || o.late != nil || o.mode != window.Accumulating
 	switch {
-	case w.Kind == op.Batches && (panes || o.everyUpdate || o.lateness != 0):
+	case w.Kind == window.Batches && (panes || o.everyUpdate || o.lateness != 0):
 		s.buildError("a batch has one result, when it is full; leave out EveryUpdate, AllowedLateness and the triggers")
 	case w.WallClock && (o.lateness != 0 || o.late != nil):
 		s.buildError("no record is late by the wall clock; leave out AllowedLateness and FireLate")
-	case o.everyUpdate && (panes || o.stamp == op.StampEarliest):
+	case o.everyUpdate && (panes || o.stamp == window.StampEarliest):
 		s.buildError("EveryUpdate takes no trigger, pane mode or StampEarliest; use FireEarly(Trigger{Count: 1}) in its place")
 	case o.late != nil && o.lateness == 0:
 		s.buildError("FireLate would never fire, because windows close on time; add AllowedLateness")
@@ -90,12 +92,12 @@ func (s *step) windowing(windows Windows) op.Windowing {
 	return w
 }
 
-func (s *step) trigger(option string, t *Trigger, fallback op.Trigger) op.Trigger {
+func (s *step) trigger(option string, t *Trigger, fallback window.Trigger) window.Trigger {
 	if t == nil {
 		return fallback
 	}
 	if t.Count < 0 || *t == (Trigger{}) {
 		s.buildError("the Trigger of %s is %+v; give it a Count or a Delay above zero", option, *t)
 	}
-	return op.Trigger{Count: int64(t.Count), Delay: s.millis("the Delay of "+option, t.Delay, 0)}
+	return window.Trigger{Count: int64(t.Count), Delay: s.millis("the Delay of "+option, t.Delay, 0)}
 }

@@ -4,7 +4,10 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // A WindowStore keeps one value for each key and window, until the window closes.
@@ -33,9 +36,10 @@ type WindowStore[K comparable, V any] struct {
 	NoCache bool
 }
 
-func (s WindowStore[K, V]) declaration() declaration[K, V] {
-	return declaration[K, V]{
-		Store: Store[K, V]{Name: s.Name, Codec: s.Codec, Initial: s.Initial, Clone: s.Clone, NoCache: s.NoCache},
-		kind:  queryable.Window, merge: s.Merge, retention: s.Retention,
+func (s WindowStore[K, V]) declaration() declaration {
+	return declaration{
+		name: s.Name, kind: queryable.Window, key: types.Of[K](), value: types.Of[V](), codec: coding.Erase[V](s.Codec),
+		initial: udf.Of0(s.Initial), clone: udf.Cloner(s.Clone), customClone: s.Clone != nil, noCache: s.NoCache,
+		merge: udf.Of3(s.Merge), retention: s.Retention,
 	}
 }

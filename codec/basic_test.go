@@ -56,7 +56,7 @@ func TestKafkaEncodings(t *testing.T) {
 	kafka(t, uint64(math.MaxUint64), "ffffffffffffffff")
 	kafka(t, float32(1.5), "3fc00000")
 	kafka(t, -2.0, "c000000000000000")
-	if _, err := basic[bool]().Decode([]byte{2}); err == nil {
+	if c, _ := Default[bool](); errOf(c.Decode([]byte{2})) == nil {
 		t.Error("2 decodes as a bool")
 	}
 }

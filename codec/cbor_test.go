@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/millrace-streams/millrace/internal/coding"
 )
 
 func survives[T any](t *testing.T, v T) {
@@ -100,7 +102,7 @@ func TestStateOfTypesWithMethods(t *testing.T) {
 	if got := roundTrip(t, CBOR[*big.Float](), new(big.Float).SetPrec(300).SetInt64(3)); got.Prec() != 300 {
 		t.Errorf("precision came back as %d", got.Prec())
 	}
-	if _, err := CBOR[cbor.RawMessage]().Append(nil, cbor.RawMessage{0x82, 1}); !errors.Is(err, errTruncated) {
+	if _, err := CBOR[cbor.RawMessage]().Append(nil, cbor.RawMessage{0x82, 1}); !errors.Is(err, coding.ErrTruncated) {
 		t.Errorf("a method's broken output gave %v", err)
 	}
 }
@@ -114,7 +116,7 @@ func TestStateOfLargeValues(t *testing.T) {
 	survives(t, wide)
 
 	var deep *chain
-	for range maxDepth {
+	for range coding.MaxDepth {
 		deep = &chain{deep}
 	}
 	c := CBOR[*chain]()
@@ -122,11 +124,11 @@ func TestStateOfLargeValues(t *testing.T) {
 	if !bytes.Equal(mustAppend(t, c, roundTrip(t, c, deep)), data) {
 		t.Error("a deep value changed")
 	}
-	if _, err := c.Decode(append([]byte("\xa1\x64Next"), data...)); !errors.Is(err, errTooDeep) {
+	if _, err := c.Decode(append([]byte("\xa1\x64Next"), data...)); !errors.Is(err, coding.ErrTooDeep) {
 		t.Errorf("decoding beyond the limit gave %v", err)
 	}
 	deep.Next = deep
-	if _, err := c.Append(nil, deep); !errors.Is(err, errTooDeep) {
+	if _, err := c.Append(nil, deep); !errors.Is(err, coding.ErrTooDeep) {
 		t.Errorf("a cycle gave %v", err)
 	}
 }
@@ -213,12 +215,12 @@ func TestCBORDamagedData(t *testing.T) {
 	for seed := range uint64(40) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		data := mustAppend(t, c, random[record](seed, true))
-		if _, err := c.Decode(append(bytes.Clone(data), 0)); !errors.Is(err, errTrailing) {
+		if _, err := c.Decode(append(bytes.Clone(data), 0)); !errors.Is(err, coding.ErrTrailing) {
 			t.Fatalf("seed %d: an extra byte gave %v", seed, err)
 		}
 		for range 200 {
 			at := r.IntN(len(data))
-			if _, err := c.Decode(data[:at]); !errors.Is(err, errTruncated) {
+			if _, err := c.Decode(data[:at]); !errors.Is(err, coding.ErrTruncated) {
 				t.Fatalf("seed %d: cutting at %d gave %v", seed, at, err)
 			}
 			damaged := bytes.Clone(data)
@@ -228,7 +230,7 @@ func TestCBORDamagedData(t *testing.T) {
 			}
 		}
 	}
-	if _, err := CBOR[[]int]().Decode([]byte("\x9b\x7f\xff\xff\xff\xff\xff\xff\xff")); !errors.Is(err, errTruncated) {
+	if _, err := CBOR[[]int]().Decode([]byte("\x9b\x7f\xff\xff\xff\xff\xff\xff\xff")); !errors.Is(err, coding.ErrTruncated) {
 		t.Errorf("a count with no elements gave %v", err)
 	}
 }

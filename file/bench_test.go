@@ -12,6 +12,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/file/internal/commit"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -125,7 +126,7 @@ func BenchmarkEncode(b *testing.B) {
 	rows := flights(1000)
 	for name, s := range map[string]local.Sink[flight]{"csv": CSVSink[flight](""), "jsonl": JSONLinesSink[flight]("")} {
 		b.Run(name, func(b *testing.B) {
-			encode := s.(typedSink[flight]).Encode
+			encode := s.(*sink[flight]).files.(*commit.Sink).Encode
 			var buf []byte
 			measure(b, func() int {
 				for i := range rows {

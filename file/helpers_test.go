@@ -121,7 +121,7 @@ func values[T any](t testing.TB, rows []local.Row[T]) []T {
 }
 
 func scannerOf(r local.Reader[item]) *scan.Scanner {
-	return r.(*typedReader[item]).untypedReader.(*bounded.Reader).Scanner
+	return r.(*reader[item]).rows.(*bounded.Reader).Scanner
 }
 
 // writeAll commits rows as one checkpoint.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/millrace-streams/millrace/file/internal/bounded"
 	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/file/internal/scan"
 	"github.com/millrace-streams/millrace/internal/runenv"
@@ -57,8 +58,9 @@ func TestFileThatIsOpenedAgainAndAgainIsNotReadFromItsStart(t *testing.T) {
 			check(t, err)
 
 			ctx, starts := runenv.WithEnv(t.Context(), run), 0
-			start := s.(source[item]).Format.Start
-			s.(source[item]).Format.Start = func(s *scan.Scanner) (scan.Decoder, error) {
+			inner := s.(*source[item]).list.(*bounded.Source)
+			start := inner.Format.Start
+			inner.Format.Start = func(s *scan.Scanner) (scan.Decoder, error) {
 				starts++
 				return start(s)
 			}

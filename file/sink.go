@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-streams/millrace/file/internal/csv"
 	"github.com/millrace-streams/millrace/file/internal/jsonl"
 	"github.com/millrace-streams/millrace/internal/jsondecode"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // CSVSink writes files named JOB-CHECKPOINT-TASK.csv to a directory, which it
@@ -21,38 +22,77 @@ import (
 // Text that a spreadsheet would run as a formula gets an apostrophe before it,
 // unless [Options.RawText] is set.
 func CSVSink[T any](dir string, options ...Options) connector.Sink[T] {
-	o, optionsErr := oneOptions(options)
-	e, err := csv.NewEncoder(reflect.TypeFor[T](), o.csv())
-	return typedSink[T]{commit.NewSink(dir, commit.Format{Ext: ".csv", Header: e.HeaderLine(), Encode: e.Encode, Err: errors.Join(optionsErr, err)})}
+	return &sink[T]{csvDirectory(dir, (*T)(nil), options)}
 }
 
 // JSONLinesSink writes files named JOB-CHECKPOINT-TASK.jsonl to a directory,
 // which it creates if need be. Each appears whole when its checkpoint commits.
 // T is mapped as by encoding/json.
 func JSONLinesSink[T any](dir string, options ...Options) connector.Sink[T] {
-	_, optionsErr := oneOptions(options)
-	_, err := jsondecode.For(reflect.TypeFor[T]())
-	encode := func(dst []byte, row unsafe.Pointer) ([]byte, error) { return jsonl.Append(dst, (*T)(row)) }
-	return typedSink[T]{commit.NewSink(dir, commit.Format{Ext: ".jsonl", Encode: encode, Err: errors.Join(optionsErr, err)})}
+	return &sink[T]{jsonDirectory(dir, (*T)(nil), options)}
 }
 
-type typedSink[T any] struct{ *commit.Sink }
+type sink[T any] struct{ directory }
 
-func (s typedSink[T]) Open(_ context.Context, job string, task int) (connector.Writer[T], error) {
-	w, err := s.Sink.Open(job, task)
+func (s *sink[T]) Open(_ context.Context, job string, task int) (connector.Writer[T], error) {
+	w, err := s.open(job, task)
 	if err != nil {
 		return nil, err
 	}
-	return typedWriter[T]{w}, nil
+	return &writer[T]{stagedFile{w}}, nil
 }
 
-type typedWriter[T any] struct{ *commit.Writer }
+type writer[T any] struct{ stagedFile }
 
-func (w typedWriter[T]) Write(_ context.Context, rows []T) (int, error) {
-	for n := range rows {
-		if err := w.Writer.Write(unsafe.Pointer(&rows[n])); err != nil {
-			return n, err
-		}
+func (w *writer[T]) Write(_ context.Context, rows []T) (int, error) {
+	return w.rows.WriteAll(types.Column{Base: types.Ptr(unsafe.SliceData(rows)), Stride: unsafe.Sizeof(rows[0])}, len(rows))
+}
+
+// A directory is a sink without its type.
+type directory struct {
+	files interface {
+		Commit(ctx context.Context, receipts []string) error
+		Discard(ctx context.Context, job string) error
 	}
-	return len(rows), nil
+	open func(job string, task int) (batchWriter, error)
 }
+
+func newDirectory(dir string, f commit.Format) directory {
+	s := commit.NewSink(dir, f)
+	return directory{s, func(job string, task int) (batchWriter, error) { return s.Open(job, task) }}
+}
+
+func csvDirectory(dir string, rowPointer any, options []Options) directory {
+	o, optionsErr := oneOptions(options)
+	e, err := csv.NewEncoder(reflect.TypeOf(rowPointer).Elem(), o.csv())
+	return newDirectory(dir, commit.Format{Ext: ".csv", Header: e.HeaderLine(), Encode: e.Encode, Err: errors.Join(optionsErr, err)})
+}
+
+func jsonDirectory(dir string, rowPointer any, options []Options) directory {
+	t := reflect.TypeOf(rowPointer).Elem()
+	_, optionsErr := oneOptions(options)
+	_, err := jsondecode.For(t)
+	encode := func(dst []byte, row types.Ptr) ([]byte, error) {
+		return jsonl.Append(dst, reflect.NewAt(t, row).Interface())
+	}
+	return newDirectory(dir, commit.Format{Ext: ".jsonl", Encode: encode, Err: errors.Join(optionsErr, err)})
+}
+
+func (d *directory) Commit(ctx context.Context, receipts []string) error {
+	return d.files.Commit(ctx, receipts)
+}
+func (d *directory) Discard(ctx context.Context, job string) error { return d.files.Discard(ctx, job) }
+
+type batchWriter interface {
+	WriteAll(rows types.Column, n int) (int, error)
+	Prepare(ctx context.Context, checkpoint int64) (string, error)
+	Close() error
+}
+
+// A stagedFile is a writer without its type.
+type stagedFile struct{ rows batchWriter }
+
+func (f *stagedFile) Prepare(ctx context.Context, checkpoint int64) (string, error) {
+	return f.rows.Prepare(ctx, checkpoint)
+}
+func (f *stagedFile) Close() error { return f.rows.Close() }

@@ -3,7 +3,6 @@ package file
 import (
 	"context"
 	"errors"
-	"reflect"
 	"unsafe"
 
 	"github.com/millrace-streams/millrace/connector"
@@ -12,6 +11,7 @@ import (
 	"github.com/millrace-streams/millrace/file/internal/jsonl"
 	"github.com/millrace-streams/millrace/file/internal/scan"
 	"github.com/millrace-streams/millrace/file/internal/tail"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // CSV reads the files that match a path or a glob, gzipped or not. Each file is
@@ -24,8 +24,7 @@ import (
 // millrace.Optional of one, which is absent where the cell is empty. The fields
 // of an embedded struct count as T's own.
 func CSV[T any](pattern string, options ...Options) connector.Source[T] {
-	o, err := oneOptions(options)
-	return newSource[T](pattern, csv.Format(reflect.TypeFor[T](), o.csv()), o, err)
+	return newSource[T](pattern, csvFormat, options)
 }
 
 // JSONLines reads the files that match a path or a glob, gzipped or not. Each
@@ -37,68 +36,100 @@ func CSV[T any](pattern string, options ...Options) connector.Source[T] {
 // is a millrace.Optional, pointer, slice, map or interface, is tagged omitempty
 // or omitzero, or has a type that writes its zero value as null.
 func JSONLines[T any](pattern string, options ...Options) connector.Source[T] {
+	return newSource[T](pattern, jsonFormat, options)
+}
+
+type format int
+
+const (
+	csvFormat format = iota
+	jsonFormat
+)
+
+// Go compiles generic code again in the user's package, with the methods that it embeds
+// and those of all generic types that its fields lead to, such as a sync.Map's. So the
+// generic types here only convert, and reach the rest through small interfaces.
+
+func newSource[T any](pattern string, f format, options []Options) connector.Source[T] {
+	var row connector.Row[T]
+	return &source[T]{newFiles(pattern, f, options, &scan.RowLayout{
+		Type:  types.Of[T](),
+		Value: unsafe.Offsetof(row.Value), Offset: unsafe.Offsetof(row.Offset), Raw: unsafe.Offsetof(row.Raw), Err: unsafe.Offsetof(row.Err),
+	})}
+}
+
+type source[T any] struct{ files }
+
+func (s *source[T]) Open(ctx context.Context, partition, position string) (connector.Reader[T], error) {
+	rows, err := s.open(ctx, partition, position)
+	if err != nil {
+		return nil, err
+	}
+	r := reader[T]{openFile{rows, s.layout}}
+	if _, followed := rows.(connector.Bookmarker); followed {
+		return &followedReader[T]{r}, nil
+	}
+	return &r, nil
+}
+
+type reader[T any] struct{ openFile }
+
+func (r *reader[T]) Read(ctx context.Context, rows []connector.Row[T]) (int, error) {
+	column := types.Column{Base: types.Ptr(unsafe.SliceData(rows)), Stride: unsafe.Sizeof(rows[0])}
+	return r.rows.Read(ctx, scan.Batch{RowLayout: r.layout, Rows: column, Len: len(rows)})
+}
+
+type followedReader[T any] struct{ reader[T] }
+
+func (r *followedReader[T]) Bookmark() func(rows int) string {
+	return r.rows.(connector.Bookmarker).Bookmark()
+}
+
+// files is a source without its type.
+type files struct {
+	list interface {
+		Partitions(context.Context) ([]string, error)
+		connector.Locator
+	}
+	open   func(ctx context.Context, partition, position string) (batchReader, error)
+	layout *scan.RowLayout
+}
+
+func newFiles(pattern string, kind format, options []Options, layout *scan.RowLayout) files {
 	o, err := oneOptions(options)
-	return newSource[T](pattern, jsonl.Format(reflect.TypeFor[T](), o.cells()), o, err)
-}
-
-func newSource[T any](pattern string, f scan.Format, o Options, optionsErr error) connector.Source[T] {
-	f.Encoding, f.Err = o.Encoding, errors.Join(optionsErr, f.Err)
+	var f scan.Format
+	if kind == csvFormat {
+		f = csv.Format(layout.Type.Go, o.csv())
+	} else {
+		f = jsonl.Format(layout.Type.Go, o.cells())
+	}
+	f.Encoding, f.Err = o.Encoding, errors.Join(err, f.Err)
 	if o.Follow {
-		return followedSource[T]{&tail.Source{Pattern: pattern, Format: f, WholeFiles: o.WholeFiles}}
+		s := &tail.Source{Pattern: pattern, Format: f, WholeFiles: o.WholeFiles}
+		return files{s, func(ctx context.Context, _, position string) (batchReader, error) { return s.Open(ctx, position) }, layout}
 	}
-	return source[T]{&bounded.Source{Pattern: pattern, Format: f}}
+	s := &bounded.Source{Pattern: pattern, Format: f}
+	return files{s, func(ctx context.Context, partition, position string) (batchReader, error) {
+		return s.Open(ctx, partition, position)
+	}, layout}
 }
 
-type source[T any] struct{ *bounded.Source }
-
-func (s source[T]) Open(ctx context.Context, partition, position string) (connector.Reader[T], error) {
-	r, err := s.Source.Open(ctx, partition, position)
-	if err != nil {
-		return nil, err
-	}
-	return &typedReader[T]{untypedReader: r}, nil
+func (f *files) Partitions(ctx context.Context) ([]string, error) { return f.list.Partitions(ctx) }
+func (f *files) Locate(partition string, offset int64) string {
+	return f.list.Locate(partition, offset)
 }
 
-type followedSource[T any] struct{ *tail.Source }
-
-func (s followedSource[T]) Open(ctx context.Context, _, position string) (connector.Reader[T], error) {
-	r, err := s.Source.Open(ctx, position)
-	if err != nil {
-		return nil, err
-	}
-	return &followedReader[T]{typedReader[T]{untypedReader: r}, r}, nil
-}
-
-type followedReader[T any] struct {
-	typedReader[T]
-	connector.Bookmarker
-}
-
-type untypedReader interface {
+type batchReader interface {
 	Read(ctx context.Context, rows scan.Batch) (int, error)
 	Position() string
 	Close() error
 }
 
-type typedReader[T any] struct {
-	untypedReader
-	rows batch[T] // during a Read; as a field, it costs no allocation
+// An openFile is a reader without its type.
+type openFile struct {
+	rows   batchReader
+	layout *scan.RowLayout
 }
 
-func (r *typedReader[T]) Read(ctx context.Context, rows []connector.Row[T]) (int, error) {
-	r.rows = rows
-	n, err := r.untypedReader.Read(ctx, &r.rows)
-	r.rows = nil
-	return n, err
-}
-
-type batch[T any] []connector.Row[T]
-
-func (b *batch[T]) Len() int              { return len(*b) }
-func (b *batch[T]) Fail(i int, err error) { (*b)[i].Err = err }
-
-func (b *batch[T]) Set(i int, offset int64, raw string) unsafe.Pointer {
-	row := &(*b)[i]
-	*row = connector.Row[T]{Offset: offset, Raw: raw}
-	return unsafe.Pointer(&row.Value)
-}
+func (f *openFile) Position() string { return f.rows.Position() }
+func (f *openFile) Close() error     { return f.rows.Close() }

@@ -21,6 +21,9 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
 	"github.com/millrace-streams/millrace/local/internal/cond"
+	"github.com/millrace-streams/millrace/local/internal/scheduler"
+	"github.com/millrace-streams/millrace/local/internal/sink"
+	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 var (
@@ -39,8 +42,9 @@ type App struct {
 
 	cfg     job.Settings
 	plan    *graph.Plan
-	sources map[string]source
-	sinks   map[string]sink
+	sources map[string]*source.Source
+	sinks   map[string]*sink.Sink
+	inboxes map[string]inbox
 
 	mu      sync.Mutex
 	current *run // nil between runs
@@ -49,10 +53,9 @@ type App struct {
 	changed cond.Cond // of these three
 	jobs    []string
 	stats   Stats
-	counts  []task.Counts // by task
 
-	watched *job.Job        // nil between runs
-	status  millrace.Status // at the end of the last
+	watched *scheduler.Scheduler // nil between runs
+	status  millrace.Status      // at the end of the last
 
 	storageStats StorageStats
 
@@ -81,7 +84,7 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 	if err != nil {
 		return nil, errors.Join(err, cfgErr)
 	}
-	a := &App{cfg: settings, plan: plan, sources: map[string]source{}, sinks: map[string]sink{}}
+	a := &App{cfg: settings, plan: plan, sources: map[string]*source.Source{}, sinks: map[string]*sink.Sink{}, inboxes: map[string]inbox{}}
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}
@@ -122,7 +125,7 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) (err error) {
 	}
 	return job.RunError(a.exclusively(func() (err error) {
 		a.update(func() {
-			a.stats, a.counts = Stats{}, nil
+			a.stats = Stats{}
 			a.status, a.storageStats = millrace.Status{}, StorageStats{}
 			a.serving.begin()
 		})
@@ -135,13 +138,19 @@ func (a *App) runOnce(ctx context.Context, abandon chan<- error) (err error) {
 func (a *App) Stats() Stats {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	stats := a.stats
+	if a.watched != nil {
+		stats.Counts = totalCounts(a.watched)
+	}
+	return stats
+}
+
+func totalCounts(tasks *scheduler.Scheduler) millrace.Counts {
 	var total task.Counts
-	for _, counts := range a.counts {
+	for _, counts := range tasks.Counts() {
 		total.Add(counts)
 	}
-	stats := a.stats
-	stats.Counts = millrace.Counts(total)
-	return stats
+	return millrace.Counts(total)
 }
 
 // Jobs returns the ids that sinks know the job by, once a run has started. The

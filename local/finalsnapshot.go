@@ -84,7 +84,7 @@ func (r *run) load(ctx context.Context) (err error) {
 			return err
 		}
 		r.session = s
-		r.queries.Stop()
+		r.tasks.Queries.Stop()
 		return nil
 	})
 }
@@ -96,10 +96,10 @@ func (a *App) closeFinalSnapshot(s *finalSnapshot) {
 		s.cancel()
 		<-s.loaded
 		if s.err == nil {
-			s.run.queries.Close()
+			s.run.tasks.Queries.Close()
 		}
-		if s.run.job != nil {
-			if err := errors.Join(s.run.job.Close(), a.clearWorkDir()); err != nil {
+		if s.run.tasks != nil {
+			if err := errors.Join(s.run.tasks.Job.Close(), a.clearWorkDir()); err != nil {
 				a.cfg.Logger.Warn("the state that was kept for queries could not be closed", "cause", err)
 			}
 		}

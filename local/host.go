@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 type access = host.Access
@@ -52,7 +53,7 @@ func (r *run) recordEnd(err error) {
 			return
 		}
 		// The job had finished before, so this run has had no tasks.
-		tasks := r.sourceTasks(r.session.SavedInputs(), r.session.Last.Partitions)
+		tasks := source.TaskCounts(r.sources, r.session.SavedInputs(), r.session.Last.Partitions)
 		for _, stage := range r.plan.Stages {
 			switch {
 			case stage.Ordered:
@@ -90,12 +91,12 @@ func (a instance) Assignment() (host.Assignment, error) {
 func (a instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
 	var r *run
 	if a.update(func() { r = a.serving.live }); r != nil {
-		return r.queries.Query(ctx, id, want, read)
+		return r.tasks.Queries.Query(ctx, id, want, read)
 	}
 	if r, err = a.finalSnapshotRun(ctx); err != nil {
 		return stamp, err
 	}
-	stamp, err = r.queries.Query(ctx, id, want, read)
+	stamp, err = r.tasks.Queries.Query(ctx, id, want, read)
 	stamp.Ended = r.session.Last.Finished
 	return stamp, err
 }
@@ -134,11 +135,11 @@ func (a instance) Report() host.Report {
 }
 
 func (r *run) taskReports() []host.TaskReport {
-	reports := r.queries.Reports()
+	reports := r.tasks.Queries.Reports()
+	for i, counts := range r.tasks.Counts() {
+		reports[i].Counts = counts
+	}
 	r.update(func() {
-		for i, counts := range r.counts {
-			reports[i].Counts = counts
-		}
 		for i, usage := range r.serving.usage {
 			reports[i].Stores = usage
 		}

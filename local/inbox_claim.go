@@ -37,12 +37,10 @@ func (a *App) claimInboxes() (release func(error), err error) {
 			in.release()
 		}
 	}
-	for topic, source := range a.sources {
-		switch in := source.inbox(); {
-		case in == nil:
-		case in.claim(topic):
+	for topic, in := range a.inboxes {
+		if in.claim(topic) {
 			claimed = append(claimed, in)
-		default:
+		} else {
 			err = fmt.Errorf("millrace: the Inbox of topic %q is in use by another topic or run; give each its own", topic)
 		}
 	}
@@ -52,7 +50,7 @@ func (a *App) claimInboxes() (release func(error), err error) {
 // acknowledge tells the inboxes what a checkpoint covers.
 func (a *App) acknowledge(m *checkpoint.Manifest) {
 	for _, saved := range m.Inputs {
-		if in := a.sources[saved.Topic].inbox(); in != nil {
+		if in := a.inboxes[saved.Topic]; in != nil {
 			in.cover(saved.Position)
 		}
 	}

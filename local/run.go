@@ -1,40 +1,25 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
-	"github.com/millrace-streams/millrace/local/internal/queryhost"
 	"github.com/millrace-streams/millrace/local/internal/recovery"
+	"github.com/millrace-streams/millrace/local/internal/scheduler"
 )
 
 // A run is one call of [App.Run].
 type run struct {
 	*App
-	id      string // under which it stages output
-	session *recovery.Session
-	job     *job.Job
-	runners []*runner // by task index
-
-	start func(func() error) // a goroutine whose failure ends the run
-
-	workers chan struct{} // a token for each task at work; nil for no limit
-
+	session     *recovery.Session
 	coordinator *barrier.Coordinator
-	queries     *queryhost.Host
-	abandon     chan<- error // makes Run return before the run is over
+	tasks       *scheduler.Scheduler // nil unless the job is loaded
+	abandon     chan<- error         // makes Run return before the run is over
 }
-
-// errOver ends the goroutines of a run that has made its last checkpoint.
-var errOver = errors.New("the run is over")
 
 func (r *run) run(stop context.Context) (err error) {
 	// A stop has to leave the tasks and sinks running for a last checkpoint.
@@ -53,20 +38,20 @@ func (r *run) run(stop context.Context) (err error) {
 	return r.withSession(ctx, func(s *recovery.Session) error {
 		r.session = s
 		defer r.coordinator.AwaitExports()
-		if err := r.takeOver(ctx); err != nil || r.job == nil {
+		if err := r.takeOver(ctx); err != nil || r.tasks == nil {
 			return s.Explain(ctx, err)
 		}
 		defer r.keepStatus()
 		defer r.awaitCalls()
-		if err := r.backfill(); err != nil {
+		if err := r.tasks.Prepare(s.Start.RunID); err != nil {
 			returned()
-			return errors.Join(s.Explain(ctx, err), r.job.Close())
+			return errors.Join(s.Explain(ctx, err), r.tasks.Job.Close())
 		}
-		r.update(func() { r.serving.live, r.serving.partitions = r, r.job.TaskCounts() })
-		err := r.process(ctx, stop, cancel)
-		r.queries.Close()
+		r.update(func() { r.serving.live, r.serving.partitions = r, r.tasks.Job.TaskCounts() })
+		err := r.tasks.Run(ctx, cancel, func() error { return r.coordinator.Run(ctx, stop, r.tasks.Job, s.Log, s.Last, r) })
+		r.tasks.Queries.Close()
 		returned()
-		return errors.Join(s.Explain(ctx, err), r.job.Close())
+		return errors.Join(s.Explain(ctx, err), r.tasks.Job.Close())
 	})
 }
 
@@ -86,22 +71,26 @@ func (r *run) abandonIfStuck(ctx context.Context) (returned func()) {
 
 func (r *run) awaitCalls() {
 	deadline := time.Now().Add(r.cfg.StopTimeout)
-	for _, t := range r.job.Tasks() {
+	for _, t := range r.tasks.Job.Tasks() {
 		t.AwaitCalls(deadline)
 	}
+}
+
+// withSession opens the job's checkpoints for a call of f.
+func (a *App) withSession(ctx context.Context, f func(*recovery.Session) error) error {
+	return recovery.With(ctx, recovery.Config{Settings: a.cfg, Plan: a.plan, Sources: a.sources, Sinks: a.sinks}, f)
 }
 
 // takeOver restores the job, unless it has finished.
 func (r *run) takeOver(ctx context.Context) error {
 	err := job.Try(func() error { return r.session.TakeOver(ctx, r) })
 	start := r.session.Start
-	r.id = start.RunID
 	r.update(func() {
 		if r.stats.Resumed, r.stats.Finished = start.Resumed, start.Finished; start.Jobs != nil {
 			r.jobs = start.Jobs
 		}
 		if err == nil {
-			r.counts, r.watched = make([]task.Counts, len(r.runners)), r.job
+			r.watched = r.tasks
 		}
 	})
 	return err
@@ -109,108 +98,25 @@ func (r *run) takeOver(ctx context.Context) error {
 
 // Load implements [recovery.Loader].
 func (r *run) Load(ctx context.Context, cfg job.Config) (err error) {
-	r.runners = nil
-	cfg.SourceTasks = r.sourceTasks(cfg.Inputs, cfg.Partitions)
-	cfg.Connect = func(t *job.Task) (task.Transport, func()) {
-		runner := &runner{Task: t, shared: r, woken: make(chan struct{}, 1)}
-		r.runners = append(r.runners, runner)
-		return runner, runner.wake
-	}
-	cfg.Output = func(t *job.Task, out *graph.Output) any { return r.sinks[out.Topic].open(r.runners[t.Index], out) }
-	if r.job, err = job.Open(ctx, cfg); err != nil {
-		return err
-	}
-	if r.cfg.Workers > 0 {
-		r.workers = make(chan struct{}, r.cfg.Workers)
-	}
-	r.connect()
-	r.assign(cfg.Inputs)
-	r.queries = queryhost.New(r.job, cfg.From.ID, r)
-	for _, runner := range r.runners {
-		runner.queries = r.queries.Task(runner.Task)
-	}
-	return nil
+	r.tasks, err = scheduler.Open(ctx, cfg, r.sources, r.sinks, r.coordinator)
+	return err
 }
 
 // Unload implements [recovery.Loader].
 func (r *run) Unload() error {
-	err := r.job.Close()
-	r.job, r.runners, r.queries = nil, nil, nil
-	return err
-}
-
-func (r *run) changed(format string, args ...any) error {
-	return recovery.InputChanged(r.cfg.StateDir, format, args...)
-}
-
-// backfill fills the operators that an edit has added, before any task runs. What
-// it writes is committed with the first checkpoint.
-func (r *run) backfill() error {
-	// It counts as one worker, whichever task it is in.
-	r.runners[0].acquireWorker()
-	err := r.job.Backfill(time.Now())
-	r.runners[0].releaseWorker()
-	if err != nil {
-		for _, runner := range r.runners {
-			err = errors.Join(err, runner.close())
-		}
-	}
-	return err
-}
-
-// process runs the tasks until the last checkpoint or a failure.
-func (r *run) process(ctx, stop context.Context, cancel context.CancelCauseFunc) (err error) {
-	// The first failure cancels the rest, and is kept as the context's cause.
-	var goroutines sync.WaitGroup
-	r.start = func(f func() error) {
-		goroutines.Go(func() {
-			job.Guard(f, func(err error) {
-				if err != nil {
-					cancel(err)
-				}
-			})
-		})
-	}
-	for _, runner := range r.runners {
-		runner.startReading(ctx)
-		r.start(func() error { return runner.run(ctx) })
-	}
-	r.start(func() error { return r.watch(ctx) })
-	r.start(func() error {
-		return cmp.Or(r.coordinator.Run(ctx, stop, r.job, r.session.Log, r.session.Last, r), errOver)
-	})
-	goroutines.Wait()
-	if err = context.Cause(ctx); errors.Is(err, errOver) {
-		err = nil
-	}
-	for _, runner := range r.runners {
-		err = errors.Join(err, runner.close())
-	}
-	return err
+	loaded := r.tasks
+	r.tasks = nil
+	return loaded.Job.Close()
 }
 
 // InjectBarrier implements [barrier.Pipeline].
-func (r *run) InjectBarrier(b *barrier.Barrier) { r.inject(message{barrier: b}) }
-
-// InjectMarker implements [queryhost.Runtime].
-func (r *run) InjectMarker(m *queryhost.FlushMarker) { r.inject(message{marker: m}) }
-
-// RequestCheckpoint implements [queryhost.Runtime].
-func (r *run) RequestCheckpoint() { r.coordinator.RequestCheckpoint() }
-
-func (r *run) inject(m message) {
-	for _, runner := range r.runners {
-		if len(runner.Reads) > 0 {
-			runner.inbox <- m
-		}
-	}
-}
+func (r *run) InjectBarrier(b *barrier.Barrier) { r.tasks.InjectBarrier(b) }
 
 // Commit implements [barrier.Pipeline].
 func (r *run) Commit(ctx context.Context, c barrier.Checkpoint) error {
 	r.session.Last = c.Manifest
 	r.measure(c)
-	r.queries.Published(c.Manifest.ID)
+	r.tasks.Queries.Published(c.Manifest.ID)
 	// The records count even if the commit fails, since the next run completes it.
 	defer r.acknowledge(c.Manifest)
 	if err := r.session.Commit(ctx); err != nil {

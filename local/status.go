@@ -1,7 +1,6 @@
 package local
 
 import (
-	"context"
 	"time"
 
 	"github.com/millrace-streams/millrace"
@@ -17,27 +16,15 @@ func (a *App) Status() millrace.Status {
 	if watched == nil {
 		return last
 	}
-	return watched.Status(time.Now())
+	return watched.Job.Status(time.Now())
 }
 
 // keepStatus lets go of the tasks, and so of their state.
 func (r *run) keepStatus() {
 	status := r.Status()
 	tasks := r.taskReports()
-	r.update(func() { r.watched, r.status, r.serving.live, r.serving.tasks = nil, status, nil, tasks })
-}
-
-// watch warns of stalls. It has a goroutine of its own because a task that is
-// stuck holds up the coordinator too.
-func (r *run) watch(ctx context.Context) error {
-	tick := time.NewTicker(max(r.cfg.StallAfter/4, pollEvery))
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick.C:
-			r.job.Watch(time.Now())
-		}
-	}
+	r.update(func() {
+		r.stats.Counts, r.status, r.serving.tasks = totalCounts(r.tasks), status, tasks
+		r.watched, r.serving.live = nil, nil
+	})
 }

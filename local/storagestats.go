@@ -88,7 +88,7 @@ const recentCheckpoints = 40
 
 // measure records the statistics of a checkpoint.
 func (r *run) measure(c barrier.Checkpoint) {
-	stores, lsm := r.job.Usage(c.Snapshots)
+	stores, lsm := r.tasks.Job.Usage(c.Snapshots)
 	stats := StorageStats{Checkpoint: CheckpointStats(c.Stats), LSM: LSMStats(lsm)}
 	for _, s := range stores {
 		stats.Stores = append(stats.Stores, StoreStats(s))

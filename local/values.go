@@ -7,6 +7,8 @@ import (
 	"io"
 	"iter"
 	"time"
+
+	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // Values reads a source from its start with no job, one partition after another,
@@ -48,13 +50,13 @@ func yieldPartition[T any](ctx context.Context, from Source[T], partition string
 		case err != nil:
 			return false, err
 		case n == 0:
-			time.Sleep(pollEvery)
+			time.Sleep(source.PollEvery)
 		}
 	}
 	return false, ctx.Err()
 }
 
-func locate[T any](from Source[T], partition string, offset int64) string {
+func locate(from any, partition string, offset int64) string {
 	if l, ok := unwrap(from).(Locator); ok {
 		return l.Locate(partition, offset)
 	}

@@ -20,12 +20,14 @@ type wrappedSource[T any] struct {
 	read func(context.Context, Reader[T], []Row[T]) (int, error)
 }
 
+func (s wrappedSource[T]) wrapped() any { return s.Source }
+
 // unwrap returns the Source beneath any calls of [WrapSource].
-func unwrap[T any](s Source[T]) Source[T] {
-	if w, ok := s.(wrappedSource[T]); ok {
-		return unwrap(w.Source)
+func unwrap(source any) any {
+	if w, ok := source.(interface{ wrapped() any }); ok {
+		return unwrap(w.wrapped())
 	}
-	return s
+	return source
 }
 
 func (s wrappedSource[T]) Open(ctx context.Context, partition, position string) (Reader[T], error) {

@@ -53,7 +53,7 @@ type Driver struct {
 
 type delivery struct {
 	to    *job.Task
-	batch *task.Batch
+	batch *task.Packet
 }
 
 // New starts a topology, which stops when the test ends.
@@ -195,9 +195,9 @@ func (d *Driver) runAll(work func(*job.Task)) {
 
 type transport struct{ d *Driver }
 
-func (transport) Acquire(int, int) *task.Batch { return new(task.Batch) }
+func (transport) Acquire(int, int) *task.Packet { return new(task.Packet) }
 
-func (t transport) Send(link, to int, p *task.Batch) {
+func (t transport) Send(link, to int, p *task.Packet) {
 	t.d.transit = append(t.d.transit, delivery{t.d.job.Stages[t.d.plan.Links[link].To.ID][to], p})
 }
 

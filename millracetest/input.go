@@ -9,11 +9,12 @@ import (
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // An inputPartition is one partition of an input.
 type inputPartition struct {
-	task.Partition
+	*task.SourcePartition
 	reader *job.Task
 	sent   int
 	ended  bool
@@ -34,7 +35,7 @@ func (d *Driver) openInputs() {
 	for _, t := range d.job.Tasks() {
 		for _, origin := range t.Reads {
 			saved := d.job.Saved(origin)
-			f := inputPartition{Partition: t.Stage.Input(origin.Topic).NewSourcePartition(t.Task, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
+			f := inputPartition{SourcePartition: task.NewSourcePartition(t.Task, origin.Topic, origin.Partition, saved.Watermark), reader: t, sent: saved.Skip}
 			if f.CaughtUp(); saved.Done {
 				f.end()
 			}
@@ -45,6 +46,15 @@ func (d *Driver) openInputs() {
 
 // An Input sends records to one partition of a topic that the topology reads.
 type Input[K comparable, V any] struct {
+	_  typed[K, V]
+	to sender
+}
+
+// typed keeps an Input from being converted to one of other types.
+type typed[K, V any] = [0]*func(K, V)
+
+// A sender is an Input without its types.
+type sender struct {
 	d         *Driver
 	topic     string
 	partition int
@@ -53,73 +63,99 @@ type Input[K comparable, V any] struct {
 // InputOf returns the first partition of a topic.
 func InputOf[K comparable, V any](d *Driver, topic millrace.Topic[K, V]) Input[K, V] {
 	d.tb.Helper()
-	_, err := d.plan.Input(topic.Name, graph.TypesOf[K, V]())
-	d.check(err)
-	return Input[K, V]{d: d, topic: topic.Name}
+	return Input[K, V]{to: d.sender(topic.Name, graph.TypesOf[K, V]())}
 }
 
 // Partition returns another partition of the topic, counting from zero.
 func (in Input[K, V]) Partition(p int) Input[K, V] {
-	in.d.tb.Helper()
-	if n := len(in.d.inputPartitions[in.topic]); p < 0 || p >= n {
-		in.d.check(fmt.Errorf("millracetest: topic %q has no partition %d; Config.SourcePartitions gives it %d", in.topic, p, n))
-	}
-	in.partition = p
+	in.to.d.tb.Helper()
+	in.to.choose(p)
 	return in
 }
 
 // Send sends values that have no keys and no times, for the topic to compute.
 func (in Input[K, V]) Send(values ...V) {
-	in.d.tb.Helper()
-	for _, v := range values {
-		in.SendRecord(millrace.Record[K, V]{Value: millrace.Some(v), NoKey: true})
+	in.to.d.tb.Helper()
+	for i := range values {
+		in.to.send(graph.TypesOf[K, V](), nil, types.Ptr(&values[i]), time.Time{}, millrace.Headers{})
 	}
 }
 
 // Put sends a value with its key and time.
 func (in Input[K, V]) Put(key K, value V, at time.Time) {
-	in.d.tb.Helper()
-	in.SendRecord(millrace.Record[K, V]{Key: key, Value: millrace.Some(value), Time: at})
+	in.to.d.tb.Helper()
+	in.to.send(graph.TypesOf[K, V](), types.Ptr(&key), types.Ptr(&value), at, millrace.Headers{})
 }
 
 // Delete sends a tombstone.
 func (in Input[K, V]) Delete(key K, at time.Time) {
-	in.d.tb.Helper()
-	in.SendRecord(millrace.Record[K, V]{Key: key, Time: at})
+	in.to.d.tb.Helper()
+	in.to.send(graph.TypesOf[K, V](), types.Ptr(&key), nil, at, millrace.Headers{})
 }
 
 // SendRecord sends a record. Its offset is the number sent before it, and a
 // zero Time stands for none.
 func (in Input[K, V]) SendRecord(r millrace.Record[K, V]) {
-	in.d.tb.Helper()
-	in.d.check(in.d.err)
-	f := &in.d.inputPartitions[in.topic][in.partition]
-	if f.ended {
-		in.d.check(fmt.Errorf("millracetest: partition %d of topic %q has ended; send to it before End or Finish", in.partition, in.topic))
-	}
-	typed := f.Partition.(*task.SourcePartition[K, V])
-	in.d.run(f.reader, func() {
-		one := make([]task.Record[K, V], 1)
-		err := one[0].Fill(r.Key, r.Value.Value, r.Value.Present, r.Time, task.Headers(r.Headers))
-		if one[0].Offset = int64(f.sent); r.NoKey {
-			one[0].DropKey()
-		}
-		f.sent++
-		if err == nil {
-			_, err = typed.Prepare(one)
-		}
-		if err != nil {
-			typed.Reject(&one[0], err)
-		} else {
-			typed.Push(one)
-		}
-		typed.CaughtUp()
-	})
+	in.to.d.tb.Helper()
+	in.to.send(graph.TypesOf[K, V](), only(!r.NoKey, types.Ptr(&r.Key)), only(r.Value.Present, types.Ptr(&r.Value.Value)), r.Time, r.Headers)
 }
 
 // End ends this partition, so that it no longer holds the watermark back.
 func (in Input[K, V]) End() {
-	in.d.tb.Helper()
-	f := &in.d.inputPartitions[in.topic][in.partition]
-	in.d.run(f.reader, f.end)
+	in.to.d.tb.Helper()
+	in.to.end()
+}
+
+func only(present bool, p types.Ptr) types.Ptr {
+	if present {
+		return p
+	}
+	return nil
+}
+
+func (d *Driver) sender(topic string, of graph.Types) sender {
+	d.tb.Helper()
+	_, err := d.plan.Input(topic, of)
+	d.check(err)
+	return sender{d: d, topic: topic}
+}
+
+func (s *sender) choose(partition int) {
+	s.d.tb.Helper()
+	if n := len(s.d.inputPartitions[s.topic]); partition < 0 || partition >= n {
+		s.d.check(fmt.Errorf("millracetest: topic %q has no partition %d; Config.SourcePartitions gives it %d", s.topic, partition, n))
+	}
+	s.partition = partition
+}
+
+// send checks the types again, since an upgrade may have given the topic others.
+func (s sender) send(of graph.Types, k, v types.Ptr, at time.Time, headers millrace.Headers) {
+	d := s.d
+	d.tb.Helper()
+	d.check(d.err)
+	_, err := d.plan.Input(s.topic, of)
+	d.check(err)
+	f := &d.inputPartitions[s.topic][s.partition]
+	if f.ended {
+		d.check(fmt.Errorf("millracetest: partition %d of topic %q has ended; send to it before End or Finish", s.partition, s.topic))
+	}
+	d.run(f.reader, func() {
+		one := task.NewBuffer(f.Shape)
+		err := one.AddInput(k, v, at, int64(f.sent), task.Headers(headers))
+		if f.sent++; err == nil {
+			_, err = f.Prepare(&one.Batch, 0, 1)
+		}
+		if err != nil {
+			f.Reject(&one.Batch, 0, err)
+		} else {
+			f.Push(&one.Batch, 0, 1)
+		}
+		f.CaughtUp()
+	})
+}
+
+func (s sender) end() {
+	s.d.tb.Helper()
+	f := &s.d.inputPartitions[s.topic][s.partition]
+	s.d.run(f.reader, f.end)
 }

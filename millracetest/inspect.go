@@ -5,13 +5,15 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// inspect calls read with each partition of the named store, whose type is S.
-func inspect[S any](d *Driver, name string, read func(*S)) {
+// inspect calls read with each partition of the named store, which must be an S that fits.
+func inspect[S any](d *Driver, name string, fits func(*S) bool, read func(*S)) {
 	d.tb.Helper()
 	d.check(d.err)
 	stage := d.plan.StageOf(name)
@@ -21,7 +23,7 @@ func inspect[S any](d *Driver, name string, read func(*S)) {
 	}
 	for _, t := range d.job.Stages[stage.ID] {
 		store := task.Store[*S](t.Task, name)
-		if store == nil || *store == nil {
+		if store == nil || *store == nil || !fits(*store) {
 			d.check(fmt.Errorf("millracetest: store %q has another kind or other types in the topology; declare it once and use that", name))
 			return
 		}
@@ -29,16 +31,54 @@ func inspect[S any](d *Driver, name string, read func(*S)) {
 	}
 }
 
+func (d *Driver) eachRow(name string, of graph.Types, visit func(k, v types.Ptr)) {
+	d.tb.Helper()
+	inspect(d, name, func(m *state.Map) bool { return of.Are(m.Key, m.Value) }, func(m *state.Map) {
+		for k, row := range m.All() {
+			visit(k, row.Value)
+		}
+	})
+}
+
+func (d *Driver) eachWindow(name string, of graph.Types, visit func(k types.Ptr, start, end int64, v types.Ptr)) {
+	d.tb.Helper()
+	inspect(d, name, func(w *window.Rows) bool { return of.Are(w.Key, w.Value) }, func(w *window.Rows) { w.Each(visit) })
+}
+
+func (d *Driver) versioned(name string, of graph.Types, read func(*state.Versioned)) {
+	d.tb.Helper()
+	inspect(d, name, func(s *state.Versioned) bool { return of.Are(s.Key, s.Value) }, read)
+}
+
+func (d *Driver) asOf(name string, of graph.Types, k types.Ptr, at time.Time) (v types.Ptr) {
+	d.tb.Helper()
+	d.versioned(name, of, func(s *state.Versioned) {
+		if found, _ := s.AsOf(k, at.UnixMilli()); found != nil {
+			v = found
+		}
+	})
+	return v
+}
+
+func (d *Driver) eachVersion(name string, of graph.Types, k types.Ptr, visit func(v types.Ptr, from time.Time, to millrace.Optional[time.Time])) {
+	d.tb.Helper()
+	d.versioned(name, of, func(s *state.Versioned) {
+		for v := range s.Versions(k, state.MinTime, state.End, false) {
+			var to millrace.Optional[time.Time]
+			if v.To != state.End {
+				to = millrace.Some(task.UTC(v.To))
+			}
+			visit(v.Value, task.UTC(v.From), to)
+		}
+	})
+}
+
 // Rows returns what a store holds, with the updates that are still in the record
 // cache. The values are the store's own: the next record may change them.
 func Rows[K comparable, V any](d *Driver, store millrace.Store[K, V]) map[K]V {
 	d.tb.Helper()
 	rows := map[K]V{}
-	inspect(d, store.Name, func(m *state.Map[K, V]) {
-		for k, row := range m.All() {
-			rows[k] = row.Value
-		}
-	})
+	d.eachRow(store.Name, graph.TypesOf[K, V](), func(k, v types.Ptr) { rows[*(*K)(k)] = *(*V)(v) })
 	return rows
 }
 
@@ -46,10 +86,8 @@ func Rows[K comparable, V any](d *Driver, store millrace.Store[K, V]) map[K]V {
 func Windows[K comparable, V any](d *Driver, store millrace.WindowStore[K, V]) map[millrace.Windowed[K]]V {
 	d.tb.Helper()
 	rows := map[millrace.Windowed[K]]V{}
-	inspect(d, store.Name, func(w *op.WindowRows[K, V]) {
-		w.Each(func(k K, start, end int64, v V) {
-			rows[millrace.Windowed[K]{Key: k, Start: task.UTC(start), End: task.UTC(end)}] = v
-		})
+	d.eachWindow(store.Name, graph.TypesOf[K, V](), func(k types.Ptr, start, end int64, v types.Ptr) {
+		rows[millrace.Windowed[K]{Key: *(*K)(k), Start: task.UTC(start), End: task.UTC(end)}] = *(*V)(v)
 	})
 	return rows
 }
@@ -58,11 +96,9 @@ func Windows[K comparable, V any](d *Driver, store millrace.WindowStore[K, V]) m
 // it finds only a key's newest value.
 func AsOf[K comparable, V any](d *Driver, store millrace.VersionedStore[K, V], key K, at time.Time) (v millrace.Optional[V]) {
 	d.tb.Helper()
-	inspect(d, store.Name, func(s *state.Versioned[K, V]) {
-		if value, _, ok := s.AsOf(key, at.UnixMilli()); ok {
-			v = millrace.Some(value)
-		}
-	})
+	if found := d.asOf(store.Name, graph.TypesOf[K, V](), types.Ptr(&key), at); found != nil {
+		v.Value, v.Present = *(*V)(found), true
+	}
 	return v
 }
 
@@ -70,14 +106,8 @@ func AsOf[K comparable, V any](d *Driver, store millrace.VersionedStore[K, V], k
 // oldest first.
 func Versions[K comparable, V any](d *Driver, store millrace.VersionedStore[K, V], key K) (versions []millrace.Version[V]) {
 	d.tb.Helper()
-	inspect(d, store.Name, func(s *state.Versioned[K, V]) {
-		for v := range s.Versions(key, state.MinTime, state.End, false) {
-			version := millrace.Version[V]{Value: v.Value, ValidFrom: task.UTC(v.From)}
-			if v.To != state.End {
-				version.ValidTo = millrace.Some(task.UTC(v.To))
-			}
-			versions = append(versions, version)
-		}
+	d.eachVersion(store.Name, graph.TypesOf[K, V](), types.Ptr(&key), func(v types.Ptr, from time.Time, to millrace.Optional[time.Time]) {
+		versions = append(versions, millrace.Version[V]{Value: *(*V)(v), ValidFrom: from, ValidTo: to})
 	})
 	return versions
 }

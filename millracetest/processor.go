@@ -1,19 +1,29 @@
 package millracetest
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/process"
 	"github.com/millrace-streams/millrace/internal/task"
 )
+
+// eachItem visits a processor's state of a kind. A type that the kind does not have is nil.
+func (d *Driver) eachItem(name string, kind process.ContentKind, key, entry, value reflect.Type, visit func(process.Item)) {
+	d.tb.Helper()
+	inspect(d, name, func(c *process.Contents) bool {
+		return c.Kind == kind && c.Key.Go == key && (entry == nil || c.Entry.Go == entry) && (value == nil || c.Value.Go == value)
+	}, func(c *process.Contents) { c.Each(visit) })
+}
 
 // Timers returns the times of each key's pending timers of a name, earliest first.
 func Timers[K comparable](d *Driver, name string) map[K][]time.Time {
 	d.tb.Helper()
 	timers := map[K][]time.Time{}
-	inspect(d, name, func(t *op.Timers[K]) {
-		t.Each(func(k K, at int64) { timers[k] = append(timers[k], task.UTC(at)) })
+	d.eachItem(name, process.OfTimers, reflect.TypeFor[K](), nil, nil, func(item process.Item) {
+		k := *(*K)(item.Key)
+		timers[k] = append(timers[k], task.UTC(item.Time))
 	})
 	return timers
 }
@@ -24,8 +34,9 @@ func Timers[K comparable](d *Driver, name string) map[K][]time.Time {
 func States[K comparable, V any](d *Driver, s millrace.State[V]) map[K][]V {
 	d.tb.Helper()
 	values := map[K][]V{}
-	inspect(d, s.Name, func(each *op.KeyedValues[K, V]) {
-		(*each)(func(k K, v V) { values[k] = append(values[k], v) })
+	d.eachItem(s.Name, process.OfValues, reflect.TypeFor[K](), nil, reflect.TypeFor[V](), func(item process.Item) {
+		k := *(*K)(item.Key)
+		values[k] = append(values[k], *(*V)(item.Value))
 	})
 	return values
 }
@@ -34,13 +45,12 @@ func States[K comparable, V any](d *Driver, s millrace.State[V]) map[K][]V {
 func MapStates[K, E comparable, V any](d *Driver, s millrace.State[V]) map[K]map[E]V {
 	d.tb.Helper()
 	maps := map[K]map[E]V{}
-	inspect(d, s.Name, func(each *op.KeyedEntries[K, E, V]) {
-		(*each)(func(k K, entry E, v V) {
-			if maps[k] == nil {
-				maps[k] = map[E]V{}
-			}
-			maps[k][entry] = v
-		})
+	d.eachItem(s.Name, process.OfEntries, reflect.TypeFor[K](), reflect.TypeFor[E](), reflect.TypeFor[V](), func(item process.Item) {
+		k := *(*K)(item.Key)
+		if maps[k] == nil {
+			maps[k] = map[E]V{}
+		}
+		maps[k][*(*E)(item.Entry)] = *(*V)(item.Value)
 	})
 	return maps
 }

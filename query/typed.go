@@ -7,9 +7,8 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/queryable"
-	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -18,19 +17,7 @@ import (
 // only convert. All else belongs in route.Reader.
 
 func newReader[V any](app App, store string, kind queryable.Kind, key, entry reflect.Type, declared codec.Codec[V]) route.Reader {
-	r := route.NewReader(app, store, wire.Types{Kind: kind, Key: key, Entry: entry, Value: reflect.TypeFor[V]()})
-	if host.Of(app) != nil {
-		return r
-	}
-	var notJSON error
-	asJSON := declared == nil
-	if asJSON {
-		declared = codec.JSON[V]()
-		notJSON = codec.Check(declared)
-	}
-	saved := schema.ForState(declared)
-	r.SetDecoder(func(data []byte) (any, error) { return saved.Decode(data) }, asJSON, notJSON)
-	return r
+	return route.NewReader(app, store, wire.Types{Kind: kind, Key: key, Entry: entry, Value: reflect.TypeFor[V]()}, coding.Erase[V](declared))
 }
 
 func within[K comparable](r route.Reader, keys millrace.Range[K]) route.Reader {

@@ -11,30 +11,39 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Windows reads the windows that a store still holds into memory. It needs the
 // topology, because how they are kept depends on the operator that has the store.
-func Windows[K comparable, V any](ctx context.Context, s *Savepoint, topology *millrace.Topology, store millrace.WindowStore[K, V]) (_ map[millrace.Windowed[K]]V, err error) {
-	defer func() { err = failed(err) }()
-	t, done, err := s.load(ctx, topology, store.Name)
+func Windows[K comparable, V any](ctx context.Context, s *Savepoint, topology *millrace.Topology, store millrace.WindowStore[K, V]) (map[millrace.Windowed[K]]V, error) {
+	windows := map[millrace.Windowed[K]]V{}
+	err := s.eachWindow(ctx, topology, store.Name, graph.TypesOf[K, V](), func(k types.Ptr, start, end int64, v types.Ptr) {
+		windows[millrace.Windowed[K]{Key: *(*K)(k), Start: task.UTC(start), End: task.UTC(end)}] = *(*V)(v)
+	})
 	if err != nil {
 		return nil, err
 	}
+	return windows, nil
+}
+
+func (s *Savepoint) eachWindow(ctx context.Context, topology *millrace.Topology, name string, of graph.Types, visit func(k types.Ptr, start, end int64, v types.Ptr)) (err error) {
+	defer func() { err = failed(err) }()
+	t, done, err := s.load(ctx, topology, name)
+	if err != nil {
+		return err
+	}
 	defer func() { err = errors.Join(err, done()) }()
 	defer state.Recover(&err)
-	rows := task.Store[*op.WindowRows[K, V]](t, store.Name)
-	if rows == nil || *rows == nil {
-		return nil, fmt.Errorf("store %q has another kind or other types in the topology; declare it once and use that", store.Name)
+	rows := task.Store[*window.Rows](t, name)
+	if rows == nil || *rows == nil || !of.Are((*rows).Key, (*rows).Value) {
+		return fmt.Errorf("store %q has another kind or other types in the topology; declare it once and use that", name)
 	}
-	windows := map[millrace.Windowed[K]]V{}
-	(*rows).Each(func(k K, start, end int64, v V) {
-		windows[millrace.Windowed[K]{Key: k, Start: task.UTC(start), End: task.UTC(end)}] = v
-	})
-	return windows, nil
+	(*rows).Each(visit)
+	return nil
 }
 
 // load restores one store into a topology with one partition, which is never
@@ -63,7 +72,7 @@ func (s *Savepoint) load(ctx context.Context, topology *millrace.Topology, name 
 		Settings: job.Settings{Partitions: 1, NoCache: true, Logger: slog.New(slog.DiscardHandler)},
 		Plan:     plan, Inputs: inputs, Log: checkpoint.Open(checkpoint.InMemory()), From: &from, FromLog: s.log,
 		Connect: func(*job.Task) (task.Transport, func()) { return nil, func() {} },
-		Output:  func(_ *job.Task, out *graph.Output) any { return out.Box(func(_, _ any, _ *task.Meta) {}) },
+		Output:  func(*job.Task, *graph.Output) task.Consumer { return func(*task.Batch, types.Selection) {} },
 	})
 	if err != nil {
 		return nil, nil, err

@@ -6,15 +6,16 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // SetRows makes a key-value store hold the given rows, in place of any that it
@@ -22,11 +23,39 @@ import (
 // stands for the Unix epoch. The rows need not fit in memory, and may come from
 // [Rows] of the savepoint being edited. An error among them fails the Write.
 func SetRows[K comparable, V any](d *Draft, store millrace.Store[K, V], rows iter.Seq2[millrace.Record[K, V], error]) {
-	set(d, store.Name, store.Codec, rows, func(stores *state.Set, schema state.Schema[K, V]) func(K, state.Maybe[V], int64) {
-		m := state.NewMap(stores, schema)
-		return func(k K, v state.Maybe[V], at int64) {
-			if v.Present {
-				m.Put(k, v.Value, at)
+	d.setRows(declare[K](store.Name, store.Codec), erase(rows))
+}
+
+// SetVersions is like [SetRows] for a versioned store. The versions may come in
+// any order, and all are kept until the job's own records move the store's clock.
+func SetVersions[K comparable, V any](d *Draft, store millrace.VersionedStore[K, V], versions iter.Seq2[millrace.Record[K, V], error]) {
+	d.setVersions(declare[K](store.Name, store.Codec), store.History, erase(versions))
+}
+
+func erase[K comparable, V any](records iter.Seq2[millrace.Record[K, V], error]) func(visitor) {
+	return func(visit visitor) {
+		var r millrace.Record[K, V] // so that only one is allocated
+		for next, err := range records {
+			var v types.Ptr
+			if r = next; r.Value.Present {
+				v = types.Ptr(&r.Value.Value)
+			}
+			if !visit(types.Ptr(&r.Key), v, r.Time, err) {
+				return
+			}
+		}
+	}
+}
+
+// A put writes a record to a store.
+type put = func(k, v types.Ptr, at int64)
+
+func (d *Draft) setRows(store declaration, records func(visitor)) {
+	d.set(store, records, func(stores *state.Set, rows state.Schema) put {
+		m := state.NewMap(stores, rows, state.KeyValueKind)
+		return func(k, v types.Ptr, at int64) {
+			if v != nil {
+				m.Put(k, v, at)
 			} else {
 				m.Delete(k)
 			}
@@ -34,12 +63,10 @@ func SetRows[K comparable, V any](d *Draft, store millrace.Store[K, V], rows ite
 	})
 }
 
-// SetVersions is like [SetRows] for a versioned store. The versions may come in
-// any order, and all are kept until the job's own records move the store's clock.
-func SetVersions[K comparable, V any](d *Draft, store millrace.VersionedStore[K, V], versions iter.Seq2[millrace.Record[K, V], error]) {
-	set(d, store.Name, store.Codec, versions, func(stores *state.Set, schema state.Schema[K, V]) func(K, state.Maybe[V], int64) {
-		s := state.NewVersioned(stores, schema, store.History.Milliseconds())
-		return func(k K, v state.Maybe[V], at int64) { s.Put(k, v, at, state.MinTime) }
+func (d *Draft) setVersions(store declaration, history time.Duration, records func(visitor)) {
+	d.set(store, records, func(stores *state.Set, rows state.Schema) put {
+		s := state.NewVersioned(stores, rows, history.Milliseconds())
+		return func(k, v types.Ptr, at int64) { s.Put(k, v, at, state.MinTime) }
 	})
 }
 
@@ -47,11 +74,9 @@ func SetVersions[K comparable, V any](d *Draft, store millrace.VersionedStore[K,
 // the database that they are gathered in.
 const scratchBytes = 32 << 20
 
-func set[K comparable, V any](d *Draft, name string, chosen codec.Codec[V], records iter.Seq2[millrace.Record[K, V], error],
-	open func(*state.Set, state.Schema[K, V]) (put func(K, state.Maybe[V], int64)),
-) {
+func (d *Draft) set(store declaration, records func(visitor), open func(*state.Set, state.Schema) put) {
 	d.changes = append(d.changes, func(w *writing) error {
-		rows, err := schemaOf[K](name, chosen)
+		rows, described, err := store.schema()
 		if err != nil {
 			return err
 		}
@@ -60,21 +85,23 @@ func set[K comparable, V any](d *Draft, name string, chosen codec.Codec[V], reco
 			return w.lastID
 		})
 		put := open(stores, rows)
-		return w.replace(schema.Of[K](name, rows.Codec), stores, func() error {
+		return w.replace(described, stores, func() (failure error) {
 			n := 0
-			for r, err := range records {
-				var at int64
-				if err == nil && !r.Time.IsZero() {
-					at, err = task.Millis(r.Time)
+			records(func(k, v types.Ptr, at time.Time, err error) bool {
+				var millis int64
+				if err == nil && !at.IsZero() {
+					millis, err = task.Millis(at)
 				}
 				if n++; err != nil {
-					return fmt.Errorf("record %d for store %q: %w", n, name, err)
+					failure = fmt.Errorf("record %d for store %q: %w", n, store.name, err)
+					return false
 				}
-				if put(r.Key, state.Maybe[V](r.Value), at); n%task.BatchSize == 0 {
+				if put(k, v, millis); n%task.BatchSize == 0 {
 					stores.EnforceBudget()
 				}
-			}
-			return nil
+				return true
+			})
+			return failure
 		})
 	})
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/internal/confluent"
 	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Options set up a codec.
@@ -39,22 +41,27 @@ type Options struct {
 // New returns a codec for T. [codec.Check] reports a mistake in o, and a T that
 // does not fit the schema or would lose a field in it.
 func New[T any](o Options) codec.Codec[T] {
+	t := types.Of[T]()
+	return coding.NewTyped[T](t, newCodec(t, o, avro.SchemaFor[struct{ Value T }]))
+}
+
+func newCodec(t *types.Type, o Options, holder deriver) types.Codec {
 	client := confluent.Of(o.Registry)
-	schema, err := schemaOf[T](o.Schema)
-	to := target{schema, reflect.TypeFor[T](), o.Schema != ""}
+	schema, err := schemaOf(t.Go, o.Schema, holder)
+	to := target{schema, t.Go, o.Schema != ""}
 	var own reading
 	if err == nil {
 		own, err = to.own()
 	}
 	if err = cmp.Or(confluent.Check(client, o.Subject), err); err != nil {
-		return confluent.Refuse[T](fmt.Errorf("avro: the codec of %v: %w", reflect.TypeFor[T](), err))
+		return confluent.Refuse(fmt.Errorf("avro: the codec of %v: %w", t, err))
 	}
+	plain := bare{t, schema, own}
 	if client == nil {
-		return &bare[T]{schema, own}
+		return &plain
 	}
-	return &framed[T]{
-		schema: schema,
-		own:    own,
+	return &framed{
+		bare: plain,
 		reader: confluent.Reader[reading]{Client: client, Subject: o.Subject, Kind: sr.TypeAvro, Prepare: func(written sr.Schema) (reading, error) {
 			return to.resolve(client, written)
 		}},
@@ -64,13 +71,14 @@ func New[T any](o Options) codec.Codec[T] {
 	}
 }
 
-type bare[T any] struct {
+type bare struct {
+	typ    *types.Type
 	schema *avro.Schema
 	own    reading
 }
 
 // Format changes with the schema, because nothing in a payload would show that.
-func (c *bare[T]) Format() string {
+func (c *bare) Format() string {
 	hash := sha256.New()
 	hash.Write(c.schema.Canonical())
 	visit(c.schema.Root(), func(node *avro.SchemaNode) {
@@ -81,33 +89,32 @@ func (c *bare[T]) Format() string {
 	return fmt.Sprintf("Avro of schema %x", hash.Sum(nil)[:8])
 }
 
-func (c *bare[T]) Append(dst []byte, v T) ([]byte, error) {
-	out, err := c.own.schema.AppendEncode(dst, &v)
+func (c *bare) Append(dst []byte, v types.Ptr) ([]byte, error) {
+	out, err := c.encode(dst, v)
 	if err != nil {
-		return dst, failed[T]("encoding", err)
+		return dst, c.failed("encoding", err)
 	}
 	return out, nil
 }
 
-func (c *bare[T]) Decode(data []byte) (T, error) { return decode[T](c.own, data) }
+func (c *bare) Decode(data []byte, v types.Ptr) error { return c.decode(c.own, data, v) }
 
-type framed[T any] struct {
-	schema *avro.Schema
-	own    reading
+type framed struct {
+	bare
 	reader confluent.Reader[reading]
 	writer confluent.Writer
 }
 
-func (*framed[T]) Format() string { return "Avro with a registry" }
+func (*framed) Format() string { return "Avro with a registry" }
 
-func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
+func (c *framed) Append(dst []byte, v types.Ptr) ([]byte, error) {
 	out, err := c.writer.AppendHeader(dst)
 	start := len(out)
 	if err == nil {
-		out, err = c.own.schema.AppendEncode(out, &v)
+		out, err = c.encode(out, v)
 	}
 	if err != nil {
-		return dst, failed[T]("encoding", err)
+		return dst, c.failed("encoding", err)
 	}
 	if c.own.raw {
 		out = dropLength(out, start)
@@ -115,25 +122,31 @@ func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
 	return out, nil
 }
 
-func (c *framed[T]) Decode(data []byte) (T, error) { return c.DecodeRecord(data, "", "") }
+func (c *framed) Decode(data []byte, v types.Ptr) error { return c.DecodeRecord(data, "", "", v) }
 
 // DecodeRecord is Decode for a record of a topic. See [confluent.Reader.Open].
-func (c *framed[T]) DecodeRecord(data []byte, subject, header string) (v T, err error) {
+func (c *framed) DecodeRecord(data []byte, subject, header string, v types.Ptr) error {
 	r, payload, err := c.reader.Open(data, subject, header)
 	if err != nil {
-		return v, failed[T]("decoding", err)
+		return c.failed("decoding", err)
 	}
 	if r.raw {
 		payload = withLength(payload)
 	}
-	return decode[T](r, payload)
+	return c.decode(r, payload, v)
 }
 
 var skipUnknown = []avro.Opt{avro.SkipUnknown()}
 
-func decode[T any](r reading, payload []byte) (T, error) {
-	var v, zero T
-	rest, err := r.schema.Decode(payload, &v, skipUnknown...)
+// A user's method may change or keep its receiver, so encode and decode give the
+// library memory of its own.
+func (c *bare) encode(dst []byte, v types.Ptr) ([]byte, error) {
+	return c.own.schema.AppendEncode(dst, reflect.NewAt(c.typ.Go, c.typ.Box(v)).Interface())
+}
+
+func (c *bare) decode(r reading, payload []byte, v types.Ptr) error {
+	fresh := c.typ.New()
+	rest, err := r.schema.Decode(payload, reflect.NewAt(c.typ.Go, fresh).Interface(), skipUnknown...)
 	if err == nil && len(rest) > 0 {
 		err = fmt.Errorf("%d bytes follow the value; check that the producer has the same schema, and a registry only if this codec has", len(rest))
 	}
@@ -141,11 +154,12 @@ func decode[T any](r reading, payload []byte) (T, error) {
 		_, err = r.nulls.scan(payload)
 	}
 	if err != nil {
-		return zero, failed[T]("decoding", err)
+		return c.failed("decoding", err)
 	}
-	return v, nil
+	c.typ.Copy(v, fresh)
+	return nil
 }
 
-func failed[T any](doing string, err error) error {
-	return fmt.Errorf("avro: %s %v: %w", doing, reflect.TypeFor[T](), err)
+func (c *bare) failed(doing string, err error) error {
+	return fmt.Errorf("avro: %s %v: %w", doing, c.typ, err)
 }

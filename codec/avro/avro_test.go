@@ -17,8 +17,9 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/avro"
 	"github.com/millrace-streams/millrace/codec/internal/fake"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
@@ -151,10 +152,14 @@ func TestConforms(t *testing.T) {
 
 func TestInState(t *testing.T) {
 	millracetest.CodecSuite[Order]{Codec: fake.Must(codec.State[Order]()), Values: []Order{order, oldOrder}}.Run(t)
-	equal(t, fake.Must(typeinfo.Cloner[Order]())(order), order)
+	clone := order
+	fake.Must(types.Of[Order]().Cloner())(types.Ptr(&clone))
+	equal(t, clone, order)
 
 	// A snapshot must not be read with a schema that gives its bytes another meaning.
-	format := func(text string) string { return schema.OfCodec(avro.New[Order](avro.Options{Schema: text})).Format }
+	format := func(text string) string {
+		return schema.OfCodec(coding.Erase(avro.New[Order](avro.Options{Schema: text})), reflect.TypeFor[Order]()).Format
+	}
 	equal(t, format(strings.ReplaceAll(v2, "\n", " ")), format(v2))
 	for from, to := range map[string]string{"micros": "millis", `"scale": 2`: `"scale": 3`, `"NEW", "PAID"`: `"PAID", "NEW"`} {
 		equal(t, format(strings.Replace(v2, from, to, 1)) == format(v2), false)

@@ -13,11 +13,9 @@ import (
 
 // The Layout methods tell a snapshot which fields a store's values have.
 
-func (c *bare[T]) Layout() schema.Layout { return layoutOf(c.Format(), reflect.TypeFor[T](), c.schema) }
+func (c *bare) Layout() schema.Layout { return layoutOf(c.Format(), c.typ.Go, c.schema) }
 
-func (c *framed[T]) Layout() schema.Layout {
-	return layoutOf(c.Format(), reflect.TypeFor[T](), c.schema)
-}
+func (c *framed) Layout() schema.Layout { return layoutOf(c.Format(), c.typ.Go, c.schema) }
 
 func layoutOf(format string, t reflect.Type, s *avro.Schema) schema.Layout {
 	aliases := map[string][]string{}

@@ -10,16 +10,17 @@ import (
 	"strings"
 
 	"github.com/twmb/avro"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// schemaOf parses a schema, or derives one if text is empty, and checks T against it.
-func schemaOf[T any](text string) (schema *avro.Schema, err error) {
-	t := reflect.TypeFor[T]()
+// schemaOf parses a schema, or derives one if text is empty, and checks t against it.
+func schemaOf(t reflect.Type, text string, holder deriver) (schema *avro.Schema, err error) {
 	if err := checkType(t, map[reflect.Type]bool{}); err != nil {
 		return nil, err
 	}
 	if text == "" {
-		if schema, err = derive[T](); err != nil {
+		if schema, err = holder.derive(); err != nil {
 			return nil, fmt.Errorf("no schema can be derived: %w; change the type, or set Options.Schema", err)
 		}
 		return schema, nil
@@ -30,15 +31,18 @@ func schemaOf[T any](text string) (schema *avro.Schema, err error) {
 	return schema, checkFields(t, schema.Root().ExpandReferences())
 }
 
-// derive goes through a field, because the library derives only records.
-func derive[T any]() (*avro.Schema, error) {
-	holder, err := avro.SchemaFor[struct{ Value T }](avro.WithName("millrace_holder"))
+// A deriver returns the schema of a struct whose one field has the codec's type,
+// because the library derives only records.
+type deriver func(...avro.SchemaOpt) (*avro.Schema, error)
+
+func (d deriver) derive() (*avro.Schema, error) {
+	holder, err := d(avro.WithName("millrace_holder"))
 	if err != nil {
 		return nil, err
 	}
 	node := holder.Root().Fields[0].Type
 	if len(node.Branches) > 0 {
-		node = node.Branches[1] // T is a pointer, and a topic's null is a tombstone
+		node = node.Branches[1] // the type is a pointer, and a topic's null is a tombstone
 	}
 	return node.Schema()
 }
@@ -59,7 +63,7 @@ func checkType(t reflect.Type, seen map[reflect.Type]bool) error {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		return checkType(t.Elem(), seen)
 	case reflect.Struct:
-		if t.PkgPath() == "github.com/millrace-streams/millrace" && strings.HasPrefix(t.Name(), "Optional[") {
+		if types.IsOptional(t) {
 			return fmt.Errorf("it holds a %v; use a pointer for a union with null", t)
 		}
 		for f := range t.Fields() {

@@ -7,14 +7,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/internal/confluent"
 	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Options set up a codec. To read, it needs only the Registry.
@@ -35,15 +36,21 @@ type Options struct {
 // New returns a codec that maps values as [codec.JSON] does. It does not validate
 // values against their schemas. [codec.Check] reports a mistake in o.
 func New[T any](o Options) codec.Codec[T] {
+	t := types.Of[T]()
+	return coding.NewTyped[T](t, newCodec(t, o, coding.Erase(codec.JSONWith[T](o.JSON))))
+}
+
+func newCodec(t *types.Type, o Options, payload types.Codec) types.Codec {
 	client := confluent.Of(o.Registry)
-	c := &framed[T]{
-		json: codec.JSONWith[T](o.JSON),
+	c := &framed{
+		typ:  t,
+		json: payload,
 		reader: &confluent.Reader[struct{}]{Client: client, Subject: o.Subject, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
 			return struct{}{}, nil
 		}},
 		writer: &confluent.Writer{Subject: o.Subject, FindID: func() (int, error) { return findID(client, o) }},
 	}
-	err := cmp.Or(confluent.Check(client, o.Subject), codec.Check(c.json))
+	err := cmp.Or(confluent.Check(client, o.Subject), coding.Check(payload))
 	switch {
 	case client == nil:
 		err = errors.New("it has no Registry; set one, or use codec.JSON")
@@ -51,7 +58,7 @@ func New[T any](o Options) codec.Codec[T] {
 		err = errors.New("the Schema is not JSON; correct it")
 	}
 	if err != nil {
-		return confluent.Refuse[T](fmt.Errorf("jsonschema: the codec of %v: %w", reflect.TypeFor[T](), err))
+		return confluent.Refuse(fmt.Errorf("jsonschema: the codec of %v: %w", c.typ, err))
 	}
 	return c
 }
@@ -67,23 +74,31 @@ func findID(client *confluent.Client, o Options) (int, error) {
 	return latest.ID, err
 }
 
-type framed[T any] struct {
-	json   codec.Codec[T]
+type framed struct {
+	typ    *types.Type
+	json   types.Codec
 	reader *confluent.Reader[struct{}]
 	writer *confluent.Writer
 }
 
-func (*framed[T]) Format() string { return "JSON with a registry" }
+func (*framed) Format() string { return "JSON with a registry" }
 
-// ForState returns the codec that reads what an earlier version of T wrote.
-func (c *framed[T]) ForState() codec.Codec[T] {
-	return &framed[T]{schema.ForState(c.json), c.reader, c.writer}
+// Layout tells a snapshot which fields a store's values have.
+func (c *framed) Layout() schema.Layout {
+	layout := schema.OfCodec(c.json, c.typ.Go)
+	layout.Format = schema.Custom + c.Format()
+	return layout
 }
 
-func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
+// ForState returns the codec that reads what an earlier version of the type wrote.
+func (c *framed) ForState() types.Codec {
+	return &framed{c.typ, schema.ForState(c.json), c.reader, c.writer}
+}
+
+func (c *framed) Append(dst []byte, v types.Ptr) ([]byte, error) {
 	out, err := c.writer.AppendHeader(dst)
 	if err != nil {
-		return dst, fmt.Errorf("jsonschema: encoding %v: %w", reflect.TypeFor[T](), err)
+		return dst, fmt.Errorf("jsonschema: encoding %v: %w", c.typ, err)
 	}
 	if out, err = c.json.Append(out, v); err != nil {
 		return dst, err
@@ -91,12 +106,13 @@ func (c *framed[T]) Append(dst []byte, v T) ([]byte, error) {
 	return out, nil
 }
 
-func (c *framed[T]) Decode(data []byte) (T, error) { return c.DecodeRecord(data, "", "") }
+func (c *framed) Decode(data []byte, v types.Ptr) error { return c.DecodeRecord(data, "", "", v) }
 
 // DecodeRecord is Decode for a record of a topic. See [confluent.Reader.Open].
-func (c *framed[T]) DecodeRecord(data []byte, subject, header string) (v T, err error) {
-	if _, data, err = c.reader.Open(data, subject, header); err != nil {
-		return v, fmt.Errorf("jsonschema: decoding %v: %w", reflect.TypeFor[T](), err)
+func (c *framed) DecodeRecord(data []byte, subject, header string, v types.Ptr) error {
+	_, payload, err := c.reader.Open(data, subject, header)
+	if err != nil {
+		return fmt.Errorf("jsonschema: decoding %v: %w", c.typ, err)
 	}
-	return c.json.Decode(data)
+	return c.json.Decode(payload, v)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/millrace-streams/millrace/codec/internal/fake"
 	"github.com/millrace-streams/millrace/codec/protobuf"
 	"github.com/millrace-streams/millrace/codec/protobuf/internal/shop"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 func source(text string) sr.Schema {
@@ -80,14 +82,13 @@ func TestImportsAreRegisteredInTheSubjectsContext(t *testing.T) {
 func TestMessageIndexInAHeader(t *testing.T) {
 	r := fake.New(t)
 	id := string(r.Record("s", source(`message Order {} message Refund { int64 order_id = 1; }`)))
-	c := protobuf.New[*shop.Refund](protobuf.Options{Registry: r.Client()}).(interface {
-		DecodeRecord(data []byte, subject, header string) (*shop.Refund, error)
-	})
-	if got, err := c.DecodeRecord([]byte{8, 7}, "s", id+"\x02\x02"); got.GetOrderId() != 7 {
+	c := coding.Registry(coding.Erase(protobuf.New[*shop.Refund](protobuf.Options{Registry: r.Client()})))
+	var got *shop.Refund
+	if err := c.DecodeRecord([]byte{8, 7}, "s", id+"\x02\x02", types.Ptr(&got)); got.GetOrderId() != 7 {
 		t.Errorf("got %v, %v", got, err)
 	}
-	_, err := c.DecodeRecord([]byte{8, 7}, "s", id)
+	err := c.DecodeRecord([]byte{8, 7}, "s", id, types.Ptr(&got))
 	fake.WantError(t, err, "message Order, not Refund")
-	_, err = c.DecodeRecord([]byte{8, 7}, "s", "\x01short")
+	err = c.DecodeRecord([]byte{8, 7}, "s", "\x01short", types.Ptr(&got))
 	fake.WantError(t, err, "neither a schema's id nor its GUID")
 }

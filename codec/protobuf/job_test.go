@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-streams/millrace/codec/internal/fake"
 	"github.com/millrace-streams/millrace/codec/protobuf"
 	"github.com/millrace-streams/millrace/codec/protobuf/internal/shop"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/millracetest"
 )
 
@@ -77,7 +77,7 @@ func TestMessagesInAJob(t *testing.T) {
 func TestAMessageWeighsOnlyItself(t *testing.T) {
 	m := &shop.Money{Currency: "EUR"}
 	m.ProtoReflect() // which points it to the description of its type
-	if size := typeinfo.Sizer[*shop.Money]()(&m); size > 100 {
+	if size := types.Of[*shop.Money]().Weigh(types.Ptr(&m)); size > 100 {
 		t.Errorf("it weighs %d bytes", size)
 	}
 }

@@ -18,7 +18,9 @@ import (
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/internal/confluent"
 	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/message"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 func init() {
@@ -48,22 +50,26 @@ type Options struct {
 // does not know are kept, and written again. A nil M is written as an empty one.
 // [codec.Check] reports a mistake in o.
 func New[M proto.Message](o Options) codec.Codec[M] {
+	t := types.Of[M]()
+	return coding.NewTyped[M](t, newCodec(t, o))
+}
+
+func newCodec(t *types.Type, o Options) types.Codec {
 	client := confluent.Of(o.Registry)
-	t := reflect.TypeFor[M]()
 	err := confluent.Check(client, o.Subject)
-	if t.Kind() != reflect.Pointer || !message.Is(t.Elem()) {
+	if t.Go.Kind() != reflect.Pointer || !message.Is(t.Go.Elem()) {
 		err = errors.New("the type is not a pointer to a generated message; use one such as *orderpb.Order")
 	}
 	if err != nil {
-		return confluent.Refuse[M](fmt.Errorf("protobuf: the codec of %v: %w", t, err))
+		return confluent.Refuse(fmt.Errorf("protobuf: the codec of %v: %w", t, err))
 	}
-	var model M
-	own := model.ProtoReflect().Descriptor()
-	plain := bare[M]{model.ProtoReflect().Type(), wireTypesOf(own, map[protoreflect.FullName]wireTypes{})}
+	model := t.Any(t.Zero()).(proto.Message).ProtoReflect()
+	own := model.Descriptor()
+	plain := bare{t, model.Type(), wireTypesOf(own, map[protoreflect.FullName]wireTypes{})}
 	if client == nil {
 		return plain
 	}
-	return &framed[M]{
+	return &framed{
 		bare: plain,
 		reader: confluent.Reader[outline]{Client: client, Subject: o.Subject, Kind: sr.TypeProtobuf, Prepare: func(written sr.Schema) (outline, error) {
 			return outlineOf(written, own)
@@ -74,24 +80,26 @@ func New[M proto.Message](o Options) codec.Codec[M] {
 	}
 }
 
-type bare[M proto.Message] struct {
-	typ  protoreflect.MessageType
-	wire wireTypes
+type bare struct {
+	typ     *types.Type // a pointer
+	message protoreflect.MessageType
+	wire    wireTypes
 }
 
-func (c bare[M]) Format() string { return "Protobuf " + string(c.typ.Descriptor().Name()) }
+func (c bare) Format() string { return "Protobuf " + string(c.message.Descriptor().Name()) }
 
-func (bare[M]) Append(dst []byte, m M) ([]byte, error) {
+func (c bare) Append(dst []byte, v types.Ptr) ([]byte, error) {
+	m := reflect.NewAt(c.typ.Go.Elem(), *types.As[types.Ptr](v)).Interface().(proto.Message)
 	// Equal messages must encode alike, as keys and for EmitOnChange.
 	out, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(dst, m)
 	if err != nil {
-		return dst, failed[M]("encoding", err)
+		return dst, c.failed("encoding", err)
 	}
 	return out, nil
 }
 
-func (c bare[M]) Decode(data []byte) (none M, err error) {
-	m := c.typ.New().Interface()
+func (c bare) Decode(data []byte, v types.Ptr) (err error) {
+	m := c.message.New().Interface()
 	if err = proto.Unmarshal(data, m); err == nil {
 		err = c.wire.check(data)
 	}
@@ -99,34 +107,35 @@ func (c bare[M]) Decode(data []byte) (none M, err error) {
 		if len(data) > 0 && data[0] == 0 {
 			err = fmt.Errorf("%w; a record that starts with a zero byte needs a codec with a Registry", err)
 		}
-		return none, failed[M]("decoding", err)
+		return c.failed("decoding", err)
 	}
-	return m.(M), nil
+	*types.As[types.Ptr](v) = reflect.ValueOf(m).UnsafePointer()
+	return nil
 }
 
-type framed[M proto.Message] struct {
-	bare   bare[M]
+type framed struct {
+	bare   bare
 	reader confluent.Reader[outline]
 	writer confluent.Writer
 }
 
-func (c *framed[M]) Format() string { return c.bare.Format() + " with a registry" }
+func (c *framed) Format() string { return c.bare.Format() + " with a registry" }
 
-func (c *framed[M]) Append(dst []byte, m M) ([]byte, error) {
+func (c *framed) Append(dst []byte, v types.Ptr) ([]byte, error) {
 	out, err := c.writer.AppendHeader(dst)
 	if err != nil {
-		return dst, failed[M]("encoding", err)
+		return dst, c.bare.failed("encoding", err)
 	}
-	if out, err = c.bare.Append(out, m); err != nil {
+	if out, err = c.bare.Append(out, v); err != nil {
 		return dst, err
 	}
 	return out, nil
 }
 
-func (c *framed[M]) Decode(data []byte) (M, error) { return c.DecodeRecord(data, "", "") }
+func (c *framed) Decode(data []byte, v types.Ptr) error { return c.DecodeRecord(data, "", "", v) }
 
 // DecodeRecord is Decode for a record of a topic. See [confluent.Reader.Open].
-func (c *framed[M]) DecodeRecord(data []byte, subject, header string) (none M, err error) {
+func (c *framed) DecodeRecord(data []byte, subject, header string, v types.Ptr) error {
 	file, payload, err := c.reader.Open(data, subject, header)
 	switch {
 	case err != nil:
@@ -137,11 +146,11 @@ func (c *framed[M]) DecodeRecord(data []byte, subject, header string) (none M, e
 		_, err = file.expect([]byte(cmp.Or(confluent.AfterID(header), "\x00")))
 	}
 	if err != nil {
-		return none, failed[M]("decoding", err)
+		return c.bare.failed("decoding", err)
 	}
-	return c.bare.Decode(payload)
+	return c.bare.Decode(payload, v)
 }
 
-func failed[M any](doing string, err error) error {
-	return fmt.Errorf("protobuf: %s %v: %w", doing, reflect.TypeFor[M](), err)
+func (c bare) failed(doing string, err error) error {
+	return fmt.Errorf("protobuf: %s %v: %w", doing, c.typ, err)
 }

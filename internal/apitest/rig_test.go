@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 type numberStream = millrace.Stream[int64, int64]
@@ -36,17 +37,17 @@ type rig struct {
 	job     *job.Job
 	plan    *graph.Plan
 	transit []func()
-	free    map[int][]*task.Batch
+	free    map[int][]*task.Packet
 	now     int64
-	batch   [rigBatch / 2]task.Record[int64, int64]
+	batch   task.Buffer
 
-	feeds   []*task.SourcePartition[int64, int64]
+	feeds   []*task.SourcePartition
 	readers []*job.Task
 }
 
 func newRig(tb testing.TB, build load) *rig {
 	tb.Helper()
-	topology, r := millrace.NewTopology(), &rig{tb: tb, free: map[int][]*task.Batch{}}
+	topology, r := millrace.NewTopology(), &rig{tb: tb, free: map[int][]*task.Packet{}}
 	build(topology)
 	var err error
 	r.plan, err = graph.Of(topology).Plan()
@@ -61,9 +62,11 @@ func newRig(tb testing.TB, build load) *rig {
 	tb.Cleanup(func() { r.check(r.job.Close()) })
 	for _, t := range r.job.Tasks() {
 		for _, origin := range t.Reads {
-			r.feeds, r.readers = append(r.feeds, task.NewSourcePartition[int64, int64](t.Task, origin.Topic, "", nil)), append(r.readers, t)
+			r.feeds, r.readers = append(r.feeds, task.NewSourcePartition(t.Task, origin.Topic, "", nil)), append(r.readers, t)
 		}
 	}
+	r.batch = task.NewBuffer(task.Shape{Key: types.Int64Key, Value: types.Int64})
+	r.batch.Extend(rigBatch / 2)
 	return r
 }
 
@@ -73,16 +76,16 @@ func (r *rig) check(err error) {
 	}
 }
 
-func (r *rig) Acquire(link, _ int) *task.Batch {
+func (r *rig) Acquire(link, _ int) *task.Packet {
 	if n := len(r.free[link]); n > 0 {
 		p := r.free[link][n-1]
 		r.free[link] = r.free[link][:n-1]
 		return p
 	}
-	return new(task.Batch)
+	return new(task.Packet)
 }
 
-func (r *rig) Send(link, _ int, p *task.Batch) {
+func (r *rig) Send(link, _ int, p *task.Packet) {
 	to := r.job.Stages[r.plan.Links[link].To.ID][0]
 	r.transit = append(r.transit, func() {
 		r.run(to, func() { to.Receive(p) })
@@ -102,11 +105,12 @@ const rigBatch = 1000 // records, half of them to each topic
 func (r *rig) send(batches int, keys int64) {
 	for range batches {
 		for i, feed := range r.feeds {
-			for j := range r.batch {
+			for j := range int32(r.batch.Len()) {
 				time := r.now + int64(j)
-				r.batch[j] = task.Record[int64, int64]{Key: time % keys, Value: time, Meta: task.Meta{Time: time}}
+				k, v, m := r.batch.Record(j)
+				*(*int64)(k), *(*int64)(v), *m = time%keys, time, task.Meta{Time: time}
 			}
-			r.run(r.readers[i], func() { feed.Push(r.batch[:]) })
+			r.run(r.readers[i], func() { feed.Push(&r.batch.Batch, 0, r.batch.Len()) })
 		}
 		for i := 0; i < len(r.transit); i++ { //nolint:intrange // a delivery can add more
 			r.transit[i]()

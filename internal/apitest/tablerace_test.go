@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A race runs a model's tasks, and delivers their batches in any order that
@@ -26,7 +27,7 @@ type race struct {
 
 type raceBatch struct {
 	from, to *job.Task
-	batch    *task.Batch
+	batch    *task.Packet
 }
 
 type raceTransport struct {
@@ -34,9 +35,9 @@ type raceTransport struct {
 	from *job.Task
 }
 
-func (raceTransport) Acquire(int, int) *task.Batch { return new(task.Batch) }
+func (raceTransport) Acquire(int, int) *task.Packet { return new(task.Packet) }
 
-func (r raceTransport) Send(link, to int, p *task.Batch) {
+func (r raceTransport) Send(link, to int, p *task.Packet) {
 	r.transit = append(r.transit, raceBatch{r.from, r.job.Stages[r.plan.Links[link].To.ID][to], p})
 }
 
@@ -57,10 +58,10 @@ func newRace(t *testing.T, m *tableModel) *race {
 	r.job, err = job.Open(t.Context(), job.Config{
 		Settings: settings, Plan: r.plan, Inputs: inputs, Log: checkpoint.Open(checkpoint.InMemory()), From: new(checkpoint.Manifest),
 		Connect: func(from *job.Task) (task.Transport, func()) { return raceTransport{r, from}, nil },
-		Output: func(_ *job.Task, out *graph.Output) any {
-			return out.Box(func(k, v any, _ *task.Meta) {
+		Output: func(_ *job.Task, out *graph.Output) task.Consumer {
+			return task.EachRecord(func(k, v types.Ptr, _ *task.Meta) {
 				r.changes[out.Topic] = append(r.changes[out.Topic], millrace.Record[string, millrace.Change[string]]{
-					Key: k.(string), Value: millrace.Some(v.(millrace.Change[string])),
+					Key: *(*string)(k), Value: millrace.Some(*(*millrace.Change[string])(v)),
 				})
 			})
 		},
@@ -97,11 +98,15 @@ func (r *race) feeds() map[string]func(key string, row modelRow) {
 	feeds := map[string]func(string, modelRow){}
 	for _, reader := range r.job.Tasks() {
 		for _, origin := range reader.Reads {
-			feed := task.NewSourcePartition[string, string](reader.Task, origin.Topic, origin.Partition, nil)
+			feed := task.NewSourcePartition(reader.Task, origin.Topic, origin.Partition, nil)
 			feeds[origin.Topic] = func(key string, row modelRow) {
-				one := make([]task.Record[string, string], 1)
-				r.must(one[0].Fill(key, row.value.Value, row.value.Present, at(row.time), task.Headers{}))
-				r.run(reader, func() { feed.Push(one) })
+				one := task.NewBuffer(feed.Shape)
+				var v types.Ptr
+				if row.value.Present {
+					v = types.Ptr(&row.value.Value)
+				}
+				r.must(one.AddInput(types.Ptr(&key), v, at(row.time), 0, task.Headers{}))
+				r.run(reader, func() { feed.Push(&one.Batch, 0, 1) })
 			}
 		}
 	}

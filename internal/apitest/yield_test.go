@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // loggedRows are a task's rows, as its changelog has them or as a Disk.
@@ -81,7 +82,7 @@ type pacedRun struct {
 
 	tasks   []*task.Task
 	rows    []loggedRows
-	transit [][]*task.Batch
+	transit [][]*task.Packet
 	ids     map[string]uint32
 
 	output []string
@@ -91,9 +92,9 @@ type pacedRun struct {
 	work, most int
 }
 
-func (*pacedRun) Acquire(int, int) *task.Batch { return new(task.Batch) }
+func (*pacedRun) Acquire(int, int) *task.Packet { return new(task.Packet) }
 
-func (r *pacedRun) Send(link, _ int, p *task.Batch) {
+func (r *pacedRun) Send(link, _ int, p *task.Packet) {
 	to := r.plan.Links[link].To.ID
 	r.transit[to] = append(r.transit[to], p)
 }
@@ -114,10 +115,10 @@ func (r *pacedRun) open(stage *graph.Stage) {
 	})
 	t := r.plan.NewTask(stage, slices.Repeat([]int{1}, len(r.tasks)), task.Env{
 		Context: r.t.Context(), Logger: slog.New(slog.DiscardHandler), State: set, Transport: r, Pace: r.pace, MaxAhead: 1 << 50,
-		Output: func(topic string) any {
-			return func(k, v string, m *task.Meta) {
-				r.output = append(r.output, fmt.Sprintf("%s: %s=%s@%d", topic, k, v, m.Time))
-			}
+		Output: func(topic string) task.Consumer {
+			return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
+				r.output = append(r.output, fmt.Sprintf("%s: %s=%s@%d", topic, *(*string)(k), *(*string)(v), m.Time))
+			})
 		},
 	})
 	if old := r.tasks[stage.ID]; old != nil {
@@ -170,22 +171,26 @@ func (r *pacedRun) settle(from int) {
 }
 
 // start opens the tasks, and returns the source partition of each input and its task.
-func (r *pacedRun) start(t *testing.T, topology *millrace.Topology) (feeds []*task.SourcePartition[string, string], readers []*task.Task) {
+func (r *pacedRun) start(t *testing.T, topology *millrace.Topology) (feeds []*task.SourcePartition, readers []*task.Task) {
 	var err error
 	r.t, r.ids = t, map[string]uint32{}
 	r.plan, err = graph.Of(topology).Plan()
 	r.must(err)
 	n := len(r.plan.Stages)
-	r.tasks, r.rows, r.transit = make([]*task.Task, n), make([]loggedRows, n), make([][]*task.Batch, n)
+	r.tasks, r.rows, r.transit = make([]*task.Task, n), make([]loggedRows, n), make([][]*task.Packet, n)
 	for _, stage := range r.plan.Stages {
 		r.rows[stage.ID] = loggedRows{}
 		r.open(stage)
 		for _, in := range stage.Inputs {
 			readers = append(readers, r.tasks[stage.ID])
-			feeds = append(feeds, task.NewSourcePartition[string, string](r.tasks[stage.ID], in.Topic, "0", nil))
+			feeds = append(feeds, task.NewSourcePartition(r.tasks[stage.ID], in.Topic, "0", nil))
 		}
 	}
 	return feeds, readers
+}
+
+func (r *pacedRun) add(to *task.Buffer, key, value string, at int64) {
+	r.must(to.AddInput(types.Ptr(&key), types.Ptr(&value), time.UnixMilli(at), 0, task.Headers{}))
 }
 
 // play sends seeded records that are a little out of order, and now and then very
@@ -195,10 +200,11 @@ func (r *pacedRun) play(t *testing.T, topology *millrace.Topology) {
 	random, now := rand.New(rand.NewPCG(1, 2)), int64(1000)
 	for i := range 150 {
 		now += []int64{0, 0, 0, 0, 0, 1, 1, 1, 2, 17}[random.IntN(10)]
-		record, to := make([]task.Record[string, string], 1), random.IntN(len(feeds))
+		to := random.IntN(len(feeds))
+		record := task.NewBuffer(feeds[to].Shape)
 		behind := []int64{0, 0, 0, 1, 2, 9}[random.IntN(6)]
-		r.must(record[0].Fill(fmt.Sprint("k", random.IntN(6)), fmt.Sprint(i, ","), true, time.UnixMilli(now-behind), task.Headers{}))
-		r.must(readers[to].Run(0, func() { feeds[to].Push(record) }))
+		r.add(&record, fmt.Sprint("k", random.IntN(6)), fmt.Sprint(i, ","), now-behind)
+		r.must(readers[to].Run(0, func() { feeds[to].Push(&record.Batch, 0, 1) }))
 		r.settle(0)
 	}
 	for _, feed := range feeds {
@@ -342,11 +348,11 @@ func TestStepsThatEmitNothingStopForCommits(t *testing.T) {
 			r = &pacedRun{pace: &task.Pace{MaxBatch: 1}, onDisk: true}
 			feeds, readers := r.start(t, topology)
 			push := func(prefix string, n int, at int64) {
-				records := make([]task.Record[string, string], n)
-				for i := range records {
-					r.must(records[i].Fill(fmt.Sprint(prefix, i), "v", true, time.UnixMilli(at), task.Headers{}))
+				records := task.NewBuffer(feeds[0].Shape)
+				for i := range n {
+					r.add(&records, fmt.Sprint(prefix, i), "v", at)
 				}
-				r.must(readers[0].Run(0, func() { feeds[0].Push(records) }))
+				r.must(readers[0].Run(0, func() { feeds[0].Push(&records.Batch, 0, n) }))
 				r.settle(0)
 			}
 			for _, at := range c.times {

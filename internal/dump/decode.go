@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -15,7 +16,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // decoders turn a store's keys and values into JSON.
@@ -29,11 +30,12 @@ func decodersOf(s schema.Store) (decoders, error) {
 	if err != nil {
 		return decoders{}, err
 	}
-	decode, err := typeinfo.KeyDecoder(t)
+	key, err := types.KeyOf(types.For(t))
 	return decoders{
 		decodeKey: func(src []byte) (json.RawMessage, []byte, error) {
-			k, rest, err := decode(src)
-			return toJSON(k.Interface()), rest, err
+			k := key.New()
+			rest, err := key.Decode(src, k)
+			return toJSON(key.Any(k)), rest, errors.Unwrap(err) // The wrapper names a type that no program has.
 		},
 		decodeValue: valueDecoder(s.Value),
 	}, err

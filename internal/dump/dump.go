@@ -139,7 +139,7 @@ func (r *reader) userKey() {
 func (r *reader) keyTime() time.Time {
 	var millis int64
 	if r.err == nil {
-		millis, r.key, r.err = state.TimeOrder.Decode(r.key)
+		millis, r.key, r.err = state.DecodeTime(r.key)
 	}
 	return utc(millis)
 }

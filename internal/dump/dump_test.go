@@ -3,6 +3,7 @@ package dump
 import (
 	"encoding/json"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -10,9 +11,10 @@ import (
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 func must[T any](v T, err error) T {
@@ -69,9 +71,9 @@ func TestKeysAndValuesComeBackWithoutTheirTypes(t *testing.T) {
 	k := key{name: "a\x00<b>", N: -5}
 	k.Inner.At, k.Inner.Pair = time.Unix(1, 5), [2]int8{-1, 2}
 	values := codec.CBOR[value]()
-	d := must(decodersOf(schema.Of[key]("s", values)))
+	d := must(decodersOf(schema.Of("s", reflect.TypeFor[key](), reflect.TypeFor[value](), coding.Erase[value](values))))
 
-	got, rest, err := d.decodeKey(append(must(typeinfo.OrderOf[key]()).Append(nil, k), 7))
+	got, rest, err := d.decodeKey(append(must(types.KeyOf(types.Of[key]())).Append(nil, types.Ptr(&k)), 7))
 	if want := `{"name":"a\u0000<b>","N":-5,"Inner":{"At":"1970-01-01T00:00:01.000000005Z","Pair":[-1,2]}}`; string(got) != want || len(rest) != 1 || err != nil {
 		t.Errorf("the key is %s, %v, %v", got, rest, err)
 	}
@@ -80,7 +82,7 @@ func TestKeysAndValuesComeBackWithoutTheirTypes(t *testing.T) {
 		t.Errorf("the value is %s", got)
 	}
 	numbers := must(codec.State[int]())
-	if got := valueDecoder(schema.OfCodec(numbers))(must(numbers.Append(nil, -9))); string(got) != "-9" {
+	if got := valueDecoder(schema.OfCodec(coding.Erase[int](numbers), reflect.TypeFor[int]()))(must(numbers.Append(nil, -9))); string(got) != "-9" {
 		t.Errorf("the number is %s", got)
 	}
 	if got := valueDecoder(schema.Layout{Format: "custom mine"})([]byte("1")); got != nil {

@@ -19,7 +19,7 @@ type Backfill struct {
 
 	// subgraphs has, for each edge to be replayed, those that may carry what follows.
 	subgraphs map[*Edge][]*Edge
-	gates     map[task.Wire]*task.Gate
+	gates     map[*task.Wire]*task.Gate
 }
 
 // replayable reports whether e carries the changes of a table that keeps its rows.
@@ -37,12 +37,12 @@ func (b *Backfill) add(table *Edge, subgraph []*Edge) {
 // Gates returns the [task.Env.Gates] of the tasks that are to be backfilled: one
 // for each edge that is replayed, or that leaves a node which rows can reach.
 // b may be nil.
-func (b *Backfill) Gates() map[task.Wire]*task.Gate {
+func (b *Backfill) Gates() map[*task.Wire]*task.Gate {
 	if b == nil {
 		return nil
 	}
 	if b.gates == nil {
-		b.gates = map[task.Wire]*task.Gate{}
+		b.gates = map[*task.Wire]*task.Gate{}
 		reached := b.reached()
 		for _, n := range b.plan.nodes {
 			for _, e := range n.Inputs {
@@ -152,7 +152,7 @@ func (r *backfiller) replay(table *Edge) {
 	// What the rows look up, in a table or a broadcast, comes first unless it is made from them.
 	for _, e := range subgraph {
 		for _, other := range r.plan.consumer(e).Inputs {
-			if (other.Lookup || other.Wire.Broadcasts()) && !slices.ContainsFunc(r.waiting, other.From.Follows) {
+			if (other.Lookup || other.Wire.Broadcast) && !slices.ContainsFunc(r.waiting, other.From.Follows) {
 				r.complete(other.From)
 			}
 		}
@@ -171,10 +171,10 @@ func (r *backfiller) replay(table *Edge) {
 }
 
 // Acquire implements [task.Transport].
-func (*backfiller) Acquire(int, int) *task.Batch { return new(task.Batch) }
+func (*backfiller) Acquire(int, int) *task.Packet { return new(task.Packet) }
 
 // Send implements [task.Transport]. Stages form no cycle, so the receiver is free.
-func (r *backfiller) Send(link, to int, p *task.Batch) {
+func (r *backfiller) Send(link, to int, p *task.Packet) {
 	t := r.tasks[r.plan.Links[link].To.ID][to]
 	t.Backfill(r.now, func() { t.Receive(p) })
 }

@@ -37,7 +37,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 				inputs[i].Uneven = !e.Shuffled && e.From.Uneven()
 			}
 			ops[n] = t.Add(n.Label(), inputs)
-			ops[n].Timely = p.timely[n]
+			ops[n].Timely, ops[n].Interleaved = p.timely[n], p.interleaved[n]
 			n.Build(ops[n])
 		}
 	}

@@ -84,7 +84,7 @@ func orderedSources(n *Node) (sources []*Node) {
 
 // direct returns the edges that are not broadcast.
 func direct(edges []*Edge) []*Edge {
-	return slices.DeleteFunc(slices.Clone(edges), func(e *Edge) bool { return e.Wire.Broadcasts() })
+	return slices.DeleteFunc(slices.Clone(edges), func(e *Edge) bool { return e.Wire.Broadcast })
 }
 
 // allKeepKeys reports whether the edges carry only the keys that their records

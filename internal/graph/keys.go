@@ -5,7 +5,7 @@ package graph
 func (n *Node) RefusesKeyless(e *Edge) bool { return n.needsKeys(e) && e.keyless(map[*Node]bool{}) }
 
 func (n *Node) needsKeys(e *Edge) bool {
-	return n.Stateful && !n.joinsGlobal() && !e.Wire.Broadcasts() && (n.IgnoresKeys == nil || !n.IgnoresKeys())
+	return n.Stateful && !n.joinsGlobal() && !e.Wire.Broadcast && (n.IgnoresKeys == nil || !n.IgnoresKeys())
 }
 
 // keyless reports whether e can carry records with no key. A table's source has none.

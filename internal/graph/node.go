@@ -71,7 +71,7 @@ type Node struct {
 
 	// Replay sends the rows of its table along an edge, for a [Backfill]. It is nil
 	// unless it emits a table that keeps all its rows.
-	Replay func(t *task.Task, along task.Wire)
+	Replay func(t *task.Task, along *task.Wire)
 
 	// Check, if not nil, says what an operator that is built up over several
 	// calls still lacks when the topology is planned.
@@ -86,7 +86,7 @@ type Node struct {
 // An Edge is an input of a Node.
 type Edge struct {
 	From *Node
-	Wire task.Wire
+	Wire *task.Wire
 
 	// Shuffled says that the records move to the task that owns their key. Set it
 	// to ask for that; [Graph.Add] sets it too where the stages need it.
@@ -101,6 +101,10 @@ type Edge struct {
 	// Lookup says that it is from a table whose updates cause no results.
 	Lookup bool
 
+	// ReadsBack says that the node looks the table up while it handles that table's
+	// own changes, so the table must not have run ahead of them.
+	ReadsBack bool
+
 	// Secondary says that it carries what its node has set apart, such as late records.
 	Secondary bool
 
@@ -112,7 +116,7 @@ type Edge struct {
 // process, so repartition topics never depend on it.
 type Combiner struct {
 	// Partials is the channel of what it makes, beside that of its Edge.
-	Partials task.Wire
+	Partials *task.Wire
 
 	// Build feeds the Edge's Wire, and Partials too if combine.
 	Build func(from *task.Op, combine bool)

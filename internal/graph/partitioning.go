@@ -2,7 +2,8 @@ package graph
 
 import (
 	"cmp"
-	"reflect"
+
+	"github.com/millrace-streams/millrace/internal/coding"
 )
 
 // checkPartitioning refuses an operator that matches the keys of topics which
@@ -18,7 +19,7 @@ func (n *Node) checkPartitioning() error {
 		sources := e.keySources(map[*Node]bool{})
 		for _, a := range earlier {
 			for _, b := range sources {
-				if !sameCodec(a.Source.KeyCodec, b.Source.KeyCodec) {
+				if !coding.Same(a.Source.Codecs.Key, b.Source.Codecs.Key) {
 					return call.buildError(
 						"its inputs are not co-partitioned: topic %q (read at %s) and topic %q (read at %s) have different KeyCodecs, so one key has two partitions; give them the same KeyCodec, or compute the keys of one with Topic.Key or Rekey",
 						a.Source.Topic, a.Site, b.Source.Topic, b.Site)
@@ -39,7 +40,7 @@ func (e *Edge) keySources(seen map[*Node]bool) (sources []*Node) {
 		return nil
 	}
 	seen[n] = true
-	if in := n.Source; in != nil && !in.Keyed && !in.Global && in.KeyCodec != nil {
+	if in := n.Source; in != nil && !in.Keyed && !in.Global && in.Codecs.Key != nil {
 		return []*Node{n}
 	}
 	for _, in := range n.Inputs {
@@ -48,31 +49,4 @@ func (e *Edge) keySources(seen map[*Node]bool) (sources []*Node) {
 		}
 	}
 	return sources
-}
-
-// sameCodec takes codecs of one type to be the same, unless they are plain
-// values that differ: what a pointer or function leads to cannot be compared.
-func sameCodec(a, b any) bool {
-	if reflect.TypeOf(a) != reflect.TypeOf(b) {
-		return false
-	}
-	return !plain(reflect.TypeOf(a)) || a == b
-}
-
-func plain(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if !plain(field.Type) {
-				return false
-			}
-		}
-		return true
-	case reflect.Array:
-		return plain(t.Elem())
-	case reflect.Pointer, reflect.Interface, reflect.Chan, reflect.UnsafePointer:
-		return false
-	default:
-		return t.Comparable()
-	}
 }

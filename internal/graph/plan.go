@@ -17,11 +17,12 @@ type Plan struct {
 	Catalog *schema.Catalog
 	Named   []*queryable.Store // the stores that queries may read
 
-	nodes  []*Node
-	stage  map[*Node]*Stage
-	timely map[*Node]bool
-	policy task.Policy
-	spread bool
+	nodes       []*Node
+	stage       map[*Node]*Stage
+	timely      map[*Node]bool
+	interleaved map[*Node]bool
+	policy      task.Policy
+	spread      bool
 
 	noBackfill []string
 }
@@ -86,6 +87,7 @@ func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 	p := &Plan{Outputs: g.outputs, Catalog: &g.catalog, Named: g.named, nodes: g.nodes, stage: map[*Node]*Stage{}, timely: map[*Node]bool{}, policy: g.policy, noBackfill: g.noBackfill}
 	p.cut(ordered)
 	p.groupSources()
+	p.interleaved = interleaved(g.nodes)
 	for _, n := range g.nodes {
 		for i, e := range n.Inputs {
 			if e.Shuffled && p.link(e.From, n) == nil {

@@ -3,23 +3,19 @@ package graph
 import (
 	"slices"
 
-	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Rows says where the rows of an [Input] that is a table are kept.
 type Rows struct {
 	Store string
-	Node  *Node // nil for a global table, which each of its joins keeps
-
-	// Of is [task.NewTableRows] for a runtime that does not know the types.
-	Of func(task.Decoder) task.TableRows
+	Node  *Node       // nil for a global table, which each of its joins keeps
+	Codec types.Codec // of the store's values
 }
 
-// RowsOf returns the Rows of a store whose values have a codec.
-func RowsOf[K comparable, V any](store string, owner *Node, values codec.Codec[V]) *Rows {
-	return &Rows{store, owner, func(d task.Decoder) task.TableRows { return task.NewTableRows[K](d, values) }}
-}
+// Of returns the rows that a Decoder of the table's topic reads.
+func (r *Rows) Of(d *task.Decoder) *task.TableRows { return task.NewTableRows(d, r.Codec) }
 
 // Derived returns the stores of the tables that are computed from a table.
 func (p *Plan) Derived(table *Node) (stores []string) {

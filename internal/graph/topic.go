@@ -6,7 +6,8 @@ import "github.com/millrace-streams/millrace/internal/task"
 type Input struct {
 	Topic       string
 	Types       Types
-	KeyCodec    any  // the codec.Codec of its keys
+	Shape       task.Shape
+	Codecs      task.TopicCodecs
 	Keyed       bool // the topic computes keys
 	ValueKeyed  bool // it does so from values, so that no record lacks one
 	Timed       bool // the topic computes times
@@ -17,37 +18,36 @@ type Input struct {
 	// Rows is set for a table.
 	Rows *Rows
 
-	// NewSourcePartition is [task.NewSourcePartition] for a runtime that does not know the types.
-	NewSourcePartition func(t *task.Task, partition string, saved []int64) task.Partition
-
-	// NewDecoder is [task.NewDecoder] with the topic's codecs.
-	NewDecoder func(t *task.Task, partition string, saved []int64) task.Decoder
-
 	// HashedAlike says that the encoded keys hash as a shuffle hashes them.
 	HashedAlike bool
 }
 
+// NewDecoder adds a partition of the topic to t, for a runtime that has bytes.
+func (in *Input) NewDecoder(t *task.Task, partition string, saved []int64) *task.Decoder {
+	return task.NewDecoder(t, in.Topic, partition, saved, in.Codecs)
+}
+
 // An Output is a topic that the topology writes.
 type Output struct {
-	Topic string
-	Types Types
-	Site  string
+	Topic  string
+	Types  Types
+	Shape  task.Shape
+	Codecs task.TopicCodecs
+	Site   string
 
 	// DeadLetters says that failed records go here, so its own cannot.
 	DeadLetters bool
+}
 
-	// Box returns a task.Emit of the topic's types that calls emit, for a runtime
-	// that does not know them.
-	Box func(emit task.Emit[any, any]) any
-
-	// EncodeTo is [task.EncodeTo] with the topic's codecs.
-	EncodeTo func(task.Encoder) any
+// EncodeTo returns what writes the topic's records to a runtime that takes bytes.
+func (out *Output) EncodeTo(to task.Encoder) task.Consumer {
+	return task.EncodeTo(to, out.Shape, out.Codecs)
 }
 
 // Write records that n writes to a topic.
-func Write[K comparable, V any](g *Graph, n *Node, topic string, codecs task.TopicCodecs[K, V]) *Output {
+func (g *Graph) Write(n *Node, topic string, shape task.Shape, codecs task.TopicCodecs) *Output {
 	n.Sink = topic
-	types := TypesOf[K, V]()
+	types := TypesIn(shape)
 	for _, out := range g.outputs {
 		if out.Topic == topic {
 			if out.Types != types {
@@ -56,11 +56,7 @@ func Write[K comparable, V any](g *Graph, n *Node, topic string, codecs task.Top
 			return out
 		}
 	}
-	out := &Output{Topic: topic, Types: types, Site: n.Site}
-	out.Box = func(emit task.Emit[any, any]) any {
-		return func(k K, v V, m *task.Meta) { emit(k, v, m) }
-	}
-	out.EncodeTo = func(to task.Encoder) any { return task.EncodeTo(to, codecs) }
+	out := &Output{Topic: topic, Types: types, Shape: shape, Codecs: codecs, Site: n.Site}
 	g.outputs = append(g.outputs, out)
 	return out
 }

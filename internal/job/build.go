@@ -25,11 +25,11 @@ type Builder struct {
 }
 
 // Build returns a task of a stage, whose stores have no backend yet. env has what is
-// particular to the task, and output returns the task.Emit that writes to a topic.
-func (b *Builder) Build(stage *graph.Stage, env task.Env, output func(*graph.Output) any) *task.Task {
+// particular to the task, and output returns what writes to a topic.
+func (b *Builder) Build(stage *graph.Stage, env task.Env, output func(*graph.Output) task.Consumer) *task.Task {
 	env.Logger, env.MaxAhead = b.Settings.Logger, b.Settings.MaxAhead.Milliseconds()
 	env.State, env.Origins, env.Gates = state.NewSet(b.StoreID), b.Origins, b.Backfill.Gates()
-	env.Output = func(topic string) any {
+	env.Output = func(topic string) task.Consumer {
 		outputs := b.Plan.Outputs
 		return output(outputs[slices.IndexFunc(outputs, func(out *graph.Output) bool { return out.Topic == topic })])
 	}
@@ -106,7 +106,7 @@ func (j *Job) build(ctx context.Context) {
 		for partition, t := range tasks {
 			env := task.Env{Context: ctx, Partition: partition, CacheBytes: b.CacheShare(caching), Group: groups[t.Stage.Group]}
 			env.Transport, env.Wake = j.cfg.Connect(t)
-			t.Task = b.Build(t.Stage, env, func(out *graph.Output) any { return j.cfg.Output(t, out) })
+			t.Task = b.Build(t.Stage, env, func(out *graph.Output) task.Consumer { return j.cfg.Output(t, out) })
 		}
 	}
 }

@@ -42,8 +42,8 @@ type Config struct {
 	// Connect returns the Transport and Wake of a task that is about to be built.
 	Connect func(t *Task) (task.Transport, func())
 
-	// Output returns the task.Emit, of the topic's types, that t writes to it with.
-	Output func(t *Task, out *graph.Output) any
+	// Output returns what t writes to a topic with.
+	Output func(t *Task, out *graph.Output) task.Consumer
 }
 
 // A Job is the tasks of a plan.

@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync"
 	"time"
 	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Plan is a type, compiled.
@@ -88,11 +89,6 @@ func hasMethods(t reflect.Type) bool {
 	return has(t, jsonMarshaler) || has(t, jsonUnmarshaler) || has(t, textMarshaler) || has(t, textUnmarshaler)
 }
 
-// isOptional recognizes millrace.Optional, which this package cannot import.
-func isOptional(t reflect.Type) bool {
-	return t.PkgPath() == "github.com/millrace-streams/millrace" && strings.HasPrefix(t.Name(), "Optional[")
-}
-
 func (c compiler) compile(t reflect.Type) (n *node, err error) {
 	if n, ok := c[t]; ok {
 		return n, nil
@@ -102,7 +98,7 @@ func (c compiler) compile(t reflect.Type) (n *node, err error) {
 	switch {
 	case t == timeType:
 		n.decode = decodeTime
-	case isOptional(t):
+	case types.IsOptional(t):
 		err = c.optional(n, t)
 	case has(t, jsonUnmarshaler):
 		n.nullable, n.takesArray, n.byMethod = zeroIsNull(t), true, true

@@ -1,16 +1,12 @@
 // Package queryable is how the stores that a user has named are read and watched from
-// outside their tasks.
-//
-// Every program compiles its side of this for each of its stores, whether or not
-// it serves queries. So that side is only a few closures: keys cross it in their
-// ordered encoding and values in an interface, and all else is compiled once.
+// outside their tasks. Keys cross it in their ordered encoding, and values in an interface.
 package queryable
 
 import (
 	"iter"
 
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Row is a value of a key: its only one, a version, a window or an entry.
@@ -55,17 +51,16 @@ type Span struct {
 
 // A Partition is one partition of a store. Only its task's goroutine may use it.
 type Partition struct {
-	// On says that somebody watches, so each change must be offered.
-	On bool
-
 	// Cutoff returns the start of a versioned store's history.
 	Cutoff func() int64
 
 	set       *state.Set
 	watermark *int64
-	keys      func(span Span, reverse bool, yield func(key []byte) bool)
-	rows      func(key []byte, f *Filter, yield func(Row) bool)
+	key       *types.Key
+	keys      state.KeyScan
+	rows      func(k types.Ptr, f *Filter, yield func(Row) bool)
 
+	on      bool // somebody watches
 	watches []*Watch
 	scratch []byte
 }
@@ -73,23 +68,17 @@ type Partition struct {
 // New returns the Partition of a store in set. keys visits at least the keys that have
 // rows. rows visits those of a key in order: versions by their start, windows by
 // their end and then their start. It passes the store's own values, and no Key.
-func New[K comparable](set *state.Set, watermark *int64, order *typeinfo.Order[K], keys func(state.Range[K]) iter.Seq[K], rows func(K, *Filter, func(Row) bool)) *Partition {
-	// The keys come from a Codec, which has checked them.
-	bound := func(key []byte) (b state.Bound[K]) {
-		if b.Set = key != nil; b.Set {
-			b.Key, _, _ = order.Decode(key)
-		}
-		return b
+func New(set *state.Set, watermark *int64, key *types.Key, keys state.KeyScan, rows func(types.Ptr, *Filter, func(Row) bool)) *Partition {
+	return &Partition{set: set, watermark: watermark, key: key, keys: keys, rows: rows}
+}
+
+func (t *Partition) bound(key []byte) state.Bound {
+	if key == nil {
+		return state.Bound{}
 	}
-	return &Partition{
-		set: set, watermark: watermark,
-		keys: func(span Span, reverse bool, yield func([]byte) bool) {
-			r := state.Range[K]{Low: bound(span.Low), High: bound(span.High), Reverse: reverse}
-			r.High.Excluded = span.ExcludeHigh
-			keys(r)(func(k K) bool { return yield(order.Append([]byte{}, k)) })
-		},
-		rows: func(key []byte, f *Filter, yield func(Row) bool) { rows(bound(key).Key, f, yield) },
-	}
+	k := t.key.New()
+	_, _ = t.key.Decode(key, k) // The query has checked its keys.
+	return state.AtKey(k)
 }
 
 // Read calls read, which may use [Partition.Keys] and [Partition.Rows]. It returns a panic
@@ -98,13 +87,21 @@ func (t *Partition) Read(read func()) error { return t.set.Peek(read) }
 
 // Keys visits the keys of a Span, of which some may have no rows.
 func (t *Partition) Keys(span Span, reverse bool) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) { t.keys(span, reverse, yield) }
+	return func(yield func([]byte) bool) {
+		r := state.Range{Low: t.bound(span.Low), High: t.bound(span.High), Reverse: reverse}
+		r.High.Excluded = span.ExcludeHigh
+		for k := range t.keys(r) {
+			if !yield(t.key.Append([]byte{}, k)) {
+				return
+			}
+		}
+	}
 }
 
 // Rows visits the rows of a key. Their values are the store's own.
 func (t *Partition) Rows(key []byte, f *Filter) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
-		t.rows(key, f, func(row Row) bool {
+		t.rows(t.bound(key).Key, f, func(row Row) bool {
 			row.Key = key
 			return yield(row)
 		})

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Backlog is how many changes a Watch holds for its reader.
@@ -117,14 +118,15 @@ func (t *Partition) Attach(w *Watch) {
 
 func (t *Partition) prune() {
 	t.watches = slices.DeleteFunc(t.watches, func(w *Watch) bool { return w.ended.Load() })
-	t.On = len(t.watches) > 0
+	t.on = len(t.watches) > 0
 }
 
-// Scratch returns the buffer to encode a key in for [Partition.Wants].
-func (t *Partition) Scratch() []byte { return t.scratch[:0] }
+// Watched reports whether a change of k is to be told. If so, [Partition.Changed] is about
+// that key. While nobody watches, it costs next to nothing.
+func (t *Partition) Watched(k types.Ptr) bool { return t.on && t.wants(k) }
 
-// Wants reports whether a key is watched. If so, [Partition.Changed] is about that key.
-func (t *Partition) Wants(key []byte) (wanted bool) {
+func (t *Partition) wants(k types.Ptr) (wanted bool) {
+	key := t.key.Append(t.scratch[:0], k)
 	t.scratch = key
 	ended := false
 	for _, w := range t.watches {

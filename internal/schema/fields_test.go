@@ -32,11 +32,11 @@ type (
 var unused = registry.New(registry.Config{URLs: []string{"http://127.0.0.1:1"}})
 
 func inAvro[T any]() schema.Layout {
-	return schema.OfCodec(avro.New[T](avro.Options{Registry: unused}))
+	return layoutOf(avro.New[T](avro.Options{Registry: unused}))
 }
 
 func inFramedJSON[T any]() schema.Layout {
-	return schema.OfCodec(jsonschema.New[T](jsonschema.Options{Registry: unused}))
+	return layoutOf(jsonschema.New[T](jsonschema.Options{Registry: unused}))
 }
 
 func values(l schema.Layout) schema.Store { return schema.Store{Name: "s", Value: l} }
@@ -77,13 +77,13 @@ func TestNoFieldVanishesWithoutConsent(t *testing.T) {
 		"tagged":         {values(state[cents]()), values(state[tagged]()), ""},
 		"nested":         {values(state[nested[cents]]()), values(state[nested[total]]()), "Lines[][]*.Cents of its value is gone"},
 		"in a map's key": {values(state[map[cents]int]()), values(state[map[total]int]()), "[key].Cents"},
-		"JSON":           {values(schema.OfCodec(codec.JSON[cents]())), values(schema.OfCodec(codec.JSON[total]())), "`json:\"Cents\"`"},
-		"JSON, tagged":   {values(schema.OfCodec(codec.JSON[cents]())), values(schema.OfCodec(codec.JSON[tagged]())), ""},
+		"JSON":           {values(layoutOf(codec.JSON[cents]())), values(layoutOf(codec.JSON[total]())), "`json:\"Cents\"`"},
+		"JSON, tagged":   {values(layoutOf(codec.JSON[cents]())), values(layoutOf(codec.JSON[tagged]())), ""},
 		"JSON, framed":   {values(inFramedJSON[cents]()), values(inFramedJSON[total]()), "`json:\"Cents\"`"},
 		"Avro":           {values(inAvro[cents]()), values(inAvro[total]()), "`avro:\"Cents\"`"},
 		"Avro, tagged":   {values(inAvro[cents]()), values(inAvro[tagged]()), ""},
 		"Avro, aliased":  {values(inAvro[centsLines]()), values(inAvro[aliasedLines]()), ""},
-		"a user's codec": {values(schema.OfCodec(own[cents]{})), values(schema.OfCodec(own[total]{})), "the codec reads it into another field"},
+		"a user's codec": {values(layoutOf(own[cents]{})), values(layoutOf(own[total]{})), "the codec reads it into another field"},
 		"key, renamed":   {keys(key[cents]()), keys(key[total]()), "`cbor:\"Cents\"`"},
 		"key, tagged":    {keys(key[cents]()), keys(key[tagged]()), ""},
 		"key, untagged":  {keys(key[tagged]()), keys(key[total]()), ""},

@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Layout is an encoding and the parts of the type that it was given.
@@ -72,7 +73,7 @@ func (r describer) describe(t reflect.Type) Layout {
 func (r describer) parts(t reflect.Type, path string, enclosing []reflect.Type) []Part {
 	is := func(what string) []Part { return []Part{{Path: path, Type: what}} }
 	switch {
-	case t.ConvertibleTo(reflect.TypeFor[time.Time]()):
+	case types.IsTime(t):
 		return is("time")
 	case r.Opaque != nil && r.Opaque(t):
 		return is(bareName(t) + " in its own encoding")
@@ -138,15 +139,14 @@ func bareName(t reflect.Type) string {
 	return name
 }
 
-// A Decoder is the half of a codec that tells the type of its values.
-type Decoder[V any] interface{ Decode([]byte) (V, error) }
-
-// OfCodec returns the Layout of what a codec writes. The format of a user's codec
-// is what its Format method returns, or else the name of its type, and it is taken
-// to write the exported fields of V.
-func OfCodec[V any](codec Decoder[V]) Layout { return ofCodec(codec, reflect.TypeFor[V]()) }
-
-func ofCodec(codec any, t reflect.Type) Layout {
+// OfCodec returns the Layout of what a codec of t writes. The format of a user's
+// codec is what its Format method returns, or else the name of its type, and it is
+// taken to write the exported fields of t.
+func OfCodec(c types.Codec, t reflect.Type) Layout {
+	var codec any = c
+	if adapter, ok := c.(interface{ Adapted() any }); ok {
+		codec = adapter.Adapted()
+	}
 	var name string
 	switch c := codec.(type) {
 	case interface{ Layout() Layout }:

@@ -7,15 +7,20 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/schema"
 )
+
+func layoutOf[T any](c codec.Codec[T]) schema.Layout {
+	return schema.OfCodec(coding.Erase(c), reflect.TypeFor[T]())
+}
 
 func state[T any]() schema.Layout {
 	c, err := codec.State[T]()
 	if err != nil {
 		panic(err)
 	}
-	return schema.OfCodec(c)
+	return layoutOf(c)
 }
 
 func key[T any]() schema.Layout { return schema.OfKey(reflect.TypeFor[T]()) }
@@ -54,9 +59,9 @@ func TestMisfit(t *testing.T) {
 		{state[map[string][]struct{ A int }](), state[map[string][]struct{ A bool }](), "[][].A"},
 		{state[map[string]int](), state[map[int]int](), "[key]"},
 		{state[tree](), state[tree](), ""},
-		{schema.OfCodec(codec.JSON[struct{ Inner }]()), schema.OfCodec(codec.JSON[struct{ N string }]()), "the field N"},
-		{schema.OfCodec(custom{}), schema.OfCodec(named{}), ""},
-		{schema.OfCodec(custom{}), state[int](), "custom custom and is now int64"},
+		{layoutOf(codec.JSON[struct{ Inner }]()), layoutOf(codec.JSON[struct{ N string }]()), "the field N"},
+		{layoutOf(custom{}), layoutOf(named{}), ""},
+		{layoutOf(custom{}), state[int](), "custom custom and is now int64"},
 
 		{key[struct{ A, B int }](), key[struct{ X, Y int64 }](), ""},
 		{key[struct{ A, B int }](), key[struct{ B, A int }](), "the field A of its key has moved"},

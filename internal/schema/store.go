@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Store is the layouts of a store, as a snapshot records them.
@@ -37,9 +39,9 @@ func Find(stores []Store, name string) (Store, bool) {
 	return Store{}, false
 }
 
-// Of returns the Store that has keys K and values in a codec.
-func Of[K comparable, V any](name string, codec Decoder[V]) Store {
-	return Store{Name: name, Key: OfKey(reflect.TypeFor[K]()), Value: OfCodec(codec)}
+// Of returns the Store that has keys of one type, and values of another in a codec.
+func Of(name string, key, value reflect.Type, c types.Codec) Store {
+	return Store{Name: name, Key: OfKey(key), Value: OfCodec(c, value)}
 }
 
 // Covers reports whether the named store of a snapshot is s or an inner part of it.
@@ -54,12 +56,12 @@ func (s Store) Misfit(now Store) string {
 }
 
 // An Upgrade decodes values that were saved in an older layout.
-type Upgrade[V any] struct {
+type Upgrade struct {
 	From   Layout
-	Decode func([]byte) (V, error)
+	Decode func(data []byte, v types.Ptr) error
 }
 
-// A Migration is an [Upgrade] of one store, without its type.
+// A Migration is an [Upgrade] of one store.
 type Migration struct {
 	From Layout
 

@@ -41,7 +41,7 @@ func (s *simulation) start() {
 			s.workers = append(s.workers, &worker{Task: t, sim: s, out: make([][]*queue, len(plan.Links))})
 			return s.workers[t.Index], nil
 		},
-		Output: func(t *job.Task, out *graph.Output) any { return s.workers[t.Index].output(out) },
+		Output: func(t *job.Task, out *graph.Output) task.Consumer { return s.workers[t.Index].output(out) },
 	}
 	for name, partitions := range s.inputs {
 		for p := range partitions {

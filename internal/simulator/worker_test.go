@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/simulator/model"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // wallClock stands still, after every timestamp.
@@ -36,15 +37,15 @@ type worker struct {
 // A queue carries batches from one task to another in order. A nil one is a barrier.
 type queue struct {
 	to      *worker
-	batches []*task.Batch
-	free    []*task.Batch
+	batches []*task.Packet
+	free    []*task.Packet
 	blocked bool // its barrier has come, and those of the task's other queues have not
 	pace    int
 }
 
 // A feed is one source partition.
 type feed struct {
-	*task.SourcePartition[int64, int64]
+	*task.SourcePartition
 	origin  task.Origin
 	records []model.Record
 	next    int
@@ -60,23 +61,24 @@ type written struct {
 	deleted     bool
 }
 
-func (w *worker) Acquire(link, to int) *task.Batch {
+func (w *worker) Acquire(link, to int) *task.Packet {
 	q := w.out[link][to]
 	if len(q.free) == 0 {
-		return new(task.Batch)
+		return new(task.Packet)
 	}
 	p := q.free[0]
 	q.free = q.free[1:]
 	return p
 }
 
-func (w *worker) Send(link, to int, p *task.Batch) {
+func (w *worker) Send(link, to int, p *task.Packet) {
 	q := w.out[link][to]
 	q.batches = append(q.batches, p)
 }
 
-func (w *worker) output(out *graph.Output) any {
-	return out.Box(func(k, v any, m *task.Meta) {
+func (w *worker) output(out *graph.Output) task.Consumer {
+	return task.EachRecord(func(key, value types.Ptr, m *task.Meta) {
+		k, v := out.Shape.Key.Any(key), out.Shape.Value.Any(value)
 		r := written{topic: out.Topic, value: v.(int64), time: m.Time, deleted: m.Deleted}
 		if window, ok := k.(windowed); ok {
 			r.cell = cellOf(window)
@@ -93,7 +95,7 @@ func (w *worker) openFeeds() {
 		partition, err := strconv.Atoi(origin.Partition)
 		must(err)
 		f := &feed{
-			SourcePartition: task.NewSourcePartition[int64, int64](w.Task.Task, origin.Topic, origin.Partition, saved.Watermark),
+			SourcePartition: task.NewSourcePartition(w.Task.Task, origin.Topic, origin.Partition, saved.Watermark),
 			origin:          origin, records: w.sim.inputs[origin.Topic][partition].Records, next: saved.Skip, ended: saved.Done, pace: w.sim.pace(),
 		}
 		if f.ended {
@@ -127,18 +129,21 @@ func (w *worker) flush() {
 
 // read pushes up to n records. The partition may end in the same batch as its last.
 func (w *worker) read(f *feed, n int) {
-	batch := make([]task.Record[int64, int64], min(n, len(f.records)-f.next))
-	for i := range batch {
+	batch := task.NewBuffer(f.Shape)
+	for range min(n, len(f.records)-f.next) {
 		r := f.records[f.next]
-		must(batch[i].Fill(r.Key, r.Value, !r.Deleted, time.UnixMilli(r.Time), task.Headers{}))
-		batch[i].Offset = int64(f.next)
+		v := types.Ptr(&r.Value)
+		if r.Deleted {
+			v = nil
+		}
+		must(batch.AddInput(types.Ptr(&r.Key), v, time.UnixMilli(r.Time), int64(f.next), task.Headers{}))
 		f.next++
 	}
-	_, err := f.Prepare(batch)
+	_, err := f.Prepare(&batch.Batch, 0, batch.Len())
 	must(err)
 	w.work(func() {
-		f.Push(batch)
-		if f.ended = len(batch) < n && !w.sim.open && w.sim.oneIn(3); f.ended {
+		f.Push(&batch.Batch, 0, batch.Len())
+		if f.ended = batch.Len() < n && !w.sim.open && w.sim.oneIn(3); f.ended {
 			f.End()
 		}
 	})

@@ -10,12 +10,12 @@ func TestTasksShareOneBudget(t *testing.T) {
 	const total = 200 << 10
 	budget := state.NewBudget(total)
 	task := func() (add func(rows int64) (bytes int64)) {
-		var m *state.Map[int64, int64]
-		r := newRig(t, setting{lsm: true, budget: total / 2}, func(set *state.Set) { m = state.NewMap(set, schemaOf[int64, int64]("m")) })
+		var m *state.Map
+		r := newRig(t, setting{lsm: true, budget: total / 2}, func(set *state.Set) { m = newNumbers(set) })
 		r.set.ShareBudget(budget)
 		return func(rows int64) int64 {
 			for k := range rows {
-				m.Put(k, k, 0)
+				m.Put(ptr(k), ptr(k), 0)
 			}
 			r.set.EnforceBudget()
 			return r.set.Usage()[0].Bytes

@@ -1,5 +1,7 @@
 package state
 
+import "github.com/millrace-streams/millrace/internal/types"
+
 // The kinds of the stores that can be read without their operator.
 const (
 	KeyValueKind  = "key-value"
@@ -7,19 +9,24 @@ const (
 )
 
 // DecodeRow decodes a saved row of a [Map], whose key comes without the ID.
-func DecodeRow[K comparable, V any](schema Schema[K, V], key, value []byte) (k K, v Maybe[V], time int64, err error) {
+func (s Schema) DecodeRow(key, value []byte) (k types.Ptr, row Row, err error) {
 	defer Recover(&err)
-	sp := &space{name: schema.Name}
-	k, _ = decodeKey(sp, &schema.Order, key)
-	row := decodeRow(sp, schema.Codec, value)
-	return k, Just(row.Value), row.Time, nil
+	sp := &space{storage: &storage{name: s.Name}}
+	at, _ := sp.decodeKey(&Order{Key: s.Key}, key)
+	row.Value = s.Value.New()
+	row.Time = sp.decodeRow(s.Codec, value, row.Value)
+	return at.Key, row, nil
 }
 
-// DecodeVersion is [DecodeRow] for a [Versioned] store.
-func DecodeVersion[K comparable, V any](schema Schema[K, V], key, value []byte) (k K, v Maybe[V], time int64, err error) {
+// DecodeVersion is [Schema.DecodeRow] for a [Versioned] store.
+func (s Schema) DecodeVersion(key, value []byte) (k types.Ptr, row Row, err error) {
 	defer Recover(&err)
-	sp := &space{name: schema.Name}
-	k, key = decodeKey(sp, &schema.Order, key)
-	time, _ = decodeKey(sp, &TimeOrder, key)
-	return k, decodeValue(sp, MaybeCodec[V]{schema.Codec}, value), time, nil
+	sp := &space{storage: &storage{name: s.Name}}
+	at, _ := sp.decodeKey(&Order{Key: s.Key, Seq: true, SeqLast: true}, key)
+	sp.decodeValue(func() (err error) {
+		row.Value, err = OptionalCodec{s.BoxCodec()}.Decode(value)
+		return err
+	})
+	row.Time = at.Seq
+	return at.Key, row, nil
 }

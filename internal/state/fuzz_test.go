@@ -11,7 +11,7 @@ import (
 // to cause a panic, then or when it is written back.
 func FuzzRows(f *testing.F) {
 	const time = "\x80\x00\x00\x00\x00\x00\x00\x01"
-	key := string(orderOf[string]().Append(nil, "k"))
+	key := string(keyOf[string]().Append(nil, ptr("k")))
 	for _, row := range [][2]string{
 		{"\x01" + key, "\x02\x80"}, {"\x02" + time + key, "\x02\x80"}, {"\x03" + time, "\x80"},
 		{"\x04" + key + time, "\x01\x80"}, {"\x05" + time + key, "\x00"},
@@ -21,9 +21,9 @@ func FuzzRows(f *testing.F) {
 	f.Fuzz(func(t *testing.T, key, value, deleted []byte) {
 		var id uint32
 		set := state.NewSet(func(string) uint32 { id++; return id })
-		state.NewMap(set, schemaOf[string, []string]("map"))
+		state.NewMap(set, schemaOf[string, []string]("map"), state.KeyValueKind)
 		state.NewSegments(set, schemaOf[string, []string]("segments"), "windows")
-		state.NewQueue(set, schemaOf[int64, []string]("queue"), "buffer")
+		state.NewQueue(set, schemaOf[int64, []string]("queue").Boxed(state.TimeOrder), "buffer")
 		state.NewVersioned(set, schemaOf[string, []string]("versioned"), 10)
 		use := func() (err error) {
 			defer state.Recover(&err)

@@ -1,9 +1,6 @@
 package state
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // A Journal is told of every row that changes, and of nothing else: not of rows
 // that are only renewed, and of a dropped segment row by row. So its last word
@@ -29,15 +26,15 @@ func (s *Set) Commit() {
 func (s *Set) Replayed(rows int) { s.writes += rows }
 
 // journalDrop deletes from the Journal the rows of a Map that is being dropped.
-func (m *Map[K, V]) journalDrop() {
+func (m *Map) journalDrop() {
 	journal := m.set.journal
 	if journal == nil || !m.written {
 		return
 	}
 	if !m.partial {
-		for i := range m.table.entries {
-			if e := &m.table.entries[i]; e.row.stored {
-				m.check(journal.Delete(keyOf(&m.space, &m.Order, e.key)))
+		for i := range m.table.len {
+			if m.table.header(i).stored {
+				m.check(journal.Delete(m.keyOf(&m.order, ByKey(m.table.Key(i)))))
 			}
 		}
 		return
@@ -48,10 +45,4 @@ func (m *Map[K, V]) journalDrop() {
 		return err == nil
 	}))
 	m.check(err)
-}
-
-func journalSet[K comparable](sp *space, k K, key, value []byte) {
-	if err := sp.set.journal.Set(key, value); err != nil {
-		sp.check(fmt.Errorf("key %v: %w", k, err))
-	}
 }

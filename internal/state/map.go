@@ -3,23 +3,20 @@ package state
 import (
 	"encoding/binary"
 	"errors"
-	"iter"
-	"reflect"
 
-	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Map is a store of one timestamped value for each key.
-type Map[K comparable, V any] struct {
-	table table[K, Row[V]]
+type Map struct {
+	table Table
 	space
-	*mapType[K, V]
+	*mapType
 	partial bool // the Disk may hold keys that the table does not
 	written bool // the backend may hold rows
 	visits  int  // the loops that are going through the table
 	heap    sizeEstimate
-	drain   drain[K]
+	drain   drain
 
 	// These are for the Segments that it may be one of.
 	weighed weight
@@ -27,20 +24,28 @@ type Map[K comparable, V any] struct {
 }
 
 // mapType is what all the Maps of one store share.
-type mapType[K comparable, V any] struct {
-	Schema[K, V]
-	keySize   func(*K) int
-	valueSize func(*V) int
+type mapType struct {
+	Schema
+	*layout
 }
 
-func newMapType[K comparable, V any](schema Schema[K, V]) *mapType[K, V] {
-	return &mapType[K, V]{schema, typeinfo.Sizer[K](), typeinfo.Sizer[V]()}
+func newMapType(schema Schema) *mapType {
+	if schema.Weigh == nil && !schema.Value.Weightless() {
+		schema.Weigh = schema.Value.Weigh
+	}
+	return &mapType{schema, newLayout(schema.Key, schema.Value)}
 }
 
-// A Row is the value of a key in a [Map].
-type Row[V any] struct {
-	Value V
+// A Row is what a [Map] has for a key. Its Value is nil if that is nothing.
+type Row struct {
+	Value types.Ptr
 	Time  int64
+	Pin   int32 // as in its Header
+}
+
+// A Header is all of an entry of a [Map] but its key and value.
+type Header struct {
+	Time int64
 
 	// Pin belongs to the record cache. A row stays in memory while it is not 0.
 	Pin int32
@@ -56,203 +61,170 @@ type uses uint8
 
 const usedOnce uses = 1
 
-// add returns 1 for a hit, which the first use of what [Map.LoadKeys] has read is not.
+// add returns 1 for a hit, which the first use of what [Map.Load] has read is not.
 func (u *uses) add() (hits int64) {
 	hits, *u = int64(*u&usedOnce), *u<<1|usedOnce
 	return hits
 }
 
-// A Ref is a Row in place. It is valid until the Map is next used for anything
-// but saving it.
-type Ref[V any] struct {
-	*Row[V]
-	index int
+// A Ref is a row in place. Its Value is zero unless it is Present. It is valid until
+// the Map is next used for anything but saving it.
+type Ref struct {
+	*Header
+	Value types.Ptr
+	index int32
 }
 
-// NewMap adds a Map to set.
-func NewMap[K comparable, V any](set *Set, schema Schema[K, V]) *Map[K, V] {
-	return NewMapOfKind(set, schema, KeyValueKind)
+// Current returns the Value if it is Present, and else nil.
+func (r Ref) Current() types.Ptr {
+	if r.Present {
+		return r.Value
+	}
+	return nil
 }
 
-// NewMapOfKind is NewMap for rows that mean something else than a table's.
-func NewMapOfKind[K comparable, V any](set *Set, schema Schema[K, V], kind string) *Map[K, V] {
-	m := &Map[K, V]{table: newTable[K, Row[V]](schema.Order.Compare), mapType: newMapType(schema)}
-	if m.space = set.add(schema.Name, kind, m); kind == KeyValueKind {
-		set.infos[len(set.infos)-1].Key = reflect.TypeFor[K]()
+// NewMap adds a Map to set. The kind says what its rows mean, and is [KeyValueKind]
+// for those of a table.
+func NewMap(set *Set, schema Schema, kind string) *Map {
+	m := &Map{mapType: newMapType(schema)}
+	if m.table, m.space = m.newTable(), set.add(schema.Name, kind, m); kind == KeyValueKind {
+		set.infos[len(set.infos)-1].Key = schema.Key.Go
 	}
 	return m
 }
 
-// Get returns the row of k, which may be absent.
-func (m *Map[K, V]) Get(k K) Row[V] {
-	if m.partial && !m.set.peeking {
-		return *m.Ref(k).Row
-	}
-	if m.Order.Normalize != nil {
-		k = m.Order.Normalize(k)
-	}
-	if i, _ := m.table.find(k); i >= 0 {
-		m.useCounts.hits++
-		return m.table.entries[i].row
-	}
-	return m.fetch(k)
-}
-
-// Peek is Get without a copy, for an operator. The row may be nil or absent, must
-// not be changed, and is valid until the Map is next used.
-func (m *Map[K, V]) Peek(k K) *Row[V] {
-	if m.partial {
-		return m.Ref(k).Row
-	}
-	if m.Order.Normalize != nil {
-		k = m.Order.Normalize(k)
-	}
-	i, _ := m.table.find(k)
-	if i < 0 {
-		return nil
-	}
-	m.useCounts.hits++
-	return &m.table.entries[i].row
-}
-
-// A Hint is a guess at where a key's row is. A wrong one only costs time.
-type Hint uint32
-
-// Locate finds several keys at once, which is quicker than one at a time. It
-// sets a hint for each, and reports whether enough may be on the Disk for [Map.LoadKeys].
-func (m *Map[K, V]) Locate(keys []K, hints []Hint) (cold bool) {
-	m.table.locateAll(keys, hints)
-	if !m.partial {
-		return false
-	}
-	missing := 0
-	for _, hint := range hints[:len(keys)] {
-		if uint(hint) >= uint(len(m.table.entries)) {
-			missing++
-		}
-	}
-	return missing >= minCold
-}
-
+// minCold is the fewest keys that are worth reading from the Disk together.
 const minCold = 8
 
-// Prefetch makes the next lookups of some keys quicker, if they are in memory.
-func (m *Map[K, V]) Prefetch(keys []K, scratch []Hint) { m.table.prefetch(keys, scratch) }
-
-// LoadKeys reads the rows of keys that are about to be used from the Disk. It does so
-// in their order, which opens each of an LSM's tables once.
-func (m *Map[K, V]) LoadKeys(keys iter.Seq[K]) {
-	first := len(m.table.entries)
-	for k := range keys {
-		if m.Order.Normalize != nil {
-			k = m.Order.Normalize(k)
-		}
-		if i, h := m.table.find(k); i < 0 {
-			m.table.insert(k, h, Row[V]{})
+// Load readies the rows of a batch's keys, which are about to be used. It reads those
+// on the Disk in their order, which opens each of an LSM's tables once. Like any use
+// of the Map, it ends that of a [Ref].
+func (m *Map) Load(keys types.Column, rows types.Selection) {
+	if m.table.prefetch(keys, rows); !m.partial || len(rows) < minCold {
+		return
+	}
+	first := m.table.len
+	for _, i := range rows {
+		k := m.normal(keys.At(i))
+		if i, h := m.table.Find(k); i < 0 {
+			m.table.Insert(k, h)
 		}
 	}
-	for _, i := range m.table.sort(span(first, len(m.table.entries))) {
-		e := &m.table.entries[i]
-		e.row = m.fetch(e.key)
+	for _, i := range m.table.inOrder(first) {
+		m.fetch(m.table.Key(i), m.table.header(i), m.table.Value(i))
 	}
 }
 
-// Hinted is [Map.Ref] if the hint is right. Otherwise the Ref has no Row.
-func (m *Map[K, V]) Hinted(k K, hint Hint) Ref[V] {
-	if uint(hint) >= uint(len(m.table.entries)) || m.table.entries[hint].key != k {
-		return Ref[V]{}
+// Get returns the row of k. Its Value is the store's own, and is valid until the Map
+// is next used.
+func (m *Map) Get(k types.Ptr) Row {
+	if m.partial && !m.set.peeking {
+		return m.row(m.Ref(k).index)
 	}
-	row := &m.table.entries[hint].row
-	m.useCounts.hits += row.uses.add()
-	return Ref[V]{row, int(hint)}
+	k = m.normal(k)
+	if i, _ := m.table.Find(k); i >= 0 {
+		m.useCounts.hits++
+		return m.row(i)
+	}
+	if m.partial {
+		var h Header
+		v := m.value.New()
+		if m.fetch(k, &h, v); h.Present {
+			return Row{Value: v, Time: h.Time}
+		}
+	}
+	return Row{}
 }
 
-// Edit returns the row of k, already saved, to be changed in place until the Map
-// is next used. It returns nil unless the hint is right and the row is present.
-func (m *Map[K, V]) Edit(k K, hint Hint) *Row[V] {
-	if uint(hint) >= uint(len(m.table.entries)) {
-		return nil
+func (m *Map) row(i int32) Row {
+	h := m.table.header(i)
+	if !h.Present {
+		return Row{Pin: h.Pin}
 	}
-	e := &m.table.entries[hint]
-	if e.key != k || !e.row.Present {
-		return nil
-	}
-	m.useCounts.hits += e.row.uses.add()
-	if word, bit := &m.table.dirtyBits.words[hint>>6], uint64(1)<<(hint&63); *word&bit == 0 {
-		*word |= bit
-		m.table.dirtyBits.count++
-	}
-	return &e.row
+	return Row{m.table.Value(i), h.Time, h.Pin}
 }
 
 // Ref returns the row of k, which may be absent, to be changed in place. Follow
 // it with [Map.Save], [Map.Remove] or [Map.Release].
-func (m *Map[K, V]) Ref(k K) Ref[V] {
-	if m.Order.Normalize != nil {
-		k = m.Order.Normalize(k)
-	}
-	i, h := m.table.find(k)
+func (m *Map) Ref(k types.Ptr) Ref {
+	k = m.normal(k)
+	i, hash := m.table.Find(k)
 	if i < 0 {
-		i = m.table.insert(k, h, m.fetch(k))
-		m.table.entries[i].row.uses = usedOnce
-		return Ref[V]{&m.table.entries[i].row, i}
+		if i = m.table.Insert(k, hash); m.partial {
+			m.fetch(k, m.table.header(i), m.table.Value(i))
+		}
 	}
-	row := &m.table.entries[i].row
-	m.useCounts.hits += row.uses.add()
-	return Ref[V]{row, i}
+	h := m.table.header(i)
+	m.useCounts.hits += h.uses.add()
+	return Ref{h, m.table.Value(i), i}
 }
 
-func (m *Map[K, V]) fetch(k K) Row[V] {
-	if !m.partial {
-		return Row[V]{}
-	}
-	var row Row[V]
+// fetch reads a row from the Disk, if it is there.
+func (m *Map) fetch(k types.Ptr, h *Header, v types.Ptr) {
 	m.useCounts.misses++
-	m.check(m.set.disk.Get(keyOf(&m.space, &m.Order, k), func(value []byte) { row = decodeRow(&m.space, m.Codec, value) }))
-	return row
+	m.check(m.set.disk.Get(m.keyOf(&m.order, ByKey(k)), func(value []byte) {
+		h.Time, h.Present, h.stored = m.decodeRow(m.Codec, value, v), true, true
+	}))
 }
 
-func decodeRow[V any](sp *space, c codec.Codec[V], value []byte) Row[V] {
+func (sp *space) decodeRow(c types.Codec, value []byte, v types.Ptr) (time int64) {
 	time, n := binary.Varint(value)
 	if n <= 0 {
 		sp.checkSaved("value", errors.New("it has no timestamp"))
 	}
-	return Row[V]{Value: decodeValue(sp, c, value[n:]), Time: time, Present: true, stored: true}
+	sp.decodeValue(func() error { return c.Decode(value[n:], v) })
+	return time
 }
 
 // Save makes r's Value and Time the key's row.
-func (m *Map[K, V]) Save(r Ref[V]) {
+func (m *Map) Save(r Ref) {
 	r.Present = true
-	// Most rows are marked already, and this spares those the call.
-	if marks := &m.table.dirtyBits; marks.words[r.index>>6]>>(r.index&63)&1 == 0 {
-		marks.set(r.index)
-	}
+	m.table.dirtyBits.set(r.index)
 }
 
 // Remove deletes r's row.
-func (m *Map[K, V]) Remove(r Ref[V]) {
-	if r.stored {
-		m.delete(keyOf(&m.space, &m.Order, m.table.entries[r.index].key))
-	}
-	m.table.dirtyBits.clear(r.index)
-	*r.Row = Row[V]{Pin: r.Pin, uses: usedOnce}
+func (m *Map) Remove(r Ref) {
+	m.erase(r.index)
 	m.Release(r)
 }
 
+// erase leaves entry i absent.
+func (m *Map) erase(i int32) {
+	h := m.table.header(i)
+	if h.stored {
+		m.delete(&m.order, ByKey(m.table.Key(i)))
+	}
+	m.table.dirtyBits.clear(i)
+	*h = Header{Pin: h.Pin, uses: usedOnce}
+	m.value.Clear(m.table.Value(i))
+}
+
 // Release ends the use of a Ref without a write.
-func (m *Map[K, V]) Release(r Ref[V]) {
+func (m *Map) Release(r Ref) {
 	// An absent row is worth keeping only to spare the Disk another miss.
 	if !r.Present && r.Pin == 0 && !m.partial {
 		m.table.remove(r.index)
 	}
 }
 
-// Put sets the row of k.
-func (m *Map[K, V]) Put(k K, v V, time int64) {
+// Abandon ends an update that has failed. What it changed in place in a row that was
+// there stays changed, so the backend must have that too.
+func (m *Map) Abandon(r Ref) {
+	if r.Present {
+		m.Save(r)
+		return
+	}
+	m.value.Clear(r.Value)
+	m.Release(r)
+}
+
+// Put sets the row of k to a shallow copy of v.
+func (m *Map) Put(k, v types.Ptr, time int64) {
 	r := m.Ref(k)
-	r.Value, r.Time = v, time
+	m.value.Copy(r.Value, v)
+	r.Time = time
 	m.Save(r)
 }
 
 // Delete removes the row of k, if it has one.
-func (m *Map[K, V]) Delete(k K) { m.Remove(m.Ref(k)) }
+func (m *Map) Delete(k types.Ptr) { m.Remove(m.Ref(k)) }

@@ -1,34 +1,50 @@
 package state
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // Scan visits the rows of a Range. The loop may change the Map, and may or may
-// not see its own changes.
-func (m *Map[K, V]) Scan(r Range[K]) iter.Seq2[K, Row[V]] {
+// not see its own changes. It may keep the keys and the values, which are shallow copies.
+func (m *Map) Scan(r Range) iter.Seq2[types.Ptr, Row] {
 	if m.partial {
 		return m.scanDisk(r)
 	}
-	return func(yield func(K, Row[V]) bool) {
+	return func(yield func(types.Ptr, Row) bool) {
 		m.visits++
 		defer m.leave()
-		for k, i := range walk(r, m.table.compare, m.table.seek) {
-			if row := m.table.entries[i].row; row.Present && !yield(k, row) {
+		walk(r, &m.order, m.table.seek, func(s SortKey, i int32) bool {
+			row := m.row(i)
+			row.Value = m.value.Box(row.Value)
+			return row.Value == nil || yield(s.Key, row)
+		})
+	}
+}
+
+// Keys is a [KeyScan].
+func (m *Map) Keys(r Range) iter.Seq[types.Ptr] {
+	return func(yield func(types.Ptr) bool) {
+		for k := range m.Scan(r) {
+			if !yield(k) {
 				return
 			}
 		}
 	}
 }
 
-// All is a quicker Scan of every row, for a loop that leaves the Map alone.
-func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
+// All is a quicker Scan of every row, for a loop that leaves the Map alone. It only
+// lends the keys and the values.
+func (m *Map) All() iter.Seq2[types.Ptr, Row] {
 	if m.partial {
-		return m.scanDisk(Range[K]{})
+		return m.scanDisk(Range{})
 	}
-	return func(yield func(K, Row[V]) bool) {
+	return func(yield func(types.Ptr, Row) bool) {
 		m.visits++
 		defer m.leave()
-		for _, i := range m.table.inOrder() {
-			if e := &m.table.entries[i]; e.row.Present && !yield(e.key, e.row) {
+		for _, i := range m.table.inOrder(0) {
+			if row := m.row(i); row.Value != nil && !yield(m.table.Key(i), row) {
 				return
 			}
 		}
@@ -37,7 +53,7 @@ func (m *Map[K, V]) All() iter.Seq2[K, Row[V]] {
 
 // Zip is [Map.All] for the keys of two Maps at once, where one of a key's rows
 // may be absent. It visits nothing, and returns false, unless both are in memory.
-func (m *Map[K, V]) Zip(other *Map[K, V], visit func(k K, mine, others *Row[V]) (more bool)) bool {
+func (m *Map) Zip(other *Map, visit func(k types.Ptr, mine, others Row) (more bool)) bool {
 	if m.partial || other.partial {
 		return false
 	}
@@ -45,46 +61,44 @@ func (m *Map[K, V]) Zip(other *Map[K, V], visit func(k K, mine, others *Row[V]) 
 	other.visits++
 	defer m.leave()
 	defer other.leave()
-	var absent Row[V]
-	left, right := m.table.inOrder(), other.table.inOrder()
+	left, right := m.table.inOrder(0), other.table.inOrder(0)
 	for len(left) > 0 || len(right) > 0 {
 		order := len(right) - len(left)
 		if len(left) > 0 && len(right) > 0 {
-			order = m.table.compare(m.table.entries[left[0]].key, other.table.entries[right[0]].key)
+			order = m.key.Compare(m.table.Key(left[0]), other.table.Key(right[0]))
 		}
-		var e *entry[K, Row[V]]
-		mine, others := &absent, &absent
+		var k types.Ptr
+		var mine, others Row
 		if order <= 0 {
-			e, left = &m.table.entries[left[0]], left[1:]
-			mine = &e.row
+			k, mine, left = m.table.Key(left[0]), m.row(left[0]), left[1:]
 		}
 		if order >= 0 {
-			e, right = &other.table.entries[right[0]], right[1:]
-			others = &e.row
+			k, others, right = other.table.Key(right[0]), other.row(right[0]), right[1:]
 		}
-		if (mine.Present || others.Present) && !visit(e.key, mine, others) {
+		if (mine.Value != nil || others.Value != nil) && !visit(k, mine, others) {
 			break
 		}
 	}
 	return true
 }
 
-func (m *Map[K, V]) leave() { m.visits-- }
+func (m *Map) leave() { m.visits-- }
 
 // scanDisk reads in growing pages, so that the Disk is free during the loop
 // and a scan that stops early has read little.
-func (m *Map[K, V]) scanDisk(r Range[K]) iter.Seq2[K, Row[V]] {
-	return func(yield func(K, Row[V]) bool) {
-		var page []entry[K, Row[V]]
+func (m *Map) scanDisk(r Range) iter.Seq2[types.Ptr, Row] {
+	return func(yield func(types.Ptr, Row) bool) {
+		var page []entry[Row]
 		for rest, size := r, 4; ; size = min(2*size, 1024) {
 			m.flush()
 			page = page[:0]
-			scan(&m.space, &m.Order, rest, func(k K, value []byte) bool {
-				page = append(page, entry[K, Row[V]]{k, decodeRow(&m.space, m.Codec, value)})
+			m.scan(&m.order, rest, func(s SortKey, value []byte) bool {
+				v := m.value.New()
+				page = append(page, entry[Row]{s, Row{Value: v, Time: m.decodeRow(m.Codec, value, v)}})
 				return len(page) < size
 			})
 			for _, e := range page {
-				if !yield(e.key, e.row) {
+				if !yield(e.key.Key, e.row) {
 					return
 				}
 			}

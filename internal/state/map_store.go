@@ -1,91 +1,102 @@
 package state
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // These methods make a Map a [store] of its Set.
 
-func (m *Map[K, V]) load(key, value []byte) {
-	k, _ := decodeKey(&m.space, &m.Order, key)
-	row := decodeRow(&m.space, m.Codec, value)
-	row.uses = usedOnce
-	*m.Ref(k).Row = row
+// decodeOwnKey returns a key that is valid until the layout is next used.
+func (sp *space) decodeOwnKey(l *layout, data []byte) (k types.Ptr, rest []byte) {
+	rest, err := l.key.Decode(data, l.scratch)
+	sp.checkSaved("key", err)
+	return l.scratch, rest
+}
+
+func (m *Map) load(key, value []byte) {
+	k, _ := m.decodeOwnKey(m.layout, key)
+	r := m.Ref(k)
+	*r.Header = Header{Time: m.decodeRow(m.Codec, value, r.Value), Present: true, stored: true, uses: usedOnce}
 	m.written = true
 }
 
-func (m *Map[K, V]) unload(key []byte) {
-	k, _ := decodeKey(&m.space, &m.Order, key)
-	if i, _ := m.table.find(k); i >= 0 {
+func (m *Map) unload(key []byte) {
+	k, _ := m.decodeOwnKey(m.layout, key)
+	if i, _ := m.table.Find(k); i >= 0 {
 		m.table.remove(i)
 	}
 }
 
-func (m *Map[K, V]) markPartial() { m.partial, m.written = true, true }
+func (m *Map) markPartial() { m.partial, m.written = true, true }
 
-func (m *Map[K, V]) changed() int { return m.table.dirtyBits.count }
+func (m *Map) changed() int { return m.table.dirtyBits.count }
 
-func (m *Map[K, V]) flush() {
+func (m *Map) flush() {
 	// A loop that fires may have given values away, and is about to drop them.
 	if m.table.dirtyBits.count == 0 || m.visits > 0 && m.set.enforcingBudget {
 		return
 	}
 	m.written = true
-	var time [binary.MaxVarintLen64]byte
-	write := func(i int) {
-		e := &m.table.entries[i]
-		put(&m.space, &m.Schema, e.key, binary.AppendVarint(time[:0], e.row.Time), e.row.Value)
-		e.row.stored = true
-	}
 	if m.set.disk == nil {
-		m.table.dirtyBits.drain(write)
+		m.table.dirtyBits.drain(m.write)
 		return
 	}
 	// An LSM takes keys in order several times faster.
-	changed := make([]int, 0, m.table.dirtyBits.count)
-	m.table.dirtyBits.drain(func(i int) { changed = append(changed, i) })
-	for _, i := range m.table.sort(changed) {
-		write(i)
+	changed := make([]int32, 0, m.table.dirtyBits.count)
+	m.table.dirtyBits.drain(func(i int32) { changed = append(changed, i) })
+	m.key.Sort(m.table.keys, changed)
+	for _, i := range changed {
+		m.write(i)
 	}
 }
 
-func (m *Map[K, V]) renew(quota *int) bool {
-	return m.table.dirtyBits.renew(len(m.table.entries), quota, func(i int) int {
-		if m.table.entries[i].row.Present && m.table.dirtyBits.set(i) {
+func (m *Map) write(i int32) {
+	h := m.table.header(i)
+	m.put(&m.order, ByKey(m.table.Key(i)), func(dst []byte) ([]byte, error) {
+		return m.Codec.Append(binary.AppendVarint(dst, h.Time), m.table.Value(i))
+	})
+	h.stored = true
+}
+
+func (m *Map) renew(quota *int) bool {
+	return m.table.dirtyBits.renew(m.table.len, quota, func(i int32) int {
+		if m.table.header(i).Present && m.table.dirtyBits.set(i) {
 			return 1
 		}
 		return 0
 	})
 }
 
-func (m *Map[K, V]) measure() (int, int64) {
-	n := len(m.table.entries)
+func (m *Map) measure() (int, int64) {
+	n := m.table.Len()
 	if n > 0 && m.set.sampling() {
-		e := &m.table.entries[m.heap.pick(n)]
-		m.heap.add(sizeOf(m.keySize, &e.key) + sizeOf(m.valueSize, &e.row.Value))
+		i := int32(m.heap.pick(n))
+		size := m.key.Weigh(m.table.Key(i))
+		if m.Weigh != nil {
+			size += m.Weigh(m.table.Value(i))
+		}
+		m.heap.add(size)
 	}
 	flat := m.table.bytes()
-	if m.keySize != nil || m.valueSize != nil {
+	if !m.key.Weightless() || m.Weigh != nil {
 		flat *= 2 // The garbage of such rows grows with all that is live; see sizeEstimate.total.
 	}
 	return n, flat + m.heap.total(n)
 }
 
-func sizeOf[T any](size func(*T) int, v *T) int {
-	if size == nil {
-		return 0
-	}
-	return size(v)
-}
-
-func (m *Map[K, V]) evict() {
+func (m *Map) evict() {
 	if m.visits > 0 {
 		return
 	}
 	m.drain.rest = nil
-	before := len(m.table.entries)
-	m.table.retain(func(row *Row[V]) bool {
-		keep := row.uses > usedOnce || row.Pin != 0
-		row.uses = usedOnce
+	before := m.table.len
+	m.table.retain(func(i int32) bool {
+		h := m.table.header(i)
+		keep := h.uses > usedOnce || h.Pin != 0
+		h.uses = usedOnce
 		return keep
 	})
-	m.partial = m.partial || len(m.table.entries) < before
+	m.partial = m.partial || m.table.len < before
 }

@@ -2,12 +2,14 @@ package state_test
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A subject is a store beside a plain model of it.
@@ -34,12 +36,12 @@ func (d dice) key() int64 { return d.Int64N(d.keys) - d.keys/2 }
 
 func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 
-func (d dice) bound(key func() int64) state.Bound[int64] {
-	return state.Bound[int64]{Key: key(), Set: !d.oneIn(3), Excluded: d.oneIn(2)}
+func (d dice) bound(key func() int64) bound[int64] {
+	return bound[int64]{Key: key(), Set: !d.oneIn(3), Excluded: d.oneIn(2)}
 }
 
-func (d dice) span(key func() int64) state.Range[int64] {
-	return state.Range[int64]{Low: d.bound(key), High: d.bound(key), Reverse: d.oneIn(2)}
+func (d dice) span(key func() int64) interval[int64] {
+	return interval[int64]{Low: d.bound(key), High: d.bound(key), Reverse: d.oneIn(2)}
 }
 
 var subjects = map[string]func() subject{
@@ -136,47 +138,46 @@ func rowsAt[K comparable](model map[K]rows, k K) rows {
 	return model[k]
 }
 
-type mapStore = state.Map[int64, int64]
-
-func changeMap(d dice, m *mapStore, model rows) {
+func changeMap(d dice, m *state.Map, model rows) {
 	k := d.key()
 	switch d.IntN(5) {
 	case 0:
-		m.Delete(k)
+		m.Delete(ptr(k))
 		delete(model, k)
 	case 1:
-		m.Release(m.Ref(k))
+		m.Release(m.Ref(ptr(k)))
 	case 2:
-		ref := m.Ref(k)
-		ref.Value++
-		ref.Time = -ref.Value
+		ref := m.Ref(ptr(k))
+		*(*int64)(ref.Value)++
+		ref.Time = -number(ref.Value)
 		m.Save(ref)
 		model[k]++
 	default:
 		model[k] = d.Int64N(1000)
-		m.Put(k, model[k], -model[k])
+		m.Put(ptr(k), ptr(model[k]), -model[k])
 	}
 }
 
-func probeMap(d dice, m *mapStore, model rows) {
+func probeMap(d dice, m *state.Map, model rows) {
 	k := d.key()
 	want, present := model[k]
-	if row := m.Get(k); row.Present != present || row.Value != want || row.Time != -want {
-		d.Fatalf("Get(%d) = %+v, want %d, %t", k, row, want, present)
+	if row := m.Get(ptr(k)); (row.Value != nil) != present || number(row.Value) != want || row.Time != -want {
+		d.Fatalf("Get(%d) = %d in %+v, want %d, %t", k, number(row.Value), row, want, present)
 	}
 	span, limit := d.span(d.key), 1+d.IntN(20)
 	keys, n := keysIn(model, span), 0
-	for k, row := range m.Scan(span) {
-		if n == len(keys) || k != keys[n] || row.Value != model[k] {
-			d.Fatalf("row %d of Scan(%+v) is %d=%d, want the keys %v", n, span, k, row.Value, keys)
+	for key, row := range m.Scan(span.by(byKey)) {
+		k, v := number(key), number(row.Value)
+		if n == len(keys) || k != keys[n] || v != model[k] {
+			d.Fatalf("row %d of Scan(%+v) is %d=%d, want the keys %v", n, span, k, v, keys)
 		}
 		switch d.IntN(8) {
 		case 0:
-			m.Delete(k)
+			m.Delete(ptr(k))
 			delete(model, k)
 		case 1:
 			model[k]++
-			m.Put(k, model[k], -model[k])
+			m.Put(ptr(k), ptr(model[k]), -model[k])
 		}
 		if n++; n == limit {
 			return
@@ -187,10 +188,10 @@ func probeMap(d dice, m *mapStore, model rows) {
 	}
 }
 
-func verifyMap(d dice, m *mapStore, model rows) {
+func verifyMap(d dice, m *state.Map, model rows) {
 	got, keys := rows{}, []int64{}
 	for k, row := range m.All() {
-		got[k], keys = row.Value, append(keys, k)
+		got[number(k)], keys = number(row.Value), append(keys, number(k))
 	}
 	if !maps.Equal(got, model) || len(keys) != len(model) || !slices.IsSorted(keys) {
 		d.Fatalf("All gives %d rows that differ from the model's %d, or are out of order", len(keys), len(model))
@@ -198,17 +199,17 @@ func verifyMap(d dice, m *mapStore, model rows) {
 }
 
 type mapSubject struct {
-	held[*mapStore]
+	held[*state.Map]
 	model rows
 }
 
-func (s *mapSubject) add(set *state.Set) { s.store = state.NewMap(set, schemaOf[int64, int64]("map")) }
+func (s *mapSubject) add(set *state.Set) { s.store = newNumbers(set) }
 func (s *mapSubject) change(d dice)      { changeMap(d, s.store, s.model) }
 func (s *mapSubject) probe(d dice)       { probeMap(d, s.store, s.model) }
 func (s *mapSubject) verify(d dice)      { verifyMap(d, s.store, s.model) }
 
 type segmentsSubject struct {
-	held[*state.Segments[int64, int64]]
+	held[*state.Segments]
 	model map[int64]rows
 }
 
@@ -227,7 +228,7 @@ func (s *segmentsSubject) change(d dice) {
 }
 
 func (s *segmentsSubject) probe(d dice) {
-	s.scan(d, d.span(func() int64 { return d.Int64N(8) - 4 }), func(time int64, m *mapStore) {
+	s.scan(d, d.span(func() int64 { return d.Int64N(8) - 4 }), func(time int64, m *state.Map) {
 		probeMap(d, m, rowsAt(s.model, time))
 		if d.oneIn(200) {
 			s.store.Drop(time)
@@ -237,15 +238,15 @@ func (s *segmentsSubject) probe(d dice) {
 }
 
 func (s *segmentsSubject) verify(d dice) {
-	s.scan(d, state.Range[int64]{}, func(time int64, m *mapStore) { verifyMap(d, m, s.model[time]) })
+	s.scan(d, interval[int64]{}, func(time int64, m *state.Map) { verifyMap(d, m, s.model[time]) })
 }
 
 // scan allows for segments with no rows, which a restore forgets.
-func (s *segmentsSubject) scan(d dice, span state.Range[int64], visit func(int64, *mapStore)) {
+func (s *segmentsSubject) scan(d dice, span interval[int64], visit func(int64, *state.Map)) {
 	maps.DeleteFunc(s.model, func(_ int64, r rows) bool { return len(r) == 0 })
 	var got []int64
 	want := keysIn(s.model, span)
-	for time, m := range s.store.Scan(span) {
+	for time, m := range s.store.Scan(span.by(state.ByTime)) {
 		if len(s.model[time]) > 0 {
 			got = append(got, time)
 		}
@@ -256,39 +257,82 @@ func (s *segmentsSubject) scan(d dice, span state.Range[int64], visit func(int64
 	}
 }
 
-type sortedStore = state.Sorted[int64, int64]
+// An ordering spreads a model's key over all the parts of a SortKey.
+type ordering state.Order
 
-func changeSorted(d dice, o *sortedStore, model rows) {
+var (
+	keyLast = ordering{Time: true, Seq: true, Key: types.Int64Key}
+	seqLast = ordering{Time: true, Seq: true, Key: types.Int64Key, SeqLast: true}
+)
+
+func (o ordering) place(k int64) state.SortKey {
+	seq, key := k>>1&1, k&1
+	if o.SeqLast {
+		seq, key = key, seq
+	}
+	return state.SortKey{Time: k >> 2, Seq: seq, Key: ptr(key)}
+}
+
+func (o ordering) key(s state.SortKey) int64 {
+	if o.SeqLast {
+		return s.Time<<2 | number(s.Key)<<1 | s.Seq
+	}
+	return s.Time<<2 | s.Seq<<1 | number(s.Key)
+}
+
+func (o ordering) rows(name string) state.Rows[types.Ptr] {
+	return schemaOf[int64, int64](name).Boxed(state.Order(o))
+}
+
+type sortedStore struct {
+	*state.Sorted[types.Ptr]
+	ordering
+}
+
+func (o sortedStore) scan(span interval[int64]) iter.Seq2[int64, int64] {
+	return func(yield func(int64, int64) bool) {
+		for s, v := range o.Scan(span.by(o.place)) {
+			if !yield(o.key(s), number(v)) {
+				return
+			}
+		}
+	}
+}
+
+func changeSorted(d dice, o sortedStore, model rows) {
 	k := d.key()
 	switch d.IntN(12) {
 	case 0:
-		k, _, _ = o.Seek(state.Bound[int64]{}, d.oneIn(2))
+		end, _, _ := o.Seek(state.Bound{}, d.oneIn(2))
+		k = o.key(end)
 		fallthrough
 	case 1:
-		o.Delete(k)
+		o.Delete(o.place(k))
 		delete(model, k)
 	default:
 		model[k] = d.Int64N(1000)
-		o.Put(k, model[k])
+		s := o.place(k)
+		o.Put(s, ptr(model[k]))
+		*(*int64)(s.Key) = -1 // It was only lent.
 	}
 }
 
 // probeSorted makes changes anywhere during a scan, which must see them.
-func probeSorted(d dice, o *sortedStore, model rows, writable bool) {
+func probeSorted(d dice, o sortedStore, model rows, writable bool) {
 	k := d.key()
 	want, present := model[k]
-	if got, ok := o.Get(k); ok != present || got != want {
-		d.Fatalf("Get(%d) = %d, %t, want %d, %t", k, got, ok, want, present)
+	if got, ok := o.Get(o.place(k)); ok != present || number(got) != want {
+		d.Fatalf("Get(%d) = %d, %t, want %d, %t", k, number(got), ok, want, present)
 	}
 	span, limit := d.span(d.key), 1+d.IntN(6)
-	for k, v := range o.Scan(span) {
+	for k, v := range o.scan(span) {
 		if next, ok := firstIn(model, span); !ok || k != next || v != model[k] {
 			d.Fatalf("the first row of %+v is %d=%d, want %d=%d, %t", span, k, v, next, model[next], ok)
 		}
 		if span.Reverse {
-			span.High = state.Past(k)
+			span.High = past(k)
 		} else {
-			span.Low = state.Past(k)
+			span.Low = past(k)
 		}
 		if writable && d.oneIn(2) {
 			changeSorted(d, o, model)
@@ -302,7 +346,7 @@ func probeSorted(d dice, o *sortedStore, model rows, writable bool) {
 	}
 }
 
-func firstIn(model rows, span state.Range[int64]) (first int64, ok bool) {
+func firstIn(model rows, span interval[int64]) (first int64, ok bool) {
 	for k := range model {
 		if inRange(k, span) && (!ok || (k > first) == span.Reverse) {
 			first, ok = k, true
@@ -311,10 +355,10 @@ func firstIn(model rows, span state.Range[int64]) (first int64, ok bool) {
 	return first, ok
 }
 
-func verifySorted(d dice, o *sortedStore, model rows) {
-	span := state.Range[int64]{Reverse: d.oneIn(2)}
+func verifySorted(d dice, o sortedStore, model rows) {
+	span := interval[int64]{Reverse: d.oneIn(2)}
 	var got []int64
-	for k, v := range o.Scan(span) {
+	for k, v := range o.scan(span) {
 		if got = append(got, k); v != model[k] {
 			d.Fatalf("row %d is %d, want %d", k, v, model[k])
 		}
@@ -325,19 +369,20 @@ func verifySorted(d dice, o *sortedStore, model rows) {
 }
 
 type queueSubject struct {
-	held[*state.Queue[int64, int64]]
+	held[*state.Queue[types.Ptr]]
 	model rows
 }
 
 func (s *queueSubject) add(set *state.Set) {
-	s.store = state.NewQueue(set, schemaOf[int64, int64]("queue"), "test")
+	s.store = state.NewQueue(set, keyLast.rows("queue"), "test")
 }
-func (s *queueSubject) change(d dice) { changeSorted(d, &s.store.Sorted, s.model) }
-func (s *queueSubject) probe(d dice)  { probeSorted(d, &s.store.Sorted, s.model, true) }
-func (s *queueSubject) verify(d dice) { verifySorted(d, &s.store.Sorted, s.model) }
+func (s *queueSubject) sorted() sortedStore { return sortedStore{&s.store.Sorted, keyLast} }
+func (s *queueSubject) change(d dice)       { changeSorted(d, s.sorted(), s.model) }
+func (s *queueSubject) probe(d dice)        { probeSorted(d, s.sorted(), s.model, true) }
+func (s *queueSubject) verify(d dice)       { verifySorted(d, s.sorted(), s.model) }
 
 type seriesSubject struct {
-	held[*state.Series[string, int64, int64]]
+	held[*state.Series[types.Ptr]]
 	model map[string]rows
 }
 
@@ -350,42 +395,43 @@ func seriesKey(d dice) string {
 }
 
 func (s *seriesSubject) add(set *state.Set) {
-	s.store = state.NewSeries(set, orderOf[string](), schemaOf[int64, int64]("series"), "test")
+	s.store = state.NewSeries(set, keyOf[string](), seqLast.rows("series"), "test")
 }
 
 func (s *seriesSubject) change(d dice) {
 	k := seriesKey(d)
-	changeSorted(d, s.store.Open(k), rowsAt(s.model, k))
+	changeSorted(d, sortedStore{s.store.Open(ptr(k)), seqLast}, rowsAt(s.model, k))
 }
 
 func (s *seriesSubject) probe(d dice) {
 	k := seriesKey(d)
 	switch d.IntN(30) {
 	case 0:
-		s.keys(d, state.Range[string]{Low: state.Past(k), High: state.At(seriesKey(d)), Reverse: d.oneIn(2)}, func(k string) {
+		s.keys(d, interval[string]{Low: past(k), High: bound[string]{Key: seriesKey(d), Set: true}, Reverse: d.oneIn(2)}, func(k string) {
 			for time := range s.model[k] {
 				if d.oneIn(4) {
-					s.store.Open(k).Delete(time)
+					s.store.Open(ptr(k)).Delete(seqLast.place(time))
 					delete(s.model[k], time)
 				}
 			}
 		})
 	case 1, 2, 3, 4, 5, 6, 7, 8:
-		probeSorted(d, s.store.Read(k), s.model[k], false)
+		probeSorted(d, sortedStore{s.store.Read(ptr(k)), seqLast}, s.model[k], false)
 	default:
-		probeSorted(d, s.store.Open(k), rowsAt(s.model, k), true)
+		probeSorted(d, sortedStore{s.store.Open(ptr(k)), seqLast}, rowsAt(s.model, k), true)
 	}
 }
 
 func (s *seriesSubject) verify(d dice) {
-	s.keys(d, state.Range[string]{}, func(k string) { verifySorted(d, s.store.Read(k), s.model[k]) })
+	s.keys(d, interval[string]{}, func(k string) { verifySorted(d, sortedStore{s.store.Read(ptr(k)), seqLast}, s.model[k]) })
 }
 
-func (s *seriesSubject) keys(d dice, span state.Range[string], visit func(string)) {
+func (s *seriesSubject) keys(d dice, span interval[string], visit func(string)) {
 	maps.DeleteFunc(s.model, func(_ string, r rows) bool { return len(r) == 0 })
 	var got []string
 	want := keysIn(s.model, span)
-	for k := range s.store.Keys(span) {
+	for key := range s.store.Keys(span.by(byKey)) {
+		k := *(*string)(key)
 		got = append(got, k)
 		visit(k)
 	}
@@ -397,7 +443,7 @@ func (s *seriesSubject) keys(d dice, span state.Range[string], visit func(string
 type note struct{ key, due int64 }
 
 type expirySubject struct {
-	held[*state.Expiry[int64]]
+	held[*state.Expiry]
 	model  map[note]bool
 	cutoff int64
 }
@@ -405,12 +451,12 @@ type expirySubject struct {
 const expirySpan = 40
 
 func (s *expirySubject) add(set *state.Set) {
-	s.store = state.NewExpiry(set, "store", orderOf[int64](), expirySpan)
+	s.store = state.NewExpiry(set, "store", keyOf[int64](), expirySpan)
 }
 
 func (s *expirySubject) change(d dice) {
 	k, time := d.key(), s.cutoff+d.Int64N(2*expirySpan)
-	s.store.Note(k, time)
+	s.store.Note(ptr(k), time)
 	s.model[note{k, state.Floor(time, expirySpan/4) + expirySpan/4}] = true
 }
 
@@ -424,13 +470,13 @@ func (s *expirySubject) probe(d dice) {
 func (s *expirySubject) verify(d dice) {
 	s.expire(d, state.End)
 	for n := range s.model {
-		s.store.Note(n.key, n.due-1)
+		s.store.Note(ptr(n.key), n.due-1)
 	}
 }
 
 func (s *expirySubject) expire(d dice, cutoff int64) {
 	var got, want []int64
-	s.store.Expire(cutoff, func(k int64) { got = append(got, k) }, nil)
+	s.store.Expire(cutoff, func(k types.Ptr) { got = append(got, number(k)) }, nil)
 	for n := range s.model {
 		if n.due <= cutoff {
 			want = append(want, n.key)

@@ -1,40 +1,33 @@
 package state
 
 import (
-	"fmt"
+	"errors"
 	"strings"
-
-	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // Hasher returns the function that gives, for the key of one of a store's rows,
 // the hash of the record key that the row belongs to. That is how saved rows
 // find their task when the partition count has changed.
 func (s *Set) Hasher(id uint32) func(row []byte) uint32 {
-	hash, skip := s.byID(id).hasher(), len(Prefix(id))
-	return func(row []byte) uint32 { return hash(row[skip:]) }
+	st, skip := s.byID(id), len(Prefix(id))
+	return func(row []byte) uint32 { return st.owner(row[skip:]) }
 }
 
-func leadingHasher[K comparable](sp *space, order *typeinfo.Order[K]) func([]byte) uint32 {
-	if order.Hasher == nil {
-		sp.check(fmt.Errorf("its rows, with keys of type %T, cannot be shared out among partitions", *new(K)))
+// partitionOf hashes the user's key in the start of a row's key.
+func (sp *space) partitionOf(order *Order, key []byte) uint32 {
+	if order.Key == nil {
+		sp.check(errors.New("its rows have no keys, and cannot be shared out among partitions"))
 	}
-	hash := order.Hasher()
-	return func(key []byte) uint32 {
-		k, _ := decodeKey(sp, order, key)
-		return hash(k)
-	}
+	s, _ := sp.decodeKey(order, key)
+	return order.Key.Partition(s.Key)
 }
 
-func (m *Map[K, V]) hasher() func([]byte) uint32 { return leadingHasher(&m.space, &m.Order) }
+func (m *Map) owner(key []byte) uint32       { return m.partitionOf(&m.order, key) }
+func (q *Queue[V]) owner(key []byte) uint32  { return q.partitionOf(&q.Order, key) }
+func (s *Series[V]) owner(key []byte) uint32 { return s.partitionOf(&s.keys.order, key) }
 
-func (q *Queue[S, V]) hasher() func([]byte) uint32 { return leadingHasher(&q.space, &q.Order) }
-
-func (s *Series[K, S, V]) hasher() func([]byte) uint32 { return leadingHasher(&s.space, &s.order) }
-
-func (s *Segments[K, V]) hasher() func([]byte) uint32 {
-	order := TimedOrder(s.typ.Order)
-	return leadingHasher(&s.space, &order)
+func (s *Segments) owner(key []byte) uint32 {
+	return s.partitionOf(&Order{Time: true, Key: s.typ.Key}, key)
 }
 
 // The kinds of store whose rows belong to no key, and where each row goes when

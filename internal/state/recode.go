@@ -1,10 +1,6 @@
 package state
 
-import (
-	"encoding/binary"
-
-	"github.com/millrace-streams/millrace/codec"
-)
+import "encoding/binary"
 
 // Recode decodes the value of one of a store's rows and encodes it again, which
 // brings it up to date with the store's codec.
@@ -13,24 +9,20 @@ func (s *Set) Recode(id uint32, value []byte) (_ []byte, err error) {
 	return s.byID(id).recode(value), nil
 }
 
-func recode[V any](sp *space, c codec.Codec[V], head, data []byte) []byte {
-	value, err := c.Append(append([]byte(nil), head...), decodeValue(sp, c, data))
+func (t *mapType) recodeIn(sp *space, value []byte) []byte {
+	v := t.value.New()
+	value, err := t.Codec.Append(binary.AppendVarint(nil, sp.decodeRow(t.Codec, value, v)), v)
 	sp.check(err)
 	return value
 }
 
-func recodeTimed[V any](sp *space, c codec.Codec[V], value []byte) []byte {
-	_, n := binary.Varint(value)
-	n = max(n, 0)
-	return recode(sp, c, value[:n], value[n:])
+func (t *sortedType[V]) recodeIn(sp *space, value []byte) []byte {
+	value, err := t.Codec.Append(nil, t.decode(sp, value))
+	sp.check(err)
+	return value
 }
 
-func (m *Map[K, V]) recode(value []byte) []byte { return recodeTimed(&m.space, m.Codec, value) }
-
-func (s *Segments[K, V]) recode(value []byte) []byte {
-	return recodeTimed(&s.space, s.typ.Codec, value)
-}
-
-func (q *Queue[S, V]) recode(value []byte) []byte { return recode(&q.space, q.Codec, nil, value) }
-
-func (s *Series[K, S, V]) recode(value []byte) []byte { return recode(&s.space, s.Codec, nil, value) }
+func (m *Map) recode(value []byte) []byte       { return m.recodeIn(&m.space, value) }
+func (s *Segments) recode(value []byte) []byte  { return s.typ.recodeIn(&s.space, value) }
+func (q *Queue[V]) recode(value []byte) []byte  { return q.recodeIn(&q.space, value) }
+func (s *Series[V]) recode(value []byte) []byte { return s.recodeIn(&s.space, value) }

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A setting is a backend and the budget of its working set.
@@ -110,29 +110,66 @@ func (r *rig) stored() (rows int) {
 	return rows
 }
 
-func orderOf[K comparable]() typeinfo.Order[K] {
-	order, err := typeinfo.OrderOf[K]()
+func keyOf[K comparable]() *types.Key {
+	key, err := types.KeyOf(types.Of[K]())
 	if err != nil {
 		panic(err)
 	}
-	return order
+	return key
 }
 
-func schemaOf[K comparable, V any](name string) state.Schema[K, V] {
-	c, err := codec.State[V]()
+func schemaOf[K comparable, V any](name string) state.Schema {
+	value := types.Of[V]()
+	c, err := coding.State(value)
 	if err != nil {
 		panic(err)
 	}
-	return state.Schema[K, V]{Name: name, Order: orderOf[K](), Codec: c}
+	return state.Schema{Name: name, Key: keyOf[K](), Value: value, Codec: c}
 }
 
-func inRange[K cmp.Ordered](k K, r state.Range[K]) bool {
+func newNumbers(set *state.Set) *state.Map {
+	return state.NewMap(set, schemaOf[int64, int64]("m"), state.KeyValueKind)
+}
+
+func ptr[T any](v T) types.Ptr { return types.Ptr(&v) }
+
+// number returns 0 for an absent one.
+func number(p types.Ptr) int64 {
+	if p == nil {
+		return 0
+	}
+	return *(*int64)(p)
+}
+
+// An interval is a state.Range of a model's keys.
+type interval[K cmp.Ordered] struct {
+	Low, High bound[K]
+	Reverse   bool
+}
+
+type bound[K cmp.Ordered] struct {
+	Key           K
+	Set, Excluded bool
+}
+
+func past[K cmp.Ordered](k K) bound[K] { return bound[K]{k, true, true} }
+
+func (r interval[K]) by(place func(K) state.SortKey) state.Range {
+	end := func(b bound[K]) state.Bound {
+		return state.Bound{SortKey: place(b.Key), Set: b.Set, Excluded: b.Excluded}
+	}
+	return state.Range{Low: end(r.Low), High: end(r.High), Reverse: r.Reverse}
+}
+
+func byKey[K any](k K) state.SortKey { return state.ByKey(ptr(k)) }
+
+func inRange[K cmp.Ordered](k K, r interval[K]) bool {
 	return (!r.Low.Set || k > r.Low.Key || k == r.Low.Key && !r.Low.Excluded) &&
 		(!r.High.Set || k < r.High.Key || k == r.High.Key && !r.High.Excluded)
 }
 
 // keysIn returns the keys of a model that a scan of r must visit, in its order.
-func keysIn[K cmp.Ordered, V any](model map[K]V, r state.Range[K]) []K {
+func keysIn[K cmp.Ordered, V any](model map[K]V, r interval[K]) []K {
 	keys := slices.DeleteFunc(slices.Collect(maps.Keys(model)), func(k K) bool { return !inRange(k, r) })
 	slices.Sort(keys)
 	if r.Reverse {

@@ -1,26 +1,26 @@
 package state
 
 import (
-	"cmp"
 	"iter"
+	"slices"
 )
 
 // Segments is a store of one [Map] for each of a few times, such as the open
 // windows. A segment is dropped whole, with one write to the backend.
-type Segments[K comparable, V any] struct {
+type Segments struct {
 	space
-	typ  *mapType[K, V]
-	maps list[int64, *Map[K, V]]
+	typ  *mapType
+	maps list[*Map]
 
-	recent     *Map[K, V] // spares most records the search
+	recent     *Map // spares most records the search
 	recentTime int64
-	spare      *table[K, Row[V]] // the memory of the last one dropped
-	renewing   Bound[int64]
+	spare      *Table // the memory of the last one dropped
+	renewing   Bound
 
 	// A backfill can have very many open, so a batch weighs only those that it used.
 	count int
 	total weight
-	used  []*Map[K, V]
+	used  []*Map
 	stale bool // any of them may have changed
 }
 
@@ -34,68 +34,74 @@ type weight struct {
 const fewSegments = 64
 
 // NewSegments adds Segments to set. The kind says what its times mean.
-func NewSegments[K comparable, V any](set *Set, schema Schema[K, V], kind string) *Segments[K, V] {
-	s := &Segments[K, V]{typ: newMapType(schema)}
+func NewSegments(set *Set, schema Schema, kind string) *Segments {
+	s := &Segments{typ: newMapType(schema)}
 	s.space = set.add(schema.Name, kind, s)
 	return s
 }
 
 // Open returns the segment of a time, and makes it if there is none.
-func (s *Segments[K, V]) Open(time int64) *Map[K, V] {
+func (s *Segments) Open(time int64) *Map {
 	if s.recent != nil && s.recentTime == time {
 		return s.recent
 	}
-	e, added := s.maps.put(cmp.Compare, time)
+	e, added := s.maps.put(&TimeOrder, ByTime(time))
 	if added {
 		s.count++
-		e.row = &Map[K, V]{space: within(s.space, TimeOrder, time), mapType: s.typ}
+		e.row = &Map{space: space{s.storage, AppendTime(slices.Clip(s.prefix), time)}, mapType: s.typ}
 		if s.spare != nil {
 			e.row.table, s.spare = *s.spare, nil
 		} else {
-			e.row.table = newTable[K, Row[V]](s.typ.Order.Compare)
+			e.row.table = s.typ.newTable()
 		}
 	}
 	s.recent, s.recentTime = e.row, time
 	return s.use(e.row)
 }
 
-func (s *Segments[K, V]) use(m *Map[K, V]) *Map[K, V] {
+func (s *Segments) use(m *Map) *Map {
 	if !m.used {
 		m.used, s.used = true, append(s.used, m)
 	}
 	return m
 }
 
-func (s *Segments[K, V]) reweigh(m *Map[K, V], now weight) {
+func (s *Segments) reweigh(m *Map, now weight) {
 	s.total.rows += now.rows - m.weighed.rows
 	s.total.bytes += now.bytes - m.weighed.bytes
 	m.weighed, m.used = now, false
 }
 
 // Find returns the segment of a time, or nil.
-func (s *Segments[K, V]) Find(time int64) *Map[K, V] {
-	if t, m, ok := s.Seek(At(time), false); ok && t == time {
+func (s *Segments) Find(time int64) *Map {
+	if t, m, ok := s.Seek(AtTime(time), false); ok && t == time {
 		return m
 	}
 	return nil
 }
 
 // Seek returns the first segment from b on.
-func (s *Segments[K, V]) Seek(b Bound[int64], reverse bool) (int64, *Map[K, V], bool) {
-	if e := s.maps.seek(cmp.Compare, b, reverse); e != nil {
-		return e.key, s.use(e.row), true
+func (s *Segments) Seek(b Bound, reverse bool) (int64, *Map, bool) {
+	if e := s.maps.seek(&TimeOrder, b, reverse); e != nil {
+		return e.key.Time, s.use(e.row), true
 	}
 	return 0, nil, false
 }
 
 // Scan visits the segments of a Range. The loop may open and drop segments.
-func (s *Segments[K, V]) Scan(r Range[int64]) iter.Seq2[int64, *Map[K, V]] {
-	return walk(r, cmp.Compare, s.Seek)
+func (s *Segments) Scan(r Range) iter.Seq2[int64, *Map] {
+	seek := func(b Bound, reverse bool) (SortKey, *Map, bool) {
+		time, m, ok := s.Seek(b, reverse)
+		return ByTime(time), m, ok
+	}
+	return func(yield func(int64, *Map) bool) {
+		walk(r, &TimeOrder, seek, func(at SortKey, m *Map) bool { return yield(at.Time, m) })
+	}
 }
 
 // Drop deletes the segment of a time, whose Map must not be used again.
-func (s *Segments[K, V]) Drop(time int64) {
-	if e := s.maps.seek(cmp.Compare, At(time), false); e != nil && e.key == time {
+func (s *Segments) Drop(time int64) {
+	if e := s.maps.seek(&TimeOrder, AtTime(time), false); e != nil && e.key.Time == time {
 		e.row.journalDrop()
 	}
 	if m := s.forget(time); m != nil && m.written {
@@ -105,73 +111,74 @@ func (s *Segments[K, V]) Drop(time int64) {
 }
 
 // MayExceed reports whether a segment can have more than so many rows.
-func (m *Map[K, V]) MayExceed(rows int) bool { return m.partial || len(m.table.entries) > rows }
+func (m *Map) MayExceed(rows int) bool { return m.partial || m.table.Len() > rows }
 
-func (s *Segments[K, V]) forget(time int64) *Map[K, V] {
-	m, found := s.maps.delete(cmp.Compare, time)
+func (s *Segments) forget(time int64) *Map {
+	m, found := s.maps.delete(&TimeOrder, ByTime(time))
 	if found {
 		s.count--
 		s.reweigh(m, weight{})
-		m.table.retain(func(*Row[V]) bool { return false })
+		m.table.Reset()
 		s.recent, s.spare = nil, &m.table
 	}
 	return m
 }
 
-func (s *Segments[K, V]) load(key, value []byte) {
-	time, rest := decodeKey(&s.space, &TimeOrder, key)
-	s.Open(time).load(rest, value)
+func (s *Segments) load(key, value []byte) {
+	at, rest := s.decodeKey(&TimeOrder, key)
+	s.Open(at.Time).load(rest, value)
 }
 
-func (s *Segments[K, V]) unload(key []byte) {
-	time, rest := decodeKey(&s.space, &TimeOrder, key)
+func (s *Segments) unload(key []byte) {
+	at, rest := s.decodeKey(&TimeOrder, key)
+	time := at.Time
 	if len(rest) == 0 {
 		s.forget(time)
 	} else if m := s.Find(time); m != nil {
 		// A Journal has a dropped segment as the deletion of all its rows.
-		if m.unload(rest); len(m.table.entries) == 0 {
+		if m.unload(rest); m.table.Len() == 0 {
 			s.forget(time)
 		}
 	}
 }
 
-func (s *Segments[K, V]) markPartial() {
-	for b := (Bound[int64]{}); ; {
-		time, ok := seekKey(&s.space, &TimeOrder, b, false)
+func (s *Segments) markPartial() {
+	for b := (Bound{}); ; {
+		at, ok := s.seekKey(&TimeOrder, b, false)
 		if !ok {
 			return
 		}
-		s.Open(time).markPartial()
-		b = Past(time)
+		s.Open(at.Time).markPartial()
+		b = Past(at)
 	}
 }
 
-func (s *Segments[K, V]) changed() (rows int) {
+func (s *Segments) changed() (rows int) {
 	for e := range s.maps.all() {
 		rows += e.row.changed()
 	}
 	return rows
 }
 
-func (s *Segments[K, V]) flush() {
+func (s *Segments) flush() {
 	s.stale = true
 	for e := range s.maps.all() {
 		e.row.flush()
 	}
 }
 
-func (s *Segments[K, V]) renew(quota *int) bool {
-	for time, m := range s.Scan(Range[int64]{Low: s.renewing}) {
+func (s *Segments) renew(quota *int) bool {
+	for time, m := range s.Scan(Range{Low: s.renewing}) {
 		if !m.renew(quota) {
-			s.renewing = At(time)
+			s.renewing = AtTime(time)
 			return false
 		}
 	}
-	s.renewing = Bound[int64]{}
+	s.renewing = Bound{}
 	return true
 }
 
-func (s *Segments[K, V]) measure() (rows int, bytes int64) {
+func (s *Segments) measure() (rows int, bytes int64) {
 	if s.stale || s.count <= fewSegments {
 		for e := range s.maps.all() {
 			s.use(e.row)
@@ -188,7 +195,7 @@ func (s *Segments[K, V]) measure() (rows int, bytes int64) {
 	return s.total.rows, s.total.bytes
 }
 
-func (s *Segments[K, V]) evict() {
+func (s *Segments) evict() {
 	s.spare, s.stale = nil, true
 	for e := range s.maps.all() {
 		e.row.evict()

@@ -4,21 +4,17 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 func TestManySegmentsAreWeighedOnlyWhenUsed(t *testing.T) {
-	order, err := typeinfo.OrderOf[int64]()
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := NewSegments(NewSet(func(string) uint32 { return 1 }), Schema[int64, int64]{Name: "s", Order: order}, "test")
+	s := NewSegments(NewSet(func(string) uint32 { return 1 }), Schema{Name: "s", Key: types.Int64Key, Value: types.Int64}, "test")
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 3000 {
 		if time := random.Int64N(300); random.IntN(5) == 0 {
 			s.Drop(time)
 		} else {
-			s.Open(time).Put(random.Int64N(20), 1, 0)
+			s.Open(time).Put(types.Ptr(new(random.Int64N(20))), types.Int64.Zero(), 0)
 		}
 		if len(s.used) > 1 {
 			t.Fatalf("%d segments are to be weighed", len(s.used))

@@ -4,51 +4,52 @@ import (
 	"iter"
 	"unsafe"
 
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Series is a store of sorted rows for each key, mostly used at the high end:
 // a key's versions, sessions or recent records.
-type Series[K, S comparable, V any] struct {
+type Series[V any] struct {
 	space
-	*sortedType[S, V]
-	keys    table[K, *Sorted[S, V]]
-	order   typeinfo.Order[K]
-	partial bool // the Disk may hold keys that the table does not
+	*sortedType[V]
+	keys    Table // of a *Sorted[V] each
+	partial bool  // the Disk may hold keys that the table does not
 
-	none *Sorted[S, V]   // what Read gives for a key with no rows
-	idle []*Sorted[S, V] // those that may be empty
-	free []*Sorted[S, V] // those of keys that are gone, for new keys to reuse
+	none *Sorted[V]   // what Read gives for a key with no rows
+	idle []*Sorted[V] // those that may be empty
+	free []*Sorted[V] // those of keys that are gone, for new keys to reuse
 }
 
 // maxFree is about the most keys that come in a few batches.
 const maxFree = 4096
 
+var pointerType = types.Of[types.Ptr]()
+
 // NewSeries adds a Series to set. The kind says what its rows mean.
-func NewSeries[K, S comparable, V any](set *Set, order typeinfo.Order[K], rows Schema[S, V], kind string) *Series[K, S, V] {
-	s := &Series[K, S, V]{sortedType: newSortedType(rows, true), keys: newTable[K, *Sorted[S, V]](order.Compare), order: order}
+func NewSeries[V any](set *Set, key *types.Key, rows Rows[V], kind string) *Series[V] {
+	s := &Series[V]{sortedType: &sortedType[V]{Rows: rows, tailBusy: true}, keys: newLayout(key, pointerType).newTable()}
 	s.space = set.add(rows.Name, kind, s)
-	s.none = &Sorted[S, V]{sortedType: s.sortedType}
-	s.emptied = func(o *Sorted[S, V]) { s.idle = append(s.idle, o) }
+	s.none = &Sorted[V]{sortedType: s.sortedType}
+	s.emptied = func(o *Sorted[V]) { s.idle = append(s.idle, o) }
 	return s
 }
 
+// Load readies the rows of a batch's keys, as far as they are in memory.
+func (s *Series[V]) Load(keys types.Column, rows types.Selection) { s.keys.prefetch(keys, rows) }
+
 // Open returns the rows of k, which stay valid until the next [Set.EnforceBudget].
-func (s *Series[K, S, V]) Open(k K) *Sorted[S, V] { return s.rowsOf(k, true) }
+func (s *Series[V]) Open(k types.Ptr) *Sorted[V] { return s.rowsOf(k, true) }
 
 // Read is like Open, but the rows must not be changed.
-func (s *Series[K, S, V]) Read(k K) *Sorted[S, V] { return s.rowsOf(k, s.partial) }
+func (s *Series[V]) Read(k types.Ptr) *Sorted[V] { return s.rowsOf(k, s.partial) }
 
-// Prefetch is as for a [Map].
-func (s *Series[K, S, V]) Prefetch(keys []K, scratch []Hint) { s.keys.prefetch(keys, scratch) }
+func (s *Series[V]) at(i int32) *Sorted[V] { return *(**Sorted[V])(s.keys.Value(i)) }
 
-func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
-	if s.order.Normalize != nil {
-		k = s.order.Normalize(k)
-	}
-	i, h := s.keys.find(k)
+func (s *Series[V]) rowsOf(k types.Ptr, create bool) *Sorted[V] {
+	k = s.keys.normal(k)
+	i, h := s.keys.Find(k)
 	if i >= 0 {
-		o := s.keys.entries[i].row
+		o := s.at(i)
 		o.used = true
 		s.useCounts.hits++
 		return o
@@ -56,70 +57,65 @@ func (s *Series[K, S, V]) rowsOf(k K, create bool) *Sorted[S, V] {
 	if !create {
 		return s.none
 	}
-	var o *Sorted[S, V]
+	var o *Sorted[V]
 	if last := len(s.free) - 1; last >= 0 && !s.set.peeking {
 		o, s.free[last], s.free = s.free[last], nil, s.free[:last]
-		o.prefix, o.partial, o.edge, o.used = s.order.Append(o.prefix[:len(s.prefix)], k), s.partial, Bound[S]{}, false
 	} else {
-		o = s.newRows(k)
+		o = s.newRows()
 	}
+	o.prefix, o.partial, o.edge, o.used = s.keys.key.Append(o.prefix[:len(s.prefix)], k), s.partial, Bound{}, false
 	if s.set.peeking {
 		// What it reads counts in a copy of the totals, and goes with it.
 		o.sortedType = new(*s.sortedType)
 		return o
 	}
-	s.keys.insert(k, h, o)
+	*(**Sorted[V])(s.keys.Value(s.keys.Insert(k, h))) = o
 	s.idle = append(s.idle, o)
 	return o
 }
 
 // newRows makes one allocation do for a key, its prefix and its list of chunks.
-func (s *Series[K, S, V]) newRows(k K) *Sorted[S, V] {
+func (s *Series[V]) newRows() *Sorted[V] {
 	o := new(struct {
-		Sorted[S, V]
+		Sorted[V]
 		short [16]byte
-		first [1][]entry[S, cell[V]]
+		first [1][]entry[cell[V]]
 	})
-	o.space, o.sortedType, o.partial, o.rows.chunks = s.space, s.sortedType, s.partial, o.first[:0]
-	o.prefix = s.order.Append(append(o.short[:0], s.prefix...), k)
+	o.storage, o.prefix, o.sortedType, o.rows.chunks = s.storage, append(o.short[:0], s.prefix...), s.sortedType, o.first[:0]
 	return &o.Sorted
 }
 
-// Keys visits the keys of a Range that have rows. The loop may change the Series.
-func (s *Series[K, S, V]) Keys(r Range[K]) iter.Seq[K] {
-	seek := func(b Bound[K], reverse bool) (k K, hasRows, ok bool) {
+// Keys is the [KeyScan] of the keys that have rows. The loop may change the Series.
+func (s *Series[V]) Keys(r Range) iter.Seq[types.Ptr] {
+	seek := func(b Bound, reverse bool) (k SortKey, hasRows, ok bool) {
 		if s.partial {
 			s.flush()
-			k, ok = seekKey(&s.space, &s.order, b, reverse)
+			k, ok = s.seekKey(&s.keys.order, b, reverse)
 			return k, true, ok
 		}
 		k, i, ok := s.keys.seek(b, reverse)
-		return k, ok && s.keys.entries[i].row.size > 0, ok
+		return k, ok && s.at(i).size > 0, ok
 	}
-	return func(yield func(K) bool) {
-		for k, hasRows := range walk(r, s.order.Compare, seek) {
-			if hasRows && !yield(k) {
-				return
-			}
-		}
+	return func(yield func(types.Ptr) bool) {
+		walk(r, &s.keys.order, seek, func(k SortKey, hasRows bool) bool { return !hasRows || yield(k.Key) })
 	}
 }
 
-func (s *Series[K, S, V]) load(key, value []byte) {
-	k, rest := decodeKey(&s.space, &s.order, key)
+func (s *Series[V]) load(key, value []byte) {
+	k, rest := s.decodeOwnKey(s.keys.layout, key)
 	s.Open(k).load(rest, value)
 }
 
-func (s *Series[K, S, V]) unload(key []byte) {
-	k, rest := decodeKey(&s.space, &s.order, key)
+func (s *Series[V]) unload(key []byte) {
+	k, rest := s.decodeOwnKey(s.keys.layout, key)
 	s.Read(k).unload(rest)
 }
 
-func (s *Series[K, S, V]) markPartial() { s.partial = true }
+func (s *Series[V]) markPartial() { s.partial = true }
 
-func (s *Series[K, S, V]) renew(quota *int) bool {
-	return s.keys.dirtyBits.renew(len(s.keys.entries), quota, func(i int) (cost int) {
-		o := s.keys.entries[i].row
+func (s *Series[V]) renew(quota *int) bool {
+	return s.keys.dirtyBits.renew(s.keys.len, quota, func(i int32) (cost int) {
+		o := s.at(i)
 		for e := range o.rows.all() {
 			if o.mark(&e.row) {
 				cost++
@@ -129,12 +125,12 @@ func (s *Series[K, S, V]) renew(quota *int) bool {
 	})
 }
 
-func (s *Series[K, S, V]) measure() (int, int64) {
+func (s *Series[V]) measure() (int, int64) {
 	for _, o := range s.idle {
 		// An empty key is worth keeping only to spare the Disk another miss.
 		if o.size == 0 && !s.partial {
-			k, _ := decodeKey(&s.space, &s.order, o.prefix[len(s.prefix):])
-			if i, _ := s.keys.find(k); i >= 0 {
+			k, _ := s.decodeOwnKey(s.keys.layout, o.prefix[len(s.prefix):])
+			if i, _ := s.keys.Find(k); i >= 0 {
 				if s.keys.remove(i); len(s.free) < maxFree {
 					s.free = append(s.free, o)
 				}
@@ -144,11 +140,11 @@ func (s *Series[K, S, V]) measure() (int, int64) {
 	clear(s.idle)
 	s.idle = s.idle[:0]
 
-	n := len(s.keys.entries)
+	n := s.keys.Len()
 	if n == 0 {
 		return 0, 0
 	}
-	o := s.keys.entries[s.heap.pick(n)].row
+	o := s.at(int32(s.heap.pick(n)))
 	if s.set.sampling() {
 		o.sample()
 	}
@@ -156,10 +152,10 @@ func (s *Series[K, S, V]) measure() (int, int64) {
 	return s.total, s.keys.bytes() + int64(n)*perKey + s.bytes()
 }
 
-func (s *Series[K, S, V]) evict() {
+func (s *Series[V]) evict() {
 	s.free = nil
-	s.keys.retain(func(row **Sorted[S, V]) bool {
-		o := *row
+	s.keys.retain(func(i int32) bool {
+		o := s.at(i)
 		if o.used {
 			o.used = false
 			return true

@@ -10,14 +10,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
-	"runtime/debug"
 	"slices"
 )
-
-// A Fault is the panic by which a store reports that it cannot go on. Stores
-// fail only when the job must stop, so the task recovers it once instead of
-// every operator checking every call.
-type Fault struct{ Err error }
 
 // Info describes a store to a snapshot.
 type Info struct {
@@ -35,8 +29,8 @@ type store interface {
 	load(key, value []byte)
 	unload(key []byte)
 
-	// hasher is for [Set.Hasher]. Keys come without the ID.
-	hasher() func(key []byte) uint32
+	// owner is for [Set.Hasher]. It decodes a key, which comes without the ID.
+	owner(key []byte) uint32
 
 	// recode is for [Set.Recode].
 	recode(value []byte) []byte
@@ -101,7 +95,7 @@ func (s *Set) add(name, kind string, st store) space {
 	s.infos = append(s.infos, info)
 	t := new(useCounts)
 	s.allUseCounts = append(s.allUseCounts, t)
-	return space{set: s, useCounts: t, name: name, prefix: Prefix(info.ID)}
+	return space{&storage{set: s, useCounts: t, name: name}, Prefix(info.ID)}
 }
 
 // Prefix returns the bytes that the rows of a store start with.
@@ -242,18 +236,6 @@ func (s *Set) changed() (rows int) {
 		rows += st.changed()
 	}
 	return rows
-}
-
-// Recover turns a [Fault] into an error, when deferred. It does the same with
-// any other panic, such as a user's codec's, so that the process lives.
-func Recover(err *error) {
-	switch r := recover().(type) {
-	case nil:
-	case Fault:
-		*err = r.Err
-	default:
-		*err = fmt.Errorf("panic: %v\n\n%s", r, debug.Stack())
-	}
 }
 
 // Loader returns the Backend through which a log is replayed into the stores.

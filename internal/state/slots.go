@@ -2,18 +2,18 @@ package state
 
 import (
 	"math/bits"
-	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// slots is the open-addressing index of a [table]. Like dirtyBits, it knows nothing
-// of keys, so it is compiled once and not for each type of store.
+// slots is the open-addressing index of a [Table].
 //
 // Each slot is 0, or a key's hash above its entry's index plus one.
 type slots []uint64
 
 const minSlots = 8
 
-func slotFor(h uint32, i int) uint64 { return uint64(h)<<32 | uint64(i+1) }
+func slotFor(h uint32, i int32) uint64 { return uint64(h)<<32 | uint64(i+1) }
 
 func (s slots) mask() uint32 { return uint32(len(s) - 1) }
 
@@ -27,7 +27,7 @@ func (s slots) place(slot uint64) {
 
 func (s slots) doubled() slots {
 	grown := make(slots, 2*len(s))
-	preferHugePages(unsafe.Pointer(&grown[0]), uintptr(len(grown))*8)
+	types.PreferHugePages(types.Ptr(&grown[0]), uintptr(len(grown))*8)
 	for _, slot := range s {
 		if slot != 0 {
 			grown.place(slot)
@@ -37,7 +37,7 @@ func (s slots) doubled() slots {
 }
 
 // position returns the place of the slot of entry i, whose hash is h.
-func (s slots) position(h uint32, i int) uint32 {
+func (s slots) position(h uint32, i int32) uint32 {
 	p := h & s.mask()
 	for s[p] != slotFor(h, i) {
 		p = (p + 1) & s.mask()
@@ -58,36 +58,33 @@ func (s slots) vacate(gap uint32) {
 
 // touch loads the slot of each hash. It returns their sum, which the caller must
 // keep so that the compiler keeps the loads.
-func (s slots) touch(hashes []Hint) (touched byte) {
+func (s slots) touch(hashes []uint32) (touched byte) {
 	for _, h := range hashes {
-		touched += byte(s[uint32(h)&s.mask()])
+		touched += byte(s[h&s.mask()])
 	}
 	return touched
 }
 
-// resolve replaces each hash by the index of the first entry that has it, if any.
-func (s slots) resolve(hints []Hint) {
-	mask := s.mask()
-	for i, h := range hints {
-		p := uint32(h) & mask
-		for Hint(s[p]>>32) != h && s[p] != 0 {
-			p = (p + 1) & mask
-		}
-		hints[i] = Hint(s[p]) - 1
+// guess returns the index of the first entry that has a hash, or -1.
+func (s slots) guess(h uint32) int32 {
+	p := h & s.mask()
+	for uint32(s[p]>>32) != h && s[p] != 0 {
+		p = (p + 1) & s.mask()
 	}
+	return int32(s[p]) - 1
 }
 
-// dirtyBits says which entries of a [table] have changed.
+// dirtyBits says which entries of a [Table] have changed.
 type dirtyBits struct {
 	words []uint64
 	count int
 
-	unrenewed int // renewal has yet to reach the entries below this
+	unrenewed int32 // renewal has yet to reach the entries below this
 	renewing  bool
 }
 
 // set marks entry i, and reports whether it was unmarked.
-func (m *dirtyBits) set(i int) bool {
+func (m *dirtyBits) set(i int32) bool {
 	word, bit := &m.words[i>>6], uint64(1)<<(i&63)
 	if *word&bit != 0 {
 		return false
@@ -97,7 +94,7 @@ func (m *dirtyBits) set(i int) bool {
 	return true
 }
 
-func (m *dirtyBits) clear(i int) bool {
+func (m *dirtyBits) clear(i int32) bool {
 	word, bit := &m.words[i>>6], uint64(1)<<(i&63)
 	if *word&bit == 0 {
 		return false
@@ -108,10 +105,10 @@ func (m *dirtyBits) clear(i int) bool {
 }
 
 // drain visits the marked entries in memory order, and clears the marks.
-func (m *dirtyBits) drain(visit func(i int)) {
+func (m *dirtyBits) drain(visit func(i int32)) {
 	for w := 0; m.count > 0; w++ {
 		for m.words[w] != 0 {
-			i := w<<6 + bits.TrailingZeros64(m.words[w])
+			i := int32(w<<6 + bits.TrailingZeros64(m.words[w]))
 			m.words[w] &= m.words[w] - 1
 			m.count--
 			visit(i)
@@ -122,7 +119,7 @@ func (m *dirtyBits) drain(visit func(i int)) {
 // renew calls visit for each of n entries, over as many calls as the quota
 // needs. It goes downwards, so that a removal can only move an entry that it
 // has been to.
-func (m *dirtyBits) renew(n int, quota *int, visit func(i int) (cost int)) bool {
+func (m *dirtyBits) renew(n int32, quota *int, visit func(i int32) (cost int)) bool {
 	if !m.renewing {
 		m.renewing, m.unrenewed = true, n
 	}

@@ -7,19 +7,25 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 func checkSort[K cmp.Ordered](t *testing.T, keys []K) {
 	t.Helper()
-	tab := newTable[K, struct{}](cmp.Compare[K])
+	key, err := types.KeyOf(types.Of[K]())
+	if err != nil {
+		t.Fatal(err)
+	}
+	tab := NewTable(key, types.Empty)
 	for _, k := range keys {
-		if i, h := tab.find(k); i < 0 {
-			tab.insert(k, h, struct{}{})
+		if i, h := tab.Find(types.Ptr(&k)); i < 0 {
+			tab.Insert(types.Ptr(&k), h)
 		}
 	}
 	var got []K
-	for _, i := range tab.inOrder() {
-		got = append(got, tab.entries[i].key)
+	for _, i := range tab.inOrder(0) {
+		got = append(got, *(*K)(tab.Key(i)))
 	}
 	if want := slices.Compact(slices.Sorted(slices.Values(keys))); !slices.Equal(got, want) {
 		t.Errorf("sorted %d keys as\n%v\nwant\n%v", len(want), got, want)
@@ -27,6 +33,7 @@ func checkSort[K cmp.Ordered](t *testing.T, keys []K) {
 }
 
 func TestTablesSortKeysInTheirNaturalOrder(t *testing.T) {
+	const minRadix = 128 // where types.Key.Sort changes its method
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, n := range []int{0, 1, minRadix - 1, minRadix, 8 * minRadix} {
 		for _, prefix := range []string{"", "a long prefix that they share"} {

@@ -3,8 +3,6 @@ package state
 import (
 	"iter"
 	"unsafe"
-
-	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
 
 // pageRows is how many rows a Sorted reads from the Disk at a time.
@@ -16,16 +14,16 @@ const pageRows = 64
 // On a Disk, memory holds one unbroken run of the rows, from the busy end (a
 // queue's head, a series' tail) to an edge. A read beyond the edge moves it a
 // page further, so a Sorted in use comes into memory; writes beyond it go straight through.
-type Sorted[S comparable, V any] struct {
+type Sorted[V any] struct {
 	space
-	*sortedType[S, V]
-	rows list[S, cell[V]]
+	*sortedType[V]
+	rows list[cell[V]]
 	size int
 
-	partial bool     // the Disk may hold rows beyond the edge
-	edge    Bound[S] // the last key covered, if any is
-	dirty   bool     // listed in sortedType.unflushed
-	used    bool     // since the last eviction
+	partial bool  // the Disk may hold rows beyond the edge
+	edge    Bound // the last key covered, if any is
+	dirty   bool  // listed in sortedType.unflushed
+	used    bool  // since the last eviction
 }
 
 type cell[V any] struct {
@@ -34,36 +32,30 @@ type cell[V any] struct {
 }
 
 // sortedType is what all the Sorteds of one store share.
-type sortedType[S comparable, V any] struct {
-	Schema[S, V]
+type sortedType[V any] struct {
+	Rows[V]
 	tailBusy  bool
 	total     int // rows in memory
 	changes   int
-	unflushed []*Sorted[S, V]
-	emptied   func(*Sorted[S, V])
+	unflushed []*Sorted[V]
+	emptied   func(*Sorted[V])
 
-	keySize   func(*S) int
-	valueSize func(*V) int
-	heap      sizeEstimate
-}
-
-func newSortedType[S comparable, V any](schema Schema[S, V], tailBusy bool) *sortedType[S, V] {
-	return &sortedType[S, V]{Schema: schema, tailBusy: tailBusy, keySize: typeinfo.Sizer[S](), valueSize: typeinfo.Sizer[V]()}
+	heap sizeEstimate
 }
 
 // covers reports whether memory has the whole truth about key s.
-func (o *Sorted[S, V]) covers(s S) bool {
+func (o *Sorted[V]) covers(s SortKey) bool {
 	if !o.partial || !o.edge.Set {
 		return !o.partial
 	}
-	c := o.Order.Compare(s, o.edge.Key)
+	c := o.Order.compare(&s, &o.edge.SortKey)
 	return c == 0 || (c > 0) == o.tailBusy
 }
 
-// Put sets the row of s.
-func (o *Sorted[S, V]) Put(s S, v V) {
+// Put sets the row of s. What v points to is then the store's.
+func (o *Sorted[V]) Put(s SortKey, v V) {
 	if !o.covers(s) {
-		put(&o.space, &o.Schema, s, nil, v)
+		o.write(s, v)
 		return
 	}
 	c := o.cell(s)
@@ -71,8 +63,20 @@ func (o *Sorted[S, V]) Put(s S, v V) {
 	o.mark(c)
 }
 
-func (o *Sorted[S, V]) cell(s S) *cell[V] {
-	e, added := o.rows.put(o.Order.Compare, s)
+func (o *Sorted[V]) write(s SortKey, v V) {
+	o.put(&o.Order, s, func(dst []byte) ([]byte, error) { return o.Codec.Append(dst, v) })
+}
+
+func (t *sortedType[V]) decode(sp *space, value []byte) (v V) {
+	sp.decodeValue(func() (err error) {
+		v, err = t.Codec.Decode(value)
+		return err
+	})
+	return v
+}
+
+func (o *Sorted[V]) cell(s SortKey) *cell[V] {
+	e, added := o.rows.put(&o.Order, s)
 	if added {
 		o.size++
 		o.total++
@@ -80,7 +84,7 @@ func (o *Sorted[S, V]) cell(s S) *cell[V] {
 	return &e.row
 }
 
-func (o *Sorted[S, V]) mark(c *cell[V]) bool {
+func (o *Sorted[V]) mark(c *cell[V]) bool {
 	if c.dirty {
 		return false
 	}
@@ -94,14 +98,14 @@ func (o *Sorted[S, V]) mark(c *cell[V]) bool {
 }
 
 // Delete removes the row of s, if there is one.
-func (o *Sorted[S, V]) Delete(s S) {
+func (o *Sorted[V]) Delete(s SortKey) {
 	if !o.covers(s) || o.forget(s).stored {
-		o.delete(keyOf(&o.space, &o.Order, s))
+		o.delete(&o.Order, s)
 	}
 }
 
-func (o *Sorted[S, V]) forget(s S) cell[V] {
-	c, found := o.rows.delete(o.Order.Compare, s)
+func (o *Sorted[V]) forget(s SortKey) cell[V] {
+	c, found := o.rows.delete(&o.Order, s)
 	if !found {
 		return c
 	}
@@ -116,22 +120,22 @@ func (o *Sorted[S, V]) forget(s S) cell[V] {
 }
 
 // Get returns the row of s.
-func (o *Sorted[S, V]) Get(s S) (v V, ok bool) {
-	if k, v, ok := o.Seek(At(s), o.tailBusy); ok && k == s {
+func (o *Sorted[V]) Get(s SortKey) (v V, ok bool) {
+	if k, v, ok := o.Seek(At(s), o.tailBusy); ok && o.Order.compare(&k, &s) == 0 {
 		return v, true
 	}
 	return v, false
 }
 
 // First returns the row with the lowest key.
-func (o *Sorted[S, V]) First() (S, V, bool) { return o.Seek(Bound[S]{}, false) }
+func (o *Sorted[V]) First() (SortKey, V, bool) { return o.Seek(Bound{}, false) }
 
 // Last returns the row with the highest key.
-func (o *Sorted[S, V]) Last() (S, V, bool) { return o.Seek(Bound[S]{}, true) }
+func (o *Sorted[V]) Last() (SortKey, V, bool) { return o.Seek(Bound{}, true) }
 
 // EditLast returns a series' last row to be changed in place, until the Sorted is
 // next used, if that row is in memory. It is written back, changed or not.
-func (o *Sorted[S, V]) EditLast() *V {
+func (o *Sorted[V]) EditLast() *V {
 	n := len(o.rows.chunks)
 	if n == 0 {
 		return nil
@@ -144,16 +148,26 @@ func (o *Sorted[S, V]) EditLast() *V {
 	return &c.value
 }
 
+// FirstTime returns the time of the first row, or [End].
+func (o *Sorted[V]) FirstTime() int64 {
+	if s, _, ok := o.First(); ok {
+		return s.Time
+	}
+	return End
+}
+
 // Scan visits the rows of a Range. The loop may change the Sorted, and sees its
 // own changes.
-func (o *Sorted[S, V]) Scan(r Range[S]) iter.Seq2[S, V] { return walk(r, o.Order.Compare, o.Seek) }
+func (o *Sorted[V]) Scan(r Range) iter.Seq2[SortKey, V] {
+	return func(yield func(SortKey, V) bool) { walk(r, &o.Order, o.Seek, yield) }
+}
 
 // Seek returns the first row from b on.
-func (o *Sorted[S, V]) Seek(b Bound[S], reverse bool) (s S, v V, ok bool) {
+func (o *Sorted[V]) Seek(b Bound, reverse bool) (s SortKey, v V, ok bool) {
 	outward := reverse == o.tailBusy
 	for warmed := false; ; warmed = true {
-		if !o.partial || b.Set && o.covers(b.Key) || !b.Set && outward {
-			if e := o.rows.seek(o.Order.Compare, b, reverse); e != nil {
+		if !o.partial || b.Set && o.covers(b.SortKey) || !b.Set && outward {
+			if e := o.rows.seek(&o.Order, b, reverse); e != nil {
 				return e.key, e.row.value, true
 			}
 			if !o.partial || !outward {
@@ -167,28 +181,28 @@ func (o *Sorted[S, V]) Seek(b Bound[S], reverse bool) (s S, v V, ok bool) {
 	}
 }
 
-func (o *Sorted[S, V]) seekDisk(b Bound[S], reverse bool) (s S, v V, ok bool) {
+func (o *Sorted[V]) seekDisk(b Bound, reverse bool) (s SortKey, v V, ok bool) {
 	// The Disk answers for the rows beyond the edge. If it has none there, the
 	// answer is the nearest row on this side, so nothing has to be flushed.
 	r, inward := from(b, reverse), reverse != o.tailBusy
 	if _, stop := r.ends(); inward {
-		*stop = Past(o.edge.Key)
+		*stop = Past(o.edge.SortKey)
 	}
-	scan(&o.space, &o.Order, r, func(k S, value []byte) bool {
-		s, v, ok = k, decodeValue(&o.space, o.Codec, value), true
+	o.scan(&o.Order, r, func(k SortKey, value []byte) bool {
+		s, v, ok = k, o.decode(&o.space, value), true
 		return false
 	})
 	if !ok && inward {
-		return o.Seek(At(o.edge.Key), reverse)
+		return o.Seek(At(o.edge.SortKey), reverse)
 	}
 	return s, v, ok
 }
 
 // loadPage reads the next page beyond the edge.
-func (o *Sorted[S, V]) loadPage() {
+func (o *Sorted[V]) loadPage() {
 	beyond, n := o.edge, 0
 	beyond.Excluded = true
-	scan(&o.space, &o.Order, from(beyond, o.tailBusy), func(s S, value []byte) bool {
+	o.scan(&o.Order, from(beyond, o.tailBusy), func(s SortKey, value []byte) bool {
 		o.loadRow(s, value)
 		o.edge = At(s)
 		n++
@@ -197,42 +211,49 @@ func (o *Sorted[S, V]) loadPage() {
 	o.partial = n == pageRows
 }
 
-func (o *Sorted[S, V]) loadRow(s S, value []byte) {
-	v := decodeValue(&o.space, o.Codec, value)
+func (o *Sorted[V]) loadRow(s SortKey, value []byte) {
+	v := o.decode(&o.space, value)
 	*o.cell(s) = cell[V]{value: v, stored: true}
 }
 
-func (o *Sorted[S, V]) load(key, value []byte) {
-	s, _ := decodeKey(&o.space, &o.Order, key)
+func (o *Sorted[V]) load(key, value []byte) {
+	s, _ := o.decodeKey(&o.Order, key)
 	o.loadRow(s, value)
 }
 
-func (o *Sorted[S, V]) unload(key []byte) {
-	s, _ := decodeKey(&o.space, &o.Order, key)
+func (o *Sorted[V]) unload(key []byte) {
+	s, _ := o.decodeKey(&o.Order, key)
 	o.forget(s)
 }
 
 // sample adds one of o's rows to the estimate of their size.
-func (o *Sorted[S, V]) sample() {
+func (o *Sorted[V]) sample() {
 	if n := len(o.rows.chunks); n > 0 {
 		chunk := o.rows.chunks[o.heap.pick(n)]
 		e := &chunk[o.heap.samples%len(chunk)]
-		o.heap.add(sizeOf(o.keySize, &e.key) + sizeOf(o.valueSize, &e.row.value))
+		size := 0
+		if o.Order.Key != nil {
+			size = o.Order.Key.WeighBox(e.key.Key)
+		}
+		if o.Weigh != nil {
+			size += o.Weigh(&e.row.value)
+		}
+		o.heap.add(size)
 	}
 }
 
-func (t *sortedType[S, V]) bytes() int64 {
+func (t *sortedType[V]) bytes() int64 {
 	// Chunks are two thirds full on average.
-	return int64(t.total)*int64(unsafe.Sizeof(entry[S, cell[V]]{}))*3/2 + t.heap.total(t.total)
+	return int64(t.total)*int64(unsafe.Sizeof(entry[cell[V]]{}))*3/2 + t.heap.total(t.total)
 }
 
-func (t *sortedType[S, V]) changed() int { return t.changes }
+func (t *sortedType[V]) changed() int { return t.changes }
 
-func (t *sortedType[S, V]) flush() {
+func (t *sortedType[V]) flush() {
 	for _, o := range t.unflushed {
 		for e := range o.rows.all() {
 			if c := &e.row; c.dirty {
-				put(&o.space, &t.Schema, e.key, nil, c.value)
+				o.write(e.key, c.value)
 				c.dirty, c.stored = false, true
 			}
 		}

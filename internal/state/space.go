@@ -2,38 +2,25 @@ package state
 
 import (
 	"fmt"
-	"iter"
-	"runtime/debug"
 	"slices"
-
-	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
 )
-
-// A Schema says how a store's rows are named and encoded.
-type Schema[K comparable, V any] struct {
-	Name  string
-	Order typeinfo.Order[K]
-	Codec codec.Codec[V]
-}
 
 // A space is the rows of a backend that start with one prefix.
 type space struct {
+	*storage
+	prefix []byte
+}
+
+// storage is what the spaces of one store share.
+type storage struct {
 	set       *Set
 	useCounts *useCounts
 	name      string
-	prefix    []byte
 }
 
-// within returns the part of sp whose keys go on with k.
-func within[K comparable](sp space, order typeinfo.Order[K], k K) space {
-	sp.prefix = order.Append(slices.Clip(sp.prefix), k)
-	return sp
-}
-
-// keyOf returns the backend's key for k, which is valid until the next call.
-func keyOf[K comparable](sp *space, order *typeinfo.Order[K], k K) []byte {
-	sp.set.key = order.Append(append(sp.set.key[:0], sp.prefix...), k)
+// keyOf returns the backend's key for s, which is valid until the next call.
+func (sp *space) keyOf(order *Order, s SortKey) []byte {
+	sp.set.key = order.append(append(sp.set.key[:0], sp.prefix...), s)
 	return sp.set.key
 }
 
@@ -43,36 +30,33 @@ func (sp *space) check(err error) {
 	}
 }
 
-// guard, when deferred, makes a Fault of a codec's panic. Otherwise a processor
-// that was using the store would put it down to its record, and go on without
-// the rows that were being written.
-func (sp *space) guard() {
-	switch r := recover().(type) {
-	case nil:
-	case Fault:
-		panic(r)
-	default:
-		sp.check(fmt.Errorf("panic: %v\n\n%s", r, debug.Stack()))
+// call makes a Fault of a codec's panic. Otherwise a processor that was using the
+// store would put it down to its record, and go on without the rows being written.
+func (sp *space) call(codec func()) {
+	if err := Try(codec); err != nil {
+		sp.check(traced(err))
 	}
 }
 
-// put writes a row whose value is head followed by v.
-func put[K comparable, V any](sp *space, schema *Schema[K, V], k K, head []byte, v V) {
-	defer sp.guard()
+// put writes a row, whose value encode appends.
+func (sp *space) put(order *Order, s SortKey, encode func([]byte) ([]byte, error)) {
 	set := sp.set
 	var err error
-	if set.value, err = schema.Codec.Append(append(set.value[:0], head...), v); err != nil {
-		sp.check(fmt.Errorf("cannot encode the value of key %v: %w; mend the value or give the store another Codec", k, err))
+	if sp.call(func() { set.value, err = encode(set.value[:0]) }); err != nil {
+		sp.check(fmt.Errorf("cannot encode the value of key %v: %w; mend the value or give the store another Codec", order.describe(s), err))
 	}
-	key := keyOf(sp, &schema.Order, k)
+	key := sp.keyOf(order, s)
 	if set.journal != nil {
-		journalSet(sp, k, key, set.value)
+		if err := set.journal.Set(key, set.value); err != nil {
+			sp.check(fmt.Errorf("key %v: %w", order.describe(s), err))
+		}
 	}
 	sp.check(set.backend.Set(key, set.value))
 	sp.wrote()
 }
 
-func (sp *space) delete(key []byte) {
+func (sp *space) delete(order *Order, s SortKey) {
+	key := sp.keyOf(order, s)
 	if sp.set.journal != nil {
 		sp.check(sp.set.journal.Delete(key))
 	}
@@ -85,17 +69,16 @@ func (sp *space) wrote() {
 	sp.useCounts.writes++
 }
 
-func decodeKey[K comparable](sp *space, order *typeinfo.Order[K], data []byte) (K, []byte) {
-	k, rest, err := order.Decode(data)
+func (sp *space) decodeKey(order *Order, data []byte) (SortKey, []byte) {
+	s, rest, err := order.decode(data)
 	sp.checkSaved("key", err)
-	return k, rest
+	return s, rest
 }
 
-func decodeValue[V any](sp *space, c codec.Codec[V], data []byte) V {
-	defer sp.guard()
-	v, err := c.Decode(data)
+func (sp *space) decodeValue(decode func() error) {
+	var err error
+	sp.call(func() { err = decode() })
 	sp.checkSaved("value", err)
-	return v
 }
 
 func (sp *space) checkSaved(part string, err error) {
@@ -104,63 +87,17 @@ func (sp *space) checkSaved(part string, err error) {
 	}
 }
 
-// A Bound is one end of a [Range]. The zero Bound is no limit.
-type Bound[K comparable] struct {
-	Key      K
-	Set      bool
-	Excluded bool
-}
-
-// At returns the Bound that includes k.
-func At[K comparable](k K) Bound[K] { return Bound[K]{Key: k, Set: true} }
-
-// Past returns the Bound that excludes k.
-func Past[K comparable](k K) Bound[K] { return Bound[K]{Key: k, Set: true, Excluded: true} }
-
-// A Range is the keys from Low to High, in ascending order unless Reverse.
-type Range[K comparable] struct {
-	Low, High Bound[K]
-	Reverse   bool
-}
-
-// ends returns the bounds in the order that a scan meets them.
-func (r *Range[K]) ends() (start, stop *Bound[K]) {
-	if r.Reverse {
-		return &r.High, &r.Low
-	}
-	return &r.Low, &r.High
-}
-
-// walk visits a Range by seeking each row from the one before, so the loop's
-// body is free to change the store.
-func walk[K comparable, R any](r Range[K], compare func(a, b K) int, seek func(from Bound[K], reverse bool) (K, R, bool)) iter.Seq2[K, R] {
-	return func(yield func(K, R) bool) {
-		start, stop := r.ends()
-		for from := *start; ; {
-			k, row, ok := seek(from, r.Reverse)
-			if ok && stop.Set {
-				c := compare(k, stop.Key)
-				ok = c != 0 && (c > 0) == r.Reverse || c == 0 && !stop.Excluded
-			}
-			if !ok || !yield(k, row) {
-				return
-			}
-			from = Past(k)
-		}
-	}
-}
-
 // scan reads a Range from the Disk. It passes visit each row's key and value,
-// without the bytes of the key that follow K.
-func scan[K comparable](sp *space, order *typeinfo.Order[K], r Range[K], visit func(k K, value []byte) bool) {
+// without the bytes of the key that follow those of the Order.
+func (sp *space) scan(order *Order, r Range, visit func(s SortKey, value []byte) bool) {
 	from, to := sp.prefix, Successor(sp.prefix)
 	if r.Low.Set {
-		if from = order.Append(slices.Clip(sp.prefix), r.Low.Key); r.Low.Excluded {
+		if from = order.append(slices.Clip(sp.prefix), r.Low.SortKey); r.Low.Excluded {
 			from = Successor(from)
 		}
 	}
 	if r.High.Set {
-		if to = order.Append(slices.Clip(sp.prefix), r.High.Key); !r.High.Excluded {
+		if to = order.append(slices.Clip(sp.prefix), r.High.SortKey); !r.High.Excluded {
 			to = Successor(to)
 		}
 	}
@@ -169,26 +106,18 @@ func scan[K comparable](sp *space, order *typeinfo.Order[K], r Range[K], visit f
 	}
 	sp.useCounts.misses++
 	sp.check(sp.set.disk.Scan(from, to, r.Reverse, func(key, value []byte) bool {
-		k, _ := decodeKey(sp, order, key[len(sp.prefix):])
-		return visit(k, value)
+		s, _ := sp.decodeKey(order, key[len(sp.prefix):])
+		return visit(s, value)
 	}))
 }
 
-// from returns the Range that starts at b and has no other end.
-func from[K comparable](b Bound[K], reverse bool) Range[K] {
-	if reverse {
-		return Range[K]{High: b, Reverse: true}
-	}
-	return Range[K]{Low: b}
-}
-
-// seekKey returns the first K on the Disk from b on.
-func seekKey[K comparable](sp *space, order *typeinfo.Order[K], b Bound[K], reverse bool) (key K, ok bool) {
-	scan(sp, order, from(b, reverse), func(k K, _ []byte) bool {
-		key, ok = k, true
+// seekKey returns the first key on the Disk from b on.
+func (sp *space) seekKey(order *Order, b Bound, reverse bool) (first SortKey, ok bool) {
+	sp.scan(order, from(b, reverse), func(s SortKey, _ []byte) bool {
+		first, ok = s, true
 		return false
 	})
-	return key, ok
+	return first, ok
 }
 
 // Successor returns the least key above all that start with prefix. There is

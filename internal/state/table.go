@@ -1,228 +1,235 @@
 package state
 
 import (
-	"hash/maphash"
 	"math/bits"
-	"math/rand/v2"
-	"reflect"
-	"unsafe"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
-var (
-	hashSeed = maphash.MakeSeed()
-	wordSeed = rand.Uint64()
-)
+// A Table is the engine's one hash table. Its entries lie in one dense column, and are
+// known by their indexes. Unlike a Go map it can update an entry in place with one
+// lookup, fetch many keys at once, visit the changed entries in memory order, and
+// resume a visit at the next checkpoint.
+//
+// An insert may move the entries, and a removal moves the last.
+type Table struct {
+	*layout
+	slots        slots
+	entries      types.Column // each is a Header, a key and a value
+	keys, values types.Column // within them
+	len, cap     int32
+	dirtyBits    dirtyBits
 
-// A table is a hash table whose entries lie in one dense slice. Unlike a Go
-// map it can update an entry in place with one lookup, look up many keys at
-// once, visit the changed entries in memory order, and resume a visit at the
-// next checkpoint.
-type table[K comparable, R any] struct {
-	slots     slots
-	entries   []entry[K, R]
-	dirtyBits dirtyBits
-	kind      keyKind
-	touched   byte // keeps the compiler from dropping the loads of locateAll
-
-	compare func(a, b K) int
-	index   *list[K, struct{}] // built by the first ordered seek
+	touched byte            // keeps the compiler from dropping the loads of prefetch
+	index   *list[struct{}] // built by the first ordered seek
 }
 
-type entry[K comparable, R any] struct {
-	key K
-	row R
+// A layout is what the Tables of one store share.
+type layout struct {
+	key          *types.Key
+	value, entry *types.Type
+	order        Order
+	scratch      types.Ptr // a key
 }
 
-func newTable[K comparable, R any](compare func(a, b K) int) table[K, R] {
-	return table[K, R]{slots: make(slots, minSlots), kind: kindOf(reflect.TypeFor[K]()), compare: compare}
+var headerType = types.Of[Header]()
+
+func newLayout(key *types.Key, value *types.Type) *layout {
+	return &layout{key, value, types.Struct(headerType, key.Type, value), Order{Key: key}, key.New()}
 }
 
-func hashKey[K comparable](k K, kind keyKind) uint32 {
-	if unsafe.Sizeof(k) == 8 && kind >= signedKey {
-		return hashWord(unsafe.Pointer(&k))
+func (l *layout) newTable() Table { return Table{layout: l, slots: make(slots, minSlots)} }
+
+// NewTable returns an empty Table.
+func NewTable(key *types.Key, value *types.Type) *Table { return new(newLayout(key, value).newTable()) }
+
+// Len returns the number of entries.
+func (t *Table) Len() int { return int(t.len) }
+
+// Key returns that of entry i.
+func (t *Table) Key(i int32) types.Ptr { return t.keys.At(i) }
+
+// Value returns that of entry i, to be changed in place.
+func (t *Table) Value(i int32) types.Ptr { return t.values.At(i) }
+
+func (t *Table) header(i int32) *Header { return types.As[Header](t.entries.At(i)) }
+
+// normal returns the one form of a key, which is valid until the next call. It panics
+// at a NaN, which fails the user's call that gave it.
+func (l *layout) normal(k types.Ptr) types.Ptr {
+	if l.key.Loose {
+		return l.normalize(k)
 	}
-	return uint32(maphash.Comparable(hashSeed, k))
+	return k
 }
 
-func hashWord(k unsafe.Pointer) uint32 {
-	hi, lo := bits.Mul64(*(*uint64)(k)^wordSeed, 0x9e3779b97f4a7c15)
-	return uint32((hi ^ lo) * 0xff51afd7ed558ccd >> 32)
-}
-
-func hashWords(keys []uint64, hashes []Hint) {
-	for i := range keys {
-		hashes[i] = Hint(hashWord(unsafe.Pointer(&keys[i])))
+func (l *layout) normalize(k types.Ptr) types.Ptr {
+	l.key.Copy(l.scratch, k)
+	if err := l.key.Normalize(l.scratch); err != nil {
+		panic(err)
 	}
+	return l.scratch
 }
 
-// find returns the index of k's entry, or -1, and k's hash.
-func (t *table[K, R]) find(k K) (int, uint32) {
-	h, mask := hashKey(k, t.kind), t.slots.mask()
+// Find returns the index of k's entry, or -1, and k's hash.
+func (t *Table) Find(k types.Ptr) (int32, uint32) {
+	h, mask := t.key.Hash(k), t.slots.mask()
 	for p := h & mask; ; p = (p + 1) & mask {
 		slot := t.slots[p]
 		if slot == 0 {
 			return -1, h
 		}
-		if i := int(uint32(slot)) - 1; uint32(slot>>32) == h && t.entries[i].key == k {
+		if i := int32(slot) - 1; uint32(slot>>32) == h && t.key.Equal(t.keys.At(i), k) {
 			return i, h
 		}
 	}
 }
 
-// fewEntries stay in the processor's cache, where fetching them ahead gains nothing.
-const fewEntries = 8192
+// Insert adds an entry with the zero value, for a key that Find did not find.
+func (t *Table) Insert(k types.Ptr, h uint32) int32 {
+	i := t.len
+	if int(i) >= len(t.slots)/2 {
+		t.slots = t.slots.doubled()
+	}
+	if i == t.cap {
+		t.resize(int32(len(t.slots) / 2))
+	}
+	t.len++
+	*t.header(i) = Header{}
+	t.key.Copy(t.Key(i), k)
+	t.value.Clear(t.Value(i))
+	if int(i)/64 == len(t.dirtyBits.words) {
+		t.dirtyBits.words = append(t.dirtyBits.words, 0)
+	}
+	t.slots.place(slotFor(h, i))
+	if t.index != nil {
+		t.index.put(&t.order, ByKey(k))
+	}
+	return i
+}
 
-// locateAll sets each hint to the likely index of its key's entry. A lookup is
+func (t *Table) resize(size int32) {
+	t.entries, t.cap = t.entry.Grow(t.entries, int(t.len), int(size)), size
+	t.keys, t.values = t.entry.FieldOf(t.entries, 1), t.entry.FieldOf(t.entries, 2)
+}
+
+func (t *Table) move(to, from int32) {
+	*t.header(to) = *t.header(from)
+	t.key.Copy(t.Key(to), t.Key(from))
+	t.value.Copy(t.Value(to), t.Value(from))
+}
+
+// remove deletes entry i and moves the last entry into its place.
+func (t *Table) remove(i int32) {
+	if t.index != nil {
+		t.index.delete(&t.order, ByKey(t.Key(i)))
+	}
+	t.slots.vacate(t.slots.position(t.key.Hash(t.Key(i)), i))
+	t.dirtyBits.clear(i)
+	if t.len--; i != t.len {
+		h := t.key.Hash(t.Key(t.len))
+		t.slots[t.slots.position(h, t.len)] = slotFor(h, i)
+		if t.move(i, t.len); t.dirtyBits.clear(t.len) {
+			t.dirtyBits.set(i)
+		}
+	}
+	t.entry.Release(t.entries, t.len, t.len+1)
+}
+
+// Reset deletes every entry.
+func (t *Table) Reset() { t.truncate(0) }
+
+// retain deletes the entries that keep refuses, and all the marks.
+func (t *Table) retain(keep func(i int32) bool) {
+	var n int32
+	for i := range t.len {
+		if keep(i) {
+			t.move(n, i)
+			n++
+		}
+	}
+	t.truncate(n)
+}
+
+func (t *Table) truncate(n int32) {
+	before := t.len
+	t.entry.Release(t.entries, n, before)
+	clear(t.dirtyBits.words)
+	t.len, t.index, t.dirtyBits = n, nil, dirtyBits{words: t.dirtyBits.words}
+
+	// Keep room for as many as there were, since they will be back, but no more.
+	if room := max(before, minSlots); t.cap > 2*room {
+		t.resize(room)
+		t.slots = make(slots, 1<<bits.Len(uint(2*room)))
+	}
+	clear(t.slots)
+	for i := range n {
+		t.slots.place(slotFor(t.key.Hash(t.Key(i)), i))
+	}
+}
+
+const (
+	manyEntries  = 1 << 15 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
+	fewKeys      = 8       // Fewer have too few misses to overlap.
+	prefetchSize = 128
+)
+
+// prefetch brings the entries of some keys into the processor's cache. A lookup is
 // two loads from memory, the second waiting for the first; here the loads of
 // different keys do not wait for each other, so their cache misses overlap.
-func (t *table[K, R]) locateAll(keys []K, hints []Hint) {
-	hints = hints[:len(keys)]
-	if t.kind >= signedKey {
-		hashWords(unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(keys))), len(keys)), hints)
-	} else {
-		for i := range keys {
-			hints[i] = Hint(maphash.Comparable(hashSeed, keys[i]))
-		}
-	}
-	if len(t.entries) <= fewEntries {
-		t.slots.resolve(hints)
+func (t *Table) prefetch(keys types.Column, rows types.Selection) {
+	if t.len < manyEntries || len(rows) < fewKeys {
 		return
 	}
-	touched := t.slots.touch(hints)
-	t.slots.resolve(hints)
-	for _, i := range hints {
-		if uint(i) < uint(len(t.entries)) {
-			touched += *(*byte)(unsafe.Pointer(&t.entries[i])) + byte(t.dirtyBits.words[i>>6])
+	var scratch [prefetchSize]uint32
+	var found [prefetchSize]int32
+	touched := t.touched
+	for chunk := range slices.Chunk(rows, prefetchSize) {
+		hashes := scratch[:len(chunk)]
+		t.key.Hashes(hashes, keys, chunk)
+		touched += t.slots.touch(hashes)
+		for n, h := range hashes {
+			found[n] = max(t.slots.guess(h), 0)
 		}
-	}
-	if t.kind == textKey {
-		for _, i := range hints {
-			if uint(i) < uint(len(t.entries)) {
-				if key := *(*string)(unsafe.Pointer(&t.entries[i])); key != "" {
-					touched += key[0]
-				}
-			}
+		for _, i := range found[:len(chunk)] {
+			touched += byte(t.header(i).uses) + byte(t.dirtyBits.words[i>>6])
+		}
+		for n := 0; n < len(chunk) && !t.key.Flat; n++ {
+			touched += t.key.Touch(t.Key(found[n]))
 		}
 	}
 	t.touched = touched
 }
 
-const (
-	manyEntries = 1 << 16 // They miss the processor's cache even if most keys are recent.
-	fewKeys     = 16      // Fewer have too few misses to overlap.
-)
-
-// prefetch is locateAll for keys that may not be looked up after all.
-func (t *table[K, R]) prefetch(keys []K, scratch []Hint) {
-	if len(t.entries) >= manyEntries && len(keys) >= fewKeys {
-		t.locateAll(keys, scratch)
+// inOrder returns the indexes of the entries from one on, in the order of their keys.
+func (t *Table) inOrder(from int32) []int32 {
+	indexes := make([]int32, t.len-from)
+	for n := range indexes {
+		indexes[n] = from + int32(n)
 	}
-}
-
-// insert adds an entry for a key that find did not find.
-func (t *table[K, R]) insert(k K, h uint32, row R) int {
-	i := len(t.entries)
-	if i >= len(t.slots)/2 {
-		t.slots = t.slots.doubled()
-		if room := len(t.slots) / 2; cap(t.entries) < room {
-			grown := make([]entry[K, R], room)
-			preferHugePages(unsafe.Pointer(&grown[0]), uintptr(room)*unsafe.Sizeof(grown[0]))
-			t.entries = grown[:copy(grown, t.entries)]
-		}
-	}
-	t.entries = append(t.entries, entry[K, R]{k, row})
-	if i/64 == len(t.dirtyBits.words) {
-		t.dirtyBits.words = append(t.dirtyBits.words, 0)
-	}
-	t.slots.place(slotFor(h, i))
-	if t.index != nil {
-		t.index.put(t.compare, k)
-	}
-	return i
-}
-
-// remove deletes entry i and moves the last entry into its place.
-func (t *table[K, R]) remove(i int) {
-	if t.index != nil {
-		t.index.delete(t.compare, t.entries[i].key)
-	}
-	t.slots.vacate(t.slots.position(hashKey(t.entries[i].key, t.kind), i))
-	t.dirtyBits.clear(i)
-
-	last := len(t.entries) - 1
-	if i != last {
-		h := hashKey(t.entries[last].key, t.kind)
-		t.slots[t.slots.position(h, last)] = slotFor(h, i)
-		t.entries[i] = t.entries[last]
-		if t.dirtyBits.clear(last) {
-			t.dirtyBits.set(i)
-		}
-	}
-	clear(t.entries[last:])
-	t.entries = t.entries[:last]
-}
-
-// retain deletes the entries that keep refuses, and all the marks.
-func (t *table[K, R]) retain(keep func(*R) bool) {
-	before, n := len(t.entries), 0
-	for i := range t.entries {
-		if keep(&t.entries[i].row) {
-			t.entries[n] = t.entries[i]
-			n++
-		}
-	}
-	clear(t.entries[n:])
-	clear(t.dirtyBits.words)
-	t.entries, t.index, t.dirtyBits = t.entries[:n], nil, dirtyBits{words: t.dirtyBits.words}
-
-	// Keep room for as many as there were, since they will be back, but no more.
-	if cap(t.entries) > 2*before {
-		t.entries = append(make([]entry[K, R], 0, before), t.entries...)
-		t.slots = make(slots, max(minSlots, 1<<bits.Len(uint(2*before))))
-	}
-	clear(t.slots)
-	for i := range t.entries {
-		t.slots.place(slotFor(hashKey(t.entries[i].key, t.kind), i))
-	}
-}
-
-// sort puts entry indexes in the order of their keys.
-func (t *table[K, R]) sort(indexes []int) []int {
-	keys := keyColumn{unsafe.Pointer(unsafe.SliceData(t.entries)), unsafe.Sizeof(entry[K, R]{}), t.kind}
-	keys.sort(indexes, func(a, b int) int { return t.compare(t.entries[a].key, t.entries[b].key) })
+	t.key.Sort(t.keys, indexes)
 	return indexes
 }
 
-// inOrder returns the indexes of all the entries, in the order of their keys.
-func (t *table[K, R]) inOrder() []int { return t.sort(span(0, len(t.entries))) }
-
-// span returns the numbers from from up to but not including to.
-func span(from, to int) []int {
-	indexes := make([]int, to-from)
-	for i := range indexes {
-		indexes[i] = from + i
-	}
-	return indexes
-}
-
-// seek returns the first key from b on, and the index of its entry.
-func (t *table[K, R]) seek(b Bound[K], reverse bool) (k K, i int, ok bool) {
+// seek returns the first key from b on, which nothing changes, and the index of its entry.
+func (t *Table) seek(b Bound, reverse bool) (s SortKey, i int32, ok bool) {
 	if t.index == nil {
-		t.index = new(list[K, struct{}])
-		for _, i := range t.inOrder() {
-			t.index.put(t.compare, t.entries[i].key)
+		t.index = new(list[struct{}])
+		for _, i := range t.inOrder(0) {
+			t.index.put(&t.order, ByKey(t.Key(i)))
 		}
 	}
-	item := t.index.seek(t.compare, b, reverse)
+	item := t.index.seek(&t.order, b, reverse)
 	if item == nil {
-		return k, 0, false
+		return s, 0, false
 	}
-	i, _ = t.find(item.key)
+	i, _ = t.Find(item.key.Key)
 	return item.key, i, true
 }
 
 // bytes returns the size of the entries and slots in use.
-func (t *table[K, R]) bytes() int64 {
+func (t *Table) bytes() int64 {
 	const slack = 24 // slots at their usual load, and spare capacity
-	return int64(len(t.entries)) * (int64(unsafe.Sizeof(entry[K, R]{})) + slack)
+	return int64(t.len) * (int64(t.entry.Size) + slack)
 }

@@ -1,6 +1,10 @@
 package state
 
-import "math"
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+)
 
 // The ends of event time. No record has either as its timestamp.
 const (
@@ -29,4 +33,17 @@ func Floor(t, step int64) int64 {
 		r += step
 	}
 	return t - r
+}
+
+// AppendTime appends the encoding of a time or a number in a row's key.
+func AppendTime(dst []byte, t int64) []byte {
+	return binary.BigEndian.AppendUint64(dst, uint64(t)^1<<63)
+}
+
+// DecodeTime is the inverse of [AppendTime].
+func DecodeTime(src []byte) (t int64, rest []byte, err error) {
+	if len(src) < 8 {
+		return 0, nil, errors.New("its timestamp is cut short")
+	}
+	return int64(binary.BigEndian.Uint64(src) ^ 1<<63), src[8:], nil
 }

@@ -1,6 +1,10 @@
 package state
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // A Versioned store keeps each key's values over time. A version is valid from
 // its timestamp until the next version's, and a tombstone is a version too.
@@ -8,9 +12,10 @@ import "iter"
 // The store's clock is its highest timestamp, kept back by any limits. Writes
 // older than the clock minus the history are rejected, and reads there see only
 // a key's newest version.
-type Versioned[K comparable, V any] struct {
-	rows    *Series[K, int64, Maybe[V]]
-	expiry  *Expiry[K]
+type Versioned struct {
+	Schema
+	rows    *Series[types.Ptr] // nil for a tombstone
+	expiry  *Expiry
 	history int64
 
 	highest, clock *int64
@@ -23,17 +28,19 @@ type Versioned[K comparable, V any] struct {
 
 // A Version is a value and the time over which it is valid. To is [End] for a
 // key's newest version.
-type Version[V any] struct {
-	Value    V
+type Version struct {
+	Value    types.Ptr
 	From, To int64
 }
 
 // NewVersioned adds a Versioned store to set.
-func NewVersioned[K comparable, V any](set *Set, schema Schema[K, V], history int64) *Versioned[K, V] {
-	rows := Schema[int64, Maybe[V]]{Name: schema.Name, Order: TimeOrder, Codec: MaybeCodec[V]{schema.Codec}}
-	return &Versioned[K, V]{
-		rows:    NewSeries(set, schema.Order, rows, VersionedKind),
-		expiry:  NewExpiry(set, schema.Name, schema.Order, history),
+func NewVersioned(set *Set, schema Schema, history int64) *Versioned {
+	rows := schema.Boxed(TimeOrder)
+	rows.Codec = OptionalCodec{schema.BoxCodec()}
+	return &Versioned{
+		Schema:  schema,
+		rows:    NewSeries(set, schema.Key, rows, VersionedKind),
+		expiry:  NewExpiry(set, schema.Name, schema.Key, history),
 		history: history,
 		highest: set.Scalar(schema.Name+"/highest", MinTime),
 		clock:   set.Scalar(schema.Name+"/clock", MinTime),
@@ -42,14 +49,14 @@ func NewVersioned[K comparable, V any](set *Set, schema Schema[K, V], history in
 
 // Limit returns a time, at first [MinTime], that the clock will not pass. Its owner
 // raises it and then calls [Versioned.Tick].
-func (s *Versioned[K, V]) Limit() *int64 {
+func (s *Versioned) Limit() *int64 {
 	limit := MinTime
 	s.limits = append(s.limits, &limit)
 	return &limit
 }
 
 // Tick moves the clock as far as it may go, and discards what that expires.
-func (s *Versioned[K, V]) Tick() {
+func (s *Versioned) Tick() {
 	clock := *s.highest
 	for _, limit := range s.limits {
 		clock = min(clock, *limit)
@@ -61,44 +68,45 @@ func (s *Versioned[K, V]) Tick() {
 }
 
 // Expire discards the versions that the clock has left behind.
-func (s *Versioned[K, V]) Expire() { s.expiry.Expire(s.Cutoff(), s.prune, s.Pause) }
+func (s *Versioned) Expire() { s.expiry.Expire(s.Cutoff(), s.prune, s.Pause) }
 
 // Cutoff returns the start of the history.
-func (s *Versioned[K, V]) Cutoff() int64 { return Add(*s.clock, -s.history) }
+func (s *Versioned) Cutoff() int64 { return Add(*s.clock, -s.history) }
 
 // prune deletes the versions of k that no read can reach.
-func (s *Versioned[K, V]) prune(k K) {
+func (s *Versioned) prune(k types.Ptr) {
 	rows := s.rows.Open(k)
-	time, v, ok := rows.Seek(At(s.Cutoff()), true)
+	valid, v, ok := rows.Seek(AtTime(s.Cutoff()), true)
 	if !ok {
 		return
 	}
-	for old := range rows.Scan(Range[int64]{High: Past(time)}) {
+	for old := range rows.Scan(Range{High: Past(valid)}) {
 		rows.Delete(old)
 	}
-	if !v.Present {
-		rows.Delete(time)
+	if v == nil {
+		rows.Delete(valid)
 	}
 }
 
-// Put writes a version, or a tombstone, over any at the same time. It returns
+// Put writes a copy of v, or a tombstone if it is nil, over any at the same time. It returns
 // when the next version starts ([End] if there is none), or false if the write
 // is older than the history. A time beyond horizon does not move the clock.
-func (s *Versioned[K, V]) Put(k K, v Maybe[V], time, horizon int64) (next int64, ok bool) {
+func (s *Versioned) Put(k types.Ptr, v types.Ptr, time, horizon int64) (next int64, ok bool) {
 	if time < s.Cutoff() {
 		return 0, false
 	}
 	rows := s.rows.Open(k)
 	newest, _, exists := rows.Last()
 	next = End
-	if exists && newest > time {
-		next, _, _ = rows.Seek(Past(time), false)
+	if exists && newest.Time > time {
+		following, _, _ := rows.Seek(PastTime(time), false)
+		next = following.Time
 		s.expiry.Note(k, next)
 	}
-	if exists || !v.Present {
+	if exists || v == nil {
 		s.expiry.Note(k, time)
 	}
-	rows.Put(time, v)
+	rows.Put(ByTime(time), s.Value.Box(v))
 	if time > *s.highest && time <= horizon {
 		*s.highest = time
 		s.Tick()
@@ -106,44 +114,45 @@ func (s *Versioned[K, V]) Put(k K, v Maybe[V], time, horizon int64) (next int64,
 	return next, true
 }
 
-// Get returns the newest version of k, unless that is a tombstone.
-func (s *Versioned[K, V]) Get(k K) (v V, from int64, ok bool) { return s.AsOf(k, End) }
-
-// AsOf returns the version of k that is valid at time.
-func (s *Versioned[K, V]) AsOf(k K, time int64) (v V, from int64, ok bool) {
+// AsOf returns the value of k that is valid at time, or nil, and when it began.
+// Nothing changes that value again.
+func (s *Versioned) AsOf(k types.Ptr, time int64) (v types.Ptr, from int64) {
 	rows := s.rows.Read(k)
-	from, version, ok := rows.Last()
-	if ok && from > time {
+	at, v, ok := rows.Last()
+	if ok && at.Time > time {
 		if time < s.Cutoff() {
-			return v, 0, false
+			return nil, 0
 		}
-		from, version, _ = rows.Seek(At(time), true)
+		at, v, _ = rows.Seek(AtTime(time), true)
 	}
-	return version.Value, from, version.Present
+	return v, at.Time
 }
+
+// Load is as for a [Series].
+func (s *Versioned) Load(keys types.Column, rows types.Selection) { s.rows.Load(keys, rows) }
 
 // Versions visits the values of k that are valid at any time from first to
 // last inclusive, oldest first unless reverse.
-func (s *Versioned[K, V]) Versions(k K, first, last int64, reverse bool) iter.Seq[Version[V]] {
-	return func(yield func(Version[V]) bool) {
+func (s *Versioned) Versions(k types.Ptr, first, last int64, reverse bool) iter.Seq[Version] {
+	return func(yield func(Version) bool) {
 		if last < s.Cutoff() {
-			if v, from, ok := s.AsOf(k, last); ok {
-				yield(Version[V]{v, from, End})
+			if v, from := s.AsOf(k, last); v != nil {
+				yield(Version{v, from, End})
 			}
 			return
 		}
 		// Starting no earlier than the cutoff hides what is expired but not yet gone.
 		rows := s.rows.Read(k)
 		start := max(first, s.Cutoff())
-		if from, _, ok := rows.Seek(At(start), true); ok {
-			start = from
+		if from, _, ok := rows.Seek(AtTime(start), true); ok {
+			start = from.Time
 		}
-		for from, v := range rows.Scan(Range[int64]{Low: At(start), High: At(last), Reverse: reverse}) {
+		for from, v := range rows.Scan(Range{Low: AtTime(start), High: AtTime(last), Reverse: reverse}) {
 			to, _, ok := rows.Seek(Past(from), false)
 			if !ok {
-				to = End
+				to.Time = End
 			}
-			if v.Present && !yield(Version[V]{v.Value, from, to}) {
+			if v != nil && !yield(Version{v, from.Time, to.Time}) {
 				return
 			}
 		}
@@ -151,4 +160,4 @@ func (s *Versioned[K, V]) Versions(k K, first, last int64, reverse bool) iter.Se
 }
 
 // Keys visits the keys of a Range that have versions, if only tombstones.
-func (s *Versioned[K, V]) Keys(r Range[K]) iter.Seq[K] { return s.rows.Keys(r) }
+func (s *Versioned) Keys(r Range) iter.Seq[types.Ptr] { return s.rows.Keys(r) }

@@ -2,26 +2,40 @@ package state_test
 
 import (
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // versionedSubject's model discards nothing, so that the store is seen to discard
 // only what no read can reach.
 type versionedSubject struct {
-	held[*state.Versioned[int64, int64]]
-	model map[int64]map[int64]state.Maybe[int64]
+	held[*state.Versioned]
+	model map[int64]map[int64]types.Ptr
 	clock int64
+}
+
+type version[V any] struct {
+	Value    V
+	From, To int64
+}
+
+func collect[V any](versions iter.Seq[state.Version]) (all []version[V]) {
+	for v := range versions {
+		all = append(all, version[V]{*(*V)(v.Value), v.From, v.To})
+	}
+	return all
 }
 
 const modelHistory = 1000
 
 func newVersionedSubject() *versionedSubject {
-	return &versionedSubject{model: map[int64]map[int64]state.Maybe[int64]{}, clock: state.MinTime}
+	return &versionedSubject{model: map[int64]map[int64]types.Ptr{}, clock: state.MinTime}
 }
 
 func (s *versionedSubject) add(set *state.Set) {
@@ -50,11 +64,11 @@ func (s *versionedSubject) key(d dice) int64 {
 }
 
 func (s *versionedSubject) change(d dice) {
-	k, time, v := s.key(d), s.time(d), state.Just(d.Int64N(1000))
+	k, time, v := s.key(d), s.time(d), ptr(d.Int64N(1000))
 	if d.oneIn(4) {
-		v = state.Maybe[int64]{}
+		v = nil
 	}
-	next, ok := s.store.Put(k, v, time, state.End)
+	next, ok := s.store.Put(ptr(k), v, time, state.End)
 	if ok != (time >= s.cutoff()) {
 		d.Fatalf("Put at %d with the cutoff at %d gives %t", time, s.cutoff(), ok)
 	}
@@ -62,7 +76,7 @@ func (s *versionedSubject) change(d dice) {
 		return
 	}
 	if s.model[k] == nil {
-		s.model[k] = map[int64]state.Maybe[int64]{}
+		s.model[k] = map[int64]types.Ptr{}
 	}
 	want := state.End
 	for from := range s.model[k] {
@@ -77,12 +91,12 @@ func (s *versionedSubject) change(d dice) {
 }
 
 // versions returns the values that reads from first to last may find.
-func (s *versionedSubject) versions(k, first, last int64) (found []state.Version[int64]) {
-	times := append(keysIn(s.model[k], state.Range[int64]{}), state.End)
+func (s *versionedSubject) versions(k, first, last int64) (found []version[int64]) {
+	times := append(keysIn(s.model[k], interval[int64]{}), state.End)
 	for i, from := range times[:len(times)-1] {
 		v, to := s.model[k][from], times[i+1]
-		if v.Present && from <= last && (to == state.End || last >= s.cutoff() && to > max(first, s.cutoff())) {
-			found = append(found, state.Version[int64]{Value: v.Value, From: from, To: to})
+		if v != nil && from <= last && (to == state.End || last >= s.cutoff() && to > max(first, s.cutoff())) {
+			found = append(found, version[int64]{Value: number(v), From: from, To: to})
 		}
 	}
 	return found
@@ -91,7 +105,8 @@ func (s *versionedSubject) versions(k, first, last int64) (found []state.Version
 func (s *versionedSubject) probe(d dice) {
 	k, a, b := s.key(d), s.time(d), s.time(d)
 	for _, time := range []int64{a, state.End} {
-		v, from, ok := s.store.AsOf(k, time)
+		found, from := s.store.AsOf(ptr(k), time)
+		v, ok := number(found), found != nil
 		if want := s.versions(k, time, time); ok != (len(want) == 1) || ok && (v != want[0].Value || from != want[0].From) {
 			d.Fatalf("AsOf(%d, %d) = %d@%d, %t, want %v", k, time, v, from, ok, want)
 		}
@@ -106,20 +121,20 @@ func (s *versionedSubject) compare(d dice, k, first, last int64) {
 	if reverse {
 		slices.Reverse(want)
 	}
-	if got := slices.Collect(s.store.Versions(k, first, last, reverse)); !slices.Equal(got, want) {
+	if got := collect[int64](s.store.Versions(ptr(k), first, last, reverse)); !slices.Equal(got, want) {
 		d.Fatalf("Versions(%d, %d, %d) with the cutoff at %d =\n%v, want\n%v", k, first, last, s.cutoff(), got, want)
 	}
 }
 
 func (s *versionedSubject) verify(d dice) {
-	for _, k := range keysIn(s.model, state.Range[int64]{}) {
+	for _, k := range keysIn(s.model, interval[int64]{}) {
 		s.compare(d, k, state.MinTime, state.End)
 	}
 }
 
 // A script is a versioned store of text that answers in text.
 type script struct {
-	*state.Versioned[string, string]
+	*state.Versioned
 	rig   *rig
 	limit *int64
 }
@@ -148,7 +163,11 @@ const horizon = 1_000_000
 
 // put writes a tombstone for the empty value.
 func (s *script) put(k, v string, time int64) string {
-	switch next, ok := s.Put(k, state.Maybe[string]{Value: v, Present: v != ""}, time, horizon); {
+	var value types.Ptr
+	if v != "" {
+		value = ptr(v)
+	}
+	switch next, ok := s.Put(ptr(k), value, time, horizon); {
 	case !ok:
 		return "rejected"
 	case next != state.End:
@@ -158,14 +177,14 @@ func (s *script) put(k, v string, time int64) string {
 }
 
 func (s *script) get(k string, time int64) string {
-	if v, from, ok := s.AsOf(k, time); ok {
-		return fmt.Sprint(v, "@", from)
+	if v, from := s.AsOf(ptr(k), time); v != nil {
+		return fmt.Sprint(*(*string)(v), "@", from)
 	}
 	return "none"
 }
 
 func (s *script) versions(k string, first, last int64) string {
-	return strings.ReplaceAll(fmt.Sprint(slices.Collect(s.Versions(k, first, last, false))), fmt.Sprint(state.End), "end")
+	return strings.ReplaceAll(fmt.Sprint(collect[string](s.Versions(ptr(k), first, last, false))), fmt.Sprint(state.End), "end")
 }
 
 func TestVersionedReadsAndWritesAroundTheCutoff(t *testing.T) {
@@ -229,22 +248,22 @@ func TestVersionedClockKeepsToItsLimitAndHorizon(t *testing.T) {
 }
 
 func TestVersionedStateDoesNotGrowWithTheInput(t *testing.T) {
-	type store = state.Versioned[int64, int64]
-	value, tombstone := state.Just[int64](1), state.Maybe[int64]{}
+	type store = state.Versioned
+	value, tombstone := ptr[int64](1), types.Ptr(nil)
 	for name, write := range map[string]func(s *store, time int64){
-		"steady keys":  func(s *store, time int64) { s.Put(time%20, value, time, state.End) },
-		"out of order": func(s *store, time int64) { s.Put(time%20, value, time-time%7*10, state.End) },
+		"steady keys":  func(s *store, time int64) { s.Put(ptr(time%20), value, time, state.End) },
+		"out of order": func(s *store, time int64) { s.Put(ptr(time%20), value, time-time%7*10, state.End) },
 		"keys that come and go": func(s *store, time int64) {
-			s.Put(time, value, time, state.End)
-			s.Put(time-30, tombstone, time, state.End)
+			s.Put(ptr(time), value, time, state.End)
+			s.Put(ptr(time-30), tombstone, time, state.End)
 		},
 		"deletes before their values": func(s *store, time int64) {
-			s.Put(time, tombstone, time, state.End)
-			s.Put(time-5, value, time-50, state.End)
+			s.Put(ptr(time), tombstone, time, state.End)
+			s.Put(ptr(time-5), value, time-50, state.End)
 		},
 		"reads of absent keys": func(s *store, time int64) {
-			s.Put(time, tombstone, time, state.End)
-			s.AsOf(-time, time)
+			s.Put(ptr(time), tombstone, time, state.End)
+			s.AsOf(ptr(-time), time)
 		},
 	} {
 		for _, setting := range []setting{memory, cramped} {
@@ -274,10 +293,11 @@ func BenchmarkVersioned(b *testing.B) {
 		for _, setting := range []setting{memory, {"lsm-warm", true, 1 << 30}, {"lsm-cold", true, 1}} {
 			for _, versions := range []int64{100, 100_000} {
 				b.Run(fmt.Sprintf("%s/%s/versions=%d", call, setting.name, versions), func(b *testing.B) {
-					var s *state.Versioned[int64, int64]
+					var s *state.Versioned
 					r := newRig(b, setting, func(set *state.Set) { s = state.NewVersioned(set, schemaOf[int64, int64]("v"), 2*versions) })
+					key := ptr[int64](0)
 					for time := range versions {
-						s.Put(0, state.Just(time), 2*time, state.End)
+						s.Put(key, ptr(time), 2*time, state.End)
 					}
 					r.checkpoint()
 					random := rand.New(rand.NewPCG(1, 1))
@@ -288,9 +308,10 @@ func BenchmarkVersioned(b *testing.B) {
 						time := random.Int64N(2 * versions)
 						var ok bool
 						if call == "AsOf" {
-							_, _, ok = s.AsOf(0, time)
+							v, _ := s.AsOf(key, time)
+							ok = v != nil
 						} else {
-							_, ok = s.Put(0, state.Just(time), time, state.End)
+							_, ok = s.Put(key, ptr(time), time, state.End)
 						}
 						if !ok {
 							b.Fatalf("%s failed at %d", call, time)

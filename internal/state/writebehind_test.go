@@ -8,12 +8,12 @@ import (
 
 func TestColdRowsAreWrittenBackBeforeTheCheckpoint(t *testing.T) {
 	const keys = 10_000
-	var m *state.Map[int64, int64]
-	r := newRig(t, setting{"lsm", true, 1 << 30}, func(set *state.Set) { m = state.NewMap(set, schemaOf[int64, int64]("m")) })
+	var m *state.Map
+	r := newRig(t, setting{"lsm", true, 1 << 30}, func(set *state.Set) { m = newNumbers(set) })
 	pass := func(value int64) (writes int64) {
 		before := r.set.Usage()[0].Writes
 		for k := range int64(keys) {
-			if m.Put(k, value, 0); k%100 == 0 {
+			if m.Put(ptr(k), ptr(value), 0); k%100 == 0 {
 				r.set.EnforceBudget()
 			}
 		}

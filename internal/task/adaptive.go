@@ -4,16 +4,17 @@ import (
 	"math"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Adaptive returns a [Source.Generator] whose watermark trails the highest timestamp
 // by the least delay, up to limit, that would have kept a share of the recent
 // records on time.
-func Adaptive[K comparable, V any](onTime float64, limit int64) func() WatermarkGenerator[K, V] {
+func Adaptive(onTime float64, limit int64) func() WatermarkGenerator {
 	// One in so many may be late, so fewer records than that say nothing.
 	oneIn := min(math.Round(1/(1-onTime)), 1e9)
-	return func() WatermarkGenerator[K, V] {
-		return &adaptive[K, V]{
+	return func() WatermarkGenerator {
+		return &adaptive{
 			late: 1 - onTime, limit: limit, highest: state.MinTime,
 			enough: weight * int64(oneIn), memory: weight * max(4096, 64*int64(oneIn)),
 		}
@@ -24,7 +25,7 @@ func Adaptive[K comparable, V any](onTime float64, limit int64) func() Watermark
 // halvings to forget a rare one.
 const weight = 16
 
-type adaptive[K comparable, V any] struct {
+type adaptive struct {
 	late           float64
 	limit          int64
 	enough, memory int64 // totals: the least to go by, and that at which all is halved
@@ -37,7 +38,7 @@ type adaptive[K comparable, V any] struct {
 	bucket       int
 }
 
-func (a *adaptive[K, V]) Observe(r *Record[K, V]) (int64, error) {
+func (a *adaptive) Observe(_, _ types.Ptr, r *Meta) (int64, error) {
 	a.highest = max(a.highest, r.Time)
 	bucket := bucketOf(a.highest - r.Time)
 	a.behind[bucket] += weight
@@ -65,7 +66,7 @@ func (a *adaptive[K, V]) Observe(r *Record[K, V]) (int64, error) {
 	return a.highest - min(Bound(a.bucket), a.limit), nil
 }
 
-func (a *adaptive[K, V]) recount() {
+func (a *adaptive) recount() {
 	a.total = 0
 	for _, n := range a.behind {
 		a.total += n
@@ -73,7 +74,7 @@ func (a *adaptive[K, V]) recount() {
 	a.bucket, a.above = 0, a.total-a.behind[0]
 }
 
-func (a *adaptive[K, V]) Save() ([]int64, error) {
+func (a *adaptive) Save() ([]int64, error) {
 	used := len(a.behind)
 	for used > 0 && a.behind[used-1] == 0 {
 		used--
@@ -81,7 +82,7 @@ func (a *adaptive[K, V]) Save() ([]int64, error) {
 	return append([]int64{savedAdaptive, a.highest}, a.behind[:used]...), nil
 }
 
-func (a *adaptive[K, V]) Restore(saved []int64) error {
+func (a *adaptive) Restore(saved []int64) error {
 	if len(saved) >= 2 && saved[0] == savedAdaptive {
 		a.highest = saved[1]
 		copy(a.behind[:], saved[2:])

@@ -1,92 +1,132 @@
 package task
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"reflect"
 
-	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/schema"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Codecs are those that a topology's topics and stores were given, by the type
 // that they encode. They stand in where a shuffle has no default.
-type Codecs map[reflect.Type]any
+type Codecs map[reflect.Type]types.Codec
 
 // Declare adds c, unless it is nil or its type has one.
-func Declare[T any](codecs Codecs, c codec.Codec[T]) {
-	if t := reflect.TypeFor[T](); c != nil && codecs[t] == nil {
-		codecs[t] = c
+func (codecs Codecs) Declare(t *types.Type, c types.Codec) {
+	if c != nil && codecs[t.Go] == nil {
+		codecs[t.Go] = c
 	}
 }
 
-// CodecOf returns the codec for values that cross between processes. A type of
-// the engine's that wraps a user's gives its own, through a ShuffleCodec method.
-func CodecOf[V any](codecs Codecs) (codec.Codec[V], error) {
-	if wrapper, ok := any((*V)(nil)).(interface {
-		ShuffleCodec(Codecs) (codec.Codec[V], error)
-	}); ok {
-		return wrapper.ShuffleCodec(codecs)
-	}
-	c, err := codec.State[V]()
-	if declared, ok := codecs[reflect.TypeFor[V]()].(codec.Codec[V]); ok && err != nil {
-		c, err = schema.ForState(declared), nil
+// For returns the codec for values that cross between processes.
+func (codecs Codecs) For(t *types.Type) (types.Codec, error) {
+	c, err := coding.State(t)
+	if declared := codecs[t.Go]; declared != nil && err != nil {
+		return schema.ForState(declared), nil
 	}
 	return c, err
 }
 
 // A Coder encodes the keys and values of one channel. It is safe for concurrent use.
-type Coder interface {
-	// Layout describes the keys and values, under a name.
-	Layout(name string) schema.Store
-
-	newChannel() channel
-	append(dst []byte, l channel, i int) ([]byte, error)
-	decode(l channel, m *Meta, data []byte) error
-	text(l channel, i int) (key, value string)
+type Coder struct {
+	shape Shape
+	value types.Codec
 }
 
-type coder[K comparable, V any] struct {
-	key   typeinfo.Order[K]
-	value codec.Codec[V]
+// Coder returns what encodes the Wire's records, for a shuffle between processes.
+func (w *Wire) Coder(codecs Codecs) (c Coder, err error) {
+	if c.shape = w.From.Shape; c.shape.Codec != nil {
+		c.value, err = c.shape.Codec(codecs)
+	} else {
+		c.value, err = codecs.For(c.shape.Value)
+	}
+	_, keyErr := types.KeyOf(c.shape.Key.Type)
+	return c, errors.Join(keyErr, err)
 }
 
-// Coder implements [Wire].
-func (e *Edge[K, V]) Coder(codecs Codecs) (Coder, error) {
-	key, keyErr := typeinfo.OrderOf[K]()
-	value, valueErr := CodecOf[V](codecs)
-	return &coder[K, V]{key, value}, errors.Join(keyErr, valueErr)
+// Layout describes the keys and values, under a name.
+func (c *Coder) Layout(name string) schema.Store {
+	return schema.Of(name, c.shape.Key.Go, c.shape.Value.Go, c.value)
 }
 
-// Broadcasts implements [Wire].
-func (e *Edge[K, V]) Broadcasts() bool { return e.Broadcast }
-
-func (c *coder[K, V]) Layout(name string) schema.Store { return schema.Of[K](name, c.value) }
-
-func (*coder[K, V]) newChannel() channel { return new(records[K, V]) }
-
-func (c *coder[K, V]) append(dst []byte, l channel, i int) ([]byte, error) {
-	r := &l.(*records[K, V]).list[i]
-	if dst = c.key.Append(dst, r.Key); r.Deleted {
+// append writes the key and the value. That of a change is its two rows and a trailer.
+func (c *Coder) append(dst []byte, b *Batch, i int32) ([]byte, error) {
+	k, v, m := b.Record(i)
+	switch dst = c.shape.Key.Append(dst, k); {
+	case c.shape.Table:
+		_, change, _ := b.Change(i)
+		row, start := state.OptionalCodec{Of: state.BoxCodec{Codec: c.value}}, len(dst)
+		dst, newErr := row.Append(dst, change.New)
+		first := len(dst) - start
+		dst, oldErr := row.Append(dst, change.Old)
+		return AppendTrailer(dst, first, change.Stale, false), errors.Join(newErr, oldErr)
+	case m.Deleted:
 		return dst, nil
 	}
-	return c.value.Append(dst, r.Value)
+	return c.value.Append(dst, v)
 }
 
-func (c *coder[K, V]) decode(l channel, m *Meta, data []byte) (err error) {
-	to := l.(*records[K, V])
-	to.list = append(to.list, Record[K, V]{Meta: *m})
-	r := &to.list[len(to.list)-1]
-	if r.Key, data, err = c.key.Decode(data); err == nil && !m.Deleted {
-		r.Value, err = c.value.Decode(data)
+// decode adds a record to a Buffer, unless it fails.
+func (c *Coder) decode(to *Buffer, m *Meta, data []byte) (err error) {
+	i := to.Extend(1)
+	to.Meta[i] = *m
+	switch data, err = c.shape.Key.Decode(data, to.Keys.At(i)); {
+	case err != nil:
+	case c.shape.Table:
+		err = c.decodeChange(to, i, data)
+	case m.Deleted:
+		c.shape.Value.Clear(to.Values.At(i))
+	default:
+		err = c.value.Decode(data, to.Values.At(i))
 	}
 	if err != nil {
-		to.list = to.list[:len(to.list)-1]
+		to.Truncate(i)
 	}
 	return err
 }
 
-func (*coder[K, V]) text(l channel, i int) (key, value string) {
-	r := &l.(*records[K, V]).list[i]
-	return Encode(r.Key), Encode(r.Value)
+func (c *Coder) decodeChange(to *Buffer, i int32, data []byte) error {
+	first, second, flags, err := CutTrailer(data)
+	if err != nil {
+		return err
+	}
+	to.ownOld()
+	row := state.OptionalCodec{Of: state.BoxCodec{Type: c.shape.Value, Codec: c.value}}
+	hasNew, newErr := row.DecodeInto(first, to.Values.At(i))
+	hasOld, oldErr := row.DecodeInto(second, to.Old.At(i))
+	to.Meta[i].Deleted, to.changes[i] = !hasNew, changeFlags{hasOld: hasOld, stale: flags[0]}
+	return cmp.Or(newErr, oldErr)
+}
+
+// ErrTrailer is the error of a value of two parts that is cut short.
+var ErrTrailer = errors.New("the update is cut short")
+
+// AppendTrailer ends a value of two parts with the length of the first, and two flags.
+func AppendTrailer(dst []byte, first int, a, b bool) []byte {
+	word := uint32(first) << 2
+	if a {
+		word |= 1
+	}
+	if b {
+		word |= 2
+	}
+	return binary.BigEndian.AppendUint32(dst, word)
+}
+
+// CutTrailer is the inverse of [AppendTrailer].
+func CutTrailer(data []byte) (first, second []byte, flags [2]bool, _ error) {
+	end := len(data) - 4
+	if end < 0 {
+		return nil, nil, flags, ErrTrailer
+	}
+	word := binary.BigEndian.Uint32(data[end:])
+	if int(word>>2) > end {
+		return nil, nil, flags, ErrTrailer
+	}
+	return data[:word>>2], data[word>>2 : end], [2]bool{word&1 != 0, word&2 != 0}, nil
 }

@@ -1,13 +1,14 @@
 package task
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Policy deals with a record that has failed, and returns an error to stop.
@@ -27,17 +28,18 @@ type Failure struct {
 }
 
 // Fail sends a record to the failure policy. It returns if the task is to go on.
-func Fail[K comparable, V any](o *Op, cause error, k K, v V, m *Meta) {
-	Report(o.Task, o.Label, cause, m, func() (string, string) { return Encode(k), Encode(v) })
+func (o *Op) Fail(cause error, shape Shape, k, v types.Ptr, m *Meta) {
+	o.FlushOutlets() // The records before it may fail too, and come first.
+	Report(o.Task, o.Label, cause, m, func() (string, string) { return Encode(shape.Key.Type, k), Encode(shape.Value, v) })
 }
 
 // Report is Fail for a runtime, which has no Op and may have no key.
 func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, value string)) {
 	if errors.Is(cause, codec.ErrUnavailable) {
-		Abort(fmt.Errorf("millrace: %s: %w\n\tin %s; nothing committed is lost, and the next run goes on from there", t.place(m), cause, operator))
+		Abort(fmt.Errorf("millrace: %s: %w\n\tin %s; nothing committed is lost, and the next run goes on from there", t.Place(m), cause, operator))
 	}
 	t.Counts.Failed++
-	f := Failure{Cause: cause, Operator: operator, Place: t.place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
+	f := Failure{Cause: cause, Operator: operator, Place: t.Place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
 	f.Meta.Flags = 0 // A dead letter has a key of its own.
 	if m.Time == NoTime {
 		f.Meta.Time = t.Now
@@ -47,8 +49,8 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 			f.Encode = func() (string, string) { return key, value }
 		}
 	}
-	if t.raw != nil && m.Origin != 0 {
-		if raw := t.raw(int(m.row)); raw != "" {
+	if t.pushing != nil {
+		if raw := t.pushing.rawOf(m); raw != "" {
 			f.Encode = func() (string, string) { return "", raw }
 		}
 	}
@@ -57,25 +59,23 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 	}
 }
 
-// Detach says that the records that follow do not come from the source row in
-// hand, as when an operator emits ones that it had kept.
-func (t *Task) Detach() (restore func()) {
-	raw := t.raw
-	t.raw = nil
-	return func() { t.raw = raw }
-}
+// Detach says that the record no longer stands for the source's row that it came from,
+// as when an operator emits one that it has kept or merged. If it fails, its dead
+// letter is then the record itself.
+func (m *Meta) Detach() { m.row = noRow }
 
 // Encode returns v as a topic would hold it, or failing that as text.
-func Encode[T any](v T) string {
-	if c, err := codec.Default[T](); err == nil {
+func Encode(t *types.Type, v types.Ptr) string {
+	if c, err := coding.Default(t); err == nil {
 		if data, err := c.Append(nil, v); err == nil {
 			return string(data)
 		}
 	}
-	return fmt.Sprintf("%+v", v)
+	return fmt.Sprintf("%+v", t.Any(v))
 }
 
-func (t *Task) place(m *Meta) string {
+// Place describes where a record was read.
+func (t *Task) Place(m *Meta) string {
 	origin, ok := t.Origins[m.Origin]
 	switch {
 	case !ok:
@@ -86,75 +86,24 @@ func (t *Task) place(m *Meta) string {
 	return fmt.Sprintf("input %q, partition %s, offset %d", origin.Topic, origin.Partition, m.Offset)
 }
 
-// A Panic is the panic of a user's function.
-type Panic struct {
-	Value any
-	Stack string
-}
-
-func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
-
-// Unwrap returns the panic's value if that is an error.
-func (p *Panic) Unwrap() error {
-	err, _ := p.Value.(error)
-	return err
-}
-
-// Caught turns what a deferred function recovered from a user's function into
-// an error. A fault of the engine beneath that function goes on unwinding.
-func Caught(recovered any) error {
-	if fault, ok := recovered.(state.Fault); ok {
-		panic(fault)
+// Failed returns the failure of a user's function that was given ctx, from what it
+// returned and its panic. Once ctx has ended, a failure says nothing about the record,
+// which must not be skipped for it, so the task stops instead.
+func Failed(ctx context.Context, returned, panicked error) error {
+	if panicked != nil {
+		returned = panicked
 	}
-	if caught, ok := recovered.(*Panic); ok {
-		return caught
+	if returned != nil {
+		StopIfCancelled(ctx)
 	}
-	return &Panic{Value: recovered, Stack: string(debug.Stack())}
+	return returned
 }
 
-// Try calls a user's function and returns its panic as an error. Guarding each
-// call, and not each batch, means that a panic never unwinds an operator in the
-// middle of a change, and that the record's other consumers still get it.
-func Try[A, B, R any](f func(A, B) R, a A, b B) (r R, err error) {
-	done := false
-	defer func() {
-		if !done {
-			err = Caught(recover())
-		}
-	}()
-	r = f(a, b)
-	done = true
-	return r, nil
-}
-
-// Try3 is [Try] for three arguments.
-func Try3[A, B, C, R any](f func(A, B, C) R, a A, b B, c C) (r R, err error) {
-	done := false
-	defer func() {
-		if !done {
-			err = Caught(recover())
-		}
-	}()
-	r = f(a, b, c)
-	done = true
-	return r, nil
-}
-
-// A Cursor is a [BatchFunc]'s place in its records, and whether it is in a user's function.
-type Cursor struct {
-	At      int
-	Calling bool
-}
-
-// RecoverBatch is deferred by a [BatchFunc]. It turns a panic in any of its calls into an
-// error, as [Try] does for one call. It sets n past the record whose call panicked.
-func RecoverBatch[K comparable, V any](o *Op, records []Record[K, V], c *Cursor, n *int) {
-	if *n = c.At; !c.Calling {
-		return
+// StopIfCancelled aborts the task if ctx has ended.
+func StopIfCancelled(ctx context.Context) {
+	if ctx.Err() != nil {
+		Abort(context.Cause(ctx))
 	}
-	err, r := Caught(recover()), &records[c.At]
-	*n++
-	Fail(o, err, r.Key, r.Value, &r.Meta)
 }
 
 // ErrTooLarge is wrapped by the error of an output that a record does not fit in.
@@ -168,6 +117,3 @@ func (t *Task) DeadLetterRefusal() (cause error) {
 	cause, t.deadLetterRefusal = t.deadLetterRefusal, nil
 	return cause
 }
-
-// Place describes where a record was read, for a log.
-func (t *Task) Place(m *Meta) string { return t.place(m) }

@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // The numbers in this file are as version 1 of the manifest has them. Every later
@@ -24,18 +26,19 @@ func TestAdaptiveWatermarkOfVersion1(t *testing.T) {
 		{0.95, 10_000 - 19},  // 21 records are enough for one in 20
 		{0.96, 10_000 - 500}, // but not for one in 25
 	} {
-		rule := Adaptive[string, string](c.onTime, 500)()
+		rule := Adaptive(c.onTime, 500)()
 		if err := rule.Restore(saved); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := rule.Observe(&Record[string, string]{Meta: Meta{Time: 9_990}}); got != c.want || err != nil {
+		if got, err := rule.Observe(nil, nil, &Meta{Time: 9_990}); got != c.want || err != nil {
 			t.Errorf("to keep %v on time, the watermark is %d, %v; want %d", c.onTime, got, err, c.want)
 		}
 	}
 }
 
 func TestCustomWatermarkOfVersion1(t *testing.T) {
-	text, err := codec.State[string]()
+	text := types.Of[string]()
+	c, err := coding.State(text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,14 +48,14 @@ func TestCustomWatermarkOfVersion1(t *testing.T) {
 		"état\x00 12": {2, 9, -4347816003342688207, 3602879701896396800},
 	} {
 		var seen []string
-		rule := Custom(text, func(state *string, _, _ string, at time.Time) (time.Time, bool) {
-			seen, *state = append(seen, *state), "stale"
+		rule := Custom(state.BoxCodec{Type: text, Codec: c}, func(s, _, _ types.Ptr, at time.Time) (time.Time, bool) {
+			seen, *(*string)(s) = append(seen, *(*string)(s)), "stale"
 			return at, true
 		})()
-		record := &Record[string, string]{Meta: Meta{Time: 1}}
-		_, before := rule.Observe(record)
+		m := &Meta{Time: 1}
+		_, before := rule.Observe(nil, nil, m)
 		restored := rule.Restore(saved)
-		_, after := rule.Observe(record)
+		_, after := rule.Observe(nil, nil, m)
 		if err := errors.Join(before, restored, after); err != nil || !slices.Equal(seen, []string{"", want}) {
 			t.Errorf("with %v restored between two records, they saw %q, %v; want %q second", saved, seen, err, want)
 		}

@@ -1,29 +1,33 @@
 package task
 
-import "github.com/millrace-streams/millrace/internal/state"
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // A Gate keeps the rows of a backfill from an edge whose consumer has had them.
 // All tasks share it, and it changes only before they run.
 type Gate struct{ Closed bool }
 
-// source returns the Outlet that the edge's consumer in t subscribes to.
-func (e *Edge[K, V]) source(t *Task) *Outlet[K, V] {
-	from, gate := e.From.In(t), t.Gates[e]
+// source returns the Outlet that the Wire's consumer in t subscribes to.
+func (w *Wire) source(t *Task) *Outlet {
+	from, gate := w.From.in(t), t.Gates[w]
 	if gate == nil {
 		return from
 	}
-	beyond := e.gated.In(t)
-	from.Subscribe(func(k K, v V, m *Meta) {
+	beyond := w.BeyondGate(t)
+	beyond.buffer, beyond.limit = NewBuffer(w.From.Shape), 1
+	from.subscribe(nil, func(b *Batch, rows types.Selection) {
 		if !gate.Closed {
-			beyond.Emit(k, v, m)
+			beyond.deliver(b, rows)
 		}
-	}, nil)
+	})
 	return beyond
 }
 
-// BeyondGate returns what sends a record to the consumer of an edge that has a
-// [Gate], and to no other.
-func (e *Edge[K, V]) BeyondGate(t *Task) Emit[K, V] { return e.gated.In(t).Emit }
+// BeyondGate returns what sends records to the consumer of a Wire that has a [Gate],
+// and to no other. It holds none back.
+func (w *Wire) BeyondGate(t *Task) *Outlet { return w.gated.In(t) }
 
 // Backfill does work in a task that has not run yet. Unlike [Task.Run] it moves
 // no watermark or clock and fires nothing, since saved rows come in the order of
@@ -42,9 +46,7 @@ func (t *Task) Backfill(now int64, work func()) {
 // for [Task.Backfill].
 func (t *Task) DrainBackfill() {
 	for _, o := range t.ops {
-		for _, drain := range o.drains {
-			drain()
-		}
+		o.drain()
 	}
 	if err := t.Flush(); err != nil {
 		Abort(err)

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A WatermarkGenerator computes one partition's watermark from its records.
-type WatermarkGenerator[K comparable, V any] interface {
+type WatermarkGenerator interface {
 	// Observe returns the watermark that follows a record, or [state.MinTime].
-	Observe(r *Record[K, V]) (int64, error)
+	Observe(k, v types.Ptr, m *Meta) (int64, error)
 
 	// Save returns the state, which starts with the kind of generator.
 	Save() ([]int64, error)
@@ -31,39 +31,36 @@ const (
 
 // Custom returns a [Source.Generator] that calls a user's function, with a state
 // that c encodes.
-func Custom[K comparable, V, S any](c codec.Codec[S], observe func(*S, K, V, time.Time) (time.Time, bool)) func() WatermarkGenerator[K, V] {
-	call := func(s *S, r *Record[K, V]) state.Maybe[time.Time] {
-		claim, ok := observe(s, r.Key, r.Value, UTC(r.Time))
-		return state.Maybe[time.Time]{Value: claim, Present: ok}
-	}
-	return func() WatermarkGenerator[K, V] { return &custom[K, V, S]{codec: c, observe: call} }
+func Custom(c state.BoxCodec, observe func(s, k, v types.Ptr, at time.Time) (time.Time, bool)) func() WatermarkGenerator {
+	return func() WatermarkGenerator { return &custom{codec: c, observe: observe, state: c.Type.New()} }
 }
 
-type custom[K comparable, V, S any] struct {
-	codec   codec.Codec[S]
-	observe func(*S, *Record[K, V]) state.Maybe[time.Time]
-	state   S
+type custom struct {
+	codec   state.BoxCodec
+	observe func(s, k, v types.Ptr, at time.Time) (time.Time, bool)
+	state   types.Ptr
 }
 
-func (c *custom[K, V, S]) Observe(r *Record[K, V]) (int64, error) {
-	if r.Deleted {
+func (c *custom) Observe(k, v types.Ptr, m *Meta) (int64, error) {
+	if m.Deleted {
 		return state.MinTime, nil
 	}
-	claim, err := Try(c.observe, &c.state, r)
-	if err != nil || !claim.Present {
+	var claim time.Time
+	var claimed bool
+	if err := state.Try(func() { claim, claimed = c.observe(c.state, k, v, UTC(m.Time)) }); err != nil || !claimed {
 		return state.MinTime, err
 	}
-	watermark, err := Millis(claim.Value)
+	watermark, err := Millis(claim)
 	if err != nil {
-		return state.MinTime, fmt.Errorf("it gives the watermark %v, which is zero or outside the years 1 to 9999; return an absent time to claim nothing", claim.Value)
+		return state.MinTime, fmt.Errorf("it gives the watermark %v, which is zero or outside the years 1 to 9999; return an absent time to claim nothing", claim)
 	}
 	return watermark, nil
 }
 
-func (*custom[K, V, S]) readsValues() {}
+func (*custom) readsValues() {}
 
 // Save packs the encoded state into numbers, after its length.
-func (c *custom[K, V, S]) Save() ([]int64, error) {
+func (c *custom) Save() ([]int64, error) {
 	data, err := c.codec.Append(nil, c.state)
 	saved := []int64{savedCustom, int64(len(data))}
 	for chunk := range slices.Chunk(data, 8) {
@@ -74,7 +71,7 @@ func (c *custom[K, V, S]) Save() ([]int64, error) {
 	return saved, err
 }
 
-func (c *custom[K, V, S]) Restore(saved []int64) error {
+func (c *custom) Restore(saved []int64) error {
 	if len(saved) < 2 || saved[0] != savedCustom {
 		return nil
 	}
@@ -90,48 +87,49 @@ func (c *custom[K, V, S]) Restore(saved []int64) error {
 }
 
 // pushGenerated is Push for a watermark that is not a fixed delay.
-func (f *SourcePartition[K, V]) pushGenerated(records []Record[K, V]) {
-	t := f.op.Task
+func (f *SourcePartition) pushGenerated(b *Batch, rows types.Selection) {
+	t, from := f.op.Task, 0
 	// A user's generator may find a watermark in the value of a record that has no time.
 	_, readsValues := f.generator.(interface{ readsValues() })
-	for i := range records {
-		r := &records[i]
-		f.op.cursor.At = i
-		r.row, r.Origin, r.Watermark = uint16(i), f.origin, f.watermark
-		timed := r.Time > undated
+	for n, i := range rows {
+		k, v, m := b.Record(i)
+		m.row, m.Origin, m.Watermark = uint16(i+1), f.origin, f.watermark
+		timed := m.Time > undated
 		if !timed {
-			timed = f.stamp(&r.Meta, t.Now)
-		} else if r.Time <= t.Horizon {
-			f.highest = max(f.highest, r.Time)
+			timed = f.stamp(m, t.Now)
+		} else if m.Time <= t.Horizon {
+			f.highest = max(f.highest, m.Time)
 		}
 		claim := state.MinTime
 		var err error
 		switch {
 		case f.Ingress:
 			// The wall clock may be set back, and event time may not.
-			r.Time = max(t.Now, f.watermark)
+			m.Time = max(t.Now, f.watermark)
 			claim = t.Now
 		case !timed && !readsValues:
-		case r.Time <= t.Horizon:
-			claim, err = f.generator.Observe(r)
+		case m.Time <= t.Horizon:
+			claim, err = f.generator.Observe(k, v, m)
 		default:
-			claim = r.Time
+			claim = m.Time
 		}
 		if claim > t.Horizon {
-			f.ahead(&r.Meta)
+			f.ahead(m)
 		} else {
 			f.watermark = max(f.watermark, claim)
 		}
-		if r.Time < r.Watermark && f.Watermarked {
-			f.noteBehind(&r.Meta)
+		if m.Time < m.Watermark && f.Watermarked {
+			f.noteBehind(m)
 		}
-		switch {
-		case err != nil:
-			Fail(f.op, err, r.Key, r.Value, &r.Meta)
-		case (r.Deleted || r.Flags&otherKey != 0) && !f.admits(&r.Meta):
-			f.rejectTombstone(r)
-		default:
-			f.out.Emit(r.Key, r.Value, &r.Meta)
+		if err == nil && (!m.Deleted && m.Flags&otherKey == 0 || f.admits(m)) {
+			continue
+		}
+		f.out.Send(b, rows[from:n])
+		if from = n + 1; err != nil {
+			f.op.Fail(err, f.Shape, k, v, m)
+		} else {
+			f.rejectTombstone(k, m)
 		}
 	}
+	f.out.Send(b, rows[from:])
 }

@@ -1,8 +1,6 @@
 package task
 
-import (
-	"github.com/millrace-streams/millrace/internal/state"
-)
+import "github.com/millrace-streams/millrace/internal/state"
 
 // Timing is how event time advances in a topic, but for what depends on its types.
 type Timing struct {
@@ -141,6 +139,6 @@ func (c *partitionClock) noteBehind(m *Meta) {
 	c.lateness.add(m.Watermark - m.Time)
 	if c.behind++; c.behind == 1 && c.timing.InOrder {
 		c.reader.Logger.Warn("a record is out of order in a topic that is declared InOrder, and may be late; sort the input, or declare a MaxDelay (further ones from this partition are only counted)",
-			"record", c.reader.place(m), "time", UTC(m.Time), "watermark", UTC(m.Watermark))
+			"record", c.reader.Place(m), "time", UTC(m.Time), "watermark", UTC(m.Watermark))
 	}
 }

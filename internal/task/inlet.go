@@ -6,7 +6,7 @@ import "slices"
 type inlet struct{ channels []*inletChannel }
 
 type inletChannel struct {
-	deliver func(l channel, n int)
+	out     *Outlet
 	senders []Progress
 	merge   func([]Progress) (Progress, int)
 	all     Progress
@@ -16,11 +16,11 @@ type inletChannel struct {
 
 // Inlet makes w the next channel of a link from a stage of so many tasks. They
 // read sources of their own, or else they all share their inputs.
-func (t *Task) Inlet(link, tasks int, sources bool, w Wire) Input {
+func (t *Task) Inlet(link, tasks int, sources bool, w *Wire) Input {
 	if t.inlets[link] == nil {
 		t.inlets[link] = new(inlet)
 	}
-	l := &inletChannel{deliver: w.receive(t), senders: slices.Repeat([]Progress{unstarted}, tasks), merge: mergePeers, all: unstarted}
+	l := &inletChannel{out: w.receive(t), senders: slices.Repeat([]Progress{unstarted}, tasks), merge: mergePeers, all: unstarted}
 	if sources {
 		l.merge = merge
 	}
@@ -28,11 +28,11 @@ func (t *Task) Inlet(link, tasks int, sources bool, w Wire) Input {
 	return Input{From: &l.all, Sender: &l.holder, received: &l.records}
 }
 
-// Receive processes a Batch and empties it. It is work for [Task.Run].
-func (t *Task) Receive(p *Batch) {
+// Receive processes a Packet and empties it. It is work for [Task.Run].
+func (t *Task) Receive(p *Packet) {
 	channels := t.inlets[p.link].channels
 	for _, r := range p.runs {
-		channels[r.channel].deliver(p.channels[r.channel], r.length)
+		channels[r.channel].out.deliver(p.take(r))
 		channels[r.channel].records += int64(r.length)
 	}
 	for i, l := range channels {

@@ -2,7 +2,8 @@ package task
 
 import (
 	"errors"
-	"unsafe"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 var (
@@ -18,52 +19,54 @@ var (
 
 // DropKey marks a record that came with no key. A key type with only one value,
 // such as struct{}, is never missing.
-func (r *Record[K, V]) DropKey() {
-	var none K
-	if r.Key = none; unsafe.Sizeof(none) > 0 {
-		r.Flags |= NoKey
+func (s Shape) DropKey(k types.Ptr, m *Meta) {
+	if s.Key.Clear(k); s.Key.Size > 0 {
+		m.Flags |= NoKey
 	}
 }
 
-// Keyed returns m for a record that has been given a key. It may use scratch.
-func (m *Meta) Keyed(scratch *Meta) *Meta {
-	if m.Flags&NoKey == 0 {
-		return m
+// HasKeyless reports whether any of some rows has no key.
+func (b *Batch) HasKeyless(rows types.Selection) bool {
+	var flags Flags
+	for _, i := range rows {
+		flags |= b.Meta[i].Flags
 	}
-	*scratch = *m
-	scratch.Flags &^= NoKey
-	return scratch
+	return flags&NoKey != 0
 }
 
 // comparesKeys reports whether a tombstone's own key can be trusted only while
 // the rows' own keys are the computed ones.
-func (s *Source[K, V]) comparesKeys() bool { return s.Table && s.Key != nil && !s.KeyFromRecord }
+func (s *Source) comparesKeys() bool { return s.Table && s.Key != nil && !s.KeyFromRecord }
 
 // prepareKey is the part of [SourcePartition.Prepare] for a record whose own key is
-// missing, or has to be compared with the computed one.
-func (f *SourcePartition[K, V]) prepareKey(r *Record[K, V]) error {
-	var none K
-	own := r.Key
-	if f.Key != nil && !r.Deleted {
-		r.Key, r.Flags = f.Key(r.Value), r.Flags&^NoKey
+// missing, has to be normalized, or has to be compared with the computed one. In that
+// case own is scratch space, and otherwise nil.
+func (f *SourcePartition) prepareKey(k, v types.Ptr, m *Meta, own types.Ptr) error {
+	key := f.Shape.Key
+	if own != nil {
+		key.Copy(own, k)
 	}
-	if f.Normalize != nil {
-		own, r.Key = f.Normalize(own), f.Normalize(r.Key)
+	if f.Key != nil && !m.Deleted {
+		f.Key(k, v)
+		m.Flags &^= NoKey
 	}
-	if f.comparesKeys() && own != none && own != r.Key {
-		r.Flags |= otherKey
+	if err := key.Normalize(k); err != nil {
+		return err
+	}
+	if own != nil && !key.Equal(own, key.Zero()) && !key.Equal(own, k) {
+		m.Flags |= otherKey
 	}
 	switch {
-	case r.Flags&NoKey == 0 || !f.Table:
+	case m.Flags&NoKey == 0 || !f.Table:
 		return nil
-	case r.Deleted:
+	case m.Deleted:
 		return errNoDeleteKey
 	}
 	return errNoRowKey
 }
 
 // admits reports whether a tombstone, or a row with another key, goes on.
-func (f *SourcePartition[K, V]) admits(m *Meta) bool {
+func (f *SourcePartition) admits(m *Meta) bool {
 	if m.Deleted {
 		return f.Table && !f.otherKeys
 	}
@@ -72,35 +75,32 @@ func (f *SourcePartition[K, V]) admits(m *Meta) bool {
 }
 
 // rejectTombstone deals with a tombstone that has not been admitted.
-func (f *SourcePartition[K, V]) rejectTombstone(r *Record[K, V]) {
+func (f *SourcePartition) rejectTombstone(k types.Ptr, m *Meta) {
 	if !f.Table {
 		f.op.Task.Counts.Dropped++
 		return
 	}
-	Report(f.op.Task, f.op.Label, errOtherKeys, &r.Meta, func() (string, string) { return Encode(r.Key), "" })
+	Report(f.op.Task, f.op.Label, errOtherKeys, m, func() (string, string) { return Encode(f.Shape.Key.Type, k), "" })
 }
 
 // refuseKeyless returns next behind a check that sends the records with no key to
 // the failure policy.
-func refuseKeyless[K comparable, V any](t *Task, operator string, next Outlet[K, V]) (Emit[K, V], BatchFunc[K, V]) {
-	refuse := func(v V, m *Meta) {
-		Report(t, operator, errNoKey, m, func() (string, string) { return "", Encode(v) })
-	}
-	emit := func(k K, v V, m *Meta) {
-		if m.Flags&NoKey != 0 {
-			refuse(v, m)
-		} else {
-			next.Emit(k, v, m)
+func refuseKeyless(t *Task, operator string, value *types.Type, next Consumer) Consumer {
+	return func(b *Batch, rows types.Selection) {
+		for len(rows) > 0 {
+			n := 0
+			for n < len(rows) && b.Meta[rows[n]].Flags&NoKey == 0 {
+				n++
+			}
+			if n > 0 {
+				next(b, rows[:n])
+			}
+			if n == len(rows) {
+				return
+			}
+			_, v, m := b.Record(rows[n])
+			Report(t, operator, errNoKey, m, func() (string, string) { return "", Encode(value, v) })
+			rows = rows[n+1:]
 		}
-	}
-	return emit, func(records []Record[K, V]) (n int) {
-		for n < len(records) && records[n].Flags&NoKey == 0 {
-			n++
-		}
-		if next.EmitAll(records[:n]); n == len(records) {
-			return n
-		}
-		refuse(records[n].Value, &records[n].Meta)
-		return n + 1
 	}
 }

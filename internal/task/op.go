@@ -19,6 +19,13 @@ type Op struct {
 	// kept outside state must be emitted before it passes them.
 	Timely bool
 
+	// Interleaved says that its records go separate ways and meet again. Each must then
+	// go all the way before the next, or results would depend on where batches are cut.
+	Interleaved bool
+
+	probe
+	outlets []*Outlet
+
 	inputs     []Input
 	seen       []Progress // of each input
 	in         []int64    // the watermark of each, raised while it is idle
@@ -31,7 +38,6 @@ type Op struct {
 	advance    func(in []int64) int64
 	after      []func(watermark int64)
 	yielded    bool
-	cursor     Cursor
 	drains     []func()
 	saved      *int64 // the complement of the output watermark, if that is state
 	unsaved    func() int64
@@ -44,7 +50,7 @@ func (t *Task) Add(label string, inputs []Input) *Op {
 	for _, input := range inputs {
 		o.addInput(input)
 	}
-	t.ops = append(t.ops, o)
+	t.ops, t.probed = append(t.ops, o), append(t.probed, o)
 	return o
 }
 
@@ -60,12 +66,6 @@ func (o *Op) OnAdvance(f func(in []int64) int64) { o.advance = f }
 // AfterAdvance adds a step to what OnAdvance has set. It gets the output
 // watermark before that takes effect.
 func (o *Op) AfterAdvance(f func(watermark int64)) { o.after = append(o.after, f) }
-
-// Cursor starts the operator's [BatchFunc] at its first record.
-func (o *Op) Cursor() *Cursor {
-	o.cursor = Cursor{}
-	return &o.cursor
-}
 
 // SaveWatermark makes the output watermark state, named after a store. It is for
 // an operator that can hold a record from behind that watermark, and so could not
@@ -118,6 +118,13 @@ func (o *Op) OnTime(time int64) int64 {
 
 // Received counts records that have come for the first input by another channel.
 func (o *Op) Received(records int64) { *o.inputs[0].received += records }
+
+func (o *Op) drain() {
+	for _, drain := range o.drains {
+		drain()
+		o.FlushOutlets()
+	}
+}
 
 // OnDrain adds a function for [Task.Drain].
 func (o *Op) OnDrain(f func()) { o.drains = append(o.drains, f) }

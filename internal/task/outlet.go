@@ -1,68 +1,134 @@
 package task
 
-// An Emit takes one record. It must not change or keep m.
-type Emit[K comparable, V any] = func(k K, v V, m *Meta)
+import (
+	"slices"
 
-// A BatchFunc does what an [Emit] would for the first n of some records, at least
-// one. An operator offers it where that spares each record calls or cache misses.
-// It may change the records.
-type BatchFunc[K comparable, V any] = func(records []Record[K, V]) (n int)
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
-// An Outlet is an output of an operator. Its consumers run depth first, in the
-// order that they subscribed.
-type Outlet[K comparable, V any] struct {
-	Emit       Emit[K, V]
-	emitBatch  BatchFunc[K, V] // that of its only consumer, or nil
-	subscribed bool
-}
-
-// A Port names an Outlet in every task.
-type Port[K comparable, V any] struct {
-	slot Slot[Outlet[K, V]]
+// A Port is an output of an operator, which is an [Outlet] in every task.
+type Port struct {
+	Shape
 
 	// Connected says that the topology has a consumer for it.
 	Connected bool
+
+	slot Slot[Outlet]
 }
 
-// In returns the port's Outlet in t.
-func (p *Port[K, V]) In(t *Task) *Outlet[K, V] {
+// An Outlet is an output of an operator in one task. The operator either sends on a
+// whole batch, or emits single records, which the Outlet gathers into one. That goes
+// out when it is full, or when the call in which the operator emitted it returns.
+// Consumers run in the order that they subscribed.
+type Outlet struct {
+	buffer    Buffer
+	limit     int // of the buffer
+	consumers []consumer
+}
+
+type consumer struct {
+	consume Consumer
+	op      *Op // nil for a part of the engine
+}
+
+// emitRows is few enough to stay in the processor's cache until the consumers have had them.
+const emitRows = 256
+
+func (p *Port) in(t *Task) *Outlet {
 	out := p.slot.In(t)
-	if out.Emit == nil {
-		out.Emit = func(K, V, *Meta) {}
+	if out.limit == 0 {
+		out.buffer, out.limit = NewBuffer(p.Shape), emitRows
 	}
 	return out
 }
 
+// Outlet returns one of the operator's outputs.
+func (o *Op) Outlet(p *Port) *Outlet {
+	out := p.in(o.Task)
+	if o.Interleaved {
+		out.limit = 1
+	}
+	if !slices.Contains(o.outlets, out) {
+		o.outlets = append(o.outlets, out)
+	}
+	return out
+}
+
+// Shape returns that of the records.
+func (out *Outlet) Shape() Shape { return out.buffer.Shape }
+
 // Subscribed reports whether anything consumes the Outlet. That is known only
 // once the whole task is built.
-func (out *Outlet[K, V]) Subscribed() bool { return out.subscribed }
+func (out *Outlet) Subscribed() bool { return len(out.consumers) > 0 }
 
-// EmitAll is Emit for each of the records.
-func (out *Outlet[K, V]) EmitAll(records []Record[K, V]) {
-	if out.emitBatch != nil {
-		for len(records) > 0 {
-			records = records[out.emitBatch(records):]
-		}
-		return
-	}
-	emit := out.Emit
-	for i := range records {
-		r := &records[i]
-		emit(r.Key, r.Value, &r.Meta)
+// Subscribe makes an operator a consumer of a port in its own task. Most do so through a [Wire].
+func (o *Op) Subscribe(p *Port, consume Consumer) { p.in(o.Task).subscribe(o, consume) }
+
+func (out *Outlet) subscribe(o *Op, consume Consumer) {
+	out.consumers = append(out.consumers, consumer{consume, o})
+}
+
+// Emit passes on a copy of a record, which is a tombstone if v is nil. The copy is
+// shallow, so nothing may change what v points to afterwards.
+func (out *Outlet) Emit(k, v types.Ptr, m *Meta) {
+	if out.Subscribed() && int(out.buffer.Add(k, v, m))+1 >= out.limit {
+		out.flush()
 	}
 }
 
-// Relay makes the consumers that next has so far consumers of out.
-func (out *Outlet[K, V]) Relay(next *Outlet[K, V]) { out.Subscribe(next.Emit, next.emitBatch) }
-
-// Subscribe adds a consumer. Its batch may be nil.
-func (out *Outlet[K, V]) Subscribe(next Emit[K, V], emitBatch BatchFunc[K, V]) {
-	if first := out.Emit; out.subscribed {
-		out.emitBatch, out.Emit = nil, func(k K, v V, m *Meta) {
-			first(k, v, m)
-			next(k, v, m)
-		}
+// EmitChange is [Outlet.Emit] for a table.
+func (out *Outlet) EmitChange(k types.Ptr, c Change, m *Meta) {
+	if !out.Subscribed() {
 		return
 	}
-	out.Emit, out.emitBatch, out.subscribed = next, emitBatch, true
+	if out.buffer.AddChange(k, c, m); out.buffer.Len() >= out.limit {
+		out.flush()
+	}
+}
+
+// Send passes on some rows of a batch, if there are any, after what has been emitted.
+func (out *Outlet) Send(b *Batch, rows types.Selection) {
+	out.Flush()
+	for out.limit == 1 && len(rows) > 1 {
+		out.deliver(b, rows[:1])
+		rows = rows[1:]
+	}
+	if len(rows) > 0 {
+		out.deliver(b, rows)
+	}
+}
+
+// Flush passes on what has been emitted.
+func (out *Outlet) Flush() {
+	if out.buffer.Len() > 0 {
+		out.flush()
+	}
+}
+
+func (out *Outlet) flush() {
+	out.deliver(&out.buffer.Batch, Span(0, out.buffer.Len()))
+	out.buffer.Truncate(0)
+}
+
+func (out *Outlet) deliver(b *Batch, rows types.Selection) {
+	for _, c := range out.consumers {
+		o := c.op
+		if o == nil {
+			c.consume(b, rows)
+			continue
+		}
+		o.calls++
+		o.inHand, b.At = b, rows[0]
+		c.consume(b, rows)
+		o.FlushOutlets()
+		o.inHand = nil
+	}
+}
+
+// FlushOutlets passes on all that the operator has emitted. The task does so itself
+// after each call of the operator.
+func (o *Op) FlushOutlets() {
+	for _, out := range o.outlets {
+		out.Flush()
+	}
 }

@@ -104,8 +104,9 @@ func (o *Op) Fired() (stop bool) {
 
 // Yield is Fired for a loop during which no rows may be evicted.
 func (o *Op) Yield() (stop bool) {
-	if o.fired++; o.Pace.Yields() {
-		o.yielded = true
+	if o.fired++; o.Pace != nil {
+		o.FlushOutlets() // What is slow may be downstream.
+		o.yielded = o.yielded || o.Pace.Yields()
 	}
 	return o.yielded
 }

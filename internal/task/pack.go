@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// A Format is how the batches of one link are written as chunks of bytes.
+// A Format is how the packets of one link are written as chunks of bytes.
 // docs/formats.md describes them.
 type Format struct {
 	Link     int
@@ -37,7 +37,7 @@ const (
 	itemKinds
 )
 
-// A Packer turns one task's batches into chunks.
+// A Packer turns one task's packets into chunks.
 type Packer struct {
 	*Format
 
@@ -55,32 +55,31 @@ const itemSlack = 64
 // maxItem is enough for an update of the largest row, which has its old value too.
 const maxItem = 130 << 20
 
-// Pack empties a batch of t into chunks, which emit must copy. A record that
+// Pack empties a packet of t into chunks, which emit must copy. A record that
 // cannot be encoded, or is over maxItem, goes to the failure policy.
-func (k *Packer) Pack(t *Task, p *Batch, emit func(chunk []byte)) {
-	defer t.Detach()()
+func (k *Packer) Pack(t *Task, p *Packet, emit func(chunk []byte)) {
 	k.begin(p)
-	next := make([]int, len(p.channels))
 	for _, r := range p.runs {
-		c, l := k.Channels[r.channel].Coder, p.channels[r.channel]
-		for end := next[r.channel] + r.length; next[r.channel] < end; next[r.channel]++ {
-			i := next[r.channel]
-			m := l.meta(i)
-			err := k.encode(c, l, i, m)
+		c := &k.Channels[r.channel].Coder
+		b, rows := p.take(r)
+		for _, i := range rows {
+			err := k.encode(c, b, i)
 			if err == nil && len(k.chunk)+len(k.item)+itemSlack > k.Limit && k.channel >= 0 {
 				emit(k.chunk)
 				k.begin(p)
-				err = k.encode(c, l, i, m)
+				err = k.encode(c, b, i)
 			}
 			if err == nil && len(k.item) > maxItem {
 				err = fmt.Errorf("it takes %d bytes, and a shuffle carries at most %d (130 MiB); map it to less before the shuffle", len(k.item), maxItem)
 			}
+			key, value, m := b.Record(i)
 			if err != nil {
-				Report(t, k.Label, err, m, func() (string, string) { return c.text(l, i) })
+				m.Detach()
+				Report(t, k.Label, err, m, func() (string, string) { return Encode(c.shape.Key.Type, key), Encode(c.shape.Value, value) })
 				continue
 			}
 			k.turnTo(r.channel)
-			if k.last = *m; m.Deleted {
+			if k.last = *m; m.Deleted && !c.shape.Table {
 				k.put(itemTombstone, k.item)
 			} else {
 				k.put(itemRecord, k.item)
@@ -103,7 +102,7 @@ func (k *Packer) Pack(t *Task, p *Batch, emit func(chunk []byte)) {
 	p.Discard()
 }
 
-func (k *Packer) begin(p *Batch) {
+func (k *Packer) begin(p *Packet) {
 	from := p.from
 	if k.Unpaired {
 		from = unpairedSender
@@ -111,7 +110,8 @@ func (k *Packer) begin(p *Batch) {
 	k.chunk, k.last, k.channel = binary.AppendUvarint(append(k.chunk[:0], chunkFormat), uint64(from)), Meta{}, -1
 }
 
-func (k *Packer) encode(c Coder, l channel, i int, m *Meta) (err error) {
+func (k *Packer) encode(c *Coder, b *Batch, i int32) (err error) {
+	m := &b.Meta[i]
 	headers := m.Headers.List()
 	item := binary.AppendVarint(k.item[:0], m.Time-k.last.Time)
 	item = binary.AppendVarint(item, m.Watermark-k.last.Watermark)
@@ -124,7 +124,7 @@ func (k *Packer) encode(c Coder, l channel, i int, m *Meta) (err error) {
 	for _, h := range headers {
 		item = h.append(item)
 	}
-	k.item, err = c.append(item, l, i)
+	k.item, err = c.append(item, b, i)
 	return err
 }
 

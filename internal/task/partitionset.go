@@ -9,9 +9,9 @@ import (
 // A PartitionSet is many partitions of one topic, each of which has a backlog or has
 // ended. Each behaves as a [SourcePartition], but has one only while it is being
 // read, and a batch costs time only for those that it reads.
-type PartitionSet[K comparable, V any] struct {
+type PartitionSet struct {
 	partitionSet
-	all    *SourcePartition[K, V] // stands for the whole set in the task
+	all    *SourcePartition // stands for the whole set in the task
 	warned []bool
 	timed  []bool // each is its own partition's Prepare's alone
 }
@@ -30,8 +30,8 @@ type partitionSet struct {
 
 // NewPartitionSet adds n partitions of a topic that t reads. Each is then to be
 // described by [PartitionSet.Restore].
-func NewPartitionSet[K comparable, V any](t *Task, topic string, n int) *PartitionSet[K, V] {
-	s := &PartitionSet[K, V]{all: newSourcePartition[K, V](t, topic, "", nil), warned: make([]bool, n), timed: make([]bool, n)}
+func NewPartitionSet(t *Task, topic string, n int) *PartitionSet {
+	s := &PartitionSet{all: newSourcePartition(t, topic, "", nil), warned: make([]bool, n), timed: make([]bool, n)}
 	s.partitionSet = partitionSet{
 		clock: &s.all.partitionClock, first: t.addPartitionViews(n),
 		lowest: slices.Repeat([]int64{state.End}, 2*n), reached: state.MinTime,
@@ -42,7 +42,7 @@ func NewPartitionSet[K comparable, V any](t *Task, topic string, n int) *Partiti
 }
 
 // Restore says where partition i starts. saved is as for [NewSourcePartition].
-func (s *PartitionSet[K, V]) Restore(i int, partition string, saved []int64, ended bool) {
+func (s *PartitionSet) Restore(i int, partition string, saved []int64, ended bool) {
 	t := s.clock.reader.Task
 	c := partitionClock{watermark: state.MinTime, origin: FindOrigin(t.Origins, s.all.Topic, partition), view: s.first + i, ended: ended, quietSince: state.End}
 	if len(saved) > 0 {
@@ -53,15 +53,15 @@ func (s *PartitionSet[K, V]) Restore(i int, partition string, saved []int64, end
 }
 
 // Prepare is [SourcePartition.Prepare] for partition i.
-func (s *PartitionSet[K, V]) Prepare(i int, records []Record[K, V]) (int, error) {
-	return s.all.prepare(records, new(Cursor), &s.timed[i])
+func (s *PartitionSet) Prepare(i int, b *Batch, from, to int) (int, error) {
+	return s.all.prepare(b, from, to, &s.timed[i])
 }
 
 // Open returns the SourcePartition of partition i. saved is what Close last returned
 // for it, or what Restore was given.
-func (s *PartitionSet[K, V]) Open(i int, partition string, saved []int64) *SourcePartition[K, V] {
+func (s *PartitionSet) Open(i int, partition string, saved []int64) *SourcePartition {
 	t := s.clock.reader.Task
-	f := newSourcePartition[K, V](t, s.all.Topic, partition, saved)
+	f := newSourcePartition(t, s.all.Topic, partition, saved)
 	f.view, f.warned = s.first+i, s.warned[i]
 	v := &t.monitor.view.Partitions[f.view] // only the task writes it
 	f.read, f.behind, f.lateness = v.Read, v.Behind, slices.Clone(v.Lateness)
@@ -70,7 +70,7 @@ func (s *PartitionSet[K, V]) Open(i int, partition string, saved []int64) *Sourc
 }
 
 // Touch comes before each use of an open SourcePartition.
-func (s *PartitionSet[K, V]) Touch(f *SourcePartition[K, V]) {
+func (s *PartitionSet) Touch(f *SourcePartition) {
 	if f.touched {
 		return
 	}
@@ -81,7 +81,7 @@ func (s *PartitionSet[K, V]) Touch(f *SourcePartition[K, V]) {
 }
 
 // Close is [SourcePartition.Save] for a SourcePartition that is not used again.
-func (s *PartitionSet[K, V]) Close(f *SourcePartition[K, V]) []int64 {
+func (s *PartitionSet) Close(f *SourcePartition) []int64 {
 	s.update(&f.partitionClock)
 	s.warned[f.view-s.first] = f.warned
 	return f.Save()
@@ -89,7 +89,7 @@ func (s *PartitionSet[K, V]) Close(f *SourcePartition[K, V]) []int64 {
 
 // Detach takes an open SourcePartition out of the set, as if [NewSourcePartition] had made
 // it. A partition needs that before it catches up, since the wall clock then matters.
-func (s *PartitionSet[K, V]) Detach(f *SourcePartition[K, V]) {
+func (s *PartitionSet) Detach(f *SourcePartition) {
 	f.touched = false
 	s.set(f.view-s.first, state.End)
 	f.attach()

@@ -1,62 +1,21 @@
 package task
 
-import (
-	"unsafe"
-
-	"github.com/millrace-streams/millrace/internal/state"
-)
+import "github.com/millrace-streams/millrace/internal/state"
 
 // A probe knows which record an operator has in hand. It lets a runtime with a
 // [Pace] tell a function that never returns from one that is slow, and name it.
 type probe struct {
-	label string
-	calls uint64
-
-	// first is nil between calls. In a batch, the record is cursor.At strides on.
-	first  *Meta
-	stride uintptr
-	length int
-	cursor *Cursor
-
+	calls  uint64
+	inHand *Batch // nil between calls
 	origin uint32 // of records that have none yet
 }
 
-func (t *Task) newProbe(label string, cursor *Cursor) *probe {
-	p := &probe{label: label, cursor: cursor}
-	t.probes = append(t.probes, p)
-	return p
-}
-
-func (p *probe) beginBatch(first *Meta, stride uintptr, length int) {
-	*p.cursor = Cursor{}
-	p.calls++
-	p.first, p.stride, p.length = first, stride, length
-}
-
-func (p *probe) end() { p.first, p.stride = nil, 0 }
-
-// Probed returns an operator's input such that [Task.Locate] can find the record in
-// it. The batch may be nil. If it calls a user's function, it must keep to the cursor.
-func Probed[K comparable, V any](t *Task, label string, cursor *Cursor, emit Emit[K, V], batch BatchFunc[K, V]) (Emit[K, V], BatchFunc[K, V]) {
-	if t.Pace == nil {
-		return emit, batch
-	}
-	p := t.newProbe(label, cursor)
-	one := func(k K, v V, m *Meta) {
-		p.calls++
-		p.first = m
-		emit(k, v, m)
-		p.first = nil
-	}
-	if batch == nil {
-		return one, nil
-	}
-	return one, func(records []Record[K, V]) int {
-		p.beginBatch(&records[0].Meta, unsafe.Sizeof(records[0]), len(records))
-		n := batch(records)
-		p.end()
-		return n
-	}
+// Helper returns an Op for work that is done in o's task under another label. It has
+// no watermark, counts or clock of its own.
+func (o *Op) Helper(label string) *Op {
+	helper := &Op{Task: o.Task, Label: label, Interleaved: o.Interleaved}
+	o.probed = append(o.probed, helper)
+	return helper
 }
 
 // Beat counts as progress for [Task.Heartbeat].
@@ -72,9 +31,11 @@ func (t *Task) Beat() { t.runs++ }
 //go:norace
 func (t *Task) Heartbeat() (beat uint64, busy bool) {
 	beat, busy = t.runs+t.received+t.fired, t.View().BusySince != state.End
-	for _, p := range t.probes {
-		beat += p.calls<<16 + uint64(p.cursor.At)
-		busy = busy || p.first != nil
+	for _, o := range t.probed {
+		beat += o.calls << 16
+		if b := o.inHand; b != nil {
+			beat, busy = beat+uint64(b.At), true
+		}
 	}
 	return beat, busy
 }
@@ -85,18 +46,21 @@ func (t *Task) Heartbeat() (beat uint64, busy bool) {
 //go:norace
 func (t *Task) Locate(beat uint64) (operator, record string) {
 	// Calls nest downstream, so the last is the innermost.
-	for i := len(t.probes) - 1; i >= 0; i-- {
-		p := t.probes[i]
-		first, offset := p.first, p.stride*uintptr(min(p.cursor.At, p.length-1))
-		if now, _ := t.Heartbeat(); first == nil || now != beat {
+	for i := len(t.probed) - 1; i >= 0; i-- {
+		o := t.probed[i]
+		b := o.inHand
+		if b == nil {
 			continue
 		}
-		at := (*Meta)(unsafe.Add(unsafe.Pointer(first), offset))
-		m := Meta{Time: at.Time, Offset: at.Offset, Origin: at.Origin}
-		if p.origin != 0 {
-			m.Origin = p.origin
+		meta, at := b.Meta, int(b.At)
+		if now, _ := t.Heartbeat(); now != beat || at >= len(meta) {
+			continue
 		}
-		return p.label, t.place(&m)
+		m := Meta{Time: meta[at].Time, Offset: meta[at].Offset, Origin: meta[at].Origin}
+		if o.origin != 0 {
+			m.Origin = o.origin
+		}
+		return o.Label, t.Place(&m)
 	}
 	if o := t.advancing; o != nil {
 		return o.Label, "a timer, window or held record that is due"

@@ -125,6 +125,7 @@ func (o *Op) step() {
 	// One that has yielded fires no more in this Run, or nothing could be drained.
 	if o.advance != nil && !o.yielded {
 		watermark = o.advance(o.in)
+		o.FlushOutlets()
 	}
 	if o.yielded {
 		// It is getting on with its input, so the hold is no stall.
@@ -132,6 +133,7 @@ func (o *Op) step() {
 	}
 	for _, f := range o.after {
 		f(watermark)
+		o.FlushOutlets()
 	}
 	o.advancing = nil
 	if watermark > o.Watermark || o.moved == state.MinTime {

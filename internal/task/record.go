@@ -2,17 +2,13 @@ package task
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"hash/crc32"
 	"slices"
-
-	"github.com/millrace-streams/millrace/codec"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"unsafe"
 )
 
-// Meta is all of a record but its key and value. [Edge.Send] and [RecordCodec]
-// copy its exported fields one by one.
+// Meta is all of a record but its key and value. [Buffer.Add] and [HeldCodec]
+// copy its fields one by one.
 type Meta struct {
 	Time int64
 
@@ -24,16 +20,19 @@ type Meta struct {
 	Offset int64
 	Origin uint32 // 0 for a record that an operator made
 
-	// Deleted marks a tombstone on its way from a source to a table, or from a
-	// table to an output. Streams carry none.
+	// Deleted marks a tombstone on its way from a source to a table, or a table's
+	// change that has no new row. Streams carry none.
 	Deleted bool
 
 	Flags Flags
 
-	row uint16 // its index in the SourcePartition's current Push
+	row uint16 // its index in its source's batch, plus one
 
 	Headers Headers
 }
+
+// noRow is the row of a record whose source has left it behind.
+const noRow = 0
 
 // Flags say what a record lacks.
 type Flags uint8
@@ -50,13 +49,6 @@ const (
 	// otherKey marks a prepared row that came with another key than the computed one.
 	otherKey
 )
-
-// A Record is a key, a value and their Meta in one struct.
-type Record[K comparable, V any] struct {
-	Key   K
-	Value V
-	Meta
-}
 
 // An Origin is a source partition.
 type Origin struct {
@@ -125,39 +117,11 @@ func (h Headers) Add(entry Header) Headers {
 	return Headers{&list}
 }
 
-// RecordCodec encodes the records that an operator holds in state.
-type RecordCodec[K comparable, V any] struct {
-	Key   typeinfo.Order[K]
-	Value codec.Codec[V]
-}
-
-// Append implements codec.Codec.
-func (c RecordCodec[K, V]) Append(dst []byte, r Record[K, V]) ([]byte, error) {
-	headers := r.Headers.List()
-	for _, n := range [...]int64{r.Time, r.Time - r.Watermark, r.Offset, int64(r.Origin), int64(len(headers))} {
-		dst = binary.AppendVarint(dst, n)
+func (h Headers) weigh() (bytes int) {
+	for _, entry := range h.List() {
+		bytes += int(unsafe.Sizeof(entry)) + len(entry.Name) + len(entry.Value)
 	}
-	for _, h := range headers {
-		dst = h.append(dst)
-	}
-	return c.Value.Append(c.Key.Append(dst, r.Key), r.Value)
-}
-
-// Decode implements codec.Codec.
-func (c RecordCodec[K, V]) Decode(data []byte) (r Record[K, V], err error) {
-	f := fields{rest: data}
-	r.Time = f.number()
-	r.Watermark = r.Time - f.number()
-	r.Offset = f.number()
-	r.Origin = uint32(f.number())
-	if r.Headers = f.headers(f.number()); f.short {
-		return r, errors.New("the record is cut short")
-	}
-	if r.Key, data, err = c.Key.Decode(f.rest); err != nil {
-		return r, fmt.Errorf("the record's key: %w", err)
-	}
-	r.Value, err = c.Value.Decode(data)
-	return r, err
+	return bytes
 }
 
 type fields struct {

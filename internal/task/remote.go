@@ -33,7 +33,7 @@ func (t *Task) AppendProgress(dst []int64, link, channel int) []int64 {
 	return append(dst, numbers[:]...)
 }
 
-// ReceiveProgress takes what [Task.AppendProgress] gave for a sender whose batches
+// ReceiveProgress takes what [Task.AppendProgress] gave for a sender whose packets
 // hold no records for t. It reports whether the progress has changed.
 func (t *Task) ReceiveProgress(link, channel, from int, sent []int64) bool {
 	l := t.inlets[link].channels[channel]

@@ -3,7 +3,8 @@ package task
 import (
 	"slices"
 
-	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // The headers in which Confluent's serializers may put the ids of a record's schemas.
@@ -12,46 +13,41 @@ const (
 	valueSchemaHeader = "__value_schema_id"
 )
 
-// A registryCodec needs more than a key's or value's bytes to find their schema:
-// the subject that its topic has by custom, and the id in its header, if any.
-type registryCodec[T any] interface {
-	codec.Codec[T]
-	DecodeRecord(data []byte, subject, schemaID string) (T, error)
-}
-
 // reading returns the codecs for one reader of a topic, which keeps the headers
 // of the record in hand in *headers.
-func (c TopicCodecs[K, V]) reading(topic string, headers *Headers) TopicCodecs[K, V] {
-	if key, ok := c.Key.(registryCodec[K]); ok {
-		c.Key = &boundCodec[K]{key, topic + "-key", keySchemaHeader, headers}
+func (c TopicCodecs) reading(topic string, headers *Headers) TopicCodecs {
+	if registry := coding.Registry(c.Key); registry != nil {
+		c.Key = &boundCodec{c.Key, registry, topic + "-key", keySchemaHeader, headers}
 	}
-	if value, ok := c.Value.(registryCodec[V]); ok {
-		c.Value = &boundCodec[V]{value, topic + "-value", valueSchemaHeader, headers}
+	if registry := coding.Registry(c.Value); registry != nil {
+		c.Value = &boundCodec{c.Value, registry, topic + "-value", valueSchemaHeader, headers}
 	}
 	return c
 }
 
-type boundCodec[T any] struct {
-	registryCodec[T]
+// A boundCodec gives a registry's codec what it needs beside the bytes to find their
+// schema: the subject that its topic has by custom, and the id in its header, if any.
+type boundCodec struct {
+	types.Codec
+	registry        coding.RecordDecoder
 	subject, header string
 	headers         *Headers
 }
 
-func (c *boundCodec[T]) Decode(data []byte) (T, error) {
+func (c *boundCodec) Decode(data []byte, v types.Ptr) error {
 	var id string
 	for _, h := range c.headers.List() {
 		if h.Name == c.header {
 			id = h.Value
 		}
 	}
-	return c.DecodeRecord(data, c.subject, id)
+	return c.registry.DecodeRecord(data, c.subject, id, v)
 }
 
 // writing returns the Encoder for a topic with these codecs. Those of a registry
 // put the id before the payload, and a header left from the input would override it.
-func (c TopicCodecs[K, V]) writing(to Encoder) Encoder {
-	_, key := c.Key.(registryCodec[K])
-	_, value := c.Value.(registryCodec[V])
+func (c TopicCodecs) writing(to Encoder) Encoder {
+	key, value := coding.Registry(c.Key) != nil, coding.Registry(c.Value) != nil
 	if !key && !value {
 		return to
 	}

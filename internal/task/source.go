@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -8,21 +9,20 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Source is the operator that reads a topic.
-type Source[K comparable, V any] struct {
+type Source struct {
 	Topic string
-	Key   func(V) K         // nil to keep the record's own
-	Time  func(V) time.Time // likewise
-
-	// Normalize, if not nil, gives the one form of keys that mean the same.
-	Normalize func(K) K
+	Shape Shape
+	Key   func(k, v types.Ptr)        // sets k, or is nil to keep the record's own
+	Time  func(v types.Ptr) time.Time // nil likewise
 
 	Timing
 
 	// Generator, if not nil, returns the generator for one partition.
-	Generator func() WatermarkGenerator[K, V]
+	Generator func() WatermarkGenerator
 
 	// Table keeps tombstones, which a stream drops.
 	Table bool
@@ -36,30 +36,30 @@ type Source[K comparable, V any] struct {
 
 type sourceName string
 
-type source[K comparable, V any] struct {
-	Source[K, V]
+type source struct {
+	Source
 	op  *Op
-	out *Outlet[K, V]
+	out *Outlet
 }
 
 // Build adds the source to a task. Its partitions come with [NewSourcePartition].
-func (s Source[K, V]) Build(o *Op, out *Outlet[K, V]) {
-	*lookup[source[K, V]](o.Task, sourceName(s.Topic)) = source[K, V]{Source: s, op: o, out: out}
+func (s Source) Build(o *Op, out *Outlet) {
+	*lookup[source](o.Task, sourceName(s.Topic)) = source{Source: s, op: o, out: out}
 }
 
 // A SourcePartition gives the records of one partition of an input their keys, times
 // and watermark. A runtime has its records prepared, and then pushes or rejects
 // each, as work for [Task.Run].
-type SourcePartition[K comparable, V any] struct {
+type SourcePartition struct {
 	_ cpu.CacheLinePad
-	*source[K, V]
+	*source
 
-	// Raw, if not nil, returns a record of the current Push or Reject as it was
-	// written, for a dead letter.
+	// Raw, if not nil, returns a row of the batch in hand as it was written, for a
+	// dead letter.
 	Raw func(index int) string
 
-	raw       func(row int) string
-	generator WatermarkGenerator[K, V]
+	inHand    *Batch
+	generator WatermarkGenerator
 	warned    bool
 	pushed    bool // a record has come that was not rejected
 
@@ -71,13 +71,6 @@ type SourcePartition[K comparable, V any] struct {
 
 	// timed says that a record has come with a time. It is Prepare's alone.
 	timed bool
-}
-
-// A Partition is a [SourcePartition] without its types.
-type Partition interface {
-	Save() []int64
-	CaughtUp()
-	End()
 }
 
 // Timestamps are kept to the years 1 to 9999, which RFC 3339 can write and
@@ -103,17 +96,17 @@ func UTC(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 // NewSourcePartition adds a partition of a topic that t reads. saved is what
 // [SourcePartition.Save] returned, or nil.
-func NewSourcePartition[K comparable, V any](t *Task, topic, partition string, saved []int64) *SourcePartition[K, V] {
-	f := newSourcePartition[K, V](t, topic, partition, saved)
+func NewSourcePartition(t *Task, topic, partition string, saved []int64) *SourcePartition {
+	f := newSourcePartition(t, topic, partition, saved)
 	f.view = t.addPartitionViews(1)
 	f.attach()
 	t.describe(&f.partitionClock)
 	return f
 }
 
-func newSourcePartition[K comparable, V any](t *Task, topic, partition string, saved []int64) *SourcePartition[K, V] {
-	s := lookup[source[K, V]](t, sourceName(topic))
-	f := &SourcePartition[K, V]{source: s, partitionClock: partitionClock{
+func newSourcePartition(t *Task, topic, partition string, saved []int64) *SourcePartition {
+	s := lookup[source](t, sourceName(topic))
+	f := &SourcePartition{source: s, partitionClock: partitionClock{
 		watermark: state.MinTime, highest: NoTime, origin: FindOrigin(t.Origins, topic, partition), reader: s.op, topic: OriginID(topic, ""), timing: &s.Timing,
 		progress: unstarted, quietSince: state.End, followedAt: state.MinTime,
 	}}
@@ -133,18 +126,12 @@ func newSourcePartition[K comparable, V any](t *Task, topic, partition string, s
 				"topic", topic, "partition", partition, "cause", err)
 		}
 	}
-	f.raw = func(row int) string {
-		if f.Raw == nil {
-			return ""
-		}
-		return f.Raw(row)
-	}
 	return f
 }
 
 // Save returns the partition's watermark, what it knows of its records' times and
 // keys, and then the state of its generator. It aborts the task if that cannot be encoded.
-func (f *SourcePartition[K, V]) Save() []int64 {
+func (f *SourcePartition) Save() []int64 {
 	saved := []int64{f.watermark}
 	switch {
 	case f.otherKeys:
@@ -162,96 +149,98 @@ func (f *SourcePartition[K, V]) Save() []int64 {
 	return append(saved, generator...)
 }
 
-// Fill sets a record that has its own key and, unless it is zero, time.
-func (r *Record[K, V]) Fill(k K, v V, present bool, at time.Time, headers Headers) (err error) {
-	*r = Record[K, V]{k, v, Meta{Time: NoTime, Deleted: !present, Headers: headers}}
-	if !at.IsZero() {
-		r.Time, err = Millis(at)
-	}
-	return err
+// Prepare gives the records [from, to) the keys and times that the topic computes for
+// them. It returns the first that fails, or to. It may run on another goroutine than the task.
+func (f *SourcePartition) Prepare(b *Batch, from, to int) (int, error) {
+	return f.prepare(b, from, to, &f.timed)
 }
 
-// Prepare gives records the keys and times that the topic computes for them, up
-// to the first that fails. It may run on another goroutine than the task.
-func (f *SourcePartition[K, V]) Prepare(records []Record[K, V]) (n int, err error) {
-	return f.prepare(records, new(Cursor), &f.timed)
+func (f *SourcePartition) prepare(b *Batch, from, to int, timed *bool) (int, error) {
+	var err error
+	if panicked := state.Try(func() { err = f.compute(b, int32(from), int32(to), timed) }); panicked != nil || err != nil {
+		return int(b.At), cmp.Or(panicked, err)
+	}
+	return to, nil
 }
 
-func (f *SourcePartition[K, V]) prepare(records []Record[K, V], c *Cursor, timed *bool) (n int, err error) {
-	defer func() {
-		if recovered := recover(); recovered != nil {
-			err = Caught(recovered)
-		}
-	}()
-	if f.Ingress {
-		for i := range records {
-			records[i].Time = NoTime
-		}
+func (f *SourcePartition) compute(b *Batch, from, to int32, timed *bool) (err error) {
+	var own types.Ptr
+	if f.comparesKeys() {
+		own = f.Shape.Key.New()
 	}
-	key, normalize, timeOf, compares := f.Key, f.Normalize, f.Time, f.comparesKeys()
-	for ; n < len(records); n++ {
-		r := &records[n]
-		if c.At = n; compares || r.Flags != 0 {
-			if err = f.prepareKey(r); err != nil {
-				return n, err
+	key, timeOf, plain := f.Key, f.Time, own == nil && !f.Shape.Key.Loose
+	for i := from; i < to; i++ {
+		k, v, m := b.Record(i)
+		if f.Ingress {
+			m.Time = NoTime
+		}
+		if !plain || m.Flags != 0 {
+			if err = f.prepareKey(k, v, m, own); err != nil {
+				return err
 			}
-		} else {
-			if key != nil && !r.Deleted {
-				r.Key = key(r.Value)
-			}
-			if normalize != nil {
-				r.Key = normalize(r.Key)
-			}
+		} else if key != nil && !m.Deleted {
+			key(k, v)
 		}
 		switch {
-		case timeOf != nil && !r.Deleted:
+		case timeOf != nil && !m.Deleted:
 			// This is Millis by hand, for all but the times at the ends of its range.
-			at := timeOf(r.Value)
+			at := timeOf(v)
 			if s := at.Unix(); s > minSeconds && s <= maxSeconds {
-				r.Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
-			} else if r.Time, err = Millis(at); err != nil {
-				return n, err
+				m.Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
+			} else if m.Time, err = Millis(at); err != nil {
+				return err
 			}
 		case timeOf != nil:
-			if !f.TimedDeletes || r.Time == NoTime {
-				r.Time = undated
+			if !f.TimedDeletes || m.Time == NoTime {
+				m.Time = undated
 			}
-		case r.Time == NoTime:
+		case m.Time == NoTime:
 			if *timed {
-				r.Time = undated
+				m.Time = undated
 			}
 		case !*timed:
 			*timed = true
 		}
 	}
-	return n, nil
+	return nil
 }
 
-// Push processes prepared records.
-func (f *SourcePartition[K, V]) Push(records []Record[K, V]) {
-	t := f.op.Task
+// Push processes the prepared records [from, to).
+func (f *SourcePartition) Push(b *Batch, from, to int) {
 	if !f.pushed {
-		f.pushed = len(records) > 0
-		f.findFirstTime(records)
+		f.pushed = from < to
+		f.findFirstTime(b.Meta[from:to])
 	}
-	t.Counts.Read += int64(len(records))
-	f.read += int64(len(records))
-	f.Behind()
-	t.raw = f.raw
-	if f.generator != nil || f.Ingress {
-		f.pushGenerated(records)
+	if f.begin(b, to-from); f.generator != nil || f.Ingress {
+		f.pushGenerated(b, Span(from, to))
 	} else {
-		f.pushFixed(records)
+		f.pushFixed(b, Span(from, to))
 	}
-	t.raw = nil
+	f.op.pushing = nil
 }
 
-func (f *SourcePartition[K, V]) pushFixed(records []Record[K, V]) {
+func (f *SourcePartition) begin(b *Batch, records int) {
+	f.op.Task.Counts.Read += int64(records)
+	f.read += int64(records)
+	f.Behind()
+	f.op.pushing, f.inHand = f, b
+}
+
+// rawOf returns the text of the row in hand that a record stands for, if there is one.
+func (f *SourcePartition) rawOf(m *Meta) string {
+	i := int(m.row) - 1
+	if f.Raw == nil || m.Origin != f.origin || m.row == noRow || i >= len(f.inHand.Meta) || f.inHand.Meta[i].Offset != m.Offset {
+		return ""
+	}
+	return f.Raw(i)
+}
+
+func (f *SourcePartition) pushFixed(b *Batch, rows types.Selection) {
 	t, from := f.op.Task, 0
 	watermark, delay, origin, horizon := f.watermark, f.MaxDelay, f.origin, t.Horizon
-	for i := range records {
-		m := &records[i].Meta
-		m.row, m.Origin, m.Watermark = uint16(i), origin, watermark
+	for n, i := range rows {
+		m := &b.Meta[i]
+		m.row, m.Origin, m.Watermark = uint16(i+1), origin, watermark
 		switch time := m.Time; {
 		case time > undated && time <= horizon:
 			if f.highest = max(f.highest, time); delay >= 0 {
@@ -269,40 +258,37 @@ func (f *SourcePartition[K, V]) pushFixed(records []Record[K, V]) {
 			f.noteBehind(m)
 		}
 		if (m.Deleted || m.Flags&otherKey != 0) && !f.admits(m) {
-			f.out.EmitAll(records[from:i])
-			f.rejectTombstone(&records[i])
-			from = i + 1
+			f.out.Send(b, rows[from:n])
+			f.rejectTombstone(b.Keys.At(i), m)
+			from = n + 1
 		}
 	}
 	f.watermark = watermark
-	f.out.EmitAll(records[from:])
+	f.out.Send(b, rows[from:])
 }
 
 // ahead notes a record from the future, which would otherwise close every
 // window before it and make the rest of the input late.
-func (f *SourcePartition[K, V]) ahead(m *Meta) {
+func (f *SourcePartition) ahead(m *Meta) {
 	f.op.Counts.Ahead++
 	if !f.warned {
 		f.warned = true
 		f.op.Logger.Warn("a record is too far ahead of the wall clock to move the watermark; check the producer's clock and time unit, or raise MaxAhead (further ones from this partition are only counted)",
-			"record", f.op.place(m), "time", UTC(m.Time))
+			"record", f.op.Place(m), "time", UTC(m.Time))
 	}
 }
 
 // Reject sends a record that could not be decoded or prepared to the failure policy.
-func (f *SourcePartition[K, V]) Reject(r *Record[K, V], cause error) {
-	t := f.op.Task
-	t.Counts.Read++
-	f.read++
-	f.Behind()
-	t.raw = f.raw
-	r.row, r.Origin, r.Time = 0, f.origin, t.Now
-	Report(t, f.op.Label, cause, &r.Meta, func() (key, value string) {
+func (f *SourcePartition) Reject(b *Batch, i int, cause error) {
+	f.begin(b, 1)
+	k, v, m := b.Record(int32(i))
+	m.row, m.Origin, m.Time = uint16(i+1), f.origin, f.op.Now
+	Report(f.op.Task, f.op.Label, cause, m, func() (key, value string) {
 		// A key that the topic was to compute may still be an earlier record's.
-		if (f.Key == nil || r.Deleted) && r.Flags&NoKey == 0 {
-			key = Encode(r.Key)
+		if (f.Key == nil || m.Deleted) && m.Flags&NoKey == 0 {
+			key = Encode(f.Shape.Key.Type, k)
 		}
-		return key, Encode(r.Value)
+		return key, Encode(f.Shape.Value, v)
 	})
-	t.raw = nil
+	f.op.pushing = nil
 }

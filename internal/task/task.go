@@ -25,9 +25,8 @@ type Env struct {
 	// Partitions is the number of tasks in the stage.
 	Partitions int
 
-	// Output returns the Emit[K, V] that writes to a topic. Tombstones reach it
-	// with Meta.Deleted set.
-	Output func(topic string) any
+	// Output returns what writes to a topic. Tombstones reach it with Meta.Deleted set.
+	Output func(topic string) Consumer
 
 	// Origins describes each source partition by its [OriginID].
 	Origins map[uint32]Origin
@@ -47,7 +46,7 @@ type Env struct {
 	Group *WatermarkGroup
 
 	// Gates are those of a run that starts with a backfill.
-	Gates map[Wire]*Gate
+	Gates map[*Wire]*Gate
 
 	// Pace is nil unless the runtime has to commit on time.
 	Pace *Pace
@@ -118,13 +117,13 @@ type Task struct {
 	monitor         monitor
 
 	runs, received, fired uint64
-	probes                []*probe // upstream first
+	probed                []*Op // upstream first
 	advancing             *Op
 
 	deadLetterRefusal error
 
-	policy Policy
-	raw    func(row int) string // the text of the source rows in hand, if there are any
+	policy  Policy
+	pushing *SourcePartition // the one whose records are in hand, if any
 }
 
 // New returns a Task with no operators.
@@ -139,7 +138,7 @@ func New(env Env, policy Policy) *Task {
 }
 
 // Run does one unit of work at wall-clock time now. The work, if any, pushes
-// records into source partitions or receives batches; Run then moves the watermarks, which
+// records into source partitions or receives packets; Run then moves the watermarks, which
 // fires what is due. After an error the Task must not be used again.
 func (t *Task) Run(now int64, work func()) (err error) {
 	defer state.Recover(&err)
@@ -172,9 +171,9 @@ func (t *Task) begin(now int64) {
 	}
 }
 
-// Take processes the records of a Batch from a task that is in the middle of its
+// Take processes the records of a Packet from a task that is in the middle of its
 // Run, and moves no watermark. A Run must follow. It aborts at an error.
-func (t *Task) Take(now int64, p *Batch) {
+func (t *Task) Take(now int64, p *Packet) {
 	t.begin(now)
 	before := t.received
 	if t.Receive(p); before/BatchSize != t.received/BatchSize {
@@ -192,9 +191,7 @@ func (t *Task) Drain() {
 		// reach the operators there before they drain in turn.
 		o.step()
 		t.advancing = o
-		for _, drain := range o.drains {
-			drain()
-		}
+		o.drain()
 		o.step()
 	}
 }
@@ -243,11 +240,11 @@ func lookup[T any](t *Task, key any) *T {
 
 type outputName string
 
-// Output returns the function that writes to a topic from t.
-func Output[K comparable, V any](t *Task, topic string) Emit[K, V] {
-	emit := lookup[Emit[K, V]](t, outputName(topic))
-	if *emit == nil {
-		*emit = t.Output(topic).(Emit[K, V])
+// Writer returns what writes to a topic from t.
+func (t *Task) Writer(topic string) Consumer {
+	write := lookup[Consumer](t, outputName(topic))
+	if *write == nil {
+		*write = t.Output(topic)
 	}
-	return *emit
+	return *write
 }

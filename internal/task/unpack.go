@@ -24,7 +24,7 @@ type Unpacker struct {
 	// A runtime saves it with its position, and sets it again.
 	Taken int
 
-	batch Batch
+	packet Packet
 
 	// These say where it is in that chunk. rest is nil until it has been opened.
 	rest          []byte
@@ -35,12 +35,14 @@ type Unpacker struct {
 // Unpack processes up to [Task.BatchQuota] records of a chunk in t, and returns how many.
 // It must be given the same chunk again until Taken is 0. It is work for [Task.Run].
 func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
-	p, channels := &u.batch, t.inlets[u.Link].channels
+	p, channels := &u.packet, t.inlets[u.Link].channels
 	if p.channels == nil {
-		p.link, p.progress, u.Seen = u.Link, make([]Progress, len(channels)), map[uint32]int64{}
+		var shapes []Shape
 		for _, l := range u.Channels {
-			p.channels = append(p.channels, l.newChannel())
+			shapes = append(shapes, l.shape)
 		}
+		p.open(u.Link, 0, shapes)
+		u.Seen = map[uint32]int64{}
 	}
 	if len(chunk) > 0 && chunk[0] > chunkFormat {
 		return 0, fmt.Errorf("it has shuffle format %d, and this release knows up to %d; upgrade Millrace, and let nothing else write to the topic", chunk[0], chunkFormat)
@@ -82,7 +84,7 @@ func (u *Unpacker) Unpack(t *Task, chunk []byte) (records int, err error) {
 
 // items reads on up to the record of some number, or to the end.
 func (u *Unpacker) items(t *Task, until int) error {
-	p, data := &u.batch, u.rest
+	p, data := &u.packet, u.rest
 	for len(data) > 0 {
 		head, n := binary.Uvarint(data)
 		if n <= 0 || head/itemKinds > uint64(len(data)-n) {
@@ -140,17 +142,13 @@ func (u *Unpacker) record(t *Task, f *fields, channel int, m *Meta, deleted bool
 	if u.read++; u.read <= u.Taken {
 		return nil // It was processed before a restart.
 	}
-	p := &u.batch
-	if err := u.Channels[channel].decode(p.channels[channel], m, f.rest); err != nil {
+	p := &u.packet
+	if err := u.Channels[channel].decode(&p.channels[channel].Buffer, m, f.rest); err != nil {
 		encoded := f.rest
 		Report(t, u.Label, fmt.Errorf("it cannot be decoded, as if its type had changed on the way: %w", err), m, func() (string, string) { return "", string(encoded) })
 		return nil
 	}
-	if len(p.runs) == 0 || p.runs[len(p.runs)-1].channel != channel {
-		p.runs = append(p.runs, run{channel: channel})
-	}
-	p.runs[len(p.runs)-1].length++
-	p.size++
+	p.added(channel, 1)
 	return nil
 }
 

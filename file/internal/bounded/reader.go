@@ -31,7 +31,7 @@ func (r *Reader) Read(ctx context.Context, rows scan.Batch) (int, error) {
 		return 0, r.fail(err)
 	}
 	limit := r.Scanner.Offset + scan.MaxBatchBytes
-	for n := range rows.Len() {
+	for n := range rows.Len {
 		rec, err := r.decoder.Peek(r.Scanner)
 		if err != nil {
 			if n > 0 && !errors.Is(err, io.EOF) {
@@ -49,7 +49,7 @@ func (r *Reader) Read(ctx context.Context, rows scan.Batch) (int, error) {
 			return n + 1, nil
 		}
 	}
-	return rows.Len(), nil
+	return rows.Len, nil
 }
 
 func (r *Reader) fail(err error) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Open returns the writer of one task of a job.
@@ -44,6 +45,16 @@ type Writer struct {
 	stem string
 	size int64
 	err  error // after a failed write or sync, the file's content is unknown
+}
+
+// WriteAll stages n rows, and returns how many came before any that failed.
+func (w *Writer) WriteAll(rows types.Column, n int) (int, error) {
+	for i := range n {
+		if err := w.Write(rows.At(int32(i))); err != nil {
+			return i, err
+		}
+	}
+	return n, nil
 }
 
 // Write stages one row. An error that concerns it alone wraps [connector.ErrBadRow].

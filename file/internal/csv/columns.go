@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A column is a struct field that maps to a CSV column. Reflection finds it
@@ -31,7 +31,7 @@ var (
 )
 
 func columnsOf(t reflect.Type) ([]column, error) {
-	if t.Kind() != reflect.Struct || isOptional(t) {
+	if t.Kind() != reflect.Struct || types.IsOptional(t) {
 		return nil, fmt.Errorf("a CSV row must be a struct with a field for each column, and %v is not; map the values to one", t)
 	}
 	columns := appendColumns(nil, t, 0)
@@ -54,7 +54,7 @@ func appendColumns(columns []column, t reflect.Type, base uintptr) []column {
 		switch {
 		case tag == "-":
 			continue
-		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct && !isOptional(f.Type) && !hasTextForm(f.Type):
+		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct && !types.IsOptional(f.Type) && !hasTextForm(f.Type):
 			columns = appendColumns(columns, f.Type, c.offset)
 			continue
 		case !f.IsExported() && !f.Anonymous && tag == "":
@@ -62,7 +62,7 @@ func appendColumns(columns []column, t reflect.Type, base uintptr) []column {
 		case name == "":
 			c.name = f.Name
 		}
-		if isOptional(f.Type) {
+		if types.IsOptional(f.Type) {
 			value, _ := f.Type.FieldByName("Value")
 			present, _ := f.Type.FieldByName("Present")
 			c.optional, c.present = true, c.offset+present.Offset
@@ -76,10 +76,6 @@ func appendColumns(columns []column, t reflect.Type, base uintptr) []column {
 func (c column) unsupported(method string) error {
 	return fmt.Errorf("field %s has type %v, which does not fit a CSV cell; "+
 		"use a string, bool, number, time, millrace.Optional or a type with %s, or tag it `csv:\"-\"`", c.field, c.typ, method)
-}
-
-func isOptional(t reflect.Type) bool {
-	return t.PkgPath() == reflect.TypeFor[millrace.Optional[bool]]().PkgPath() && strings.HasPrefix(t.Name(), "Optional[")
 }
 
 func hasTextForm(t reflect.Type) bool {

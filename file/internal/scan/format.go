@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/text/encoding"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Format is how the files of one source are read.
@@ -30,27 +32,31 @@ type Decoder interface {
 	ByLines() bool
 }
 
-// A Batch is the rows that one Read fills, without their type.
-type Batch interface {
-	Len() int
+// A RowLayout is a connector.Row without its type: that of its value, and the
+// offsets of its fields.
+type RowLayout struct {
+	Type                    *types.Type
+	Value, Offset, Raw, Err uintptr
+}
 
-	// Set overwrites row i, and returns the address of its value, which is zero.
-	Set(i int, offset int64, raw string) unsafe.Pointer
-
-	// Fail makes row i a bad row.
-	Fail(i int, err error)
+// A Batch is the rows that one Read fills.
+type Batch struct {
+	*RowLayout
+	Rows types.Column
+	Len  int
 }
 
 // DecodeRow makes row i of a batch from the record that d last peeked. It returns
 // the row's text, and whether the row is good.
 func (s *Scanner) DecodeRow(d Decoder, rec Record, rows Batch, i int, offset int64) (raw string, ok bool) {
 	raw = string(rec.Text)
-	value, err := rows.Set(i, offset, raw), rec.Err
-	if err == nil {
+	row := rows.Rows.At(int32(i))
+	value, err := unsafe.Add(row, rows.Value), rec.Err
+	if rows.Type.Clear(value); err == nil {
 		err = s.CheckEncoding(raw, d.Decode(raw, value))
 	}
-	if err != nil {
-		rows.Fail(i, err)
-	}
+	*types.As[int64](unsafe.Add(row, rows.Offset)) = offset
+	*types.As[string](unsafe.Add(row, rows.Raw)) = raw
+	*types.As[error](unsafe.Add(row, rows.Err)) = err
 	return raw, err == nil
 }

@@ -141,7 +141,7 @@ func (r *Reader) readFile(ctx context.Context, c *cursor, rows scan.Batch) (int,
 	s := r.scanFrom(c, from)
 	fingerprints := []fingerprint{c.fingerprint}
 	err = s.FinishLine(ctx)
-	for limit := s.Offset + scan.MaxBatchBytes; err == nil && len(fingerprints) <= rows.Len() && s.Offset < limit; {
+	for limit := s.Offset + scan.MaxBatchBytes; err == nil && len(fingerprints) <= rows.Len && s.Offset < limit; {
 		var rec scan.Record
 		if rec, err = r.decoder.Peek(s); err != nil {
 			break

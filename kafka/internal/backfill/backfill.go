@@ -183,7 +183,7 @@ func (b *backfiller) newTask(owner *app.Task, stage *graph.Stage) *stageTask {
 	builder.Backfill = b.fill
 	// The Pace is never due, but it has the task tell where it is.
 	env := task.Env{Context: b.ctx, Partition: owner.Partition, Pace: &task.Pace{MaxBatch: maxBatch}}
-	t.Task = builder.Build(stage, env, func(topic *graph.Output) any {
+	t.Task = builder.Build(stage, env, func(topic *graph.Output) task.Consumer {
 		out := t.NewWriter(topic)
 		out.Written = b.skip
 		return out.EncodeTo(backfillOutput{out, b, owner})

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
@@ -39,7 +39,7 @@ func (f Format) Decode(r *kgo.Record, logged, key, value []byte) (_, _ []byte, e
 	if key = append(key, f.prefix...); f.plain == nil {
 		return append(key, r.Key...), append(value, logged...), nil
 	}
-	key, ok := typeinfo.AppendOrderedKey(key, f.plain, r.Key)
+	key, ok := types.AppendOrderedKey(key, f.plain, r.Key)
 	if !ok || r.Key == nil {
 		return nil, nil, fmt.Errorf("its key is not Kafka's encoding of a %v; give the store the key type that its changelog was written with", f.plain)
 	}
@@ -106,7 +106,7 @@ func (e *Encoder) Write(key, value []byte, now time.Time) error {
 	timestamp := now
 	var headers []kgo.RecordHeader
 	if e.format.plain != nil {
-		e.key = typeinfo.AppendKafkaKey(append(e.key[:0], 0)[:0], e.format.plain, key)
+		e.key = types.AppendKafkaKey(append(e.key[:0], 0)[:0], e.format.plain, key)
 		if key = e.key; value != nil {
 			millis, n := binary.Varint(value)
 			value = value[n:]

@@ -35,7 +35,7 @@ type Partition struct {
 	guard     *table.Guard // nil unless it is a table
 
 	// It has a decoder or, in a repartition topic, an unpacker.
-	decoder  task.Decoder
+	decoder  *task.Decoder
 	batch    []task.Encoded
 	unpacker *task.Unpacker
 	chunks   queue.ChunkReader

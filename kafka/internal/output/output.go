@@ -9,7 +9,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
@@ -84,7 +84,7 @@ func (o *Writer) Put(key, value []byte, m *task.Meta) error {
 	}
 	hash := uint32(r.Partition)
 	if key != nil {
-		hash = typeinfo.Murmur2(key)
+		hash = types.Murmur2(key)
 	}
 	record := o.pool.Record(admin.TopicPartition{Topic: o.Topic, Partition: int32(hash % o.partitions)}, key, value, timestamp)
 	record.Headers, r.Produced = headers, true

@@ -180,7 +180,7 @@ func (p *Physical) findStores() error {
 func (p *Physical) PrototypeTask(s *graph.Stage, ids func(store string) uint32) *task.Task {
 	return p.NewTask(s, slices.Repeat([]int{1}, len(p.Stages)), task.Env{
 		Context: context.Background(), State: state.NewSet(ids),
-		Output: func(topic string) any { return p.OutputTo(topic).EncodeTo(nil) },
+		Output: func(topic string) task.Consumer { return p.OutputTo(topic).EncodeTo(nil) },
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
@@ -40,7 +40,7 @@ func reshuffleName(topic string) string { return "reshuffle/" + topic }
 // Misplaced reports whether a key is in another partition, of so many, than Java's
 // producer would choose. No partition is wrong for a record with no key.
 func Misplaced(key []byte, partition int32, partitions int) bool {
-	return key != nil && typeinfo.Murmur2(key)%uint32(partitions) != uint32(partition)
+	return key != nil && types.Murmur2(key)%uint32(partitions) != uint32(partition)
 }
 
 // reshuffles returns the inputs that the application has decided to shuffle.

@@ -15,7 +15,7 @@ import (
 
 // sending is a stage task's end of its links.
 type sending struct {
-	batches map[[2]int]*task.Batch // by link and destination
+	batches map[[2]int]*task.Packet // by link and destination
 	packers map[int]*task.Packer
 	pool    txn.RecordPool
 
@@ -40,16 +40,16 @@ type remoteChannel struct {
 const chunkBytes = 128
 
 // Acquire implements [task.Transport]. Send is done with a batch when it returns.
-func (t *stageTask) Acquire(link, to int) *task.Batch {
+func (t *stageTask) Acquire(link, to int) *task.Packet {
 	key := [2]int{link, to}
 	if t.batches[key] == nil {
-		t.batches[key] = new(task.Batch)
+		t.batches[key] = new(task.Packet)
 	}
 	return t.batches[key]
 }
 
 // Send implements [task.Transport].
-func (t *stageTask) Send(id, to int, batch *task.Batch) {
+func (t *stageTask) Send(id, to int, batch *task.Packet) {
 	r, s := t.r, t.r.env
 	l := &s.Plan.NamedLinks[id]
 	switch next := r.task(l.To.ID); {
@@ -93,7 +93,7 @@ func (t *stageTask) flushLocal() error {
 // resumeLinks sets the stage task up to send and to receive.
 func (t *stageTask) resumeLinks() {
 	r, s := t.r, t.r.env
-	t.batches, t.packers, t.pool = map[[2]int]*task.Batch{}, map[int]*task.Packer{}, s.Producer.OutputPool()
+	t.batches, t.packers, t.pool = map[[2]int]*task.Packet{}, map[int]*task.Packer{}, s.Producer.OutputPool()
 	as, _ := s.Group.Current()
 	t.generation = uint64(max(as.Generation, 0))
 	for _, l := range s.Plan.NamedLinks {

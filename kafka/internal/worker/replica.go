@@ -228,7 +228,7 @@ func (r *Replica) newTask(stage *graph.Stage) *stageTask {
 		t.others = env.Group.RemoteTasks()
 	}
 	sender := &output.Sender{Context: s.Session.Context(), Plan: r.env.Plan, Producer: s.Producer, Owner: &r.Task, Stage: stage}
-	t.Task = builder.Build(stage, env, func(out *graph.Output) any { return out.EncodeTo(sender.NewWriter(out)) })
+	t.Task = builder.Build(stage, env, func(out *graph.Output) task.Consumer { return out.EncodeTo(sender.NewWriter(out)) })
 	sender.Task = t.Task
 	return t
 }

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // listInputs returns each topic's partitions, once it has made sure that going
@@ -23,8 +23,8 @@ func (s *Session) listInputs(ctx context.Context) (map[string][]task.Origin, err
 	}
 	inputs := map[string][]task.Origin{}
 	for _, topic := range topics {
-		source := s.Sources[topic]
-		names, err := source.Partitions(ctx)
+		from := s.Sources[topic]
+		names, err := from.Partitions(ctx)
 		if err == nil {
 			err = s.checkInput(ctx, topic, names)
 		}
@@ -32,7 +32,7 @@ func (s *Session) listInputs(ctx context.Context) (map[string][]task.Origin, err
 			return nil, fmt.Errorf("input %q: %w", topic, err)
 		}
 		for _, name := range names {
-			inputs[topic] = append(inputs[topic], task.Origin{Topic: topic, Partition: name, Locate: source.Locator(name)})
+			inputs[topic] = append(inputs[topic], task.Origin{Topic: topic, Partition: name, Locate: from.Locator(name)})
 		}
 	}
 	return inputs, nil
@@ -54,7 +54,7 @@ func (s *Session) checkInput(ctx context.Context, topic string, names []string) 
 	ended := len(saved) > 0 || s.Last.Finished
 	for _, in := range saved {
 		if !fresh[in.Partition] {
-			return InputChanged(s.StateDir, "the job was reading %s, and is now given %s", in.Partition, sample(names))
+			return source.InputChanged(s.StateDir, "the job was reading %s, and is now given %s", in.Partition, sample(names))
 		}
 		delete(fresh, in.Partition)
 		if ended = ended && in.Done; !in.Done {
@@ -70,12 +70,12 @@ func (s *Session) checkInput(ctx context.Context, topic string, names []string) 
 		case err != nil:
 			return err
 		case grown:
-			return InputChanged(s.StateDir, "%s has grown since it was read to its end", in.Partition)
+			return source.InputChanged(s.StateDir, "%s has grown since it was read to its end", in.Partition)
 		}
 	}
 	// The end of an input has closed every window, so it cannot be taken back.
 	if ended && len(fresh) > 0 {
-		return InputChanged(s.StateDir, "%s is new since the input was read to its end", slices.Min(slices.Collect(maps.Keys(fresh))))
+		return source.InputChanged(s.StateDir, "%s is new since the input was read to its end", slices.Min(slices.Collect(maps.Keys(fresh))))
 	}
 	return nil
 }
@@ -87,13 +87,6 @@ func sample(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
 	}
 	return strings.Join(names, ", ")
-}
-
-// InputChanged returns the error for an input that no longer matches what the job in
-// a state directory has read of it.
-func InputChanged(stateDir, format string, args ...any) error {
-	return fmt.Errorf("%w: %s; put the input back as it was, or process it afresh with a state directory other than %s",
-		connector.ErrInputChanged, fmt.Sprintf(format, args...), stateDir)
 }
 
 // SavedInputs returns the partitions of each topic as the last checkpoint has them.

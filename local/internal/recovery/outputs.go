@@ -55,7 +55,7 @@ func (s *Session) trySinks(ctx context.Context) (err error) {
 	}
 	id := runID(s.Last.Job, s.Last.Run) + "-check" + strings.ToLower(rand.Text()[:6])
 	for _, out := range s.Plan.Outputs {
-		w, openErr := s.Sinks[out.Topic].Try(ctx, id)
+		w, openErr := s.Sinks[out.Topic].Open(ctx, id, 0)
 		if openErr != nil {
 			return fmt.Errorf("output %q: %w", out.Topic, openErr)
 		}

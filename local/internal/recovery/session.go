@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,43 +16,16 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/statedir"
+	"github.com/millrace-streams/millrace/local/internal/sink"
+	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // Config describes a job, with the sources and sinks of its topics.
 type Config struct {
 	job.Settings
 	Plan    *graph.Plan
-	Sources map[string]Source
-	Sinks   map[string]Sink
-}
-
-// A Source is what recovery needs of the source of a topic.
-type Source interface {
-	Partitions(ctx context.Context) ([]string, error)
-
-	// Locator returns what words the place of a row in a partition, or nil.
-	Locator(partition string) func(offset int64) string
-
-	// Try opens a partition at a position, and closes it again.
-	Try(ctx context.Context, partition, position string) error
-
-	// Grown reports whether a partition has rows after a saved position.
-	Grown(ctx context.Context, saved checkpoint.Input) (bool, error)
-
-	// Pooled reports whether so many partitions are opened only a few at a time.
-	Pooled(partitions int) bool
-
-	// Replayable is false if it cannot be read again from an older checkpoint.
-	Replayable() bool
-}
-
-// A Sink is what recovery needs of the sink of a topic.
-type Sink interface {
-	Commit(ctx context.Context, receipts []string) error
-	Discard(ctx context.Context, job string) error
-
-	// Try opens a writer that is only to be closed.
-	Try(ctx context.Context, job string) (io.Closer, error)
+	Sources map[string]*source.Source
+	Sinks   map[string]*sink.Sink
 }
 
 // A Session is one use of a job's checkpoints: by a run, a savepoint or a query.

@@ -16,12 +16,12 @@ import (
 // parseKey reads a key from a URL: a string as it is, and any other as its JSON,
 // in which a time needs no quotes.
 func parseKey(s *route.Store, text string) ([]byte, error) {
-	key := reflect.New(s.Key)
+	key := reflect.New(s.Key.Go)
 	var err error
 	switch {
-	case s.Key.Kind() == reflect.String:
+	case s.Key.Go.Kind() == reflect.String:
 		key.Elem().SetString(text)
-	case hasHiddenFields(s.Key):
+	case hasHiddenFields(s.Key.Go):
 		err = errors.New("it has fields that JSON cannot set, so give it an UnmarshalText method")
 	case strings.TrimSpace(text) == "null":
 		err = errors.New("a key is never null")
@@ -34,7 +34,7 @@ func parseKey(s *route.Store, text string) ([]byte, error) {
 	if err != nil {
 		return nil, wire.Errorf(wire.Invalid, "%q is not a key of store %q, a %v: %v; write it as in the JSON of a scan", text, s.Name, s.Key, err)
 	}
-	return s.KeyCodec.Encode(key.Elem().Interface())
+	return route.EncodeKey(s.Key, key.UnsafePointer())
 }
 
 // hasHiddenFields reports whether JSON would leave part of a key unset.

@@ -134,7 +134,7 @@ func (t target) chooseKeys(p *params, q *wire.Request) {
 
 func (t target) chooseSpan(p *params, q *wire.Request) {
 	if prefix, given := p.text("prefix"); given {
-		if t.Key.Kind() != reflect.String {
+		if t.Key.Go.Kind() != reflect.String {
 			p.fail("the keys of store %q are of type %v, and only strings have prefixes; use from and to", t.Name, t.Key)
 		}
 		keys := millrace.Prefix(prefix)

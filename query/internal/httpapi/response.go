@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -111,15 +113,15 @@ func inOrderOf(keys [][]byte, p *wire.Page) (ordered []wire.Row) {
 }
 
 func rowToJSON(s *route.Store, r *wire.Row) (j rowJSON, err error) {
-	key, _, err := s.KeyCodec.Decode(r.Key)
+	key, _, err := route.DecodeKey(s.Key, r.Key)
 	if err != nil {
 		return j, err
 	}
-	if j.Key, err = marshal(s.Key, key); err != nil {
+	if j.Key, err = marshal(s.Key.Type, key); err != nil {
 		return j, wire.Errorf(wire.Internal, "a key of store %q cannot be written as JSON: %v; give %v a MarshalText method", s.Name, err, s.Key)
 	}
-	if j.KeyPath = string(j.Key); s.Key.Kind() == reflect.String {
-		j.KeyPath = reflect.ValueOf(key).String()
+	if j.KeyPath = string(j.Key); s.Key.Go.Kind() == reflect.String {
+		j.KeyPath = s.Key.Reflect(key).String()
 	}
 	// This form is right both in a path and as a parameter.
 	j.KeyPath = strings.ReplaceAll(url.QueryEscape(j.KeyPath), "+", "%20")
@@ -137,9 +139,10 @@ func rowToJSON(s *route.Store, r *wire.Row) (j rowJSON, err error) {
 	case queryable.Window:
 		j.Start, j.End = wire.TimeOf(r.Start), wire.TimeOf(r.End)
 	case queryable.List, queryable.Map:
-		entry, _, err := s.EntryCodec.Decode(r.Entry)
+		entries := cmp.Or(s.Entry, types.Int64Key) // A list has numbers.
+		entry, _, err := route.DecodeKey(entries, r.Entry)
 		if err == nil {
-			j.Entry, err = marshal(s.EntryCodec.Type, entry)
+			j.Entry, err = marshal(entries.Type, entry)
 		}
 		return j, err
 	}
@@ -154,22 +157,18 @@ func encodeValue(s *route.Store, r *wire.Row, asJSON bool) (err error) {
 	case asJSON:
 		r.Data, err = valueJSON(s, r.Value)
 	default:
-		r.Data, err = s.Encode(r.Value)
+		r.Data, err = s.Codec.Append(nil, s.Value.FromAny(r.Value))
 	}
 	return err
 }
 
 // marshal goes through a pointer, so that methods on one are found.
-func marshal(t reflect.Type, v any) (json.RawMessage, error) {
-	p := reflect.New(t)
-	if v != nil {
-		p.Elem().Set(reflect.ValueOf(v))
-	}
-	return json.Marshal(p.Interface())
+func marshal(t *types.Type, p types.Ptr) (json.RawMessage, error) {
+	return json.Marshal(t.Reflect(p).Addr().Interface())
 }
 
 func valueJSON(s *route.Store, v any) (json.RawMessage, error) {
-	data, err := marshal(s.Value, v)
+	data, err := marshal(s.Value, s.Value.FromAny(v))
 	if err != nil {
 		return nil, wire.Errorf(wire.Internal, "a value of store %q cannot be written as JSON: %v; give %v a MarshalJSON method", s.Name, err, s.Value)
 	}

@@ -24,9 +24,9 @@ func (s *Store) sortKeyOf(r *wire.Row) []byte {
 	sortKey := append(append(make([]byte, 0, len(r.Key)+len(r.Entry)+24), r.Key...), atRow)
 	switch s.Kind {
 	case queryable.Versioned:
-		sortKey = state.TimeOrder.Append(sortKey, r.Start)
+		sortKey = state.AppendTime(sortKey, r.Start)
 	case queryable.Window:
-		sortKey = state.TimeOrder.Append(state.TimeOrder.Append(sortKey, r.End), r.Start)
+		sortKey = state.AppendTime(state.AppendTime(sortKey, r.End), r.Start)
 	default:
 		sortKey = append(sortKey, r.Entry...)
 	}
@@ -50,7 +50,7 @@ func (s *Store) resume(q *wire.Request, all queryable.Filter) (span queryable.Sp
 	if span, first = q.Span, all; q.After == nil {
 		return span, nil, first, nil
 	}
-	_, rest, err := s.KeyCodec.Decode(q.After)
+	_, rest, err := DecodeKey(s.Key, q.After)
 	if key = q.After[:len(q.After)-len(rest)]; err != nil || len(rest) == 0 || !span.Contains(key) {
 		return span, nil, first, ErrCursor
 	}
@@ -63,7 +63,7 @@ func (s *Store) resume(q *wire.Request, all queryable.Filter) (span queryable.Sp
 		return span, key, first, nil
 	}
 	within := rest[1 : len(rest)-partitionBytes]
-	switch time, _, err := state.TimeOrder.Decode(within); {
+	switch time, _, err := state.DecodeTime(within); {
 	case s.Kind != queryable.Versioned && s.Kind != queryable.Window:
 		first.Entry = within
 	case err != nil:

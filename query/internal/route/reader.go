@@ -7,9 +7,12 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/cell"
+	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/queryable"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
+	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
@@ -19,31 +22,37 @@ import (
 type Reader struct {
 	app           host.App
 	q             wire.Request
-	keys, entries typeinfo.Keys
+	keys, entries *types.Key
 	err           error
 }
 
-// NewReader returns the Reader of all of a store.
-func NewReader(app host.App, store string, types wire.Types) Reader {
-	r := Reader{app: app, q: wire.NewRequest(store)}
-	r.q.Types = &types
+// NewReader returns the Reader of all of a store. The codec of its values may be nil.
+func NewReader(app host.App, store string, of wire.Types, declared types.Codec) Reader {
+	r := Reader{app: app, q: wire.NewRequest(store), entries: types.Int64Key}
+	r.q.Types = &of
 	var err error
-	if r.keys, err = typeinfo.KeysOf(types.Key); err != nil {
+	if r.keys, err = types.KeyOf(types.For(of.Key)); err != nil {
 		r.err = wire.Errorf(wire.Invalid, "store %q: %v", store, err)
 	}
-	if types.Kind == queryable.List || types.Kind == queryable.Map {
-		r.entries = entryCodec(types.Entry)
+	if of.Entry != nil {
+		r.entries, _ = types.KeyOf(types.For(of.Entry)) // The store refuses any type but its own.
+	}
+	if host.Of(app) == nil {
+		r.decodeWith(types.For(of.Value), declared)
 	}
 	return r
 }
 
-// SetDecoder says how to read the values that come from a [Remote]: as JSON, or in
-// the store's encoding. notJSON is why JSON will not do for them, or nil.
-func (r *Reader) SetDecoder(decode func([]byte) (any, error), asJSON bool, notJSON error) {
-	r.q.Decode, r.q.JSON = decode, asJSON
-	if notJSON != nil && r.err == nil {
-		r.err = wire.Errorf(wire.Invalid, "store %q: %v; or declare the store with the Codec that the application keeps it in", r.q.Store, notJSON)
+// decodeWith says how to read the values that come from a [Remote]: in the store's
+// encoding or, given no codec, as JSON.
+func (r *Reader) decodeWith(value *types.Type, c types.Codec) {
+	if r.q.JSON = c == nil; r.q.JSON {
+		c = coding.JSON(value, cell.Options{Name: coding.JSONOptionsName})
+		if err := coding.Check(c); err != nil && r.err == nil {
+			r.err = wire.Errorf(wire.Invalid, "store %q: %v; or declare the store with the Codec that the application keeps it in", r.q.Store, err)
+		}
 	}
+	r.q.Decode = valueDecoder(value, schema.ForState(c))
 }
 
 // With replaces the Options.
@@ -92,7 +101,7 @@ func (r *Reader) encode(key any) []byte {
 	if r.err != nil {
 		return nil
 	}
-	data, err := r.keys.Encode(key)
+	data, err := EncodeKey(r.keys, r.keys.FromAny(key))
 	if err != nil {
 		r.err = wire.Errorf(wire.Invalid, "%v", err)
 	}

@@ -58,7 +58,7 @@ func (r *Router) prepare(q *wire.Request) (*Store, error) {
 			return nil, wire.Errorf(wire.Invalid, "the topology reads no topic %q, so it would never reach that position; name an input as the topology does", at.Topic)
 		}
 	}
-	q.Decode = s.Decode
+	q.Decode = s.decode
 	return s, s.check(q)
 }
 

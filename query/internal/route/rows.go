@@ -35,15 +35,16 @@ func (rs *Rows) Next() bool {
 		}
 	}
 	r, row := &rs.reader, &rs.unread[0]
-	key, _, err := r.keys.Decode(row.Key)
+	key, _, err := DecodeKey(r.keys, row.Key)
 	if err != nil {
 		rs.unread, rs.Err = nil, err
 		return false
 	}
 	if kind := r.q.Types.Kind; kind == queryable.List || kind == queryable.Map {
-		rs.Entry, _, _ = r.entries.Decode(row.Entry) // the store has checked the type
+		entry, _, _ := DecodeKey(r.entries, row.Entry) // the store has checked the type
+		rs.Entry = r.entries.Any(entry)
 	}
-	rs.Result, rs.Key, rs.unread = r.result(row, rs.page), key, rs.unread[1:]
+	rs.Result, rs.Key, rs.unread = r.result(row, rs.page), r.keys.Any(key), rs.unread[1:]
 	return true
 }
 

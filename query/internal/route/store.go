@@ -2,43 +2,29 @@ package route
 
 import (
 	"bytes"
-	"cmp"
-	"reflect"
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/queryable"
-	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/typeinfo"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // A Store is one that the user has named.
 type Store struct {
 	*queryable.Store
-	stage      int
-	types      wire.Types
-	KeyCodec   typeinfo.Keys
-	EntryCodec typeinfo.Keys // of a map or a list
-	clone      func(any) any
+	stage  int
+	types  wire.Types
+	clone  func(any) any
+	decode func([]byte) (any, error)
 }
 
 func newStore(plan *graph.Plan, named *queryable.Store) *Store {
-	s := &Store{Store: named, stage: plan.StageOf(named.Name).ID, clone: named.Clone}
-	s.types = wire.Types{Kind: named.Kind, Key: named.Key, Entry: named.Entry, Value: named.Value}
-	if s.clone == nil {
-		s.clone = typeinfo.ClonerOf(named.Value)
+	s := &Store{Store: named, stage: plan.StageOf(named.Name).ID, clone: valueCloner(named), decode: valueDecoder(named.Value, named.Codec)}
+	s.types = wire.Types{Kind: named.Kind, Key: named.Key.Go, Value: named.Value.Go}
+	if named.Entry != nil {
+		s.types.Entry = named.Entry.Go
 	}
-	// The topology has been checked, so the type is fit for a key.
-	s.KeyCodec, _ = typeinfo.KeysOf(named.Key)
-	s.EntryCodec = entryCodec(named.Entry)
 	return s
-}
-
-// entryCodec encodes the entries of a map or, given nil, the indexes of a list.
-func entryCodec(entry reflect.Type) typeinfo.Keys {
-	keys, _ := typeinfo.KeysOf(cmp.Or(entry, reflect.TypeFor[int64]())) // no store has a type that fails
-	return keys
 }
 
 // check refuses a request that does not fit s. Nothing in one from the network
@@ -69,7 +55,7 @@ func (s *Store) check(q *wire.Request) error {
 		}
 	}
 	for _, key := range keys {
-		if _, rest, err := s.KeyCodec.Decode(key); err != nil || len(rest) > 0 {
+		if _, rest, err := DecodeKey(s.Key, key); err != nil || len(rest) > 0 {
 			return wire.Errorf(wire.Invalid, "a key is not a %v; declare store %q as the application does", s.Key, s.Name)
 		}
 	}
@@ -82,13 +68,12 @@ func (s *Store) matches(e *wire.Expectation) bool {
 }
 
 // partitionOf returns the partition that a key's hash gives.
-func (s *Store) partitionOf(key []byte, partitions int) (_ int, err error) {
-	defer state.Recover(&err) // Hash may call the function of an OwnedBy
-	k, _, err := s.KeyCodec.Decode(key)
+func (s *Store) partitionOf(key []byte, partitions int) (int, error) {
+	k, _, err := DecodeKey(s.Key, key)
 	if err != nil {
 		return 0, err
 	}
-	return int(s.Hash(k) % uint32(partitions)), nil
+	return int(s.Key.Partition(k) % uint32(partitions)), nil
 }
 
 // isOneKey reports whether a Span is one key.

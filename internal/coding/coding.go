@@ -1,0 +1,69 @@
+// Package coding has the built-in codecs in the form that is compiled once, as
+// [types.Codec], and converts between that form and the typed one of package codec.
+//
+// Beside Append and Decode, such a codec may have Check, DecodeRecord, and the
+// methods that package schema looks for.
+package coding
+
+import (
+	"github.com/millrace-streams/millrace/internal/cell"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// Default is codec.Default.
+func Default(t *types.Type) (types.Codec, error) {
+	if c := kafkaCodecOf(t.Go); c != nil {
+		return c, nil
+	}
+	return checked(JSON(t, cell.Options{Name: JSONOptionsName}))
+}
+
+// State is codec.State.
+func State(t *types.Type) (types.Codec, error) { return checked(forState(t)) }
+
+func forState(t *types.Type) types.Codec {
+	if c := kafkaCodecOf(t.Go); c != nil {
+		return c
+	}
+	return CBOR(t)
+}
+
+func checked(c types.Codec) (types.Codec, error) {
+	if err := Check(c); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Check is codec.Check.
+func Check(c types.Codec) error { return CheckAny(c) }
+
+// CheckAny is [Check] for a codec in either form.
+func CheckAny(c any) error {
+	if c, ok := c.(interface{ Check() error }); ok {
+		return c.Check()
+	}
+	return nil
+}
+
+// A RecordDecoder needs more than a key's or value's bytes to find their schema:
+// the subject that its topic has by custom, and the id in its header, if any.
+type RecordDecoder interface {
+	DecodeRecord(data []byte, subject, schemaID string, v types.Ptr) error
+}
+
+// Registry returns c if it uses a Schema Registry, and otherwise nil.
+func Registry(c types.Codec) RecordDecoder {
+	d, _ := c.(RecordDecoder)
+	return d
+}
+
+// zeroed returns a zero value to decode into. That is v, unless a user's method
+// gets its address: the result may then point to it, and v's memory is reused.
+func zeroed(t *types.Type, v types.Ptr, callsMethods bool) types.Ptr {
+	if callsMethods {
+		return t.New()
+	}
+	t.Clear(v)
+	return v
+}

@@ -1,0 +1,90 @@
+package coding
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"unsafe"
+
+	goccy "github.com/goccy/go-json"
+
+	"github.com/millrace-streams/millrace/internal/cell"
+	"github.com/millrace-streams/millrace/internal/jsondecode"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// JSONOptionsName is how errors name the options of a JSON codec.
+const JSONOptionsName = "codec.JSONOptions"
+
+// JSON returns the codec that codec.JSON describes.
+func JSON(t *types.Type, o cell.Options) types.Codec { return newJSON(t, jsondecode.Options{Cells: o}) }
+
+type jsonCodec struct {
+	typ      *types.Type
+	options  jsondecode.Options
+	marshal  func(any) ([]byte, error)
+	plan     *jsondecode.Plan
+	decoders sync.Pool
+	refusal  error
+}
+
+func newJSON(t *types.Type, o jsondecode.Options) *jsonCodec {
+	checker := jsonChecker{seen: map[jsonSite]bool{}}
+	plan, err := jsondecode.For(t.Go)
+	c := &jsonCodec{typ: t, options: o, marshal: goccy.Marshal, plan: plan}
+	c.refusal = cmp.Or(checker.check(t.Go, true, "").refuse("JSON", t.Go), err, o.Cells.Check())
+	if c.refusal != nil || checker.quoted {
+		c.marshal = json.Marshal // The faster library is tested to agree on the other types only.
+	}
+	return c
+}
+
+func (c *jsonCodec) Check() error { return c.refusal }
+
+// ForState returns the codec that reads what an earlier version of the type wrote.
+func (c *jsonCodec) ForState() types.Codec {
+	o := c.options
+	o.Saved = true
+	return newJSON(c.typ, o)
+}
+
+// replacement is what the libraries write for a byte that is not UTF-8.
+var replacement = []byte(`\ufffd`)
+
+func (c *jsonCodec) Append(dst []byte, v types.Ptr) ([]byte, error) {
+	if c.plan.CallsMethods() {
+		v = c.typ.Box(v) // A method may change its receiver.
+	}
+	pointer := reflect.NewAt(c.typ.Go, v)
+	b, err := c.marshal(pointer.Interface())
+	if err == nil && bytes.Contains(b, replacement) && !allUTF8(pointer) {
+		err = errors.New("a string is not UTF-8; keep binary data in a []byte or a millrace.Verbatim, or use strings.ToValidUTF8")
+	}
+	if err != nil {
+		return dst, fmt.Errorf("codec: encoding %v as JSON: %w", c.typ, err)
+	}
+	return append(dst, b...), nil
+}
+
+func (c *jsonCodec) Decode(data []byte, v types.Ptr) error {
+	d, ok := c.decoders.Get().(*jsondecode.Decoder)
+	if !ok {
+		d = c.plan.NewDecoder(c.options)
+	}
+	into := zeroed(c.typ, v, c.plan.CallsMethods())
+	err := d.Decode(unsafe.String(unsafe.SliceData(data), len(data)), into)
+	if c.decoders.Put(d); into != v {
+		c.typ.Copy(v, into)
+	}
+	if err == nil {
+		return nil
+	}
+	if len(data) > 0 && data[0] == 0 {
+		err = errors.New("it starts with a zero byte, as a Schema Registry's records do; use the codec of package avro, protobuf or jsonschema")
+	}
+	return fmt.Errorf("codec: decoding %v from JSON: %w", c.typ, err)
+}

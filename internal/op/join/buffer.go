@@ -1,0 +1,53 @@
+package join
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// bufferOrder is that of the records in a queue: by time, then by number among the
+// task's records, then by record key. The last keeps the rows of two tasks
+// apart when they are put together.
+func bufferOrder(key *types.Key) state.Order { return state.Order{Time: true, Seq: true, Key: key} }
+
+// A buffer holds records in state, and gives them back in time order.
+type buffer struct {
+	queue *state.Queue[task.Held]
+	value *types.Type
+	count *int64 // of all records ever held, to keep those of equal time in order
+	taken task.Meta
+}
+
+// newBuffer adds a buffer to o's task. The order settles which of the records of
+// one time leaves first.
+func newBuffer(o *task.Op, schema state.Schema, order state.Order, kind string) *buffer {
+	queue := state.NewQueue(o.State, task.HeldRows(schema, order, false), kind)
+	return &buffer{queue: queue, value: schema.Value, count: o.State.Scalar(schema.Name+"/count", 0)}
+}
+
+// hold adds a record.
+func (b *buffer) hold(k, v types.Ptr, m *task.Meta) {
+	*b.count++
+	b.queue.Put(state.SortKey{Time: m.Time, Seq: *b.count, Key: k}, task.Hold(b.value, v, m))
+}
+
+// oldest returns the time of the oldest record, or [state.End].
+func (b *buffer) oldest() int64 { return b.queue.FirstTime() }
+
+// release emits the records with times below limit, until stop returns true after
+// one. It returns the time of the oldest that is left, or [state.End].
+func (b *buffer) release(limit int64, emit task.Emit, stop func() bool) int64 {
+	for stopped := false; ; stopped = stop() {
+		at, r, ok := b.queue.First()
+		if !ok {
+			return state.End
+		}
+		if at.Time >= limit || stopped {
+			return at.Time
+		}
+		b.queue.Delete(at)
+		b.taken = r.Meta
+		emit(at.Key, r.Value, &b.taken)
+	}
+}

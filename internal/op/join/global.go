@@ -1,0 +1,68 @@
+package join
+
+import (
+	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// A Global is a table that each task which joins it holds in full.
+type Global struct {
+	// Schema is that of every copy, but for its name. Having one name, a copy that an
+	// edit adds or moves is restored from any other.
+	state.Schema
+
+	rows task.Slot[*state.Map]
+}
+
+// Open returns the task's copy of the table, which its first join keeps up to date.
+func (g *Global) Open(o *task.Op, updates *task.Wire) *state.Map {
+	if rows := *g.rows.In(o.Task); rows != nil {
+		return rows
+	}
+	replica := g.Schema
+	replica.Name = state.Replica(g.Name)
+	rows := state.NewMap(o.State, replica, state.KeyValueKind)
+	*g.rows.In(o.Task) = rows
+	rows.Name = g.Name // Queries ask for it by the user's name.
+	notifier := table.ServeMap(o, rows)
+	updates.Subscribe(o, task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
+		if notifier.Watched(k) && (!m.Deleted || rows.Get(k).Value != nil) {
+			row := queryable.Row{Value: notifier.Value(v), Time: m.Time, Deleted: m.Deleted}
+			if m.Flags&task.Untimed != 0 {
+				row.Time = max(m.Time, rows.Get(k).Time)
+			}
+			notifier.Changed(row)
+		}
+		if m.Deleted {
+			rows.Delete(k)
+		} else {
+			rows.Put(k, v, m.Time)
+		}
+	}, rows))
+	return rows
+}
+
+// BuildGlobal returns the input that joins each record to the row which key picks from a
+// copy of a [Global].
+func (j Lookup) BuildGlobal(o *task.Op, rows *state.Map, key KeyFunc, out *task.Outlet) task.Consumer {
+	wanted, result := rows.Key.New(), out.Shape().Value.New()
+	return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
+		var row types.Ptr
+		var refers bool
+		err := state.Try(func() { refers = key(wanted, k, v) })
+		if refers {
+			row = rows.Get(wanted).Value
+		}
+		if err == nil && (row != nil || !j.Inner) {
+			if err = call(j.Join, result, k, v, row); err == nil {
+				out.Emit(k, result, m)
+			}
+		}
+		if err != nil {
+			o.Fail(err, j.In, k, v, m)
+		}
+	})
+}

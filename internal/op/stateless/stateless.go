@@ -1,0 +1,159 @@
+// Package stateless holds the operators of streams that keep no state. Each computes
+// one column for a whole batch, and passes the others on as they are.
+package stateless
+
+import (
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
+)
+
+// A Function computes a value for each record.
+type Function struct {
+	In     task.Shape
+	Result *types.Type
+
+	// One of these is set.
+	Kernel   udf.Kernel
+	Fallible udf.Fallible
+}
+
+// apply returns the Consumer that computes f, and passes next each run of rows for
+// which that has succeeded. The rest go to the failure policy, in their turn.
+func (f Function) apply(o *task.Op, next func(results types.Column, b *task.Batch, rows types.Selection)) task.Consumer {
+	var results types.Column
+	var size int
+	return func(b *task.Batch, rows types.Selection) {
+		first, end := rows[0], rows[len(rows)-1]+1
+		if size < int(end) {
+			size = max(len(b.Meta), 2*size)
+			results = f.Result.NewColumn(size)
+		}
+		for len(rows) > 0 {
+			err := f.compute(o, results, b, rows)
+			if err == nil {
+				next(results, b, rows)
+				break
+			}
+			n := slices.Index(rows, b.At)
+			if n > 0 {
+				next(results, b, rows[:n])
+			}
+			k, v, m := b.Record(rows[n])
+			o.Fail(err, f.In, k, v, m)
+			rows = rows[n+1:]
+		}
+		f.Result.Release(results, first, end)
+	}
+}
+
+func (f *Function) compute(o *task.Op, results types.Column, b *task.Batch, rows types.Selection) error {
+	if f.Kernel != nil {
+		return state.Try(func() { f.Kernel(results, b, rows) })
+	}
+	var err error
+	panicked := state.Try(func() {
+		for n := 0; n < len(rows) && err == nil; n++ {
+			k, v, _ := b.Record(rows[n])
+			err = f.Fallible(o.Context, results.At(rows[n]), k, v)
+		}
+	})
+	return task.Failed(o.Context, err, panicked)
+}
+
+// Map gives each record the result as its value.
+func Map(o *task.Op, f Function, out *task.Outlet) task.Consumer {
+	var mapped task.Batch
+	return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+		mapped.Keys, mapped.Values, mapped.Meta = b.Keys, results, b.Meta
+		out.Send(&mapped, rows)
+	})
+}
+
+// FlatMap replaces each record by the elements of the result, which is a slice.
+func FlatMap(o *task.Op, f Function, out *task.Outlet) task.Consumer {
+	element := out.Shape().Value
+	apply := f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+		k, _, m := b.Record(rows[0])
+		values, n := element.Elements(results.At(rows[0]))
+		for i := range int32(n) {
+			out.Emit(k, values.At(i), m)
+		}
+	})
+	// One call at a time, since each result may be large, or be the last one's slice again.
+	return oneByOne(apply)
+}
+
+// Rekey gives each record the result as its key.
+func Rekey(o *task.Op, f Function, out *task.Outlet) task.Consumer {
+	if key, kernel := out.Shape().Key, f.Kernel; key.Loose {
+		f.Kernel = func(results types.Column, b *task.Batch, rows types.Selection) {
+			for n, i := range rows {
+				kernel(results, b, rows[n:n+1])
+				if err := key.Normalize(results.At(i)); err != nil {
+					panic(err)
+				}
+			}
+		}
+	}
+	var rekeyed task.Batch
+	var keyed []task.Meta
+	return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+		rekeyed.Keys, rekeyed.Values, rekeyed.Meta = results, b.Values, b.Meta
+		if b.HasKeyless(rows) {
+			keyed = slices.Grow(keyed[:0], len(b.Meta))[:len(b.Meta)]
+			for _, i := range rows {
+				keyed[i] = b.Meta[i]
+				keyed[i].Flags &^= task.NoKey
+			}
+			rekeyed.Meta = keyed
+		}
+		out.Send(&rekeyed, rows)
+	})
+}
+
+// Branch sends the records whose result is true to yes, and the rest to no.
+func Branch(o *task.Op, f Function, yes, no *task.Outlet) task.Consumer {
+	var matched, rest types.Selection
+	apply := f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+		matched, rest = matched[:0], rest[:0]
+		for _, i := range rows {
+			if *types.As[bool](results.At(i)) {
+				matched = append(matched, i)
+			} else if no.Subscribed() {
+				rest = append(rest, i)
+			}
+		}
+		yes.Send(b, matched)
+		no.Send(b, rest)
+	})
+	if !o.Interleaved {
+		return apply
+	}
+	return oneByOne(apply)
+}
+
+func oneByOne(consume task.Consumer) task.Consumer {
+	return func(b *task.Batch, rows types.Selection) {
+		for n := range rows {
+			consume(b, rows[n:n+1])
+		}
+	}
+}
+
+// Updates passes on the changes of a table that have a new row.
+func Updates(out *task.Outlet) task.Consumer {
+	var written types.Selection
+	return func(b *task.Batch, rows types.Selection) {
+		written = written[:0]
+		for _, i := range rows {
+			if !b.Meta[i].Deleted {
+				written = append(written, i)
+			}
+		}
+		out.Send(b, written)
+	}
+}

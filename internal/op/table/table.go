@@ -1,0 +1,153 @@
+// Package table holds the operators that keep, aggregate and derive tables, and what the
+// other stateful operators share with them: folds, the record cache and queries.
+package table
+
+import (
+	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// A View reads a table's rows from within its task. An absent row is nil, and its time
+// is [state.MinTime]. Any other is valid until the table next changes, and nothing
+// changes what it points to, so the caller may keep a shallow copy.
+type View struct {
+	// Lookup returns k's row and its timestamp: as of time if the table is
+	// versioned, where [state.End] is the newest.
+	// m is the record that a failure is put down to.
+	Lookup func(k types.Ptr, time int64, m *task.Meta) (types.Ptr, int64)
+
+	// Emitted returns k's newest row as the table's changes have told it, which
+	// is behind Lookup while the record cache holds an update back. It needs the
+	// old values to be wanted, and reports no failure.
+	Emitted func(k types.Ptr) (types.Ptr, int64)
+
+	// Expired reports whether a lookup finds nothing because it asks for what the
+	// store beneath no longer keeps. It is nil if that keeps everything.
+	Expired func(k types.Ptr, time int64) bool
+
+	// Clock is that of the versioned store beneath, or nil.
+	Clock Clock
+
+	// Keys are those of the stores beneath, which include those of all its rows.
+	Keys []state.KeyScan
+
+	// History is nil if it would give just what Lookup does for the newest row.
+	History History
+
+	// Stores are those beneath.
+	Stores []task.Loader
+}
+
+// Load has the stores beneath fetch the rows of a batch's keys.
+func (v *View) Load(keys types.Column, rows types.Selection) {
+	for _, store := range v.Stores {
+		store.Load(keys, rows)
+	}
+}
+
+// Dated returns a row as a [View] does: an absent one has no timestamp.
+func Dated(v types.Ptr, time int64) (types.Ptr, int64) {
+	if v == nil {
+		return nil, state.MinTime
+	}
+	return v, time
+}
+
+// A Clock is the clock of a versioned store, which its readers can keep back.
+type Clock interface {
+	Limit() *int64
+	Tick()
+
+	// Cutoff is the start of the store's history.
+	Cutoff() int64
+}
+
+// DateDelete gives a tombstone that has no event time of its own the earliest at
+// which it deletes k's row. It reports false if there is neither a row nor a time.
+func (v *View) DateDelete(k types.Ptr, m *task.Meta) bool {
+	_, written := v.Lookup(k, state.End, m)
+	if m.Time = max(m.Time, written); v.Clock != nil {
+		m.Time = max(m.Time, v.Clock.Cutoff())
+	}
+	return m.Time != task.NoTime
+}
+
+// A Table keeps a table's rows in a store, and emits a Change for each write.
+type Table interface {
+	task.Loader
+
+	// Write sets k's row to a shallow copy of v, or deletes it if v is nil. The row
+	// gets m's timestamp.
+	Write(k, v types.Ptr, m *task.Meta)
+
+	// Begin starts an update of k's row, whose value the caller changes in place. That
+	// is zero unless it is present. Save or Abandon must follow before anything is emitted.
+	Begin(k types.Ptr) (v types.Ptr, present bool)
+
+	// Save ends the update. The row's timestamp is the later of its own and m's.
+	Save(k types.Ptr, m *task.Meta)
+	Abandon()
+
+	View() View
+}
+
+// A Spec says how a Table is kept.
+type Spec struct {
+	state.Schema
+
+	// Named describes the store to queries, if the user has named it.
+	Named *queryable.Store
+
+	// Clone copies a value that updates may change in place. It is nil if the
+	// values have nothing to change, or are only ever replaced.
+	Clone types.Cloner
+
+	// WantsOld says that something downstream reads Change.Old.
+	WantsOld bool
+
+	NoCache bool
+
+	// OnChange leaves out the updates that leave a row as it was.
+	OnChange bool
+
+	Versioned bool
+	History   int64
+
+	// Watermarked says that the input has a watermark, for a versioned store's
+	// clock to stay behind.
+	Watermarked bool
+}
+
+// Open adds the table's store to o's task. It follows any call of OnAdvance.
+func (s Spec) Open(o *task.Op, out *task.Outlet) Table {
+	if s.Versioned {
+		return &versioned{Spec: s, op: o, rows: OpenVersions(o, s), out: out, edited: s.Value.New()}
+	}
+	return newPlain(o, s, out)
+}
+
+// Copy sets dst to a value that later updates of src cannot change, and returns dst.
+func (s *Spec) Copy(dst, src types.Ptr) types.Ptr {
+	if s.Value.Copy(dst, src); s.Clone != nil {
+		s.Clone(dst)
+	}
+	return dst
+}
+
+// Snapshot is [Spec.Copy] into memory of its own. An absent value stays so.
+func (s *Spec) Snapshot(v types.Ptr) types.Ptr {
+	if v = s.Value.Box(v); v != nil && s.Clone != nil {
+		s.Clone(v)
+	}
+	return v
+}
+
+// Lend returns v as it is if a shallow copy of it will do, and else a Snapshot.
+func (s *Spec) Lend(v types.Ptr) types.Ptr {
+	if s.Clone == nil {
+		return v
+	}
+	return s.Snapshot(v)
+}

@@ -1,0 +1,108 @@
+package window
+
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// times is a set of keys with a time each, earliest first.
+type times struct{ *state.Queue[struct{}] }
+
+func newTimes(w *operator, part string) times {
+	return times{state.NewKeyQueue(w.op.State, w.Spec.Name+"/"+part, state.Order{Time: true, Key: w.Spec.Key}, "window "+part)}
+}
+
+// add and remove do nothing to the zero times.
+func (t times) add(k types.Ptr, time int64) {
+	if t.Queue != nil {
+		t.Put(state.SortKey{Time: time, Key: k}, struct{}{})
+	}
+}
+
+func (t times) remove(k types.Ptr, time int64) {
+	if t.Queue != nil {
+		t.Delete(state.SortKey{Time: time, Key: k})
+	}
+}
+
+// first returns the earliest time and its key, or [state.End].
+func (t times) first() (k types.Ptr, time int64) {
+	if t.Queue != nil {
+		if at, _, ok := t.First(); ok {
+			return at.Key, at.Time
+		}
+	}
+	return nil, state.End
+}
+
+// series keeps windows whose bounds each key's records decide.
+//
+// A key has a timer no later than the first time that one of its windows is due,
+// and each timer sets the next. So a window that grows needs no new one.
+type series struct {
+	*operator
+	windows *state.Series[window] // by start
+	timers  times
+}
+
+func newSeries(w *operator) series {
+	windows := state.NewSeries(w.op.State, w.Spec.Key, w.windowRows(""), w.describe())
+	w.openAlarms(func(k types.Ptr, start int64, change func(types.Ptr, *window)) {
+		rows := windows.Open(k)
+		if win, ok := rows.Get(state.ByTime(start)); ok {
+			change(k, &win)
+			rows.Put(state.ByTime(start), win)
+		}
+	})
+	return series{w, windows, newTimes(w, "timers")}
+}
+
+// due returns the first time after passed at which win is complete or closes.
+func (s *series) due(win *window, passed int64) int64 {
+	complete := s.complete(win)
+	if complete > passed && !s.EveryUpdate {
+		return complete
+	}
+	return complete + s.Lateness
+}
+
+// runTimers fires the windows that are due, and returns the time of the next
+// timer. closed gets each window that closes, and must take it out of use.
+func (s *series) runTimers(before int64, closed func(types.Ptr, *state.Sorted[window], window)) int64 {
+	for {
+		k, time := s.timers.first()
+		if time == state.End || time > *s.watermark {
+			return time
+		}
+		s.timers.remove(k, time)
+		rows, next := s.windows.Open(k), state.End
+		for start, win, ok := rows.First(); ok; start, win, ok = rows.Seek(state.Past(start), false) {
+			if s.emitDue(k, &win, before, time) {
+				closed(k, rows, win)
+				continue
+			}
+			complete := s.complete(&win)
+			if complete == time && win.panes != nil {
+				rows.Put(start, win)
+			}
+			passed := max(before, time)
+			if next = min(next, s.due(&win, passed)); complete > passed || !s.triggered() {
+				break
+			}
+		}
+		if next != state.End {
+			s.timers.add(k, next)
+		}
+		if s.op.Fired() {
+			return time
+		}
+	}
+}
+
+func (s *series) each(visit visitor) {
+	for k := range s.windows.Keys(state.Range{}) {
+		for _, win := range s.windows.Read(k).Scan(state.Range{}) {
+			show(k, &win, visit)
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package window
+
+import (
+	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// sessions keeps each key's runs of records with no gap wider than Width.
+//
+// A record from behind its watermark leaves alone the sessions which that has
+// closed, even if they are still stored: whether they are depends on where a batch
+// was cut. So a key's sessions never overlap, but two can be less than a gap apart.
+type sessions struct {
+	series
+
+	// starts is kept only if a result can be stamped before its session's end.
+	starts times
+
+	final bool // each session has one result
+}
+
+func newSessions(w *operator) *sessions {
+	s := &sessions{series: newSeries(w), final: w.Final()}
+	if w.Stamp == StampEarliest || w.triggered() {
+		s.starts = newTimes(w, "starts")
+	}
+	if !w.EveryUpdate && !w.WallClock {
+		w.op.SaveWatermarkOr(w.Spec.Name, func() int64 { return s.hold(0) })
+	}
+	return s
+}
+
+func (s *sessions) input() task.Consumer { return task.EachRecord(s.add, s.windows) }
+
+func (s *sessions) add(k, v types.Ptr, m *task.Meta) {
+	// A session that ends before this has closed.
+	open := state.Add(s.cutoff(m), -s.Width)
+	rows := s.windows.Open(k)
+
+	// Most records only prolong their key's last session, whose timer then stands.
+	// Watchers need the general path.
+	if s.final && !s.notifier.Watched(k) {
+		if last := rows.EditLast(); last != nil && m.Time >= last.start && m.Time <= last.end+s.Width && last.end >= open {
+			if s.fold(last, k, v, m) {
+				last.end = last.latest
+			}
+			return
+		}
+	}
+
+	var found [2]window
+	merging, late := s.findMerging(found[:0], rows, m.Time, open)
+	if late {
+		s.refuse(k, v, m)
+		return
+	}
+	var olds [2]types.Ptr
+	if len(merging) > 0 {
+		olds[0] = s.previous(k, &merging[0])
+	}
+	if len(merging) == 2 && s.EveryUpdate {
+		// The record cache may be flushed before this one's turn, and lose its old value.
+		olds[1] = s.Spec.Snapshot(merging[1].value)
+	}
+
+	win, ok := s.join(merging, k, v, m)
+	if !ok {
+		if len(merging) == 1 {
+			rows.Put(state.ByTime(merging[0].start), win)
+		}
+		return
+	}
+	var old types.Ptr
+	switch {
+	case !s.EveryUpdate:
+	case win.start == win.end:
+		old = olds[0]
+	default:
+		for i := range merging {
+			s.emitUpdate(k, &merging[i], nil, olds[i], m)
+		}
+	}
+	if s.notifier.Watched(k) {
+		for i := range merging {
+			if gone := &merging[i]; gone.start != win.start || gone.end != win.end {
+				s.notifier.Changed(queryable.Row{Start: gone.start, End: gone.end, Deleted: true})
+			}
+		}
+	}
+	s.takePanes(k, &win, merging)
+	s.changed(k, &win, old, m)
+	rows.Put(state.ByTime(win.start), win)
+
+	for i := range merging {
+		if start := merging[i].start; start != win.start {
+			rows.Delete(state.ByTime(start))
+			s.starts.remove(k, start)
+		}
+	}
+	if len(merging) == 0 || merging[0].start != win.start {
+		s.starts.add(k, win.start)
+	}
+	// A session that was complete has a timer only for when it closes.
+	if len(merging) == 0 || s.complete(&merging[0]) <= *s.watermark {
+		s.timers.add(k, s.due(&win, *s.watermark))
+	}
+}
+
+// findMerging appends to merging the sessions that a record joins: at most the one
+// that starts at or before it, and the next. The record is late unless its own
+// session would be open, or it is within a gap of one that is.
+func (s *sessions) findMerging(merging []window, rows *state.Sorted[window], time, open int64) (_ []window, late bool) {
+	start, win, ok := rows.Seek(state.AtTime(time+s.Width), true)
+	if time < open && (!ok || win.end < open) {
+		return nil, true
+	}
+	var next window
+	hasNext := false
+	for ; ok && start.Time > time; start, win, ok = rows.Seek(state.Past(start), true) {
+		next, hasNext = win, true
+	}
+	if ok && win.end >= max(time-s.Width, min(open, time)) {
+		merging = append(merging, win)
+	}
+	if hasNext {
+		merging = append(merging, next)
+	}
+	return merging, false
+}
+
+// join returns the session of a record and of the sessions that it merges with.
+func (s *sessions) join(merging []window, k, v types.Ptr, m *task.Meta) (win window, ok bool) {
+	win = emptyWindow(m.Time, m.Time)
+	if len(merging) > 0 {
+		win = merging[0]
+	}
+	if len(merging) == 2 {
+		later := &merging[1]
+		win.end, win.latest, win.count = later.end, later.latest, win.count+later.count
+		first, second := s.mergeable(win.value), s.mergeable(later.value)
+		var err error
+		switch win.value = first; {
+		case first == nil:
+			win.value = second
+		case second != nil:
+			err = s.Fold.Combine(k, first, second)
+		}
+		if err != nil {
+			s.op.Fail(err, s.Fold.In, k, v, m)
+			return win, false
+		}
+	}
+	if ok = s.fold(&win, k, v, m); ok {
+		win.start, win.end = win.earliest, win.latest
+	}
+	return win, ok
+}
+
+// mergeable returns a session's value in a new box, for a merge to change. That is a deep
+// copy if the record may yet be skipped, or if the record cache may yet emit the value.
+func (s *sessions) mergeable(v types.Ptr) types.Ptr {
+	if s.Fold.Undoes() || s.updates != nil {
+		return s.Spec.Snapshot(v)
+	}
+	return s.Spec.Value.Box(v)
+}
+
+// takePanes gives win the panes and alarms of the sessions that it replaces. It
+// shares the first one's already.
+func (s *sessions) takePanes(k types.Ptr, win *window, merging []window) {
+	p := win.panes
+	if p == nil || len(merging) == 0 || len(merging) == 1 && merging[0].start == win.start {
+		return
+	}
+	s.alarms.clear(k, merging[0].start, p.alarm)
+	if len(merging) == 2 {
+		later := merging[1].panes
+		s.alarms.clear(k, merging[1].start, later.alarm)
+		p.index, p.fresh, p.alarm = max(p.index, later.index), p.fresh+later.fresh, min(p.alarm, later.alarm)
+		p.shown = append(p.shown, later.shown...)
+	}
+	s.alarms.set(k, win.start, p.alarm)
+}
+
+func (s *sessions) advance(before int64) (hold, next int64) {
+	next = s.runTimers(before, s.retire)
+	// Waiting for records from behind would keep the output from going idle.
+	if s.WallClock || s.op.InputIdle() {
+		return s.hold(0), next
+	}
+	return s.hold(s.Width), next
+}
+
+// hold returns the lowest timestamp of an on-time result, if a new session can
+// begin so far behind the cutoff.
+func (s *sessions) hold(behind int64) int64 {
+	hold := state.Add(*s.watermark, -s.Lateness-behind)
+	if s.Stamp == StampEarliest || s.Mode == Retracting {
+		_, start := s.starts.first()
+		return min(hold, start)
+	}
+	_, next := s.timers.first()
+	return max(min(hold, state.Add(next, -s.completionDelay())), s.Earliest(*s.watermark))
+}
+
+func (s *sessions) retire(k types.Ptr, rows *state.Sorted[window], win window) {
+	rows.Delete(state.ByTime(win.start))
+	s.starts.remove(k, win.start)
+}

@@ -1,0 +1,198 @@
+package window
+
+import (
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// A slicer keeps a bare accumulator for each key in each slice of a grid. A row's
+// Time is the one that Stamp asks for.
+type slicer struct {
+	*operator
+	slices *state.Segments // by start
+	slice  slice           // the last record's, which spares most a division
+
+	// Only windows that overlap have stragglers; see [sliced].
+	stragglers   *state.Segments // by the start of the slice
+	stragglerKey *types.Key
+	straggler    types.Ptr // scratch
+}
+
+func newSlicer(w *operator, kind string) slicer {
+	return slicer{operator: w, slices: state.NewSegments(w.op.State, w.Spec.Schema, kind)}
+}
+
+// input also takes the partials of a combiner, if there is one.
+func (s *slicer) input() task.Consumer {
+	if s.Partials != nil {
+		merge := s.bySlice(s.mergePartials, func(_, p types.Ptr, _ *task.Meta) { s.op.Counts.Late += *recordsOf(s.Partials.From.Value, p) })
+		s.Partials.Subscribe(s.op, func(b *task.Batch, rows types.Selection) {
+			for _, i := range rows {
+				s.op.Received(*recordsOf(s.Partials.From.Value, b.Values.At(i)))
+			}
+			merge(b, rows)
+		})
+	}
+	return s.bySlice(s.foldRecords, s.refuse)
+}
+
+// bySlice returns the Consumer that cuts a batch into runs which go to one segment, and
+// calls add with the keys of their rows there.
+func (s *slicer) bySlice(add func(into *state.Map, keys types.Column, b *task.Batch, run types.Selection), late task.Emit) task.Consumer {
+	return func(b *task.Batch, rows types.Selection) {
+		for n := 0; len(rows) > 0; rows = rows[n:] {
+			k, v, m := b.Record(rows[0])
+			if n = 1; !s.slice.has(m.Time) {
+				s.slice = s.Grid.sliceOf(m.Time)
+			}
+			switch cutoff := max(m.Watermark, *s.watermark); {
+			case cutoff < s.slice.firstEnd:
+				n += s.slice.run(b, rows[1:])
+				into := s.slices.Open(s.slice.from)
+				into.Load(b.Keys, rows[:n])
+				add(into, b.Keys, b, rows[:n])
+			case cutoff < s.slice.lastEnd:
+				_, end := s.Grid.First(cutoff)
+				add(s.stragglers.Open(s.slice.from), types.Column{Base: s.joinStraggler(s.straggler, end, k)}, b, rows[:1])
+			default:
+				late(k, v, m)
+			}
+		}
+	}
+}
+
+// run returns how many of the first rows are in the slice, have a key, and have missed
+// none of its windows by their own watermarks.
+func (s slice) run(b *task.Batch, rows types.Selection) int {
+	for n, i := range rows {
+		if m := &b.Meta[i]; !s.has(m.Time) || m.Watermark >= s.firstEnd || m.Flags != 0 {
+			return n
+		}
+	}
+	return len(rows)
+}
+
+// joinStraggler sets key to that of a straggler's row, and returns it.
+func (s *slicer) joinStraggler(key types.Ptr, firstEnd int64, k types.Ptr) types.Ptr {
+	*types.As[int64](s.stragglerKey.Field(key, 0)) = firstEnd
+	s.Spec.Key.Copy(s.stragglerKey.Field(key, 1), k)
+	return key
+}
+
+func (s *slicer) splitStraggler(key types.Ptr) (firstEnd int64, k types.Ptr) {
+	return *types.As[int64](s.stragglerKey.Field(key, 0)), s.stragglerKey.Field(key, 1)
+}
+
+// tryRun has fold go through some rows under one [state.Try], which costs more than many
+// a user's function. After a panic it calls failed, and goes on with the next row.
+func tryRun(b *task.Batch, rows types.Selection, fold func(types.Selection), failed func(err error, k, v types.Ptr, m *task.Meta)) {
+	for len(rows) > 0 {
+		err := state.Try(func() { fold(rows) })
+		if err == nil {
+			return
+		}
+		rows = rows[slices.Index(rows, b.At)+1:]
+		k, v, m := b.Record(b.At)
+		failed(err, k, v, m)
+	}
+}
+
+// must hands a user's panic on to the [tryRun] around it.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func (s *slicer) foldRecords(into *state.Map, keys types.Column, b *task.Batch, run types.Selection) {
+	var inHand state.Ref
+	undoes := s.Fold.Undoes()
+	tryRun(b, run, func(rows types.Selection) {
+		for _, i := range rows {
+			k, v, m := b.Record(i)
+			ref := into.Ref(keys.At(i))
+			if inHand = ref; ref.Present && !undoes {
+				s.Fold.Add(ref.Value, k, ref.Value, v)
+			} else {
+				must(s.Fold.Apply(k, table.Slot{Start: s.slice.from}, ref.Value, ref.Present, v))
+			}
+			if s.save(into, ref, m.Time); s.notifier.Watched(k) {
+				s.notifier.ChangedAt(m.Time)
+			}
+		}
+	}, func(err error, k, v types.Ptr, m *task.Meta) {
+		into.Abandon(inHand)
+		s.op.Fail(err, s.Fold.In, k, v, m)
+	})
+}
+
+// save ends the change of a row by what has a timestamp.
+func (s *slicer) save(rows *state.Map, ref state.Ref, time int64) {
+	if ref.Present {
+		time = s.Stamp.choose(ref.Time, time)
+	}
+	ref.Time = time
+	rows.Save(ref)
+}
+
+func (s *slicer) mergePartials(into *state.Map, keys types.Column, b *task.Batch, run types.Selection) {
+	for _, i := range run {
+		k, acc, m := b.Record(i) // A partial starts with its accumulator.
+		if err := s.merge(into, keys.At(i), k, acc, m.Time); err != nil {
+			s.failMerge(err, k, acc, m)
+		} else if s.notifier.Watched(k) {
+			s.notifier.ChangedAt(m.Time)
+		}
+	}
+}
+
+// merge adds to a row an accumulator of k's, whose parts Merge may keep or change.
+func (s *slicer) merge(into *state.Map, row, k, acc types.Ptr, time int64) error {
+	ref := into.Ref(row)
+	if ref.Present {
+		first := ref.Value
+		if s.Fold.Undoes() {
+			first = s.Spec.Copy(s.old, first)
+		}
+		if err := state.Try(func() { s.Fold.Merge(ref.Value, k, first, acc) }); err != nil {
+			into.Abandon(ref)
+			return err
+		}
+	} else {
+		s.Spec.Value.Copy(ref.Value, acc)
+	}
+	s.save(into, ref, time)
+	return nil
+}
+
+func (s *slicer) failMerge(err error, k, acc types.Ptr, m *task.Meta) {
+	s.op.Fail(err, s.Fold.In.Of(s.Spec.Value), k, acc, m)
+}
+
+// emitRows emits the final results of a window. If it yields, it leaves only the rows
+// that it has not emitted.
+func (s *slicer) emitRows(rows *state.Map, start, end int64) (done bool) {
+	return rows.Drain(func(k types.Ptr, row state.Row) bool { return s.emitRow(k, row.Value, row.Time, start, end) })
+}
+
+func (s *slicer) emitRow(k, acc types.Ptr, time, start, end int64) (stop bool) {
+	if s.Stamp == StampEnd {
+		time = end - 1
+	}
+	if s.emitFinal(k, start, end, acc, time); s.closed != nil {
+		s.closed.keep(k, start, end, acc)
+	}
+	return s.op.Fired()
+}
+
+// choose returns the one of two records' times that their row keeps.
+func (s Stamp) choose(a, b int64) int64 {
+	if s == StampEarliest {
+		return min(a, b)
+	}
+	return max(a, b)
+}

@@ -1,0 +1,244 @@
+package window
+
+import (
+	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// A Trigger emits a pane after Count new records, or Delay milliseconds of wall
+// clock after the first of them. A field that is zero does not apply.
+type Trigger struct{ Count, Delay int64 }
+
+// A PaneMode says how a pane relates to the one before.
+type PaneMode int
+
+// The modes of panes.
+const (
+	Accumulating PaneMode = iota
+	Discarding
+	Retracting
+)
+
+// Timing says when a pane was emitted, relative to its window being complete.
+type Timing int
+
+// The timings of panes.
+const (
+	Early Timing = iota
+	OnTime
+	Late
+)
+
+// A Pane is one of a window's results.
+type Pane struct {
+	Value            types.Ptr // a box that nothing changes
+	Timing           Timing
+	Index            int64
+	Last, Retraction bool
+}
+
+// complete returns the watermark at which win's on-time result is due.
+func (w *operator) complete(win *window) int64 { return win.end + w.completionDelay() }
+
+func (w *operator) stamp(win *window) int64 {
+	switch {
+	case w.Stamp == StampEarliest:
+		return win.earliest
+	case w.Stamp == StampLatest || w.EveryUpdate:
+		return win.latest
+	case w.Kind == Fixed:
+		return win.end - 1
+	}
+	return win.end
+}
+
+// stampAt returns the timestamp of one of win's panes. The output watermark cannot
+// wait for a session that old records extend backwards, so the timestamp is raised to it.
+func (w *operator) stampAt(win *window, timing Timing) int64 {
+	if w.Kind == Sessions && timing != Late {
+		return w.op.OnTime(w.stamp(win))
+	}
+	return w.stamp(win)
+}
+
+// fold adds a record to win, and reports whether that succeeded. The caller must
+// store win either way, since a failure can replace its value with a copy.
+func (w *operator) fold(win *window, k, v types.Ptr, m *task.Meta) bool {
+	var err error
+	if win.value, err = w.apply(k, table.Slot{Start: win.start}, win.value, v); err != nil {
+		w.failFold(err, win, k, v, m)
+		return false
+	}
+	win.earliest, win.latest = min(win.earliest, m.Time), max(win.latest, m.Time)
+	win.count++
+	if w.triggered() {
+		if win.panes == nil {
+			win.panes = &paneState{alarm: state.End}
+		}
+		win.panes.fresh++
+	}
+	return true
+}
+
+// apply adds v to a boxed accumulator, which may be absent, and returns the box.
+func (w *operator) apply(k types.Ptr, at table.Slot, acc, v types.Ptr) (types.Ptr, error) {
+	if acc != nil {
+		return acc, w.Fold.Apply(k, at, acc, true, v)
+	}
+	acc = w.Spec.Value.New()
+	if err := w.Fold.Apply(k, at, acc, false, v); err != nil {
+		return nil, err
+	}
+	return acc, nil
+}
+
+// failFold reports a record that could not be added to win. The record cache must not
+// keep the value that the failed call has changed.
+func (w *operator) failFold(err error, win *window, k, v types.Ptr, m *task.Meta) {
+	if held := w.updates.held(k, win); held != nil && win.value != nil {
+		w.Spec.Value.Copy(held, win.value)
+	}
+	w.op.Fail(err, w.Fold.In, k, v, m)
+}
+
+// changed follows new records in win, which the caller then stores. It emits
+// what that calls for at once. old is the result of [operator.previous].
+func (w *operator) changed(k types.Ptr, win *window, old types.Ptr, m *task.Meta) {
+	if win.value != nil && w.notifier.Watched(k) {
+		w.notifier.Changed(queryable.Row{Value: w.Spec.Value.Any(win.value), Start: win.start, End: win.end})
+	}
+	if w.EveryUpdate {
+		w.emitUpdate(k, win, win.value, old, m)
+		return
+	}
+	p := win.panes
+	if p == nil {
+		return
+	}
+	switch timing, trigger := w.phase(win); {
+	case trigger.Count > 0 && p.fresh >= trigger.Count:
+		w.fire(k, win, timing)
+	case trigger.Delay > 0 && p.alarm == state.End:
+		p.alarm = w.op.Now + trigger.Delay
+		w.alarms.set(k, win.start, p.alarm)
+	}
+}
+
+func (w *operator) phase(win *window) (Timing, Trigger) {
+	if *w.watermark < w.complete(win) {
+		return Early, w.Early
+	}
+	return Late, w.Late
+}
+
+// emitDue emits what is due when the watermark, coming from before, passes time.
+// It reports whether win has closed, after which nothing may change its value.
+func (w *operator) emitDue(k types.Ptr, win *window, before, time int64) (closed bool) {
+	complete := w.complete(win)
+	closed = complete+w.Lateness <= time
+	switch {
+	case w.EveryUpdate || win.hidden || win.count == 0:
+	case win.panes == nil:
+		if closed {
+			w.emitFinal(k, win.start, win.end, win.value, w.stampAt(win, OnTime))
+		}
+	case complete == time && complete > before:
+		w.fire(k, win, OnTime)
+	case closed && win.panes.fresh > 0:
+		w.fire(k, win, Late)
+	}
+	if closed && w.closed != nil && win.value != nil && !win.hidden {
+		w.closed.keep(k, win.start, win.end, win.value)
+	}
+	return closed
+}
+
+// fire emits a pane of win, in place of those that it has shown.
+func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
+	p := win.panes
+	w.alarms.clear(k, win.start, p.alarm)
+	p.alarm, p.fresh = state.End, 0
+	if win.value == nil {
+		return
+	}
+	var old types.Ptr
+	for _, s := range p.shown {
+		key, m := w.windowed(k, s.start, s.end), w.stamped(s.time)
+		if s.start == win.start && s.end == win.end {
+			old = s.value
+		} else {
+			w.Out.EmitChange(key, task.Change{Old: s.value}, m)
+		}
+		if w.Mode == Retracting {
+			w.emitPane(key, Pane{Value: s.value, Timing: s.timing, Index: s.index, Retraction: true}, m)
+		}
+	}
+
+	pane := Pane{Value: win.value, Timing: timing, Index: p.index, Last: w.complete(win)+w.Lateness <= *w.watermark}
+	if w.Mode == Discarding {
+		win.value = nil
+	} else {
+		pane.Value = w.Spec.Snapshot(pane.Value)
+	}
+	key, m := w.windowed(k, win.start, win.end), w.stamped(w.stampAt(win, timing))
+	clear(p.shown)
+	p.shown = append(p.shown[:0], shownPane{win.start, win.end, m.Time, p.index, timing, pane.Value})
+	p.index++
+	w.Out.EmitChange(key, task.Change{New: pane.Value, Old: old}, m)
+	w.emitPane(key, pane, m)
+}
+
+// alarms are the panes that wait for the wall clock. A nil *alarms has none.
+type alarms struct {
+	queue *state.Queue[struct{}] // by alarm, start and key
+	fire  func(k types.Ptr, start int64)
+}
+
+// openAlarms adds the alarms if a trigger needs them. edit must let its argument
+// change the stored window of a key and start, if there is one.
+func (w *operator) openAlarms(edit func(k types.Ptr, start int64, change func(types.Ptr, *window))) {
+	if !w.triggered() {
+		return
+	}
+	fire := func(k types.Ptr, win *window) {
+		timing, _ := w.phase(win)
+		w.fire(k, win, timing)
+	}
+	w.alarms = &alarms{
+		queue: state.NewKeyQueue(w.op.State, w.Spec.Name+"/alarms", state.Order{Time: true, Seq: true, Key: w.Spec.Key}, "alarms"),
+		fire:  func(k types.Ptr, start int64) { edit(k, start, fire) },
+	}
+}
+
+func (a *alarms) set(k types.Ptr, start, alarm int64) {
+	if alarm != state.End {
+		a.queue.Put(state.SortKey{Time: alarm, Seq: start, Key: k}, struct{}{})
+	}
+}
+
+func (a *alarms) clear(k types.Ptr, start, alarm int64) {
+	if alarm != state.End {
+		a.queue.Delete(state.SortKey{Time: alarm, Seq: start, Key: k})
+	}
+}
+
+// fireDue fires the panes that are due, and asks for a run when the next one is.
+func (a *alarms) fireDue(o *task.Op) {
+	for a != nil {
+		at, _, ok := a.queue.First()
+		if !ok {
+			return
+		}
+		if at.Time > o.Now {
+			o.SetAlarm(at.Time)
+			return
+		}
+		a.queue.Delete(at)
+		if a.fire(at.Key, at.Seq); o.Fired() {
+			return
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// An Encoder takes the records of a topic as bytes, which it must copy. A nil key
+// is none, and a nil value a tombstone.
+type Encoder interface {
+	Put(key, value []byte, m *Meta) error
+
+	// Refuse deals with a record that could not be encoded or put.
+	Refuse(cause error, m *Meta, encode func() (key, value string))
+}
+
+// EncodeTo returns the Consumer that encodes records for an Encoder.
+func EncodeTo(to Encoder, shape Shape, codecs TopicCodecs) Consumer {
+	to = codecs.writing(to)
+	keys, values := make([]byte, 0, 64), make([]byte, 0, 64)
+	encode := func(k, v types.Ptr, m *Meta) (err error) {
+		var key, value []byte
+		if codecs.Key != nil && m.Flags&NoKey == 0 {
+			if key, err = codecs.Key.Append(keys[:0], k); err != nil {
+				return fmt.Errorf("its key cannot be encoded: %w", err)
+			}
+			key = notNull(key)
+			keys = key
+		}
+		if !m.Deleted {
+			if value, err = codecs.Value.Append(values[:0], v); err != nil {
+				return fmt.Errorf("its value cannot be encoded: %w", err)
+			}
+			value = notNull(value)
+			values = value
+		}
+		return to.Put(key, value, m)
+	}
+	return EachRecord(func(k, v types.Ptr, m *Meta) {
+		var err error
+		if panicked := state.Try(func() { err = encode(k, v, m) }); err != nil || panicked != nil {
+			to.Refuse(cmp.Or(err, panicked), m, func() (string, string) { return Encode(shape.Key.Type, k), Encode(shape.Value, v) })
+		}
+	})
+}
+
+// notNull keeps a codec that gives nil for no bytes from dropping a key or making a tombstone.
+func notNull(field []byte) []byte {
+	if field == nil {
+		return []byte{}
+	}
+	return field
+}

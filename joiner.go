@@ -1,0 +1,67 @@
+package millrace
+
+import (
+	"github.com/millrace-streams/millrace/internal/op/join"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// These are [udf.Of3] for a join's function that takes one side, or both, as an [Optional].
+
+func leftJoiner[K comparable, L, R, V any](f func(K, L, Optional[R]) V) join.Joiner {
+	if f == nil {
+		return nil
+	}
+	return func(result, k, l, r types.Ptr) { *(*V)(result) = f(*(*K)(k), *(*L)(l), optionalAt[R](r)) }
+}
+
+func outerJoiner[K comparable, L, R, V any](f func(K, Optional[L], Optional[R]) V) join.Joiner {
+	if f == nil {
+		return nil
+	}
+	return func(result, k, l, r types.Ptr) { *(*V)(result) = f(*(*K)(k), optionalAt[L](l), optionalAt[R](r)) }
+}
+
+// keyFunc wraps a function that may give a key to look up.
+func keyFunc[K, F comparable, V any](f func(K, V) Optional[F]) join.KeyFunc {
+	if f == nil {
+		return nil
+	}
+	return func(key, k, v types.Ptr) bool {
+		found := f(*(*K)(k), *(*V)(v))
+		*(*F)(key) = found.Value
+		return found.Present
+	}
+}
+
+// A joining is a join's function, without its types.
+type joining struct {
+	kind   string // of the operator
+	result *types.Type
+	join   join.Joiner
+
+	// keepsLeft and keepsRight say whose records or rows have a result without a partner.
+	keepsLeft, keepsRight bool
+}
+
+func innerJoin(kind string, result *types.Type, f join.Joiner) joining {
+	return joining{kind: kind, result: result, join: f}
+}
+
+func leftJoin(kind string, result *types.Type, f join.Joiner) joining {
+	return joining{kind: kind, result: result, join: f, keepsLeft: true}
+}
+
+func outerJoin(kind string, result *types.Type, f join.Joiner) joining {
+	return joining{kind: kind, result: result, join: f, keepsLeft: true, keepsRight: true}
+}
+
+// stateName returns what the state of a join of tables is named after, unless the operator has a name.
+func (j joining) stateName(left relation, infix string, right relation) string {
+	switch {
+	case j.keepsRight:
+		infix = "-outer" + infix
+	case j.keepsLeft:
+		infix = "-left" + infix
+	}
+	return left.lineage + infix + right.lineage
+}

@@ -1,0 +1,70 @@
+// Package sink writes the output of an embedded job. Each task gathers rows into
+// batches for a Writer of its own, which stages them until a checkpoint.
+package sink
+
+import (
+	"errors"
+
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/udf"
+)
+
+// A Sink is a [connector.Sink] bound to a topic, without its types.
+type Sink struct {
+	udf.Sink
+	Records bool // its rows are [millrace.Record]s
+}
+
+// A Task has the writers of one task. Its methods belong to that task's goroutine.
+type Task struct {
+	// RunID is the id under which output is staged. It is needed by the first row.
+	RunID string
+
+	task    *job.Task
+	park    func(task.Wait, func())
+	writers []*writer
+}
+
+// NewTask returns a Task with no writers. It calls a Writer, which may block,
+// through park.
+func NewTask(t *job.Task, park func(why task.Wait, wait func())) *Task {
+	return &Task{task: t, park: park}
+}
+
+// Add adds a writer for an output, and returns what takes its records.
+func (t *Task) Add(s *Sink, out *graph.Output) task.Consumer {
+	w := &writer{owner: t, out: out, sink: s}
+	t.writers = append(t.writers, w)
+	return w.take
+}
+
+// Flush hands the gathered rows to the sinks.
+func (t *Task) Flush() {
+	// A row that fails becomes a dead letter, whose writer may have had its turn.
+	for range 2 {
+		for _, w := range t.writers {
+			w.flush()
+		}
+	}
+}
+
+// Prepare readies the task's output for a checkpoint, and returns the receipts.
+func (t *Task) Prepare(checkpoint int64) (map[string]string, error) {
+	receipts := map[string]string{}
+	for _, w := range t.writers {
+		if err := w.prepare(checkpoint, receipts); err != nil {
+			return nil, err
+		}
+	}
+	return receipts, nil
+}
+
+// Close closes the Writers that have been opened.
+func (t *Task) Close() (err error) {
+	for _, w := range t.writers {
+		err = errors.Join(err, job.Try(w.close))
+	}
+	return err
+}

@@ -1,0 +1,167 @@
+package sink
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/millrace-streams/millrace/connector"
+	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+	"github.com/millrace-streams/millrace/internal/udf"
+	"github.com/millrace-streams/millrace/local/internal/record"
+)
+
+// A writer is one task's use of a sink. It gathers rows into batches for a [connector.Writer],
+// which it opens at the first.
+type writer struct {
+	_     cpu.CacheLinePad
+	owner *Task
+	out   *graph.Output
+	sink  *Sink
+	to    *udf.Writer
+
+	rows   types.Column
+	fields record.Columns // if they are records
+	n      int
+	of     [writeRows]rowOrigin // in case a row fails
+
+	millis int64 // the last row's timestamp, and its Time
+	time   time.Time
+	_      cpu.CacheLinePad
+}
+
+type rowOrigin struct {
+	time, offset int64
+	origin       uint32
+}
+
+// writeRows is the most rows in one Write: few enough to stay in the
+// processor's cache until the Writer has had them.
+const writeRows = 256
+
+var errTombstone = errors.New("a deleted row has no value to write; bind the topic with ToRecords, or write the table's Updates")
+
+func (w *writer) take(b *task.Batch, rows types.Selection) {
+	for len(rows) > 0 {
+		if w.n == writeRows || w.rows.Base == nil {
+			w.makeRoom()
+		}
+		n := w.note(b, rows[:min(len(rows), writeRows-w.n)])
+		switch {
+		case n == 0:
+			k, _, m := b.Record(rows[0])
+			w.reject(errTombstone, m, func() (string, string) { return task.Encode(w.out.Shape.Key.Type, k), "" })
+			rows = rows[1:]
+			continue
+		case w.sink.Records:
+			w.fillRecords(b, rows[:n])
+		default:
+			w.out.Shape.Value.Gather(w.rows.From(int32(w.n)), b.Values, rows[:n])
+		}
+		w.n, rows = w.n+n, rows[n:]
+	}
+}
+
+// note records where rows came from, and returns how many of the first can be written.
+func (w *writer) note(b *task.Batch, rows types.Selection) int {
+	of := w.of[w.n:][:len(rows)]
+	for n, i := range rows {
+		m := &b.Meta[i]
+		if m.Deleted && !w.sink.Records {
+			return n
+		}
+		of[n] = rowOrigin{m.Time, m.Offset, m.Origin}
+	}
+	return len(rows)
+}
+
+func (w *writer) fillRecords(b *task.Batch, rows types.Selection) {
+	r, to := w.fields, int32(w.n)
+	w.out.Shape.Key.Gather(r.Key.From(to), b.Keys, rows)
+	w.out.Shape.Value.Gather(r.Value.From(to), b.Values, rows)
+	for _, i := range rows {
+		m := &b.Meta[i]
+		// Neighbouring records often have one timestamp, which spares them a division.
+		if m.Time != w.millis {
+			w.millis, w.time = m.Time, task.UTC(m.Time)
+		}
+		*types.As[time.Time](r.Time.At(to)), *types.As[task.Headers](r.Headers.At(to)) = w.time, m.Headers
+		*types.As[bool](r.Present.At(to)), *types.As[bool](r.NoKey.At(to)) = !m.Deleted, m.Flags&task.NoKey != 0
+		to++
+	}
+}
+
+func (w *writer) makeRoom() {
+	if w.flush(); w.rows.Base != nil {
+		return
+	}
+	if w.rows = w.sink.Row.NewColumn(writeRows); w.sink.Records {
+		w.fields, w.time = record.Split(w.sink.Row, w.rows), task.UTC(w.millis)
+	}
+}
+
+func (w *writer) flush() {
+	for done := 0; done < w.n; {
+		n, err := w.write(w.rows.At(int32(done)), w.n-done)
+		done += n
+		w.owner.task.Counts.Written += int64(n)
+		switch {
+		case errors.Is(err, connector.ErrBadRow) && done < w.n && !w.out.DeadLetters:
+			row, at := w.rows.At(int32(done)), w.of[done]
+			w.reject(err, &task.Meta{Time: at.time, Offset: at.offset, Origin: at.origin},
+				func() (string, string) { return "", task.Encode(w.sink.Row, row) })
+			done++
+		case err != nil:
+			task.Abort(w.failed(err))
+		case n == 0:
+			task.Abort(w.failed(errors.New("its Writer took no rows and gave no error")))
+		}
+	}
+	w.n = 0
+}
+
+func (w *writer) write(rows types.Ptr, count int) (n int, err error) {
+	ctx := w.owner.task.Context
+	w.owner.park(task.Wait{Output: w.out.Topic}, func() {
+		if w.to == nil {
+			var to *udf.Writer
+			if to, err = w.sink.Open(ctx, w.owner.RunID, w.owner.task.Index); err != nil {
+				return
+			}
+			w.to = to
+		}
+		n, err = w.to.Write(ctx, rows, count)
+	})
+	return n, err
+}
+
+func (w *writer) reject(cause error, m *task.Meta, encode func() (key, value string)) {
+	task.Report(w.owner.task.Task, fmt.Sprintf("the output %q (%s)", w.out.Topic, w.out.Site), cause, m, encode)
+}
+
+func (w *writer) prepare(checkpoint int64, receipts map[string]string) (err error) {
+	if w.to != nil {
+		w.owner.task.Waiting(task.Wait{Output: w.out.Topic})
+		defer w.owner.task.Waiting(task.Wait{})
+		receipts[w.out.Topic], err = w.to.Prepare(w.owner.task.Context, checkpoint)
+	}
+	return w.failed(err)
+}
+
+func (w *writer) close() error {
+	if w.to == nil {
+		return nil
+	}
+	return w.failed(w.to.Close())
+}
+
+func (w *writer) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("output %q: %w", w.out.Topic, err)
+}
