@@ -68,7 +68,7 @@ func Folds[K comparable, A any](first CogroupInput[K, A], rest ...CogroupInput[K
 // [AggregateWindows]. A window closes once the watermarks of all the inputs
 // allow. [Folding.Late] picks one input's records from late.
 func CogroupWindows[K comparable, A any](inputs CogroupInputs[K, A], windows Windows, store WindowStore[K, A], options ...WindowOption) (results Table[Windowed[K], A], late CogroupLate[K, A]) {
-	results.rel, late.flow = inputs.all.aggregateWindows(windows, store.declaration(), options)
+	results.rel, late.flow = inputs.all.aggregateWindows(types.Of[Windowed[K]](), windows, store.declaration(), options)
 	late.inputs = inputs.all
 	return results, late
 }
@@ -101,11 +101,11 @@ func (inputs cogroupInputs) aggregate(store declaration, options []Option) relat
 	return s.keep(inputs.gather(s, fold.In), spec, func(o *task.Op, rows table.Table) task.Consumer { return table.Aggregate(o, rows, fold) })
 }
 
-func (inputs cogroupInputs) aggregateWindows(windows Windows, store declaration, options []WindowOption) (results relation, late flow) {
+func (inputs cogroupInputs) aggregateWindows(windowed *types.Type, windows Windows, store declaration, options []WindowOption) (results relation, late flow) {
 	s := newStep(inputs.graph(), "CogroupWindows", options)
 	spec, fold := s.cogroup(store)
 	s.Waits = true
-	return s.aggregateWindows(inputs.gather(s, fold.In), windows, spec, fold)
+	return s.aggregateWindows(inputs.gather(s, fold.In), windowed, windows, spec, fold)
 }
 
 func (inputs cogroupInputs) graph() *graph.Graph {

@@ -76,7 +76,7 @@ func Delay(o *task.Op, schema state.Schema, grace int64, join task.Emit) task.Em
 	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.MinTime)
 	o.OnAdvance(func(in []int64) int64 {
-		return min(in[0], held.release(state.Add(catchUp(o, clock, in[0]), 1-grace), join, o.Fired))
+		return min(in[0], held.release(state.Add(table.CatchUp(o, clock, in[0]), 1-grace), join, o.Fired))
 	})
 	yields := func() bool {
 		if o.Pace != nil {
@@ -103,18 +103,4 @@ func Delay(o *task.Op, schema state.Schema, grace int64, join task.Emit) task.Em
 			held.hold(k, v, m)
 		}
 	}
-}
-
-// catchUp returns the time for an operator whose clock is the highest timestamp
-// that it has seen, and which holds the watermark for the records that it keeps.
-// If something downstream waits for that watermark, the clock keeps up with the
-// input's too, or one task whose keys had gone quiet would stall them all.
-func catchUp(o *task.Op, clock *int64, watermark int64) int64 {
-	if watermark == state.End {
-		return state.End
-	}
-	if o.Timely {
-		*clock = max(*clock, watermark)
-	}
-	return *clock
 }
