@@ -1,11 +1,11 @@
 package millrace
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/op"
+	"github.com/millrace-streams/millrace/internal/op/process"
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -13,21 +13,24 @@ import (
 
 // A TableHandle is a [Processor]'s way to read a [Table]. A record or timer may
 // look up only its own key, and a punctuation only the keys of its partition.
-type TableHandle[K comparable, V any] struct{ handle handle[tablePart[K, V]] }
+type TableHandle[K comparable, V any] struct {
+	_      typed[K, V]
+	handle handle
+}
 
-type tablePart[K comparable, V any] struct {
-	keys  *op.Keys[K]
-	view  *op.View[K, V]
-	clone func(V) V
-
-	expiries op.Expiries[K, V]
+type tablePart interface {
+	AsOf(k types.Ptr, at int64) types.Ptr
 }
 
 // UseTable lets p read a table. As for [JoinTable], the sources of the table and
 // of the processor's inputs are read in time order.
 func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K, V] {
+	return TableHandle[K, V]{handle: p.core.useTable(t.rel)}
+}
+
+func (p *processor) useTable(t relation) handle {
 	st, s := p.declare("UseTable"), p.step
-	t = colocate(st, t, t.flow, "processor")
+	t = st.colocate(t, t.flow, "processor")
 	index := len(s.Inputs)
 	p.tables = append(p.tables, func() {
 		if index >= len(s.Inputs) || !s.graph.Route(s.Inputs, true)[index] {
@@ -36,40 +39,29 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 		// Another input has left the table's stage, so the rows have to follow it.
 		gone := t.flow
 		gone.scattered = true
-		t = colocate(s, t, gone, "processor")
-		s.Inputs[index] = &graph.Edge{From: t.flow.node, Wire: &task.Edge[K, op.Change[V]]{From: t.flow.port}, SideInput: true, Lookup: true}
+		t = s.colocate(t, gone, "processor")
+		s.Inputs[index] = &graph.Edge{From: t.node, Wire: &task.Wire{From: t.port}, SideInput: true, Lookup: true}
 	})
-	addInput(p, st, t.flow, true)
-
-	// Rows that cannot be copied, such as those with a function, are shared.
-	clone, _ := types.Cloner[V]()
-	return TableHandle[K, V]{addPart(p, st, func(keys *op.Keys[K]) *tablePart[K, V] {
-		view := t.view.In(keys.Task)
-		return &tablePart[K, V]{keys, view, clone, op.Expiries[K, V]{Op: keys.Op, Table: view}}
-	})}
+	p.addInput(st, t.flow, true)
+	return p.addPart(st, p.key.Type, types.Empty, func(run *process.Processor) any {
+		return process.NewLookup(run, t.view.In(run.Task), t.shape().Value)
+	})
 }
 
 // Get returns a copy of a key's current row.
-func (h TableHandle[K, V]) Get(c Context, key K) Optional[V] { return h.lookUp(c, key, state.End) }
+func (h TableHandle[K, V]) Get(c Context, key K) Optional[V] {
+	part := h.handle.in(c)
+	*(*K)(part.Key) = key
+	return optionalAt[V](part.Impl.(tablePart).AsOf(part.Key, state.End))
+}
 
 // GetAsOf returns a copy of the row that was valid at a time, if the table is
 // versioned, and otherwise of the current one. A miss from before the table's History
 // is counted as late.
 func (h TableHandle[K, V]) GetAsOf(c Context, key K, at time.Time) Optional[V] {
-	return h.lookUp(c, key, mustMillis("GetAsOf", at))
-}
-
-func (h TableHandle[K, V]) lookUp(c Context, key K, at int64) Optional[V] {
-	t := h.handle.in(c)
-	if !t.keys.Owns(key) {
-		panic(fmt.Errorf("key %v was looked up in a table by a call for other keys, and may be in another partition; Rekey the input first", key))
-	}
-	t.expiries.Note(key, at, c.run.Meta)
-	row, _ := t.view.Lookup(key, at, c.run.Meta)
-	if row.Present && t.clone != nil {
-		row.Value = t.clone(row.Value)
-	}
-	return Optional[V](row)
+	part := h.handle.in(c)
+	*(*K)(part.Key) = key
+	return optionalAt[V](part.Impl.(tablePart).AsOf(part.Key, mustMillis("GetAsOf", at)))
 }
 
 // TransformTable makes a table the last input of p, and returns the table of
@@ -79,23 +71,61 @@ func (h TableHandle[K, V]) lookUp(c Context, key K, at int64) Optional[V] {
 // The results are kept in a store of their own, so f is called once for each
 // update and never for a lookup. They are versioned if t is.
 func TransformTable[K comparable, V, W any](p *Processor[K], t Table[K, V], f func(c Context, key K, row Optional[V]) (Optional[W], error), options ...Option) Table[K, W] {
-	st := newStep(p.step.graph, "TransformTable", options)
-	st.need(f != nil, "the function")
-	results := NewKeyedOutput[Optional[W]](p)
-	onKeyed(p, st, t.flow, func(c Context, k K, change op.Change[V]) error {
-		w, err := f(c, k, Optional[V](change.New))
-		if err == nil {
-			results.Emit(c, k, w)
+	how := transformation{row: types.Of[Optional[V]](), result: types.Of[Optional[W]](), value: types.Of[W]()}
+	if f != nil {
+		how.f = func(c Context, result, k, row types.Ptr) (err error) {
+			*(*Optional[W])(result), err = f(c, *(*K)(k), *(*Optional[V])(row))
+			return err
 		}
-		return err
-	}, func(change op.Change[V]) Optional[V] { return Optional[V](change.New) })
+	}
+	return Table[K, W]{rel: p.core.transformTable(t.rel, how, options)}
+}
+
+// A transformation is the function of TransformTable. Its row and its result are each an
+// [Optional], and value is what the result holds.
+type transformation struct {
+	row, result, value *types.Type
+	f                  func(c Context, result, k, row types.Ptr) error
+}
+
+func (p *processor) transformTable(t relation, how transformation, options []Option) relation {
+	st := newStep(p.step.graph, "TransformTable", options)
+	st.need(how.f != nil, "the function")
+	results := p.newOutput(p.key, how.result, true)
+	p.addKeyedInput(st, t.flow, func(run *process.Processor) task.Consumer {
+		return how.consumer(run, t.shape(), run.Parts[results.handle.index])
+	})
 
 	st.Stateful = true
-	spec := op.Spec[K, W]{
-		Schema:       schemaOf[K, W](st, st.ownStore(t.flow.lineage+"-transformed"), nil, nil),
-		TableFactory: op.NewTable[K, W], NoCache: true, Versioned: t.versioned, History: t.history,
+	spec := table.Spec{
+		Schema:  schemaOf(st, st.ownStore(t.lineage+"-transformed"), p.key.Type, how.value, nil, nil),
+		NoCache: true, Versioned: t.versioned, History: t.history,
 	}
-	return keep(st, results.flow, spec, func(_ *task.Op, rows op.Table[K, W]) task.Emit[K, Optional[W]] {
-		return func(k K, w Optional[W], m *task.Meta) { rows.Write(k, state.Maybe[W](w), m) }
+	return st.keep(results.flow, spec, func(_ *task.Op, rows table.Table) task.Consumer {
+		return table.Materialize(rows, func(result types.Ptr) types.Ptr { return unwrap(how.result, result) })
 	})
+}
+
+// consumer takes each change as a record whose value is the optional row.
+func (how transformation) consumer(run *process.Processor, in task.Shape, out process.Part) task.Consumer {
+	call := run.Input(process.OneKey, in.Of(how.row), func(run *process.Processor, k, row types.Ptr) error {
+		c := contextOf(run)
+		err := how.f(c, out.Value, k, row)
+		if err == nil {
+			in.Key.Copy(out.Key, k)
+			out.Impl.(outputPart).Emit(out.Key, out.Value, c.time, c.headers)
+		}
+		return err
+	})
+	var meta task.Meta
+	row := how.row.New()
+	return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
+		if how.row.Clear(row); c.New != nil {
+			in.Value.Copy(how.row.Field(row, 0), c.New)
+			*types.As[bool](how.row.Field(row, 1)) = true
+		}
+		meta = *m
+		meta.Deleted = false
+		call(k, row, &meta)
+	}, run.Loaders...)
 }

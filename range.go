@@ -1,6 +1,9 @@
 package millrace
 
-import "github.com/millrace-streams/millrace/internal/state"
+import (
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // A Range is the keys that a scan visits, in their natural order. Structs are
 // ordered field by field. The zero Range is every key, ascending.
@@ -34,14 +37,15 @@ func (r Range[K]) Reversed() Range[K] {
 	return r
 }
 
-// bounds returns r as stores take it. normalize may be nil.
-func (r Range[K]) bounds(normalize func(K) K) state.Range[K] {
-	if normalize != nil {
-		r.From.Value, r.To.Value = normalize(r.From.Value), normalize(r.To.Value)
+// boundsOf returns r as stores take it, with its keys in memory of their own.
+func boundsOf[K comparable](r Range[K]) state.Range {
+	bounds := state.Range{Reverse: r.Reverse}
+	if r.From.Present {
+		bounds.Low = state.AtKey(types.Ptr(new(r.From.Value)))
 	}
-	return state.Range[K]{
-		Low:     state.Bound[K]{Key: r.From.Value, Set: r.From.Present},
-		High:    state.Bound[K]{Key: r.To.Value, Set: r.To.Present, Excluded: r.ExcludeTo},
-		Reverse: r.Reverse,
+	if r.To.Present {
+		bounds.High = state.AtKey(types.Ptr(new(r.To.Value)))
+		bounds.High.Excluded = r.ExcludeTo
 	}
+	return bounds
 }

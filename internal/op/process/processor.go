@@ -1,13 +1,15 @@
+// Package process runs the functions of a user's processor, and keeps its state, stores
+// and timers.
 package process
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Scope is what a call of a processor's function is about.
@@ -29,7 +31,12 @@ type Processor struct {
 
 	// Parts are what the handles of Node stand for in this task.
 	Node  *graph.Node
-	Parts []any
+	Parts []Part
+
+	Key *types.Key
+
+	// Loaders are the stores whose keys are those of the records.
+	Loaders []task.Loader
 
 	// Watermarked says that event time is the watermark, and not the highest
 	// timestamp so far.
@@ -41,14 +48,27 @@ type Processor struct {
 	// The call in progress.
 	Scope    Scope
 	Meta     *task.Meta
-	byWall   bool // its timestamp is not an event time
+	key      types.Ptr // if the Scope is OneKey
+	byWall   bool      // its timestamp is not an event time
 	emitting bool
 
 	highest      int64 // timestamp since the task started
-	made, out    task.Meta
+	made         task.Meta
 	timers       [2][]timerQueue // by TimeDomain
 	punctuations []*Punctuation
 }
+
+// A Part is a store, an output or the like, in one task.
+type Part struct {
+	Impl any
+
+	// Key and Value are where a handle puts its arguments, which would escape to the
+	// heap if it passed their own addresses. Impl may change them.
+	Key, Value types.Ptr
+}
+
+// A Func wraps a user's function. A punctuation's has no key.
+type Func = func(p *Processor, k, v types.Ptr) error
 
 // A TimeDomain is event time or the wall clock.
 type TimeDomain int
@@ -60,8 +80,8 @@ const (
 )
 
 // NewProcessor returns a Processor whose watermark follows the given inputs of o.
-func NewProcessor(o *task.Op, follows []int, watermarked bool) *Processor {
-	p := &Processor{Op: o, Watermarked: watermarked, highest: state.MinTime}
+func NewProcessor(o *task.Op, key *types.Key, follows []int, watermarked bool) *Processor {
+	p := &Processor{Op: o, Key: key, Watermarked: watermarked, highest: state.MinTime}
 	o.OnAdvance(func(in []int64) int64 {
 		watermark := state.End
 		for _, i := range follows {
@@ -94,11 +114,16 @@ func (p *Processor) advance(watermark int64) int64 {
 	return watermark
 }
 
-// Begin starts a call about a record.
-func (p *Processor) Begin(scope Scope, m *task.Meta) {
-	p.Scope, p.Meta, p.byWall = scope, m, false
-	if m.Time > p.highest && m.Time <= p.Horizon && scope == OneKey {
-		p.highest = m.Time
+// Input returns what calls f for a record.
+func (p *Processor) Input(scope Scope, shape task.Shape, f Func) task.Emit {
+	return func(k, v types.Ptr, m *task.Meta) {
+		p.Scope, p.Meta, p.byWall = scope, m, false
+		if m.Time > p.highest && m.Time <= p.Horizon && scope == OneKey {
+			p.highest = m.Time
+		}
+		if err := p.call(f, k, v); err != nil {
+			p.Fail(err, shape, k, v, m)
+		}
 	}
 }
 
@@ -109,100 +134,57 @@ func (p *Processor) beginAt(scope Scope, domain TimeDomain, time, watermark int6
 	p.Scope, p.Meta, p.byWall = scope, &p.made, domain == WallClock
 }
 
-// End ends a call, given what the function returned and its panic, and returns
-// its failure.
-func (p *Processor) End(returned, panicked error) error {
-	p.Scope = Idle
-	if returned == nil && panicked == nil && !p.emitting {
-		return nil
-	}
-	return p.failure(returned, panicked)
-}
-
-func (p *Processor) failure(returned, panicked error) error {
-	if p.emitting {
+// call makes the call that has begun, and returns its failure.
+func (p *Processor) call(f Func, k, v types.Ptr) (returned error) {
+	p.key = k
+	panicked := state.Try(func() { returned = f(p, k, v) })
+	if p.Scope = Idle; p.emitting {
 		// The operators downstream were unwound halfway, so no policy can go on.
 		task.Abort(errors.Join(fmt.Errorf("%s: an Emit did not return; a processor must not recover its panics", p.Label), panicked))
 	}
-	return Failure(p.Context, returned, panicked)
-}
-
-// Failure returns the failure of a call that was given ctx, or nil. Once ctx has
-// ended, a failure says nothing about the record, which must not be skipped for
-// it, so the task stops instead.
-func Failure(ctx context.Context, returned, panicked error) error {
-	if panicked != nil {
-		returned = panicked
+	if returned == nil && panicked == nil {
+		return nil
 	}
-	if returned != nil {
-		stopIfCancelled(ctx)
+	return task.Failed(p.Context, returned, panicked)
+}
+
+// current returns the key of the call in progress, for the thing that needs it.
+func (p *Processor) current(name string) types.Ptr {
+	if p.Scope != OneKey {
+		panic(keyless(name))
 	}
-	return returned
+	return p.key
 }
 
-func stopIfCancelled(ctx context.Context) {
-	if ctx.Err() != nil {
-		task.Abort(context.Cause(ctx))
+// keyless is an error that is worded only when it is read, so that current is inlined.
+type keyless string
+
+func (name keyless) Error() string {
+	return fmt.Sprintf("%q belongs to the key of a record or timer, and this call has none; keep what it needs in a Store", string(name))
+}
+
+// owns normalizes k, and reports whether the call in progress may speak for it: it is
+// the call's key or, if the call has none, a key of this task. A record's call is held
+// to its own key so that a test with one partition finds what many would.
+func (p *Processor) owns(k types.Ptr) bool {
+	if normalize(p.Key, k); p.Scope == OneKey {
+		return p.Key.Equal(k, p.key)
+	}
+	return p.Key.Partition(k)%uint32(p.Partitions) == uint32(p.Partition)
+}
+
+// normalize changes k in place. A NaN fails the call in progress.
+func normalize(key *types.Key, k types.Ptr) {
+	if err := key.Normalize(k); err != nil {
+		panic(err)
 	}
 }
 
-// Forward emits a record on behalf of the call in progress. If the output keeps
-// keys, a record that came with none goes on with none.
-func Forward[K comparable, V any](p *Processor, out *task.Outlet[K, V], k K, v V, time int64, headers task.Headers, keepsKeys bool) {
-	p.out = *p.Meta
-	p.out.Time, p.out.Headers = time, headers
-	if !keepsKeys || p.Scope != OneKey {
-		p.out.Flags = 0
-	}
-	p.emitting = true
-	out.Emit(k, v, &p.out)
-	p.emitting = false
-}
-
-// Keys knows the key that a Processor's call is about, and the keys of its task.
-type Keys[K comparable] struct {
-	*Processor
-	Key       K
-	Hash      func(K) uint32
-	Normalize func(K) K // may be nil
-
-	ahead    locator[K]
-	prefetch []func([]K, []state.Hint) // of each keyed state
-}
-
-// Current returns the key of the call in progress, for the thing that needs it.
-func (s *Keys[K]) Current(name string) K {
-	if s.Scope != OneKey {
-		panic(fmt.Errorf("%q belongs to the key of a record or timer, and this call has none; keep what it needs in a Store", name))
-	}
-	return s.Key
-}
-
-// Owns reports whether the call in progress may speak for k: it is the call's
-// key or, if the call has none, a key of this task. A record's call is held to
-// its own key so that a test with one partition finds what many would.
-func (s *Keys[K]) Owns(k K) bool {
-	if s.Scope == OneKey {
-		return k == s.Key || s.Normalize != nil && s.Normalize(k) == s.Key
-	}
-	return s.Hash(k)%uint32(s.Partitions) == uint32(s.Partition)
-}
-
-// UnownedWrites notes whether a processor has written a row of a store that its call
-// does not own. If not, a savepoint can redistribute the rows by their keys.
-type UnownedWrites[K comparable] struct {
-	owns func(K) bool
-	seen *int64
-}
-
-// NewUnownedWrites returns the UnownedWrites of the named store.
-func NewUnownedWrites[K comparable](p *Processor, name string, owns func(K) bool) UnownedWrites[K] {
-	return UnownedWrites[K]{owns, p.State.Scalar(state.UnownedScalar(name), 0)}
-}
-
-// Note records a write of k.
-func (s UnownedWrites[K]) Note(k K) {
-	if *s.seen == 0 && !s.owns(k) {
-		*s.seen = 1
+// normalizeRange is normalize for the bounds of a scan.
+func normalizeRange(key *types.Key, r state.Range) {
+	for _, b := range [...]state.Bound{r.Low, r.High} {
+		if b.Set {
+			normalize(key, b.Key)
+		}
 	}
 }

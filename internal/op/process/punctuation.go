@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Punctuation calls a function at intervals. It is not saved: it starts afresh
@@ -14,13 +15,13 @@ type Punctuation struct {
 	p        *Processor
 	domain   TimeDomain
 	interval int64
-	call     func(now int64) error
+	f        Func
 	due      int64
 }
 
-// NewPunctuation adds a Punctuation to p. call must end the call with [Processor.End].
-func NewPunctuation(p *Processor, domain TimeDomain, interval int64, call func(now int64) error) *Punctuation {
-	u := &Punctuation{p: p, domain: domain, interval: interval, call: call, due: state.MinTime}
+// NewPunctuation adds a Punctuation to p. The value that f gets is the clock's time.Time.
+func NewPunctuation(p *Processor, domain TimeDomain, interval int64, f Func) *Punctuation {
+	u := &Punctuation{p: p, domain: domain, interval: interval, f: f, due: state.MinTime}
 	p.punctuations = append(p.punctuations, u)
 	return u
 }
@@ -51,7 +52,7 @@ func (u *Punctuation) fire(now, origin int64) {
 	p := u.p
 	u.due = origin + state.Floor(now-origin, u.interval) + u.interval
 	p.beginAt(WholeTask, u.domain, now, p.Watermark)
-	if err := u.call(now); err != nil {
+	if err := p.call(u.f, nil, types.Ptr(new(task.UTC(now)))); err != nil {
 		cause := fmt.Errorf("the punctuation every %v: %w", time.Duration(u.interval)*time.Millisecond, err)
 		task.Report(p.Task, p.Label, cause, p.Meta, func() (key, value string) { return "", "" })
 	}

@@ -2,6 +2,7 @@ package process
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -10,20 +11,22 @@ import (
 )
 
 // Timers are times at which a processor's function is called for a key.
-type Timers[K comparable] struct {
-	keys   *Keys[K]
+type Timers struct {
+	p      *Processor
 	name   string
 	domain TimeDomain
-	call   func(k K, at int64) error
+	f      Func
+	at     time.Time // of the timer that is firing
 
 	// A timer's value is how far it was behind the watermark of the call that set
 	// it. That, and not how batches were cut, decides its output's timestamp.
-	queue *state.Queue[state.Timed[K], int64]
+	queue *state.Queue[int64]
 
 	watermark, highest *int64
 }
 
-// timerQueue is [Timers] without the type of their keys.
+// timerQueue is [Timers]. It hides their generic queue from users' packages, which reach
+// a Processor and would compile that again.
 type timerQueue interface {
 	first() int64 // or state.End
 	fireFirst()
@@ -34,14 +37,13 @@ type timerQueue interface {
 	seen() int64
 }
 
-// NewTimers adds Timers to a processor. call must end the call with [Processor.End].
-func NewTimers[K comparable](keys *Keys[K], name string, order types.Order[K], domain TimeDomain, call func(k K, at int64) error) *Timers[K] {
-	p := keys.Processor
+// NewTimers adds Timers to a processor. The value that f gets is the timer's time.Time.
+func NewTimers(p *Processor, name string, domain TimeDomain, f Func) *Timers {
 	lag, _ := codec.State[int64]()
-	schema := state.Schema[state.Timed[K], int64]{Name: name, Order: state.TimedOrder(order), Codec: lag}
-	t := &Timers[K]{
-		keys: keys, name: name, domain: domain, call: call,
-		queue:     state.NewQueue(p.State, schema, [...]string{"event-time timers", "wall-clock timers"}[domain]),
+	rows := state.Rows[int64]{Name: name, Order: state.Order{Time: true, Key: p.Key}, Codec: lag}
+	t := &Timers{
+		p: p, name: name, domain: domain, f: f,
+		queue:     state.NewQueue(p.State, rows, [...]string{"event-time timers", "wall-clock timers"}[domain]),
 		watermark: p.State.Scalar(name+"/reached", state.MinTime),
 		highest:   p.State.Scalar(name+"/highest", state.MinTime),
 	}
@@ -52,50 +54,42 @@ func NewTimers[K comparable](keys *Keys[K], name string, order types.Order[K], d
 		}
 		*t.highest = t.seen()
 	})
+	p.expose(name, Contents{Kind: OfTimers, Key: p.Key, Each: func(visit func(Item)) {
+		for timer := range t.queue.Scan(state.Range{}) {
+			visit(Item{Key: timer.Key, Time: timer.Time})
+		}
+	}})
 	return t
 }
 
 // Set sets a timer for the current key.
-func (t *Timers[K]) Set(at int64) {
-	k, p := t.keys.Current(t.name), t.keys.Processor
-	if !p.Ended {
-		t.queue.Put(state.Timed[K]{Time: at, Tie: k}, max(at, p.Meta.Watermark)-at)
+func (t *Timers) Set(at int64) {
+	if k := t.p.current(t.name); !t.p.Ended {
+		t.queue.Put(state.SortKey{Time: at, Key: k}, max(at, t.p.Meta.Watermark)-at)
 	}
 }
 
 // Delete deletes a timer of the current key.
-func (t *Timers[K]) Delete(at int64) {
-	t.queue.Delete(state.Timed[K]{Time: at, Tie: t.keys.Current(t.name)})
-}
+func (t *Timers) Delete(at int64) { t.queue.Delete(state.SortKey{Time: at, Key: t.p.current(t.name)}) }
 
-// Each visits the timers in the order that they will fire.
-func (t *Timers[K]) Each(visit func(k K, at int64)) {
-	for timer := range t.queue.Scan(state.Range[state.Timed[K]]{}) {
-		visit(timer.Tie, timer.Time)
-	}
-}
+func (t *Timers) reached() int64 { return *t.watermark }
+func (t *Timers) seen() int64    { return max(*t.highest, t.p.highest) }
+func (t *Timers) first() int64   { return t.queue.FirstTime() }
 
-func (t *Timers[K]) reached() int64 { return *t.watermark }
-func (t *Timers[K]) seen() int64    { return max(*t.highest, t.keys.highest) }
+var timeType = types.Of[time.Time]()
 
-func (t *Timers[K]) first() int64 {
-	if timer, _, ok := t.queue.First(); ok {
-		return timer.Time
-	}
-	return state.End
-}
-
-func (t *Timers[K]) fireFirst() {
-	p := t.keys.Processor
+func (t *Timers) fireFirst() {
+	p := t.p
 	timer, lag, _ := t.queue.First()
-	t.keys.Key = timer.Tie
+	t.at = task.UTC(timer.Time)
 	p.beginAt(OneKey, t.domain, timer.Time+lag, max(p.Watermark, *t.watermark))
-	err := t.call(timer.Tie, timer.Time)
+	err := p.call(t.f, timer.Key, types.Ptr(&t.at))
 
 	// Deleting it only now makes a timer that sets itself a duplicate, not a loop.
 	t.queue.Delete(timer)
 	if err != nil {
-		task.Fail(p.Op, fmt.Errorf("the timer %q of key %v: %w", t.name, timer.Tie, err), timer.Tie, task.UTC(timer.Time), p.Meta)
+		err = fmt.Errorf("the timer %q of key %v: %w", t.name, p.Key.Any(timer.Key), err)
+		p.Fail(err, task.Shape{Key: p.Key, Value: timeType}, timer.Key, types.Ptr(&t.at), p.Meta)
 	}
 }
 
@@ -139,7 +133,7 @@ func (p *Processor) fireBelow(domain TimeDomain, limit int64) (fired bool) {
 		next.fireFirst()
 		p.Fired()
 		if n%task.BatchSize == 0 {
-			stopIfCancelled(p.Context)
+			task.StopIfCancelled(p.Context)
 		}
 	}
 }

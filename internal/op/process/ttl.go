@@ -1,10 +1,6 @@
 package process
 
 import (
-	"encoding/binary"
-	"errors"
-
-	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -26,10 +22,10 @@ func (t TTL) kind(of string) string {
 
 // A lifetime applies a TTL to one store. Entries are stamped when written, hidden
 // from the moment that they expire, and deleted within a quarter of the Span.
-type lifetime[K comparable] struct {
+type lifetime struct {
 	TTL
 	p      *Processor
-	expiry *state.Expiry[K]
+	expiry *state.Expiry
 
 	// clock never falls, so what has been deleted would have been hidden anyway.
 	clock, highest *int64
@@ -39,14 +35,14 @@ type lifetime[K comparable] struct {
 const cleanupEvery = 1000
 
 // newLifetime has prune delete the entries of a key that are stamped up to cutoff.
-func newLifetime[K comparable](p *Processor, ttl TTL, name string, order types.Order[K], prune func(k K, cutoff int64)) *lifetime[K] {
-	l := &lifetime[K]{TTL: ttl, p: p}
+func newLifetime(p *Processor, ttl TTL, name string, key *types.Key, prune func(k types.Ptr, cutoff int64)) *lifetime {
+	l := &lifetime{TTL: ttl, p: p}
 	if ttl.Span == 0 {
 		return l
 	}
-	l.expiry = state.NewExpiry(p.State, name, order, ttl.Span)
+	l.expiry = state.NewExpiry(p.State, name, key, ttl.Span)
 	l.clock, l.highest = p.State.Scalar(name+"/clock", state.MinTime), p.State.Scalar(name+"/highest", state.MinTime)
-	visit := func(k K) { prune(k, *l.clock-ttl.Span) }
+	visit := func(k types.Ptr) { prune(k, *l.clock-ttl.Span) }
 	p.AfterAdvance(func(watermark int64) {
 		*l.highest = max(*l.highest, p.highest)
 		switch {
@@ -68,7 +64,7 @@ func newLifetime[K comparable](p *Processor, ttl TTL, name string, order types.O
 
 // now returns the time of the call in progress. In event time that is the
 // record's own, and not the watermark, which depends on where a batch was cut.
-func (l *lifetime[K]) now() int64 {
+func (l *lifetime) now() int64 {
 	switch p := l.p; {
 	case l.Domain == WallClock:
 		return max(*l.clock, p.Now)
@@ -82,10 +78,10 @@ func (l *lifetime[K]) now() int64 {
 	}
 }
 
-func (l *lifetime[K]) expired(stamp int64) bool { return l.Span > 0 && stamp+l.Span <= l.now() }
+func (l *lifetime) expired(stamp int64) bool { return l.Span > 0 && stamp+l.Span <= l.now() }
 
 // stamp returns the stamp of an entry of k that is being written.
-func (l *lifetime[K]) stamp(k K) int64 {
+func (l *lifetime) stamp(k types.Ptr) int64 {
 	if l.Span == 0 {
 		return 0
 	}
@@ -95,25 +91,10 @@ func (l *lifetime[K]) stamp(k K) int64 {
 }
 
 // refreshes reports whether an entry that is being read needs a new stamp.
-func (l *lifetime[K]) refreshes(stamp int64) bool { return l.Refresh && stamp < l.now() }
+func (l *lifetime) refreshes(stamp int64) bool { return l.Refresh && stamp < l.now() }
 
-// stamped is a value and when it was written.
-type stamped[V any] struct {
-	value V
-	stamp int64
-}
-
-type stampedCodec[V any] struct{ of codec.Codec[V] }
-
-func (c stampedCodec[V]) Append(dst []byte, s stamped[V]) ([]byte, error) {
-	return c.of.Append(binary.AppendVarint(dst, s.stamp), s.value)
-}
-
-func (c stampedCodec[V]) Decode(data []byte) (s stamped[V], err error) {
-	stamp, n := binary.Varint(data)
-	if n <= 0 {
-		return s, errors.New("it has no timestamp")
-	}
-	v, err := c.of.Decode(data[n:])
-	return stamped[V]{v, stamp}, err
+// hides reports whether a reader from outside, who has no record to go by, should
+// take an entry to have expired.
+func (l *lifetime) hides(stamp, wallClock int64) bool {
+	return l.Span > 0 && (stamp+l.Span <= *l.clock || l.Domain == WallClock && stamp+l.Span <= wallClock)
 }

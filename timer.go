@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/op"
-	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/op/process"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Clock is the time that a [Processor]'s punctuation, timers or state go by.
@@ -20,15 +20,15 @@ const (
 	WallClock
 )
 
-func (c Clock) domain(s *step) op.TimeDomain {
+func (c Clock) domain(s *step) process.TimeDomain {
 	if c != EventTime && c != WallClock {
 		s.buildError("the Clock is %d; use millrace.EventTime or millrace.WallClock", c)
 	}
-	return op.TimeDomain(c)
+	return process.TimeDomain(c)
 }
 
 // A Punctuation is a function that a [Processor] calls at intervals.
-type Punctuation struct{ handle handle[op.Punctuation] }
+type Punctuation struct{ handle handle }
 
 // Punctuate has each partition of p call f at intervals, between batches of
 // records, with the clock's time. Missed intervals give one call.
@@ -37,19 +37,21 @@ type Punctuation struct{ handle handle[op.Punctuation] }
 // when it reaches a multiple of the interval. By the [WallClock], intervals count
 // from the start of the run. Both start afresh in each run; [Timers] do not.
 func Punctuate[K comparable](p *Processor[K], clock Clock, interval time.Duration, f func(c Context, now time.Time) error) Punctuation {
+	return Punctuation{p.core.punctuate(clock, interval, f)}
+}
+
+func (p *processor) punctuate(clock Clock, interval time.Duration, f func(Context, time.Time) error) handle {
 	st := p.declare("Punctuate")
 	st.need(f != nil, "the function")
 	domain, millis := clock.domain(st), st.millis("the interval", interval, time.Millisecond)
-	return Punctuation{addPart(p, st, func(keys *op.Keys[K]) *op.Punctuation {
-		run := keys.Processor
-		return op.NewPunctuation(run, domain, millis, func(now int64) error {
-			return run.End(task.Try(f, contextOf(run), task.UTC(now)))
-		})
-	})}
+	call := func(run *process.Processor, _, now types.Ptr) error {
+		return f(contextOf(run), *types.As[time.Time](now))
+	}
+	return p.addPart(st, types.Empty, types.Empty, func(run *process.Processor) any { return process.NewPunctuation(run, domain, millis, call) })
 }
 
 // Cancel stops the calls in c's partition for the rest of the run.
-func (u Punctuation) Cancel(c Context) { u.handle.in(c).Cancel() }
+func (u Punctuation) Cancel(c Context) { u.handle.in(c).Impl.(*process.Punctuation).Cancel() }
 
 // Timers call a function of a [Processor] for a key at a time. They are state, so
 // they survive restarts, and on the LSM backend they can outgrow memory.
@@ -59,42 +61,49 @@ func (u Punctuation) Cancel(c Context) { u.handle.in(c).Cancel() }
 // time, then of their calls of [UseTimers], then of key. The end of the input
 // fires all that are left, and ignores those that they set; see [Context.Ended].
 type Timers[K comparable] struct {
-	handle handle[op.Timers[K]]
-	fire   *func(Context, K, time.Time) error
+	_      typed[K, struct{}]
+	handle handle
+	fire   *process.Func
+}
+
+type timersPart interface {
+	Set(at int64)
+	Delete(at int64)
 }
 
 // UseTimers gives p timers, which are saved under a name as a store is. Timers
 // in [EventTime] need a [Watermark] on the inputs.
 func UseTimers[K comparable](p *Processor[K], name string, clock Clock) Timers[K] {
+	fire := new(process.Func)
+	return Timers[K]{handle: p.core.useTimers(name, clock, fire), fire: fire}
+}
+
+func (p *processor) useTimers(name string, clock Clock, fire *process.Func) handle {
 	st := p.declare("UseTimers")
 	st.checkName("the timers' name", name)
 	st.graph.Claim(st.Node, name, "give the timers a name of their own")
-	domain, order := clock.domain(st), orderOf[K](st)
+	domain := clock.domain(st)
+	st.keyOf(p.key.Type)
 	p.step.Waits = p.step.Waits || clock == EventTime
-
-	fire := new(func(Context, K, time.Time) error)
 	p.checks = append(p.checks, func() error {
 		if *fire == nil {
 			return fmt.Errorf("the timers %q have no function; give them one with OnFire", name)
 		}
 		return nil
 	})
-	return Timers[K]{fire: fire, handle: addPart(p, st, func(keys *op.Keys[K]) *op.Timers[K] {
-		run := keys.Processor
-		timers := op.NewTimers(keys, name, order, domain, func(k K, at int64) error {
-			return run.End(task.Try3(*fire, contextOf(run), k, task.UTC(at)))
-		})
-		*task.Store[*op.Timers[K]](run.Task, name) = timers
-		return timers
-	})}
+	return p.addPart(st, types.Empty, types.Empty, func(run *process.Processor) any { return process.NewTimers(run, name, domain, *fire) })
 }
 
 // OnFire sets the function that the timers call, with the time that was set.
-func (t Timers[K]) OnFire(f func(c Context, key K, at time.Time) error) { *t.fire = f }
+func (t Timers[K]) OnFire(f func(c Context, key K, at time.Time) error) { *t.fire = processFunc(f) }
 
 // Set sets a timer for the key of the record or timer in hand. A key has one
 // timer for each millisecond, however often it is set.
-func (t Timers[K]) Set(c Context, at time.Time) { t.handle.in(c).Set(mustMillis("Set", at)) }
+func (t Timers[K]) Set(c Context, at time.Time) {
+	t.handle.in(c).Impl.(timersPart).Set(mustMillis("Set", at))
+}
 
 // Delete removes the key's timer at that time, if it has one.
-func (t Timers[K]) Delete(c Context, at time.Time) { t.handle.in(c).Delete(mustMillis("Delete", at)) }
+func (t Timers[K]) Delete(c Context, at time.Time) {
+	t.handle.in(c).Impl.(timersPart).Delete(mustMillis("Delete", at))
+}
