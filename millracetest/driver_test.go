@@ -74,6 +74,13 @@ func TestMisuseFailsTheTestWithItsCause(t *testing.T) {
 			d.Restart()
 			millracetest.InputOf(d, words).Send("a")
 		},
+		"is a Topic[string, string] here": func(d *millracetest.Driver) {
+			in, numbers := millracetest.InputOf(d, words), millrace.NewTopology()
+			read := millrace.Read(numbers, millrace.Topic[string, int64]{Name: "words"})
+			millrace.Count(read, store)
+			d.Upgrade(numbers)
+			in.Send("a")
+		},
 		`SourcePartitions names "terms"`: func(*millracetest.Driver) {
 			millracetest.New(fatal{t}, wordCount(), millracetest.Config{SourcePartitions: map[string]int{"terms": 2}})
 		},
