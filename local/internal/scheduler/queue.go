@@ -63,13 +63,13 @@ func (r *runner) Acquire(link, to int) (p *task.Packet) {
 		return p
 	default:
 	}
-	r.park(task.Wait{Queue: true, Link: link, To: to}, func() {
-		select {
-		case p = <-free:
-		case <-r.Context.Done():
-			task.Abort(r.Context.Err())
-		}
-	})
+	r.Park(task.Wait{Queue: true, Link: link, To: to})
+	defer r.Unpark()
+	select {
+	case p = <-free:
+	case <-r.Context.Done():
+		task.Abort(r.Context.Err())
+	}
 	return p
 }
 

@@ -155,14 +155,17 @@ func (r *runner) releaseWorker() {
 	}
 }
 
-// park lets another task be the worker while this one, in the middle of its
+// Park lets another task be the worker while this one, in the middle of its
 // work, waits for something.
-func (r *runner) park(why task.Wait, wait func()) {
+func (r *runner) Park(why task.Wait) {
 	r.Waiting(why)
-	defer r.Waiting(task.Wait{})
 	r.releaseWorker()
-	defer r.acquireWorker()
-	wait()
+}
+
+// Unpark ends the wait.
+func (r *runner) Unpark() {
+	r.acquireWorker()
+	r.Waiting(task.Wait{})
 }
 
 func (r *runner) receive(m message) error {

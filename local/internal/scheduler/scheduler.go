@@ -39,7 +39,7 @@ func Open(ctx context.Context, cfg job.Config, sources map[string]*source.Source
 	cfg.SourceTasks = source.TaskCounts(sources, cfg.Inputs, cfg.Partitions)
 	cfg.Connect = func(t *job.Task) (task.Transport, func()) {
 		r := &runner{Task: t, scheduler: s, woken: make(chan struct{}, 1)}
-		r.sinks, s.runners = sink.NewTask(t, r.park), append(s.runners, r)
+		r.sinks, s.runners = sink.NewTask(t, r), append(s.runners, r)
 		return r, r.wake
 	}
 	cfg.Output = func(t *job.Task, out *graph.Output) task.Consumer {

@@ -17,20 +17,29 @@ type Sink struct {
 	Records bool // its rows are [millrace.Record]s
 }
 
+// A Worker is what runs a task. It lets another work while this one waits for a Writer.
+type Worker interface {
+	Park(why task.Wait)
+	Unpark()
+}
+
 // A Task has the writers of one task. Its methods belong to that task's goroutine.
 type Task struct {
 	// RunID is the id under which output is staged. It is needed by the first row.
 	RunID string
 
 	task    *job.Task
-	park    func(task.Wait, func())
+	worker  Worker
 	writers []*writer
 }
 
-// NewTask returns a Task with no writers. It calls a Writer, which may block,
-// through park.
-func NewTask(t *job.Task, park func(why task.Wait, wait func())) *Task {
-	return &Task{task: t, park: park}
+// NewTask returns a Task with no writers.
+func NewTask(t *job.Task, worker Worker) *Task { return &Task{task: t, worker: worker} }
+
+func (t *Task) park(why task.Wait, wait func()) {
+	t.worker.Park(why)
+	defer t.worker.Unpark()
+	wait()
 }
 
 // Add adds a writer for an output, and returns what takes its records.
