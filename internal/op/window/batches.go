@@ -62,6 +62,7 @@ func (b *batches) add(k, v types.Ptr, m *task.Meta) {
 	full := *win
 	rows.Remove(ref)
 	b.emit(k, &full)
+	b.boxes.Free(full.value)
 }
 
 // emit stamps a result no earlier than the output watermark. No batch is late, so

@@ -6,10 +6,14 @@ import (
 )
 
 // times is a set of keys with a time each, earliest first.
-type times struct{ *state.Queue[struct{}] }
+type times struct {
+	*state.Queue[struct{}]
+	boxes *types.Pool // of its keys
+}
 
 func newTimes(w *operator, part string) times {
-	return times{state.NewKeyQueue(w.op.State, w.Spec.Name+"/"+part, state.Order{Time: true, Key: w.Spec.Key}, "window "+part)}
+	key, boxes := w.Spec.Key.Pooled()
+	return times{state.NewKeyQueue(w.op.State, w.Spec.Name+"/"+part, state.Order{Time: true, Key: key}, "window "+part), boxes}
 }
 
 // add and remove do nothing to the zero times.
@@ -20,8 +24,12 @@ func (t times) add(k types.Ptr, time int64) {
 }
 
 func (t times) remove(k types.Ptr, time int64) {
-	if t.Queue != nil {
-		t.Delete(state.SortKey{Time: time, Key: k})
+	if t.Queue == nil {
+		return
+	}
+	// The caller may have k from first, and go on using it.
+	if stored := t.Remove(state.SortKey{Time: time, Key: k}); stored != k {
+		t.boxes.Free(stored)
 	}
 }
 
@@ -74,7 +82,7 @@ func (s *series) runTimers(before int64, closed func(types.Ptr, *state.Sorted[wi
 		if time == state.End || time > *s.watermark {
 			return time
 		}
-		s.timers.remove(k, time)
+		stored := s.timers.Remove(state.SortKey{Time: time, Key: k})
 		rows, next := s.windows.Open(k), state.End
 		for start, win, ok := rows.First(); ok; start, win, ok = rows.Seek(state.Past(start), false) {
 			if s.emitDue(k, &win, before, time) {
@@ -93,7 +101,7 @@ func (s *series) runTimers(before int64, closed func(types.Ptr, *state.Sorted[wi
 		if next != state.End {
 			s.timers.add(k, next)
 		}
-		if s.op.Fired() {
+		if s.timers.boxes.Free(stored); s.op.Fired() {
 			return time
 		}
 	}

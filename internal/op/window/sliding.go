@@ -91,7 +91,7 @@ func (s *sliding) split(k types.Ptr, rows *state.Sorted[window], start int64) {
 				value, win.panes.whole = whole, s.Spec.Snapshot(whole)
 			}
 		}
-		win.value = s.Spec.Snapshot(value)
+		win.value = s.Spec.Copy(s.boxes.New(), value)
 	}
 	rows.Put(state.ByTime(start), win)
 	s.timers.add(k, s.due(&win, *s.watermark))
@@ -120,8 +120,9 @@ func (s *sliding) advance(before int64) (hold, next int64) {
 // retire hides a window that has closed, and deletes the one before. The rows
 // that follow are copied from its value, which is never changed again.
 func (s *sliding) retire(_ types.Ptr, rows *state.Sorted[window], win window) {
-	if start, _, _ := rows.First(); start.Time < win.start {
+	if start, before, _ := rows.First(); start.Time < win.start {
 		rows.Delete(start)
+		s.boxes.Free(before.value)
 	}
 	if win.count == 0 {
 		rows.Delete(state.ByTime(win.start))

@@ -88,7 +88,7 @@ func (w *operator) apply(k types.Ptr, at table.Slot, acc, v types.Ptr) (types.Pt
 	if acc != nil {
 		return acc, w.Fold.Apply(k, at, acc, true, v)
 	}
-	acc = w.Spec.Value.New()
+	acc = w.boxes.New()
 	if err := w.Fold.Apply(k, at, acc, false, v); err != nil {
 		return nil, err
 	}

@@ -72,6 +72,7 @@ type operator struct {
 	closedAt  *int64 // the highest that the watermark less the lateness has been
 	firedTo   *int64 // while it has yielded, the watermark up to which all has fired
 	notifier  table.Notifier
+	boxes     *types.Pool // of the values of windows
 
 	updates *updateCache   // nil unless updates are cached
 	closed  *closedWindows // nil unless they are retained
@@ -94,7 +95,8 @@ func (a Aggregation) Build(o *task.Op) task.Consumer {
 	name, key := a.Spec.Name, a.Out.Shape().Key
 	a.Fold = *a.Fold.InTask(o)
 	w := &operator{
-		Aggregation: a, op: o, keyType: key, key: scratch(key.Type), value: scratch(a.Spec.Value), old: scratch(a.Spec.Value),
+		Aggregation: a, op: o, boxes: types.NewPool(a.Spec.Value),
+		keyType: key, key: scratch(key.Type), value: scratch(a.Spec.Value), old: scratch(a.Spec.Value),
 		watermark: o.State.Scalar(name+"/watermark", state.MinTime), firedTo: o.State.Scalar(name+"/settled", state.End),
 	}
 	if w.closedAt = w.watermark; !w.Final() {
