@@ -18,6 +18,7 @@ type entries struct {
 	entry    *types.Key // nil for a list
 	unkeyed  bool       // the whole task has one empty key
 	rows     *state.Series[stamped]
+	values   *types.Pool
 	life     *lifetime
 	notifier table.Notifier
 }
@@ -44,7 +45,7 @@ func (c stampedCodec) Decode(data []byte) (s stamped, err error) {
 }
 
 func newEntries(p *Processor, spec Keyed, entry *types.Key, kind string) *entries {
-	s := &entries{copier: newCopier(spec.Spec), p: p, entry: entry}
+	s := &entries{copier: newCopier(spec.Spec), p: p, entry: entry, values: types.NewPool(spec.Value)}
 	s.rows = state.NewSeries(p.State, spec.Key, state.Rows[stamped]{
 		Name: spec.Name, Order: state.Order{Time: entry == nil, Key: entry}, Codec: stampedCodec{spec.BoxCodec()},
 		Weigh: func(e *stamped) int { return spec.Value.WeighBox(e.value) },
@@ -66,6 +67,7 @@ func (s *entries) prune(k types.Ptr, cutoff int64) {
 	for at, e := range rows.Scan(state.Range{}) {
 		if e.stamp <= cutoff {
 			rows.Delete(at)
+			s.values.Free(e.value)
 		}
 	}
 }
@@ -131,7 +133,8 @@ func (s *entries) read(k types.Ptr, at state.SortKey, e stamped) types.Ptr {
 
 // put reads nothing.
 func (s *entries) put(k types.Ptr, at state.SortKey, v types.Ptr) {
-	if s.rows.Open(k).Put(at, stamped{s.Snapshot(v), s.life.stamp(k)}); s.notifier.Watched(k) {
+	old := s.rows.Open(k).Swap(at, stamped{s.own(s.values.Box(v)), s.life.stamp(k)})
+	if s.values.Free(old.value); s.notifier.Watched(k) {
 		s.notifier.Changed(s.queryRow(at, v))
 	}
 }
@@ -149,8 +152,9 @@ func (s *entries) remove(k types.Ptr, rows *state.Sorted[stamped], at state.Sort
 func (s *entries) Clear() {
 	k := s.key()
 	rows := s.rows.Read(k)
-	for at := range rows.Scan(state.Range{}) {
+	for at, e := range rows.Scan(state.Range{}) {
 		s.remove(k, rows, at)
+		s.values.Free(e.value)
 	}
 }
 

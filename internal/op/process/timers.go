@@ -16,7 +16,8 @@ type Timers struct {
 	name   string
 	domain TimeDomain
 	f      Func
-	at     time.Time // of the timer that is firing
+	keys   *types.Pool // of the queue
+	at     time.Time   // of the timer that is firing
 
 	// A timer's value is how far it was behind the watermark of the call that set
 	// it. That, and not how batches were cut, decides its output's timestamp.
@@ -40,9 +41,10 @@ type timerQueue interface {
 // NewTimers adds Timers to a processor. The value that f gets is the timer's time.Time.
 func NewTimers(p *Processor, name string, domain TimeDomain, f Func) *Timers {
 	lag, _ := codec.State[int64]()
-	rows := state.Rows[int64]{Name: name, Order: state.Order{Time: true, Key: p.Key}, Codec: lag}
+	key, keys := p.Key.Pooled()
+	rows := state.Rows[int64]{Name: name, Order: state.Order{Time: true, Key: key}, Codec: lag}
 	t := &Timers{
-		p: p, name: name, domain: domain, f: f,
+		p: p, name: name, domain: domain, f: f, keys: keys,
 		queue:     state.NewQueue(p.State, rows, [...]string{"event-time timers", "wall-clock timers"}[domain]),
 		watermark: p.State.Scalar(name+"/reached", state.MinTime),
 		highest:   p.State.Scalar(name+"/highest", state.MinTime),
@@ -70,7 +72,13 @@ func (t *Timers) Set(at int64) {
 }
 
 // Delete deletes a timer of the current key.
-func (t *Timers) Delete(at int64) { t.queue.Delete(state.SortKey{Time: at, Key: t.p.current(t.name)}) }
+func (t *Timers) Delete(at int64) {
+	k := t.p.current(t.name)
+	// A timer that deletes itself is still using its key.
+	if stored := t.queue.Remove(state.SortKey{Time: at, Key: k}); stored != k {
+		t.keys.Free(stored)
+	}
+}
 
 func (t *Timers) reached() int64 { return *t.watermark }
 func (t *Timers) seen() int64    { return max(*t.highest, t.p.highest) }
@@ -86,11 +94,12 @@ func (t *Timers) fireFirst() {
 	err := p.call(t.f, timer.Key, types.Ptr(&t.at))
 
 	// Deleting it only now makes a timer that sets itself a duplicate, not a loop.
-	t.queue.Delete(timer)
+	stored := t.queue.Remove(timer)
 	if err != nil {
 		err = fmt.Errorf("the timer %q of key %v: %w", t.name, p.Key.Any(timer.Key), err)
 		p.Fail(err, task.Shape{Key: p.Key, Value: timeType}, timer.Key, types.Ptr(&t.at), p.Meta)
 	}
+	t.keys.Free(stored)
 }
 
 // fireTimers fires those that the clocks have passed, and at the end all of them.

@@ -23,6 +23,7 @@ type Windows struct {
 	copier
 	p         *Processor
 	rows      *state.Series[types.Ptr] // by end, then start
+	values    *types.Pool
 	expiry    *state.Expiry
 	retention int64
 	notifier  table.Notifier
@@ -35,7 +36,7 @@ type Windows struct {
 // NewWindows adds Windows to p.
 func NewWindows(p *Processor, spec Owned, retention int64) *Windows {
 	s := &Windows{
-		copier: newCopier(spec.Spec), p: p, retention: retention,
+		copier: newCopier(spec.Spec), p: p, retention: retention, values: types.NewPool(spec.Value),
 		rows:    state.NewSeries(p.State, spec.Key, spec.Boxed(state.Order{Time: true, Seq: true}), "windows of a processor"),
 		expiry:  state.NewExpiry(p.State, spec.Name, spec.Key, retention),
 		highest: p.State.Scalar(spec.Name+"/highest", state.MinTime),
@@ -70,8 +71,9 @@ func (s *Windows) cutoff() int64 { return state.Add(*s.clock, -s.retention) }
 
 func (s *Windows) prune(k types.Ptr) {
 	rows := s.rows.Open(k)
-	for w := range rows.Scan(state.Range{High: state.At(state.SortKey{Time: s.cutoff(), Seq: state.End})}) {
+	for w, v := range rows.Scan(state.Range{High: state.At(state.SortKey{Time: s.cutoff(), Seq: state.End})}) {
 		rows.Delete(w)
+		s.values.Free(v)
 	}
 }
 
@@ -90,8 +92,8 @@ func (s *Windows) Put(w Span, v types.Ptr) bool {
 		s.p.Counts.Dropped++
 		return false
 	}
-	v = s.Snapshot(v)
-	s.rows.Open(w.Key).Put(w.at(), v)
+	v = s.own(s.values.Box(v))
+	s.values.Free(s.rows.Open(w.Key).Swap(w.at(), v))
 	if s.expiry.Note(w.Key, w.End); s.notifier.Watched(w.Key) {
 		s.notifier.Changed(s.queryRow(w, v))
 	}
