@@ -158,6 +158,19 @@ func TestProcessorFailuresGoToThePolicy(t *testing.T) {
 	})
 }
 
+func TestEmitIsImmediate(t *testing.T) {
+	w, seen := newWorkbench(), ""
+	w.on(unmarked, func(c millrace.Context, k, v string) string {
+		w.output.Emit(c, k, v)
+		return "after-" + seen
+	})
+	w.output.Stream().Peek(func(_, v string) { seen = v })
+	everywhere(t, w.topology, func(t *testing.T, d *driver) {
+		d.send("in", "k=x@1 k=y@2")
+		d.expect(t, "k=x@1 k=after-x@1 k=y@2 k=after-y@2")
+	})
+}
+
 func TestProcessorCannotHideAFailureDownstream(t *testing.T) {
 	w := newWorkbench()
 	millrace.OnRecord(w.Processor, millrace.Read(w.topology, unmarked), func(c millrace.Context, k, v string) error {

@@ -168,6 +168,25 @@ func TestTimersThatSetTimersStopAtTheEnd(t *testing.T) {
 	})
 }
 
+func TestATimerThatDeletesItselfKeepsItsKey(t *testing.T) {
+	w := newWorkbench()
+	timers := millrace.UseTimers(w.Processor, "timers", millrace.EventTime)
+	timers.OnFire(func(c millrace.Context, k string, due time.Time) error {
+		timers.Delete(c, due)
+		w.output.Emit(c, k, k)
+		return nil
+	})
+	w.on(ordered("in"), func(c millrace.Context, _, _ string) string {
+		timers.Set(c, c.Time())
+		return ""
+	})
+	everywhere(t, w.topology, func(t *testing.T, d *driver) {
+		d.send("in", "a=@1 b=@2 c=@3")
+		d.Finish()
+		d.expect(t, "a=a@1 b=b@2 c=c@3")
+	})
+}
+
 func TestTimersOfSeveralNamesFireInOneOrder(t *testing.T) {
 	w, timers := newWorkbench(), map[string]millrace.Timers[string]{}
 	for _, name := range []string{"y", "x"} {
