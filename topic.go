@@ -60,7 +60,7 @@ type Topic[K comparable, V any] struct {
 type topicSpec struct {
 	name       string
 	key, value *types.Type
-	computeKey udf.Func1
+	computeKey udf.Kernel
 	time       func(v types.Ptr) time.Time
 	watermark  watermarkKind
 	idleAfter  time.Duration
@@ -71,7 +71,7 @@ type topicSpec struct {
 
 func (t Topic[K, V]) erase() topicSpec {
 	return topicSpec{
-		t.Name, types.Of[K](), types.Of[V](), udf.Of1(t.Key), udf.Time(t.Time), t.Watermark.kind, t.IdleAfter,
+		t.Name, types.Of[K](), types.Of[V](), udf.LoopValues(t.Key), udf.Time(t.Time), t.Watermark.kind, t.IdleAfter,
 		t.TimedDeletes, t.FollowClock, coding.Erase[K](t.KeyCodec), coding.Erase[V](t.ValueCodec),
 	}
 }

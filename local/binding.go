@@ -3,9 +3,13 @@ package local
 import (
 	"errors"
 	"fmt"
+	"time"
+	"unsafe"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/internal/udf"
 	"github.com/millrace-streams/millrace/local/internal/sink"
 	"github.com/millrace-streams/millrace/local/internal/source"
@@ -45,7 +49,21 @@ func To[K comparable, V any](topic millrace.Topic[K, V], to Sink[V]) Binding {
 
 // ToRecords writes a topic to a sink with its keys, times and tombstones.
 func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace.Record[K, V]]) Binding {
-	return bindSink(topic.Name, graph.TypesOf[K, V](), to).ofRecords()
+	b := bindSink(topic.Name, graph.TypesOf[K, V](), to)
+	return b.toRecords(func(first types.Ptr, b *task.Batch, rows types.Selection) {
+		records, keys, values, meta := unsafe.Slice((*millrace.Record[K, V])(first), len(rows)), b.Keys, b.Values, b.Meta
+
+		// Neighbouring records often have one timestamp, which spares them a division.
+		millis, at := int64(task.NoTime), time.Time{}
+		for n, i := range rows {
+			r, m := &records[n], &meta[i]
+			if m.Time != millis {
+				millis, at = m.Time, task.UTC(m.Time)
+			}
+			r.Key, r.Value.Value = *(*K)(unsafe.Add(keys.Base, uintptr(i)*keys.Stride)), *(*V)(unsafe.Add(values.Base, uintptr(i)*values.Stride))
+			r.Value.Present, r.NoKey, r.Time, r.Headers = !m.Deleted, m.Flags&task.NoKey != 0, at, millrace.Headers(m.Headers)
+		}
+	})
 }
 
 func bindSource[T any](topic string, of graph.Types, from Source[T]) Binding {
@@ -75,8 +93,12 @@ func (b Binding) ofRecords() Binding {
 	if b.source != nil {
 		b.source.OfRecords()
 	}
+	return b
+}
+
+func (b Binding) toRecords(fill func(types.Ptr, *task.Batch, types.Selection)) Binding {
 	if b.sink != nil {
-		b.sink.Records = true
+		b.sink.FillRecords = fill
 	}
 	return b
 }

@@ -143,7 +143,7 @@ func (s sender) send(of graph.Types, k, v types.Ptr, at time.Time, headers millr
 		one := task.NewBuffer(f.Shape)
 		err := one.AddInput(k, v, at, int64(f.sent), task.Headers(headers))
 		if f.sent++; err == nil {
-			_, err = f.Prepare(&one.Batch, 0, 1)
+			f.Prepare(&one.Batch, task.Span(0, 1), func(_ int32, cause error) { err = cause })
 		}
 		if err != nil {
 			f.Reject(&one.Batch, 0, err)

@@ -125,6 +125,9 @@ func (t *Partition) prune() {
 // that key. While nobody watches, it costs next to nothing.
 func (t *Partition) Watched(k types.Ptr) bool { return t.on && t.wants(k) }
 
+// Watching reports whether any key is watched.
+func (t *Partition) Watching() bool { return t.on }
+
 func (t *Partition) wants(k types.Ptr) (wanted bool) {
 	key := t.key.Append(t.scratch[:0], k)
 	t.scratch = key

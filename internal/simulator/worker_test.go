@@ -139,8 +139,7 @@ func (w *worker) read(f *feed, n int) {
 		must(batch.AddInput(types.Ptr(&r.Key), v, time.UnixMilli(r.Time), int64(f.next), task.Headers{}))
 		f.next++
 	}
-	_, err := f.Prepare(&batch.Batch, 0, batch.Len())
-	must(err)
+	f.Prepare(&batch.Batch, task.Span(0, batch.Len()), func(_ int32, err error) { must(err) })
 	w.work(func() {
 		f.Push(&batch.Batch, 0, batch.Len())
 		if f.ended = batch.Len() < n && !w.sim.open && w.sim.oneIn(3); f.ended {

@@ -100,19 +100,64 @@ const minCold = 8
 // on the Disk in their order, which opens each of an LSM's tables once. Like any use
 // of the Map, it ends that of a [Ref].
 func (m *Map) Load(keys types.Column, rows types.Selection) {
-	if m.table.prefetch(keys, rows); !m.partial || len(rows) < minCold {
-		return
+	if m.partial {
+		m.Locate(keys, rows)
+	} else {
+		m.table.prefetch(keys, rows)
+	}
+}
+
+// Locate is [Map.Load] that also returns each key's entry, for [Map.At], or -1 if it
+// needs [Map.Entry]. They are valid until the store's next Load or Locate, or a removal
+// of any but the newest entry.
+func (m *Map) Locate(keys types.Column, rows types.Selection) []int32 {
+	found := m.table.FindAll(keys, rows)
+	if !m.partial || len(rows) < minCold {
+		return found
 	}
 	first := m.table.len
-	for _, i := range rows {
-		k := m.normal(keys.At(i))
-		if i, h := m.table.Find(k); i < 0 {
-			m.table.Insert(k, h)
+	for n, i := range rows {
+		if found[n] < 0 {
+			k := m.normal(keys.At(i))
+			var hash uint32
+			if found[n], hash = m.table.Find(k); found[n] < 0 {
+				found[n] = m.table.Insert(k, hash)
+			}
 		}
 	}
 	for _, i := range m.table.inOrder(first) {
 		m.fetch(m.table.Key(i), m.table.header(i), m.table.Value(i))
 	}
+	return found
+}
+
+// At returns the row of an entry, without counting that as a use.
+func (m *Map) At(i int32) Ref { return Ref{m.table.header(i), m.table.Value(i), i} }
+
+// SaveAll is [Map.Save] for entries that are Present, and counts as their use.
+func (m *Map) SaveAll(entries []int32) {
+	headers, dirty := m.table.entries, m.table.dirtyBits.words
+	var hits int64
+	for _, i := range entries {
+		hits += types.As[Header](headers.At(i)).uses.add()
+		if bit := uint64(1) << (i & 63); dirty[i>>6]&bit == 0 {
+			dirty[i>>6] |= bit
+			m.table.dirtyBits.count++
+		}
+	}
+	m.useCounts.hits += hits
+}
+
+// Entry returns the entry of k, which it adds if there is none. It does not count as a use.
+func (m *Map) Entry(k types.Ptr) int32 {
+	k = m.normal(k)
+	i, hash := m.table.Find(k)
+	if i < 0 {
+		if i = m.table.Insert(k, hash); m.partial {
+			m.fetch(k, m.table.header(i), m.table.Value(i))
+		}
+	}
+	return i
 }
 
 // Get returns the row of k. Its Value is the store's own, and is valid until the Map
@@ -147,16 +192,9 @@ func (m *Map) row(i int32) Row {
 // Ref returns the row of k, which may be absent, to be changed in place. Follow
 // it with [Map.Save], [Map.Remove] or [Map.Release].
 func (m *Map) Ref(k types.Ptr) Ref {
-	k = m.normal(k)
-	i, hash := m.table.Find(k)
-	if i < 0 {
-		if i = m.table.Insert(k, hash); m.partial {
-			m.fetch(k, m.table.header(i), m.table.Value(i))
-		}
-	}
-	h := m.table.header(i)
-	m.useCounts.hits += h.uses.add()
-	return Ref{h, m.table.Value(i), i}
+	r := m.At(m.Entry(k))
+	m.useCounts.hits += r.uses.add()
+	return r
 }
 
 // fetch reads a row from the Disk, if it is there.

@@ -16,6 +16,29 @@ func (o *Sorted[V]) Swap(s SortKey, v V) (old V) {
 	return old
 }
 
+// DeleteFunc deletes the rows for which del, which must not use the Sorted, returns true.
+// In memory it steps from row to row, where a Scan would search for each.
+func (o *Sorted[V]) DeleteFunc(del func(SortKey, V) bool) {
+	if o.partial {
+		for s, v := range o.Scan(Range{}) {
+			if del(s, v) {
+				o.Delete(s)
+			}
+		}
+		return
+	}
+	for c, i := 0, 0; c < len(o.rows.chunks); {
+		switch chunk := o.rows.chunks[c]; {
+		case i == len(chunk):
+			c, i = c+1, 0
+		case del(chunk[i].key, chunk[i].row.value):
+			o.Delete(chunk[i].key) // The next row takes its place.
+		default:
+			i++
+		}
+	}
+}
+
 // Remove is [Sorted.Delete], and returns the Queue's own copy of the row's Key, or nil
 // if it had none or still needs it.
 func (q *Queue[V]) Remove(s SortKey) (key types.Ptr) {

@@ -65,13 +65,16 @@ func (s slots) touch(hashes []uint32) (touched byte) {
 	return touched
 }
 
-// guess returns the index of the first entry that has a hash, or -1.
-func (s slots) guess(h uint32) int32 {
-	p := h & s.mask()
-	for uint32(s[p]>>32) != h && s[p] != 0 {
-		p = (p + 1) & s.mask()
+// guessAll finds, for each hash, the index of the first entry that has it, or -1.
+func (s slots) guessAll(hashes []uint32, found []int32) {
+	mask, found := s.mask(), found[:len(hashes)]
+	for n, h := range hashes {
+		p := h & mask
+		for uint32(s[p]>>32) != h && s[p] != 0 {
+			p = (p + 1) & mask
+		}
+		found[n] = int32(s[p]) - 1
 	}
-	return int32(s[p]) - 1
 }
 
 // dirtyBits says which entries of a [Table] have changed.

@@ -21,7 +21,7 @@ type Table struct {
 	len, cap     int32
 	dirtyBits    dirtyBits
 
-	touched byte            // keeps the compiler from dropping the loads of prefetch
+	touched byte            // keeps the compiler from dropping the loads of touch
 	index   *list[struct{}] // built by the first ordered seek
 }
 
@@ -30,13 +30,17 @@ type layout struct {
 	key          *types.Key
 	value, entry *types.Type
 	order        Order
-	scratch      types.Ptr // a key
+
+	// Scratch space.
+	scratch types.Ptr // a key
+	hashes  [locateSize]uint32
+	found   []int32
 }
 
 var headerType = types.Of[Header]()
 
 func newLayout(key *types.Key, value *types.Type) *layout {
-	return &layout{key, value, types.Struct(headerType, key.Type, value), Order{Key: key}, key.New()}
+	return &layout{key: key, value: value, entry: types.Struct(headerType, key.Type, value), order: Order{Key: key}, scratch: key.New()}
 }
 
 func (l *layout) newTable() Table { return Table{layout: l, slots: make(slots, minSlots)} }
@@ -170,36 +174,73 @@ func (t *Table) truncate(n int32) {
 }
 
 const (
-	manyEntries  = 1 << 15 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
-	fewKeys      = 8       // Fewer have too few misses to overlap.
-	prefetchSize = 128
+	manyEntries = 1 << 13 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
+	fewKeys     = 8       // Fewer have too few misses to overlap.
+	locateSize  = 128
 )
 
-// prefetch brings the entries of some keys into the processor's cache. A lookup is
-// two loads from memory, the second waiting for the first; here the loads of
-// different keys do not wait for each other, so their cache misses overlap.
-func (t *Table) prefetch(keys types.Column, rows types.Selection) {
-	if t.len < manyEntries || len(rows) < fewKeys {
-		return
-	}
-	var scratch [prefetchSize]uint32
-	var found [prefetchSize]int32
-	touched := t.touched
-	for chunk := range slices.Chunk(rows, prefetchSize) {
-		hashes := scratch[:len(chunk)]
+// FindAll returns the index of each selected key's entry, or -1. The result is valid
+// until the next call, on any Table of the same store.
+//
+// A lookup is two loads from memory, the second waiting for the first. Here the loads
+// of different keys do not wait for each other, so their cache misses overlap.
+func (t *Table) FindAll(keys types.Column, rows types.Selection) []int32 {
+	t.found = slices.Grow(t.found[:0], len(rows))[:len(rows)]
+	for done := 0; done < len(rows); done += locateSize {
+		chunk := rows[done:min(done+locateSize, len(rows))]
+		hashes, found := t.hashes[:len(chunk)], t.found[done:][:len(chunk)]
 		t.key.Hashes(hashes, keys, chunk)
-		touched += t.slots.touch(hashes)
-		for n, h := range hashes {
-			found[n] = max(t.slots.guess(h), 0)
+		if t.len >= manyEntries {
+			t.touched += t.slots.touch(hashes)
 		}
-		for _, i := range found[:len(chunk)] {
-			touched += byte(t.header(i).uses) + byte(t.dirtyBits.words[i>>6])
+		if t.slots.guessAll(hashes, found); t.len >= manyEntries {
+			t.touch(found)
 		}
-		for n := 0; n < len(chunk) && !t.key.Flat; n++ {
-			touched += t.key.Touch(t.Key(found[n]))
-		}
+		t.confirm(keys, chunk, found)
+	}
+	return t.found
+}
+
+// touch brings entries into the processor's cache.
+func (t *Table) touch(found []int32) {
+	touched, entries, dirty := t.touched, t.entries, t.dirtyBits.words
+	last := entries.Offset(t.entry.Size - 1)
+	for _, i := range found {
+		i = max(i, 0)
+		touched += *types.As[byte](entries.At(i)) + *types.As[byte](last.At(i)) + byte(dirty[i>>6])
+	}
+	for n := 0; n < len(found) && !t.key.Flat; n++ {
+		touched += t.key.Touch(t.Key(max(found[n], 0)))
 	}
 	t.touched = touched
+}
+
+// confirm looks further for the keys whose guesses only have the same hash.
+func (t *Table) confirm(keys types.Column, rows types.Selection, found []int32) {
+	own := t.keys
+	if found = found[:len(rows)]; t.key.Word() {
+		var differs uint64
+		for n, i := range rows {
+			if at := found[n]; at >= 0 {
+				differs |= *types.As[uint64](own.At(at)) ^ *types.As[uint64](keys.At(i))
+			}
+		}
+		if differs == 0 {
+			return
+		}
+	}
+	for n, i := range rows {
+		if at := found[n]; at >= 0 && !t.key.Equal(own.At(at), keys.At(i)) {
+			found[n], _ = t.Find(keys.At(i))
+		}
+	}
+}
+
+// prefetch makes the next lookups of some keys quicker.
+func (t *Table) prefetch(keys types.Column, rows types.Selection) {
+	if t.len >= 4*manyEntries && len(rows) >= fewKeys {
+		t.FindAll(keys, rows)
+	}
 }
 
 // inOrder returns the indexes of the entries from one on, in the order of their keys.

@@ -28,7 +28,7 @@ type Batch struct {
 
 	// The changes of a table have these too. Their Values are the new rows.
 	Old     types.Column
-	changes []changeFlags
+	Changes []ChangeFlags
 
 	// At is the row that a user's function has in hand, for when it panics or hangs.
 	At int32
@@ -49,7 +49,8 @@ type Change struct {
 	Stale bool
 }
 
-type changeFlags struct{ hasOld, stale bool }
+// ChangeFlags say whether a change has an old row, and whether it is [Change.Stale].
+type ChangeFlags struct{ HasOld, Stale bool }
 
 // Record returns row i of a stream, and notes that it is in hand.
 func (b *Batch) Record(i int32) (k, v types.Ptr, m *Meta) {
@@ -62,8 +63,8 @@ func (b *Batch) Change(i int32) (k types.Ptr, c Change, m *Meta) {
 	if k, c.New, m = b.Record(i); m.Deleted {
 		c.New = nil
 	}
-	flags := b.changes[i]
-	if c.Stale = flags.stale; flags.hasOld {
+	flags := b.Changes[i]
+	if c.Stale = flags.Stale; flags.HasOld {
 		c.Old = b.Old.At(i)
 	}
 	return k, c, m

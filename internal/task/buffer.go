@@ -35,7 +35,7 @@ func (b *Buffer) grow(more int) {
 	b.Meta = append(make([]Meta, 0, size), b.Meta...)
 	b.Keys, b.Values = b.Key.Grow(b.Keys, n, size), b.Value.Grow(b.Values, n, size)
 	if b.Table {
-		b.changes = append(make([]changeFlags, 0, size), b.changes...)[:size]
+		b.Changes = append(make([]ChangeFlags, 0, size), b.Changes...)[:size]
 	}
 	if b.ownsOld {
 		b.Old = b.Value.Grow(b.Old, n, size)
@@ -67,7 +67,7 @@ func (b *Buffer) Add(k, v types.Ptr, m *Meta) int32 {
 // AddChange appends a copy of a table's change.
 func (b *Buffer) AddChange(k types.Ptr, c Change, m *Meta) {
 	i := b.Add(k, c.New, m)
-	b.changes[i] = changeFlags{hasOld: c.Old != nil, stale: c.Stale}
+	b.Changes[i] = ChangeFlags{HasOld: c.Old != nil, Stale: c.Stale}
 	if c.Old != nil && (b.ownsOld || c.Old != b.Value.Zero()) {
 		b.ownOld()
 		b.Value.Copy(b.Old.At(i), c.Old)
@@ -86,7 +86,7 @@ func (b *Buffer) Append(from *Batch, rows types.Selection) {
 		return
 	}
 	for n, i := range rows {
-		b.changes[int(first)+n] = from.changes[i]
+		b.Changes[int(first)+n] = from.Changes[i]
 	}
 	if b.ownsOld || from.Old.Stride != 0 {
 		b.ownOld()

@@ -99,7 +99,7 @@ func (c *Coder) decodeChange(to *Buffer, i int32, data []byte) error {
 	row := state.OptionalCodec{Of: state.BoxCodec{Type: c.shape.Value, Codec: c.value}}
 	hasNew, newErr := row.DecodeInto(first, to.Values.At(i))
 	hasOld, oldErr := row.DecodeInto(second, to.Old.At(i))
-	to.Meta[i].Deleted, to.changes[i] = !hasNew, changeFlags{hasOld: hasOld, stale: flags[0]}
+	to.Meta[i].Deleted, to.Changes[i] = !hasNew, ChangeFlags{HasOld: hasOld, Stale: flags[0]}
 	return cmp.Or(newErr, oldErr)
 }
 

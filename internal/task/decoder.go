@@ -37,7 +37,8 @@ type Decoder struct {
 
 	batch    []Encoded
 	records  Buffer
-	failures []failure // in order
+	good     types.Selection // the records that could be decoded
+	failures []failure       // in order
 	next     int
 	scratch  []byte
 }
@@ -66,29 +67,28 @@ func (d *Decoder) Load(batch []Encoded) {
 	d.records.Extend(len(batch))
 	d.watch()
 	defer func() { d.probe.inHand = nil }()
+	good := d.good[:0]
 	for from := 0; from < len(batch); {
-		decoded, decodeErr := d.decodeFrom(from)
-		for from < decoded {
-			prepared, err := d.Prepare(&d.records.Batch, from, decoded)
-			if d.comparesKeys() && !d.otherKeys {
-				d.compareKeys(from, prepared)
-			}
-			if from = prepared; err != nil {
-				d.failures = append(d.failures, failure{from, err})
-				from++
-			}
+		decoded, err := d.decodeFrom(from)
+		good, from = append(good, Span(from, decoded)...), decoded+1
+		if err != nil {
+			d.fail(int32(decoded), err)
 		}
-		if decodeErr != nil {
-			d.failures = append(d.failures, failure{from, decodeErr})
-			if errors.Is(decodeErr, codec.ErrUnavailable) {
-				// The job stops at this record, and each of the rest would wait as long.
-				clear(d.records.Meta[from+1:])
-				return
-			}
-			from++
+		if errors.Is(err, codec.ErrUnavailable) {
+			// The job stops at this record, and each of the rest would wait as long.
+			clear(d.records.Meta[from:])
+			break
 		}
 	}
+	d.good = good
+	d.Prepare(&d.records.Batch, good, d.fail)
+	slices.SortFunc(d.failures, func(a, b failure) int { return a.index - b.index })
+	if d.comparesKeys() && !d.otherKeys && d.codecs.Key != nil {
+		d.compareKeys(good)
+	}
 }
+
+func (d *Decoder) fail(i int32, cause error) { d.failures = append(d.failures, failure{int(i), cause}) }
 
 // decodeFrom goes on from a record, and returns the first that fails.
 func (d *Decoder) decodeFrom(n int) (_ int, err error) {
@@ -128,12 +128,13 @@ func (d *Decoder) decode(i int) (err error) {
 	return err
 }
 
-// compareKeys marks the first of some prepared rows that came with another key than
+// compareKeys marks the first of some rows that came with another key than
 // the computed one.
-func (d *Decoder) compareKeys(from, to int) {
-	for i := from; i < to && d.codecs.Key != nil; i++ {
-		k, _, m := d.records.Record(int32(i))
-		same := m.Deleted
+func (d *Decoder) compareKeys(rows types.Selection) {
+	for _, i := range rows {
+		k, _, m := d.records.Record(i)
+		_, failed := slices.BinarySearchFunc(d.failures, int(i), func(f failure, i int) int { return f.index - i })
+		same := m.Deleted || failed
 		_ = state.Try(func() { same = same || d.cameWithKey(&d.batch[i], k) }) // A key that panics is another.
 		if !same {
 			m.Flags |= otherKey

@@ -57,8 +57,6 @@ func (c *custom) Observe(k, v types.Ptr, m *Meta) (int64, error) {
 	return watermark, nil
 }
 
-func (*custom) readsValues() {}
-
 // Save packs the encoded state into numbers, after its length.
 func (c *custom) Save() ([]int64, error) {
 	data, err := c.codec.Append(nil, c.state)
@@ -84,52 +82,4 @@ func (c *custom) Restore(saved []int64) error {
 		c.state = s
 	}
 	return err
-}
-
-// pushGenerated is Push for a watermark that is not a fixed delay.
-func (f *SourcePartition) pushGenerated(b *Batch, rows types.Selection) {
-	t, from := f.op.Task, 0
-	// A user's generator may find a watermark in the value of a record that has no time.
-	_, readsValues := f.generator.(interface{ readsValues() })
-	for n, i := range rows {
-		k, v, m := b.Record(i)
-		m.row, m.Origin, m.Watermark = uint16(i+1), f.origin, f.watermark
-		timed := m.Time > undated
-		if !timed {
-			timed = f.stamp(m, t.Now)
-		} else if m.Time <= t.Horizon {
-			f.highest = max(f.highest, m.Time)
-		}
-		claim := state.MinTime
-		var err error
-		switch {
-		case f.Ingress:
-			// The wall clock may be set back, and event time may not.
-			m.Time = max(t.Now, f.watermark)
-			claim = t.Now
-		case !timed && !readsValues:
-		case m.Time <= t.Horizon:
-			claim, err = f.generator.Observe(k, v, m)
-		default:
-			claim = m.Time
-		}
-		if claim > t.Horizon {
-			f.ahead(m)
-		} else {
-			f.watermark = max(f.watermark, claim)
-		}
-		if m.Time < m.Watermark && f.Watermarked {
-			f.noteBehind(m)
-		}
-		if err == nil && (!m.Deleted && m.Flags&otherKey == 0 || f.admits(m)) {
-			continue
-		}
-		f.out.Send(b, rows[from:n])
-		if from = n + 1; err != nil {
-			f.op.Fail(err, f.Shape, k, v, m)
-		} else {
-			f.rejectTombstone(k, m)
-		}
-	}
-	f.out.Send(b, rows[from:])
 }

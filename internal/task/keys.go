@@ -41,13 +41,14 @@ func (s *Source) comparesKeys() bool { return s.Table && s.Key != nil && !s.KeyF
 // prepareKey is the part of [SourcePartition.Prepare] for a record whose own key is
 // missing, has to be normalized, or has to be compared with the computed one. In that
 // case own is scratch space, and otherwise nil.
-func (f *SourcePartition) prepareKey(k, v types.Ptr, m *Meta, own types.Ptr) error {
+func (f *SourcePartition) prepareKey(b *Batch, row types.Selection, own types.Ptr) error {
+	k, _, m := b.Record(row[0])
 	key := f.Shape.Key
 	if own != nil {
 		key.Copy(own, k)
 	}
 	if f.Key != nil && !m.Deleted {
-		f.Key(k, v)
+		f.Key(b.Keys, b, row)
 		m.Flags &^= NoKey
 	}
 	if err := key.Normalize(k); err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A PartitionSet is many partitions of one topic, each of which has a backlog or has
@@ -53,8 +54,8 @@ func (s *PartitionSet) Restore(i int, partition string, saved []int64, ended boo
 }
 
 // Prepare is [SourcePartition.Prepare] for partition i.
-func (s *PartitionSet) Prepare(i int, b *Batch, from, to int) (int, error) {
-	return s.all.prepare(b, from, to, &s.timed[i])
+func (s *PartitionSet) Prepare(i int, b *Batch, rows types.Selection, fail func(int32, error)) {
+	s.all.prepare(b, rows, fail, &s.timed[i])
 }
 
 // Open returns the SourcePartition of partition i. saved is what Close last returned

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -16,8 +15,11 @@ import (
 type Source struct {
 	Topic string
 	Shape Shape
-	Key   func(k, v types.Ptr)        // sets k, or is nil to keep the record's own
-	Time  func(v types.Ptr) time.Time // nil likewise
+
+	// Key computes the keys of some rows into a column, and Time one value's event time.
+	// Either is nil to keep the records' own.
+	Key  func(keys types.Column, b *Batch, rows types.Selection)
+	Time func(v types.Ptr) time.Time
 
 	Timing
 
@@ -149,73 +151,31 @@ func (f *SourcePartition) Save() []int64 {
 	return append(saved, generator...)
 }
 
-// Prepare gives the records [from, to) the keys and times that the topic computes for
-// them. It returns the first that fails, or to. It may run on another goroutine than the task.
-func (f *SourcePartition) Prepare(b *Batch, from, to int) (int, error) {
-	return f.prepare(b, from, to, &f.timed)
-}
-
-func (f *SourcePartition) prepare(b *Batch, from, to int, timed *bool) (int, error) {
-	var err error
-	if panicked := state.Try(func() { err = f.compute(b, int32(from), int32(to), timed) }); panicked != nil || err != nil {
-		return int(b.At), cmp.Or(panicked, err)
-	}
-	return to, nil
-}
-
-func (f *SourcePartition) compute(b *Batch, from, to int32, timed *bool) (err error) {
-	var own types.Ptr
-	if f.comparesKeys() {
-		own = f.Shape.Key.New()
-	}
-	key, timeOf, plain := f.Key, f.Time, own == nil && !f.Shape.Key.Loose
-	for i := from; i < to; i++ {
-		k, v, m := b.Record(i)
-		if f.Ingress {
-			m.Time = NoTime
-		}
-		if !plain || m.Flags != 0 {
-			if err = f.prepareKey(k, v, m, own); err != nil {
-				return err
-			}
-		} else if key != nil && !m.Deleted {
-			key(k, v)
-		}
-		switch {
-		case timeOf != nil && !m.Deleted:
-			// This is Millis by hand, for all but the times at the ends of its range.
-			at := timeOf(v)
-			if s := at.Unix(); s > minSeconds && s <= maxSeconds {
-				m.Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
-			} else if m.Time, err = Millis(at); err != nil {
-				return err
-			}
-		case timeOf != nil:
-			if !f.TimedDeletes || m.Time == NoTime {
-				m.Time = undated
-			}
-		case m.Time == NoTime:
-			if *timed {
-				m.Time = undated
-			}
-		case !*timed:
-			*timed = true
-		}
-	}
-	return nil
-}
-
 // Push processes the prepared records [from, to).
 func (f *SourcePartition) Push(b *Batch, from, to int) {
 	if !f.pushed {
 		f.pushed = from < to
 		f.findFirstTime(b.Meta[from:to])
 	}
-	if f.begin(b, to-from); f.generator != nil || f.Ingress {
-		f.pushGenerated(b, Span(from, to))
-	} else {
-		f.pushFixed(b, Span(from, to))
+	f.begin(b, to-from)
+	for i := from; ; i++ {
+		if i = f.stampOrdinary(b.Meta[:to], i); i == to {
+			break
+		}
+		k, v, m := b.Record(int32(i))
+		m.row = uint16(i + 1)
+		err := f.stampAny(k, v, m)
+		if err == nil && (!m.Deleted && m.Flags&otherKey == 0 || f.admits(m)) {
+			continue
+		}
+		f.out.Send(b, Span(from, i))
+		if from = i + 1; err != nil {
+			f.op.Fail(err, f.Shape, k, v, m)
+		} else {
+			f.rejectTombstone(k, m)
+		}
 	}
+	f.out.Send(b, Span(from, to))
 	f.op.pushing = nil
 }
 
@@ -235,36 +195,70 @@ func (f *SourcePartition) rawOf(m *Meta) string {
 	return f.Raw(i)
 }
 
-func (f *SourcePartition) pushFixed(b *Batch, rows types.Selection) {
-	t, from := f.op.Task, 0
-	watermark, delay, origin, horizon := f.watermark, f.MaxDelay, f.origin, t.Horizon
-	for n, i := range rows {
-		m := &b.Meta[i]
+// stampOrdinary is stampAny for the records from one on, up to the first that needs
+// more than a fixed delay. It returns that one.
+func (f *SourcePartition) stampOrdinary(meta []Meta, i int) int {
+	if f.generator != nil || f.Ingress {
+		return i
+	}
+	watermark, highest, delay, origin, horizon, now := f.watermark, f.highest, f.MaxDelay, f.origin, f.op.Horizon, f.op.Now
+	for ; i < len(meta); i++ {
+		m := &meta[i]
+		time := m.Time
+		if m.Deleted || m.Flags != 0 {
+			break
+		}
+		if time == NoTime && highest == NoTime && now >= watermark {
+			time, m.Time = now, now
+		} else if time > undated && time >= watermark && time <= horizon {
+			highest = max(highest, time)
+		} else {
+			break
+		}
 		m.row, m.Origin, m.Watermark = uint16(i+1), origin, watermark
-		switch time := m.Time; {
-		case time > undated && time <= horizon:
-			if f.highest = max(f.highest, time); delay >= 0 {
-				watermark = max(watermark, time-delay)
-			}
-		case time > undated:
-			f.ahead(m)
-		case time == NoTime && f.highest == NoTime || f.stamp(m, t.Now):
-			// The first test spares a source with no times the call.
-			if m.Time = t.Now; delay >= 0 {
-				watermark = max(watermark, m.Time-delay)
-			}
-		}
-		if m.Time < m.Watermark && f.Watermarked {
-			f.noteBehind(m)
-		}
-		if (m.Deleted || m.Flags&otherKey != 0) && !f.admits(m) {
-			f.out.Send(b, rows[from:n])
-			f.rejectTombstone(b.Keys.At(i), m)
-			from = n + 1
+		if delay >= 0 {
+			watermark = max(watermark, time-delay)
 		}
 	}
-	f.watermark = watermark
-	f.out.Send(b, rows[from:])
+	f.watermark, f.highest = watermark, highest
+	return i
+}
+
+// stampAny gives a record its origin, its watermark and, if it has none, a time. It
+// then moves the watermark, and fails only if a user's generator does.
+func (f *SourcePartition) stampAny(k, v types.Ptr, m *Meta) (err error) {
+	t := f.op.Task
+	m.Origin, m.Watermark = f.origin, f.watermark
+	timed := m.Time > undated
+	if !timed {
+		timed = f.stamp(m, t.Now)
+	} else if m.Time <= t.Horizon {
+		f.highest = max(f.highest, m.Time)
+	}
+	// A user's generator may find a watermark in the value of a record that has no time.
+	_, readsValues := f.generator.(*custom)
+	claim := state.MinTime
+	switch {
+	case f.Ingress:
+		// The wall clock may be set back, and event time may not.
+		m.Time, claim = max(t.Now, f.watermark), t.Now
+	case !timed && !readsValues:
+	case m.Time > t.Horizon:
+		claim = m.Time
+	case f.generator != nil:
+		claim, err = f.generator.Observe(k, v, m)
+	case f.MaxDelay >= 0:
+		claim = m.Time - f.MaxDelay
+	}
+	if claim > t.Horizon {
+		f.ahead(m)
+	} else {
+		f.watermark = max(f.watermark, claim)
+	}
+	if m.Time < m.Watermark && f.Watermarked {
+		f.noteBehind(m)
+	}
+	return err
 }
 
 // ahead notes a record from the future, which would otherwise close every

@@ -48,7 +48,7 @@ func (w *Wire) receive(t *Task) *Outlet {
 // Send makes the Wire a new channel of out.
 func (w *Wire) Send(out *Outbox, progress *Progress) {
 	n := len(out.packets)
-	s := &sender{out: out, channel: len(out.shapes), key: w.From.Key, inverse: ^uint64(0)/uint64(n) + 1}
+	s := &sender{out: out, channel: len(out.shapes), key: w.From.Key, own: uint32(out.task.Partition), inverse: ^uint64(0)/uint64(n) + 1}
 	out.shapes, out.progress, out.sent = append(out.shapes, w.From.Shape), append(out.progress, progress), append(out.sent, unstarted)
 	if w.Broadcast || n == 1 {
 		w.source(out.task).subscribe(nil, s.broadcast)
@@ -64,8 +64,12 @@ type sender struct {
 	key     *types.Key
 	inverse uint64 // gives a remainder by two multiplications instead of a division
 
-	hashes []uint32
-	shares []types.Selection // by destination
+	// own is the hash of a record with no key. Keeping to its partition keeps its order.
+	own uint32
+
+	hashes [dealRows]uint32
+	shares [][dealRows]int32 // by destination
+	counts []uint32
 }
 
 func (s *sender) broadcast(b *Batch, rows types.Selection) {
@@ -79,29 +83,47 @@ func (s *sender) partition(b *Batch, rows types.Selection) {
 	tasks := len(s.out.packets)
 	if len(rows) <= 2*tasks {
 		for n, i := range rows {
-			s.send(s.destination(s.key.Partition(b.Keys.At(i)), &b.Meta[i]), b, rows[n:n+1])
+			s.send(s.destination(b, i), b, rows[n:n+1])
 		}
 		return
 	}
-	if len(s.hashes) < len(rows) {
-		s.hashes, s.shares = make([]uint32, max(len(rows), BatchSize)), padded[types.Selection](tasks)
+	if s.shares == nil {
+		s.shares, s.counts = make([][dealRows]int32, tasks), padded[uint32](tasks)
 	}
-	s.key.Partitions(s.hashes, b.Keys, rows)
-	shares := s.shares
-	for n, i := range rows {
-		to := s.destination(s.hashes[n], &b.Meta[i])
-		shares[to] = append(shares[to], i)
-	}
-	for to, share := range shares {
-		s.send(to, b, share)
-		shares[to] = share[:0]
+	for len(rows) > 0 {
+		n := min(len(rows), dealRows)
+		s.deal(b, rows[:n])
+		for to, count := range s.counts {
+			s.send(to, b, s.shares[to][:count])
+		}
+		rows = rows[n:]
 	}
 }
 
-func (s *sender) destination(hash uint32, m *Meta) int {
-	if m.Flags&NoKey != 0 {
-		// A record with no key has no owner. Keeping to its partition keeps its order.
-		hash = uint32(s.out.task.Partition)
+// dealRows is how many rows are shared out at a time.
+const dealRows = 256
+
+// deal sorts rows into the shares of their destinations.
+func (s *sender) deal(b *Batch, rows types.Selection) {
+	hashes, meta, counts := s.hashes[:len(rows)], b.Meta, s.counts
+	shares, inverse := s.shares[:len(counts)], s.inverse
+	s.key.Partitions(hashes, b.Keys, rows)
+	clear(counts)
+	for n, i := range rows {
+		hash := hashes[n]
+		if meta[i].Flags&NoKey != 0 {
+			hash = s.own
+		}
+		to, _ := bits.Mul64(inverse*uint64(hash), uint64(len(counts)))
+		shares[to][counts[to]%dealRows] = i
+		counts[to]++
+	}
+}
+
+func (s *sender) destination(b *Batch, i int32) int {
+	hash := s.own
+	if b.Meta[i].Flags&NoKey == 0 {
+		hash = s.key.Partition(b.Keys.At(i))
 	}
 	to, _ := bits.Mul64(s.inverse*uint64(hash), uint64(len(s.out.packets)))
 	return int(to)

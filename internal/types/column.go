@@ -54,15 +54,7 @@ func (t *Type) Grow(c Column, n, size int) Column {
 
 // Gather copies the selected values of src to the start of dst.
 func (t *Type) Gather(dst, src Column, rows Selection) {
-	if t.word {
-		for n, i := range rows {
-			*(*uint64)(dst.At(int32(n))) = *(*uint64)(src.At(i))
-		}
-		return
-	}
-	for n, i := range rows {
-		t.copy(dst.At(int32(n)), src.At(i))
-	}
+	t.gather(dst, src, rows)
 }
 
 // Release lets go of what the values [from, to) of a result of [Type.NewColumn] point

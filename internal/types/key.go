@@ -160,6 +160,9 @@ func (k *Key) Normalize(key Ptr) error {
 	return nil
 }
 
+// Word reports whether each key is a uint64 that can be compared as one.
+func (k *Key) Word() bool { return k.kind >= signedKey }
+
 // Touch loads the text of a key, if it has any, so that comparing it will not miss the
 // processor's cache. The caller must keep the result, or the compiler drops the load.
 func (k *Key) Touch(key Ptr) byte {

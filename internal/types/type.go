@@ -39,6 +39,7 @@ type Type struct {
 	weigh   sizeFunc
 	copy    func(dst, src Ptr)
 	box     func(src Ptr) Ptr
+	gather  func(dst, src Column, rows Selection)
 }
 
 // Of returns the Type of T.
@@ -48,13 +49,20 @@ func Of[T any]() *Type {
 		func(src Ptr) Ptr {
 			v := *(*T)(src)
 			return Ptr(&v)
+		},
+		func(dst, src Column, rows Selection) {
+			var to uintptr
+			for _, i := range rows {
+				*(*T)(unsafe.Add(dst.Base, to)) = *(*T)(unsafe.Add(src.Base, uintptr(i)*src.Stride))
+				to += dst.Stride
+			}
 		})
 }
 
 //go:noinline
-func describe(pointer any, assign func(dst, src Ptr), box func(Ptr) Ptr) *Type {
+func describe(pointer any, assign func(dst, src Ptr), box func(Ptr) Ptr, gather func(dst, src Column, rows Selection)) *Type {
 	t := For(reflect.TypeOf(pointer).Elem())
-	t.copy, t.box = assign, box
+	t.copy, t.box, t.gather = assign, box, gather
 	return t
 }
 
@@ -72,6 +80,11 @@ func For(rt reflect.Type) *Type {
 		p := reflect.New(rt).UnsafePointer()
 		t.copy(p, src)
 		return p
+	}
+	t.gather = func(dst, src Column, rows Selection) {
+		for n, i := range rows {
+			t.Copy(dst.At(int32(n)), src.At(i))
+		}
 	}
 	return t
 }

@@ -110,6 +110,20 @@ func Loop[K, V, R any](f func(K, V) R) Kernel {
 	}
 }
 
+// LoopValues is [Loop] for a function of the value alone.
+func LoopValues[V, R any](f func(V) R) Kernel {
+	if f == nil {
+		return nil
+	}
+	return func(results types.Column, b *task.Batch, rows types.Selection) {
+		values := b.Values
+		for _, i := range rows {
+			b.At = i
+			*(*R)(unsafe.Add(results.Base, uintptr(i)*results.Stride)) = f(*(*V)(unsafe.Add(values.Base, uintptr(i)*values.Stride)))
+		}
+	}
+}
+
 // A Fallible wraps a function that can fail. It may set its result even then.
 type Fallible = func(ctx context.Context, result, k, v types.Ptr) error
 

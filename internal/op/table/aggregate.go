@@ -12,7 +12,7 @@ import (
 // Aggregate folds a stream into a table.
 func Aggregate(o *task.Op, table Table, spec Fold) task.Consumer {
 	fold := spec.InTask(o)
-	return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
+	eachRecord := task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
 		acc, present := table.Begin(k)
 		if err := fold.Apply(k, Slot{}, acc, present, v); err != nil {
 			table.Abandon()
@@ -21,6 +21,91 @@ func Aggregate(o *task.Op, table Table, spec Fold) task.Consumer {
 		}
 		table.Save(k, m)
 	}, table)
+	t, ok := table.(*plain)
+	if !ok || !fold.Batched() || t.WantsOld || t.Clone != nil && t.cache == nil || o.Interleaved {
+		return eachRecord
+	}
+	a := &aggregation{plain: t, op: o, fold: fold}
+	return func(b *task.Batch, rows types.Selection) {
+		if t.notifier.Watching() {
+			eachRecord(b, rows)
+		} else {
+			a.consume(b, rows)
+		}
+	}
+}
+
+// An aggregation updates a whole batch's rows before it passes any on. That will do
+// unless something needs a copy of each row as it was or as it becomes.
+type aggregation struct {
+	*plain
+	op   *task.Op
+	fold *Fold
+
+	updates task.Batch
+	meta    []task.Meta // theirs, if any has a later time than its record
+}
+
+func (a *aggregation) consume(b *task.Batch, rows types.Selection) {
+	u := &a.updates
+	if len(u.Changes) < len(b.Meta) {
+		size := max(len(b.Meta), 2*len(u.Changes))
+		u.Old, u.Changes, a.meta = a.Value.Zeros(), make([]task.ChangeFlags, size), make([]task.Meta, size)
+		if a.cache == nil && a.out.Subscribed() {
+			u.Values = a.Value.NewColumn(size)
+		}
+	}
+	for entries := a.rows.Locate(b.Keys, rows); ; {
+		n, err := a.fold.ApplyAll(a.rows, entries, b, rows, u.Values, u.Changes)
+		u.Keys, u.Meta = b.Keys, a.stamp(entries[:n], b.Meta, rows[:n])
+		if a.pass(entries[:n], rows[:n]); err == nil {
+			return
+		}
+		k, v, m := b.Record(rows[n])
+		a.op.Fail(err, a.fold.In, k, v, m)
+		entries, rows = entries[n+1:], rows[n+1:]
+	}
+}
+
+// stamp gives each row the later of its own time and its record's, and returns the
+// Meta of the updates.
+func (a *aggregation) stamp(entries []int32, meta []task.Meta, rows types.Selection) []task.Meta {
+	store, entries := a.rows, entries[:len(rows)]
+	for n, i := range rows {
+		row := store.At(entries[n])
+		if row.Time <= meta[i].Time {
+			row.Time = meta[i].Time
+			continue
+		}
+		if &meta[0] != &a.meta[0] {
+			for _, i := range rows {
+				a.meta[i] = meta[i]
+			}
+			meta = a.meta[:len(meta)]
+		}
+		meta[i].Time = row.Time
+	}
+	return meta
+}
+
+func (a *aggregation) pass(entries []int32, rows types.Selection) {
+	u := &a.updates
+	switch {
+	case len(rows) == 0 || !a.out.Subscribed():
+	case a.cache == nil:
+		a.out.Send(u, rows)
+		a.Value.Release(u.Values, rows[0], rows[len(rows)-1]+1)
+	default:
+		for n, i := range rows {
+			var old types.Ptr
+			if u.Changes[i].HasOld {
+				old = a.Value.Zero()
+			}
+			row := a.rows.At(entries[n])
+			a.cache.Note(&row.Pin, u.Keys.At(i), row.Value, old, 0, &u.Meta[i])
+		}
+		a.cache.Enforce()
+	}
 }
 
 // Regroup turns a table's changes into changes of the groups that its rows are

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -88,6 +90,47 @@ func (f *Fold) Apply(k types.Ptr, at Slot, acc types.Ptr, present bool, v types.
 		f.Acc.Clear(acc)
 	}
 	return err
+}
+
+// Batched reports whether [Fold.ApplyAll] may be used.
+func (f *Fold) Batched() bool { return f.undo == nil }
+
+// ApplyAll is [Fold.Apply] for some rows of a batch, up to the first that fails, in
+// the entries that [state.Map.Locate] has given for them. It saves those rows, and
+// returns how many there are.
+//
+// A new row gets the time of its record, and the caller sets that of any other. If
+// results has a Base, row i's accumulator is copied to its index i, and if changes is not
+// nil, changes[i] says whether the key had a row.
+func (f *Fold) ApplyAll(into *state.Map, entries []int32, b *task.Batch, rows types.Selection, results types.Column, changes []task.ChangeFlags) (n int, err error) {
+	entries = entries[:len(rows)]
+	err = state.Try(func() {
+		add, acc, keys, values := f.Add, f.Acc, b.Keys, b.Values
+		for n, i := range rows {
+			if entries[n] < 0 {
+				entries[n] = into.Entry(keys.At(i))
+			}
+			row := into.At(entries[n])
+			if b.At = i; changes != nil {
+				changes[i].HasOld = row.Present
+			}
+			if row.Present {
+				add(row.Value, keys.At(i), row.Value, values.At(i))
+			} else {
+				f.first(keys.At(i), row.Value, values.At(i))
+				row.Present, row.Time = true, b.Meta[i].Time
+			}
+			if results.Base != nil {
+				acc.Copy(results.At(i), row.Value)
+			}
+		}
+	})
+	if n = len(rows); err != nil {
+		n = slices.Index(rows, b.At)
+		into.Abandon(into.At(entries[n]))
+	}
+	into.SaveAll(entries[:n])
+	return n, err
 }
 
 func (f *Fold) first(k, acc, v types.Ptr) {

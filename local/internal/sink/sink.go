@@ -8,13 +8,15 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/internal/udf"
 )
 
 // A Sink is a [connector.Sink] bound to a topic, without its types.
 type Sink struct {
 	udf.Sink
-	Records bool // its rows are [millrace.Record]s
+	// FillRecords, for a sink whose rows are records, sets the rows from one on.
+	FillRecords func(first types.Ptr, b *task.Batch, rows types.Selection)
 }
 
 // A Worker is what runs a task. It lets another work while this one waits for a Writer.

@@ -3,7 +3,6 @@ package sink
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/internal/udf"
-	"github.com/millrace-streams/millrace/local/internal/record"
 )
 
 // A writer is one task's use of a sink. It gathers rows into batches for a [connector.Writer],
@@ -24,14 +22,10 @@ type writer struct {
 	sink  *Sink
 	to    *udf.Writer
 
-	rows   types.Column
-	fields record.Columns // if they are records
-	n      int
-	of     [writeRows]rowOrigin // in case a row fails
-
-	millis int64 // the last row's timestamp, and its Time
-	time   time.Time
-	_      cpu.CacheLinePad
+	rows types.Column
+	n    int
+	of   [writeRows]rowOrigin // in case a row fails
+	_    cpu.CacheLinePad
 }
 
 type rowOrigin struct {
@@ -57,8 +51,8 @@ func (w *writer) take(b *task.Batch, rows types.Selection) {
 			w.reject(errTombstone, m, func() (string, string) { return task.Encode(w.out.Shape.Key.Type, k), "" })
 			rows = rows[1:]
 			continue
-		case w.sink.Records:
-			w.fillRecords(b, rows[:n])
+		case w.sink.FillRecords != nil:
+			w.sink.FillRecords(w.rows.At(int32(w.n)), b, rows[:n])
 		default:
 			w.out.Shape.Value.Gather(w.rows.From(int32(w.n)), b.Values, rows[:n])
 		}
@@ -68,10 +62,10 @@ func (w *writer) take(b *task.Batch, rows types.Selection) {
 
 // note records where rows came from, and returns how many of the first can be written.
 func (w *writer) note(b *task.Batch, rows types.Selection) int {
-	of := w.of[w.n:][:len(rows)]
+	of, meta, bare := w.of[w.n:][:len(rows)], b.Meta, w.sink.FillRecords == nil
 	for n, i := range rows {
-		m := &b.Meta[i]
-		if m.Deleted && !w.sink.Records {
+		m := &meta[i]
+		if m.Deleted && bare {
 			return n
 		}
 		of[n] = rowOrigin{m.Time, m.Offset, m.Origin}
@@ -79,28 +73,9 @@ func (w *writer) note(b *task.Batch, rows types.Selection) int {
 	return len(rows)
 }
 
-func (w *writer) fillRecords(b *task.Batch, rows types.Selection) {
-	r, to := w.fields, int32(w.n)
-	w.out.Shape.Key.Gather(r.Key.From(to), b.Keys, rows)
-	w.out.Shape.Value.Gather(r.Value.From(to), b.Values, rows)
-	for _, i := range rows {
-		m := &b.Meta[i]
-		// Neighbouring records often have one timestamp, which spares them a division.
-		if m.Time != w.millis {
-			w.millis, w.time = m.Time, task.UTC(m.Time)
-		}
-		*types.As[time.Time](r.Time.At(to)), *types.As[task.Headers](r.Headers.At(to)) = w.time, m.Headers
-		*types.As[bool](r.Present.At(to)), *types.As[bool](r.NoKey.At(to)) = !m.Deleted, m.Flags&task.NoKey != 0
-		to++
-	}
-}
-
 func (w *writer) makeRoom() {
-	if w.flush(); w.rows.Base != nil {
-		return
-	}
-	if w.rows = w.sink.Row.NewColumn(writeRows); w.sink.Records {
-		w.fields, w.time = record.Split(w.sink.Row, w.rows), task.UTC(w.millis)
+	if w.flush(); w.rows.Base == nil {
+		w.rows = w.sink.Row.NewColumn(writeRows)
 	}
 }
 

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,6 +44,7 @@ type batch struct {
 	rows, offsets, raws, errs types.Column
 	fields                    record.Columns // if the values are records
 
+	fail     func(i int32, cause error)
 	bad      []int                 // the rows that have an Err
 	position string                // after the rows
 	bookmark func(rows int) string // in its place, from a Bookmarker
@@ -56,6 +58,7 @@ func (in *input) newBatch(size int, from types.Column, n int) *batch {
 	b := &batch{rows: row.Grow(from, n, size)}
 	b.Values, b.Meta = row.FieldOf(b.rows, rowValue), make([]task.Meta, n, size)
 	b.offsets, b.raws, b.errs = row.FieldOf(b.rows, rowOffset), row.FieldOf(b.rows, rowRaw), row.FieldOf(b.rows, rowErr)
+	b.fail = func(i int32, cause error) { *b.rowErr(int(i)), b.bad = cause, append(b.bad, int(i)) }
 	if in.source.record == nil {
 		b.Keys = in.Shape.Key.NewColumn(size)
 	} else {
@@ -92,42 +95,44 @@ func (b *batch) notePosition(reader *udf.Reader) {
 }
 
 // prepare makes records of the rows, and finds the bad ones.
-func (in *input) prepare(b *batch, prepare func(b *task.Batch, from, to int) (int, error)) {
-	for start := 0; start < b.len(); start++ {
-		end := in.fill(b, start)
-		for start < end {
-			var err error
-			if start, err = prepare(&b.Batch, start, end); err != nil {
-				*b.rowErr(start), b.bad = err, append(b.bad, start)
-				start++
+func (in *input) prepare(b *batch, prepare func(*task.Batch, types.Selection, func(int32, error))) {
+	good := task.Span(0, b.len())
+	if failed := in.fill(b); failed {
+		good = slices.DeleteFunc(slices.Clone(good), func(i int32) bool {
+			if *b.rowErr(int(i)) != nil {
+				b.bad = append(b.bad, int(i))
 			}
-		}
-		if end < b.len() {
-			b.bad = append(b.bad, end)
-		}
+			return *b.rowErr(int(i)) != nil
+		})
 	}
+	prepare(&b.Batch, good, b.fail)
+	slices.Sort(b.bad)
 }
 
-// fill sets the Meta of the rows from one on, up to the first that is bad, which it returns.
-func (in *input) fill(b *batch, from int) int {
-	meta, offsets, errs, records := b.Meta, b.offsets, b.errs, in.source.record != nil
-	for i := int32(from); int(i) < len(meta); i++ {
-		meta[i] = task.Meta{Time: task.NoTime, Offset: *types.As[int64](offsets.At(i))}
-		err := types.As[error](errs.At(i))
-		if records {
-			*err = cmp.Or(*err, in.fillRecord(&b.fields, i, &meta[i]))
-		} else if in.Table {
-			in.Shape.Key.Clear(b.Keys.At(i)) // or an earlier row's would pass for its own
-		}
-		if *err != nil {
-			return int(i)
+// fill sets the Meta of the rows, and reports whether any has an Err.
+func (in *input) fill(b *batch) (failed bool) {
+	meta, offsets, errs := b.Meta, b.offsets, b.errs
+	for i := range meta {
+		meta[i].Time, meta[i].Offset = task.NoTime, *types.As[int64](offsets.At(int32(i)))
+		if *types.As[error](errs.At(int32(i))) != nil {
+			failed = true
 		}
 	}
-	return len(meta)
+	switch {
+	case in.source.record != nil:
+		for i := range meta {
+			if err := in.fillRecord(&b.fields, int32(i), &meta[i]); err != nil {
+				*b.rowErr(i), failed = cmp.Or(*b.rowErr(i), err), true
+			}
+		}
+	case in.Table: // An earlier row's key would pass for a row's own.
+		in.Shape.Key.Gather(b.Keys, in.Shape.Key.Zeros(), task.Span(0, len(meta)))
+	}
+	return failed
 }
 
 func (in *input) fillRecord(r *record.Columns, i int32, m *task.Meta) (err error) {
-	m.Deleted, m.Headers = !*types.As[bool](r.Present.At(i)), *types.As[task.Headers](r.Headers.At(i))
+	m.Flags, m.Deleted, m.Headers = 0, !*types.As[bool](r.Present.At(i)), *types.As[task.Headers](r.Headers.At(i))
 	if *types.As[bool](r.NoKey.At(i)) {
 		in.Shape.DropKey(r.Key.At(i), m)
 	}

@@ -128,8 +128,8 @@ func (p *partition) load(ctx context.Context) (open bool, err error) {
 		b = small
 	}
 	b.notePosition(p.reader)
-	p.prepare(b, func(b *task.Batch, from, to int) (int, error) {
-		return p.partitionSet.Prepare(p.index-p.pool.first, b, from, to)
+	p.prepare(b, func(b *task.Batch, rows types.Selection, fail func(int32, error)) {
+		p.partitionSet.Prepare(p.index-p.pool.first, b, rows, fail)
 	})
 	if p.headOnly && b.len() > 0 && len(b.bad) == 0 {
 		p.head, p.got, p.text = b.Meta[0].Time, 0, 0
