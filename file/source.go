@@ -114,6 +114,12 @@ func newFiles(pattern string, kind format, options []Options, layout *scan.RowLa
 	}, layout}
 }
 
+// Bounded implements [runenv.Bounded].
+func (f *files) Bounded() bool {
+	_, ok := f.list.(*bounded.Source)
+	return ok
+}
+
 func (f *files) Partitions(ctx context.Context) ([]string, error) { return f.list.Partitions(ctx) }
 func (f *files) Locate(partition string, offset int64) string {
 	return f.list.Locate(partition, offset)

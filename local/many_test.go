@@ -208,7 +208,7 @@ func TestManyPartitionsAreMergedInTimeOrder(t *testing.T) {
 // A bounded source is treated as files are.
 type bounded struct{ *source[event] }
 
-func (bounded) Bounded() {}
+func (bounded) Bounded() bool { return true }
 
 func TestMergeOfWideRowsHoldsOnlyTheTimesOfMost(t *testing.T) {
 	const partitions, rows = 300, 3

@@ -36,5 +36,6 @@ func Logger(ctx context.Context) *slog.Logger {
 	return slog.Default()
 }
 
-// Bounded marks a source whose partitions end, and never wait for rows to be written.
-type Bounded interface{ Bounded() }
+// Bounded is a source that can say whether its partitions end, and never wait for rows
+// to be written.
+type Bounded interface{ Bounded() bool }

@@ -24,9 +24,6 @@ type Source struct {
 	suspended readerCache
 }
 
-// Bounded implements [runenv.Bounded].
-func (*Source) Bounded() {}
-
 // Partitions names the files relative to the pattern's fixed directory.
 func (s *Source) Partitions(context.Context) ([]string, error) {
 	if s.Format.Err != nil {

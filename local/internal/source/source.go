@@ -34,8 +34,8 @@ type Source struct {
 // wrappers, which may have further methods.
 func New(s udf.Source, inner any) *Source {
 	locator, _ := inner.(connector.Locator)
-	_, bounded := inner.(runenv.Bounded)
-	return &Source{Source: s, row: types.For(s.Row), locator: locator, bounded: bounded}
+	b, ok := inner.(runenv.Bounded)
+	return &Source{Source: s, row: types.For(s.Row), locator: locator, bounded: ok && b.Bounded()}
 }
 
 // OfRecords says that the values of its rows are [millrace.Record]s.
