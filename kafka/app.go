@@ -12,7 +12,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/kafka/internal/instance"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
@@ -23,7 +23,7 @@ type App struct {
 	instance *instance.Instance
 }
 
-type access = host.Access
+type access = job.Access
 
 // Stats describe this instance in the current or last call of [App.Run].
 type Stats struct {
@@ -60,7 +60,7 @@ func New(topology *millrace.Topology, cfg Config) (*App, error) {
 		return nil, err
 	}
 	i := instance.New(physical, checked)
-	return &App{host.NewAccess(i), i}, nil
+	return &App{job.NewAccess(i), i}, nil
 }
 
 // Run joins the application and processes its share of the records until ctx
@@ -76,7 +76,7 @@ func (a *App) Stats() Stats {
 	t, roles := a.instance.Totals()
 	return Stats{
 		Counts: millrace.Counts(t.Counts), Commits: t.Commits, Aborts: t.Aborts, Checkpoints: t.Checkpoints, Replayed: t.Replayed, Skipped: t.Skipped,
-		Active: roles[host.Active], Restoring: roles[host.Loading], Standby: roles[host.Standby], Finished: t.Finished,
+		Active: roles[job.Active], Restoring: roles[job.Loading], Standby: roles[job.Standby], Finished: t.Finished,
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -87,7 +87,7 @@ func (r *rig) awaitGone(name string) {
 
 // lag returns that of all an instance's inputs.
 func (i *instance) lag() (offsets int64) {
-	for _, task := range host.Of(i.App).Report().Tasks {
+	for _, task := range job.HostOf(i.App).Report().Tasks {
 		for _, in := range task.Inputs {
 			offsets += in.Lag
 		}
@@ -256,7 +256,7 @@ func TestAStandbyCountsWhatLiesBehindAnOpenTransactionAsLag(t *testing.T) {
 	}
 	apps[1].awaitStats("a standby", func(s kafka.Stats) bool { return s.Standby == 1 })
 	lags := func() bool {
-		return slices.ContainsFunc(host.Of(apps[1].App).Report().Tasks, func(t host.TaskReport) bool { return t.Restore.Total-t.Restore.Done > 10 })
+		return slices.ContainsFunc(job.HostOf(apps[1].App).Report().Tasks, func(t job.TaskReport) bool { return t.Restore.Total-t.Restore.Done > 10 })
 	}
 	log := topic{Name: r.Name("app-sums-changelog")}
 	r.partitions[log.Name] = 1

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 )
 
@@ -20,7 +20,7 @@ func TestEveryCopyOfAGlobalTableIsReportedOnceAllIsQuiet(t *testing.T) {
 	app := r.start(topology, r.config())
 	r.Await("the positions and sizes of both copies", func() bool {
 		var offsets, rows []int64
-		for _, task := range host.Of(app.App).Report().Tasks {
+		for _, task := range job.HostOf(app.App).Report().Tasks {
 			for _, in := range task.Inputs {
 				if in.Topic == rates.Name {
 					offsets = append(offsets, in.Offset)

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -143,7 +143,7 @@ func TestAStalledPartitionIsReportedAndIsNeverIdle(t *testing.T) {
 	heal := r.stall(in, 1)
 	app := r.start(windowing(in, out, nil), cfg)
 	stalled := func() (partitions []string) {
-		for _, task := range host.Of(app.App).Report().Tasks {
+		for _, task := range job.HostOf(app.App).Report().Tasks {
 			for _, in := range task.Inputs {
 				if in.Stalled {
 					partitions = append(partitions, fmt.Sprint(in.Partition, " lag ", in.Lag))

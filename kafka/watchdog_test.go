@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -21,7 +21,7 @@ import (
 // shortTimeout is a TransactionTimeout that a test can outlast.
 const shortTimeout = 3 * time.Second
 
-func problems(app *instance) string { return strings.Join(host.Of(app.App).Report().Problems, "\n") }
+func problems(app *instance) string { return strings.Join(job.HostOf(app.App).Report().Problems, "\n") }
 
 func TestAFunctionThatNeverReturnsEndsTheRun(t *testing.T) {
 	t.Parallel()

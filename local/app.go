@@ -16,7 +16,6 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
@@ -88,7 +87,7 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}
-	a.access = host.NewAccess(instance{a})
+	a.access = job.NewAccess(instance{a})
 	return a, nil
 }
 

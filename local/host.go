@@ -10,13 +10,13 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
-type access = host.Access
+type access = job.Access
 
 // An instance is an App as queries, the console and metrics see it.
 type instance struct{ *App }
@@ -28,15 +28,15 @@ type serving struct {
 	url        string
 	live       *run  // while its tasks can be queried
 	partitions []int // by stage; nil until known
-	active     []host.TaskID
+	active     []job.TaskID
 	usage      [][]state.Usage
-	recent     []host.Checkpoint
+	recent     []job.Checkpoint
 
 	// These describe the last run, once it is over.
 	over         bool
 	checkpointed bool // it ended with a checkpoint
 	failure      error
-	tasks        []host.TaskReport
+	tasks        []job.TaskReport
 
 	final *finalSnapshot
 	busy  int // the calls that want the state directory
@@ -71,24 +71,24 @@ func (a instance) Plan() *graph.Plan { return a.plan }
 
 func (a instance) Advertise(url string) { a.update(func() { a.serving.url = url }) }
 
-func (a instance) Assignment() (host.Assignment, error) {
+func (a instance) Assignment() (job.Assignment, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := &a.serving
 	if s.partitions == nil {
-		return host.Assignment{}, fmt.Errorf("%w: the job has yet to restore its state", host.ErrUnavailable)
+		return job.Assignment{}, fmt.Errorf("%w: the job has yet to restore its state", job.ErrUnavailable)
 	}
 	if s.active == nil {
 		for stage, n := range s.partitions {
 			for partition := range n {
-				s.active = append(s.active, host.TaskID{Stage: stage, Partition: partition})
+				s.active = append(s.active, job.TaskID{Stage: stage, Partition: partition})
 			}
 		}
 	}
-	return host.Assignment{Tasks: s.partitions, Instances: []host.Instance{{ID: instanceID, URL: s.url, Self: true, Active: s.active}}}, nil
+	return job.Assignment{Tasks: s.partitions, Instances: []job.Instance{{ID: instanceID, URL: s.url, Self: true, Active: s.active}}}, nil
 }
 
-func (a instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (a instance) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (stamp job.Stamp, err error) {
 	var r *run
 	if a.update(func() { r = a.serving.live }); r != nil {
 		return r.tasks.Queries.Query(ctx, id, want, read)
@@ -105,12 +105,12 @@ func (a instance) Savepoint(ctx context.Context, location string, stop bool) err
 	return a.savepoint(ctx, location, stop)
 }
 
-func (a instance) Report() host.Report {
+func (a instance) Report() job.Report {
 	stats, storage := a.Stats(), a.StorageStats()
-	report := host.Report{
+	report := job.Report{
 		Application: cmp.Or(a.cfg.Application, filepath.Base(os.Args[0])), Instance: instanceID, Runtime: "local", StallAfter: a.cfg.StallAfter,
 		Counts: task.Counts(stats.Counts), Checkpoints: stats.Checkpoints,
-		UploadedBytes: storage.UploadedBytes, Checkpoint: host.Checkpoint(storage.Checkpoint), LSM: backend.Stats(storage.LSM),
+		UploadedBytes: storage.UploadedBytes, Checkpoint: job.Checkpoint(storage.Checkpoint), LSM: backend.Stats(storage.LSM),
 	}
 	var s serving
 	var started bool
@@ -118,15 +118,15 @@ func (a instance) Report() host.Report {
 	report.Recent = s.recent
 	switch report.Tasks = slices.Clone(s.tasks); {
 	case s.live != nil:
-		report.Phase, report.Tasks = host.Running, s.live.taskReports()
+		report.Phase, report.Tasks = job.Running, s.live.taskReports()
 	case stats.Finished:
-		report.Phase = host.Finished
+		report.Phase = job.Finished
 	case s.over || s.tasks != nil:
-		report.Phase = host.Stopped
+		report.Phase = job.Stopped
 	case started:
-		report.Phase = host.Restoring
+		report.Phase = job.Restoring
 	default:
-		report.Phase = host.Starting
+		report.Phase = job.Starting
 	}
 	if s.failure != nil {
 		report.Problems = []string{s.failure.Error()}
@@ -134,7 +134,7 @@ func (a instance) Report() host.Report {
 	return report
 }
 
-func (r *run) taskReports() []host.TaskReport {
+func (r *run) taskReports() []job.TaskReport {
 	reports := r.tasks.Queries.Reports()
 	for i, counts := range r.tasks.Counts() {
 		reports[i].Counts = counts

@@ -4,7 +4,7 @@ import (
 	"crypto/tls"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/query/internal/route"
 )
 
@@ -48,7 +48,7 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{host.NewAccess(nil), remote}
+	c := &Client{job.NewAccess(nil), remote}
 	route.SetBackend(c, remote)
 	return c, nil
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/query"
@@ -33,8 +33,8 @@ type cluster struct {
 }
 
 type member struct {
-	host.Access
-	host.Host
+	job.Access
+	job.Host
 	c     *cluster
 	index int
 	url   string
@@ -51,8 +51,8 @@ func newCluster(t *testing.T, cfg query.Config) *cluster {
 		active: [3]int{0, 1, 2}, believed: [3]int{0, 1, 2}, standby: [3]int{1, 2, 0},
 	}
 	for i := range 3 {
-		m := &member{Host: host.Of(c.live), c: c, index: i, application: "shop"}
-		m.Access, c.gone[i] = host.NewAccess(m), make(chan struct{})
+		m := &member{Host: job.HostOf(c.live), c: c, index: i, application: "shop"}
+		m.Access, c.gone[i] = job.NewAccess(m), make(chan struct{})
 		c.members = append(c.members, m)
 	}
 	cfg.Token = token
@@ -91,13 +91,13 @@ func (c *cluster) move(partition, to int) {
 
 func (m *member) Advertise(url string) { m.c.change(func() { m.url = url }) }
 
-func (m *member) Assignment() (host.Assignment, error) {
-	assignment := host.Assignment{Application: m.application, Tasks: []int{1, 3}}
+func (m *member) Assignment() (job.Assignment, error) {
+	assignment := job.Assignment{Application: m.application, Tasks: []int{1, 3}}
 	m.c.change(func() {
 		for i, other := range m.c.members {
-			in := host.Instance{ID: fmt.Sprint("member-", i), URL: other.url, Self: other == m}
+			in := job.Instance{ID: fmt.Sprint("member-", i), URL: other.url, Self: other == m}
 			for p := range 3 {
-				if id := (host.TaskID{Stage: 1, Partition: p}); m.c.believed[p] == i {
+				if id := (job.TaskID{Stage: 1, Partition: p}); m.c.believed[p] == i {
 					in.Active = append(in.Active, id)
 				} else if m.c.standby[p] == i {
 					in.Standby = append(in.Standby, id)
@@ -109,7 +109,7 @@ func (m *member) Assignment() (host.Assignment, error) {
 	return assignment, nil
 }
 
-func (m *member) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (m *member) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (stamp job.Stamp, err error) {
 	var active, standby int
 	var gone chan struct{}
 	m.c.change(func() {
@@ -119,15 +119,15 @@ func (m *member) Query(ctx context.Context, id host.TaskID, want host.Consistenc
 	switch {
 	case active == m.index:
 		// Only the last call may count.
-		if _, err := host.Of(m.c.live).Query(ctx, id, want, read); err != nil {
+		if _, err := job.HostOf(m.c.live).Query(ctx, id, want, read); err != nil {
 			return stamp, err
 		}
-		stamp, err = host.Of(m.c.live).Query(ctx, id, want, read)
+		stamp, err = job.HostOf(m.c.live).Query(ctx, id, want, read)
 	case standby == m.index && want.Stale:
-		stamp, err = host.Of(m.c.behind).Query(ctx, id, host.Consistency{}, read)
+		stamp, err = job.HostOf(m.c.behind).Query(ctx, id, job.Consistency{}, read)
 		stamp.Stale, stamp.Lag = true, 42
 	default:
-		err = host.ErrUnavailable
+		err = job.ErrUnavailable
 	}
 	stamp.Gone = gone
 	return stamp, err

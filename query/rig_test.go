@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/query"
 )
@@ -87,7 +87,7 @@ func (r *rig) start() {
 		<-done
 	})
 	r.t.Cleanup(r.stop)
-	for host.Of(r).Report().Phase != host.Running {
+	for job.HostOf(r).Report().Phase != job.Running {
 		select {
 		case <-done:
 			r.t.FailNow()
@@ -97,8 +97,8 @@ func (r *rig) start() {
 }
 
 func unready(app query.App) bool {
-	phase := host.Of(app).Report().Phase
-	return phase == host.Starting || phase == host.Restoring
+	phase := job.HostOf(app).Report().Phase
+	return phase == job.Starting || phase == job.Restoring
 }
 
 // send returns the Options that wait for the records.

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/kafka"
@@ -67,7 +67,7 @@ func TestOnKafka(t *testing.T) {
 		must(t, json.Unmarshal(out.Bytes(), &s))
 		owners := map[string]bool{}
 		for _, task := range s.Tasks {
-			owners[task.Instance] = owners[task.Instance] || task.Role == host.Active
+			owners[task.Instance] = owners[task.Instance] || task.Role == job.Active
 		}
 		return len(s.Tasks) == 4 && len(s.Instances) == 2 && owners[s.Instances[0].ID] && owners[s.Instances[1].ID] &&
 			len(s.Waits) == 1 && s.Waits[0].Root.State == millrace.PartitionQuiet && s.Waits[0].Watermark.Time.Equal(at(5, "", "").Time)

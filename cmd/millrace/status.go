@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/monitor"
 )
 
@@ -55,7 +55,7 @@ func (o *output) status(s monitor.Status, allTasks bool) {
 	for _, w := range s.Waits {
 		o.wait(w)
 	}
-	if len(s.Waits) == 0 && phase == string(host.Running) {
+	if len(s.Waits) == 0 && phase == string(job.Running) {
 		o.line("Nothing is waiting for event time.")
 	}
 	o.stages(s)
@@ -164,7 +164,7 @@ func (o *output) instances(s monitor.Status) {
 
 func (o *output) tasks(s monitor.Status, all bool) {
 	tasks := slices.DeleteFunc(slices.Clone(s.Tasks), func(t monitor.Task) bool {
-		return !all && (t.Role == host.Active || t.Role == host.Standby)
+		return !all && (t.Role == job.Active || t.Role == job.Standby)
 	})
 	if len(tasks) == 0 {
 		return

@@ -1,5 +1,6 @@
-// Package job is what the runtimes have in common: their settings, and the code that
-// builds tasks, gives them backends, and saves and restores them.
+// Package job is what the runtimes have in common: their settings, the code that
+// builds tasks, gives them backends, and saves and restores them, and the [Host]
+// through which they are queried and monitored.
 //
 // A [Job] is all the tasks of a plan in one process, as local and millracetest run
 // them. Kafka's tasks come and go one at a time, so it uses the parts of a Job

@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -86,7 +85,7 @@ func StillSince(stage millrace.StageStatus) time.Time {
 
 func (s statusView) absent(stage *graph.Stage, partition int) millrace.Cause {
 	cause := millrace.Cause{Kind: millrace.CauseAbsent, Stage: stage.ID, Task: partition}
-	if s.restoring[host.TaskID{Stage: stage.ID, Partition: partition}] {
+	if s.restoring[TaskID{Stage: stage.ID, Partition: partition}] {
 		cause.Kind = millrace.CauseRestoring
 	}
 	return cause

@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
@@ -16,18 +15,18 @@ import (
 type statusView struct {
 	plan      *graph.Plan
 	now       int64
-	views     map[host.TaskID]*task.View // of the active tasks
-	restoring map[host.TaskID]bool
+	views     map[TaskID]*task.View // of the active tasks
+	restoring map[TaskID]bool
 	origins   map[uint32]task.Origin
 }
 
 // Reports describes each task's watermarks, and names its inputs. It may be called
 // from any goroutine.
-func (j *Job) Reports() (reports []host.TaskReport) {
+func (j *Job) Reports() (reports []TaskReport) {
 	for _, t := range j.Tasks() {
-		r := host.TaskReport{TaskID: host.TaskID{Stage: t.Stage.ID, Partition: t.Partition}, Role: host.Active, View: t.View()}
+		r := TaskReport{TaskID: TaskID{Stage: t.Stage.ID, Partition: t.Partition}, Role: Active, View: t.View()}
 		for _, o := range t.Reads {
-			r.Inputs = append(r.Inputs, host.Input{Position: host.Position{Topic: o.Topic, Partition: o.Partition}})
+			r.Inputs = append(r.Inputs, Input{Position: Position{Topic: o.Topic, Partition: o.Partition}})
 		}
 		reports = append(reports, r)
 	}
@@ -42,10 +41,10 @@ func (j *Job) Status(now time.Time) millrace.Status {
 // StatusOf describes event time as of now, from the Views of the active tasks.
 // tasks holds each stage's task count. A task with no active report is absent:
 // its stage's watermarks leave it out, and a chain of causes ends at it.
-func StatusOf(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time.Time) millrace.Status {
+func StatusOf(plan *graph.Plan, tasks []int, reports []TaskReport, now time.Time) millrace.Status {
 	s := statusView{
 		plan: plan, now: now.UnixMilli(),
-		views: map[host.TaskID]*task.View{}, restoring: map[host.TaskID]bool{}, origins: map[uint32]task.Origin{},
+		views: map[TaskID]*task.View{}, restoring: map[TaskID]bool{}, origins: map[uint32]task.Origin{},
 	}
 	for _, r := range reports {
 		s.add(r)
@@ -63,11 +62,11 @@ func StatusOf(plan *graph.Plan, tasks []int, reports []host.TaskReport, now time
 	return status
 }
 
-func (s statusView) add(r host.TaskReport) {
+func (s statusView) add(r TaskReport) {
 	switch r.Role {
-	case host.Loading:
+	case Loading:
 		s.restoring[r.TaskID] = true
-	case host.Active:
+	case Active:
 		v := r.View
 		v.Ops = slices.Clip(v.Ops)
 		for len(v.Ops) < len(s.plan.Stages[r.Stage].Nodes) { // it has yet to finish a batch
@@ -77,13 +76,13 @@ func (s statusView) add(r host.TaskReport) {
 		for _, in := range r.Inputs {
 			s.origins[task.FindOrigin(s.origins, in.Topic, in.Partition)] = task.Origin{Topic: in.Topic, Partition: in.Partition}
 		}
-	case host.Standby:
+	case Standby:
 	}
 }
 
 // view returns nil for a task that is absent.
 func (s statusView) view(stage *graph.Stage, partition int) *task.View {
-	return s.views[host.TaskID{Stage: stage.ID, Partition: partition}]
+	return s.views[TaskID{Stage: stage.ID, Partition: partition}]
 }
 
 func (s statusView) stage(stage *graph.Stage, tasks int) millrace.StageStatus {

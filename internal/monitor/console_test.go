@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/query"
 )
@@ -67,7 +67,7 @@ func TestConsole(t *testing.T) {
 func TestConsoleShowsTheSlowestReaderOfAGlobalTable(t *testing.T) {
 	b, c := newBrowser(t), split(t, runShop(t))
 	for i, lag := range []int64{20, 700, -1, 3} {
-		c.b.report.Tasks[i].Inputs = []host.Input{{Position: host.Position{Topic: "prices", Partition: "inbox"}, Lag: lag}}
+		c.b.report.Tasks[i].Inputs = []job.Input{{Position: job.Position{Topic: "prices", Partition: "inbox"}, Lag: lag}}
 	}
 	server := httptest.NewServer(monitor.New(c.a, time.Hour, c.fetch))
 	defer server.Close()

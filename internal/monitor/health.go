@@ -8,15 +8,14 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // Health is the answer of /healthz and /readyz, for one instance.
 type Health struct {
-	OK       bool       `json:"ok"`
-	Phase    host.Phase `json:"phase"`
-	Problems []string   `json:"problems,omitempty"`
+	OK       bool      `json:"ok"`
+	Phase    job.Phase `json:"phase"`
+	Problems []string  `json:"problems,omitempty"`
 }
 
 func (m *monitor) probe(passes func(Health) bool) http.HandlerFunc {
@@ -30,7 +29,7 @@ func (m *monitor) probe(passes func(Health) bool) http.HandlerFunc {
 	}
 }
 
-func ready(phase host.Phase) bool { return phase == host.Running || phase == host.Finished }
+func ready(phase job.Phase) bool { return phase == job.Running || phase == job.Finished }
 
 // localStatus describes event time as one instance sees it.
 func (m *monitor) localStatus(r report) millrace.Status {
@@ -40,7 +39,7 @@ func (m *monitor) localStatus(r report) millrace.Status {
 
 // eventTime merges the reports of tasks. It raises the task counts to take in
 // every report, since the assignment may be older than they are, or unknown.
-func (m *monitor) eventTime(assignment host.Assignment, reports []host.TaskReport, at time.Time) millrace.Status {
+func (m *monitor) eventTime(assignment job.Assignment, reports []job.TaskReport, at time.Time) millrace.Status {
 	tasks := make([]int, len(m.host.Plan().Stages))
 	copy(tasks, assignment.Tasks)
 	for _, t := range reports {
@@ -60,7 +59,7 @@ func problems(r report, own millrace.Status) []string {
 			found = append(found, problem)
 		}
 	}
-	if r.Phase == host.Stopped && len(found) == 0 {
+	if r.Phase == job.Stopped && len(found) == 0 {
 		add("the instance has stopped; run it again")
 	}
 	for _, t := range r.Tasks {

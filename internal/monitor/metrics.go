@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // metrics serves this instance's. They are worked out from a report when they
@@ -74,7 +74,7 @@ func (m *monitor) collect(to chan<- prometheus.Metric) {
 	}
 }
 
-func (s scrape) instance(r host.Report) {
+func (s scrape) instance(r job.Report) {
 	s.count(recordsRead, r.Counts.Read)
 	s.count(recordsWritten, r.Counts.Written)
 	s.count(recordsLate, r.Counts.Late)
@@ -84,7 +84,7 @@ func (s scrape) instance(r host.Report) {
 	s.count(commits, r.Commits)
 	s.count(aborts, r.Aborts)
 
-	roles := map[host.Role]int64{host.Active: 0, host.Loading: 0, host.Standby: 0}
+	roles := map[job.Role]int64{job.Active: 0, job.Loading: 0, job.Standby: 0}
 	for _, t := range r.Tasks {
 		roles[t.Role]++
 	}
@@ -113,10 +113,10 @@ func (s scrape) instance(r host.Report) {
 }
 
 // inputs gives each partition one sample.
-func (s scrape) inputs(tasks []host.TaskReport) {
+func (s scrape) inputs(tasks []job.TaskReport) {
 	worst := WorstInputs{}
 	for _, t := range tasks {
-		if t.Role != host.Active {
+		if t.Role != job.Active {
 			continue
 		}
 		for _, in := range t.Inputs {
@@ -131,9 +131,9 @@ func (s scrape) inputs(tasks []host.TaskReport) {
 	}
 }
 
-func (s scrape) task(t host.TaskReport) {
+func (s scrape) task(t job.TaskReport) {
 	stage, task := strconv.Itoa(t.Stage), strconv.Itoa(t.Partition)
-	if t.Role != host.Active {
+	if t.Role != job.Active {
 		s.count(restoreRemaining, max(t.Restore.Total-t.Restore.Done, 0), stage, task, string(t.Role))
 		return
 	}

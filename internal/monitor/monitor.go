@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 type monitor struct {
-	host        host.Host
+	host        job.Host
 	timeout     time.Duration
 	fetch       func(ctx context.Context, baseURL, path string) ([]byte, error)
 	fingerprint string // of the topology
@@ -19,7 +19,7 @@ type monitor struct {
 
 // New returns the routes. fetch does an authenticated GET of a path at another
 // instance, and returns the body. A status waits up to timeout for those.
-func New(h host.Host, timeout time.Duration, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
+func New(h job.Host, timeout time.Duration, fetch func(ctx context.Context, baseURL, path string) ([]byte, error)) http.Handler {
 	return (&monitor{host: h, timeout: timeout, fetch: fetch, fingerprint: fingerprint(h.Plan())}).routes()
 }
 

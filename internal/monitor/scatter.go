@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
@@ -17,7 +17,7 @@ const reportPath = "/v1/report"
 
 // A report is what instances tell each other.
 type report struct {
-	host.Report
+	job.Report
 	At          time.Time
 	Fingerprint string `json:"Shape"` // of the topology
 }
@@ -28,18 +28,18 @@ func (m *monitor) report() report {
 
 // A response is an instance's report, or why there is none.
 type response struct {
-	host.Instance
+	job.Instance
 	report report
 	err    error
 }
 
 // scatterGather asks every instance at once, and returns their reports as of one time.
-func (m *monitor) scatterGather(ctx context.Context, assignment host.Assignment) (_ []response, own report) {
+func (m *monitor) scatterGather(ctx context.Context, assignment job.Assignment) (_ []response, own report) {
 	ctx, cancel := context.WithTimeout(ctx, m.timeout)
 	defer cancel()
 	instances := assignment.Instances
-	if !slices.ContainsFunc(instances, func(in host.Instance) bool { return in.Self }) {
-		instances = append(slices.Clip(instances), host.Instance{Self: true})
+	if !slices.ContainsFunc(instances, func(in job.Instance) bool { return in.Self }) {
+		instances = append(slices.Clip(instances), job.Instance{Self: true})
 	}
 	responses := make([]response, len(instances))
 	var wg sync.WaitGroup
@@ -60,7 +60,7 @@ func (m *monitor) scatterGather(ctx context.Context, assignment host.Assignment)
 	return responses, own
 }
 
-func (m *monitor) fetchReport(ctx context.Context, application string, in host.Instance) (report, error) {
+func (m *monitor) fetchReport(ctx context.Context, application string, in job.Instance) (report, error) {
 	if in.URL == "" {
 		return report{}, errors.New("it serves no HTTP; give it an address to listen on")
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/local"
@@ -94,33 +94,33 @@ type cluster struct {
 }
 
 type instance struct {
-	host.Host
-	report     host.Report
-	assignment host.Assignment
+	job.Host
+	report     job.Report
+	assignment job.Assignment
 }
 
-func (in *instance) Report() host.Report                  { return in.report }
-func (in *instance) Assignment() (host.Assignment, error) { return in.assignment, nil }
+func (in *instance) Report() job.Report                  { return in.report }
+func (in *instance) Assignment() (job.Assignment, error) { return in.assignment, nil }
 
 func split(t *testing.T, app *local.App) *cluster {
 	t.Helper()
-	h := host.Of(app)
+	h := job.HostOf(app)
 	assignment, err := h.Assignment()
 	must(t, err)
 	c := &cluster{a: &instance{Host: h, report: h.Report()}, b: &instance{Host: h, report: h.Report()}}
-	var members []host.Instance
+	var members []job.Instance
 	for i, in := range []*instance{c.a, c.b} {
 		id := "ab"[i : i+1]
 		in.report.Instance = id
-		in.report.Tasks = slices.DeleteFunc(in.report.Tasks, func(r host.TaskReport) bool { return (len(r.Inputs) == 0) == (i == 0) })
-		members = append(members, host.Instance{ID: id, URL: id})
+		in.report.Tasks = slices.DeleteFunc(in.report.Tasks, func(r job.TaskReport) bool { return (len(r.Inputs) == 0) == (i == 0) })
+		members = append(members, job.Instance{ID: id, URL: id})
 		for j, r := range in.report.Tasks {
 			in.report.Tasks[j].View.BusySince = state.End // or it would seem to stick in that batch
 			members[i].Active = append(members[i].Active, r.TaskID)
 		}
 	}
 	for i, in := range []*instance{c.a, c.b} {
-		in.assignment = host.Assignment{Application: in.report.Application, Tasks: assignment.Tasks, Instances: slices.Clone(members)}
+		in.assignment = job.Assignment{Application: in.report.Application, Tasks: assignment.Tasks, Instances: slices.Clone(members)}
 		in.assignment.Instances[i].Self = true
 	}
 	return c

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // A Status is the answer of /v1/status, for the whole application. In JSON,
@@ -39,22 +39,22 @@ type Counts struct {
 
 // An Instance is one process. If it has an Error, only its ID and URL are known.
 type Instance struct {
-	ID       string     `json:"id"`
-	URL      string     `json:"url,omitempty"`
-	Self     bool       `json:"self,omitempty"`
-	Error    string     `json:"error,omitempty"`
-	Phase    host.Phase `json:"phase,omitempty"`
-	Problems []string   `json:"problems,omitempty"`
-	Counts   Counts     `json:"counts"`
-	Commits  int64      `json:"commits"`
-	Aborts   int64      `json:"aborts"`
+	ID       string    `json:"id"`
+	URL      string    `json:"url,omitempty"`
+	Self     bool      `json:"self,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	Phase    job.Phase `json:"phase,omitempty"`
+	Problems []string  `json:"problems,omitempty"`
+	Counts   Counts    `json:"counts"`
+	Commits  int64     `json:"commits"`
+	Aborts   int64     `json:"aborts"`
 
 	// Checkpoints counts those of this run, and Recent is the last few, oldest first.
 	Checkpoints int64        `json:"checkpoints"`
 	Recent      []Checkpoint `json:"recentCheckpoints,omitempty"`
 }
 
-// A Checkpoint is a [host.Checkpoint] with names for JSON.
+// A Checkpoint is a [job.Checkpoint] with names for JSON.
 type Checkpoint struct {
 	ID            int64         `json:"id"`
 	Time          time.Time     `json:"time"`
@@ -66,24 +66,24 @@ type Checkpoint struct {
 
 // The roles of a task that no instance has reported.
 const (
-	Unknown    host.Role = "unknown" // its instance did not answer
-	Unassigned host.Role = "unassigned"
+	Unknown    job.Role = "unknown" // its instance did not answer
+	Unassigned job.Role = "unassigned"
 )
 
 // A Task is one copy of a task.
 type Task struct {
-	host.TaskID
-	Instance string    `json:"instance,omitempty"`
-	Role     host.Role `json:"role"`
-	Counts   Counts    `json:"counts"`
-	Received int64     `json:"received"` // through shuffles
-	Inputs   []Input   `json:"inputs,omitempty"`
-	Restore  Restore   `json:"restore,omitzero"`
+	job.TaskID
+	Instance string   `json:"instance,omitempty"`
+	Role     job.Role `json:"role"`
+	Counts   Counts   `json:"counts"`
+	Received int64    `json:"received"` // through shuffles
+	Inputs   []Input  `json:"inputs,omitempty"`
+	Restore  Restore  `json:"restore,omitzero"`
 }
 
-// An Input is a [host.Input] with names for JSON.
+// An Input is a [job.Input] with names for JSON.
 type Input struct {
-	host.Position
+	job.Position
 	Internal bool  `json:"internal,omitempty"`
 	Lag      int64 `json:"lag"`
 	Stalled  bool  `json:"stalled,omitempty"`
@@ -102,7 +102,7 @@ func (w WorstInputs) Add(in Input) {
 	w[key] = in
 }
 
-// Restore is a [host.Restore] with names for JSON.
+// Restore is a [job.Restore] with names for JSON.
 type Restore struct {
 	Done  int64         `json:"done"`
 	Total int64         `json:"total"`
@@ -115,8 +115,8 @@ func (m *monitor) status(ctx context.Context) Status {
 	responses, own := m.scatterGather(ctx, assignment)
 	s := Status{Application: own.Application, Runtime: own.Runtime}
 
-	var reports []host.TaskReport
-	var all host.Report
+	var reports []job.TaskReport
+	var all job.Report
 	for _, resp := range responses {
 		reports = append(reports, resp.report.Tasks...)
 		all.Counts.Add(resp.report.Counts)
@@ -125,7 +125,7 @@ func (m *monitor) status(ctx context.Context) Status {
 	}
 	s.Counts, s.Status = Counts(all.Counts), m.eventTime(assignment, reports, own.At)
 	s.Waits = waits(plan, s.Status, own.stallAfter())
-	if own.Phase == host.Running || own.Phase == host.Restoring {
+	if own.Phase == job.Running || own.Phase == job.Restoring {
 		s.addUnassigned()
 	}
 	slices.SortStableFunc(s.Tasks, func(a, b Task) int {
@@ -141,7 +141,7 @@ func (s *Status) addInstance(resp response, problems []string) {
 		Counts: Counts(r.Counts), Commits: r.Commits, Aborts: r.Aborts, Checkpoints: r.Checkpoints,
 	}
 	if len(r.Recent) == 0 && r.Checkpoints > 0 {
-		r.Recent = []host.Checkpoint{r.Checkpoint}
+		r.Recent = []job.Checkpoint{r.Checkpoint}
 	}
 	for _, c := range r.Recent {
 		in.Recent = append(in.Recent, Checkpoint(c))
@@ -172,7 +172,7 @@ func (s *Status) addTasks(resp response) {
 }
 
 // received counts the records that have reached a task through shuffles.
-func received(t host.TaskReport) (n int64) {
+func received(t job.TaskReport) (n int64) {
 	for _, op := range t.View.Ops {
 		n += op.Received
 	}
@@ -180,14 +180,14 @@ func received(t host.TaskReport) (n int64) {
 }
 
 func (s *Status) addUnassigned() {
-	assigned := map[host.TaskID]bool{}
+	assigned := map[job.TaskID]bool{}
 	for _, t := range s.Tasks {
-		assigned[t.TaskID] = assigned[t.TaskID] || t.Role != host.Standby
+		assigned[t.TaskID] = assigned[t.TaskID] || t.Role != job.Standby
 	}
 	for _, stage := range s.Stages {
 		var missing []int
 		for _, partition := range stage.Absent {
-			if id := (host.TaskID{Stage: stage.ID, Partition: partition}); !assigned[id] {
+			if id := (job.TaskID{Stage: stage.ID, Partition: partition}); !assigned[id] {
 				s.Tasks, missing = append(s.Tasks, Task{TaskID: id, Role: Unassigned}), append(missing, partition)
 			}
 		}

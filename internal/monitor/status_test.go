@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/monitor"
 )
 
@@ -78,7 +78,7 @@ func TestStatusAcrossInstances(t *testing.T) {
 		contains(t, strings.Join(c.status(t, c.a).Problems, "\n"), `instance b: its address, b, leads from here to application "other"`)
 	})
 	test("a restoring task holds time", func(t *testing.T, c *cluster) {
-		c.b.report.Tasks[1] = host.TaskReport{TaskID: c.b.report.Tasks[1].TaskID, Role: host.Loading, Restore: host.Restore{Done: 3, Total: 10}}
+		c.b.report.Tasks[1] = job.TaskReport{TaskID: c.b.report.Tasks[1].TaskID, Role: job.Loading, Restore: job.Restore{Done: 3, Total: 10}}
 		contains(t, joinWait(t, c.status(t, c.a)).Because[0], "task 1 of stage 2, which is restoring")
 		contains(t, c.get(c.b, "/metrics").Body.String(), `millrace_restore_remaining_records{role="restoring",stage="2",task="1"} 7`)
 	})
@@ -102,21 +102,21 @@ func TestStatusAcrossInstances(t *testing.T) {
 func TestProbes(t *testing.T) {
 	app := runShop(t)
 	for name, test := range map[string]struct {
-		change         func(*host.Report)
+		change         func(*job.Report)
 		healthy, ready bool
 		problem        string
 		metric         string
 	}{
-		"quiet input": {func(r *host.Report) { r.StallAfter = 1 }, true, true, "", "millrace_healthy 1"},
-		"restoring":   {func(r *host.Report) { r.Phase = host.Restoring }, true, false, "", "millrace_ready 0"},
-		"finished":    {func(r *host.Report) { r.Phase = host.Finished }, true, true, "", "millrace_ready 1"},
-		"stopped":     {func(r *host.Report) { r.Phase = host.Stopped }, false, false, "has stopped", "millrace_healthy 0"},
+		"quiet input": {func(r *job.Report) { r.StallAfter = 1 }, true, true, "", "millrace_healthy 1"},
+		"restoring":   {func(r *job.Report) { r.Phase = job.Restoring }, true, false, "", "millrace_ready 0"},
+		"finished":    {func(r *job.Report) { r.Phase = job.Finished }, true, true, "", "millrace_ready 1"},
+		"stopped":     {func(r *job.Report) { r.Phase = job.Stopped }, false, false, "has stopped", "millrace_healthy 0"},
 		"stalled partition": {
-			func(r *host.Report) { r.Tasks[0].Inputs[0].Lag, r.Tasks[0].Inputs[0].Stalled = 9, true },
+			func(r *job.Report) { r.Tasks[0].Inputs[0].Lag, r.Tasks[0].Inputs[0].Stalled = 9, true },
 			false, true, "has unread records", `millrace_input_stalled{partition="inbox",topic="prices"} 1`,
 		},
 		"stuck task": {
-			func(r *host.Report) { r.Tasks[0].View.BusySince = time.Now().Add(-time.Hour).UnixMilli() },
+			func(r *job.Report) { r.Tasks[0].View.BusySince = time.Now().Add(-time.Hour).UnixMilli() },
 			false, true, "has been at one batch", `millrace_unfinished_work_seconds{stage="0"} 36`,
 		},
 	} {
@@ -135,7 +135,7 @@ func TestProbes(t *testing.T) {
 
 func TestMetrics(t *testing.T) {
 	c := split(t, runShop(t))
-	c.a.report.Tasks[0].Inputs = append(c.a.report.Tasks[0].Inputs, host.Input{Position: host.Position{Topic: "t", Partition: "caf\xe9"}, Lag: 5})
+	c.a.report.Tasks[0].Inputs = append(c.a.report.Tasks[0].Inputs, job.Input{Position: job.Position{Topic: "t", Partition: "caf\xe9"}, Lag: 5})
 	c.b.report.StallAfter, c.b.report.LSM.CacheMisses = 1, 7
 	contains(t, c.get(c.a, "/metrics").Body.String(),
 		"millrace_records_read_total 8\n", "millrace_records_late_total 1\n", "millrace_checkpoint_size_bytes ", "go_goroutines",
@@ -163,7 +163,7 @@ func TestMetrics(t *testing.T) {
 func TestMetricsShowTheSlowestReaderOfAGlobalTable(t *testing.T) {
 	c := split(t, runShop(t))
 	for i, lag := range []int64{0, 700, 3} {
-		c.b.report.Tasks[i].Inputs = []host.Input{{Position: host.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag == 700}}
+		c.b.report.Tasks[i].Inputs = []job.Input{{Position: job.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag == 700}}
 	}
 	contains(t, c.get(c.b, "/metrics").Body.String(),
 		`millrace_input_lag_records{partition="0",topic="products"} 700`, `millrace_input_stalled{partition="0",topic="products"} 1`)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -13,7 +13,7 @@ type Totals struct {
 	Counts                                          task.Counts
 	Commits, Aborts, Checkpoints, Replayed, Skipped int64
 	UploadedBytes                                   int64
-	Recent                                          []host.Checkpoint
+	Recent                                          []job.Checkpoint
 	Finished                                        bool
 }
 
@@ -21,7 +21,7 @@ type Totals struct {
 const recentCheckpoints = 60
 
 // AddCheckpoint counts a checkpoint, and numbers it.
-func (t *Totals) AddCheckpoint(c host.Checkpoint) {
+func (t *Totals) AddCheckpoint(c job.Checkpoint) {
 	t.Checkpoints++
 	c.ID, t.UploadedBytes = t.Checkpoints, t.UploadedBytes+c.UploadedBytes
 	t.Recent = append(slices.Clone(t.Recent[max(len(t.Recent)+1-recentCheckpoints, 0):]), c)

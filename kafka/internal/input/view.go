@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
@@ -21,8 +21,8 @@ type View struct {
 }
 
 // Position returns that of the next record to be processed.
-func (v View) Position() host.Position {
-	return host.Position{Topic: v.Topic, Partition: v.Origin().Partition, Offset: v.Offset}
+func (v View) Position() job.Position {
+	return job.Position{Topic: v.Topic, Partition: v.Origin().Partition, Offset: v.Offset}
 }
 
 // AppendViews appends a view of each of the stage's partitions.
@@ -39,15 +39,15 @@ func (r *Reader) AppendViews(views []View) []View {
 
 // AppendSeen appends the positions that shuffled records have come from, for the
 // partitions that positions does not have.
-func (r *Reader) AppendSeen(positions []host.Position) []host.Position {
+func (r *Reader) AppendSeen(positions []job.Position) []job.Position {
 	for _, in := range r.inputs {
 		if in.unpacker == nil {
 			continue
 		}
 		for id, offset := range in.unpacker.Seen {
 			origin := in.env.Plan.Origins[id]
-			if !slices.ContainsFunc(positions, func(p host.Position) bool { return p.Topic == origin.Topic && p.Partition == origin.Partition }) {
-				positions = append(positions, host.Position{Topic: origin.Topic, Partition: origin.Partition, Offset: offset})
+			if !slices.ContainsFunc(positions, func(p job.Position) bool { return p.Topic == origin.Topic && p.Partition == origin.Partition }) {
+				positions = append(positions, job.Position{Topic: origin.Topic, Partition: origin.Partition, Offset: offset})
 			}
 		}
 	}

@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
 )
 
-// Plan implements [host.Host].
+// Plan implements [job.Host].
 func (inst *Instance) Plan() *graph.Plan { return inst.plan.Plan }
 
-// Advertise implements [host.Host].
+// Advertise implements [job.Host].
 func (inst *Instance) Advertise(url string) {
 	var s *session
 	if inst.update(func() { inst.url, s = url, inst.current }); s != nil {
@@ -25,9 +25,9 @@ func (inst *Instance) Advertise(url string) {
 // peersTimeout is how long a query or a health check waits to learn of the other instances.
 const peersTimeout = 250 * time.Millisecond
 
-// Assignment implements [host.Host].
-func (inst *Instance) Assignment() (host.Assignment, error) {
-	assigned := host.Assignment{Application: inst.cfg.Application}
+// Assignment implements [job.Host].
+func (inst *Instance) Assignment() (job.Assignment, error) {
+	assigned := job.Assignment{Application: inst.cfg.Application}
 	s := inst.session()
 	if s == nil {
 		return assigned, unavailable("it is not running")
@@ -47,7 +47,7 @@ func (inst *Instance) Assignment() (host.Assignment, error) {
 	}
 	assigned.Tasks = s.Plan.TaskCounts
 	for _, p := range peers {
-		instance := host.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.run.staticID()}
+		instance := job.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.run.staticID()}
 		for _, task := range p.Active {
 			instance.Active = append(instance.Active, s.Plan.StageTaskIDs(s.Plan.TaskIDs[task])...)
 		}
@@ -62,23 +62,23 @@ func (inst *Instance) Assignment() (host.Assignment, error) {
 
 // A cachedAssignment spares each query the making of one.
 type cachedAssignment struct {
-	host.Assignment
+	job.Assignment
 	as *group.Assignment
 }
 
-// Query implements [host.Host].
-func (inst *Instance) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (host.Stamp, error) {
+// Query implements [job.Host].
+func (inst *Instance) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (job.Stamp, error) {
 	s := inst.session()
 	if s == nil || id.Stage < 0 || id.Stage >= len(s.Plan.TaskCounts) || id.Partition < 0 || id.Partition >= s.Plan.TaskCounts[id.Stage] {
-		return host.Stamp{}, unavailable("it is not running, or has no such task")
+		return job.Stamp{}, unavailable("it is not running, or has no such task")
 	}
 	s.shared.Lock()
 	r := s.replicas[s.Plan.FirstTask(s.Plan.Stages[id.Stage]).Number+id.Partition]
 	s.shared.Unlock()
 	if r == nil {
-		return host.Stamp{}, unavailable("another instance has it")
+		return job.Stamp{}, unavailable("another instance has it")
 	}
 	return r.Query(ctx, id.Stage, want, read)
 }
 
-func unavailable(why string) error { return fmt.Errorf("%w: %s", host.ErrUnavailable, why) }
+func unavailable(why string) error { return fmt.Errorf("%w: %s", job.ErrUnavailable, why) }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
@@ -29,7 +28,7 @@ type Config struct {
 	InstanceID                  string
 }
 
-// An Instance is one member of an application. It implements [host.Host].
+// An Instance is one member of an application. It implements [job.Host].
 type Instance struct {
 	cfg   *Config
 	plan  *plan.Physical
@@ -125,8 +124,8 @@ func (inst *Instance) Abandon(cause error) {
 }
 
 // Totals returns the counts of the present or last run, and the number of tasks in each role.
-func (inst *Instance) Totals() (app.Totals, map[host.Role]int) {
-	totals, roles := inst.meter.Read(), map[host.Role]int{}
+func (inst *Instance) Totals() (app.Totals, map[job.Role]int) {
+	totals, roles := inst.meter.Read(), map[job.Role]int{}
 	for _, r := range inst.session().all() {
 		roles[r.Role()]++
 	}

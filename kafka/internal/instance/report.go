@@ -5,18 +5,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 )
 
-// Report implements [host.Host].
-func (inst *Instance) Report() host.Report {
+// Report implements [job.Host].
+func (inst *Instance) Report() job.Report {
 	var h health
 	var s *session
 	inst.update(func() { h, s = inst.health, inst.current })
 	t := inst.meter.Read()
-	report := host.Report{
-		Application: inst.cfg.Application, Runtime: app.RuntimeName, Phase: host.Starting, StallAfter: inst.cfg.StallAfter,
+	report := job.Report{
+		Application: inst.cfg.Application, Runtime: app.RuntimeName, Phase: job.Starting, StallAfter: inst.cfg.StallAfter,
 		Counts: t.Counts, Commits: t.Commits, Aborts: t.Aborts, Checkpoints: t.Checkpoints, UploadedBytes: t.UploadedBytes, Recent: t.Recent,
 	}
 	if len(t.Recent) > 0 {
@@ -32,14 +32,14 @@ func (inst *Instance) Report() host.Report {
 	}
 	switch {
 	case t.Finished:
-		report.Phase = host.Finished
+		report.Phase = job.Finished
 	case h.over:
-		report.Phase = host.Stopped
+		report.Phase = job.Stopped
 	}
 	return report
 }
 
-func (s *session) describeIn(report *host.Report) {
+func (s *session) describeIn(report *job.Report) {
 	report.Instance, report.Tasks = s.run.staticID(), s.taskReports()
 	s.instance.update(func() {
 		// The session is not current once its backend closes.
@@ -53,15 +53,15 @@ func (s *session) describeIn(report *host.Report) {
 	if as, _ := s.group.Current(); as == nil {
 		return
 	}
-	if report.Phase = host.Running; slices.ContainsFunc(report.Tasks, func(t host.TaskReport) bool { return t.Role == host.Loading }) {
-		report.Phase = host.Restoring
+	if report.Phase = job.Running; slices.ContainsFunc(report.Tasks, func(t job.TaskReport) bool { return t.Role == job.Loading }) {
+		report.Phase = job.Restoring
 	}
 	if !s.group.InGroup() {
 		report.Problems = append(report.Problems, fmt.Sprintf("the group's coordinator has not answered for %v; check the brokers and the network", s.cfg.SessionTimeout))
 	}
 }
 
-func (s *session) taskReports() (reports []host.TaskReport) {
+func (s *session) taskReports() (reports []job.TaskReport) {
 	for _, r := range s.all() {
 		reports = append(reports, r.Reports()...)
 	}

@@ -17,7 +17,7 @@ import (
 // savepointTries is how many rebalances a savepoint sits out.
 const savepointTries = 10
 
-// Savepoint implements [host.Host].
+// Savepoint implements [job.Host].
 func (inst *Instance) Savepoint(ctx context.Context, location string, stop bool) (err error) {
 	defer func() {
 		if err != nil {

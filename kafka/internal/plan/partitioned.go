@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -185,10 +184,10 @@ func (pp *Partitioned) SubscribedTopics() []string {
 }
 
 // StageTaskIDs returns the stage tasks of a task that are not copies of others.
-func (pp *Partitioned) StageTaskIDs(id TaskID) (ids []host.TaskID) {
+func (pp *Partitioned) StageTaskIDs(id TaskID) (ids []job.TaskID) {
 	for _, stage := range id.Stages {
 		if !stage.Global() || pp.FirstTask(stage) == id {
-			ids = append(ids, host.TaskID{Stage: stage.ID, Partition: id.Partition})
+			ids = append(ids, job.TaskID{Stage: stage.ID, Partition: id.Partition})
 		}
 	}
 	return ids

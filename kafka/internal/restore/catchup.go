@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
@@ -72,7 +72,7 @@ func (s *State) catchUp(spec admin.OffsetSpec) (lag int64, err error) {
 	probe, logged := time.NewTimer(admin.StallProbe), began
 	defer probe.Stop()
 	for left := lag; ; left = s.behind(ends) {
-		progress := host.Restore{Done: lag - left, Total: lag + unstable}
+		progress := job.Restore{Done: lag - left, Total: lag + unstable}
 		if progress.Done > 0 {
 			progress.Left = time.Duration(float64(time.Since(began)) * float64(left) / float64(progress.Done))
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
@@ -144,7 +144,7 @@ func (s *State) store(m *checkpoint.Manifest, uploads []backend.Upload, pause ti
 	if err := s.log.Publish(ctx, m); err != nil {
 		return err
 	}
-	taken := host.Checkpoint{Time: m.Time, Duration: time.Since(m.Time), Pause: pause}
+	taken := job.Checkpoint{Time: m.Time, Duration: time.Since(m.Time), Pause: pause}
 	taken.Bytes, taken.UploadedBytes = m.Size(s.last)
 	s.last = m
 	s.manager.Meter.Update(func(t *app.Totals) { t.AddCheckpoint(taken) })

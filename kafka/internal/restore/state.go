@@ -10,7 +10,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/changelog"
@@ -31,7 +31,7 @@ type State struct {
 	moved      chan struct{}       // a token after each batch of changelog records
 	changelogs []*changelogPartition
 	opened     atomic.Bool
-	progress   atomic.Pointer[host.Restore]
+	progress   atomic.Pointer[job.Restore]
 
 	mu        *sync.Mutex
 	stages    []*stage // nil unless it is open
@@ -79,7 +79,7 @@ type changelogPartition struct {
 // returns the stores of each of its stages.
 func (mgr *Manager) NewState(ctx context.Context, id plan.TaskID, mu *sync.Mutex, build func() []*state.Set) *State {
 	s := &State{id: id, manager: mgr, ctx: ctx, build: build, mu: mu, promotion: make(chan struct{}), moved: make(chan struct{}, 1)}
-	s.progress.Store(new(host.Restore))
+	s.progress.Store(new(job.Restore))
 	for _, st := range id.Stores {
 		tp := admin.TopicPartition{Topic: st.Changelog, Partition: int32(id.Partition)}
 		s.changelogs = append(s.changelogs, &changelogPartition{TopicPartition: tp, Store: st, state: s, rows: changelog.Reader{Format: changelog.FormatOf(st.Info)}})
@@ -94,7 +94,7 @@ func (s *State) Promote() { close(s.promotion) }
 func (s *State) Promoted() bool { return closed(s.promotion) }
 
 // Progress returns how far the last catching up has come. Any goroutine may call it.
-func (s *State) Progress() host.Restore { return *s.progress.Load() }
+func (s *State) Progress() job.Restore { return *s.progress.Load() }
 
 // Position returns the sum of the offsets that the state reflects, and false if it has
 // no changelog or has never been open. Any goroutine may call it.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/progress"
@@ -16,7 +16,7 @@ import (
 // awaitPositions returns once input up to some positions has had its effect on a
 // stage of the replica. Each commit drains its task, so that is when the sources
 // have committed them, and then each stage on the way all that was sent to it.
-func (r *Replica) awaitPositions(caller context.Context, to *graph.Stage, positions []host.Position) error {
+func (r *Replica) awaitPositions(caller context.Context, to *graph.Stage, positions []job.Position) error {
 	s := r.env
 	ctx, cancel := context.WithCancelCause(caller)
 	defer cancel(nil)
@@ -63,12 +63,12 @@ func (r *Replica) awaitPositions(caller context.Context, to *graph.Stage, positi
 }
 
 // goals returns the progress log's names for the positions that bear on some stages.
-func (r *Replica) goals(stages map[*graph.Stage]bool, positions []host.Position) (map[string]int64, error) {
+func (r *Replica) goals(stages map[*graph.Stage]bool, positions []job.Position) (map[string]int64, error) {
 	s, goals := r.env, map[string]int64{}
 	for _, p := range positions {
 		partition, err := strconv.Atoi(p.Partition)
 		if _, ok := s.Plan.Origins[task.OriginID(p.Topic, p.Partition)]; !ok || err != nil {
-			return nil, fmt.Errorf("%w: topic %q, partition %q", host.ErrPosition, p.Topic, p.Partition)
+			return nil, fmt.Errorf("%w: topic %q, partition %q", job.ErrPosition, p.Topic, p.Partition)
 		}
 		for _, id := range s.Plan.TaskIDs {
 			for _, stage := range id.Stages {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // Query calls read with the task of a stage, between two batches.
-func (r *Replica) Query(ctx context.Context, stage int, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
+func (r *Replica) Query(ctx context.Context, stage int, want job.Consistency, read func(*task.Task)) (stamp job.Stamp, err error) {
 	if len(want.AtLeast) > 0 {
 		if err := r.awaitPositions(ctx, r.env.Plan.Stages[stage], want.AtLeast); err != nil {
 			return stamp, err
@@ -38,14 +38,14 @@ func (r *Replica) Query(ctx context.Context, stage int, want host.Consistency, r
 	case !want.Committed || !r.Ran:
 		answer()
 	default:
-		return r.atCommit(ctx, answer, func() (host.Stamp, error) { return stamp, err })
+		return r.atCommit(ctx, answer, func() (job.Stamp, error) { return stamp, err })
 	}
 	r.mu.Unlock()
 	return stamp, err
 }
 
 // atCommit unlocks the replica, and has it answer after its next commit.
-func (r *Replica) atCommit(ctx context.Context, answer func(), result func() (host.Stamp, error)) (host.Stamp, error) {
+func (r *Replica) atCommit(ctx context.Context, answer func(), result func() (job.Stamp, error)) (job.Stamp, error) {
 	answered, wanted := make(chan struct{}), true
 	r.awaiting = append(r.awaiting, func() {
 		if wanted {
@@ -65,11 +65,11 @@ func (r *Replica) atCommit(ctx context.Context, answer func(), result func() (ho
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	wanted = false
-	return host.Stamp{}, err
+	return job.Stamp{}, err
 }
 
-func (r *Replica) stamp(t *stageTask) host.Stamp {
-	stamp := host.Stamp{Gone: r.Context.Done(), Ended: t.stop.Done(), Stale: !r.state.Active() || !r.env.Group.InGroup()}
+func (r *Replica) stamp(t *stageTask) job.Stamp {
+	stamp := job.Stamp{Gone: r.Context.Done(), Ended: t.stop.Done(), Stale: !r.state.Active() || !r.env.Group.InGroup()}
 	if !r.state.Active() {
 		restore := r.state.Progress()
 		stamp.Lag = restore.Total - restore.Done
@@ -87,4 +87,4 @@ func (r *Replica) stamp(t *stageTask) host.Stamp {
 	return stamp
 }
 
-func unavailable(why string) error { return fmt.Errorf("%w: %s", host.ErrUnavailable, why) }
+func unavailable(why string) error { return fmt.Errorf("%w: %s", job.ErrUnavailable, why) }

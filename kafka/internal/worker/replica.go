@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
@@ -112,7 +112,7 @@ type stageTask struct {
 
 // New returns a standby, which does nothing until [Replica.Run].
 func New(env *Env, id plan.TaskID) *Replica {
-	r := &Replica{Task: app.Task{TaskID: id}, env: env, closed: make(chan struct{}), view: view{role: host.Standby}}
+	r := &Replica{Task: app.Task{TaskID: id}, env: env, closed: make(chan struct{}), view: view{role: job.Standby}}
 	r.Context, r.cancel = context.WithCancel(env.Session.Context())
 	r.state = env.States.NewState(r.Context, id, &r.mu, r.build)
 	r.Inputs = input.NewSet(&input.Env{Env: env.Env, Session: env.Session, Producer: env.Producer, Reshuffles: env.Reshuffles}, &r.Task)
@@ -121,7 +121,7 @@ func New(env *Env, id plan.TaskID) *Replica {
 
 // Promote has the replica catch up and become active.
 func (r *Replica) Promote() {
-	r.updateView(func(v *view) { v.role = host.Loading })
+	r.updateView(func(v *view) { v.role = job.Loading })
 	r.state.Promote()
 }
 

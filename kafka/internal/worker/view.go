@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
@@ -13,7 +13,7 @@ import (
 
 // A view is what other goroutines may know of a replica, even while it is blocked.
 type view struct {
-	role host.Role
+	role job.Role
 
 	// A standby is ready once it keeps up, and warming if it is then to take over.
 	ready, warming bool
@@ -50,7 +50,7 @@ func (r *Replica) currentView() (v view) {
 func (r *Replica) publish(atRest bool) {
 	var added task.Counts
 	r.updateView(func(v *view) {
-		if v.role, v.inputs = host.Active, v.inputs[:0]; v.tasks == nil {
+		if v.role, v.inputs = job.Active, v.inputs[:0]; v.tasks == nil {
 			v.tasks = make([]taskView, len(r.tasks))
 		}
 		measure := atRest && r.Now.Sub(v.measured) > time.Second
@@ -93,7 +93,7 @@ func (r *Replica) remeasure() {
 }
 
 // Role returns what the replica is now. Any goroutine may call it, and the methods below.
-func (r *Replica) Role() host.Role { return r.currentView().role }
+func (r *Replica) Role() job.Role { return r.currentView().role }
 
 // InputViews returns the partitions of an active replica.
 func (r *Replica) InputViews() []input.View { return r.currentView().inputs }
@@ -114,20 +114,20 @@ func (r *Replica) Position() (position int64, ready, ok bool) {
 }
 
 // Reports describes the stage tasks that are not copies of others.
-func (r *Replica) Reports() (reports []host.TaskReport) {
+func (r *Replica) Reports() (reports []job.TaskReport) {
 	r.remeasure()
 	v, ids := r.currentView(), r.env.Plan.StageTaskIDs(r.TaskID)
 	for i, id := range ids {
-		report := host.TaskReport{TaskID: id, Role: v.role, Restore: r.state.Progress()}
+		report := job.TaskReport{TaskID: id, Role: v.role, Restore: r.state.Progress()}
 		for _, t := range v.tasks {
 			if t.stage == id.Stage {
-				report.View, report.Counts, report.Stores, report.Restore = t.task.View(), t.counts, t.stores, host.Restore{}
+				report.View, report.Counts, report.Stores, report.Restore = t.task.View(), t.counts, t.stores, job.Restore{}
 			}
 		}
 		for _, in := range v.inputs {
 			// A copy of a global table's stage is no task, so the first has its inputs.
-			if in.Stage == id.Stage || i == 0 && !slices.ContainsFunc(ids, func(id host.TaskID) bool { return id.Stage == in.Stage }) {
-				report.Inputs = append(report.Inputs, host.Input{
+			if in.Stage == id.Stage || i == 0 && !slices.ContainsFunc(ids, func(id job.TaskID) bool { return id.Stage == in.Stage }) {
+				report.Inputs = append(report.Inputs, job.Input{
 					Position: in.Position(), Internal: in.Internal, Lag: max(in.End-in.Offset, 0), Stalled: in.Stalled > r.env.Settings.StallAfter,
 				})
 			}

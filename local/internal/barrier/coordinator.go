@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 )
 
@@ -26,7 +25,7 @@ type Pipeline interface {
 // A Checkpoint is one that has been published.
 type Checkpoint struct {
 	Manifest  *checkpoint.Manifest
-	Stats     host.Checkpoint
+	Stats     job.Checkpoint
 	Snapshots []job.Snapshot // by task index
 }
 

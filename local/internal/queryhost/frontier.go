@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 )
 
 // A sourceOffset is how far an input partition has been processed.
@@ -89,17 +89,17 @@ func (t *Task) Merge(changes []Change) {
 	}
 }
 
-func (t *Task) position() (positions []host.Position) {
+func (t *Task) position() (positions []job.Position) {
 	for i, offset := range t.values {
 		if o := t.host.origins[t.first+i]; offset > 0 {
-			positions = append(positions, host.Position{Topic: o.Topic, Partition: o.Partition, Offset: offset})
+			positions = append(positions, job.Position{Topic: o.Topic, Partition: o.Partition, Offset: offset})
 		}
 	}
 	return positions
 }
 
 // Reports describes the tasks, with how far they have read their inputs.
-func (h *Host) Reports() []host.TaskReport {
+func (h *Host) Reports() []job.TaskReport {
 	reports := h.job.Reports()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -140,7 +140,7 @@ func (t *Task) Pass(m *FlushMarker, forward func() error) error {
 }
 
 // awaitEffect returns once all input before a position has had its effect.
-func (h *Host) awaitEffect(ctx context.Context, at host.Position) error {
+func (h *Host) awaitEffect(ctx context.Context, at job.Position) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.numbers == nil {
@@ -151,11 +151,11 @@ func (h *Host) awaitEffect(ctx context.Context, at host.Position) error {
 	}
 	i, ok := h.numbers[[2]string{at.Topic, at.Partition}]
 	if !ok {
-		return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", host.ErrPosition, at.Partition, at.Topic)
+		return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", job.ErrPosition, at.Partition, at.Topic)
 	}
 	for !h.applied[i].covers(at.Offset) {
 		if h.stopped {
-			return fmt.Errorf("%w: the job has stopped before offset %d of topic %q", host.ErrUnavailable, at.Offset, at.Topic)
+			return fmt.Errorf("%w: the job has stopped before offset %d of topic %q", job.ErrUnavailable, at.Offset, at.Topic)
 		}
 		if h.read[i].covers(at.Offset) && !h.flushing {
 			h.flushing = true

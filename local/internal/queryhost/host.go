@@ -10,14 +10,13 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/millrace-streams/millrace/internal/host"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/cond"
 )
 
 // ErrNotRunning fails a query of a job that has stopped or failed.
-var ErrNotRunning = fmt.Errorf("%w: the job is not running", host.ErrUnavailable)
+var ErrNotRunning = fmt.Errorf("%w: the job is not running", job.ErrUnavailable)
 
 // A Runtime is what a waiting query may ask of the job. Neither method blocks.
 type Runtime interface {
@@ -60,11 +59,11 @@ func New(j *job.Job, checkpoint int64, runtime Runtime) *Host {
 // Task returns the Task of a job's task.
 func (h *Host) Task(t *job.Task) *Task { return h.tasks[t.Index] }
 
-// Query is [host.Host.Query].
-func (h *Host) Query(ctx context.Context, id host.TaskID, want host.Consistency, read func(*task.Task)) (stamp host.Stamp, err error) {
+// Query is [job.Host.Query].
+func (h *Host) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (stamp job.Stamp, err error) {
 	stages := h.job.Stages
 	if id.Stage < 0 || id.Stage >= len(stages) || id.Partition < 0 || id.Partition >= len(stages[id.Stage]) {
-		return stamp, fmt.Errorf("%w: the job has no task %d of stage %d", host.ErrUnavailable, id.Partition, id.Stage)
+		return stamp, fmt.Errorf("%w: the job has no task %d of stage %d", job.ErrUnavailable, id.Partition, id.Stage)
 	}
 	for _, at := range want.AtLeast {
 		if err := h.awaitEffect(ctx, at); err != nil {
@@ -75,7 +74,7 @@ func (h *Host) Query(ctx context.Context, id host.TaskID, want host.Consistency,
 	var checkpoint int64
 	err = t.call(ctx, want.Committed, func() {
 		read(t.task.Task)
-		stamp, checkpoint = host.Stamp{Position: t.position(), Gone: t.gone}, t.checkpoint
+		stamp, checkpoint = job.Stamp{Position: t.position(), Gone: t.gone}, t.checkpoint
 	})
 	if err == nil && want.Committed {
 		err = h.awaitDurable(ctx, checkpoint)

@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // Listen is [NewServer], and serves on the Addr of cfg.
-func Listen(app host.App, cfg Config) (*Server, error) {
+func Listen(app job.App, cfg Config) (*Server, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}

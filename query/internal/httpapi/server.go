@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/query/internal/route"
 	"github.com/millrace-streams/millrace/query/internal/wire"
@@ -32,7 +32,7 @@ const (
 // A Server is the [http.Handler] behind a query.Server.
 type Server struct {
 	cfg     Config
-	host    host.Host
+	host    job.Host
 	peers   *wire.Client
 	router  *route.Router
 	monitor http.Handler
@@ -52,11 +52,11 @@ type Server struct {
 }
 
 // NewServer checks cfg, and makes the Server's router the Backend of app.
-func NewServer(app host.App, cfg Config) (*Server, error) {
+func NewServer(app job.App, cfg Config) (*Server, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	h := host.Of(app)
+	h := job.HostOf(app)
 	if h == nil {
 		return nil, errors.New("millrace: a query server needs the App of a runtime, and not a Client")
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -25,13 +25,13 @@ type Backend interface {
 type boxedBackend struct{ Backend }
 
 // SetBackend sends an App's queries to b from now on.
-func SetBackend(app host.App, b Backend) { host.Backend(app).Store(boxedBackend{b}) }
+func SetBackend(app job.App, b Backend) { job.QueryBackend(app).Store(boxedBackend{b}) }
 
 // backendOf gives an App that has no Backend a Router with the default settings.
-func backendOf(app host.App) Backend {
-	b := host.Backend(app)
+func backendOf(app job.App) Backend {
+	b := job.QueryBackend(app)
 	if b.Load() == nil {
-		b.CompareAndSwap(nil, boxedBackend{NewRouter(host.Of(app), wire.NewClient("", nil, false), DefaultTimeout, DefaultRetryFor)})
+		b.CompareAndSwap(nil, boxedBackend{NewRouter(job.HostOf(app), wire.NewClient("", nil, false), DefaultTimeout, DefaultRetryFor)})
 	}
 	return b.Load().(boxedBackend).Backend
 }

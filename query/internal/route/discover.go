@@ -5,19 +5,19 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
 
 // Stores returns the application's named stores, in the order of their names.
-func Stores(ctx context.Context, app host.App) ([]wire.Store, error) {
+func Stores(ctx context.Context, app job.App) ([]wire.Store, error) {
 	stores, err := backendOf(app).Stores(ctx)
 	return stores, withContext(ctx, err)
 }
 
 // Instances returns the application's instances.
-func Instances(ctx context.Context, app host.App) ([]wire.Instance, error) {
+func Instances(ctx context.Context, app job.App) ([]wire.Instance, error) {
 	instances, err := backendOf(app).Instances(ctx)
 	return instances, withContext(ctx, err)
 }
@@ -50,8 +50,8 @@ func (r *Router) Instances(ctx context.Context) ([]wire.Instance, error) {
 	return instances, err
 }
 
-func (r *Router) instance(in *host.Instance) wire.Instance {
-	byStore := func(tasks []host.TaskID) map[string][]int {
+func (r *Router) instance(in *job.Instance) wire.Instance {
+	byStore := func(tasks []job.TaskID) map[string][]int {
 		partitions := map[string][]int{}
 		for name, s := range r.named {
 			for _, id := range tasks {

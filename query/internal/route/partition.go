@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -27,14 +27,14 @@ func (r *Router) readLocal(ctx context.Context, s *Store, partition int, q *wire
 	var p *wire.Page
 	var watermark int64
 	var failed error
-	want := host.Consistency{Committed: q.Committed, Stale: q.TakesStandby(), AtLeast: q.AtLeast}
-	stamp, err := r.host.Query(ctx, host.TaskID{Stage: s.stage, Partition: partition}, want, func(t *task.Task) {
+	want := job.Consistency{Committed: q.Committed, Stale: q.TakesStandby(), AtLeast: q.AtLeast}
+	stamp, err := r.host.Query(ctx, job.TaskID{Stage: s.stage, Partition: partition}, want, func(t *task.Task) {
 		pr := pageReader{Store: s, q: q, tap: t.Queryable[s.Name], page: new(wire.Page)}
 		if s.Placement != queryable.Replicated {
 			pr.partition = partition
 		}
 		if pr.tap == nil {
-			failed = host.ErrUnavailable
+			failed = job.ErrUnavailable
 			return
 		}
 		if err := pr.tap.Read(func() { failed = pr.read() }); err != nil {

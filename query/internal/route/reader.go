@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/cell"
 	"github.com/millrace-streams/millrace/internal/coding"
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -20,14 +20,14 @@ import (
 // compiled once. An error in making it, or in the keys that it is narrowed to, is
 // kept for the query to return.
 type Reader struct {
-	app           host.App
+	app           job.App
 	q             wire.Request
 	keys, entries *types.Key
 	err           error
 }
 
 // NewReader returns the Reader of all of a store. The codec of its values may be nil.
-func NewReader(app host.App, store string, of wire.Types, declared types.Codec) Reader {
+func NewReader(app job.App, store string, of wire.Types, declared types.Codec) Reader {
 	r := Reader{app: app, q: wire.NewRequest(store), entries: types.Int64Key}
 	r.q.Types = &of
 	var err error
@@ -37,7 +37,7 @@ func NewReader(app host.App, store string, of wire.Types, declared types.Codec) 
 	if of.Entry != nil {
 		r.entries, _ = types.KeyOf(types.For(of.Entry)) // The store refuses any type but its own.
 	}
-	if host.Of(app) == nil {
+	if job.HostOf(app) == nil {
 		r.decodeWith(types.For(of.Value), declared)
 	}
 	return r

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -14,7 +14,7 @@ import (
 type routedRequest struct {
 	*Router
 	store      *Store
-	assignment host.Assignment
+	assignment job.Assignment
 	partitions int
 }
 
@@ -23,15 +23,15 @@ const anyPartition = -1
 
 // A replicaAddress names a copy of a partition, and the instance that has it.
 type replicaAddress struct {
-	*host.Instance
+	*job.Instance
 	partition int
 }
 
 // replicas returns the active copies of a partition and, if asked, its standbys.
 // In each list this instance comes first.
-func (s *Store) replicas(assignment host.Assignment, partition int, standbys bool) (active, standby []replicaAddress) {
-	add := func(to []replicaAddress, in *host.Instance, tasks []host.TaskID) []replicaAddress {
-		i := slices.IndexFunc(tasks, func(id host.TaskID) bool {
+func (s *Store) replicas(assignment job.Assignment, partition int, standbys bool) (active, standby []replicaAddress) {
+	add := func(to []replicaAddress, in *job.Instance, tasks []job.TaskID) []replicaAddress {
+		i := slices.IndexFunc(tasks, func(id job.TaskID) bool {
 			return id.Stage == s.stage && (id.Partition == partition || partition == anyPartition)
 		})
 		switch {

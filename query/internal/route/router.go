@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/query/internal/wire"
 )
@@ -20,7 +20,7 @@ const (
 
 // A Router answers for the whole application from one of its instances.
 type Router struct {
-	host  host.Host
+	host  job.Host
 	named map[string]*Store
 	peers *wire.Client
 
@@ -28,7 +28,7 @@ type Router struct {
 }
 
 // NewRouter returns the Router of h, which reaches other instances through peers.
-func NewRouter(h host.Host, peers *wire.Client, timeout, retryFor time.Duration) *Router {
+func NewRouter(h job.Host, peers *wire.Client, timeout, retryFor time.Duration) *Router {
 	r := &Router{host: h, named: map[string]*Store{}, peers: peers, timeout: timeout, retryFor: retryFor}
 	for _, named := range h.Plan().Named {
 		r.named[named.Name] = newStore(h.Plan(), named)
@@ -102,7 +102,7 @@ func (r *Router) Read(ctx context.Context, q wire.Request) (*wire.Page, error) {
 	return rr.scan(ctx, q)
 }
 
-func (r *Router) waitForAssignment(ctx context.Context) (assignment host.Assignment, err error) {
+func (r *Router) waitForAssignment(ctx context.Context) (assignment job.Assignment, err error) {
 	err = retry(ctx, r.retryFor, func() (err error) {
 		assignment, err = r.host.Assignment()
 		return err

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/query/internal/wire"
@@ -54,7 +54,7 @@ func (r *Router) attach(ctx context.Context, s *Store, q wire.Request, w *querya
 	if err != nil {
 		return err
 	}
-	batches := map[*host.Instance][]int{}
+	batches := map[*job.Instance][]int{}
 	for _, p := range partitions {
 		active, _ := s.replicas(assignment, p, false)
 		if len(active) == 0 {
@@ -83,7 +83,7 @@ func (r *Router) attachLocal(ctx context.Context, s *Store, partitions []int, w 
 		}
 		seen[p] = true
 		attached := false
-		stamp, err := r.host.Query(ctx, host.TaskID{Stage: s.stage, Partition: p}, host.Consistency{}, func(t *task.Task) {
+		stamp, err := r.host.Query(ctx, job.TaskID{Stage: s.stage, Partition: p}, job.Consistency{}, func(t *task.Task) {
 			if attached = t.Queryable[s.Name] != nil; attached {
 				t.Queryable[s.Name].Attach(w)
 			}
@@ -92,7 +92,7 @@ func (r *Router) attachLocal(ctx context.Context, s *Store, partitions []int, w 
 			return err
 		}
 		if !attached {
-			return host.ErrUnavailable
+			return job.ErrUnavailable
 		}
 		go func() {
 			select {

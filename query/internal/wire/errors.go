@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/millrace-streams/millrace/internal/host"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
 )
 
@@ -91,11 +91,11 @@ func Classify(err error) *Error {
 		return e
 	}
 	switch {
-	case errors.Is(err, host.ErrUnavailable), errors.Is(err, context.Canceled):
+	case errors.Is(err, job.ErrUnavailable), errors.Is(err, context.Canceled):
 		return Errorf(Unavailable, "%v; try again", err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return Errorf(TimedOut, "there was no answer in time; if it waits for a position or a commit, check that the job is making progress, and try again")
-	case errors.Is(err, host.ErrPosition):
+	case errors.Is(err, job.ErrPosition):
 		return Errorf(Invalid, "%v", err)
 	case errors.Is(err, queryable.ErrSlow):
 		return Errorf(TooSlow, "the watch is more than %d changes behind, and has been cut off; read faster or watch fewer keys", queryable.Backlog)

@@ -1,6 +1,4 @@
-// Package host is what queries, the console and metrics know of a running
-// application, whichever runtime runs it.
-package host
+package job
 
 import (
 	"context"
@@ -12,8 +10,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
-// A Host is one instance of an application. It outlives each run, and is safe
-// for concurrent use.
+// A Host is one instance of an application, as queries, the console and metrics see
+// it, whichever runtime runs it. It outlives each run, and is safe for concurrent use.
 type Host interface {
 	Plan() *graph.Plan
 
@@ -59,11 +57,11 @@ func NewAccess(h Host) Access { return Access{h, new(atomic.Value)} }
 
 func (a *Access) access() *Access { return a }
 
-// Of returns the Host of an App.
-func Of(app App) Host { return app.access().host }
+// HostOf returns the Host of an App.
+func HostOf(app App) Host { return app.access().host }
 
-// Backend returns where package query keeps the router or client of an App.
-func Backend(app App) *atomic.Value { return app.access().backend }
+// QueryBackend returns where package query keeps the router or client of an App.
+func QueryBackend(app App) *atomic.Value { return app.access().backend }
 
 // A TaskID names one partition of one stage.
 type TaskID struct {
