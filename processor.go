@@ -123,7 +123,7 @@ func (p *processor) onRecord(from flow, f process.Func) {
 	st := p.declare("OnRecord")
 	st.need(f != nil, "the function")
 	p.addKeyedInput(st, from, func(run *process.Processor) task.Consumer {
-		return task.EachRecord(run.Input(process.OneKey, from.shape(), f), run.Loaders...)
+		return run.Input(process.OneKey, from.shape(), f)
 	})
 }
 
@@ -134,7 +134,7 @@ func (p *processor) onBroadcast(from flow, f process.Func) {
 	in := p.addInput(st, from, true)
 	in.Broadcast = true
 	p.inputs = append(p.inputs, func(run *process.Processor) {
-		in.Subscribe(run.Op, task.EachRecord(run.Input(process.Broadcast, from.shape(), f)))
+		in.Subscribe(run.Op, run.Input(process.Broadcast, from.shape(), f))
 	})
 }
 
@@ -214,10 +214,10 @@ type Output[K comparable, V any] struct {
 	output output
 }
 
-// An output is an Output without its types.
+// An output is an Output without its types. It is small, since each Emit copies it.
 type output struct {
 	handle handle
-	flow   flow
+	flow   *flow
 	origin *string // the processor's lineage, which its first input decides
 }
 
@@ -242,7 +242,7 @@ func (p *processor) newOutput(key *types.Key, value *types.Type, keepsKeys bool)
 	out := p.step.output(flow{}, task.Shape{Key: key, Value: value})
 	out.scattered, out.rekeyed = !keepsKeys, !keepsKeys
 	open := func(run *process.Processor) any { return process.NewOutput(run, out.port, keepsKeys) }
-	return output{p.addPart(p.declare("NewOutput"), key.Type, value, open), out, &p.lineage}
+	return output{p.addPart(p.declare("NewOutput"), key.Type, value, open), &out, &p.lineage}
 }
 
 // Emit sends a record with c's time and headers. The operators downstream may
@@ -258,10 +258,12 @@ func (o Output[K, V]) Emit(c Context, key K, v V) {
 func (o Output[K, V]) Stream() Stream[K, V] { return Stream[K, V]{flow: o.output.stream()} }
 
 func (o output) stream() flow {
-	if o.origin != nil {
-		o.flow.lineage = *o.origin
+	if o.flow == nil {
+		return flow{}
 	}
-	return o.flow
+	out := *o.flow
+	out.lineage = *o.origin
+	return out
 }
 
 // A Context is one call of a [Processor]'s function, and is passed to every

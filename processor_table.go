@@ -101,7 +101,7 @@ func (p *processor) transformTable(t relation, how transformation, options []Opt
 		Schema:  schemaOf(st, st.ownStore(t.lineage+"-transformed"), p.key.Type, how.value, nil, nil),
 		NoCache: true, Versioned: t.versioned, History: t.history,
 	}
-	return st.keep(results.flow, spec, func(_ *task.Op, rows table.Table) task.Consumer {
+	return st.keep(*results.flow, spec, func(_ *task.Op, rows table.Table) task.Consumer {
 		return table.Materialize(rows, func(result types.Ptr) types.Ptr { return unwrap(how.result, result) })
 	})
 }
@@ -117,15 +117,14 @@ func (how transformation) consumer(run *process.Processor, in task.Shape, out pr
 		}
 		return err
 	})
-	var meta task.Meta
-	row := how.row.New()
+	row, record := how.row.New(), task.NewBuffer(in.Of(how.row))
 	return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
 		if how.row.Clear(row); c.New != nil {
 			in.Value.Copy(how.row.Field(row, 0), c.New)
 			*types.As[bool](how.row.Field(row, 1)) = true
 		}
-		meta = *m
-		meta.Deleted = false
-		call(k, row, &meta)
-	}, run.Loaders...)
+		record.Add(k, row, m)
+		call(&record.Batch, task.Span(0, 1))
+		record.Truncate(0)
+	})
 }

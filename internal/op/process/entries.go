@@ -63,13 +63,12 @@ func newEntries(p *Processor, spec Keyed, entry *types.Key, kind string) *entrie
 // prune visits a key four times in a TTL at most, so it reads an entry about as often
 // over its life.
 func (s *entries) prune(k types.Ptr, cutoff int64) {
-	rows := s.rows.Read(k)
-	for at, e := range rows.Scan(state.Range{}) {
+	s.rows.Read(k).DeleteFunc(func(_ state.SortKey, e stamped) bool {
 		if e.stamp <= cutoff {
-			rows.Delete(at)
 			s.values.Free(e.value)
 		}
-	}
+		return e.stamp <= cutoff
+	})
 }
 
 func (s *entries) query(k types.Ptr, f *queryable.Filter, yield func(queryable.Row) bool) {
@@ -139,23 +138,15 @@ func (s *entries) put(k types.Ptr, at state.SortKey, v types.Ptr) {
 	}
 }
 
-func (s *entries) remove(k types.Ptr, rows *state.Sorted[stamped], at state.SortKey) {
-	if s.notifier.Watched(k) {
-		if _, had := rows.Get(at); had {
-			s.notifier.Changed(s.queryRow(at, nil))
-		}
-	}
-	rows.Delete(at)
-}
-
 // Clear removes the entries of the current key.
 func (s *entries) Clear() {
 	k := s.key()
-	rows := s.rows.Read(k)
-	for at, e := range rows.Scan(state.Range{}) {
-		s.remove(k, rows, at)
-		s.values.Free(e.value)
-	}
+	s.rows.Read(k).DeleteFunc(func(at state.SortKey, e stamped) bool {
+		if s.values.Free(e.value); s.notifier.Watched(k) {
+			s.notifier.Changed(s.queryRow(at, nil))
+		}
+		return true
+	})
 }
 
 // A Map is a sorted map for each key.
@@ -164,7 +155,7 @@ type Map struct{ *entries }
 // NewMap adds a Map to a processor.
 func NewMap(p *Processor, spec Keyed, entry *types.Key) Map {
 	s := Map{newEntries(p, spec, entry, "keyed map")}
-	p.Loaders = append(p.Loaders, s.rows)
+	p.loaders = append(p.loaders, s.rows)
 	return s
 }
 
@@ -187,8 +178,14 @@ func (s Map) Put(entry, v types.Ptr) { s.put(s.key(), s.at(entry), v) }
 
 // Delete removes an entry of the current key.
 func (s Map) Delete(entry types.Ptr) {
-	k := s.key()
-	s.remove(k, s.rows.Read(k), s.at(entry))
+	k, at := s.key(), s.at(entry)
+	rows := s.rows.Read(k)
+	if s.notifier.Watched(k) {
+		if _, had := rows.Get(at); had {
+			s.notifier.Changed(s.queryRow(at, nil))
+		}
+	}
+	rows.Delete(at)
 }
 
 // Scan visits entries of the current key. The loop sees its own writes.
@@ -215,7 +212,7 @@ type List struct {
 // NewList adds a List to a processor.
 func NewList(p *Processor, spec Keyed) *List {
 	s := newList(p, spec, "keyed list")
-	p.Loaders = append(p.Loaders, s.rows)
+	p.loaders = append(p.loaders, s.rows)
 	return s
 }
 

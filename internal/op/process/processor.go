@@ -35,8 +35,8 @@ type Processor struct {
 
 	Key *types.Key
 
-	// Loaders are the stores whose keys are those of the records.
-	Loaders []task.Loader
+	// loaders are the stores whose keys are those of the records.
+	loaders []task.Loader
 
 	// Watermarked says that event time is the watermark, and not the highest
 	// timestamp so far.
@@ -114,15 +114,34 @@ func (p *Processor) advance(watermark int64) int64 {
 	return watermark
 }
 
-// Input returns what calls f for a record.
-func (p *Processor) Input(scope Scope, shape task.Shape, f Func) task.Emit {
-	return func(k, v types.Ptr, m *task.Meta) {
-		p.Scope, p.Meta, p.byWall = scope, m, false
-		if m.Time > p.highest && m.Time <= p.Horizon && scope == OneKey {
-			p.highest = m.Time
+// Input returns the Consumer that calls f for each record.
+func (p *Processor) Input(scope Scope, shape task.Shape, f Func) task.Consumer {
+	return func(b *task.Batch, rows types.Selection) {
+		if scope == OneKey {
+			for _, store := range p.loaders {
+				store.Load(b.Keys, rows)
+			}
 		}
-		if err := p.call(f, k, v); err != nil {
-			p.Fail(err, shape, k, v, m)
+		// One Try serves all the records up to the next failure.
+		for len(rows) > 0 {
+			var returned error
+			panicked := state.Try(func() {
+				for ; len(rows) > 0 && returned == nil && !p.emitting; rows = rows[1:] {
+					k, v, m := b.Record(rows[0])
+					p.Scope, p.key, p.Meta, p.byWall = scope, k, m, false
+					if m.Time > p.highest && m.Time <= p.Horizon && scope == OneKey {
+						p.highest = m.Time
+					}
+					returned = f(p, k, v)
+				}
+			})
+			if panicked != nil {
+				rows = rows[1:]
+			}
+			if err := p.end(returned, panicked); err != nil {
+				k, v, m := b.Record(b.At)
+				p.Fail(err, shape, k, v, m)
+			}
 		}
 	}
 }
@@ -134,16 +153,18 @@ func (p *Processor) beginAt(scope Scope, domain TimeDomain, time, watermark int6
 	p.Scope, p.Meta, p.byWall = scope, &p.made, domain == WallClock
 }
 
-// call makes the call that has begun, and returns its failure.
+// call makes the call that beginAt has started, and returns its failure.
 func (p *Processor) call(f Func, k, v types.Ptr) (returned error) {
 	p.key = k
 	panicked := state.Try(func() { returned = f(p, k, v) })
+	return p.end(returned, panicked)
+}
+
+// end ends a call, given what the function returned and its panic, and returns its failure.
+func (p *Processor) end(returned, panicked error) error {
 	if p.Scope = Idle; p.emitting {
 		// The operators downstream were unwound halfway, so no policy can go on.
 		task.Abort(errors.Join(fmt.Errorf("%s: an Emit did not return; a processor must not recover its panics", p.Label), panicked))
-	}
-	if returned == nil && panicked == nil {
-		return nil
 	}
 	return task.Failed(p.Context, returned, panicked)
 }

@@ -41,7 +41,7 @@ func NewValue(p *Processor, spec Keyed) *Value {
 			yield(queryable.Row{Value: spec.Value.Any(row.Value), Time: state.MinTime})
 		}
 	})
-	p.Loaders = append(p.Loaders, rows)
+	p.loaders = append(p.loaders, rows)
 	return &Value{copier: newCopier(spec.Spec), p: p, rows: rows, life: life, notifier: notifier}
 }
 
