@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/instance"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
@@ -20,7 +21,14 @@ import (
 // An App is one instance of an application, ready to run.
 type App struct {
 	access
-	instance *instance.Instance
+
+	// An interface keeps the runtime's generic types from being compiled in the caller's package.
+	instance interface {
+		Run(context.Context) error
+		Savepoint(ctx context.Context, location string, stop bool) error
+		Totals() (app.Totals, map[job.Role]int)
+		Status() millrace.Status
+	}
 }
 
 type access = job.Access

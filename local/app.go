@@ -9,18 +9,11 @@ package local
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"sync"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/local/internal/barrier"
-	"github.com/millrace-streams/millrace/local/internal/cond"
-	"github.com/millrace-streams/millrace/local/internal/scheduler"
 	"github.com/millrace-streams/millrace/local/internal/sink"
 	"github.com/millrace-streams/millrace/local/internal/source"
 )
@@ -39,27 +32,18 @@ var (
 type App struct {
 	access
 
-	cfg     job.Settings
-	plan    *graph.Plan
-	sources map[string]*source.Source
-	sinks   map[string]*sink.Sink
-	inboxes map[string]inbox
-
-	mu      sync.Mutex
-	current *run // nil between runs
-	locked  bool // this App has the state directory, for a run or a savepoint
-	ran     bool
-	changed cond.Cond // of these three
-	jobs    []string
-	stats   Stats
-
-	watched *scheduler.Scheduler // nil between runs
-	status  millrace.Status      // at the end of the last
-
-	storageStats StorageStats
-
-	serving serving
+	// An interface keeps the runtime's generic types from being compiled in the caller's package.
+	instance interface {
+		Run(context.Context) error
+		Savepoint(ctx context.Context, location string, stop bool) error
+		Stats() Stats
+		Status() millrace.Status
+		StorageStats() StorageStats
+		Jobs() []string
+	}
 }
+
+type access = job.Access
 
 // Stats describe the current or last call of [App.Run].
 type Stats struct {
@@ -83,12 +67,11 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 	if err != nil {
 		return nil, errors.Join(err, cfgErr)
 	}
-	a := &App{cfg: settings, plan: plan, sources: map[string]*source.Source{}, sinks: map[string]*sink.Sink{}, inboxes: map[string]inbox{}}
+	a := &instance{cfg: settings, plan: plan, sources: map[string]*source.Source{}, sinks: map[string]*sink.Sink{}, inboxes: map[string]inbox{}}
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}
-	a.access = job.NewAccess(instance{a})
-	return a, nil
+	return &App{job.NewAccess(a), a}, nil
 }
 
 // Run processes records until all input has ended, ctx ends, or something fails.
@@ -101,67 +84,38 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 // Go cannot end a function, source or sink that ignores its context. Run gives up
 // on one after [Config.StopTimeout], and the state directory stays locked until
 // it returns.
-func (a *App) Run(ctx context.Context) error {
-	result := make(chan error, 2)
-	go job.Guard(func() error { return a.runOnce(ctx, result) }, func(err error) { result <- err })
-	return <-result
+func (a *App) Run(ctx context.Context) error { return a.instance.Run(ctx) }
+
+// Savepoint writes the job's state and input positions to a new location, in a
+// form that is self-contained, can be moved, and is tied to no backend or
+// partition count. [Config.FromSavepoint] starts a job from it.
+//
+// While the App runs, it takes a checkpoint for the purpose and processing goes
+// on. Otherwise it uses the last checkpoint. All output up to the savepoint has
+// been committed when it returns.
+func (a *App) Savepoint(ctx context.Context, location string) error {
+	return a.instance.Savepoint(ctx, location, false)
 }
 
-func (a *App) runOnce(ctx context.Context, abandon chan<- error) (err error) {
-	release, err := a.claimInboxes()
-	defer func() { release(err) }()
-	if err != nil {
-		return err
-	}
-	r := &run{App: a, abandon: abandon, coordinator: barrier.NewCoordinator(a.cfg)}
-	defer r.coordinator.Close()
-	if !a.announce(r) {
-		return fmt.Errorf("millrace: the state directory %s is in use by another run of this App; wait for that Run to return", a.cfg.StateDir)
-	}
-	defer a.update(func() { a.current = nil })
-	if a.awaitSavepoints(ctx) != nil {
-		return nil // A stop is no failure.
-	}
-	return job.RunError(a.exclusively(func() (err error) {
-		a.update(func() {
-			a.stats = Stats{}
-			a.status, a.storageStats = millrace.Status{}, StorageStats{}
-			a.serving.begin()
-		})
-		defer func() { r.recordEnd(err) }()
-		return r.run(ctx)
-	}))
+// StopWithSavepoint is like [App.Savepoint], and stops the job at the savepoint,
+// so that a job started from it repeats no output. It fires nothing. A location
+// that cannot be used is refused before the job is stopped.
+func (a *App) StopWithSavepoint(ctx context.Context, location string) error {
+	return a.instance.Savepoint(ctx, location, true)
 }
 
 // Stats may be called from any goroutine.
-func (a *App) Stats() Stats {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	stats := a.stats
-	if a.watched != nil {
-		stats.Counts = totalCounts(a.watched)
-	}
-	return stats
-}
+func (a *App) Stats() Stats { return a.instance.Stats() }
 
-func totalCounts(tasks *scheduler.Scheduler) millrace.Counts {
-	var total task.Counts
-	for _, counts := range tasks.Counts() {
-		total.Add(counts)
-	}
-	return millrace.Counts(total)
-}
+// Status says where event time stands and what holds it, in the current run or
+// at the end of the last. It may be called from any goroutine, and answers even
+// while a task is blocked. It has no stages until a run has restored its state.
+func (a *App) Status() millrace.Status { return a.instance.Status() }
+
+// StorageStats may be called from any goroutine.
+func (a *App) StorageStats() StorageStats { return a.instance.StorageStats() }
 
 // Jobs returns the ids that sinks know the job by, once a run has started. The
 // last is its own, and any before it are of the jobs whose savepoints led to it.
 // After a restart, sinks get the id with "-r" and the number of the run added.
-func (a *App) Jobs() (ids []string) {
-	a.update(func() { ids = slices.Clone(a.jobs) })
-	return ids
-}
-
-func (a *App) update(change func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	change()
-}
+func (a *App) Jobs() (ids []string) { return a.instance.Jobs() }

@@ -19,10 +19,11 @@ import (
 type Binding struct {
 	topic  string
 	types  graph.Types
-	source *source.Source
+	source *udf.Source
+	inner  any // the user's source, beneath any wrappers
 	sink   *sink.Sink
-	inbox  inbox // if the source is one
 
+	records  bool // the source's rows are [millrace.Record]s, and not bare values
 	needsKey bool // the rows have no keys of their own
 }
 
@@ -70,15 +71,7 @@ func bindSource[T any](topic string, of graph.Types, from Source[T]) Binding {
 	if from == nil {
 		return Binding{topic: topic, types: of}
 	}
-	return newSourceBinding(topic, of, udf.OfSource(from), unwrap(from))
-}
-
-func newSourceBinding(topic string, of graph.Types, from udf.Source, inner any) Binding {
-	b := Binding{topic: topic, types: of, source: source.New(from, inner)}
-	if in, ok := inner.(inbox); ok {
-		b.inbox, b.source.RefuseSenders = in, func() { in.refuse(errEnded) }
-	}
-	return b
+	return Binding{topic: topic, types: of, source: new(udf.OfSource(from)), inner: unwrap(from)}
 }
 
 func bindSink[T any](topic string, of graph.Types, to Sink[T]) Binding {
@@ -88,11 +81,8 @@ func bindSink[T any](topic string, of graph.Types, to Sink[T]) Binding {
 	return Binding{topic: topic, types: of, sink: &sink.Sink{Sink: udf.OfSink(to)}}
 }
 
-// ofRecords says that the rows are [millrace.Record]s, and not bare values.
 func (b Binding) ofRecords() Binding {
-	if b.source != nil {
-		b.source.OfRecords()
-	}
+	b.records = true
 	return b
 }
 
@@ -103,7 +93,7 @@ func (b Binding) toRecords(fill func(types.Ptr, *task.Batch, types.Selection)) B
 	return b
 }
 
-func (a *App) bind(bindings []Binding) error {
+func (a *instance) bind(bindings []Binding) error {
 	var errs []error
 	bound := map[string]bool{}
 	for _, b := range bindings {
@@ -130,7 +120,7 @@ func (a *App) bind(bindings []Binding) error {
 	return errors.Join(errs...)
 }
 
-func (a *App) accept(b Binding) error {
+func (a *instance) accept(b Binding) error {
 	switch {
 	case b.sink != nil:
 		a.sinks[b.topic] = b.sink
@@ -139,8 +129,12 @@ func (a *App) accept(b Binding) error {
 	case b.source == nil:
 		return fmt.Errorf("the binding of topic %q has a nil source or sink", b.topic)
 	}
-	if a.sources[b.topic] = b.source; b.inbox != nil {
-		a.inboxes[b.topic] = b.inbox
+	from := source.New(*b.source, b.inner)
+	if a.sources[b.topic] = from; b.records {
+		from.OfRecords()
+	}
+	if in, ok := b.inner.(inbox); ok {
+		a.inboxes[b.topic], from.RefuseSenders = in, func() { in.refuse(errEnded) }
 	}
 	in, err := a.plan.Input(b.topic, b.types)
 	if err == nil && b.needsKey && !in.ValueKeyed {

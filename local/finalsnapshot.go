@@ -32,7 +32,7 @@ type finalSnapshot struct {
 const finalSnapshotTTL = 10 * time.Minute
 
 // finalSnapshotRun returns the run of the App's finalSnapshot, which it loads if need be.
-func (a *App) finalSnapshotRun(ctx context.Context) (*run, error) {
+func (a *instance) finalSnapshotRun(ctx context.Context) (*run, error) {
 	var s *finalSnapshot
 	a.update(func() {
 		if v := &a.serving; v.checkpointed && v.busy == 0 {
@@ -58,9 +58,9 @@ func (a *App) finalSnapshotRun(ctx context.Context) (*run, error) {
 	return s.run, nil
 }
 
-func (a *App) loadFinalSnapshot() *finalSnapshot {
+func (a *instance) loadFinalSnapshot() *finalSnapshot {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &finalSnapshot{loaded: make(chan struct{}), cancel: cancel, run: &run{App: a}}
+	s := &finalSnapshot{loaded: make(chan struct{}), cancel: cancel, run: &run{instance: a}}
 	s.idle = time.AfterFunc(finalSnapshotTTL, func() { a.closeFinalSnapshot(s) })
 	go func() {
 		defer close(s.loaded)
@@ -90,7 +90,7 @@ func (r *run) load(ctx context.Context) (err error) {
 }
 
 // closeFinalSnapshot returns once s has let go of its state and its working files.
-func (a *App) closeFinalSnapshot(s *finalSnapshot) {
+func (a *instance) closeFinalSnapshot(s *finalSnapshot) {
 	s.closed.Do(func() {
 		s.idle.Stop()
 		s.cancel()
@@ -108,7 +108,7 @@ func (a *App) closeFinalSnapshot(s *finalSnapshot) {
 }
 
 // clearWorkDir deletes the working files, unless another run has the directory.
-func (a *App) clearWorkDir() error {
+func (a *instance) clearWorkDir() error {
 	if _, err := os.Stat(a.workDir()); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -119,7 +119,7 @@ func (a *App) clearWorkDir() error {
 }
 
 // suspendFinalSnapshot closes any finalSnapshot, and allows no other until its result is called.
-func (a *App) suspendFinalSnapshot() (done func()) {
+func (a *instance) suspendFinalSnapshot() (done func()) {
 	var s *finalSnapshot
 	a.update(func() {
 		a.serving.busy++

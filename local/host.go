@@ -16,14 +16,9 @@ import (
 	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
-type access = job.Access
-
-// An instance is an App as queries, the console and metrics see it.
-type instance struct{ *App }
-
 const instanceID = "local"
 
-// serving is what an instance answers from. The App's mutex guards it.
+// serving is what an instance answers from. Its mutex guards it.
 type serving struct {
 	url        string
 	live       *run  // while its tasks can be queried
@@ -67,11 +62,11 @@ func (r *run) recordEnd(err error) {
 	})
 }
 
-func (a instance) Plan() *graph.Plan { return a.plan }
+func (a *instance) Plan() *graph.Plan { return a.plan }
 
-func (a instance) Advertise(url string) { a.update(func() { a.serving.url = url }) }
+func (a *instance) Advertise(url string) { a.update(func() { a.serving.url = url }) }
 
-func (a instance) Assignment() (job.Assignment, error) {
+func (a *instance) Assignment() (job.Assignment, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := &a.serving
@@ -88,7 +83,7 @@ func (a instance) Assignment() (job.Assignment, error) {
 	return job.Assignment{Tasks: s.partitions, Instances: []job.Instance{{ID: instanceID, URL: s.url, Self: true, Active: s.active}}}, nil
 }
 
-func (a instance) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (stamp job.Stamp, err error) {
+func (a *instance) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (stamp job.Stamp, err error) {
 	var r *run
 	if a.update(func() { r = a.serving.live }); r != nil {
 		return r.tasks.Queries.Query(ctx, id, want, read)
@@ -101,11 +96,7 @@ func (a instance) Query(ctx context.Context, id job.TaskID, want job.Consistency
 	return stamp, err
 }
 
-func (a instance) Savepoint(ctx context.Context, location string, stop bool) error {
-	return a.savepoint(ctx, location, stop)
-}
-
-func (a instance) Report() job.Report {
+func (a *instance) Report() job.Report {
 	stats, storage := a.Stats(), a.StorageStats()
 	report := job.Report{
 		Application: cmp.Or(a.cfg.Application, filepath.Base(os.Args[0])), Instance: instanceID, Runtime: "local", StallAfter: a.cfg.StallAfter,

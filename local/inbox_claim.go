@@ -29,7 +29,7 @@ var (
 )
 
 // claimInboxes opens the inboxes for a run. Call release with its result.
-func (a *App) claimInboxes() (release func(error), err error) {
+func (a *instance) claimInboxes() (release func(error), err error) {
 	var claimed []inbox
 	release = func(cause error) {
 		for _, in := range claimed {
@@ -48,7 +48,7 @@ func (a *App) claimInboxes() (release func(error), err error) {
 }
 
 // acknowledge tells the inboxes what a checkpoint covers.
-func (a *App) acknowledge(m *checkpoint.Manifest) {
+func (a *instance) acknowledge(m *checkpoint.Manifest) {
 	for _, saved := range m.Inputs {
 		if in := a.inboxes[saved.Topic]; in != nil {
 			in.cover(saved.Position)

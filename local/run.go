@@ -14,7 +14,7 @@ import (
 
 // A run is one call of [App.Run].
 type run struct {
-	*App
+	*instance
 	session     *recovery.Session
 	coordinator *barrier.Coordinator
 	tasks       *scheduler.Scheduler // nil unless the job is loaded
@@ -77,7 +77,7 @@ func (r *run) awaitCalls() {
 }
 
 // withSession opens the job's checkpoints for a call of f.
-func (a *App) withSession(ctx context.Context, f func(*recovery.Session) error) error {
+func (a *instance) withSession(ctx context.Context, f func(*recovery.Session) error) error {
 	return recovery.With(ctx, recovery.Config{Settings: a.cfg, Plan: a.plan, Sources: a.sources, Sinks: a.sinks}, f)
 }
 

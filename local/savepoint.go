@@ -14,25 +14,7 @@ import (
 	"github.com/millrace-streams/millrace/local/internal/recovery"
 )
 
-// Savepoint writes the job's state and input positions to a new location, in a
-// form that is self-contained, can be moved, and is tied to no backend or
-// partition count. [Config.FromSavepoint] starts a job from it.
-//
-// While the App runs, it takes a checkpoint for the purpose and processing goes
-// on. Otherwise it uses the last checkpoint. All output up to the savepoint has
-// been committed when it returns.
-func (a *App) Savepoint(ctx context.Context, location string) error {
-	return a.savepoint(ctx, location, false)
-}
-
-// StopWithSavepoint is like [App.Savepoint], and stops the job at the savepoint,
-// so that a job started from it repeats no output. It fires nothing. A location
-// that cannot be used is refused before the job is stopped.
-func (a *App) StopWithSavepoint(ctx context.Context, location string) error {
-	return a.savepoint(ctx, location, true)
-}
-
-func (a *App) savepoint(ctx context.Context, location string, stop bool) (err error) {
+func (a *instance) Savepoint(ctx context.Context, location string, stop bool) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("millrace: savepoint: %w", err)
@@ -67,7 +49,7 @@ func (a *App) savepoint(ctx context.Context, location string, stop bool) (err er
 }
 
 // exportStopped exports the last checkpoint, unless a run is to be asked after all.
-func (a *App) exportStopped(ctx context.Context, w *job.SavepointWriter, stop bool) (again bool, err error) {
+func (a *instance) exportStopped(ctx context.Context, w *job.SavepointWriter, stop bool) (again bool, err error) {
 	ctx = a.connectorContext(ctx)
 	err = a.exclusively(func() error {
 		return a.withSession(ctx, func(s *recovery.Session) error {
@@ -91,7 +73,7 @@ func (a *App) exportStopped(ctx context.Context, w *job.SavepointWriter, stop bo
 const startGrace = time.Second
 
 // aboutToRun reports whether a run waits for its turn, or the first comes soon.
-func (a *App) aboutToRun(ctx context.Context) bool {
+func (a *instance) aboutToRun(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, startGrace)
 	defer cancel()
 	a.mu.Lock()
@@ -105,7 +87,7 @@ func (a *App) aboutToRun(ctx context.Context) bool {
 // exportBytes is the memory for sorting a savepoint's rows.
 const exportBytes = 32 << 20
 
-func (a *App) export(ctx context.Context, w *job.SavepointWriter, log *checkpoint.Log, m *checkpoint.Manifest) (err error) {
+func (a *instance) export(ctx context.Context, w *job.SavepointWriter, log *checkpoint.Log, m *checkpoint.Manifest) (err error) {
 	if err := os.MkdirAll(a.workDir(), 0o750); err != nil {
 		return err
 	}

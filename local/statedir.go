@@ -14,7 +14,7 @@ import (
 // and savepoints take turns instead, by way of its locked field.
 
 // announce makes r the current run, unless there is one. From then on savepoints ask it.
-func (a *App) announce(r *run) (ok bool) {
+func (a *instance) announce(r *run) (ok bool) {
 	a.update(func() {
 		if ok = a.current == nil; ok {
 			a.current, a.ran = r, true
@@ -25,7 +25,7 @@ func (a *App) announce(r *run) (ok bool) {
 }
 
 // awaitSavepoints takes the turn for the current run.
-func (a *App) awaitSavepoints(ctx context.Context) error {
+func (a *instance) awaitSavepoints(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.locked {
@@ -38,7 +38,7 @@ func (a *App) awaitSavepoints(ctx context.Context) error {
 }
 
 // runOrTurn returns the current run or, having taken the turn, nil.
-func (a *App) runOrTurn(ctx context.Context) (*run, error) {
+func (a *instance) runOrTurn(ctx context.Context) (*run, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.current == nil && a.locked {
@@ -52,7 +52,7 @@ func (a *App) runOrTurn(ctx context.Context) (*run, error) {
 
 // exclusively calls f with the state directory locked and no working files in it,
 // and ends the caller's turn.
-func (a *App) exclusively(f func() error) (err error) {
+func (a *instance) exclusively(f func() error) (err error) {
 	defer a.update(func() {
 		a.locked = false
 		a.changed.Broadcast()
@@ -69,9 +69,9 @@ func (a *App) exclusively(f func() error) (err error) {
 	return f()
 }
 
-func (a *App) workDir() string { return statedir.Work(a.cfg.StateDir) }
+func (a *instance) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
 // connectorContext returns the context for the sources and sinks of one turn.
-func (a *App) connectorContext(ctx context.Context) context.Context {
+func (a *instance) connectorContext(ctx context.Context) context.Context {
 	return runenv.WithEnv(ctx, &runenv.Env{Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources")})
 }

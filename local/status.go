@@ -6,10 +6,7 @@ import (
 	"github.com/millrace-streams/millrace"
 )
 
-// Status says where event time stands and what holds it, in the current run or
-// at the end of the last. It may be called from any goroutine, and answers even
-// while a task is blocked. It has no stages until a run has restored its state.
-func (a *App) Status() millrace.Status {
+func (a *instance) Status() millrace.Status {
 	a.mu.Lock()
 	watched, last := a.watched, a.status
 	a.mu.Unlock()

@@ -74,8 +74,7 @@ type LSMStats struct {
 	DiskBytes, MemoryBytes int64
 }
 
-// StorageStats may be called from any goroutine.
-func (a *App) StorageStats() StorageStats {
+func (a *instance) StorageStats() StorageStats {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	stats := a.storageStats

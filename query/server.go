@@ -8,7 +8,14 @@ import (
 
 // A Server is an [http.Handler] for an application's stores, status, metrics and
 // console. GET /v1/openapi.json describes its routes.
-type Server struct{ api *httpapi.Server }
+type Server struct {
+	// An interface keeps net/http's generic types from being compiled in the caller's package.
+	api interface {
+		http.Handler
+		URL() string
+		Close() error
+	}
+}
 
 // Listen is [NewServer], and serves on [Config.Addr] until [Server.Close]. Call it
 // before the App's Run, so that the other instances learn of it as it joins.

@@ -12,9 +12,18 @@ import (
 // Backends gives the tasks of one process their backends, and shares the memory
 // among them. It is safe for concurrent use.
 type Backends struct {
-	lsm    *backend.LSM // nil on the memory backend
+	lsm    lsm // nil on the memory backend
 	budget *state.Budget
 	share  int64 // of the budget, for each task
+}
+
+// lsm is a [backend.LSM]. Go compiles the methods of every generic type that a package
+// can reach through fields and signatures, called or not. An interface keeps Pebble's,
+// which are hundreds, out of the packages above this one, and so out of the user's.
+type lsm interface {
+	Open(context.Context, *checkpoint.Log, []checkpoint.Blob) (backend.Instance, error)
+	Stats() backend.Stats
+	Close() error
 }
 
 // NewBackends returns the Backends for so many tasks with stores. The lsm backend
