@@ -28,6 +28,19 @@ func TestCogroupFoldsEachInputItsOwnWay(t *testing.T) {
 	})
 }
 
+func TestCogroupsDeadLetterIsTheInputsValue(t *testing.T) {
+	letters := millrace.Topic[string, millrace.DeadLetter]{Name: "letters"}
+	topology := millrace.NewTopology()
+	topology.DeadLetterTo(letters)
+	refused := millrace.Fold(millrace.Read(topology, topic{Name: "in"}), func(_, _, v string) string { panic(v) })
+	millrace.Cogroup(millrace.Folds(refused), millrace.Store[string, string]{Name: "all"})
+	d := &driver{Driver: millracetest.New(t, topology, millracetest.Config{})}
+	d.send("in", "k=word@1")
+	if got := millracetest.Values(d.Driver, letters); len(got) != 1 || got[0].Value != "word" {
+		t.Errorf("the dead letters are %+v", got)
+	}
+}
+
 func TestCogroupWindowsWaitForAllInputsAndKeepTheirLateRecordsApart(t *testing.T) {
 	topology := millrace.NewTopology()
 	words, lengths := wordsAndLengths(topology)

@@ -84,6 +84,18 @@ func TestWaitingJoinKeepsHistoryForAStreamThatIsFarBehind(t *testing.T) {
 	})
 }
 
+func TestWaitingJoinKeepsHistoryForALookupOfItsResults(t *testing.T) {
+	topology := millrace.NewTopology()
+	prices := millrace.ReadTable(topology, ordered("prices"), priceHistory(1))
+	once := millrace.LeftJoinTable(millrace.Read(topology, ordered("orders")), prices, pair, millrace.Waiting())
+	millrace.LeftJoinTable(once, prices, pair).Write(out)
+	everywhere(t, topology, func(t *testing.T, d *driver) {
+		d.send("orders", "k=a@15 k=b@5000")
+		d.send("prices", "k=1@10 k=2@1000")
+		d.expect(t, "k=a+1+1@15")
+	})
+}
+
 func TestGraceGivesTheTableTimeToArrive(t *testing.T) {
 	everywhere(t, priceJoin(bareOrders, barePrices, priceHistory(100), millrace.Grace(ms(5))), func(t *testing.T, d *driver) {
 		d.send("prices", "k=p@0")

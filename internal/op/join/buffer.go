@@ -13,23 +13,25 @@ func bufferOrder(key *types.Key) state.Order { return state.Order{Time: true, Se
 
 // A buffer holds records in state, and gives them back in time order.
 type buffer struct {
-	queue *state.Queue[task.Held]
-	value *types.Type
-	count *int64 // of all records ever held, to keep those of equal time in order
-	taken task.Meta
+	queue        *state.Queue[task.Held]
+	keys, values *types.Pool
+	count        *int64 // of all records ever held, to keep those of equal time in order
+	taken        task.Meta
 }
 
 // newBuffer adds a buffer to o's task. The order settles which of the records of
 // one time leaves first.
 func newBuffer(o *task.Op, schema state.Schema, order state.Order, kind string) *buffer {
-	queue := state.NewQueue(o.State, task.HeldRows(schema, order, false), kind)
-	return &buffer{queue: queue, value: schema.Value, count: o.State.Scalar(schema.Name+"/count", 0)}
+	b := &buffer{values: types.NewPool(schema.Value), count: o.State.Scalar(schema.Name+"/count", 0)}
+	order.Key, b.keys = order.Key.Pooled()
+	b.queue = state.NewQueue(o.State, task.HeldRows(schema, order, false), kind)
+	return b
 }
 
 // hold adds a record.
 func (b *buffer) hold(k, v types.Ptr, m *task.Meta) {
 	*b.count++
-	b.queue.Put(state.SortKey{Time: m.Time, Seq: *b.count, Key: k}, task.Hold(b.value, v, m))
+	b.queue.Put(state.SortKey{Time: m.Time, Seq: *b.count, Key: k}, task.Hold(b.values.Type, v, m))
 }
 
 // oldest returns the time of the oldest record, or [state.End].
@@ -46,8 +48,10 @@ func (b *buffer) release(limit int64, emit task.Emit, stop func() bool) int64 {
 		if at.Time >= limit || stopped {
 			return at.Time
 		}
-		b.queue.Delete(at)
+		key := b.queue.Remove(at)
 		b.taken = r.Meta
 		emit(at.Key, r.Value, &b.taken)
+		b.keys.Free(key)
+		b.values.Free(r.Value)
 	}
 }

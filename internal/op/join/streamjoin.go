@@ -110,6 +110,8 @@ type side struct {
 	expiry    *state.Expiry
 	unmatched *state.Queue[struct{}] // the keys of the unmatched rows; nil unless Outer
 
+	keys, values *types.Pool // of unmatched, and of rows
+
 	// slack is how far behind the watermark a record is still taken. It is at least
 	// 1 ms, which Flink allows whatever the interval.
 	slack, lateness int64
@@ -138,13 +140,15 @@ func (j StreamJoin) newSide(o *task.Op, spec StreamSide) *side {
 	}
 	s := &side{
 		StreamSide: spec, op: o, late: o.Outlet(spec.Late), slack: max(spec.UpperBound, 1), lateness: j.Lateness,
+		values:    types.NewPool(spec.Value),
 		rows:      state.NewSeries(o.State, spec.Key, rows, kind),
 		expiry:    state.NewExpiry(o.State, spec.Name, spec.Key, j.Left.UpperBound+j.Right.UpperBound),
 		watermark: o.State.Scalar(spec.Name+"/watermark", state.MinTime),
 		count:     o.State.Scalar(spec.Name+"/count", 0),
 	}
 	if spec.Outer {
-		s.unmatched = state.NewKeyQueue(o.State, spec.Name+"/lone", bufferOrder(spec.Key), "tickets")
+		key, keys := spec.Key.Pooled()
+		s.unmatched, s.keys = state.NewKeyQueue(o.State, spec.Name+"/lone", bufferOrder(key), "tickets"), keys
 	}
 	return s
 }
@@ -168,7 +172,7 @@ func (s *side) take(k, v types.Ptr, m *task.Meta) {
 		if partner.unmatched {
 			partner.unmatched = false
 			other.rows.Open(k).Put(at, partner)
-			other.unmatched.Delete(state.SortKey{Time: at.Time, Seq: at.Seq, Key: k})
+			other.keys.Free(other.unmatched.Remove(state.SortKey{Time: at.Time, Seq: at.Seq, Key: k}))
 		}
 		later := m
 		if partner.Time > m.Time || partner.Time == m.Time && other.winsTies {
@@ -203,7 +207,7 @@ func (s *side) limit(time int64) int64 { return state.Add(time, -s.UpperBound) }
 
 func (s *side) keep(k, v types.Ptr, m *task.Meta, unmatched bool) {
 	*s.count++
-	s.rows.Open(k).Put(state.SortKey{Time: m.Time, Seq: *s.count}, candidate{task.Hold(s.Value, v, m), unmatched})
+	s.rows.Open(k).Put(state.SortKey{Time: m.Time, Seq: *s.count}, candidate{task.Hold(s.values.Type, v, m), unmatched})
 	s.expiry.Note(k, m.Time)
 	if unmatched {
 		s.unmatched.Put(state.SortKey{Time: m.Time, Seq: *s.count, Key: k}, struct{}{})
@@ -220,12 +224,14 @@ func (s *side) oldestUnmatched() int64 {
 // emitOldestUnmatched emits the oldest unmatched record without a partner.
 func (s *side) emitOldestUnmatched() {
 	first, _, _ := s.unmatched.First()
-	s.unmatched.Delete(first)
+	key := s.unmatched.Remove(first)
 	rows, at := s.rows.Open(first.Key), state.SortKey{Time: first.Time, Seq: first.Seq}
 	row, _ := rows.Get(at)
 	rows.Delete(at)
 	s.taken = row.Meta
 	s.emitAlone(first.Key, row.Value, &s.taken)
+	s.keys.Free(key)
+	s.values.Free(row.Value)
 }
 
 func (s *side) emitAlone(k, v types.Ptr, m *task.Meta) { s.report(s.emit(k, v, nil, m), k, v, m) }
@@ -233,8 +239,9 @@ func (s *side) emitAlone(k, v types.Ptr, m *task.Meta) { s.report(s.emit(k, v, n
 func (s *side) expire(limit int64) {
 	s.expiry.Expire(limit, func(k types.Ptr) {
 		rows := s.rows.Open(k)
-		for at, _, ok := rows.First(); ok && at.Time < limit; at, _, ok = rows.Seek(state.Past(at), false) {
+		for at, row, ok := rows.First(); ok && at.Time < limit; at, row, ok = rows.Seek(state.Past(at), false) {
 			rows.Delete(at)
+			s.values.Free(row.Value)
 		}
 	}, s.op.Fired)
 }
