@@ -97,7 +97,9 @@ func TestARecordThatFitsInNoTransactionEndsTheRun(t *testing.T) {
 	r.send(in, event{"a", 1, 0})
 	var b brake
 	topology := millrace.NewTopology()
-	b.on(millrace.FlatMap(millrace.Read(topology, in), func(string, int64) []int64 { return make([]int64, 25) })).Write(out)
+	parts := millrace.FlatMap(millrace.Read(topology, in), func(string, int64) []int64 { return make([]int64, 25) })
+	parts.Write(r.topic("parts", 1)) // A transaction begins with its first write, which must precede the slow work.
+	b.on(parts).Write(out)
 	cfg.TransactionTimeout = time.Second
 	r.start(topology, cfg).fails(in.Name, "offset 0", "does not fit in a transaction", "raise TransactionTimeout")
 
