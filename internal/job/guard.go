@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 )
 
-// ErrGoexit is the failure of a goroutine that neither returned nor panicked.
-var ErrGoexit = errors.New("a function, source or sink ended its goroutine with runtime.Goexit, as a test's Fatal does; have it panic or return an error instead")
+// errGoexit is the failure of a goroutine that neither returned nor panicked.
+var errGoexit = errors.New("a function, source or sink ended its goroutine with runtime.Goexit, as a test's Fatal does; have it panic or return an error instead")
 
 // Try calls f and returns its panic as an error, so that a user's code cannot end
 // the process.
@@ -21,7 +21,7 @@ func Try(f func() error) (err error) {
 // Guard calls f, and then done with how f ended: its result, its panic as an
 // error, or the error for a call of runtime.Goexit.
 func Guard(f func() error, done func(error)) {
-	err := ErrGoexit
+	err := errGoexit
 	defer func() { done(err) }()
 	err = Try(f)
 }
