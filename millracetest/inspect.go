@@ -45,14 +45,16 @@ func (d *Driver) eachWindow(name string, of graph.Types, visit func(k types.Ptr,
 	inspect(d, name, func(w *window.Rows) bool { return of.Are(w.Key, w.Value) }, func(w *window.Rows) { w.Each(visit) })
 }
 
-func (d *Driver) versioned(name string, of graph.Types, read func(*state.Versioned)) {
+// inspectVersioned is no method, or Go would compile the store's generic parts in every
+// package that uses a Driver.
+func inspectVersioned(d *Driver, name string, of graph.Types, read func(*state.Versioned)) {
 	d.tb.Helper()
 	inspect(d, name, func(s *state.Versioned) bool { return of.Are(s.Key, s.Value) }, read)
 }
 
 func (d *Driver) asOf(name string, of graph.Types, k types.Ptr, at time.Time) (v types.Ptr) {
 	d.tb.Helper()
-	d.versioned(name, of, func(s *state.Versioned) {
+	inspectVersioned(d, name, of, func(s *state.Versioned) {
 		if found, _ := s.AsOf(k, at.UnixMilli()); found != nil {
 			v = found
 		}
@@ -62,7 +64,7 @@ func (d *Driver) asOf(name string, of graph.Types, k types.Ptr, at time.Time) (v
 
 func (d *Driver) eachVersion(name string, of graph.Types, k types.Ptr, visit func(v types.Ptr, from time.Time, to millrace.Optional[time.Time])) {
 	d.tb.Helper()
-	d.versioned(name, of, func(s *state.Versioned) {
+	inspectVersioned(d, name, of, func(s *state.Versioned) {
 		for v := range s.Versions(k, state.MinTime, state.End, false) {
 			var to millrace.Optional[time.Time]
 			if v.To != state.End {
