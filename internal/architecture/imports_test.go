@@ -6,7 +6,6 @@ import (
 	"go/build"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -127,13 +126,8 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 		"-tags nocloud ./examples/flights":                               others,
 		"./kafka ./settings/kafkasettings":                               others,
 	} {
-		list := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, strings.Fields(packages)...)...)
-		list.Dir, list.Stderr = root, t.Output()
-		linked, err := list.Output()
-		if err != nil {
-			t.Fatal(err)
-		}
-		if found := regexp.MustCompile(`.*(` + banned + `).*`).Find(linked); found != nil {
+		linked := goOutput(t, strings.Fields("list -deps "+packages)...)
+		if found := regexp.MustCompile(`.*(` + banned + `).*`).FindString(linked); found != "" {
 			t.Errorf("one of %s links %s", packages, found)
 		}
 	}
