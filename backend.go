@@ -1,7 +1,9 @@
 package millrace
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"strconv"
 )
 
@@ -40,4 +42,29 @@ func (b *Backend) UnmarshalText(text []byte) error {
 		}
 	}
 	return fmt.Errorf("there is no backend %q; use memory or lsm", text)
+}
+
+// A Bucket is an object store for checkpoints or a savepoint: a flat set of named
+// objects, safe for concurrent use. Package cloud has those of the big clouds.
+//
+// A write must be durable, and seen by every reader, when it returns. Calls and
+// readers must give up when their context ends. The runtime adds deadlines, and
+// tries a failed call again unless the error is [io/fs.ErrPermission].
+type Bucket interface {
+	// Put stores what r yields. It may be repeated, with the same content.
+	Put(ctx context.Context, name string, r io.Reader) error
+
+	// PutIfAbsent stores data in one step, or fails with [io/fs.ErrExist].
+	PutIfAbsent(ctx context.Context, name string, data []byte) error
+
+	// Get opens an object, or fails with [io/fs.ErrNotExist].
+	Get(ctx context.Context, name string) (io.ReadCloser, error)
+
+	// List returns every name, in any order.
+	List(ctx context.Context) ([]string, error)
+
+	// Delete removes an object. A missing one is no error.
+	Delete(ctx context.Context, name string) error
+
+	Close() error
 }

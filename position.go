@@ -1,5 +1,11 @@
 package millrace
 
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
 // An Origin is where a record was read.
 type Origin struct {
 	Topic     string
@@ -17,4 +23,32 @@ type Position struct {
 
 	// Offset is one more than that of the last record.
 	Offset int64 `json:"offset"`
+}
+
+// A Resume says where an input goes on in a job that starts from a savepoint,
+// when the savepoint's own position does not apply to it. It is for the ResumeAt
+// of either runtime's Config, and its text is that of the setting.
+type Resume string
+
+const (
+	// FromStart is for an input that has only records which the savepoint has not had.
+	FromStart Resume = "start"
+
+	// FromEnd is for a Kafka topic whose records the savepoint has all had.
+	FromEnd Resume = "end"
+)
+
+// FromTime resumes each partition of a Kafka topic at its first record whose
+// Kafka timestamp is t or later.
+func FromTime(t time.Time) Resume { return Resume(t.UTC().Format(time.RFC3339Nano)) }
+
+// FromOffsets gives a number for each partition, in order. On Kafka it is the
+// offset of the first record to read. In the embedded runtime it is how many
+// rows to pass over.
+func FromOffsets(offsets ...int64) Resume {
+	numbers := make([]string, len(offsets))
+	for i, offset := range offsets {
+		numbers[i] = strconv.FormatInt(offset, 10)
+	}
+	return Resume(strings.Join(numbers, "/"))
 }
