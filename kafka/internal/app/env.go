@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/commit"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
@@ -90,4 +92,42 @@ func (e *Env) ResumeOffset(name string, tp admin.TopicPartition, global bool, co
 	recorded, _ := e.Progress.Metadata()
 	width := recorded.InitialPartitions[tp.Topic]
 	return 0, !global && width > 0 && int(tp.Partition) >= width
+}
+
+// Totals are the counts of one run.
+type Totals struct {
+	Counts                                          task.Counts
+	Commits, Aborts, Checkpoints, Replayed, Skipped int64
+	UploadedBytes                                   int64
+	Recent                                          []job.Checkpoint
+	Finished                                        bool
+}
+
+// recentCheckpoints is how many a report lists.
+const recentCheckpoints = 60
+
+// AddCheckpoint counts a checkpoint, and numbers it.
+func (t *Totals) AddCheckpoint(c job.Checkpoint) {
+	t.Checkpoints++
+	c.ID, t.UploadedBytes = t.Checkpoints, t.UploadedBytes+c.UploadedBytes
+	t.Recent = append(slices.Clone(t.Recent[max(len(t.Recent)+1-recentCheckpoints, 0):]), c)
+}
+
+// A Meter keeps totals for any goroutine.
+type Meter struct {
+	mu     sync.Mutex
+	totals Totals
+}
+
+// Update changes the totals.
+func (m *Meter) Update(change func(*Totals)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.totals)
+}
+
+// Read returns the totals.
+func (m *Meter) Read() (totals Totals) {
+	m.Update(func(t *Totals) { totals = *t })
+	return totals
 }

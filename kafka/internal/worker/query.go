@@ -3,10 +3,15 @@ package worker
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 // Query calls read with the task of a stage, between two batches.
@@ -88,3 +93,85 @@ func (r *Replica) stamp(t *stageTask) job.Stamp {
 }
 
 func unavailable(why string) error { return fmt.Errorf("%w: %s", job.ErrUnavailable, why) }
+
+// awaitPositions returns once input up to some positions has had its effect on a
+// stage of the replica. Each commit drains its task, so that is when the sources
+// have committed them, and then each stage on the way all that was sent to it.
+func (r *Replica) awaitPositions(caller context.Context, to *graph.Stage, positions []job.Position) error {
+	s := r.env
+	ctx, cancel := context.WithCancelCause(caller)
+	defer cancel(nil)
+	defer context.AfterFunc(r.Context, func() { cancel(unavailable("it has left this instance")) })()
+	if !r.Promoted() {
+		return unavailable("it is a standby here")
+	}
+	upstream := map[*graph.Stage]bool{to: true}
+	for _, stage := range slices.Backward(s.Plan.Stages) {
+		for _, l := range s.Plan.Inbound(stage) {
+			upstream[l.From] = upstream[l.From] || upstream[stage]
+		}
+	}
+	goals, err := r.goals(upstream, positions)
+	if err != nil {
+		return err
+	}
+	for _, stage := range s.Plan.Stages {
+		var tps []admin.TopicPartition
+		for _, l := range s.Plan.Inbound(stage) {
+			switch {
+			case l.Topic == "" || !upstream[stage]:
+			case stage == to:
+				tps = append(tps, admin.TopicPartition{Topic: l.Topic, Partition: int32(r.Partition)})
+			default:
+				tps = append(tps, admin.Partitions(l.Topic, s.Plan.TaskCounts[stage.ID])...)
+			}
+		}
+		if len(tps) == 0 {
+			continue
+		}
+		if err := r.awaitGoals(ctx, goals); err != nil {
+			return err
+		}
+		ends, err := s.Cluster.AwaitOffsets(ctx, admin.LogEnd, tps...)
+		if err != nil {
+			return context.Cause(ctx)
+		}
+		for tp, end := range ends {
+			goals[progress.PositionName(tp)] = end
+		}
+	}
+	return r.awaitGoals(ctx, goals)
+}
+
+// goals returns the progress log's names for the positions that bear on some stages.
+func (r *Replica) goals(stages map[*graph.Stage]bool, positions []job.Position) (map[string]int64, error) {
+	s, goals := r.env, map[string]int64{}
+	for _, p := range positions {
+		partition, err := strconv.Atoi(p.Partition)
+		if _, ok := s.Plan.Origins[task.OriginID(p.Topic, p.Partition)]; !ok || err != nil {
+			return nil, fmt.Errorf("%w: topic %q, partition %q", job.ErrPosition, p.Topic, p.Partition)
+		}
+		for _, id := range s.Plan.TaskIDs {
+			for _, stage := range id.Stages {
+				if stages[stage] && slices.ContainsFunc(stage.Inputs, func(in *graph.Input) bool { return in.Topic == p.Topic }) {
+					name := s.Plan.InputName(admin.TopicPartition{Topic: p.Topic, Partition: int32(partition)}, stage.Global(), id)
+					goals[name] = max(goals[name], p.Offset)
+				}
+			}
+		}
+	}
+	return goals, nil
+}
+
+func (r *Replica) awaitGoals(ctx context.Context, goals map[string]int64) error {
+	s := r.env
+	return s.Progress.Await(ctx, func() bool {
+		for name, goal := range goals {
+			if position := s.Progress.Position(name); position < goal {
+				return false
+			}
+			delete(goals, name)
+		}
+		return true
+	})
+}
