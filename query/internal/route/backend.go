@@ -1,8 +1,15 @@
+// Package route takes a query to the partitions that can answer it.
+//
+// A [Reader] makes the requests, and sends them to its application's [Backend].
+// Inside the application that is a [Router], which reads local partitions, forwards
+// to other instances and merges their pages. In another program it is a [Remote].
 package route
 
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"time"
 
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/queryable"
@@ -45,4 +52,27 @@ func withContext(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %w", wire.Classify(err), ctx.Err())
 	}
 	return wire.Classify(err)
+}
+
+// retry calls attempt until it succeeds, fails for good, or has been failing for
+// retryFor.
+func retry(ctx context.Context, retryFor time.Duration, attempt func() error) error {
+	var giveUp time.Time
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := attempt()
+		if err == nil || ctx.Err() != nil || !wire.Classify(err).Retryable {
+			return err
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(retryFor)
+		}
+		if time.Until(giveUp) < pause {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
 }

@@ -8,7 +8,10 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
+
+	"github.com/goccy/go-json"
 
 	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/file/internal/scan"
@@ -79,4 +82,21 @@ func (d *lineDecoder) Decode(text string, value unsafe.Pointer) error {
 		return scan.ErrNotUTF8
 	}
 	return err
+}
+
+// Invalid UTF-8 is left as it is, to be refused and not replaced.
+var verbatim = []json.EncodeOptionFunc{json.DisableHTMLEscape(), json.DisableNormalizeUTF8()}
+
+// Append appends a row, given a pointer to it, and its line break.
+func Append(dst []byte, row any) ([]byte, error) {
+	text, err := json.MarshalWithOption(row, verbatim...)
+	switch {
+	case err != nil:
+		return nil, err
+	case string(text) == "null":
+		return nil, errors.New("the row is null; filter such rows out, or wrap them in a struct")
+	case !utf8.Valid(text):
+		return nil, errors.New("a string is not UTF-8; keep binary data in a []byte")
+	}
+	return append(append(dst, text...), '\n'), nil
 }
