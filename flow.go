@@ -20,8 +20,8 @@ type flow struct {
 	// codec is that of the topic or store that the values came from, or nil.
 	codec types.Codec
 
-	// scattered says that the records of one key may be in several tasks.
-	scattered bool
+	// newStage says that a stateful operator must not take it in the stage that it is in.
+	newStage bool
 
 	// rekeyed says that these keys are not the ones that the operator's inputs
 	// have, though those of its other outputs may be.
@@ -57,10 +57,10 @@ func changesOf(key *types.Key, value *types.Type) task.Shape {
 	return task.Shape{Key: key, Value: value, Table: true}
 }
 
-// output returns a new output of s, in the same tasks and lineage as from.
+// output returns a new output of s, with the lineage of from.
 func (s *step) output(from flow, shape task.Shape) flow {
 	s.Table = s.Table || shape.Table
-	return flow{graph: s.graph, node: s.Node, port: &task.Port{Shape: shape}, scattered: from.scattered, lineage: from.lineage}
+	return flow{graph: s.graph, node: s.Node, port: &task.Port{Shape: shape}, lineage: from.lineage}
 }
 
 // connect makes f the next input of s. If s is Stateful, each record comes to
@@ -70,25 +70,19 @@ func (s *step) connect(f flow) *task.Wire {
 	if f.port != nil {
 		f.port.Connected = true
 	}
-	input := &graph.Edge{From: f.node, Wire: w, Rekeyed: f.rekeyed, Shuffled: s.Stateful && f.needsShuffle(s)}
+	input := &graph.Edge{From: f.node, Wire: w, Rekeyed: f.rekeyed, Keyed: s.Stateful, Clocked: s.Waits || s.clocked, NewStage: f.newStage}
+	if !input.Keyed { // Otherwise s reports such a key once, for its store.
+		_, input.BadKey = keyOf(f.shape().Key.Type)
+	}
 	input.Secondary = f.secondary || f.node != nil && f.node.Table && !f.shape().Table
 	s.Inputs = append(s.Inputs, input)
 	w.RefusesKeyless = func() (string, bool) { return cmp.Or(s.Owner, s.Node).Label(), s.RefusesKeyless(input) }
 	return w
 }
 
-// needsShuffle reports whether f's records must be shuffled on their way to a
-// stateful s. Besides scattered keys, that is so if s acts on a watermark that
-// differs between tasks. A savepoint could not redistribute such state: windows
-// that are closed in one task would be open in another.
-func (f flow) needsShuffle(s *step) bool {
-	return f.scattered || (s.Waits || s.clocked) && f.node.Uneven()
-}
-
 // pipe adds s with one input, and the output that build's Consumer sends to.
 func (s *step) pipe(from flow, shape task.Shape, build func(o *task.Op, out *task.Outlet) task.Consumer) flow {
 	in, out := s.connect(from), s.output(from, shape)
-	out.scattered = from.scattered && !s.Stateful
 	s.Build = func(o *task.Op) { in.Subscribe(o, build(o, o.Outlet(out.port))) }
 	s.add()
 	return out

@@ -39,7 +39,9 @@ func (j joining) foreign(left, right relation, foreignKey join.KeyFunc, subscrip
 	s.need(foreignKey != nil, "foreignKey")
 	s.Stateful, s.Ordered = true, true
 	name, shape := s.stateName(j.stateName(left, "-fk-join-", right)), changesOf(left.shape().Key, j.result)
-	results, joined := s.joinResults(name, shape)
+	results := s.joinResults(name, shape)
+	joined := stored(results)
+	joined.storeOwners = s.self
 	spec := &join.ForeignJoin{ForeignKey: foreignKey, Join: j.join, Inner: !j.keepsLeft}
 	spec.SetTables(name, s.storeFor(name+"/left", left.flow), s.storeFor(name+"/right", right.flow))
 	s.graph.Catalog().AddSharer(spec.Answers.Name, spec.Right.Name)
@@ -48,9 +50,9 @@ func (j joining) foreign(left, right relation, foreignKey join.KeyFunc, subscrip
 
 	// The answers have been through the left table's stage, so they cannot go back
 	// there. Its changes come to them instead.
-	changesIn, answersIn := s.connect(left.reshuffled()), s.connect(answers)
+	changesIn, answersIn := s.connect(left.inNewStage()), s.connect(answers)
 	joined.flow = s.output(left.flow, shape)
-	joined.lineage, joined.scattered, s.Replay = name, false, table.Replay(joined.view)
+	joined.lineage, s.Replay = name, table.Replay(joined.view)
 	s.Build = func(o *task.Op) {
 		onChange, onAnswer, view := spec.Build(o, *results, o.Outlet(joined.port))
 		*joined.view.In(o.Task) = view
@@ -67,9 +69,7 @@ func (s *step) subscribe(spec *join.ForeignJoin, left relation, subscription *ty
 	left.wantOld()
 	subscriber := s.helper("Subscribe")
 	subscriber.Rekeys = true
-	out := subscriber.pipe(left.flow, task.Shape{Key: spec.Right.Key, Value: subscription}, spec.Subscribe)
-	out.scattered = true
-	return out
+	return subscriber.pipe(left.flow, task.Shape{Key: spec.Right.Key, Value: subscription}, spec.Subscribe)
 }
 
 // answer returns the right rows that each left key refers to, as they change.
@@ -80,7 +80,7 @@ func (s *step) answer(spec *join.ForeignJoin, subscriptions flow, right relation
 	right.keepsRows(s)
 	owner := s.helper("Answer")
 	owner.Stateful, owner.Rekeys, owner.Stores = true, true, []string{spec.Right.Name, spec.Subscribers.Name}
-	subscriptionsIn, changesIn := owner.connect(subscriptions), owner.connect(right.reshuffled())
+	subscriptionsIn, changesIn := owner.connect(subscriptions), owner.connect(right.inNewStage())
 	out := owner.output(subscriptions, spec.AnswerShape())
 	owner.Build = func(o *task.Op) {
 		onSubscription, onChange := spec.Answer(o, subscriptions.shape().Value, o.Outlet(out.port))

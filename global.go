@@ -88,9 +88,6 @@ func (j joining) global(stream flow, g globalTable, key join.KeyFunc, options []
 		o.OnAdvance(func(in []int64) int64 { return in[0] })
 		in.Subscribe(o, lookup.BuildGlobal(o, g.rows.Open(o, updates), key, o.Outlet(out.port)))
 	}
-	if s.add(); s.shuffles(0) {
-		s.keyOf(shape.Key.Type)
-	}
-	out.scattered = stream.scattered && !s.shuffles(0)
+	s.add()
 	return out
 }

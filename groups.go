@@ -30,7 +30,7 @@ func groupBy(t relation, group, value *types.Type, by udf.Pair, options []Option
 	out := s.pipe(t.flow, changesOf(anyKey(group), value), func(o *task.Op, out *task.Outlet) task.Consumer {
 		return table.Regroup(o, t.shape(), by, out)
 	})
-	out.scattered, s.Table = true, false
+	s.Table = false
 	return out
 }
 

@@ -39,20 +39,39 @@ func (j joining) tables(left, right relation, options []Option) relation {
 	s.need(j.join != nil, "join")
 	s.Stateful, s.Ordered, s.Symmetric = true, true, j.keepsLeft == j.keepsRight
 	name := s.stateName(j.stateName(left, "-join-", right))
-	left, right = s.colocateBoth(left, right, name)
+	lefts := left.flow
+	left, _ = s.retained(left, right.flow, name+".left-windows")
+	right, _ = s.retained(right, lefts, name+".right-windows")
+	leftKept, rightKept := left.keepsRows(s), right.keepsRows(s)
+	joinable := leftKept && rightKept
+	follow := func(t *relation, suffix string) *task.Wire {
+		in := s.connect(t.flow)
+		if joinable {
+			// Only the newest rows are read, as they were emitted, so a copy needs no history.
+			input := s.readsRows(t, func(t relation) (relation, bool) { return s.copyTable(t, name+suffix, false), true })
+			input.MustCopy = t.storeOwners == nil
+		}
+		return in
+	}
+	leftIn, rightIn := follow(&left, ".left"), follow(&right, ".right")
 
 	shape, spec := changesOf(left.shape().Key, j.result), join.TableJoin{Join: j.join}
-	joined := relation{
-		view: new(task.Slot[table.View]), storeOwners: slices.Concat(left.storeOwners, right.storeOwners),
-		wantOld: func() { spec.WantsOld = true },
+	var owners []*graph.Node
+	joined := relation{view: new(task.Slot[table.View]), storeOwners: func() []*graph.Node { return owners }, wantOld: func() { spec.WantsOld = true }}
+	s.Replay = table.Replay(joined.view)
+	s.Settle = func() {
+		if joinable {
+			left.wantOld()
+			right.wantOld()
+		}
+		owners = slices.Concat(left.owners(), right.owners())
+		if slices.ContainsFunc(left.owners(), right.node.Follows) || slices.ContainsFunc(right.owners(), left.node.Follows) {
+			spec.Results, owners = s.joinResults(name, shape), s.self()
+		}
+		if !left.replayable() || !right.replayable() {
+			s.Replay = nil
+		}
 	}
-	if slices.ContainsFunc(left.storeOwners, right.node.Follows) || slices.ContainsFunc(right.storeOwners, left.node.Follows) {
-		spec.Results, joined = s.joinResults(name, shape)
-	}
-	if left.replayable() && right.replayable() {
-		s.Replay = table.Replay(joined.view)
-	}
-	lefts, rights := s.connect(left.flow), s.connect(right.flow)
 	joined.flow = s.output(left.flow, shape)
 	joined.lineage = name
 	s.Build = func(o *task.Op) {
@@ -61,22 +80,24 @@ func (j joining) tables(left, right relation, options []Option) relation {
 		spec.Right = join.TableSide{Shape: right.shape(), Rows: right.view.In(o.Task), Needed: !j.keepsLeft}
 		onLeft, onRight, view := spec.Build(o, o.Outlet(joined.port))
 		*joined.view.In(o.Task) = view
-		lefts.Subscribe(o, onLeft)
-		rights.Subscribe(o, onRight)
+		leftIn.Subscribe(o, onLeft)
+		rightIn.Subscribe(o, onRight)
 	}
-	s.add()
+	if s.add(); !left.replayable() || !right.replayable() {
+		// A table of windows is one no longer once a store keeps it, and later operators
+		// are built by that. So they have to know whether this one has been given any.
+		s.graph.Place()
+	}
 	return joined
 }
 
-// joinResults gives s a store for its results. It returns their table, but for the flow.
-func (s *step) joinResults(name string, shape task.Shape) (*table.Spec, relation) {
+// joinResults gives s a store for its results.
+func (s *step) joinResults(name string, shape task.Shape) *table.Spec {
 	spec := &table.Spec{NoCache: true}
 	if _, err := coding.State(shape.Value); err != nil {
 		s.buildError("this join keeps its results in state, so return a type that can be kept there: %w", err)
 	} else {
 		spec.Schema = schemaOf(s, s.ownStore(name), shape.Key.Type, shape.Value, nil, nil)
 	}
-	t := stored(spec)
-	t.storeOwners = []*graph.Node{s.Node}
-	return spec, t
+	return spec
 }

@@ -8,49 +8,51 @@ import (
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// colocate returns a table with t's rows that s can look up in its own tasks,
-// given that s has the other input too. That is t itself, unless the other
-// input has been through t's stage and a shuffle already. Going back would make
-// a cycle, so s then gets a copy of the table, in a store named after name.
-func (s *step) colocate(t relation, other flow, name string) relation {
-	store := s.stateName(name) + "." + t.lineage
-	if kept, ok := s.retained(t, other, store); ok {
+// A copier adds a copy of a table in a new stage, and returns it. It reports false after a build error.
+type copier = func(t relation) (relation, bool)
+
+// lookUp prepares t for s, which also has the other input, to look rows up in. Any store
+// for that is named after name. The copier is nil if the result needs no copy.
+func (s *step) lookUp(t relation, other flow, name string) (relation, copier) {
+	if kept, ok := s.retained(t, other, s.stateName(name)+"."+t.lineage); ok {
 		s.checkRetention(sourcesOf(t.node), t.lineage)
-		return kept
+		return kept, nil
 	}
-	if !t.keepsRows(s) || !s.needsCopy(t, other) {
-		return t
+	if !t.keepsRows(s) {
+		return t, nil
 	}
-	// A lookup sees the rows that the record cache holds back, and a copy would not.
-	for _, owner := range t.storeOwners {
-		owner.Cached = false
+	return t, func(t relation) (relation, bool) {
+		// A lookup sees the rows that the record cache holds back, and a copy would not.
+		for _, owner := range t.owners() {
+			owner.Cached = false
+		}
+		return s.copyTable(t, s.stateName(name)+"."+t.lineage, t.versioned), true
 	}
-	return s.copyTable(t, store, t.versioned)
 }
 
-// colocateBoth is like colocate for two tables whose changes s follows, so that it
-// must read their rows as they were emitted.
-func (s *step) colocateBoth(left, right relation, name string) (relation, relation) {
-	lefts := left.flow
-	left, _ = s.retained(left, right.flow, name+".left-windows")
-	right, _ = s.retained(right, lefts, name+".right-windows")
-	if l, r := left.keepsRows(s), right.keepsRows(s); !l || !r {
-		return left, right
-	}
-	// Only the newest rows are read, so a copy needs no history. It is in a new
-	// stage, which the other table's may feed, so each copy calls for another look.
-	for {
-		switch {
-		case left.storeOwners == nil || s.needsCopy(left, right.flow):
-			left = s.copyTable(left, name+".left", false)
-		case right.storeOwners == nil || s.needsCopy(right, left.flow):
-			right = s.copyTable(right, name+".right", false)
-		default:
-			left.wantOld()
-			right.wantOld()
-			return left, right
+// readsRows says that s reads the rows of t, its last input. If the planner finds that
+// they cannot be in the tasks of s, it has t replaced by a copy.
+func (s *step) readsRows(t *relation, copyOf copier) *graph.Edge {
+	input := s.Inputs[len(s.Inputs)-1]
+	if copyOf != nil {
+		input.Copy = func() (*graph.Node, *task.Port) {
+			copied, ok := copyOf(*t)
+			if !ok {
+				return nil, nil
+			}
+			*t, copied.port.Connected = copied, true
+			return t.node, t.port
 		}
 	}
+	return input
+}
+
+// owners returns the storeOwners, if there are any.
+func (t relation) owners() []*graph.Node {
+	if t.storeOwners == nil {
+		return nil
+	}
+	return t.storeOwners()
 }
 
 // keepsRows reports a table that s cannot join.
@@ -61,18 +63,12 @@ func (t relation) keepsRows(s *step) bool {
 	return t.view != nil
 }
 
-// needsCopy reports whether s, with both inputs, could not be in t's stage.
-func (s *step) needsCopy(t relation, other flow) bool {
-	inputs := []*graph.Edge{{From: t.node, Shuffled: t.needsShuffle(s)}, {From: other.node, Shuffled: other.needsShuffle(s)}}
-	return t.graph == s.graph && other.graph == s.graph && s.graph.Route(inputs, true)[0]
-}
-
 // copyTable returns a copy of t for s, in a new stage.
 func (s *step) copyTable(t relation, store string, versioned bool) relation {
-	copier := s.helper("Copy")
-	copier.Stateful, copier.Relays = true, true
-	spec := table.Spec{Schema: s.storeFor(copier.ownStore(store), t.flow), NoCache: true, Versioned: versioned, History: t.history}
-	return copier.keep(t.reshuffled(), spec, func(o *task.Op, rows table.Table) task.Consumer {
+	keeper := s.helper("Copy")
+	keeper.Stateful, keeper.Relays = true, true
+	spec := table.Spec{Schema: s.storeFor(keeper.ownStore(store), t.flow), NoCache: true, Versioned: versioned, History: t.history}
+	return keeper.keep(t.inNewStage(), spec, func(o *task.Op, rows table.Table) task.Consumer {
 		return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
 			if c.Stale && !versioned {
 				o.Counts.Dropped++
@@ -83,9 +79,9 @@ func (s *step) copyTable(t relation, store string, versioned bool) relation {
 	})
 }
 
-// reshuffled returns t's changes so that a stateful operator takes them in a new stage.
-func (t relation) reshuffled() flow {
-	t.scattered = true
+// inNewStage returns t's changes so that a stateful operator takes them in a new stage.
+func (t relation) inNewStage() flow {
+	t.newStage = true
 	return t.flow
 }
 

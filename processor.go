@@ -44,9 +44,10 @@ type processor struct {
 	parts  []func(*process.Processor) process.Part
 	inputs []func(*process.Processor)
 
-	// tables keep each table that is looked up in the processor's own tasks.
-	tables []func()
 	checks []func() error
+
+	// looksUp says that it reads a table.
+	looksUp bool
 
 	// unkeyed counts the stores that belong to a partition, and not to its keys.
 	unkeyed int
@@ -63,7 +64,7 @@ func (p *processor) init(t *Topology, key *types.Type, options []Option) {
 	s := newStep(graph.Of(t), "Processor", options)
 	p.step, p.key = s, s.keyOf(key)
 	s.Stateful, s.Symmetric, s.Check = true, true, p.check
-	s.IgnoresKeys = func() bool { return len(s.Stores) == p.unkeyed && len(p.tables) == 0 }
+	s.IgnoresKeys = func() bool { return len(s.Stores) == p.unkeyed && !p.looksUp }
 	s.Build = func(o *task.Op) {
 		run := process.NewProcessor(o, p.key, p.follows, s.Unwatermarked() == nil)
 		run.Node = s.Node
@@ -130,7 +131,7 @@ func (p *processor) onRecord(from flow, f process.Func) {
 func (p *processor) onBroadcast(from flow, f process.Func) {
 	st := p.declare("OnBroadcast")
 	st.need(f != nil, "the function")
-	from.scattered, from.rekeyed = true, true
+	from.rekeyed = true
 	in := p.addInput(st, from, true)
 	in.Broadcast = true
 	p.inputs = append(p.inputs, func(run *process.Processor) {
@@ -148,15 +149,14 @@ func (p *processor) addKeyedInput(st *step, from flow, build func(*process.Proce
 	p.inputs = append(p.inputs, func(run *process.Processor) { in.Subscribe(run.Op, build(run)) })
 }
 
-// addInput connects one more input, and places the processor again, because
-// which inputs are shuffled depends on them all.
+// addInput connects one more input, and adds the processor again.
 func (p *processor) addInput(st *step, from flow, sideInput bool) *task.Wire {
 	s := p.step
 	switch {
 	case from.graph != s.graph:
 		st.buildError("the input was not made in the processor's topology; pass only streams and tables that come from the same NewTopology")
 		return new(task.Wire)
-	case !s.graph.Withdraw(s.Node):
+	case s.Consumed():
 		st.buildError("an output of the processor is already in use; add all its inputs first, and TransformTable last")
 		return new(task.Wire)
 	}
@@ -166,9 +166,6 @@ func (p *processor) addInput(st *step, from flow, sideInput bool) *task.Wire {
 	edge := s.Inputs[len(s.Inputs)-1]
 	edge.SideInput, edge.Lookup = sideInput, sideInput && from.shape().Table
 	s.Ordered = len(s.Inputs) > 1
-	for _, keepBeside := range p.tables {
-		keepBeside()
-	}
 	s.add()
 	return in
 }
@@ -240,7 +237,7 @@ func NewKeyedOutput[V any, K comparable](p *Processor[K]) Output[K, V] {
 
 func (p *processor) newOutput(key *types.Key, value *types.Type, keepsKeys bool) output {
 	out := p.step.output(flow{}, task.Shape{Key: key, Value: value})
-	out.scattered, out.rekeyed = !keepsKeys, !keepsKeys
+	out.rekeyed = !keepsKeys
 	open := func(run *process.Processor) any { return process.NewOutput(run, out.port, keepsKeys) }
 	return output{p.addPart(p.declare("NewOutput"), key.Type, value, open), &out, &p.lineage}
 }

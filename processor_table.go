@@ -3,7 +3,6 @@ package millrace
 import (
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op/process"
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -30,19 +29,19 @@ func UseTable[K comparable, V any](p *Processor[K], t Table[K, V]) TableHandle[K
 
 func (p *processor) useTable(t relation) handle {
 	st, s := p.declare("UseTable"), p.step
-	t = st.colocate(t, t.flow, "processor")
-	index := len(s.Inputs)
-	p.tables = append(p.tables, func() {
-		if index >= len(s.Inputs) || !s.graph.Route(s.Inputs, true)[index] {
-			return
-		}
-		// Another input has left the table's stage, so the rows have to follow it.
-		gone := t.flow
-		gone.scattered = true
-		t = s.colocate(t, gone, "processor")
-		s.Inputs[index] = &graph.Edge{From: t.node, Wire: &task.Wire{From: t.port}, SideInput: true, Lookup: true}
-	})
-	p.addInput(st, t.flow, true)
+	t, _ = st.lookUp(t, t.flow, "processor")
+	before := len(s.Inputs)
+	if p.addInput(st, t.flow, true); len(s.Inputs) > before {
+		// Windows are retained again for the new stage, and any other table is copied.
+		s.readsRows(&t, func(t relation) (relation, bool) {
+			kept, copyOf := s.lookUp(t, t.inNewStage(), "processor")
+			if copyOf != nil {
+				return copyOf(t)
+			}
+			return kept, kept.node != t.node
+		})
+	}
+	p.looksUp = true
 	return p.addPart(st, p.key.Type, types.Empty, func(run *process.Processor) any {
 		return process.NewLookup(run, t.view.In(run.Task), t.shape().Value)
 	})

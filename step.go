@@ -44,16 +44,7 @@ func (s *step) add() {
 		s.buildError("only windows and joins of two streams take AllowedLateness; leave it out")
 	}
 	s.graph.Add(s.Node)
-	for _, e := range s.Inputs {
-		// A stateful operator reports such a key once, for its store.
-		if e.Shuffled && !s.Stateful {
-			s.keyOf(e.Wire.From.Key.Type)
-		}
-	}
 }
-
-// shuffles reports whether an input of a step that has been added is shuffled.
-func (s *step) shuffles(input int) bool { return input < len(s.Inputs) && s.Inputs[input].Shuffled }
 
 func (s *step) buildError(format string, args ...any) { s.graph.AddError(s.Node, format, args...) }
 

@@ -85,7 +85,6 @@ func (f flow) merge(other flow, options []Option) flow {
 		}
 	}
 	s.add()
-	out.scattered = f.scattered && !s.shuffles(0) || other.scattered && !s.shuffles(1)
 	return out.with(f.codec)
 }
 
@@ -136,9 +135,7 @@ func (f flow) rekey(key *types.Type, compute udf.Kernel, options []Option) flow 
 	s := newStep(f.graph, "Rekey", options)
 	s.need(compute != nil, "the key function")
 	s.Rekeys = true
-	out := s.pipe(f, task.Shape{Key: anyKey(key), Value: f.shape().Value}, func(o *task.Op, out *task.Outlet) task.Consumer {
+	return s.pipe(f, task.Shape{Key: anyKey(key), Value: f.shape().Value}, func(o *task.Op, out *task.Outlet) task.Consumer {
 		return stateless.Rekey(o, stateless.Function{In: f.shape(), Result: key, Kernel: compute}, out)
-	})
-	out.scattered = true
-	return out.with(f.codec)
+	}).with(f.codec)
 }

@@ -60,7 +60,7 @@ func (j joining) streams(left, right flow, within Within, options []Option) (out
 
 	leftIn, rightIn := s.connect(left), s.connect(right)
 	out, lateLeft, lateRight = s.output(left, left.shape().Of(j.result)), s.output(left, left.shape()), s.output(right, right.shape())
-	out.lineage, out.scattered, lateLeft.scattered, lateRight.scattered = name, false, false, false
+	out.lineage = name
 	spec := join.StreamJoin{
 		Left:  join.StreamSide{Schema: leftRows, UpperBound: after, Outer: j.keepsLeft, Late: lateLeft.port},
 		Right: join.StreamSide{Schema: rightRows, UpperBound: before, Outer: j.keepsRight, Late: lateRight.port},

@@ -29,9 +29,9 @@ type relation struct {
 	// view reads the rows. It is nil if no store beneath keeps them.
 	view *task.Slot[table.View]
 
-	// storeOwners are the operators whose stores the view reads. Without them, the
-	// view cannot be trusted to say what the table has emitted.
-	storeOwners []*graph.Node
+	// storeOwners returns the operators whose stores the view reads, once the table has been
+	// placed. If it is nil, the view cannot be trusted to say what the table has emitted.
+	storeOwners func() []*graph.Node
 
 	// wantOld makes the table's changes carry the old rows.
 	wantOld func()
@@ -55,10 +55,13 @@ func (s *step) keep(from flow, spec table.Spec, build func(*task.Op, table.Table
 		*t.view.In(o.Task) = rows.View()
 		return build(o, rows)
 	})
-	t.codec, t.lineage, t.storeOwners, s.Versioned = spec.Codec, spec.Name, []*graph.Node{s.Node}, spec.Versioned
+	t.codec, t.lineage, t.storeOwners, s.Versioned = spec.Codec, spec.Name, s.self, spec.Versioned
 	spec.Watermarked, s.Replay = s.Unwatermarked() == nil, table.Replay(t.view)
 	return t
 }
+
+// self is the storeOwners of a table that s keeps.
+func (s *step) self() []*graph.Node { return []*graph.Node{s.Node} }
 
 // stored returns a relation, but for its flow and codec, whose rows are kept as spec says.
 func stored(spec *table.Spec) relation {
@@ -127,6 +130,7 @@ func (t relation) replayable() bool { return t.node != nil && t.node.Replay != n
 
 // whyUnversioned says, for a build error, why the table is not versioned.
 func (t relation) whyUnversioned() string {
+	t.graph.Place() // The answer is the one that Describe gives.
 	if why := t.node.VersioningEnd(); why != "" {
 		return why + "; give the result a VersionedStore of its own, as with Materialize"
 	}

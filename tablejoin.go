@@ -73,13 +73,14 @@ func (j joining) table(stream flow, t relation, options []JoinOption) flow {
 		grace, s.Holds = s.checkHolding(t), true
 		buffer = s.storeFor(s.ownStore(name), stream)
 	}
-	t = s.colocate(t, stream, name)
+	t, copyOf := s.lookUp(t, stream, name)
 
 	in := s.connect(stream)
 	s.connect(t.flow)
-	s.Inputs[1].SideInput, s.Inputs[1].Lookup, s.Transient = !s.waiting, true, true
+	updates := s.readsRows(&t, copyOf)
+	updates.SideInput, updates.Lookup, s.Transient = !s.waiting, true, true
 	out, late := s.output(stream, stream.shape().Of(j.result)), s.output(stream, stream.shape())
-	out.scattered, late.scattered, late.secondary = false, false, true
+	late.secondary = true
 	out.late = &lateLookups{stream.port, late}
 	lookup := join.Lookup{In: stream.shape(), Join: j.join, Inner: !j.keepsLeft}
 	s.Build = func(o *task.Op) {

@@ -132,7 +132,7 @@ func (s *step) read(topic topicSpec, isTable bool) flow {
 		Keyed: source.Key != nil || source.KeyFromRecord, ValueKeyed: source.Key != nil, Timed: source.Time != nil, Watermarked: source.Watermarked,
 		HashedAlike: codecs.DefaultKey && types.HashesAsKafka(topic.key.Go),
 	}
-	out := s.output(flow{scattered: true, lineage: topic.name}, source.Shape)
+	out := s.output(flow{lineage: topic.name}, source.Shape)
 	s.Build = func(o *task.Op) { source.Build(o, o.Outlet(out.port)) }
 	s.add()
 	return out.with(topic.valueCodec)

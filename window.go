@@ -73,31 +73,30 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 	s.Windows = &windowSource{w, panes}
 
 	late = s.output(in, in.shape()).with(in.codec)
-	late.scattered = false
 	refused := late.port
-	var partials *task.Wire
 	results.flow = s.pipe(in, changes, func(o *task.Op, out *task.Outlet) task.Consumer {
+		var partials *task.Wire
+		if combiner := s.Inputs[0].Combiner; combiner != nil {
+			partials = combiner.Partials
+		}
 		return window.Aggregation{
 			Windowing: w, Spec: spec, Fold: fold, Out: out, Panes: o.Outlet(panes), Refused: o.Outlet(refused), Partials: partials,
 		}.Build(o)
 	})
 	if len(s.Inputs) > 0 {
-		s.Inputs[0].SideInput = w.WallClock
-	}
-	if s.shuffles(0) && w.Combinable() && fold.Merge != nil {
-		partials = s.combine(w, fold, refused)
+		if s.Inputs[0].SideInput = w.WallClock; w.Combinable() && fold.Merge != nil {
+			s.Inputs[0].Combiner = s.combiner(in.port, w, fold, refused)
+		}
 	}
 	results.lineage, results.codec, results.wantOld = spec.Name, spec.Codec, func() { spec.WantsOld = true }
 	return results, late
 }
 
-// combine puts a combiner before the shuffle of s, and returns the wire of its partials.
-func (s *step) combine(w window.Windowing, fold table.Fold, late *task.Port) *task.Wire {
-	input := s.Inputs[0]
-	source, rest := input.Wire.From, &task.Port{Shape: fold.In}
-	input.Wire.From = rest
+// combiner returns what can merge the records from source before a shuffle to s.
+func (s *step) combiner(source *task.Port, w window.Windowing, fold table.Fold, late *task.Port) *graph.Combiner {
+	rest := &task.Port{Shape: fold.In}
 	partials := &task.Wire{From: &task.Port{Shape: fold.In.Of(window.PartialOf(fold.Acc))}}
-	input.Combiner = &graph.Combiner{Partials: partials, Build: func(from *task.Op, combine bool) {
+	return &graph.Combiner{Rest: rest, Partials: partials, Build: func(from *task.Op, combine bool) {
 		o := from.Helper(s.Label())
 		// After idleness a partial can be late, and it could not give its records back.
 		// Nor could it if merging it failed.
@@ -107,5 +106,4 @@ func (s *step) combine(w window.Windowing, fold table.Fold, late *task.Port) *ta
 		}
 		o.Subscribe(source, window.Combiner{Windowing: w, Fold: fold, Rest: o.Outlet(rest), Partials: o.Outlet(partials.From)}.Build(from, o))
 	}}
-	return partials
 }

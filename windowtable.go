@@ -124,7 +124,7 @@ func (s *step) retained(t relation, other flow, store string) (relation, bool) {
 	copier.Inputs[1].SideInput, copier.Inputs[1].Lookup = true, true
 	kept := relation{
 		flow: copier.output(t.flow, shape).with(t.codec),
-		view: new(task.Slot[table.View]), storeOwners: []*graph.Node{copier.Node}, wantOld: func() {},
+		view: new(task.Slot[table.View]), storeOwners: copier.self, wantOld: func() {},
 	}
 	kept.lineage = store
 	copier.Build = func(o *task.Op) {

@@ -34,7 +34,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 		if p.stage[n] == s {
 			for i, e := range n.Inputs {
 				inputs[i].SideInput, inputs[i].Covers = e.SideInput, n.covered(e)
-				inputs[i].Uneven = !e.Shuffled && e.From.Uneven()
+				inputs[i].Uneven = !e.Shuffled && e.From.uneven()
 			}
 			ops[n] = t.Add(n.Label(), inputs)
 			ops[n].Timely, ops[n].Interleaved = p.timely[n], p.interleaved[n]

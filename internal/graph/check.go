@@ -28,7 +28,7 @@ func (g *Graph) check() error {
 		}
 	}
 	for _, n := range g.nodes {
-		if n.Source != nil && n.Source.Global && !g.consumed(n) {
+		if n.Source != nil && n.Source.Global && !n.consumed {
 			buildErrors = append(buildErrors, n.buildError("the global table of topic %q is never joined, so nothing would keep its rows; join it or remove it", n.Source.Topic))
 		}
 	}
@@ -38,10 +38,4 @@ func (g *Graph) check() error {
 		}
 	}
 	return errors.Join(buildErrors...)
-}
-
-func (g *Graph) consumed(from *Node) bool {
-	return slices.ContainsFunc(g.nodes, func(n *Node) bool {
-		return slices.ContainsFunc(n.Inputs, func(e *Edge) bool { return e.From == from })
-	})
 }

@@ -8,6 +8,7 @@ import (
 
 // outline returns the stages of a topology, even of one with build errors.
 func (g *Graph) outline() *Plan {
+	g.Place()
 	p := &Plan{Outputs: g.outputs, nodes: g.nodes, stage: map[*Node]*Stage{}}
 	p.cut(allSources)
 	return p

@@ -1,9 +1,10 @@
-// Package graph holds a topology without its types: the operators, the edges
-// between them, and the stages that shuffles cut them into.
+// Package graph holds a topology without its types. The builder declares a logical plan:
+// operators, and edges that say what each needs of its inputs. [Graph.Place] then adds
+// the shuffles, copies of tables and combiners, and a [Plan] cuts the result into stages.
 package graph
 
 import (
-	"slices"
+	"sync"
 
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
@@ -17,17 +18,31 @@ type Graph struct {
 	// SkipsFailures says that the failure policy lets a task go on.
 	SkipsFailures bool
 
+	declared []declaration // what Place has yet to go through
+
+	// These are the results of Place.
+	placing     sync.Mutex
 	nodes       []*Node // upstream first
 	buildErrors []error
 	stores      map[string]*Node
-	named       []*queryable.Store
-	outputs     []*Output
+
+	named   []*queryable.Store
+	outputs []*Output
 
 	policy  task.Policy
 	catalog schema.Catalog
 	codecs  task.Codecs
 
 	noBackfill []string
+}
+
+// A declaration is one addition to the logical plan: an error, a node's claim of a store,
+// or else a node with the Inputs that it then had.
+type declaration struct {
+	node          *Node
+	inputs        []*Edge
+	store, remedy string
+	err           error
 }
 
 // Codecs returns those that the topics and stores were given.
@@ -44,34 +59,22 @@ func (g *Graph) Catalog() *schema.Catalog { return &g.catalog }
 // AddError records an error in the user's call that made n. All are reported
 // together when the topology is planned.
 func (g *Graph) AddError(n *Node, format string, args ...any) {
-	g.buildErrors = append(g.buildErrors, n.buildError(format, args...))
+	g.declared = append(g.declared, declaration{err: n.buildError(format, args...)})
 }
 
-// Add appends n, whose Inputs are set, and decides which of them are shuffled.
+// Add appends n, whose Inputs are set. Until it is [Node.Consumed], it may be added
+// again with more.
 func (g *Graph) Add(n *Node) {
-	if n.Source != nil {
-		if other := g.reader(n.Source.Topic); other != nil {
-			g.AddError(n, "topic %q is already read at %s; read it once and use the result twice", n.Source.Topic, other.Site)
-		}
-	}
 	for _, e := range n.Inputs {
-		if !slices.Contains(g.nodes, e.From) {
+		if e.From == nil || e.From == n || e.From.graph != g {
 			g.AddError(n, "an input was not made in this topology; pass only streams and tables that come from the same NewTopology")
 			n.Inputs = nil
 		}
 	}
-	g.place(n)
-	g.nodes = append(g.nodes, n)
-}
-
-// Withdraw takes n out, to be added again with more Inputs. It reports false if
-// another node already reads from n.
-func (g *Graph) Withdraw(n *Node) bool {
-	if g.consumed(n) {
-		return false
+	for _, e := range n.Inputs {
+		e.From.consumed = true
 	}
-	g.nodes = slices.DeleteFunc(g.nodes, func(other *Node) bool { return other == n })
-	return true
+	n.graph, g.declared = g, append(g.declared, declaration{node: n, inputs: n.Inputs})
 }
 
 func (g *Graph) reader(topic string) *Node {
@@ -85,15 +88,10 @@ func (g *Graph) reader(topic string) *Node {
 
 // Claim gives n the store of that name. The remedy is for a name in use.
 func (g *Graph) Claim(n *Node, store, remedy string) {
-	if other := g.stores[store]; other != nil && store != "" {
-		g.AddError(n, "the store name %q is already used at %s; %s", store, other.Site, remedy)
-		return
-	}
-	if g.stores == nil {
-		g.stores = map[string]*Node{}
-	}
-	g.stores[store] = n
 	n.Stores = append(n.Stores, store)
+	if store != "" {
+		g.declared = append(g.declared, declaration{node: n, store: store, remedy: remedy})
+	}
 }
 
 // Serve records a store that the user has named, which queries may read.

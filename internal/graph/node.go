@@ -77,20 +77,44 @@ type Node struct {
 	// calls still lacks when the topology is planned.
 	Check func() error
 
+	// Settle, if not nil, is called by [Graph.Place] once it has made any copies of the
+	// Inputs. It may claim stores.
+	Settle func()
+
 	// Build makes the operator in one task.
 	Build func(o *task.Op)
 
-	group *group
+	graph    *Graph
+	consumed bool
+
+	// These are set by [Graph.Place].
+	group     *group
+	scattered bool // the records of one key may leave it in several tasks
 }
+
+// Consumed reports whether another node reads from n.
+func (n *Node) Consumed() bool { return n.consumed }
 
 // An Edge is an input of a Node.
 type Edge struct {
 	From *Node
 	Wire *task.Wire
 
-	// Shuffled says that the records move to the task that owns their key. Set it
-	// to ask for that; [Graph.Add] sets it too where the stages need it.
-	Shuffled bool
+	// Keyed says that the node must see all the records of a key, and Clocked that it
+	// also acts on their watermark, or saves a clock that follows it.
+	Keyed, Clocked bool
+
+	// NewStage says that a Keyed node must not be in the stage of this input.
+	NewStage bool
+
+	// BadKey, if not nil, is the build error should the records have to be shuffled.
+	BadKey error
+
+	// Copy is set if the node reads the rows of this input's table, which must then be in
+	// its own tasks. It adds a copy of them in a new stage, and returns that node and its
+	// changes, or nil after a build error. MustCopy says that the table itself will not do.
+	Copy     func() (*Node, *task.Port)
+	MustCopy bool
 
 	// Rekeyed says that the keys' topic has no bearing on where the records go.
 	Rekeyed bool
@@ -108,17 +132,24 @@ type Edge struct {
 	// Secondary says that it carries what its node has set apart, such as late records.
 	Secondary bool
 
-	// Combiner is set if the records of a shuffle can be merged on their way.
+	// Combiner is set if the records can be merged on their way. [Graph.Place] keeps it
+	// only for a shuffle.
 	Combiner *Combiner
+
+	// Shuffled is set by [Graph.Place] if the records move to the task that owns their key.
+	Shuffled bool
 }
 
 // A Combiner merges records in the task that sends them. It is used only within a
 // process, so repartition topics never depend on it.
 type Combiner struct {
+	// Rest has the records that it leaves as they are, which its Edge then carries.
+	Rest *task.Port
+
 	// Partials is the channel of what it makes, beside that of its Edge.
 	Partials *task.Wire
 
-	// Build feeds the Edge's Wire, and Partials too if combine.
+	// Build feeds Rest, and Partials too if combine.
 	Build func(from *task.Op, combine bool)
 }
 

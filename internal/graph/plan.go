@@ -81,6 +81,7 @@ func allSources(n *Node) []*Node {
 
 // plan takes the function that gives the readers whose order an Ordered operator needs.
 func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
+	g.Place()
 	if err := g.check(); err != nil {
 		return nil, err
 	}

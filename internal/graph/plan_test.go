@@ -10,6 +10,7 @@ import (
 // randomGraph also returns the edges that asked to be shuffled.
 func randomGraph(seed uint64) (*Graph, map[*Edge]bool) {
 	random, g, asked := rand.New(rand.NewPCG(seed, 0)), new(Graph), map[*Edge]bool{}
+	var nodes []*Node
 	for i := range 2 + random.IntN(24) {
 		n := &Node{Kind: fmt.Sprint("node ", i)}
 		if i == 0 || random.IntN(6) == 0 {
@@ -17,11 +18,12 @@ func randomGraph(seed uint64) (*Graph, map[*Edge]bool) {
 		} else {
 			n.Stateful, n.Ordered = random.IntN(2) == 0, random.IntN(8) == 0
 			for range 1 + random.IntN(2)*random.IntN(3) {
-				e := &Edge{From: g.nodes[random.IntN(i)], Shuffled: n.Stateful && random.IntN(3) == 0}
-				n.Inputs, asked[e] = append(n.Inputs, e), e.Shuffled
+				e := &Edge{From: nodes[random.IntN(i)], Keyed: n.Stateful, NewStage: n.Stateful && random.IntN(3) == 0}
+				n.Inputs, asked[e] = append(n.Inputs, e), e.NewStage
 			}
 		}
 		g.Add(n)
+		nodes = append(nodes, n)
 	}
 	return g, asked
 }

@@ -48,7 +48,9 @@ func (j TableJoin) Build(o *task.Op, out *task.Outlet) (left, right task.Consume
 	j.op, j.out, j.value = o, out, out.Shape().Value
 	j.newRow, j.oldRow = j.value.New(), j.value.New()
 	if j.Results != nil {
-		j.results = j.Results.Open(o, out)
+		spec := *j.Results
+		spec.WantsOld = j.WantsOld
+		j.results = spec.Open(o, out)
 		j.view = j.results.View()
 	} else {
 		j.view = j.computed()
