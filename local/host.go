@@ -3,7 +3,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,7 +70,7 @@ func (a *instance) Assignment() (job.Assignment, error) {
 	defer a.mu.Unlock()
 	s := &a.serving
 	if s.partitions == nil {
-		return job.Assignment{}, fmt.Errorf("%w: the job has yet to restore its state", job.ErrUnavailable)
+		return job.Assignment{}, job.Unavailable("the job has yet to restore its state")
 	}
 	if s.active == nil {
 		for stage, n := range s.partitions {

@@ -99,7 +99,7 @@ func (r *run) measure(c barrier.Checkpoint) {
 		r.serving.recent = append(slices.Clip(recent[max(len(recent)+1-recentCheckpoints, 0):]), c.Stats)
 		r.serving.usage = r.serving.usage[:0]
 		for _, s := range c.Snapshots {
-			r.serving.usage = append(r.serving.usage, s.Usage())
+			r.serving.usage = append(r.serving.usage, s.Usage)
 		}
 	})
 }

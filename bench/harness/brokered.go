@@ -139,27 +139,35 @@ func (s *session) warmStreams(ctx context.Context, w workload) (peer *engine, jo
 	return peer, job, want, err
 }
 
+// inTurns measures the peer and then a new process of Millrace, once for each run.
+func inTurns[T any](ctx context.Context, peer *engine, w workload, measure func(*engine) (T, error)) (ours, theirs []T, _ error) {
+	for range peer.runs {
+		their, err := measure(peer)
+		if err != nil {
+			return nil, nil, err
+		}
+		e, err := peer.start(ctx, millrace, w)
+		if err != nil {
+			return nil, nil, err
+		}
+		our, err := measure(e)
+		if e.close(); err != nil {
+			return nil, nil, err
+		}
+		ours, theirs = append(ours, our), append(theirs, their)
+	}
+	return ours, theirs, nil
+}
+
 func (s *session) againstStreams(ctx context.Context, w workload) ([]row, error) {
 	peer, job, want, err := s.warmStreams(ctx, w)
 	if err != nil {
 		return nil, err
 	}
 	defer peer.close()
-	var ours, theirs []sample
-	for range s.runs {
-		their, err := peer.drain(ctx, job, want)
-		if err != nil {
-			return nil, err
-		}
-		e, err := s.start(ctx, millrace, w)
-		if err != nil {
-			return nil, err
-		}
-		our, err := e.drain(ctx, job, want)
-		if e.close(); err != nil {
-			return nil, err
-		}
-		ours, theirs = append(ours, our), append(theirs, their)
+	ours, theirs, err := inTurns(ctx, peer, w, func(e *engine) (sample, error) { return e.drain(ctx, job, want) })
+	if err != nil {
+		return nil, err
 	}
 	if job.Workload == "count" {
 		s.broker.streamsRate = median(perSecond.each(theirs))

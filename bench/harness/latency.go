@@ -33,22 +33,8 @@ func (s *session) latency(ctx context.Context, w workload) ([]row, error) {
 	rate := s.broker.streamsRate / 2
 	r := row{workload: w, peer: streamsName, unit: milliseconds}
 	r.title += " at " + metric(rate) + "/s"
-	for range s.runs {
-		their, err := peer.paced(ctx, job, rate)
-		if err != nil {
-			return nil, err
-		}
-		e, err := s.start(ctx, millrace, w)
-		if err != nil {
-			return nil, err
-		}
-		our, err := e.paced(ctx, job, rate)
-		if e.close(); err != nil {
-			return nil, err
-		}
-		r.add(our, their)
-	}
-	return []row{r}, nil
+	r.ours, r.theirs, err = inTurns(ctx, peer, w, func(e *engine) (float64, error) { return e.paced(ctx, job, rate) })
+	return []row{r}, err
 }
 
 // paced returns the 99th percentile, in seconds, of the time from when a record

@@ -16,10 +16,9 @@ const (
 	majorArray
 	majorMap
 	majorTag
-	majorSimple
 )
 
-// First bytes of the items of majorSimple.
+// First bytes of the items of the last major type, the simple values.
 const (
 	itemFalse   = 0xf4
 	itemTrue    = 0xf5

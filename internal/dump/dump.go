@@ -80,7 +80,7 @@ func parserOf(kind string) func(*reader) {
 		return func(r *reader) {
 			r.userKey()
 			if at := r.varint(); kind != "keyed value" { // which has a time only for a TTL
-				r.Timestamp = utc(at)
+				r.Timestamp = job.JSONTime(at)
 			}
 			r.userValue()
 		}
@@ -141,7 +141,7 @@ func (r *reader) keyTime() time.Time {
 	if r.err == nil {
 		millis, r.key, r.err = state.DecodeTime(r.key)
 	}
-	return utc(millis)
+	return job.JSONTime(millis)
 }
 
 func (r *reader) take(n int) []byte {
@@ -180,7 +180,7 @@ func (r *reader) optionalValue() bool {
 func (r *reader) window() {
 	const hidden = 1
 	flags, start := r.varint(), r.varint()
-	r.Start, r.End = utc(start), utc(start+r.varint())
+	r.Start, r.End = job.JSONTime(start), job.JSONTime(start+r.varint())
 	for range 3 { // the earliest and latest of its records, and their count
 		r.varint()
 	}
@@ -188,10 +188,4 @@ func (r *reader) window() {
 		r.value = r.take(int(binary.BigEndian.Uint32(length)))
 	}
 	r.skip = !r.optionalValue() || flags&hidden != 0
-}
-
-// utc keeps within the years that JSON can write.
-func utc(millis int64) time.Time {
-	const first, last = -62135596800_000 + 1, 253402300799_999
-	return time.UnixMilli(min(max(millis, first), last)).UTC()
 }

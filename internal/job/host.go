@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/millrace-streams/millrace"
@@ -39,6 +40,9 @@ type Host interface {
 // ErrUnavailable says that a task is moving, restoring, or not running, so the
 // same call may succeed later or elsewhere.
 var ErrUnavailable = errors.New("the partition is not available on this instance")
+
+// Unavailable returns [ErrUnavailable] with its reason.
+func Unavailable(why string) error { return fmt.Errorf("%w: %s", ErrUnavailable, why) }
 
 // ErrPosition says that a Consistency names something that is no input partition.
 var ErrPosition = errors.New("no input has that position")

@@ -17,18 +17,15 @@ func (j *Job) redistribute(ctx context.Context) error {
 			if !tasks[0].has(store.ID) {
 				continue
 			}
-			if err := j.redistributeStore(ctx, store, tasks); err != nil {
+			err := Share(ctx, j.cfg.FromLog, j.cfg.From, store, tasks[0].State, len(tasks), func(partition int, key, value []byte) error {
+				return tasks[partition].restoreTo.Set(key, value)
+			})
+			if err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (j *Job) redistributeStore(ctx context.Context, store checkpoint.Store, tasks []*Task) error {
-	return Share(ctx, j.cfg.FromLog, j.cfg.From, store, tasks[0].State, len(tasks), func(partition int, key, value []byte) error {
-		return tasks[partition].restoreTo.Set(key, value)
-	})
 }
 
 // Share hands each row of a savepoint's store to the partitions, of so many, that

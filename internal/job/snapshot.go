@@ -17,11 +17,8 @@ import (
 type Snapshot struct {
 	upload  backend.Upload
 	scalars map[string]int64
-	usage   []state.Usage
+	Usage   []state.Usage // of the task's stores
 }
-
-// Usage describes the task's stores at the snapshot.
-func (s Snapshot) Usage() []state.Usage { return s.usage }
 
 // Snapshot fixes the state of a task that has been drained. It runs on the
 // task's goroutine, which is then free to go on.
@@ -35,7 +32,7 @@ func (t *Task) Snapshot() (s Snapshot, err error) {
 		s.scalars[name] = *value
 	}
 	s.upload, err = t.backend.Snapshot(t.State.Flush())
-	s.usage = t.State.Usage()
+	s.Usage = t.State.Usage()
 	return s, err
 }
 
@@ -75,7 +72,7 @@ func (j *Job) Store(ctx context.Context, snapshots []Snapshot) (*checkpoint.Mani
 // order of their names, and returns Pebble's beside them.
 func (j *Job) Usage(snapshots []Snapshot) (stores []state.Usage, lsm backend.Stats) {
 	for _, s := range snapshots {
-		for _, u := range s.usage {
+		for _, u := range s.Usage {
 			i, found := slices.BinarySearchFunc(stores, u.Name, func(u state.Usage, name string) int { return strings.Compare(u.Name, name) })
 			if !found {
 				stores = slices.Insert(stores, i, state.Usage{Name: u.Name})

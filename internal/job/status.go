@@ -217,10 +217,14 @@ func (s statusView) partition(f task.PartitionView) millrace.PartitionStatus {
 }
 
 func instant(watermark int64) millrace.Instant {
-	// JSON can write no time outside these years.
-	const first, last = -62135596800_000 + 1, 253402300799_999
 	if watermark == state.MinTime || watermark == state.End {
 		return millrace.Instant{Ended: watermark == state.End}
 	}
-	return millrace.Instant{Time: task.UTC(min(max(watermark, first), last))}
+	return millrace.Instant{Time: JSONTime(watermark)}
+}
+
+// JSONTime returns a time in milliseconds, kept within the years that JSON can write.
+func JSONTime(millis int64) time.Time {
+	const first, last = -62135596800_000 + 1, 253402300799_999
+	return task.UTC(min(max(millis, first), last))
 }

@@ -4,6 +4,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,67 +19,18 @@ import (
 // patience is how long a peer may take over one answer.
 const patience = 2 * time.Minute
 
-// A Process is a running peer that answers questions Q with answers A.
-type Process[Q, A any] struct {
+// A JVM is a running peer, written in Java, that answers questions Q with answers A.
+// Its main class is given a directory for temporary files.
+type JVM[Q, A any] struct {
 	cmd       *exec.Cmd
 	kill      context.CancelFunc
 	stdin     io.Closer
 	questions *json.Encoder
 	answers   *json.Decoder
+	scratch   string
 }
 
-// start runs a peer until ctx ends or it is closed.
-func start[Q, A any](ctx context.Context, name string, args ...string) (_ *Process[Q, A], err error) {
-	ctx, kill := context.WithCancel(ctx)
-	defer func() {
-		if err != nil {
-			kill()
-			err = fmt.Errorf("starting the peer: %w", err)
-		}
-	}()
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Stderr = os.Stderr
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	return &Process[Q, A]{cmd, kill, stdin, json.NewEncoder(stdin), json.NewDecoder(stdout)}, cmd.Start()
-}
-
-// Ask sends a question and waits for its answer. It is not safe for concurrent use.
-func (p *Process[Q, A]) Ask(question Q) (answer A, err error) {
-	defer time.AfterFunc(patience, p.kill).Stop()
-	if err = p.questions.Encode(question); err == nil {
-		err = p.answers.Decode(&answer)
-	}
-	if err != nil {
-		err = fmt.Errorf("the peer has stopped, or gave no answer within %v: %w", patience, err)
-	}
-	return answer, err
-}
-
-// Close ends the peer's input and waits for it to exit.
-func (p *Process[Q, A]) Close() error {
-	defer p.kill()
-	defer time.AfterFunc(patience, p.kill).Stop()
-	if err := p.stdin.Close(); err != nil {
-		return err
-	}
-	return p.cmd.Wait()
-}
-
-// A JVM is a peer that is written in Java. Its main class is given a directory
-// for temporary files.
-type JVM[Q, A any] struct {
-	*Process[Q, A]
-	scratch string
-}
-
-// StartJVM builds the Maven project in a directory, and starts it.
+// StartJVM builds the Maven project in a directory, and runs it until ctx ends or it is closed.
 func StartJVM[Q, A any](ctx context.Context, project string) (*JVM[Q, A], error) {
 	classPath, err := build(ctx, project)
 	if err != nil {
@@ -91,13 +43,20 @@ func StartJVM[Q, A any](ctx context.Context, project string) (*JVM[Q, A], error)
 			return nil, err
 		}
 	}
+	ctx, kill := context.WithCancel(ctx)
 	// On two cores, the optimizing compiler takes more time than it saves.
-	process, err := start[Q, A](ctx,
-		"java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx1g", "-cp", classPath, "millrace.conformance.Peer", scratch)
-	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(scratch))
+	cmd := exec.CommandContext(ctx, "java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx1g", "-cp", classPath, "millrace.conformance.Peer", scratch)
+	cmd.Stderr = os.Stderr
+	stdin, inErr := cmd.StdinPipe()
+	stdout, outErr := cmd.StdoutPipe()
+	if err = cmp.Or(inErr, outErr); err == nil {
+		err = cmd.Start()
 	}
-	return &JVM[Q, A]{process, scratch}, nil
+	if err != nil {
+		kill()
+		return nil, errors.Join(fmt.Errorf("starting the peer: %w", err), os.RemoveAll(scratch))
+	}
+	return &JVM[Q, A]{cmd, kill, stdin, json.NewEncoder(stdin), json.NewDecoder(stdout), scratch}, nil
 }
 
 func build(ctx context.Context, project string) (classPath string, err error) {
@@ -110,5 +69,25 @@ func build(ctx context.Context, project string) (classPath string, err error) {
 	return filepath.Join(project, "target", "classes") + string(os.PathListSeparator) + string(libraries), err
 }
 
-// Close waits for the peer to exit, and removes its temporary files.
-func (j *JVM[Q, A]) Close() error { return errors.Join(j.Process.Close(), os.RemoveAll(j.scratch)) }
+// Ask sends a question and waits for its answer. It is not safe for concurrent use.
+func (p *JVM[Q, A]) Ask(question Q) (answer A, err error) {
+	defer time.AfterFunc(patience, p.kill).Stop()
+	if err = p.questions.Encode(question); err == nil {
+		err = p.answers.Decode(&answer)
+	}
+	if err != nil {
+		err = fmt.Errorf("the peer has stopped, or gave no answer within %v: %w", patience, err)
+	}
+	return answer, err
+}
+
+// Close ends the peer's input, waits for it to exit, and removes its temporary files.
+func (p *JVM[Q, A]) Close() (err error) {
+	defer func() { err = errors.Join(err, os.RemoveAll(p.scratch)) }()
+	defer p.kill()
+	defer time.AfterFunc(patience, p.kill).Stop()
+	if err := p.stdin.Close(); err != nil {
+		return err
+	}
+	return p.cmd.Wait()
+}

@@ -32,11 +32,11 @@ func (inst *Instance) Assignment() (job.Assignment, error) {
 	assigned := job.Assignment{Application: inst.cfg.Application}
 	s := inst.session()
 	if s == nil {
-		return assigned, unavailable("it is not running")
+		return assigned, job.Unavailable("it is not running")
 	}
 	as, _ := s.group.Current()
 	if as == nil || as.Fingerprint != s.Plan.Fingerprint {
-		return assigned, unavailable("it has yet to join the application")
+		return assigned, job.Unavailable("it has yet to join the application")
 	}
 	if known := s.known.Load(); known != nil && known.as == as {
 		return known.Assignment, nil
@@ -45,7 +45,7 @@ func (inst *Instance) Assignment() (job.Assignment, error) {
 	defer cancel()
 	peers, err := s.group.Peers(ctx, as)
 	if err != nil {
-		return assigned, unavailable("it has yet to learn of the other instances: " + err.Error())
+		return assigned, job.Unavailable("it has yet to learn of the other instances: " + err.Error())
 	}
 	assigned.Tasks = s.Plan.TaskCounts
 	for _, p := range peers {
@@ -72,18 +72,16 @@ type cachedAssignment struct {
 func (inst *Instance) Query(ctx context.Context, id job.TaskID, want job.Consistency, read func(*task.Task)) (job.Stamp, error) {
 	s := inst.session()
 	if s == nil || id.Stage < 0 || id.Stage >= len(s.Plan.TaskCounts) || id.Partition < 0 || id.Partition >= s.Plan.TaskCounts[id.Stage] {
-		return job.Stamp{}, unavailable("it is not running, or has no such task")
+		return job.Stamp{}, job.Unavailable("it is not running, or has no such task")
 	}
 	s.shared.Lock()
 	r := s.replicas[s.Plan.FirstTask(s.Plan.Stages[id.Stage]).Number+id.Partition]
 	s.shared.Unlock()
 	if r == nil {
-		return job.Stamp{}, unavailable("another instance has it")
+		return job.Stamp{}, job.Unavailable("another instance has it")
 	}
 	return r.Query(ctx, id.Stage, want, read)
 }
-
-func unavailable(why string) error { return fmt.Errorf("%w: %s", job.ErrUnavailable, why) }
 
 // Report implements [job.Host].
 func (inst *Instance) Report() job.Report {

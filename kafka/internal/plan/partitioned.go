@@ -49,8 +49,8 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 			if !in.Global {
 				widest = max(widest, topics[in.Topic].Partitions)
 			}
-			for p := range int32(topics[in.Topic].Partitions) {
-				origin := admin.TopicPartition{Topic: in.Topic, Partition: p}.Origin()
+			for _, tp := range pp.Partitions(in.Topic) {
+				origin := tp.Origin()
 				pp.Origins[task.OriginID(origin.Topic, origin.Partition)] = origin
 			}
 		}
@@ -126,10 +126,13 @@ func (pp *Partitioned) Reads(s *graph.Stage, partition int) (tps []admin.TopicPa
 			tps = append(tps, admin.TopicPartition{Topic: in.Topic, Partition: int32(partition)})
 			continue
 		}
-		for p := range int32(pp.Topics[in.Topic].Partitions) {
-			tps = append(tps, admin.TopicPartition{Topic: in.Topic, Partition: p})
-		}
+		tps = append(tps, pp.Partitions(in.Topic)...)
 	}
+	return append(tps, pp.ShuffledInputs(s, partition)...)
+}
+
+// ShuffledInputs returns the partitions of repartition topics that a task reads.
+func (pp *Partitioned) ShuffledInputs(s *graph.Stage, partition int) (tps []admin.TopicPartition) {
 	for _, link := range pp.NamedLinks {
 		if link.To == s && link.Topic != "" {
 			tps = append(tps, admin.TopicPartition{Topic: link.Topic, Partition: int32(partition)})

@@ -35,7 +35,7 @@ func (t *stageTask) approach() (err error) {
 		case barrier.Commit:
 			r.Dirty = true
 		case barrier.ListEnds:
-			t.ends, err = r.env.Cluster.AwaitOffsets(r.Context, admin.LogEnd, t.shuffledInputs()...)
+			t.ends, err = r.env.Cluster.AwaitOffsets(r.Context, admin.LogEnd, r.env.Plan.ShuffledInputs(t.stage, r.Partition)...)
 		case barrier.Drain:
 			if !t.reader.Reached(t.ends) {
 				return nil
@@ -63,15 +63,6 @@ func (t *stageTask) approach() (err error) {
 		}
 	}
 	return err
-}
-
-func (t *stageTask) shuffledInputs() (tps []admin.TopicPartition) {
-	for _, l := range t.r.env.Plan.Inbound(t.stage) {
-		if l.Topic != "" {
-			tps = append(tps, admin.TopicPartition{Topic: l.Topic, Partition: int32(t.r.Partition)})
-		}
-	}
-	return tps
 }
 
 // exportSnapshot fixes a quiesced task's state, and writes it in the background.

@@ -33,13 +33,13 @@ func (r *Replica) Query(ctx context.Context, stage int, want job.Consistency, re
 	r.mu.Lock()
 	switch {
 	case !r.state.IsOpen() || r.Retired():
-		err = unavailable("it is opening or closing here")
+		err = job.Unavailable("it is opening or closing here")
 	case !want.Stale && !r.state.Active():
-		err = unavailable("it is a standby here, or is restoring")
+		err = job.Unavailable("it is a standby here, or is restoring")
 	case !want.Stale && !r.env.Group.InGroup():
-		err = unavailable("this instance may have been left out of the application")
+		err = job.Unavailable("this instance may have been left out of the application")
 	case r.state.Blank():
-		err = unavailable("it has yet to catch up for the first time") // Its keys would seem absent.
+		err = job.Unavailable("it has yet to catch up for the first time") // Its keys would seem absent.
 	case !want.Committed || !r.Ran:
 		answer()
 	default:
@@ -59,7 +59,7 @@ func (r *Replica) atCommit(ctx context.Context, answer func(), result func() (jo
 		}
 	})
 	r.mu.Unlock()
-	err := unavailable("it left this instance before its next commit")
+	err := job.Unavailable("it left this instance before its next commit")
 	select {
 	case <-answered:
 		return result()
@@ -92,8 +92,6 @@ func (r *Replica) stamp(t *stageTask) job.Stamp {
 	return stamp
 }
 
-func unavailable(why string) error { return fmt.Errorf("%w: %s", job.ErrUnavailable, why) }
-
 // awaitPositions returns once input up to some positions has had its effect on a
 // stage of the replica. Each commit drains its task, so that is when the sources
 // have committed them, and then each stage on the way all that was sent to it.
@@ -101,9 +99,9 @@ func (r *Replica) awaitPositions(caller context.Context, to *graph.Stage, positi
 	s := r.env
 	ctx, cancel := context.WithCancelCause(caller)
 	defer cancel(nil)
-	defer context.AfterFunc(r.Context, func() { cancel(unavailable("it has left this instance")) })()
+	defer context.AfterFunc(r.Context, func() { cancel(job.Unavailable("it has left this instance")) })()
 	if !r.Promoted() {
-		return unavailable("it is a standby here")
+		return job.Unavailable("it is a standby here")
 	}
 	upstream := map[*graph.Stage]bool{to: true}
 	for _, stage := range slices.Backward(s.Plan.Stages) {

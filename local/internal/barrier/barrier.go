@@ -32,10 +32,6 @@ type Part struct {
 	Pause    time.Duration
 }
 
-func newBarrier(j *job.Job, id int64, last bool) *Barrier {
-	return &Barrier{ID: id, Last: last, parts: make(chan Part, len(j.Tasks())), clockSyncs: clockSyncs(j)}
-}
-
 // Acknowledge hands in a task's part. It does not block.
 func (b *Barrier) Acknowledge(p Part) { b.parts <- p }
 

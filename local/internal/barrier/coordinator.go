@@ -150,7 +150,8 @@ func (c *Coordinator) advance(ctx context.Context, last bool, export chan<- *che
 
 // take sends a barrier through the tasks, and publishes what they hand in.
 func (c *Coordinator) take(ctx context.Context, last bool) (taken Checkpoint, _ error) {
-	began, b := time.Now(), newBarrier(c.job, c.last.ID+1, last)
+	began := time.Now()
+	b := &Barrier{ID: c.last.ID + 1, Last: last, parts: make(chan Part, len(c.job.Tasks())), clockSyncs: clockSyncs(c.job)}
 	c.pipeline.InjectBarrier(b)
 	parts, err := b.collect(ctx)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrNotRunning fails a query of a job that has stopped or failed.
-var ErrNotRunning = fmt.Errorf("%w: the job is not running", job.ErrUnavailable)
+var ErrNotRunning = job.Unavailable("the job is not running")
 
 // A Runtime is what a waiting query may ask of the job. Neither method blocks.
 type Runtime interface {
