@@ -130,9 +130,11 @@ func (t relation) replayable() bool { return t.node != nil && t.node.Replay != n
 
 // whyUnversioned says, for a build error, why the table is not versioned.
 func (t relation) whyUnversioned() string {
-	t.graph.Place() // The answer is the one that Describe gives.
-	if why := t.node.VersioningEnd(); why != "" {
-		return why + "; give the result a VersionedStore of its own, as with Materialize"
+	if t.node != nil { // or it is a zero Table
+		t.graph.Place() // The answer is the one that Describe gives.
+		if why := t.node.VersioningEnd(); why != "" {
+			return why + "; give the result a VersionedStore of its own, as with Materialize"
+		}
 	}
 	return "keep it in a VersionedStore"
 }
