@@ -25,6 +25,3 @@ func Among(key *types.Key, keys []types.Ptr) KeyScan {
 		}
 	}
 }
-
-// Columns returns those of the entries' keys and values, which an insert may move.
-func (t *Table) Columns() (keys, values types.Column) { return t.keys, t.values }

@@ -1,6 +1,10 @@
 package window
 
 import (
+	"cmp"
+	"slices"
+	"unsafe"
+
 	"golang.org/x/sys/cpu"
 
 	"github.com/millrace-streams/millrace/internal/op/table"
@@ -13,7 +17,10 @@ import (
 // and one slice, and then their number.
 func PartialOf(acc *types.Type) *types.Type { return types.Struct(acc, types.Int64) }
 
-func recordsOf(t *types.Type, partial types.Ptr) *int64 { return types.As[int64](t.Field(partial, 1)) }
+// recordsOf returns the number of a partial, which is its last word.
+func recordsOf(t *types.Type, partial types.Ptr) *int64 {
+	return types.As[int64](unsafe.Add(partial, t.Size-8))
+}
 
 // A Combiner folds the records of each key before they are shuffled to fixed
 // windows, so that a hot key is not all one task's work. It holds nothing from
@@ -43,8 +50,8 @@ type combiner struct {
 	slice    slice // that of all the partials
 	partial  *types.Type
 	partials *state.Table
-	batch    task.Batch // of the partials
-	first    types.Ptr  // scratch
+	batch    task.Batch      // of the partials
+	filled   types.Selection // scratch
 
 	on         bool
 	bypass     int // batches
@@ -56,7 +63,7 @@ type combiner struct {
 func (spec Combiner) Build(from, o *task.Op) task.Consumer {
 	shape := spec.Partials.Shape()
 	spec.Fold = *spec.Fold.InTask(o)
-	c := &combiner{Combiner: spec, op: o, partial: shape.Value, partials: state.NewTable(shape.Key, shape.Value), first: scratch(spec.Fold.Acc)}
+	c := &combiner{Combiner: spec, op: o, partial: shape.Value, partials: state.NewTable(shape.Key, shape.Value)}
 	from.AfterAdvance(func(int64) { c.endBatch() })
 	return c.consume
 }
@@ -68,12 +75,12 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 	}
 	for n := 0; len(rows) > 0; rows = rows[n:] {
 		k, v, m := b.Record(rows[0])
-		if !c.slice.has(m.Time) || len(c.batch.Meta) >= manyPartials {
+		if !c.slice.has(m.Time) || c.partials.Len() >= manyPartials {
 			c.flush()
 			c.slice = c.Grid.sliceOf(m.Time)
 		}
 		if n = c.slice.run(b, rows); n > 0 {
-			tryRun(b, rows[:n], func(run types.Selection) { c.fold(b, run) }, c.fail)
+			c.fold(b, rows[:n])
 			continue
 		}
 		// Only the windows know what is left for a record that has missed one, or has no key.
@@ -84,32 +91,55 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 }
 
 func (c *combiner) fold(b *task.Batch, rows types.Selection) {
-	for _, i := range rows {
-		k, v, m := b.Record(i)
-		at, hash := c.partials.Find(k)
-		if at >= 0 {
-			acc := c.partials.Value(at)
-			c.Fold.Add(acc, k, acc, v)
-			c.batch.Meta[at].Time = c.Stamp.choose(c.batch.Meta[at].Time, m.Time)
-		} else {
-			c.Fold.Acc.Clear(c.first)
-			must(c.Fold.Apply(k, table.Slot{}, c.first, false, v))
-			at, c.batch.Meta = c.partials.Insert(k, hash), append(c.batch.Meta, *m)
-			c.Fold.Acc.Copy(c.partials.Value(at), c.first)
+	entries := c.partials.InsertAll(b.Keys, rows)
+	c.batch.Keys, c.batch.Values = c.partials.Columns()
+	c.batch.Meta = slices.Grow(c.batch.Meta, c.partials.Len()-len(c.batch.Meta))[:c.partials.Len()]
+	for {
+		var err error
+		panicked := state.Try(func() { err = c.add(entries, b, rows) })
+		if err = cmp.Or(panicked, err); err == nil {
+			return
 		}
-		*recordsOf(c.partial, c.partials.Value(at))++
+		next := slices.Index(rows, b.At) + 1
+		k, v, m := b.Record(b.At)
+		c.op.Fail(err, c.Fold.In, k, v, m)
+		entries, rows = entries[next:], rows[next:]
 	}
 }
 
-func (c *combiner) fail(err error, k, v types.Ptr, m *task.Meta) { c.op.Fail(err, c.Fold.In, k, v, m) }
+// add adds some rows to their partials, up to the first that fails.
+func (c *combiner) add(entries []int32, b *task.Batch, rows types.Selection) error {
+	entries = entries[:len(rows)]
+	for n, i := range rows {
+		b.At = i
+		acc, m := c.batch.Values.At(entries[n]), &c.batch.Meta[entries[n]]
+		count := recordsOf(c.partial, acc)
+		if *count == 0 {
+			if err := c.Fold.Apply(b.Keys.At(i), table.Slot{}, acc, false, b.Values.At(i)); err != nil {
+				return err
+			}
+			*count, *m = 1, b.Meta[i]
+			continue
+		}
+		c.Fold.Add(acc, b.Keys.At(i), acc, b.Values.At(i))
+		*count++
+		m.Time = c.Stamp.choose(m.Time, b.Meta[i].Time)
+	}
+	return nil
+}
 
 func (c *combiner) flush() {
-	if c.Rest.Flush(); len(c.batch.Meta) == 0 {
+	if c.Rest.Flush(); c.partials.Len() == 0 {
 		return
 	}
-	c.sent += len(c.batch.Meta)
-	c.batch.Keys, c.batch.Values = c.partials.Columns()
-	c.Partials.Send(&c.batch, task.Span(0, len(c.batch.Meta)))
+	c.filled = c.filled[:0]
+	for i := range int32(c.partials.Len()) {
+		if *recordsOf(c.partial, c.partials.Value(i)) > 0 { // or else all its records have failed
+			c.filled = append(c.filled, i)
+		}
+	}
+	c.sent += len(c.filled)
+	c.Partials.Send(&c.batch, c.filled)
 	c.partials.Reset()
 	clear(c.batch.Meta)
 	c.batch.Meta = c.batch.Meta[:0]

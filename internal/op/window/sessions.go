@@ -1,6 +1,8 @@
 package window
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -18,11 +20,14 @@ type sessions struct {
 	// starts is kept only if a result can be stamped before its session's end.
 	starts times
 
-	final bool // each session has one result
+	// For each record in hand, its key's sessions and the last of them, if that may be prolonged.
+	opened  [openAhead]*state.Sorted[window]
+	last    [openAhead]*window
+	touched byte // keeps the compiler from dropping the loads of values
 }
 
 func newSessions(w *operator) *sessions {
-	s := &sessions{series: newSeries(w), final: w.Final()}
+	s := &sessions{series: newSeries(w)}
 	if w.Stamp == StampEarliest || w.triggered() {
 		s.starts = newTimes(w, "starts")
 	}
@@ -32,24 +37,83 @@ func newSessions(w *operator) *sessions {
 	return s
 }
 
-func (s *sessions) input() task.Consumer { return task.EachRecord(s.add, s.windows) }
+// openAhead is how many records' sessions are fetched together.
+const openAhead = 128
 
-func (s *sessions) add(k, v types.Ptr, m *task.Meta) {
-	// A session that ends before this has closed.
-	open := state.Add(s.cutoff(m), -s.Width)
-	rows := s.windows.Open(k)
-
-	// Most records only prolong their key's last session, whose timer then stands.
-	// Watchers need the general path.
-	if s.final && !s.notifier.Watched(k) {
-		if last := rows.EditLast(); last != nil && m.Time >= last.start && m.Time <= last.end+s.Width && last.end >= open {
-			if s.fold(last, k, v, m) {
-				last.end = last.latest
-			}
-			return
+func (s *sessions) input() task.Consumer {
+	return func(b *task.Batch, rows types.Selection) {
+		for chunk := range slices.Chunk(rows, openAhead) {
+			s.consume(b, chunk)
 		}
 	}
+}
 
+func (s *sessions) consume(b *task.Batch, rows types.Selection) {
+	opened, last := s.opened[:len(rows)], s.last[:len(rows)]
+	s.windows.OpenAll(opened, b.Keys, rows)
+	prolongs := s.Final() && s.Fold.Batched() && !s.notifier.Watching()
+	if prolongs {
+		// In short loops, the cache misses of different keys overlap.
+		for n, sessions := range opened {
+			last[n] = sessions.EditLast()
+		}
+		touched := s.touched
+		for _, win := range last {
+			if win != nil {
+				touched += *types.As[byte](win.value)
+			}
+		}
+		s.touched = touched
+	}
+	for n := 0; n < len(rows); n++ {
+		var err error
+		if last[n] != nil {
+			if err = state.Try(func() { s.prolong(last[n:], b, rows[n:], &n) }); n == len(rows) {
+				break
+			}
+		}
+		k, v, m := b.Record(rows[n])
+		if err != nil {
+			s.op.Fail(err, s.Fold.In, k, v, m)
+			continue
+		}
+		s.add(opened[n], k, v, m)
+		if !prolongs {
+			continue
+		}
+		// Its rows may have moved.
+		changed, rest := opened[n], last[n+1:]
+		for later, sessions := range opened[n+1:] {
+			if sessions == changed {
+				rest[later] = changed.EditLast()
+			}
+		}
+	}
+	clear(opened)
+	clear(last)
+}
+
+// prolong adds records in place for as long as each only prolongs its key's last
+// session, as most do. That session's timer then stands. It counts them in done.
+func (s *sessions) prolong(last []*window, b *task.Batch, rows types.Selection, done *int) {
+	last = last[:len(rows)]
+	for n, i := range rows {
+		win, m := last[n], &b.Meta[i]
+		if win == nil || m.Time < win.start || win.end+s.Width < max(m.Time, m.Watermark, *s.watermark) {
+			return
+		}
+		b.At = i
+		s.Fold.Add(win.value, b.Keys.At(i), win.value, b.Values.At(i))
+		win.latest = max(win.latest, m.Time)
+		win.end = win.latest
+		win.count++
+		*done++
+	}
+}
+
+func (s *sessions) add(rows *state.Sorted[window], k, v types.Ptr, m *task.Meta) {
+	// A session that ends before this has closed.
+	open := state.Add(s.cutoff(m), -s.Width)
 	var found [2]window
 	merging, late := s.findMerging(found[:0], rows, m.Time, open)
 	if late {

@@ -1,8 +1,6 @@
 package window
 
 import (
-	"slices"
-
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -29,20 +27,25 @@ func newSlicer(w *operator, kind string) slicer {
 // input also takes the partials of a combiner, if there is one.
 func (s *slicer) input() task.Consumer {
 	if s.Partials != nil {
-		merge := s.bySlice(s.mergePartials, func(_, p types.Ptr, _ *task.Meta) { s.op.Counts.Late += *recordsOf(s.Partials.From.Value, p) })
+		partial := s.Partials.From.Value
+		merge := s.bySlice(s.mergePartials, s.mergePartial, func(_, p types.Ptr, _ *task.Meta) { s.op.Counts.Late += *recordsOf(partial, p) })
 		s.Partials.Subscribe(s.op, func(b *task.Batch, rows types.Selection) {
 			for _, i := range rows {
-				s.op.Received(*recordsOf(s.Partials.From.Value, b.Values.At(i)))
+				s.op.Received(*recordsOf(partial, b.Values.At(i)))
 			}
 			merge(b, rows)
 		})
 	}
-	return s.bySlice(s.foldRecords, s.refuse)
+	return s.bySlice(s.foldRecords, s.foldRecord, s.refuse)
 }
 
-// bySlice returns the Consumer that cuts a batch into runs which go to one segment, and
-// calls add with the keys of their rows there.
-func (s *slicer) bySlice(add func(into *state.Map, keys types.Column, b *task.Batch, run types.Selection), late task.Emit) task.Consumer {
+// bySlice returns the Consumer that cuts a batch into runs of one slice that are on
+// time, stragglers with the keys of their rows, and what is late.
+func (s *slicer) bySlice(
+	onTime func(into *state.Map, b *task.Batch, run types.Selection),
+	straggler func(into *state.Map, row, k, v types.Ptr, m *task.Meta),
+	late task.Emit,
+) task.Consumer {
 	return func(b *task.Batch, rows types.Selection) {
 		for n := 0; len(rows) > 0; rows = rows[n:] {
 			k, v, m := b.Record(rows[0])
@@ -52,12 +55,10 @@ func (s *slicer) bySlice(add func(into *state.Map, keys types.Column, b *task.Ba
 			switch cutoff := max(m.Watermark, *s.watermark); {
 			case cutoff < s.slice.firstEnd:
 				n += s.slice.run(b, rows[1:])
-				into := s.slices.Open(s.slice.from)
-				into.Load(b.Keys, rows[:n])
-				add(into, b.Keys, b, rows[:n])
+				onTime(s.slices.Open(s.slice.from), b, rows[:n])
 			case cutoff < s.slice.lastEnd:
 				_, end := s.Grid.First(cutoff)
-				add(s.stragglers.Open(s.slice.from), types.Column{Base: s.joinStraggler(s.straggler, end, k)}, b, rows[:1])
+				straggler(s.stragglers.Open(s.slice.from), s.joinStraggler(s.straggler, end, k), k, v, m)
 			default:
 				late(k, v, m)
 			}
@@ -67,9 +68,10 @@ func (s *slicer) bySlice(add func(into *state.Map, keys types.Column, b *task.Ba
 
 // run returns how many of the first rows are in the slice, have a key, and have missed
 // none of its windows by their own watermarks.
-func (s slice) run(b *task.Batch, rows types.Selection) int {
+func (s *slice) run(b *task.Batch, rows types.Selection) int {
+	meta, from, to, firstEnd := b.Meta, s.from, s.to, s.firstEnd
 	for n, i := range rows {
-		if m := &b.Meta[i]; !s.has(m.Time) || m.Watermark >= s.firstEnd || m.Flags != 0 {
+		if m := &meta[i]; m.Time < from || m.Time >= to || m.Watermark >= firstEnd || m.Flags != 0 {
 			return n
 		}
 	}
@@ -87,47 +89,41 @@ func (s *slicer) splitStraggler(key types.Ptr) (firstEnd int64, k types.Ptr) {
 	return *types.As[int64](s.stragglerKey.Field(key, 0)), s.stragglerKey.Field(key, 1)
 }
 
-// tryRun has fold go through some rows under one [state.Try], which costs more than many
-// a user's function. After a panic it calls failed, and goes on with the next row.
-func tryRun(b *task.Batch, rows types.Selection, fold func(types.Selection), failed func(err error, k, v types.Ptr, m *task.Meta)) {
-	for len(rows) > 0 {
-		err := state.Try(func() { fold(rows) })
+func (s *slicer) foldRecords(into *state.Map, b *task.Batch, run types.Selection) {
+	entries := into.Locate(b.Keys, run)
+	if !s.Fold.Batched() || s.notifier.Watching() {
+		for _, i := range run {
+			k, v, m := b.Record(i)
+			s.foldRecord(into, k, k, v, m)
+		}
+		return
+	}
+	for {
+		n, err := s.Fold.ApplyAll(into, entries, b, run, types.Column{}, nil)
+		meta, stamp := b.Meta, s.Stamp
+		for j, i := range run[:n] {
+			row := into.At(entries[j])
+			row.Time = stamp.choose(row.Time, meta[i].Time)
+		}
 		if err == nil {
 			return
 		}
-		rows = rows[slices.Index(rows, b.At)+1:]
-		k, v, m := b.Record(b.At)
-		failed(err, k, v, m)
-	}
-}
-
-// must hands a user's panic on to the [tryRun] around it.
-func must(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func (s *slicer) foldRecords(into *state.Map, keys types.Column, b *task.Batch, run types.Selection) {
-	var inHand state.Ref
-	undoes := s.Fold.Undoes()
-	tryRun(b, run, func(rows types.Selection) {
-		for _, i := range rows {
-			k, v, m := b.Record(i)
-			ref := into.Ref(keys.At(i))
-			if inHand = ref; ref.Present && !undoes {
-				s.Fold.Add(ref.Value, k, ref.Value, v)
-			} else {
-				must(s.Fold.Apply(k, table.Slot{Start: s.slice.from}, ref.Value, ref.Present, v))
-			}
-			if s.save(into, ref, m.Time); s.notifier.Watched(k) {
-				s.notifier.ChangedAt(m.Time)
-			}
-		}
-	}, func(err error, k, v types.Ptr, m *task.Meta) {
-		into.Abandon(inHand)
+		k, v, m := b.Record(run[n])
 		s.op.Fail(err, s.Fold.In, k, v, m)
-	})
+		entries, run = entries[n+1:], run[n+1:]
+	}
+}
+
+func (s *slicer) foldRecord(into *state.Map, row, k, v types.Ptr, m *task.Meta) {
+	ref := into.Ref(row)
+	if err := s.Fold.Apply(k, table.Slot{Start: s.slice.from}, ref.Value, ref.Present, v); err != nil {
+		into.Abandon(ref)
+		s.op.Fail(err, s.Fold.In, k, v, m)
+		return
+	}
+	if s.save(into, ref, m.Time); s.notifier.Watched(k) {
+		s.notifier.ChangedAt(m.Time)
+	}
 }
 
 // save ends the change of a row by what has a timestamp.
@@ -139,14 +135,20 @@ func (s *slicer) save(rows *state.Map, ref state.Ref, time int64) {
 	rows.Save(ref)
 }
 
-func (s *slicer) mergePartials(into *state.Map, keys types.Column, b *task.Batch, run types.Selection) {
+func (s *slicer) mergePartials(into *state.Map, b *task.Batch, run types.Selection) {
+	into.Load(b.Keys, run)
 	for _, i := range run {
-		k, acc, m := b.Record(i) // A partial starts with its accumulator.
-		if err := s.merge(into, keys.At(i), k, acc, m.Time); err != nil {
-			s.failMerge(err, k, acc, m)
-		} else if s.notifier.Watched(k) {
-			s.notifier.ChangedAt(m.Time)
-		}
+		k, partial, m := b.Record(i)
+		s.mergePartial(into, k, k, partial, m)
+	}
+}
+
+// mergePartial uses a partial as the accumulator that it starts with.
+func (s *slicer) mergePartial(into *state.Map, row, k, acc types.Ptr, m *task.Meta) {
+	if err := s.merge(into, row, k, acc, m.Time); err != nil {
+		s.failMerge(err, k, acc, m)
+	} else if s.notifier.Watched(k) {
+		s.notifier.ChangedAt(m.Time)
 	}
 }
 

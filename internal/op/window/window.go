@@ -81,6 +81,7 @@ type operator struct {
 	// These are of the result in hand.
 	keyType         *types.Key
 	key, value, old types.Ptr
+	start, end      int64 // in key
 	meta            task.Meta
 	pane            Pane
 	_               cpu.CacheLinePad
@@ -95,7 +96,7 @@ func (a Aggregation) Build(o *task.Op) task.Consumer {
 	name, key := a.Spec.Name, a.Out.Shape().Key
 	a.Fold = *a.Fold.InTask(o)
 	w := &operator{
-		Aggregation: a, op: o, boxes: types.NewPool(a.Spec.Value),
+		Aggregation: a, op: o, boxes: types.NewPool(a.Spec.Value), start: state.End,
 		keyType: key, key: scratch(key.Type), value: scratch(a.Spec.Value), old: scratch(a.Spec.Value),
 		watermark: o.State.Scalar(name+"/watermark", state.MinTime), firedTo: o.State.Scalar(name+"/settled", state.End),
 	}
@@ -207,8 +208,11 @@ func (w *operator) refuse(k, v types.Ptr, m *task.Meta) {
 // windowed returns the key of a result, which is valid until the next call.
 func (w *operator) windowed(k types.Ptr, start, end int64) types.Ptr {
 	w.Spec.Key.Copy(w.keyType.Field(w.key, keyField), k)
-	*types.As[time.Time](w.keyType.Field(w.key, startField)) = task.UTC(start)
-	*types.As[time.Time](w.keyType.Field(w.key, endField)) = task.UTC(end)
+	if start != w.start || end != w.end {
+		*types.As[time.Time](w.keyType.Field(w.key, startField)) = task.UTC(start)
+		*types.As[time.Time](w.keyType.Field(w.key, endField)) = task.UTC(end)
+		w.start, w.end = start, end
+	}
 	return w.key
 }
 
