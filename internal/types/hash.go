@@ -1,6 +1,7 @@
 package types
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 var (
 	textSeed = maphash.MakeSeed()
 	wordSeed = rand.Uint64()
+	tailSeed = rand.Uint64()
 )
 
 // Hash returns a key's hash for a table in memory. It differs from process to process,
@@ -20,13 +22,13 @@ func (k *Key) Hash(key Ptr) uint32 {
 	case signedKey, unsignedKey:
 		return finish(mix(wordSeed, *(*uint64)(key)))
 	case textKey:
-		return uint32(maphash.String(textSeed, *(*string)(key)))
+		return finish(hashText(*(*string)(key)))
 	}
 	h := wordSeed
 	for i := range k.leaves {
 		switch l, p := &k.leaves[i], unsafe.Add(key, k.leaves[i].offset); l.kind {
 		case leafString:
-			h = mix(h, maphash.String(textSeed, *(*string)(p)))
+			h = mix(h, hashText(*(*string)(p)))
 		case leafBytes:
 			h = mix(h, maphash.Bytes(textSeed, l.bytes(p)))
 		case leafTime:
@@ -48,9 +50,33 @@ func (k *Key) Hashes(hashes []uint32, keys Column, rows Selection) {
 		}
 		return
 	}
+	if k.kind == textKey {
+		for n, i := range rows {
+			hashes[n] = finish(hashText(*(*string)(keys.At(i))))
+		}
+		return
+	}
 	for n, i := range rows {
 		hashes[n] = k.Hash(keys.At(i))
 	}
+}
+
+// hashText takes a text of up to 16 bytes as two words that may overlap, which costs a
+// fifth of a call of maphash.
+func hashText(s string) uint64 {
+	var head, tail uint64
+	switch text, n := unsafe.Slice(unsafe.StringData(s), len(s)), len(s); {
+	case n > 16:
+		return maphash.String(textSeed, s)
+	case n >= 8:
+		head, tail = binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[n-8:])
+	case n >= 4:
+		head, tail = uint64(binary.LittleEndian.Uint32(text)), uint64(binary.LittleEndian.Uint32(text[n-4:]))
+	case n > 0:
+		head = uint64(text[0]) | uint64(text[n/2])<<8 | uint64(text[n-1])<<16
+	}
+	hi, lo := bits.Mul64(head^wordSeed, tail^tailSeed)
+	return mix(hi^lo, uint64(len(s)))
 }
 
 func mix(h, word uint64) uint64 {

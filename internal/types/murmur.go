@@ -36,6 +36,12 @@ func (k *Key) Partitions(hashes []uint32, keys Column, rows Selection) {
 		}
 		return
 	}
+	if k.kind == textKey && k.partition == nil {
+		for n, i := range rows {
+			hashes[n] = hashString(*(*string)(keys.At(i)))
+		}
+		return
+	}
 	for n, i := range rows {
 		hashes[n] = k.Partition(keys.At(i))
 	}
