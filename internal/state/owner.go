@@ -39,6 +39,16 @@ const (
 	KindUnion     = "union list" // each row goes to every task
 )
 
+const replicaSuffix = "/replica"
+
+// Replica returns the name of a store of any kind whose rows are not shared
+// among tasks by key. Every task that has it, in whichever stage, holds all the
+// same rows at a checkpoint, so any saved copy can fill any other.
+func Replica(name string) string { return name + replicaSuffix }
+
+// IsReplica reports whether a store is a [Replica] or an inner part of one.
+func IsReplica(name string) bool { return strings.Contains(name+"/", replicaSuffix+"/") }
+
 // UnownedScalar returns the name of the scalar that is 1 if a store has had a row
 // whose key does not say which task owns it. It is the same for the inner parts.
 func UnownedScalar(store string) string {

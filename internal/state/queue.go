@@ -1,5 +1,7 @@
 package state
 
+import "github.com/millrace-streams/millrace/internal/types"
+
 // A Queue is a store of sorted rows that are mostly taken from the front, such
 // as timers and records that wait for a watermark.
 type Queue[V any] struct {
@@ -18,6 +20,18 @@ func NewQueue[V any](set *Set, rows Rows[V], kind string) *Queue[V] {
 // NewKeyQueue is [NewQueue] for rows whose keys say it all.
 func NewKeyQueue(set *Set, name string, order Order, kind string) *Queue[struct{}] {
 	return NewQueue(set, Rows[struct{}]{Name: name, Order: order, Codec: Nothing{}}, kind)
+}
+
+// Remove is [Sorted.Delete], and returns the Queue's own copy of the row's Key, for a
+// [types.Pool], or nil if it had none or still needs it.
+func (q *Queue[V]) Remove(s SortKey) (key types.Ptr) {
+	if e := q.rows.seek(&q.Order, At(s), false); e != nil && q.Order.compare(&e.key, &s) == 0 {
+		key = e.key.Key
+	}
+	if q.Delete(s); key == q.edge.Key || key == q.renewing.Key {
+		return nil
+	}
+	return key
 }
 
 func (q *Queue[V]) markPartial() { q.partial = true }

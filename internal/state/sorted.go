@@ -53,14 +53,18 @@ func (o *Sorted[V]) covers(s SortKey) bool {
 }
 
 // Put sets the row of s. What v points to is then the store's.
-func (o *Sorted[V]) Put(s SortKey, v V) {
+func (o *Sorted[V]) Put(s SortKey, v V) { o.Swap(s, v) }
+
+// Swap is [Sorted.Put], and returns the row that it replaces if that was in memory.
+func (o *Sorted[V]) Swap(s SortKey, v V) (old V) {
 	if !o.covers(s) {
 		o.write(s, v)
-		return
+		return old
 	}
 	c := o.cell(s)
-	c.value = v
+	old, c.value = c.value, v
 	o.mark(c)
+	return old
 }
 
 func (o *Sorted[V]) write(s SortKey, v V) {
@@ -101,6 +105,29 @@ func (o *Sorted[V]) mark(c *cell[V]) bool {
 func (o *Sorted[V]) Delete(s SortKey) {
 	if !o.covers(s) || o.forget(s).stored {
 		o.delete(&o.Order, s)
+	}
+}
+
+// DeleteFunc deletes the rows for which del, which must not use the Sorted, returns true.
+// In memory it steps from row to row, where a Scan would search for each.
+func (o *Sorted[V]) DeleteFunc(del func(SortKey, V) bool) {
+	if o.partial {
+		for s, v := range o.Scan(Range{}) {
+			if del(s, v) {
+				o.Delete(s)
+			}
+		}
+		return
+	}
+	for c, i := 0, 0; c < len(o.rows.chunks); {
+		switch chunk := o.rows.chunks[c]; {
+		case i == len(chunk):
+			c, i = c+1, 0
+		case del(chunk[i].key, chunk[i].row.value):
+			o.Delete(chunk[i].key) // The next row takes its place.
+		default:
+			i++
+		}
 	}
 }
 

@@ -1,6 +1,10 @@
 package task
 
-import "github.com/millrace-streams/millrace/internal/types"
+import (
+	"time"
+
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // A Buffer is a [Batch] that owns its columns, and grows.
 type Buffer struct {
@@ -62,6 +66,23 @@ func (b *Buffer) Add(k, v types.Ptr, m *Meta) int32 {
 	b.Key.Copy(b.Keys.At(i), k)
 	b.Value.Copy(b.Values.At(i), v)
 	return i
+}
+
+// AddInput is [Buffer.Add] for a record that has yet to be prepared. It has no key if
+// k is nil, and no time if that is zero. One whose time is refused is added all the
+// same, so that it can be rejected.
+func (b *Buffer) AddInput(k, v types.Ptr, at time.Time, offset int64, headers Headers) (err error) {
+	m := Meta{Time: NoTime, Offset: offset, Headers: headers}
+	if !at.IsZero() {
+		m.Time, err = Millis(at)
+	}
+	if k != nil {
+		b.Add(k, v, &m)
+		return err
+	}
+	k, _, added := b.Record(b.Add(b.Key.Zero(), v, &m))
+	b.DropKey(k, added)
+	return err
 }
 
 // AddChange appends a copy of a table's change.

@@ -64,6 +64,17 @@ func OriginID(topic, partition string) uint32 {
 	return max(1, crc32.ChecksumIEEE([]byte(topic+"\x00"+partition)))
 }
 
+// FindOrigin returns the id that a source partition has in origins, or is to get
+// there. That is its [OriginID], unless another partition has taken that, as is
+// likely among 100,000 files.
+func FindOrigin(origins map[uint32]Origin, topic, partition string) uint32 {
+	for id := OriginID(topic, partition); ; id = max(1, id+1) {
+		if o, taken := origins[id]; !taken || o.Topic == topic && o.Partition == partition {
+			return id
+		}
+	}
+}
+
 // Headers is an immutable list of names and values. It is one word, so that
 // records without any pay next to nothing.
 type Headers struct{ list *[]Header }
