@@ -23,6 +23,7 @@ type Port struct {
 type Outlet struct {
 	buffer    Buffer
 	limit     int // of the buffer
+	flushing  bool
 	consumers []consumer
 }
 
@@ -100,14 +101,17 @@ func (out *Outlet) Send(b *Batch, rows types.Selection) {
 
 // Flush passes on what has been emitted.
 func (out *Outlet) Flush() {
-	if out.buffer.Len() > 0 {
+	// A consumer can come back here, through a lookup that fails in this operator's table.
+	if out.buffer.Len() > 0 && !out.flushing {
 		out.flush()
 	}
 }
 
 func (out *Outlet) flush() {
+	out.flushing = true
 	out.deliver(&out.buffer.Batch, Span(0, out.buffer.Len()))
 	out.buffer.Truncate(0)
+	out.flushing = false
 }
 
 func (out *Outlet) deliver(b *Batch, rows types.Selection) {
