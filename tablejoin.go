@@ -50,6 +50,7 @@ func (s *step) checkHolding(t relation) (grace int64) {
 	switch {
 	case s.waiting && s.grace.Present:
 		s.buildError("it has both Waiting and Grace; keep Waiting if both inputs have watermarks, and Grace if not")
+	case t.node == nil: // A zero Table has an error of its own.
 	case !t.versioned && s.waiting:
 		s.buildError("a Waiting join needs a versioned table, and %q is not one; %s", t.lineage, t.whyUnversioned())
 	case !t.versioned:

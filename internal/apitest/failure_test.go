@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -126,5 +127,64 @@ func TestOnlyTheFirstFailuresAreLogged(t *testing.T) {
 	d.send("in", strings.Repeat("k=pill@1 ", 25))
 	if n := strings.Count(logged.String(), "was skipped"); n != 10 || d.Counts().Failed != 25 {
 		t.Errorf("%d failures were logged, and the counts are %+v", n, d.Counts())
+	}
+}
+
+// The lookup fails in the table's own operator, while that is passing on its changes.
+func TestFailedLookupBeneathATablesOwnChange(t *testing.T) {
+	topology, letters := millrace.NewTopology(), millrace.Topic[string, millrace.DeadLetter]{Name: "letters"}
+	topology.DeadLetterTo(letters)
+	rows := millrace.ReadTable(topology, topic{Name: "in"}, millrace.Store[string, string]{Name: "rows", NoCache: true})
+	mapped, calls := millrace.MapTable(rows, func(_, v string) string { return swallow(v) }), 0
+	changes := millrace.Changes(mapped).Filter(func(string, millrace.Change[string]) bool {
+		calls++
+		return calls < 10 // or a change that came again would overflow the stack
+	})
+	millrace.LeftJoinTable(changes, mapped, func(_ string, _ millrace.Change[string], row millrace.Optional[string]) string {
+		return row.String()
+	}).Write(out)
+
+	d := &driver{Driver: millracetest.New(t, topology, millracetest.Config{})}
+	d.send("in", "k=a@1 k=pill@2 k=b@3")
+	d.expect(t, "k=a@1 k=none@2 k=b@3")
+	if got := millracetest.Values(d.Driver, letters); len(got) != 2 {
+		t.Errorf("the dead letters are %+v, want one for the change and one for the lookup", got)
+	}
+}
+
+func TestNaNKeyFailsItsRecord(t *testing.T) {
+	nan := func(_, _ string) float64 { return math.NaN() }
+	in, floats := topic{Name: "in"}, millrace.Store[float64, string]{Name: "floats"}
+	for operator, add := range map[string]func(*millrace.Topology){
+		"Read": func(t *millrace.Topology) {
+			in := millrace.Topic[float64, string]{Name: in.Name, Key: func(v string) float64 { return nan(v, v) }}
+			millrace.Rekey(millrace.Read(t, in), func(_ float64, v string) string { return v }).Write(out)
+		},
+		"GroupBy": func(t *millrace.Topology) {
+			rows := millrace.ReadTable(t, in, millrace.Store[string, string]{Name: "rows", NoCache: true})
+			groups := millrace.GroupBy(rows, func(k, v string) (float64, string) { return nan(k, v), v })
+			millrace.CountGroups(groups, millrace.Store[float64, int64]{Name: "counts"})
+		},
+		"JoinGlobal": func(t *millrace.Topology) {
+			rows := millrace.ReadGlobalTable(t, millrace.Topic[float64, string]{Name: "floats"}, floats)
+			millrace.JoinGlobal(millrace.Read(t, in), rows, nan, plus).Write(out)
+		},
+	} {
+		t.Run(operator, func(t *testing.T) {
+			topology := millrace.NewTopology()
+			add(topology)
+			d := &driver{Driver: millracetest.New(t, topology, millracetest.Config{})}
+			err := d.Try(func() {
+				if operator == "Read" {
+					millracetest.InputOf(d.Driver, millrace.Topic[float64, string]{Name: in.Name}).Put(1, "a", at(1))
+				} else {
+					d.send(in.Name, "k=a@1")
+				}
+			})
+			e, ok := errors.AsType[*millrace.RecordError](err)
+			if !ok || !strings.HasPrefix(e.Operator, operator) || !strings.HasPrefix(e.Cause.Error(), "panic: key of type float64: it is NaN") {
+				t.Errorf("the error is %v", err)
+			}
+		})
 	}
 }

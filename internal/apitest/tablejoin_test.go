@@ -181,4 +181,8 @@ func TestTableJoinMistakes(t *testing.T) {
 	expectMistakes(t, priceJoin(orders, prices, priceHistory(5), millrace.Grace(-ms(1))), "at least 0s")
 	expectMistakes(t, priceJoin(orders, prices, priceHistory(5), millrace.Grace(ms(5)), millrace.Waiting()), "both Waiting and Grace")
 	expectMistakes(t, priceJoin(orders, barePrices, priceHistory(5), millrace.Waiting()), "declares no Watermark")
+
+	topology := millrace.NewTopology()
+	millrace.JoinTable(millrace.Read(topology, orders), millrace.Table[string, string]{}, plus, millrace.Waiting())
+	expectError(t, topology.Validate(), "not made in this topology")
 }

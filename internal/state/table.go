@@ -70,9 +70,7 @@ func (l *layout) normal(k types.Ptr) types.Ptr {
 
 func (l *layout) normalize(k types.Ptr) types.Ptr {
 	l.key.Copy(l.scratch, k)
-	if err := l.key.Normalize(l.scratch); err != nil {
-		panic(err)
-	}
+	l.key.MustNormalize(l.scratch)
 	return l.scratch
 }
 

@@ -51,9 +51,7 @@ func (f *SourcePartition) prepareKey(b *Batch, row types.Selection, own types.Pt
 		f.Key(b.Keys, b, row)
 		m.Flags &^= NoKey
 	}
-	if err := key.Normalize(k); err != nil {
-		return err
-	}
+	key.MustNormalize(k)
 	if own != nil && !key.Equal(own, key.Zero()) && !key.Equal(own, k) {
 		m.Flags |= otherKey
 	}

@@ -160,6 +160,14 @@ func (k *Key) Normalize(key Ptr) error {
 	return nil
 }
 
+// MustNormalize is [Key.Normalize] for a key from a user's function. It panics at a NaN,
+// which fails that function's call.
+func (k *Key) MustNormalize(key Ptr) {
+	if err := k.Normalize(key); err != nil {
+		panic(err)
+	}
+}
+
 // Word reports whether each key is a uint64 that can be compared as one.
 func (k *Key) Word() bool { return k.kind >= signedKey }
 

@@ -63,13 +63,10 @@ func (j *ForeignJoin) foreignKey(to, k, row types.Ptr) (f types.Ptr, err error) 
 		return nil, nil
 	}
 	err = state.Try(func() {
-		if !j.ForeignKey(to, k, row) {
-			return
+		if j.ForeignKey(to, k, row) {
+			j.Right.Key.MustNormalize(to)
+			f = to
 		}
-		if err := j.Right.Key.Normalize(to); err != nil {
-			panic(err)
-		}
-		f = to
 	})
 	return f, err
 }

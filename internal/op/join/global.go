@@ -51,18 +51,14 @@ func (j Lookup) BuildGlobal(o *task.Op, rows *state.Map, key KeyFunc, out *task.
 	wanted, result := rows.Key.New(), out.Shape().Value.New()
 	return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
 		var row types.Ptr
-		var refers bool
-		err := state.Try(func() { refers = key(wanted, k, v) })
-		if refers {
-			row = rows.Get(wanted).Value
-		}
-		if err == nil && (row != nil || !j.Inner) {
-			if err = call(j.Join, result, k, v, row); err == nil {
-				out.Emit(k, result, m)
+		if err := state.Try(func() {
+			if key(wanted, k, v) {
+				row = rows.Get(wanted).Value // It panics at a NaN.
 			}
-		}
-		if err != nil {
+		}); err != nil {
 			o.Fail(err, j.In, k, v, m)
+			return
 		}
+		j.emit(o, out, result, k, v, row, m)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -135,7 +136,7 @@ func (j StreamJoin) newSide(o *task.Op, spec StreamSide) *side {
 	}
 	held := task.HeldRows(spec.Schema, state.Order{Time: true, Seq: true}, false)
 	rows := state.Rows[candidate]{
-		Name: held.Name, Order: held.Order, Codec: candidateCodec{task.HeldCodec{Value: spec.BoxCodec()}},
+		Name: held.Name, Order: held.Order, Codec: candidateCodec{held.Codec},
 		Weigh: func(c *candidate) int { return held.Weigh(&c.Held) },
 	}
 	s := &side{
@@ -247,7 +248,7 @@ func (s *side) expire(limit int64) {
 }
 
 // candidateCodec encodes a candidate as 1 if it is unmatched or else 0, and the record.
-type candidateCodec struct{ record task.HeldCodec }
+type candidateCodec struct{ record codec.Codec[task.Held] }
 
 func (c candidateCodec) Append(dst []byte, v candidate) ([]byte, error) {
 	var unmatched byte

@@ -24,15 +24,20 @@ func (j Lookup) Build(o *task.Op, rows *table.View, out, late *task.Outlet) task
 			late.Emit(k, v, m)
 		}
 		row, _ := rows.Lookup(k, m.Time, m)
-		if j.Inner && row == nil {
-			return
-		}
-		if err := call(j.Join, result, k, v, row); err != nil {
-			o.Fail(err, j.In, k, v, m)
-			return
-		}
-		out.Emit(k, result, m)
+		j.emit(o, out, result, k, v, row, m)
 	}
+}
+
+// emit joins a record to its row, which may be nil. result is scratch space.
+func (j *Lookup) emit(o *task.Op, out *task.Outlet, result, k, v, row types.Ptr, m *task.Meta) {
+	if j.Inner && row == nil {
+		return
+	}
+	if err := call(j.Join, result, k, v, row); err != nil {
+		o.Fail(err, j.In, k, v, m)
+		return
+	}
+	out.Emit(k, result, m)
 }
 
 // Wait puts a buffer before join, so that each record meets the table only when

@@ -160,7 +160,7 @@ func NewMap(p *Processor, spec Keyed, entry *types.Key) Map {
 }
 
 func (s Map) at(entry types.Ptr) state.SortKey {
-	normalize(s.entry, entry)
+	s.entry.MustNormalize(entry)
 	return state.ByKey(entry)
 }
 

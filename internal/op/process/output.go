@@ -26,7 +26,7 @@ func NewOutput(p *Processor, port *task.Port, keepsKeys bool) *Output {
 func (o *Output) Emit(k, v types.Ptr, time int64, headers task.Headers) {
 	p, m := o.p, &o.record.Meta[0]
 	if !o.keepsKeys {
-		normalize(o.key, k)
+		o.key.MustNormalize(k)
 	} else if !p.owns(k) {
 		panic(fmt.Errorf("key %v was emitted to a keyed output by a call for other keys; make the output with NewOutput", o.key.Any(k)))
 	}

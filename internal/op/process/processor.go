@@ -188,24 +188,17 @@ func (name keyless) Error() string {
 // the call's key or, if the call has none, a key of this task. A record's call is held
 // to its own key so that a test with one partition finds what many would.
 func (p *Processor) owns(k types.Ptr) bool {
-	if normalize(p.Key, k); p.Scope == OneKey {
+	if p.Key.MustNormalize(k); p.Scope == OneKey {
 		return p.Key.Equal(k, p.key)
 	}
 	return p.Key.Partition(k)%uint32(p.Partitions) == uint32(p.Partition)
 }
 
-// normalize changes k in place. A NaN fails the call in progress.
-func normalize(key *types.Key, k types.Ptr) {
-	if err := key.Normalize(k); err != nil {
-		panic(err)
-	}
-}
-
-// normalizeRange is normalize for the bounds of a scan.
+// normalizeRange normalizes the bounds of a scan, in place.
 func normalizeRange(key *types.Key, r state.Range) {
 	for _, b := range [...]state.Bound{r.Low, r.High} {
 		if b.Set {
-			normalize(key, b.Key)
+			key.MustNormalize(b.Key)
 		}
 	}
 }

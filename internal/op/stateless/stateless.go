@@ -93,9 +93,7 @@ func Rekey(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 		f.Kernel = func(results types.Column, b *task.Batch, rows types.Selection) {
 			for n, i := range rows {
 				kernel(results, b, rows[n:n+1])
-				if err := key.Normalize(results.At(i)); err != nil {
-					panic(err)
-				}
+				key.MustNormalize(results.At(i))
 			}
 		}
 	}

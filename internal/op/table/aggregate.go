@@ -1,8 +1,6 @@
 package table
 
 import (
-	"cmp"
-
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -117,8 +115,7 @@ func Regroup(o *task.Op, in task.Shape, by udf.Pair, out *task.Outlet) task.Cons
 		if row == nil {
 			return nil, nil
 		}
-		if err := cmp.Or(state.Try(func() { by(group, w, k, row) }), key.Normalize(group)); err != nil {
-			key.Clear(group)
+		if err := state.Try(func() { by(group, w, k, row); key.MustNormalize(group) }); err != nil {
 			return nil, err
 		}
 		return w, nil
