@@ -24,7 +24,7 @@ func interleaved(nodes []*Node) map[*Node]bool {
 				reaches[up][down] = true
 			}
 			// A table may be looked up through the ones that it is computed from.
-			if e.ReadsBack || marked[n] && n.Table && up.Table && !e.Shuffled {
+			if marked[n] && n.Table && up.Table && !e.Shuffled {
 				marked[up] = true
 			}
 		}

@@ -125,10 +125,6 @@ type Edge struct {
 	// Lookup says that it is from a table whose updates cause no results.
 	Lookup bool
 
-	// ReadsBack says that the node looks the table up while it handles that table's
-	// own changes, so the table must not have run ahead of them.
-	ReadsBack bool
-
 	// Secondary says that it carries what its node has set apart, such as late records.
 	Secondary bool
 

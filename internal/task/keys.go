@@ -84,7 +84,7 @@ func (f *SourcePartition) rejectTombstone(k types.Ptr, m *Meta) {
 
 // refuseKeyless returns next behind a check that sends the records with no key to
 // the failure policy.
-func refuseKeyless(t *Task, operator string, value *types.Type, next Consumer) Consumer {
+func refuseKeyless(o *Op, operator string, value *types.Type, next Consumer) Consumer {
 	return func(b *Batch, rows types.Selection) {
 		for len(rows) > 0 {
 			n := 0
@@ -98,7 +98,8 @@ func refuseKeyless(t *Task, operator string, value *types.Type, next Consumer) C
 				return
 			}
 			_, v, m := b.Record(rows[n])
-			Report(t, operator, errNoKey, m, func() (string, string) { return "", Encode(value, v) })
+			o.FlushOutlets() // The records before it may fail too, and come first.
+			Report(o.Task, operator, errNoKey, m, func() (string, string) { return "", Encode(value, v) })
 			rows = rows[n+1:]
 		}
 	}

@@ -32,7 +32,7 @@ func (w *Wire) Subscribe(o *Op, consume Consumer) {
 	}
 	if w.RefusesKeyless != nil {
 		if operator, refuses := w.RefusesKeyless(); refuses {
-			consume = refuseKeyless(o.Task, operator, w.From.Value, consume)
+			consume = refuseKeyless(o, operator, w.From.Value, consume)
 		}
 	}
 	out.subscribe(o, consume)

@@ -12,7 +12,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/internal/udf"
-	"github.com/millrace-streams/millrace/local/internal/record"
 )
 
 // An input is what the partitions of one topic in one task share.
@@ -42,7 +41,7 @@ const (
 type batch struct {
 	task.Batch
 	rows, offsets, raws, errs types.Column
-	fields                    record.Columns // if the values are records
+	fields                    recordColumns // if the values are records
 
 	fail     func(i int32, cause error)
 	bad      []int                 // the rows that have an Err
@@ -62,7 +61,7 @@ func (in *input) newBatch(size int, from types.Column, n int) *batch {
 	if in.source.record == nil {
 		b.Keys = in.Shape.Key.NewColumn(size)
 	} else {
-		b.fields = record.Split(in.source.record, b.Values)
+		b.fields = splitRecords(in.source.record, b.Values)
 		b.Keys, b.Values = b.fields.Key, b.fields.Value
 	}
 	return b
@@ -131,7 +130,7 @@ func (in *input) fill(b *batch) (failed bool) {
 	return failed
 }
 
-func (in *input) fillRecord(r *record.Columns, i int32, m *task.Meta) (err error) {
+func (in *input) fillRecord(r *recordColumns, i int32, m *task.Meta) (err error) {
 	m.Flags, m.Deleted, m.Headers = 0, !*types.As[bool](r.Present.At(i)), *types.As[task.Headers](r.Headers.At(i))
 	if *types.As[bool](r.NoKey.At(i)) {
 		in.Shape.DropKey(r.Key.At(i), m)
@@ -140,4 +139,16 @@ func (in *input) fillRecord(r *record.Columns, i int32, m *task.Meta) (err error
 		m.Time, err = task.Millis(*at)
 	}
 	return err
+}
+
+// recordColumns are the fields of some [millrace.Record]s, in place.
+type recordColumns struct{ Key, Value, Present, Time, Headers, NoKey types.Column }
+
+func splitRecords(record *types.Type, rows types.Column) recordColumns {
+	optional := record.Go.Field(1).Type
+	value := record.FieldOf(rows, 1)
+	return recordColumns{
+		Key: record.FieldOf(rows, 0), Value: value, Present: value.Offset(optional.Field(1).Offset),
+		Time: record.FieldOf(rows, 2), Headers: record.FieldOf(rows, 3), NoKey: record.FieldOf(rows, 4),
+	}
 }
