@@ -5,6 +5,28 @@ import "github.com/millrace-streams/millrace/internal/types"
 // BatchSize is the most records that are read, or sent to another task, at once.
 const BatchSize = 1024
 
+// Portion returns how many values of a type an operator may make before it passes them
+// on. Each could point to a lot of memory, which the next operator may well let go. They
+// are not weighed, since they may lead to something that other goroutines change.
+func Portion(t *types.Type) int {
+	switch {
+	case t.Size > 4<<10:
+		return 1
+	case t.Flat:
+		return BatchSize
+	}
+	return 64
+}
+
+// NewResults returns a column for what is computed from a batch of up to n rows, a
+// [Portion] at a time. If that is one row, they all share one place.
+func NewResults(t *types.Type, n int) types.Column {
+	if Portion(t) == 1 {
+		return types.Column{Base: t.New()}
+	}
+	return t.NewColumn(n)
+}
+
 // A Shape is the types of the records on an edge of the topology.
 type Shape struct {
 	Key   *types.Key // which need not be valid, unless the edge is shuffled or stored

@@ -38,7 +38,7 @@ const emitRows = 256
 func (p *Port) in(t *Task) *Outlet {
 	out := p.slot.In(t)
 	if out.limit == 0 {
-		out.buffer, out.limit = NewBuffer(p.Shape), emitRows
+		out.buffer, out.limit = NewBuffer(p.Shape), min(emitRows, Portion(p.Value))
 	}
 	return out
 }

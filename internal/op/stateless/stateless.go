@@ -26,11 +26,11 @@ type Function struct {
 func (f Function) apply(o *task.Op, next func(results types.Column, b *task.Batch, rows types.Selection)) task.Consumer {
 	var results types.Column
 	var size int
-	return func(b *task.Batch, rows types.Selection) {
+	return inPortions(task.Portion(f.Result), func(b *task.Batch, rows types.Selection) {
 		first, end := rows[0], rows[len(rows)-1]+1
 		if size < int(end) {
 			size = max(len(b.Meta), 2*size)
-			results = f.Result.NewColumn(size)
+			results = task.NewResults(f.Result, size)
 		}
 		for len(rows) > 0 {
 			err := f.compute(o, results, b, rows)
@@ -47,7 +47,7 @@ func (f Function) apply(o *task.Op, next func(results types.Column, b *task.Batc
 			rows = rows[n+1:]
 		}
 		f.Result.Release(results, first, end)
-	}
+	})
 }
 
 func (f *Function) compute(o *task.Op, results types.Column, b *task.Batch, rows types.Selection) error {
@@ -84,7 +84,7 @@ func FlatMap(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 		}
 	})
 	// One call at a time, since each result may be large, or be the last one's slice again.
-	return oneByOne(apply)
+	return inPortions(1, apply)
 }
 
 // Rekey gives each record the result as its key.
@@ -131,14 +131,16 @@ func Branch(o *task.Op, f Function, yes, no *task.Outlet) task.Consumer {
 	if !o.Interleaved {
 		return apply
 	}
-	return oneByOne(apply)
+	return inPortions(1, apply)
 }
 
-func oneByOne(consume task.Consumer) task.Consumer {
+// inPortions passes consume at most n rows at a time.
+func inPortions(n int, consume task.Consumer) task.Consumer {
 	return func(b *task.Batch, rows types.Selection) {
-		for n := range rows {
-			consume(b, rows[n:n+1])
+		for ; len(rows) > n; rows = rows[n:] {
+			consume(b, rows[:n])
 		}
+		consume(b, rows)
 	}
 }
 

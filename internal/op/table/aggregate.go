@@ -50,18 +50,22 @@ func (a *aggregation) consume(b *task.Batch, rows types.Selection) {
 		size := max(len(b.Meta), 2*len(u.Changes))
 		u.Old, u.Changes, a.meta = a.Value.Zeros(), make([]task.ChangeFlags, size), make([]task.Meta, size)
 		if a.cache == nil && a.out.Subscribed() {
-			u.Values = a.Value.NewColumn(size)
+			u.Values = task.NewResults(a.Value, size)
 		}
 	}
-	for entries := a.rows.Locate(b.Keys, rows); ; {
-		n, err := a.fold.ApplyAll(a.rows, entries, b, rows, u.Values, u.Changes)
+	portion := len(rows)
+	if u.Values.Base != nil {
+		portion = task.Portion(a.Value)
+	}
+	for entries := a.rows.Locate(b.Keys, rows); len(rows) > 0; {
+		n, err := a.fold.ApplyAll(a.rows, entries, b, rows[:min(portion, len(rows))], u.Values, u.Changes)
 		u.Keys, u.Meta = b.Keys, a.stamp(entries[:n], b.Meta, rows[:n])
-		if a.pass(entries[:n], rows[:n]); err == nil {
-			return
+		if a.pass(entries[:n], rows[:n]); err != nil {
+			k, v, m := b.Record(rows[n])
+			a.op.Fail(err, a.fold.In, k, v, m)
+			n++
 		}
-		k, v, m := b.Record(rows[n])
-		a.op.Fail(err, a.fold.In, k, v, m)
-		entries, rows = entries[n+1:], rows[n+1:]
+		entries, rows = entries[n:], rows[n:]
 	}
 }
 
