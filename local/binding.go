@@ -55,7 +55,7 @@ func ToRecords[K comparable, V any](topic millrace.Topic[K, V], to Sink[millrace
 		records, keys, values, meta := unsafe.Slice((*millrace.Record[K, V])(first), len(rows)), b.Keys, b.Values, b.Meta
 
 		// Neighbouring records often have one timestamp, which spares them a division.
-		millis, at := int64(task.NoTime), time.Time{}
+		millis, at := task.NoTime, time.Time{}
 		for n, i := range rows {
 			r, m := &records[n], &meta[i]
 			if m.Time != millis {

@@ -40,6 +40,19 @@ func (s *Series[V]) Load(keys types.Column, rows types.Selection) { s.keys.prefe
 // Open returns the rows of k, which stay valid until the next [Set.EnforceBudget].
 func (s *Series[V]) Open(k types.Ptr) *Sorted[V] { return s.rowsOf(k, true) }
 
+// OpenAll is [Series.Open] for each selected key.
+func (s *Series[V]) OpenAll(opened []*Sorted[V], keys types.Column, rows types.Selection) {
+	for n, i := range s.keys.FindAll(keys, rows) {
+		if i < 0 {
+			opened[n] = s.Open(keys.At(rows[n]))
+			continue
+		}
+		opened[n] = s.at(i)
+		opened[n].used = true
+		s.useCounts.hits++
+	}
+}
+
 // Read is like Open, but the rows must not be changed.
 func (s *Series[V]) Read(k types.Ptr) *Sorted[V] { return s.rowsOf(k, s.partial) }
 

@@ -2,7 +2,6 @@ package state
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -57,6 +56,9 @@ func (t *Table) Key(i int32) types.Ptr { return t.keys.At(i) }
 // Value returns that of entry i, to be changed in place.
 func (t *Table) Value(i int32) types.Ptr { return t.values.At(i) }
 
+// Columns returns those of the entries' keys and values, which an insert may move.
+func (t *Table) Columns() (keys, values types.Column) { return t.keys, t.values }
+
 func (t *Table) header(i int32) *Header { return types.As[Header](t.entries.At(i)) }
 
 // normal returns the one form of a key, which is valid until the next call. It panics
@@ -76,16 +78,19 @@ func (l *layout) normalize(k types.Ptr) types.Ptr {
 
 // Find returns the index of k's entry, or -1, and k's hash.
 func (t *Table) Find(k types.Ptr) (int32, uint32) {
-	h, mask := t.key.Hash(k), t.slots.mask()
-	for p := h & mask; ; p = (p + 1) & mask {
-		slot := t.slots[p]
-		if slot == 0 {
-			return -1, h
-		}
-		if i := int32(slot) - 1; uint32(slot>>32) == h && t.key.Equal(t.keys.At(i), k) {
-			return i, h
+	h := t.key.Hash(k)
+	return t.probe(k, h), h
+}
+
+// probe is [Table.Find] for a key whose hash is known.
+func (t *Table) probe(k types.Ptr, h uint32) int32 {
+	mask := t.slots.mask()
+	for p := h & mask; t.slots[p] != 0; p = (p + 1) & mask {
+		if i := int32(t.slots[p]) - 1; uint32(t.slots[p]>>32) == h && t.key.Equal(t.keys.At(i), k) {
+			return i
 		}
 	}
+	return -1
 }
 
 // Insert adds an entry with the zero value, for a key that Find did not find.
@@ -168,76 +173,6 @@ func (t *Table) truncate(n int32) {
 	clear(t.slots)
 	for i := range n {
 		t.slots.place(slotFor(t.key.Hash(t.Key(i)), i))
-	}
-}
-
-const (
-	manyEntries = 1 << 13 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
-	fewKeys     = 8       // Fewer have too few misses to overlap.
-	locateSize  = 128
-)
-
-// FindAll returns the index of each selected key's entry, or -1. The result is valid
-// until the next call, on any Table of the same store.
-//
-// A lookup is two loads from memory, the second waiting for the first. Here the loads
-// of different keys do not wait for each other, so their cache misses overlap.
-func (t *Table) FindAll(keys types.Column, rows types.Selection) []int32 {
-	t.found = slices.Grow(t.found[:0], len(rows))[:len(rows)]
-	for done := 0; done < len(rows); done += locateSize {
-		chunk := rows[done:min(done+locateSize, len(rows))]
-		hashes, found := t.hashes[:len(chunk)], t.found[done:][:len(chunk)]
-		t.key.Hashes(hashes, keys, chunk)
-		if t.len >= manyEntries {
-			t.touched += t.slots.touch(hashes)
-		}
-		if t.slots.guessAll(hashes, found); t.len >= manyEntries {
-			t.touch(found)
-		}
-		t.confirm(keys, chunk, found)
-	}
-	return t.found
-}
-
-// touch brings entries into the processor's cache.
-func (t *Table) touch(found []int32) {
-	touched, entries, dirty := t.touched, t.entries, t.dirtyBits.words
-	last := entries.Offset(t.entry.Size - 1)
-	for _, i := range found {
-		i = max(i, 0)
-		touched += *types.As[byte](entries.At(i)) + *types.As[byte](last.At(i)) + byte(dirty[i>>6])
-	}
-	for n := 0; n < len(found) && !t.key.Flat; n++ {
-		touched += t.key.Touch(t.Key(max(found[n], 0)))
-	}
-	t.touched = touched
-}
-
-// confirm looks further for the keys whose guesses only have the same hash.
-func (t *Table) confirm(keys types.Column, rows types.Selection, found []int32) {
-	own := t.keys
-	if found = found[:len(rows)]; t.key.Word() {
-		var differs uint64
-		for n, i := range rows {
-			if at := found[n]; at >= 0 {
-				differs |= *types.As[uint64](own.At(at)) ^ *types.As[uint64](keys.At(i))
-			}
-		}
-		if differs == 0 {
-			return
-		}
-	}
-	for n, i := range rows {
-		if at := found[n]; at >= 0 && !t.key.Equal(own.At(at), keys.At(i)) {
-			found[n], _ = t.Find(keys.At(i))
-		}
-	}
-}
-
-// prefetch makes the next lookups of some keys quicker.
-func (t *Table) prefetch(keys types.Column, rows types.Selection) {
-	if t.len >= 4*manyEntries && len(rows) >= fewKeys {
-		t.FindAll(keys, rows)
 	}
 }
 

@@ -46,3 +46,23 @@ func Union(key *types.Key, scans ...KeyScan) KeyScan {
 		}
 	}
 }
+
+// Among returns the KeyScan of some keys, which may repeat and be in any order.
+func Among(key *types.Key, keys []types.Ptr) KeyScan {
+	var sorted list[struct{}]
+	order := &Order{Key: key}
+	for _, k := range keys {
+		sorted.put(order, ByKey(k))
+	}
+	seek := func(from Bound, reverse bool) (s SortKey, row struct{}, ok bool) {
+		if e := sorted.seek(order, from, reverse); e != nil {
+			return e.key, e.row, true
+		}
+		return s, row, false
+	}
+	return func(r Range) iter.Seq[types.Ptr] {
+		return func(yield func(types.Ptr) bool) {
+			walk(r, order, seek, func(s SortKey, _ struct{}) bool { return yield(s.Key) })
+		}
+	}
+}

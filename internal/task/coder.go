@@ -27,7 +27,7 @@ func (codecs Codecs) Declare(t *types.Type, c types.Codec) {
 func (codecs Codecs) For(t *types.Type) (types.Codec, error) {
 	c, err := coding.State(t)
 	if declared := codecs[t.Go]; declared != nil && err != nil {
-		return schema.ForState(declared), nil
+		c, err = schema.ForState(declared), nil
 	}
 	return c, err
 }

@@ -205,15 +205,15 @@ func (f *SourcePartition) stampOrdinary(meta []Meta, i int) int {
 	for ; i < len(meta); i++ {
 		m := &meta[i]
 		time := m.Time
-		if m.Deleted || m.Flags != 0 {
+		untimed := time == NoTime && highest == NoTime
+		if untimed {
+			time = now
+		}
+		if m.Deleted || m.Flags != 0 || time <= undated || time < watermark || time > horizon {
 			break
 		}
-		if time == NoTime && highest == NoTime && now >= watermark {
-			time, m.Time = now, now
-		} else if time > undated && time >= watermark && time <= horizon {
+		if m.Time = time; !untimed {
 			highest = max(highest, time)
-		} else {
-			break
 		}
 		m.row, m.Origin, m.Watermark = uint16(i+1), origin, watermark
 		if delay >= 0 {

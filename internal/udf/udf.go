@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// The wrappers of functions with so many arguments, and one result.
+// Func0 to Func3 wrap functions with so many arguments, and one result.
 type (
 	Func0 = func(result types.Ptr)
 	Func1 = func(result, a types.Ptr)

@@ -73,7 +73,8 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 		c.Rest.Send(b, rows)
 		return
 	}
-	for n := 0; len(rows) > 0; rows = rows[n:] {
+	var n int
+	for ; len(rows) > 0; rows = rows[n:] {
 		k, v, m := b.Record(rows[0])
 		if !c.slice.has(m.Time) || c.partials.Len() >= manyPartials {
 			c.flush()

@@ -65,7 +65,8 @@ func (s *sessions) consume(b *task.Batch, rows types.Selection) {
 		}
 		s.touched = touched
 	}
-	for n := 0; n < len(rows); n++ {
+	var n int // which prolong moves on too
+	for ; n < len(rows); n++ {
 		var err error
 		if last[n] != nil {
 			if err = state.Try(func() { s.prolong(last[n:], b, rows[n:], &n) }); n == len(rows) {

@@ -47,7 +47,8 @@ func (s *slicer) bySlice(
 	late task.Emit,
 ) task.Consumer {
 	return func(b *task.Batch, rows types.Selection) {
-		for n := 0; len(rows) > 0; rows = rows[n:] {
+		var n int
+		for ; len(rows) > 0; rows = rows[n:] {
 			k, v, m := b.Record(rows[0])
 			if n = 1; !s.slice.has(m.Time) {
 				s.slice = s.Grid.sliceOf(m.Time)

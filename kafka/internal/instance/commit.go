@@ -108,7 +108,7 @@ func (s *session) CommitDocument(key string, v any) {
 func (s *session) RecordMetadata(task context.Context, missed int) error {
 	return s.mail.Call(task, func() error {
 		if task.Err() != nil {
-			return nil //nolint:nilerr // Its next owner will.
+			return nil // Its next owner will.
 		}
 		if err := s.commit(); err != nil {
 			return err

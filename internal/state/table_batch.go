@@ -1,0 +1,102 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+const (
+	manyEntries = 1 << 13 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
+	fewKeys     = 8       // Fewer have too few misses to overlap.
+	locateSize  = 128
+)
+
+// FindAll returns the index of each selected key's entry, or -1. The result is valid
+// until the next call, on any Table of the same store.
+//
+// A lookup is two loads from memory, the second waiting for the first. Here the loads
+// of different keys do not wait for each other, so their cache misses overlap.
+func (t *Table) FindAll(keys types.Column, rows types.Selection) []int32 {
+	t.found = slices.Grow(t.found[:0], len(rows))[:len(rows)]
+	for done := 0; done < len(rows); done += locateSize {
+		chunk := rows[done:min(done+locateSize, len(rows))]
+		hashes, found := t.hashes[:len(chunk)], t.found[done:][:len(chunk)]
+		t.key.Hashes(hashes, keys, chunk)
+		if t.len >= manyEntries {
+			t.touched += t.slots.touch(hashes)
+		}
+		if t.slots.guessAll(hashes, found); t.len >= manyEntries {
+			t.touch(found)
+		}
+		t.confirm(keys, chunk, found)
+	}
+	return t.found
+}
+
+// touch brings entries into the processor's cache.
+func (t *Table) touch(found []int32) {
+	touched, entries, dirty := t.touched, t.entries, t.dirtyBits.words
+	last := entries.Offset(t.entry.Size - 1)
+	for _, i := range found {
+		i = max(i, 0)
+		touched += *types.As[byte](entries.At(i)) + *types.As[byte](last.At(i)) + byte(dirty[i>>6])
+	}
+	for n := 0; n < len(found) && !t.key.Flat; n++ {
+		touched += t.key.Touch(t.Key(max(found[n], 0)))
+	}
+	t.touched = touched
+}
+
+// confirm looks further for the keys whose guesses only have the same hash.
+func (t *Table) confirm(keys types.Column, rows types.Selection, found []int32) {
+	own := t.keys
+	if found = found[:len(rows)]; t.key.Word() {
+		var differs uint64
+		for n, i := range rows {
+			if at := found[n]; at >= 0 {
+				differs |= *types.As[uint64](own.At(at)) ^ *types.As[uint64](keys.At(i))
+			}
+		}
+		if differs == 0 {
+			return
+		}
+	}
+	for n, i := range rows {
+		if at := found[n]; at >= 0 && !t.key.Equal(own.At(at), keys.At(i)) {
+			found[n], _ = t.Find(keys.At(i))
+		}
+	}
+}
+
+// prefetch makes the next lookups of some keys quicker.
+func (t *Table) prefetch(keys types.Column, rows types.Selection) {
+	if t.len >= 4*manyEntries && len(rows) >= fewKeys {
+		t.FindAll(keys, rows)
+	}
+}
+
+// InsertAll is [Table.FindAll] that adds an entry for each key that has none. It is
+// for a Table that fits in the processor's cache.
+func (t *Table) InsertAll(keys types.Column, rows types.Selection) []int32 {
+	t.found = slices.Grow(t.found[:0], len(rows))[:len(rows)]
+	for done := 0; done < len(rows); done += locateSize {
+		chunk := rows[done:min(done+locateSize, len(rows))]
+		hashes, found, word := t.hashes[:len(chunk)], t.found[done:][:len(chunk)], t.key.Word()
+		t.key.Hashes(hashes, keys, chunk)
+		for n, h := range hashes {
+			k, slot := keys.At(chunk[n]), t.slots[h&t.slots.mask()]
+			i := int32(slot) - 1
+			switch {
+			case slot == 0:
+				i = t.Insert(k, h)
+			case !word || *types.As[uint64](t.keys.At(i)) != *types.As[uint64](k):
+				if i = t.probe(k, h); i < 0 {
+					i = t.Insert(k, h)
+				}
+			}
+			found[n] = i
+		}
+	}
+	return t.found
+}
