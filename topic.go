@@ -61,7 +61,7 @@ type topicSpec struct {
 	name       string
 	key, value *types.Type
 	computeKey udf.Kernel
-	time       func(v types.Ptr) time.Time
+	time       func(*task.Batch, types.Selection) error
 	watermark  watermarkKind
 	idleAfter  time.Duration
 
@@ -71,7 +71,7 @@ type topicSpec struct {
 
 func (t Topic[K, V]) erase() topicSpec {
 	return topicSpec{
-		t.Name, types.Of[K](), types.Of[V](), udf.LoopValues(t.Key), udf.Time(t.Time), t.Watermark.kind, t.IdleAfter,
+		t.Name, types.Of[K](), types.Of[V](), udf.LoopValues(t.Key), udf.Times(t.Time), t.Watermark.kind, t.IdleAfter,
 		t.TimedDeletes, t.FollowClock, coding.Erase[K](t.KeyCodec), coding.Erase[V](t.ValueCodec),
 	}
 }
@@ -123,13 +123,13 @@ func readTable(t *Topology, topic topicSpec, store declaration, options []Option
 func (s *step) read(topic topicSpec, isTable bool) flow {
 	codecs := topic.check(s)
 	source := task.Source{
-		Topic: topic.name, Shape: topic.shape(), Key: topic.computeKey, Time: topic.time,
+		Topic: topic.name, Shape: topic.shape(), Key: topic.computeKey, Times: topic.time,
 		Table: isTable, KeyFromRecord: isKeyFrom(topic.keyCodec), TimedDeletes: topic.timedDeletes,
 	}
 	source.Timing, source.Generator = topic.timing(s)
 	s.Source = &graph.Input{
 		Topic: topic.name, Types: graph.TypesIn(source.Shape), Shape: source.Shape, Table: isTable, Codecs: codecs,
-		Keyed: source.Key != nil || source.KeyFromRecord, ValueKeyed: source.Key != nil, Timed: source.Time != nil, Watermarked: source.Watermarked,
+		Keyed: source.Key != nil || source.KeyFromRecord, ValueKeyed: source.Key != nil, Timed: source.Times != nil, Watermarked: source.Watermarked,
 		HashedAlike: codecs.DefaultKey && types.HashesAsKafka(topic.key.Go),
 	}
 	out := s.output(flow{lineage: topic.name}, source.Shape)

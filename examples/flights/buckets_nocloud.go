@@ -1,4 +1,4 @@
-//go:build nocloud
+//go:build nocloud || embedded
 
 package main
 
@@ -10,5 +10,5 @@ import (
 )
 
 func openBucket(context.Context, string) (millrace.Bucket, error) {
-	return nil, errors.New("this build has no cloud clients; build it without -tags nocloud")
+	return nil, errors.New("this build has no cloud clients; build it without the tags nocloud and embedded")
 }

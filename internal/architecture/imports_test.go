@@ -123,6 +123,7 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 	)
 	for packages, banned := range map[string]string{
 		". ./local ./file ./savepoint ./millracetest ./query ./settings": kafka + "|" + others,
+		"-tags embedded ./examples/flights":                              kafka + "|" + others,
 		"-tags nocloud ./examples/flights":                               others,
 		"./kafka ./settings/kafkasettings":                               others,
 	} {

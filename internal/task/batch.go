@@ -52,6 +52,9 @@ type Batch struct {
 	Old     types.Column
 	Changes []ChangeFlags
 
+	// Ordinary promises that every row has a key and a value, which spares looking.
+	Ordinary bool
+
 	// At is the row that a user's function has in hand, for when it panics or hangs.
 	At int32
 }

@@ -122,7 +122,7 @@ func (d *Decoder) decode(i int) (err error) {
 	} else if err = d.codecs.Value.Decode(e.Value, v); err != nil {
 		return fmt.Errorf("its value cannot be decoded: %w", err)
 	}
-	if (e.Time < minSeconds*1000 || e.Time > maxSeconds*1000) && e.Time != NoTime && (d.Time == nil || m.Deleted && d.TimedDeletes) {
+	if (e.Time < MinSeconds*1000 || e.Time > MaxSeconds*1000) && e.Time != NoTime && (d.Times == nil || m.Deleted && d.TimedDeletes) {
 		_, err = Millis(time.UnixMilli(e.Time))
 	}
 	return err

@@ -27,6 +27,9 @@ func (s Shape) DropKey(k types.Ptr, m *Meta) {
 
 // HasKeyless reports whether any of some rows has no key.
 func (b *Batch) HasKeyless(rows types.Selection) bool {
+	if b.Ordinary {
+		return false
+	}
 	var flags Flags
 	for _, i := range rows {
 		flags |= b.Meta[i].Flags

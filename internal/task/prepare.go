@@ -58,6 +58,9 @@ func (f *SourcePartition) computeKeys(b *Batch, rows types.Selection) error {
 
 // ordinary reports whether all of some rows have keys and values.
 func (b *Batch) ordinary(rows types.Selection) bool {
+	if b.Ordinary {
+		return true
+	}
 	meta := b.Meta
 	for _, i := range rows {
 		if m := &meta[i]; m.Flags != 0 || m.Deleted {
@@ -67,40 +70,38 @@ func (b *Batch) ordinary(rows types.Selection) bool {
 	return true
 }
 
-func (f *SourcePartition) computeTimes(b *Batch, rows types.Selection, timed *bool) (err error) {
-	meta, values, timeOf := b.Meta, b.Values, f.Time
-	if timeOf == nil {
-		for _, i := range rows {
-			switch m := &meta[i]; {
-			case m.Time == NoTime:
-				if *timed {
-					m.Time = undated
-				}
-			case f.Ingress:
-				m.Time = NoTime
-			case !*timed:
-				*timed = true
-			}
-		}
+func (f *SourcePartition) computeTimes(b *Batch, rows types.Selection, timed *bool) error {
+	if f.Times == nil {
+		f.noteTimes(b.Meta, rows, timed)
 		return nil
 	}
-	for _, i := range rows {
-		m := &meta[i]
-		if m.Deleted {
-			if !f.TimedDeletes || m.Time == NoTime {
-				m.Time = undated
+	if b.ordinary(rows) {
+		return f.Times(b, rows)
+	}
+	for n, i := range rows {
+		if m := &b.Meta[i]; !m.Deleted {
+			if err := f.Times(b, rows[n:n+1]); err != nil {
+				return err
 			}
-			continue
-		}
-		b.At = i
-
-		// This is Millis by hand, for all but the times at the ends of its range.
-		at := timeOf(values.At(i))
-		if s := at.Unix(); s > minSeconds && s <= maxSeconds {
-			m.Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
-		} else if m.Time, err = Millis(at); err != nil {
-			return err
+		} else if !f.TimedDeletes || m.Time == NoTime {
+			m.Time = undated
 		}
 	}
 	return nil
+}
+
+// noteTimes prepares records that keep their own times.
+func (f *SourcePartition) noteTimes(meta []Meta, rows types.Selection, timed *bool) {
+	for _, i := range rows {
+		switch m := &meta[i]; {
+		case m.Time == NoTime:
+			if *timed {
+				m.Time = undated
+			}
+		case f.Ingress:
+			m.Time = NoTime
+		case !*timed:
+			*timed = true
+		}
+	}
 }

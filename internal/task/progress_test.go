@@ -31,7 +31,7 @@ func TestHistogramBucketsFitTheirBounds(t *testing.T) {
 			t.Errorf("bucket %d holds %d to %d", bucket+1, low, high)
 		}
 	}
-	if widest := int64(maxSeconds-minSeconds+1) * 1000; Bound(buckets-1) < widest {
+	if widest := int64(MaxSeconds-MinSeconds+1) * 1000; Bound(buckets-1) < widest {
 		t.Errorf("no bucket holds %d", widest)
 	}
 }

@@ -16,10 +16,10 @@ type Source struct {
 	Topic string
 	Shape Shape
 
-	// Key computes the keys of some rows into a column, and Time one value's event time.
-	// Either is nil to keep the records' own.
-	Key  func(keys types.Column, b *Batch, rows types.Selection)
-	Time func(v types.Ptr) time.Time
+	// Key computes the keys of some rows into a column, and Times their event times into
+	// their Meta. If either fails, the batch's At is the row. Either is nil to keep the records' own.
+	Key   func(keys types.Column, b *Batch, rows types.Selection)
+	Times func(b *Batch, rows types.Selection) error
 
 	Timing
 
@@ -75,11 +75,11 @@ type SourcePartition struct {
 	timed bool
 }
 
-// Timestamps are kept to the years 1 to 9999, which RFC 3339 can write and
+// These keep timestamps to the years 1 to 9999, which RFC 3339 can write and
 // which leave window arithmetic far from overflow.
 const (
-	minSeconds = -62135596800
-	maxSeconds = 253402300799
+	MinSeconds = -62135596800
+	MaxSeconds = 253402300799
 )
 
 // Millis returns an event time in Unix milliseconds.
@@ -87,7 +87,7 @@ func Millis(t time.Time) (int64, error) {
 	switch s := t.Unix(); {
 	case t.IsZero():
 		return 0, errors.New("its event time is missing (the zero time); fill it in, or have the topic's Time function supply one")
-	case s < minSeconds || s > maxSeconds:
+	case s < MinSeconds || s > MaxSeconds:
 		return 0, fmt.Errorf("its event time is in the year %d; check whether the input is in seconds, milliseconds or nanoseconds", t.Year())
 	}
 	return t.UnixMilli(), nil
@@ -138,7 +138,7 @@ func (f *SourcePartition) Save() []int64 {
 	switch {
 	case f.otherKeys:
 		saved = append(saved, savedPartition, f.highest, 1)
-	case f.highest != NoTime && (f.Table || f.Time == nil):
+	case f.highest != NoTime && (f.Table || f.Times == nil):
 		saved = append(saved, savedPartition, f.highest, 0)
 	}
 	if f.generator == nil {
@@ -202,18 +202,19 @@ func (f *SourcePartition) stampOrdinary(meta []Meta, i int) int {
 		return i
 	}
 	watermark, highest, delay, origin, horizon, now := f.watermark, f.highest, f.MaxDelay, f.origin, f.op.Horizon, f.op.Now
+scan:
 	for ; i < len(meta); i++ {
 		m := &meta[i]
 		time := m.Time
-		untimed := time == NoTime && highest == NoTime
-		if untimed {
-			time = now
-		}
-		if m.Deleted || m.Flags != 0 || time <= undated || time < watermark || time > horizon {
-			break
-		}
-		if m.Time = time; !untimed {
+		switch {
+		case m.Deleted || m.Flags != 0:
+			break scan
+		case time > undated && time >= watermark && time <= horizon:
 			highest = max(highest, time)
+		case time == NoTime && highest == NoTime && now >= watermark:
+			time, m.Time = now, now
+		default:
+			break scan
 		}
 		m.row, m.Origin, m.Watermark = uint16(i+1), origin, watermark
 		if delay >= 0 {

@@ -28,7 +28,7 @@ func (c *partitionClock) stamp(m *Meta, now int64) (reading bool) {
 // findFirstTime keeps a partition that starts with a record without a time from
 // passing for one that has no times.
 func (f *SourcePartition) findFirstTime(records []Meta) {
-	if len(records) == 0 || records[0].Time > undated || f.Time != nil || f.highest != NoTime || f.watermark != state.MinTime {
+	if len(records) == 0 || records[0].Time > undated || f.Times != nil || f.highest != NoTime || f.watermark != state.MinTime {
 		return
 	}
 	for i := range records {

@@ -69,12 +69,25 @@ func OfPair[A, B, R, S any](f func(A, B) (R, S)) Pair {
 	return func(first, second, a, b types.Ptr) { *(*R)(first), *(*S)(second) = f(*(*A)(a), *(*B)(b)) }
 }
 
-// Time wraps a function that gives a value's event time.
-func Time[V any](f func(V) time.Time) func(v types.Ptr) time.Time {
+// Times wraps a function that gives a value's event time, as a [task.Source]'s Times.
+func Times[V any](f func(V) time.Time) func(*task.Batch, types.Selection) error {
 	if f == nil {
 		return nil
 	}
-	return func(v types.Ptr) time.Time { return f(*(*V)(v)) }
+	return func(b *task.Batch, rows types.Selection) (err error) {
+		for _, i := range rows {
+			b.At = i
+			at := f(*(*V)(unsafe.Add(b.Values.Base, uintptr(i)*b.Values.Stride)))
+
+			// This is task.Millis by hand, for all but the times at the ends of its range.
+			if s := at.Unix(); s > task.MinSeconds && s <= task.MaxSeconds {
+				b.Meta[i].Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
+			} else if b.Meta[i].Time, err = task.Millis(at); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 // Cloner wraps a store's Clone. Without one it takes a struct's own Clone method, which

@@ -68,7 +68,7 @@ func (f *Function) compute(o *task.Op, results types.Column, b *task.Batch, rows
 func Map(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 	var mapped task.Batch
 	return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
-		mapped.Keys, mapped.Values, mapped.Meta = b.Keys, results, b.Meta
+		mapped.Keys, mapped.Values, mapped.Meta, mapped.Ordinary = b.Keys, results, b.Meta, b.Ordinary
 		out.Send(&mapped, rows)
 	})
 }
@@ -100,7 +100,7 @@ func Rekey(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 	var rekeyed task.Batch
 	var keyed []task.Meta
 	return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
-		rekeyed.Keys, rekeyed.Values, rekeyed.Meta = results, b.Values, b.Meta
+		rekeyed.Keys, rekeyed.Values, rekeyed.Meta, rekeyed.Ordinary = results, b.Values, b.Meta, b.Ordinary
 		if b.HasKeyless(rows) {
 			keyed = slices.Grow(keyed[:0], len(b.Meta))[:len(b.Meta)]
 			for _, i := range rows {

@@ -59,7 +59,7 @@ func (in *input) newBatch(size int, from types.Column, n int) *batch {
 	b.offsets, b.raws, b.errs = row.FieldOf(b.rows, rowOffset), row.FieldOf(b.rows, rowRaw), row.FieldOf(b.rows, rowErr)
 	b.fail = func(i int32, cause error) { *b.rowErr(int(i)), b.bad = cause, append(b.bad, int(i)) }
 	if in.source.record == nil {
-		b.Keys = in.Shape.Key.NewColumn(size)
+		b.Keys, b.Ordinary = in.Shape.Key.NewColumn(size), true
 	} else {
 		b.fields = splitRecords(in.source.record, b.Values)
 		b.Keys, b.Values = b.fields.Key, b.fields.Value
