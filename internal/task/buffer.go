@@ -97,6 +97,10 @@ func (b *Buffer) AddChange(k types.Ptr, c Change, m *Meta) {
 
 // Append appends copies of some rows of a batch, at least one.
 func (b *Buffer) Append(from *Batch, rows types.Selection) {
+	if i := rows[0]; len(rows) == 1 && !b.Table && !from.Meta[i].Deleted {
+		b.Add(from.Keys.At(i), from.Values.At(i), &from.Meta[i])
+		return
+	}
 	first := b.Extend(len(rows))
 	meta := b.Meta[first:][:len(rows)]
 	for n, i := range rows {

@@ -115,8 +115,19 @@ func Rekey(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 
 // Branch sends the records whose result is true to yes, and the rest to no.
 func Branch(o *task.Op, f Function, yes, no *task.Outlet) task.Consumer {
+	if o.Interleaved {
+		return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+			for n, i := range rows {
+				if *types.As[bool](results.At(i)) {
+					yes.Send(b, rows[n:n+1])
+				} else {
+					no.Send(b, rows[n:n+1])
+				}
+			}
+		})
+	}
 	var matched, rest types.Selection
-	apply := f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+	return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
 		matched, rest = matched[:0], rest[:0]
 		for _, i := range rows {
 			if *types.As[bool](results.At(i)) {
@@ -128,10 +139,6 @@ func Branch(o *task.Op, f Function, yes, no *task.Outlet) task.Consumer {
 		yes.Send(b, matched)
 		no.Send(b, rest)
 	})
-	if !o.Interleaved {
-		return apply
-	}
-	return inPortions(1, apply)
 }
 
 // inPortions passes consume at most n rows at a time.
