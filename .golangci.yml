@@ -31,4 +31,7 @@ issues:
 formatters:
   enable:
     - gofmt
-    - goimports
+    - gci # Unlike goimports, it does not parse chain.go, which needs Go 1.27.
+  settings:
+    gci:
+      sections: [standard, default, localmodule]

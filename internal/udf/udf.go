@@ -18,13 +18,17 @@ import (
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
-// Func0 to Func3 wrap functions with so many arguments, and one result.
-type (
-	Func0 = func(result types.Ptr)
-	Func1 = func(result, a types.Ptr)
-	Func2 = func(result, a, b types.Ptr)
-	Func3 = func(result, a, b, c types.Ptr)
-)
+// A Func0 wraps a function with no arguments and one result.
+type Func0 = func(result types.Ptr)
+
+// A Func1 wraps one with one argument.
+type Func1 = func(result, a types.Ptr)
+
+// A Func2 wraps one with two.
+type Func2 = func(result, a, b types.Ptr)
+
+// A Func3 wraps one with three.
+type Func3 = func(result, a, b, c types.Ptr)
 
 // Of0 wraps f.
 func Of0[R any](f func() R) Func0 {
