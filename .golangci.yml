@@ -31,7 +31,4 @@ issues:
 formatters:
   enable:
     - gofmt
-    - gci # Unlike goimports, it does not parse chain.go, which needs Go 1.27.
-  settings:
-    gci:
-      sections: [standard, default, localmodule]
+    - goimports

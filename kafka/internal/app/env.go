@@ -53,6 +53,10 @@ type Task struct {
 	Fields  progress.Fields // what each commit records of it
 	Now     time.Time       // when its present batch began
 
+	// Produced says that it has written a record since its last commit. A query that flushes
+	// a store sets it too, so it is not part of the Work, which the loop reads unlocked.
+	Produced bool
+
 	// More says that it has work left, and FollowsProgress that it may have at any
 	// change of the progress log.
 	More, FollowsProgress bool

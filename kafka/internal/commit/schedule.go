@@ -4,9 +4,8 @@ import "time"
 
 // Work is what a task has done since its last commit.
 type Work struct {
-	Ran      bool
-	Dirty    bool // more than the wall clock has moved it
-	Produced bool // it has written a record
+	Ran   bool
+	Dirty bool // more than the wall clock has moved it
 }
 
 // Uncommitted reports whether the task takes part in the next commit.
@@ -14,7 +13,7 @@ func (w Work) Uncommitted() bool { return w.Ran || w.Dirty }
 
 // Merge returns the work of two tasks.
 func (w Work) Merge(other Work) Work {
-	return Work{w.Ran || other.Ran, w.Dirty || other.Dirty, w.Produced || other.Produced}
+	return Work{w.Ran || other.Ran, w.Dirty || other.Dirty}
 }
 
 // lazyEvery keeps an application with no input from writing at every tick of its clocks.

@@ -224,7 +224,7 @@ func (r *Replica) AfterCommit() error {
 	if r.tasks == nil {
 		return context.Cause(r.Context)
 	}
-	r.Work = commit.Work{}
+	r.Work, r.Produced = commit.Work{}, false
 	for _, answer := range r.awaiting {
 		answer()
 	}
