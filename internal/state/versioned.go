@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -128,8 +129,35 @@ func (s *Versioned) AsOf(k types.Ptr, time int64) (v types.Ptr, from int64) {
 	return v, at.Time
 }
 
-// Load is as for a [Series].
-func (s *Versioned) Load(keys types.Column, rows types.Selection) { s.rows.Load(keys, rows) }
+// Load brings the newest versions of a batch's keys into the processor's cache. Each is
+// at the end of a chain of pointers, so it follows all the chains one link at a time.
+func (s *Versioned) Load(keys types.Column, rows types.Selection) {
+	const few, manyKeys = 4, 1024
+	if len(rows) < few || s.rows.keys.len < manyKeys {
+		return
+	}
+	var scratch [locateSize]*Sorted[types.Ptr]
+	var newest [locateSize]*cell[types.Ptr]
+	for chunk := range slices.Chunk(rows, locateSize) {
+		series, cells := scratch[:0], newest[:0]
+		for _, i := range s.rows.keys.FindAll(keys, chunk) {
+			if i >= 0 {
+				series = append(series, s.rows.at(i))
+			}
+		}
+		for _, o := range series {
+			if chunks := o.rows.chunks; len(chunks) > 0 {
+				last := chunks[len(chunks)-1]
+				cells = append(cells, &last[len(last)-1].row)
+			}
+		}
+		for _, c := range cells {
+			if c.value != nil && s.Value.Size > 0 {
+				s.rows.keys.touched += *types.As[byte](c.value)
+			}
+		}
+	}
+}
 
 // Versions visits the values of k that are valid at any time from first to
 // last inclusive, oldest first unless reverse.

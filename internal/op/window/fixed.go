@@ -51,7 +51,7 @@ func (w *operator) eachWindow(windows *state.Segments, add func(rows *state.Map,
 		// Most records of a batch are in the first one's window.
 		start, _ := w.Grid.First(b.Meta[rows[0]].Time)
 		if first := windows.Find(start); first != nil {
-			first.Load(b.Keys, rows)
+			first.Locate(b.Keys, rows)
 		}
 		each(b, rows)
 	}
