@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -40,14 +41,28 @@ func (m *Map) flush() {
 	}
 	m.written = true
 	if m.set.disk == nil {
-		m.table.dirtyBits.drain(m.write)
+		some := make([]int32, 0, locateSize)
+		m.table.dirtyBits.drain(func(i int32) {
+			if some = append(some, i); len(some) == locateSize {
+				m.writeAll(some)
+				some = some[:0]
+			}
+		})
+		m.writeAll(some)
 		return
 	}
 	// An LSM takes keys in order several times faster.
 	changed := make([]int32, 0, m.table.dirtyBits.count)
 	m.table.dirtyBits.drain(func(i int32) { changed = append(changed, i) })
 	m.key.Sort(m.table.keys, changed)
-	for _, i := range changed {
+	for some := range slices.Chunk(changed, locateSize) {
+		m.writeAll(some)
+	}
+}
+
+func (m *Map) writeAll(entries []int32) {
+	m.table.touched += m.key.Touch(m.table.keys, entries)
+	for _, i := range entries {
 		m.write(i)
 	}
 }

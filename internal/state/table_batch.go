@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	manyEntries = 1 << 13 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
+	manyEntries = 1 << 12 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
 	fewKeys     = 8       // Fewer have too few misses to overlap.
 	locateSize  = 128
 )
@@ -42,10 +42,7 @@ func (t *Table) touch(found []int32) {
 		i = max(i, 0)
 		touched += *types.As[byte](entries.At(i)) + *types.As[byte](last.At(i)) + byte(dirty[i>>6])
 	}
-	for n := 0; n < len(found) && !t.key.Flat; n++ {
-		touched += t.key.Touch(t.Key(max(found[n], 0)))
-	}
-	t.touched = touched
+	t.touched = touched + t.key.Touch(t.keys, found)
 }
 
 // confirm looks further for the keys whose guesses only have the same hash.
@@ -71,7 +68,7 @@ func (t *Table) confirm(keys types.Column, rows types.Selection, found []int32) 
 
 // prefetch makes the next lookups of some keys quicker.
 func (t *Table) prefetch(keys types.Column, rows types.Selection) {
-	if t.len >= 4*manyEntries && len(rows) >= fewKeys {
+	if t.len >= 8*manyEntries && len(rows) >= fewKeys {
 		t.FindAll(keys, rows)
 	}
 }

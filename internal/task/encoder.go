@@ -39,12 +39,17 @@ func EncodeTo(to Encoder, shape Shape, codecs TopicCodecs) Consumer {
 		}
 		return to.Put(key, value, m)
 	}
-	return EachRecord(func(k, v types.Ptr, m *Meta) {
+	var touched byte
+	each := EachRecord(func(k, v types.Ptr, m *Meta) {
 		var err error
 		if panicked := state.Try(func() { err = encode(k, v, m) }); err != nil || panicked != nil {
 			to.Refuse(cmp.Or(err, panicked), m, func() (string, string) { return Encode(shape.Key.Type, k), Encode(shape.Value, v) })
 		}
 	})
+	return func(b *Batch, rows types.Selection) {
+		touched += shape.Key.Touch(b.Keys, rows) // Those from a store have long left the cache.
+		each(b, rows)
+	}
 }
 
 // notNull keeps a codec that gives nil for no bytes from dropping a key or making a tombstone.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"unsafe"
 )
 
 // A Key is a [Type] whose values can be compared, hashed, and encoded in order. No
@@ -171,13 +170,23 @@ func (k *Key) MustNormalize(key Ptr) {
 // Word reports whether each key is a uint64 that can be compared as one.
 func (k *Key) Word() bool { return k.kind >= signedKey }
 
-// Touch loads the text of a key, if it has any, so that comparing it will not miss the
-// processor's cache. The caller must keep the result, or the compiler drops the load.
-func (k *Key) Touch(key Ptr) byte {
-	if k.kind != textKey || *(*string)(key) == "" {
+// Touch loads the text of some keys, if they have any, so that the processor's cache
+// misses overlap. An index of -1 is skipped. The caller must keep the result, or the
+// compiler drops the loads.
+func (k *Key) Touch(keys Column, indexes []int32) (touched byte) {
+	if k.Flat || len(k.leaves) == 0 || k.leaves[0].kind != leafString {
 		return 0
 	}
-	return *unsafe.StringData(*(*string)(key))
+	keys = keys.Offset(k.leaves[0].offset)
+	for _, i := range indexes {
+		if i < 0 {
+			continue
+		}
+		if text := *(*string)(keys.At(i)); text != "" {
+			touched += text[0]
+		}
+	}
+	return touched
 }
 
 func isSigned(k reflect.Kind) bool   { return k >= reflect.Int && k <= reflect.Int64 }

@@ -26,6 +26,8 @@ type Cache struct {
 	bytes   int
 	oldest  int64 // the lowest timestamp held back
 
+	touched int64 // keeps the compiler from dropping the loads of Touch
+
 	// quota limits the entries to what can be flushed in time for a commit.
 	quota task.Quota
 }
@@ -94,6 +96,16 @@ func (c *Cache) Note(pin *int32, k, v, old types.Ptr, oldTime int64, m *task.Met
 	c.bytes += grew
 	c.op.CacheUsed += grew
 	c.oldest = min(c.oldest, m.Time)
+}
+
+// Touch brings the entries of some pins, each less one, into the processor's cache.
+// It skips those that are not in use.
+func (c *Cache) Touch(indexes []int32) {
+	for _, i := range indexes {
+		if i >= 0 && int(i) < c.Len() {
+			c.touched += int64(c.entries[i+1].prev) + c.held.Meta[i].Time
+		}
+	}
 }
 
 // old returns a pinned row as it was last emitted.

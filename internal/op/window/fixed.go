@@ -49,9 +49,10 @@ func (w *operator) eachWindow(windows *state.Segments, add func(rows *state.Map,
 	})
 	return func(b *task.Batch, rows types.Selection) {
 		// Most records of a batch are in the first one's window.
-		start, _ := w.Grid.First(b.Meta[rows[0]].Time)
+		start, end := w.Grid.First(b.Meta[rows[0]].Time)
 		if first := windows.Find(start); first != nil {
 			first.Locate(b.Keys, rows)
+			w.updates.load(b.Keys, rows, start, end)
 		}
 		each(b, rows)
 	}

@@ -1,6 +1,8 @@
 package window
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -47,14 +49,15 @@ type updateCache struct {
 	values  *state.Table
 	deleted []bool
 
-	spanKey *types.Key // a key with its window's start and end
-	span    types.Ptr  // scratch
+	spanKey *types.Key   // a key with its window's start and end
+	span    types.Ptr    // scratch
+	spans   types.Column // likewise
 }
 
 // newUpdateCache returns nil if the task's cache is off.
 func newUpdateCache(w *operator) *updateCache {
 	key := types.Tuple(keyField, w.Spec.Key, types.Int64Key, types.Int64Key)
-	u := &updateCache{w: w, values: state.NewTable(key, w.Spec.Value), spanKey: key, span: scratch(key.Type)}
+	u := &updateCache{w: w, values: state.NewTable(key, w.Spec.Value), spanKey: key, span: scratch(key.Type), spans: key.NewColumn(loadSpans)}
 	u.cache = table.NewCache(w.op, task.Shape{Key: key, Value: w.Spec.Value}, u.take, func(span types.Ptr, c task.Change, m *task.Meta) {
 		start, end := u.bounds(span)
 		w.Out.EmitChange(w.windowed(key.Field(span, keyField), *start, *end), c, m)
@@ -88,6 +91,23 @@ func (u *updateCache) find(k types.Ptr, win *window) (int32, uint32) {
 	start, end := u.bounds(u.span)
 	*start, *end = win.start, win.end
 	return u.values.Find(u.span)
+}
+
+const loadSpans = 256
+
+// load brings the entries of a batch's keys in one window into the processor's cache. u may be nil.
+func (u *updateCache) load(keys types.Column, rows types.Selection, start, end int64) {
+	if u == nil || u.cache.Len() < loadSpans {
+		return
+	}
+	for chunk := range slices.Chunk(rows, loadSpans) {
+		u.w.Spec.Key.Gather(u.spanKey.FieldOf(u.spans, keyField), keys, chunk)
+		for i := range int32(len(chunk)) {
+			from, to := u.bounds(u.spans.At(i))
+			*from, *to = start, end
+		}
+		u.cache.Touch(u.values.FindAll(u.spans, task.Span(0, len(chunk))))
+	}
 }
 
 // held returns the value of the update that is held for a window, or nil. u may be nil.
