@@ -101,7 +101,8 @@ func (m *Map) measure() (int, int64) {
 	return n, flat + m.heap.total(n)
 }
 
-func (m *Map) evict() {
+func (m *Map) evict(float64) {
+	m.flush()
 	if m.visits > 0 {
 		return
 	}

@@ -60,7 +60,8 @@ func (q *Queue[V]) measure() (int, int64) {
 
 // evict keeps the head, and with it an edge: a read from the very start would
 // have to step over the tombstones of every row ever taken.
-func (q *Queue[V]) evict() {
+func (q *Queue[V]) evict(float64) {
+	q.flush()
 	if len(q.rows.chunks) < 2 {
 		return
 	}

@@ -195,9 +195,9 @@ func (s *Segments) measure() (rows int, bytes int64) {
 	return s.total.rows, s.total.bytes
 }
 
-func (s *Segments) evict() {
+func (s *Segments) evict(share float64) {
 	s.spare, s.stale = nil, true
 	for e := range s.maps.all() {
-		e.row.evict()
+		e.row.evict(share)
 	}
 }

@@ -165,7 +165,8 @@ func (s *Series[V]) measure() (int, int64) {
 	return s.total, s.keys.bytes() + int64(n)*perKey + s.bytes()
 }
 
-func (s *Series[V]) evict() {
+func (s *Series[V]) evict(float64) {
+	s.flush()
 	s.free = nil
 	s.keys.retain(func(i int32) bool {
 		o := s.at(i)

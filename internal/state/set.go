@@ -49,8 +49,9 @@ type store interface {
 	// measure tidies the store between batches, and returns the rows and bytes in memory.
 	measure() (rows int, bytes int64)
 
-	// evict drops rows not used since its last call. It follows a flush.
-	evict()
+	// evict frees about a share of the store's memory, from the rows least likely
+	// to be used. It writes back those of them that have changed.
+	evict(share float64)
 }
 
 // A Set is the stores of one task.
@@ -150,8 +151,7 @@ func (s *Set) EnforceBudget() {
 	// The first round spares rows in use; the second cannot afford to.
 	for range 2 {
 		for _, st := range s.stores {
-			st.flush()
-			st.evict()
+			st.evict(0.25)
 		}
 		if _, bytes := s.size(); bytes <= s.limit(bytes)/4*3 {
 			return
