@@ -3,6 +3,15 @@
 // Command millrace is Millrace's side of bench/run. It runs one job, as package
 // trial describes. Its build tag keeps the cost of compiling so many topologies
 // out of go test ./...
+//
+// To profile an embedded job without the harness, in any size:
+//
+//	echo '{"workload": "sessions", "records": 1000000, "keys": 400000, "disk": true, "memoryBytes": 16777216}' |
+//		go run -tags bench ./bench/millrace -profile cpu.prof
+//
+// The workloads are sum, wide-sum, tumbling, versioned-join, stream-join, sessions,
+// Nexmark's q0 to q11, and files. That one needs "files": DIR, and first writes
+// the bids there if DIR does not exist. It prints the CPU seconds that it took.
 package main
 
 import (
@@ -19,9 +28,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/millrace-streams/millrace/bench/internal/generated"
 	"github.com/millrace-streams/millrace/bench/internal/trial"
 	"github.com/millrace-streams/millrace/bench/millrace/brokered"
 	"github.com/millrace-streams/millrace/bench/millrace/keyed"
+	"github.com/millrace-streams/millrace/bench/millrace/large"
 	"github.com/millrace-streams/millrace/bench/millrace/nexmark"
 )
 
@@ -42,6 +53,11 @@ func serve(profile string) error {
 	var job trial.Job
 	if err := json.Unmarshal(line, &job); err != nil {
 		return err
+	}
+	if job.Files != "" && os.Mkdir(job.Files, 0o777) == nil {
+		if err := trial.WriteBids(job); err != nil {
+			return err
+		}
 	}
 	if profile != "" {
 		f, err := os.Create(profile)
@@ -89,14 +105,28 @@ func onKafka(job trial.Job, in *bufio.Reader, out *json.Encoder) error {
 	return <-waiting
 }
 
-func embedded(job trial.Job) (trial.Result, error) {
-	workloads := maps.Clone(nexmark.Queries)
-	workloads["sum"], workloads["wide-sum"], workloads["tumbling"] = keyed.Sum, keyed.WideSum, keyed.Tumbling
-	run, ok := workloads[job.Workload]
+func workloads() map[string]generated.Workload {
+	all := maps.Clone(nexmark.Queries)
+	maps.Copy(all, keyed.Workloads)
+	maps.Copy(all, large.Workloads)
+	return all
+}
+
+func embedded(job trial.Job) (_ trial.Result, err error) {
+	w, ok := workloads()[job.Workload]
 	if !ok {
 		return trial.Result{}, fmt.Errorf("there is no workload %q", job.Workload)
 	}
-	result, err := run(context.Background(), job)
+	if job.Model {
+		return w.Model(job), nil
+	}
+	if job.Dir == "" {
+		if job.Dir, err = os.MkdirTemp("", "millrace-bench-"); err != nil {
+			return trial.Result{}, err
+		}
+		defer os.RemoveAll(job.Dir)
+	}
+	result, err := w.Run(context.Background(), job)
 	if err != nil {
 		return result, err
 	}

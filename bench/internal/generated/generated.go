@@ -60,12 +60,20 @@ func (r *reader[T]) Position() string { return strconv.FormatInt(r.next, 10) }
 
 func (*reader[T]) Close() error { return nil }
 
+// A Workload is a topology and a model of it.
+type Workload struct {
+	Run func(context.Context, trial.Job) (trial.Result, error)
+
+	// Model works out what Run must read and write, with plain loops.
+	Model func(trial.Job) trial.Result
+}
+
 // Run runs a topology to its end, last checkpoint included. The record cache is
 // off, since Flink emits every update. The Result has no CPUSeconds.
 func Run[T any](ctx context.Context, job trial.Job, t *millrace.Topology, sink *Sink[T], bindings ...local.Binding) (trial.Result, error) {
 	cfg := local.Config{
 		StateDir: job.Dir, Partitions: job.Tasks, MemoryBytes: job.MemoryBytes,
-		CheckpointEvery: trial.CheckpointEvery, NoCache: true,
+		CheckpointEvery: time.Duration(job.CheckpointMillis) * time.Millisecond, NoCache: true,
 	}
 	if job.Disk {
 		cfg.Backend = millrace.LSM
@@ -76,8 +84,9 @@ func Run[T any](ctx context.Context, job trial.Job, t *millrace.Topology, sink *
 		return trial.Result{}, err
 	}
 	err = app.Run(ctx)
+	stats := app.Stats()
 	return trial.Result{
-		Read: app.Stats().Read, Digest: sink.digest,
+		Read: stats.Read, Digest: sink.digest, Checkpoints: stats.Checkpoints - 1,
 		Seconds: time.Since(start).Seconds(), FirstMicros: sink.first.UnixMicro(),
 	}, err
 }

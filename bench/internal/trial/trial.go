@@ -8,11 +8,8 @@ import (
 	"time"
 )
 
-// CheckpointEvery and CommitEvery are Millrace's defaults, which the peers get too.
-const (
-	CheckpointEvery = 5 * time.Second
-	CommitEvery     = 100 * time.Millisecond
-)
+// CommitEvery is Millrace's default on Kafka, which the peers get too.
+const CommitEvery = 100 * time.Millisecond
 
 // A Job is one run of one workload.
 type Job struct {
@@ -23,9 +20,19 @@ type Job struct {
 	// Hot gives one key half the records.
 	Hot bool `json:"hot"`
 
-	// Disk chooses lsm or RocksDB, with a budget of MemoryBytes.
+	// Disk chooses lsm or RocksDB, with a budget of MemoryBytes. Otherwise each
+	// engine has its default backend.
 	Disk        bool  `json:"disk"`
 	MemoryBytes int64 `json:"memoryBytes"`
+
+	// CheckpointMillis is the time between checkpoints.
+	CheckpointMillis int64 `json:"checkpointMillis"`
+
+	// Model asks Millrace's program for the result of plain loops, with no engine.
+	Model bool `json:"model"`
+
+	// Files is the directory that [WriteBids] has filled, for a job that reads files.
+	Files string `json:"files"`
 
 	// Tasks is the parallelism beyond the source, which has two partitions.
 	Tasks int `json:"tasks"`
@@ -65,6 +72,9 @@ type Result struct {
 
 	Seconds    float64 `json:"seconds"`
 	CPUSeconds float64 `json:"cpuSeconds"`
+
+	// Checkpoints counts the periodic ones that were completed, so not the last.
+	Checkpoints int64 `json:"checkpoints"`
 
 	// FirstMicros is the Unix time at which the first row reached the sink.
 	FirstMicros int64 `json:"firstMicros"`
@@ -106,3 +116,6 @@ const Epoch = 1_700_000_000_000
 
 // Time returns the event time of the nth record: there are 100,000 a second.
 func Time(n int64) int64 { return Epoch + n/100 }
+
+// WindowRecords is how many records have their times in a window of ten seconds.
+const WindowRecords = 1_000_000

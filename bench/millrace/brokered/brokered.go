@@ -19,6 +19,9 @@ import (
 
 // Run runs a job until ctx ends.
 func Run(ctx context.Context, job trial.Job) error {
+	if job.Workload == "bare" {
+		return bare(ctx, job)
+	}
 	t, err := topology(job)
 	if err != nil {
 		return err
@@ -46,11 +49,12 @@ func topology(job trial.Job) (*millrace.Topology, error) {
 		millrace.Count(millrace.Read(t, input), millrace.Store[string, int64]{Name: "counts"}).Write(output)
 	case "windowed-count":
 		input.Watermark = millrace.MaxDelay(time.Second)
-		counts, _ := millrace.CountWindows(millrace.Read(t, input), millrace.Tumbling{Size: 10 * time.Second},
-			millrace.WindowStore[string, int64]{Name: "counts"}, millrace.EveryUpdate())
-		millrace.Rekey(counts.Updates(), func(w millrace.Windowed[string], _ int64) string {
-			return w.Key + "@" + strconv.FormatInt(w.Start.UnixMilli(), 10)
-		}).Write(output)
+		countWindows(millrace.Read(t, input)).Write(output)
+	case "rekey":
+		prices := millrace.Map(byBidder(t, job), func(_ string, b trial.Bid) int64 { return b.Price })
+		countWindows(prices).Write(output)
+	case "rekey-whole":
+		countWindows(byBidder(t, job)).Write(output)
 	case "versioned-join":
 		prices := millrace.ReadTable(t, millrace.Topic[string, int64]{Name: job.Table},
 			millrace.VersionedStore[string, int64]{Name: "prices", History: time.Minute})
@@ -59,4 +63,18 @@ func topology(job trial.Job) (*millrace.Topology, error) {
 		return nil, fmt.Errorf("there is no workload %q", job.Workload)
 	}
 	return t, nil
+}
+
+// byBidder reads bids in JSON, which are keyed by their auctions.
+func byBidder(t *millrace.Topology, job trial.Job) millrace.Stream[string, trial.Bid] {
+	bids := millrace.Read(t, millrace.Topic[string, trial.Bid]{Name: job.Input, Watermark: millrace.MaxDelay(time.Second)})
+	return millrace.Rekey(bids, func(_ string, b trial.Bid) string { return trial.User(b.Bidder) })
+}
+
+func countWindows[V any](s millrace.Stream[string, V]) millrace.Stream[string, int64] {
+	counts, _ := millrace.CountWindows(s, millrace.Tumbling{Size: 10 * time.Second},
+		millrace.WindowStore[string, int64]{Name: "counts"}, millrace.EveryUpdate())
+	return millrace.Rekey(counts.Updates(), func(w millrace.Windowed[string], _ int64) string {
+		return w.Key + "@" + strconv.FormatInt(w.Start.UnixMilli(), 10)
+	})
 }

@@ -1,6 +1,6 @@
 //go:build bench
 
-// Package keyed has the running sums and the tumbling count.
+// Package keyed has the running sums and the tumbling counts.
 package keyed
 
 import (
@@ -22,8 +22,16 @@ type payment[K comparable] struct {
 	Amount  int64
 }
 
-// Sum emits the running sum of each int64 key.
-func Sum(ctx context.Context, job trial.Job) (trial.Result, error) {
+// Workloads are the package's, by name.
+var Workloads = map[string]generated.Workload{
+	"sum":      {Run: narrowSum, Model: sumModel(func(key int64) int64 { return key })},
+	"wide-sum": {Run: wideSum, Model: sumModel(func(key int64) int64 { return trial.Text(wide(key)) })},
+	"tumbling": {Run: tumbling, Model: tumblingModel},
+	"files":    {Run: files, Model: filesModel},
+}
+
+// narrowSum emits the running sum of each int64 key.
+func narrowSum(ctx context.Context, job trial.Job) (trial.Result, error) {
 	return sum(ctx, job,
 		func(n int64, p *payment[int64]) {
 			key := job.Key(n)
@@ -32,18 +40,23 @@ func Sum(ctx context.Context, job trial.Job) (trial.Result, error) {
 		func(r *millrace.Record[int64, int64]) int64 { return trial.Hash(r.Key, r.Value.Value, 0, 0) })
 }
 
-// WideSum is Sum with keys of 64 hexadecimal digits, which make large state quickly.
-func WideSum(ctx context.Context, job trial.Job) (trial.Result, error) {
+// wide spells a key in 64 hexadecimal digits.
+func wide(key int64) string {
+	var bits [32]byte
+	for i := range int64(4) {
+		binary.BigEndian.PutUint64(bits[8*i:], uint64(trial.Mix(4*key+i+1)))
+	}
+	var digits [64]byte
+	hex.Encode(digits[:], bits[:])
+	return string(digits[:])
+}
+
+// wideSum has wide keys, which make large state quickly.
+func wideSum(ctx context.Context, job trial.Job) (trial.Result, error) {
 	return sum(ctx, job,
 		func(n int64, p *payment[string]) {
 			key := job.Key(n)
-			var bits [32]byte
-			for i := range int64(4) {
-				binary.BigEndian.PutUint64(bits[8*i:], uint64(trial.Mix(4*key+i+1)))
-			}
-			var digits [64]byte
-			hex.Encode(digits[:], bits[:])
-			p.Account, p.Amount = string(digits[:]), key&0xff+1
+			p.Account, p.Amount = wide(key), key&0xff+1
 		},
 		func(r *millrace.Record[string, int64]) int64 {
 			return trial.Hash(trial.Text(r.Key), r.Value.Value, 0, 0)
@@ -63,6 +76,24 @@ func sum[K comparable](ctx context.Context, job trial.Job, generate func(int64, 
 		local.From(payments, generated.Source[payment[K]]{Records: job.Records, Make: generate}), local.ToRecords(totals, sink))
 }
 
+// sumModel is given what stands for a key in a row's hash.
+func sumModel(hashed func(key int64) int64) func(trial.Job) trial.Result {
+	return func(job trial.Job) trial.Result {
+		payments := make([]int64, job.Keys)
+		for n := range job.Records {
+			payments[job.Key(n)]++
+		}
+		want := trial.Result{Read: job.Records}
+		for key := range job.Keys {
+			name, amount := hashed(key), key&0xff+1
+			for n := range payments[key] {
+				want.Add(trial.Hash(name, (n+1)*amount, 0, 0))
+			}
+		}
+		return want
+	}
+}
+
 type view struct {
 	User        string
 	Bytes, Time int64
@@ -70,8 +101,8 @@ type view struct {
 
 type usage struct{ Views, Bytes int64 }
 
-// Tumbling counts each user's views and bytes in windows of ten seconds.
-func Tumbling(ctx context.Context, job trial.Job) (trial.Result, error) {
+// tumbling counts each user's views and bytes in windows of ten seconds.
+func tumbling(ctx context.Context, job trial.Job) (trial.Result, error) {
 	views := millrace.Topic[string, view]{
 		Name:      "views",
 		Key:       func(v view) string { return v.User },
@@ -102,4 +133,21 @@ func Tumbling(ctx context.Context, job trial.Job) (trial.Result, error) {
 		},
 	}
 	return generated.Run(ctx, job, t, sink, local.From(views, source), local.ToRecords(usages, sink))
+}
+
+func tumblingModel(job trial.Job) trial.Result {
+	want, usages := trial.Result{Read: job.Records}, make([]usage, job.Keys)
+	for first := int64(0); first < job.Records; first += trial.WindowRecords {
+		clear(usages)
+		for n := first; n < min(first+trial.WindowRecords, job.Records); n++ {
+			u := &usages[job.Key(n)]
+			u.Views, u.Bytes = u.Views+1, u.Bytes+n&0xfff
+		}
+		for key, u := range usages {
+			if u.Views > 0 {
+				want.Add(trial.Hash(trial.Text(trial.User(int64(key))), trial.Time(first+trial.WindowRecords), u.Views, u.Bytes))
+			}
+		}
+	}
+	return want
 }

@@ -38,6 +38,9 @@ const (
 	roundBids     = 46
 )
 
+// longestAuction is in milliseconds.
+const longestAuction = 32
+
 // Strings come from pools, so that making them is not what is measured.
 var (
 	states       = [...]string{"AZ", "CA", "ID", "OR", "WA", "WY"}
@@ -104,7 +107,7 @@ func makeAuction(n int64, a *auction) {
 	a.Item, a.Description, a.Extra = items[r>>8&0xff], descriptions[r>>16&0xff], itemExtras[r>>24&0xff]
 	// It lasts, on average, for as long as it is among the hundred newest.
 	a.Time = trial.Time(event)
-	a.Expires = a.Time + 1 + s>>24&31
+	a.Expires = a.Time + 1 + s>>24&(longestAuction-1)
 }
 
 func makeBid(n int64, b *bid) {

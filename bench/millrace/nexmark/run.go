@@ -14,33 +14,44 @@ import (
 
 // Queries run a job whose Records are the events of all three kinds. Each reads
 // only the kinds that it needs.
-var Queries = map[string]func(context.Context, trial.Job) (trial.Result, error){
-	"q0": runner(q0, hashBid, nil),
-	"q1": runner(q1, hashBid, nil),
-	"q2": runner(q2, func(o *offer) int64 { return trial.Hash(o.Auction, o.Price, 0, 0) }, nil),
-	"q3": runner(q3, func(l *listing) int64 {
-		return trial.Hash(l.Auction, trial.Text(l.Name), trial.Text(l.City), trial.Text(l.State))
-	}, nil),
-	"q4": runner(q4, func(m *mean) int64 { return trial.Hash(m.Category, m.Total/m.Count, m.Count, 0) },
-		func(m *mean) int64 { return m.Category }),
-	"q5":  runner(q5, hashTally, nil),
-	"q7":  runner(q7, func(o *offer) int64 { return trial.Hash(o.Auction, o.Bidder, o.Price, o.Time) }, nil),
-	"q8":  runner(q8, func(n *newcomer) int64 { return trial.Hash(n.ID, trial.Text(n.Name), 0, 0) }, nil),
-	"q11": runner(q11, hashTally, nil),
+var Queries = map[string]generated.Workload{
+	"q0":  workload(q0, model0, roundBids, hashBid, nil),
+	"q1":  workload(q1, model1, roundBids, hashBid, nil),
+	"q2":  workload(q2, model2, roundBids, func(o *offer) int64 { return trial.Hash(o.Auction, o.Price, 0, 0) }, nil),
+	"q3":  workload(q3, model3, 1+roundAuctions, hashListing, nil),
+	"q4":  workload(q4, model4, roundAuctions+roundBids, hashMean, func(m *mean) int64 { return m.Category }),
+	"q5":  workload(q5, model5, roundBids, hashTally, nil),
+	"q7":  workload(q7, model7, roundBids, func(o *offer) int64 { return trial.Hash(o.Auction, o.Bidder, o.Price, o.Time) }, nil),
+	"q8":  workload(q8, model8, 1+roundAuctions, func(n *newcomer) int64 { return trial.Hash(n.ID, trial.Text(n.Name), 0, 0) }, nil),
+	"q11": workload(q11, model11, roundBids, hashTally, nil),
 }
 
 func hashBid(b *bid) int64 {
 	return trial.Hash(b.Auction, b.Bidder, b.Price, b.Time+trial.Text(b.Extra))
 }
+
+func hashListing(l *listing) int64 {
+	return trial.Hash(l.Auction, trial.Text(l.Name), trial.Text(l.City), trial.Text(l.State))
+}
+func hashMean(m *mean) int64   { return trial.Hash(m.Category, m.Total/m.Count, m.Count, 0) }
 func hashTally(t *tally) int64 { return trial.Hash(t.ID, t.Bids, t.Start, t.End) }
 
-func runner[V any](query func(*site) millrace.Stream[int64, V], hash, key func(*V) int64) func(context.Context, trial.Job) (trial.Result, error) {
-	return func(ctx context.Context, job trial.Job) (trial.Result, error) {
-		s := &site{Topology: millrace.NewTopology(), rounds: job.Records / roundEvents}
-		results := millrace.Topic[int64, V]{Name: "results"}
-		query(s).Write(results)
-		sink := &generated.Sink[V]{Hash: hash, Key: key}
-		return generated.Run(ctx, job, s.Topology, sink, append(s.bindings, local.To(results, sink))...)
+// workload pairs a query, which reads so many events of each round, with its model.
+func workload[V any](query func(*site) millrace.Stream[int64, V], model func(rounds int64, emit func(*V)), reads int64, hash, key func(*V) int64) generated.Workload {
+	return generated.Workload{
+		Run: func(ctx context.Context, job trial.Job) (trial.Result, error) {
+			s := &site{Topology: millrace.NewTopology(), rounds: job.Records / roundEvents}
+			results := millrace.Topic[int64, V]{Name: "results"}
+			query(s).Write(results)
+			sink := &generated.Sink[V]{Hash: hash, Key: key}
+			return generated.Run(ctx, job, s.Topology, sink, append(s.bindings, local.To(results, sink))...)
+		},
+		Model: func(job trial.Job) trial.Result {
+			rounds := job.Records / roundEvents
+			want := trial.Result{Read: rounds * reads}
+			model(rounds, func(row *V) { want.Add(hash(row)) })
+			return want
+		},
 	}
 }
 

@@ -66,19 +66,18 @@ func q7(s *site) millrace.Stream[int64, offer] {
 }
 
 type newcomer struct {
-	ID    int64
-	Name  string
-	Sells bool
+	ID   int64
+	Name string
 }
 
 // q8 finds the people who joined and opened an auction in the same ten seconds.
 func q8(s *site) millrace.Stream[int64, newcomer] {
-	joined := millrace.Fold(millrace.Map(s.people(), func(_ int64, p person) string { return p.Name }),
-		func(id int64, n newcomer, name string) newcomer { return newcomer{id, name, n.Sells} })
-	sold := millrace.Fold(millrace.Map(s.auctions(bySeller), func(int64, auction) struct{} { return struct{}{} }),
-		func(id int64, n newcomer, _ struct{}) newcomer { return newcomer{id, n.Name, true} })
-	people, _ := millrace.CogroupWindows(millrace.Folds(joined, sold), tenSeconds, millrace.WindowStore[int64, newcomer]{Name: "people"})
-	return unwindowed(people.Updates()).Filter(func(_ int64, n newcomer) bool { return n.Sells && n.Name != "" })
+	joined, _ := millrace.ReduceWindows(millrace.Map(s.people(), func(_ int64, p person) string { return p.Name }),
+		tenSeconds, millrace.WindowStore[int64, string]{Name: "joined"}, func(_ int64, name, _ string) string { return name })
+	sold, _ := millrace.CountWindows(millrace.Map(s.auctions(bySeller), func(int64, auction) struct{} { return struct{}{} }),
+		tenSeconds, millrace.WindowStore[int64, int64]{Name: "sold"})
+	return unwindowed(millrace.JoinTables(joined, sold,
+		func(w millrace.Windowed[int64], name string, _ int64) newcomer { return newcomer{w.Key, name} }).Updates())
 }
 
 // q11 counts the bids of each session of each bidder.
