@@ -36,20 +36,18 @@ func (t *Task) Receive(p *Packet) {
 		channels[r.channel].records += int64(r.length)
 	}
 	for i, l := range channels {
-		l.update(p.from, p.progress[i])
+		if l.senders[p.from] != p.progress[i] {
+			l.senders[p.from] = p.progress[i]
+			l.remerge()
+		}
 	}
 	t.received += uint64(p.size)
 	p.Discard()
 }
 
-// update takes a sender's progress, and reports whether it has changed.
-func (l *inletChannel) update(from int, p Progress) bool {
-	if p == l.senders[from] {
-		return false
-	}
+// remerge follows a change to the progress of its senders.
+func (l *inletChannel) remerge() {
 	before := l.all.Watermark
-	l.senders[from] = p
 	l.all, l.holder = l.merge(l.senders)
 	l.all.Watermark = max(l.all.Watermark, before)
-	return true
 }

@@ -10,10 +10,11 @@ import (
 // know of each other's progress, and pass it on. It does so as lists of numbers,
 // which docs/formats.md describes.
 
-const progressNumbers = 3
+// ProgressNumbers is the length of one [Progress] in a list.
+const ProgressNumbers = 3
 
 // numbers gives Reached relative to Watermark, which is mostly zero.
-func (p Progress) numbers() [progressNumbers]int64 {
+func (p Progress) numbers() [ProgressNumbers]int64 {
 	numbers := [...]int64{p.Watermark, p.Reached - p.Watermark, 0}
 	if p.Idle {
 		numbers[2] = 1
@@ -27,24 +28,42 @@ func (p Progress) then(numbers []int64) Progress {
 	return Progress{Watermark: max(p.Watermark, numbers[0]), Reached: max(p.Reached, numbers[0]+numbers[1]), Idle: numbers[2] == 1}
 }
 
-// AppendProgress appends the progress of a channel that t sends on.
-func (t *Task) AppendProgress(dst []int64, link, channel int) []int64 {
+// AppendProgress appends the progress of a channel that t sends on. It is no lower than
+// what it gave earlier, if anything, which may have been before a restart.
+func (t *Task) AppendProgress(dst []int64, link, channel int, earlier []int64) []int64 {
 	numbers := t.outbox(link).progress[channel].numbers()
+	if len(earlier) >= ProgressNumbers {
+		numbers = unstarted.then(earlier).then(numbers[:]).numbers()
+	}
 	return append(dst, numbers[:]...)
 }
 
-// ReceiveProgress takes what [Task.AppendProgress] gave for a sender whose packets
-// hold no records for t. It reports whether the progress has changed.
-func (t *Task) ReceiveProgress(link, channel, from int, sent []int64) bool {
-	l := t.inlets[link].channels[channel]
-	return len(sent) >= progressNumbers && l.update(from, l.senders[from].then(sent))
+// ReceiveProgress takes what [Task.AppendProgress] gave for each sender on a channel. That
+// is empty for one whose records t has yet to receive. It calls moved for each that has news.
+func (t *Task) ReceiveProgress(link, channel int, sent [][]int64, moved func(from int)) {
+	l, changed := t.inlets[link].channels[channel], false
+	for from, numbers := range sent {
+		if len(numbers) < ProgressNumbers {
+			continue
+		}
+		if p := l.senders[from].then(numbers); p != l.senders[from] {
+			l.senders[from], changed = p, true
+			moved(from)
+		}
+	}
+	if changed {
+		l.remerge()
+	}
 }
 
-// SaveChannel appends the progress that t has received on a channel: its watermark,
-// and then each sender's progress relative to that.
+// SaveChannel appends the watermark that t has received on a channel. The senders keep
+// their own progress, but one that had ended under an earlier format has kept none. So once
+// any has ended, each sender's follows, relative to the watermark.
 func (t *Task) SaveChannel(dst []int64, link, channel int) []int64 {
 	l := t.inlets[link].channels[channel]
-	dst = append(dst, l.all.Watermark)
+	if dst = append(dst, l.all.Watermark); !slices.ContainsFunc(l.senders, Progress.ended) {
+		return dst
+	}
 	for _, p := range l.senders {
 		numbers := p.numbers()
 		dst = append(dst, numbers[0]-l.all.Watermark, numbers[1], numbers[2])
@@ -58,12 +77,12 @@ func (t *Task) RestoreChannel(link, channel int, saved []int64) {
 		return
 	}
 	l := t.inlets[link].channels[channel]
-	for i := range min(len(l.senders), len(saved)/progressNumbers) {
-		numbers := saved[1+i*progressNumbers:]
+	for i := range min(len(l.senders), len(saved)/ProgressNumbers) {
+		numbers := saved[1+i*ProgressNumbers:]
 		l.senders[i] = unstarted.then([]int64{numbers[0] + saved[0], numbers[1], numbers[2]})
 	}
-	l.all, l.holder = l.merge(l.senders)
-	l.all.Watermark = max(l.all.Watermark, saved[0])
+	l.all.Watermark = saved[0]
+	l.remerge()
 }
 
 // AppendAlignment appends what the rest of its [WatermarkGroup] must know of a source

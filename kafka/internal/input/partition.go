@@ -112,8 +112,7 @@ func (in *Partition) receive(client *kgo.Client, p kgo.FetchTopicPartition) erro
 		in.queue.Push(records[:admin.IndexOf(records, in.stop)])
 		in.fetched, in.fetchedAt = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
 		in.end, in.confirmed = max(in.end, p.HighWatermark), in.fetchedAt
-		// After a lazy chunk comes its marker, and then most likely another.
-		in.owner.More, in.owner.Dirty = true, in.owner.Dirty || !in.chunks.Lazy
+		in.owner.More, in.owner.Dirty = true, true
 	}
 	if p.Err == nil || in.fetched >= in.stop {
 		return nil

@@ -144,7 +144,7 @@ func (r *Reader) unpack() {
 		in := r.inputs[r.nextInput]
 		r.nextInput = (r.nextInput + 1) % len(r.inputs)
 		for records := 0; records < task.BatchSize && in.chunks.Load(&in.queue); records++ {
-			r.set.owner.Dirty = r.set.owner.Dirty || !in.chunks.Lazy
+			r.set.owner.Dirty = true
 			n := in.unpack(r.task)
 			if records += n; !r.took(n) {
 				return
@@ -202,10 +202,16 @@ func (r *Reader) Reached(ends map[admin.TopicPartition]int64) bool {
 	return !slices.ContainsFunc(r.inputs, func(in *Partition) bool { return in.position() < ends[in.TopicPartition] })
 }
 
+// Position returns the offset of the next record to be processed in the stage's partition of a topic.
+func (r *Reader) Position(topic string) int64 { return r.inputOf(topic).position() }
+
+func (r *Reader) inputOf(topic string) *Partition {
+	return r.inputs[slices.IndexFunc(r.inputs, func(in *Partition) bool { return in.Topic == topic })]
+}
+
 // DeleteRows takes rows that a table's topic no longer has. It must be called within the task's Run.
 func (r *Reader) DeleteRows(of plan.TableInput, gone []queryable.Row) {
-	in := r.inputs[slices.IndexFunc(r.inputs, func(in *Partition) bool { return in.Topic == of.Topic })]
-	rows := of.Rows.Of(in.decoder)
+	rows := of.Rows.Of(r.inputOf(of.Topic).decoder)
 	for _, row := range gone {
 		rows.Delete(row.Key, row.Time)
 	}

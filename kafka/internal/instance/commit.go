@@ -53,9 +53,18 @@ func (s *session) prepare(ran []*worker.Replica) commit.Result {
 	if err := s.run.reshuffles.Check(); err != nil {
 		return commit.Result{Err: err}
 	}
+	if slices.ContainsFunc(ran, (*worker.Replica).Shuffled) {
+		ctx, cancel := context.WithTimeout(s.ctx, s.cfg.Client.TransactionTimeout)
+		defer cancel()
+		if err := s.producer.Flush(ctx); err != nil {
+			return commit.Result{Err: err}
+		}
+	}
 	offsets, token := commit.Offsets{}, s.token()
 	for _, r := range ran {
-		r.Record(offsets, token)
+		if err := r.Record(offsets, token); err != nil {
+			return commit.Result{Err: err}
+		}
 	}
 	return commit.Result{Wrote: s.producer.HasProgress, Offsets: offsets}
 }

@@ -49,7 +49,7 @@ func (s *Sender) NewWriter(out *graph.Output) *Writer {
 	info := s.Plan.Topics[out.Topic]
 	return &Writer{
 		Output: out, from: s, partitions: uint32(info.Partitions), maxRecord: info.MaxRecord(), stamper: info.Stamper(),
-		muted: s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID, pool: s.Producer.OutputPool(), compacted: info.Compacted(),
+		muted: s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID, pool: s.Producer.OutputPool(s.Producer.Acknowledge), compacted: info.Compacted(),
 	}
 }
 

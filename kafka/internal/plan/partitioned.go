@@ -141,6 +141,16 @@ func (pp *Partitioned) ShuffledInputs(s *graph.Stage, partition int) (tps []admi
 	return tps
 }
 
+// ShuffledOutputs returns the partitions of repartition topics that a subtopology writes to.
+func (pp *Partitioned) ShuffledOutputs(sub *Subtopology) (tps []admin.TopicPartition) {
+	for _, link := range pp.NamedLinks {
+		if slices.Contains(sub.Stages, link.From) && link.Topic != "" {
+			tps = append(tps, admin.Partitions(link.Topic, pp.TaskCounts[link.To.ID])...)
+		}
+	}
+	return tps
+}
+
 // Owns returns the partitions that a task alone reads, whose offsets the group keeps.
 func (pp *Partitioned) Owns(id TaskID) (tps []admin.TopicPartition) {
 	for _, stage := range id.Stages {

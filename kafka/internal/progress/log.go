@@ -41,9 +41,17 @@ type Log struct {
 // A Cell is the numbers of one name. The log's lock guards it.
 type Cell struct{ Numbers []int64 }
 
+// Position returns the offset at which the cell of an input says to go on.
+func (c *Cell) Position() int64 {
+	if len(c.Numbers) == 0 {
+		return 0
+	}
+	return c.Numbers[0]
+}
+
 // The first two bytes of a record of the progress log are its format and its kind.
 const (
-	format       = 2
+	format       = 3
 	kindNumbers  = 'n'
 	kindDocument = 'd'
 )
@@ -174,10 +182,7 @@ func (l *Log) Get(name string) []int64 {
 
 // Position returns the offset at which the name of an input says to go on.
 func (l *Log) Position(name string) int64 {
-	if numbers := l.Get(name); len(numbers) > 0 {
-		return numbers[0]
-	}
-	return 0
+	return (&Cell{l.Get(name)}).Position()
 }
 
 // Document returns the zero T if there is none under the key.

@@ -9,10 +9,6 @@ import (
 
 // A ChunkKey is the key of a record of a repartition topic. Version 1 had none.
 type ChunkKey struct {
-	// Lazy says that only the wall clock has moved the sender, so the receiver need
-	// not hurry to commit either.
-	Lazy bool
-
 	// Generation is that of the group when the sender took its task over.
 	Sender, Generation uint64
 
@@ -25,18 +21,14 @@ const ChunkKeyBytes = 32
 
 // Append appends the encoded key.
 func (k ChunkKey) Append(dst []byte) []byte {
-	var flags uint64
-	if k.Lazy {
-		flags = 1
-	}
-	for _, n := range [...]uint64{flags, k.Sender, k.Generation, k.Part, k.Parts} {
+	for _, n := range [...]uint64{0, k.Sender, k.Generation, k.Part, k.Parts} {
 		dst = binary.AppendUvarint(dst, n)
 	}
 	return dst
 }
 
 func parseChunkKey(key []byte) (k ChunkKey) {
-	var flags uint64
+	var flags uint64 // none is in use
 	for _, field := range [...]*uint64{&flags, &k.Sender, &k.Generation, &k.Part, &k.Parts} {
 		number, n := binary.Uvarint(key)
 		if n <= 0 {
@@ -44,7 +36,6 @@ func parseChunkKey(key []byte) (k ChunkKey) {
 		}
 		*field, key = number, key[n:]
 	}
-	k.Lazy = flags&1 != 0
 	return k
 }
 
@@ -56,14 +47,12 @@ func parseChunkKey(key []byte) (k ChunkKey) {
 type ChunkReader struct {
 	ahead []task.Encoded // taken from the queue, and not yet processed
 	Chunk []byte         // that of ahead[0], once it is whole
-	Lazy  bool           // of the last chunk
 }
 
 // Load reports whether there is a chunk to process.
 func (c *ChunkReader) Load(q *Queue) bool {
 	for c.Chunk == nil && c.reaches(q, 0) {
-		key := parseChunkKey(c.ahead[0].Key)
-		switch c.Lazy = key.Lazy; {
+		switch key := parseChunkKey(c.ahead[0].Key); {
 		case key.Parts <= 1:
 			if c.Chunk = c.ahead[0].Value; c.Chunk == nil {
 				c.Chunk = []byte{}

@@ -46,7 +46,7 @@ func TestTheChunksOfSendersWhosePartsInterleave(t *testing.T) {
 
 // This key is of format 2. Every later release must read it, so it never changes.
 func TestChunkKeysOfVersion2(t *testing.T) {
-	want := ChunkKey{Lazy: true, Sender: 300, Generation: 7, Part: 1, Parts: 2}
+	want := ChunkKey{Sender: 300, Generation: 7, Part: 1, Parts: 2}
 	if got := parseChunkKey([]byte("\x01\xac\x02\x07\x01\x02")); got != want {
 		t.Errorf("the chunk's key is %+v, want %+v", got, want)
 	}

@@ -128,9 +128,10 @@ func (p *Producer) Acknowledge(r *kgo.Record, err error) {
 	}
 }
 
-// OutputPool returns a pool for outputs and shuffles.
-func (p *Producer) OutputPool() RecordPool {
-	return RecordPool{client: p.eager, acknowledge: p.Acknowledge}
+// OutputPool returns a pool for outputs and shuffles. acknowledge has to pass each outcome
+// on to [Producer.Acknowledge].
+func (p *Producer) OutputPool(acknowledge func(*kgo.Record, error)) RecordPool {
+	return RecordPool{client: p.eager, acknowledge: acknowledge}
 }
 
 // NewEncoder returns an encoder of a store's rows, which always writes in the transaction.

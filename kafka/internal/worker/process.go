@@ -63,7 +63,7 @@ func (r *Replica) step(first bool) (err error) {
 	}
 	tasks := r.unfinished()
 	for _, t := range tasks {
-		if err := t.step(first); err != nil {
+		if err := t.step(); err != nil {
 			return err
 		}
 	}
@@ -79,7 +79,7 @@ func (r *Replica) step(first bool) (err error) {
 }
 
 // step does one batch of a stage task, if it has any reason to.
-func (t *stageTask) step(first bool) error {
+func (t *stageTask) step() error {
 	r := t.r
 	if t.held && !t.Unfinished() {
 		// It can stop for a barrier or the end before more is due.
@@ -89,9 +89,7 @@ func (t *stageTask) step(first bool) error {
 		t.held, t.due = t.Unfinished(), true
 	}
 	if t.stop.Running() {
-		if first {
-			t.readRemoteProgress()
-		}
+		t.readRemoteProgress()
 		var readable, changed bool
 		if !t.held {
 			readable, changed = t.reader.Load()
@@ -172,7 +170,7 @@ func (r *Replica) reconcileBatch() error {
 	return nil
 }
 
-// Prepare writes all that the task has changed, and makes its entry for the progress log.
+// Prepare writes all that the task has changed.
 func (r *Replica) Prepare() (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -196,19 +194,29 @@ func (r *Replica) Prepare() (err error) {
 		t.State.Commit()
 		t.Busy(state.End)
 	}
-	r.entry = r.Fields.Entry(r.entry)
 	return nil
 }
 
+// Shuffled reports whether the task has written to a repartition topic since its last commit.
+// The producer then has to be flushed before [Replica.Record], which needs the offsets.
+func (r *Replica) Shuffled() bool { return r.shuffled }
+
 // Record follows [Replica.Prepare]. Unless nothing has changed, it writes the task's entry
-// and adds its positions to offsets.
-func (r *Replica) Record(offsets commit.Offsets, token string) {
-	if !r.Produced && bytes.Equal(r.entry, r.recorded) {
-		return
+// in the progress log and adds its positions to offsets.
+func (r *Replica) Record(offsets commit.Offsets, token string) (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tasks == nil {
+		return context.Cause(r.Context)
+	}
+	defer state.Recover(&err)
+	if r.entry = r.Fields.Entry(r.entry); !r.Produced && bytes.Equal(r.entry, r.recorded) {
+		return nil
 	}
 	r.recorded = bytes.Clone(r.entry)
 	r.env.Producer.WriteProgress("task/"+r.String(), r.recorded)
 	r.Inputs.AddOffsets(offsets, token)
+	return nil
 }
 
 // Worked reports whether the task has processed anything since [Replica.ResetWorked].
@@ -224,7 +232,7 @@ func (r *Replica) AfterCommit() error {
 	if r.tasks == nil {
 		return context.Cause(r.Context)
 	}
-	r.Work, r.Produced = commit.Work{}, false
+	r.Work, r.Produced, r.shuffled = commit.Work{}, false, false
 	for _, answer := range r.awaiting {
 		answer()
 	}

@@ -86,6 +86,7 @@ type Replica struct {
 	worked, workedAtCommit uint64 // as by [task.Task.Worked]
 	entry                  progress.Entry
 	recorded               []byte // the entry at the last commit
+	shuffled               bool
 
 	noteMu sync.Mutex
 	view   view

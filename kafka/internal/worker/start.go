@@ -20,6 +20,8 @@ type Start struct {
 	app.Start
 	Missed int // the generations that the instance had missed before it read that
 	tables *table.Checks
+
+	shuffleEnds map[admin.TopicPartition]int64 // of the repartition topics that it writes to
 }
 
 // prepareActive brings a promoted replica up to the task's last commit.
@@ -55,6 +57,9 @@ func (r *Replica) prepareActive() (from *Start, err error) {
 		return nil, err
 	}
 	if err := r.confirmIdentities(from.Metadata, append(tps, r.state.ChangelogPartitions()...)); err != nil {
+		return nil, err
+	}
+	if from.shuffleEnds, err = s.Cluster.AwaitOffsets(r.Context, admin.LogEnd, s.Plan.ShuffledOutputs(r.Subtopology)...); err != nil {
 		return nil, err
 	}
 	from.tables, err = table.Check(r.Context, s.Env, r.TaskID, &from.Start)
@@ -111,7 +116,7 @@ func (r *Replica) Resume(from *Start) (err error) {
 	for _, t := range r.tasks {
 		r.state.Journal(&r.Task, t.stage.ID, t.Task, r.env.Producer)
 		r.env.ResumeClocks(&r.Task, t.State)
-		t.resumeLinks()
+		t.resumeLinks(from.shuffleEnds)
 		if t.reader, err = r.Inputs.AddStage(t.stage, t.Task, t.flushLocal, &from.Start, from.tables); err != nil {
 			return err
 		}
