@@ -89,13 +89,13 @@ func (j joining) table(stream flow, t relation, options []JoinOption) flow {
 		emit := lookup.Build(o, rows, o.Outlet(out.port), o.Outlet(late.port))
 		switch {
 		case s.waiting:
-			emit = join.Wait(o, buffer, rows.Clock, emit)
+			in.Subscribe(o, join.Wait(o, buffer, rows, emit))
 		case s.grace.Present:
-			emit = join.Delay(o, buffer, grace, emit)
+			in.Subscribe(o, join.Delay(o, buffer, rows, grace, emit))
 		default:
 			o.OnAdvance(func(in []int64) int64 { return in[0] })
+			in.Subscribe(o, task.EachRecord(emit, rows))
 		}
-		in.Subscribe(o, task.EachRecord(emit, rows))
 	}
 	s.add()
 	return out

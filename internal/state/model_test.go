@@ -400,6 +400,14 @@ func (s *seriesSubject) add(set *state.Set) {
 
 func (s *seriesSubject) change(d dice) {
 	k := seriesKey(d)
+	if d.oneIn(10) {
+		s.store.Load(types.ColumnOf([]string{k, seriesKey(d), k}), types.Selection{0, 1, 2})
+	} else if d.oneIn(4) {
+		at := d.key()
+		rowsAt(s.model, k)[at] = at
+		s.store.Write(ptr(k)).Put(seqLast.place(at), ptr(at))
+		return
+	}
 	changeSorted(d, sortedStore{s.store.Open(ptr(k)), seqLast}, rowsAt(s.model, k))
 }
 
@@ -476,7 +484,22 @@ func (s *expirySubject) verify(d dice) {
 
 func (s *expirySubject) expire(d dice, cutoff int64) {
 	var got, want []int64
-	s.store.Expire(cutoff, func(k types.Ptr) { got = append(got, number(k)) }, nil)
+	pruner := state.Pruner{Load: func(types.Column, types.Selection) {}, Prune: func(k types.Ptr) bool {
+		done := !d.oneIn(4)
+		if done {
+			got = append(got, number(k))
+		}
+		return done
+	}}
+	stopped := true
+	pruner.Stop = func() bool {
+		stopped = d.oneIn(30)
+		return stopped
+	}
+	for stopped {
+		stopped = false
+		s.store.Expire(cutoff, &pruner)
+	}
 	for n := range s.model {
 		if n.due <= cutoff {
 			want = append(want, n.key)

@@ -152,6 +152,16 @@ func (r *Range) reaches(o *Order, s SortKey) bool {
 	return c != 0 && (c > 0) == r.Reverse || c == 0 && !stop.Excluded
 }
 
+// startsBy reports whether a scan of r meets every row that a seek from b could.
+func (r *Range) startsBy(o *Order, b Bound) bool {
+	start, _ := r.ends()
+	if !start.Set || !b.Set {
+		return !start.Set
+	}
+	c := o.compare(&b.SortKey, &start.SortKey)
+	return c != 0 && (c < 0) == r.Reverse || c == 0 && (b.Excluded || !start.Excluded)
+}
+
 // walk visits a Range by seeking each row from the one before, so the loop's
 // body is free to change the store.
 func walk[R any](r Range, o *Order, seek func(from Bound, reverse bool) (SortKey, R, bool), yield func(SortKey, R) bool) {

@@ -2,32 +2,39 @@ package state
 
 import (
 	"iter"
+	"math"
 	"unsafe"
-)
 
-// pageRows is how many rows a Sorted reads from the Disk at a time.
-const pageRows = 64
+	"github.com/millrace-streams/millrace/internal/types"
+)
 
 // A Sorted is rows in the order of their keys: a [Queue], or one key's share of
 // a [Series]. Every operation costs the logarithm of its length.
 //
 // On a Disk, memory holds one unbroken run of the rows, from the busy end (a
 // queue's head, a series' tail) to an edge. A read beyond the edge moves it a
-// page further, so a Sorted in use comes into memory; writes beyond it go straight through.
+// page further, so a Sorted in use comes into memory, and eviction moves it back.
+// Writes beyond it go straight through.
 type Sorted[V any] struct {
 	space
 	*sortedType[V]
 	rows list[cell[V]]
 	size int
 
+	edge Bound // the last key covered, if any is
+
+	// floor, if not nil, is a key that the Disk has no rows below. It spares scans
+	// the tombstones of all that a long series has lost to expiry.
+	floor *SortKey
+
+	listed  int32 // its place in sortedType.unflushed, plus one
 	partial bool  // the Disk may hold rows beyond the edge
-	edge    Bound // the last key covered, if any is
-	dirty   bool  // listed in sortedType.unflushed
-	used    bool  // since the last eviction
+	lookups uint8 // of a Series' key, up to 2; eviction takes it back to 1
 }
 
 type cell[V any] struct {
 	value         V
+	weight        uint32 // the bytes that it and its key point to
 	dirty, stored bool
 }
 
@@ -35,12 +42,17 @@ type cell[V any] struct {
 type sortedType[V any] struct {
 	Rows[V]
 	tailBusy  bool
-	total     int // rows in memory
 	changes   int
 	unflushed []*Sorted[V]
 	emptied   func(*Sorted[V])
 
-	heap sizeEstimate
+	// These are of the rows in memory.
+	total, room int
+	weight      int64
+
+	steadyEdits int // the calls of EditLast since one found that a weight had changed
+
+	reads[V]
 }
 
 // covers reports whether memory has the whole truth about key s.
@@ -58,54 +70,85 @@ func (o *Sorted[V]) Put(s SortKey, v V) { o.Swap(s, v) }
 // Swap is [Sorted.Put], and returns the row that it replaces if that was in memory.
 func (o *Sorted[V]) Swap(s SortKey, v V) (old V) {
 	if !o.covers(s) {
-		o.write(s, v)
+		o.writeThrough(s, v)
 		return old
 	}
-	c := o.cell(s)
-	old, c.value = c.value, v
-	o.mark(c)
+	room := o.rows.room
+	e, added := o.rows.put(&o.Order, s)
+	if added {
+		o.grew(1, room)
+	}
+	old, e.row.value = e.row.value, v
+	o.reweigh(e)
+	o.mark(&e.row)
 	return old
 }
 
-func (o *Sorted[V]) write(s SortKey, v V) {
-	o.put(&o.Order, s, func(dst []byte) ([]byte, error) { return o.Codec.Append(dst, v) })
+// grew counts so many more rows, given the room that the list had before.
+func (o *Sorted[V]) grew(rows, room int) {
+	o.size += rows
+	o.total += rows
+	o.room += o.rows.room - room
 }
 
-func (t *sortedType[V]) decode(sp *space, value []byte) (v V) {
-	sp.decodeValue(func() (err error) {
-		v, err = t.Codec.Decode(value)
-		return err
-	})
-	return v
-}
-
-func (o *Sorted[V]) cell(s SortKey) *cell[V] {
-	e, added := o.rows.put(&o.Order, s)
-	if added {
-		o.size++
-		o.total++
+// reweigh reports whether the weight of a row has changed.
+func (t *sortedType[V]) reweigh(e *entry[cell[V]]) bool {
+	var bytes int
+	if t.Order.Key != nil {
+		bytes = t.Order.Key.WeighBox(e.key.Key)
 	}
-	return &e.row
+	if t.Weigh != nil {
+		bytes += t.Weigh(&e.row.value)
+	}
+	before := e.row.weight
+	e.row.weight = uint32(min(bytes, math.MaxInt32))
+	t.weight += int64(e.row.weight) - int64(before)
+	return e.row.weight != before
 }
 
+// mark notes a change to a row, whose chunk must be marked as edited.
 func (o *Sorted[V]) mark(c *cell[V]) bool {
 	if c.dirty {
 		return false
 	}
 	c.dirty = true
 	o.changes++
-	if !o.dirty {
-		o.dirty = true
+	if o.listed == 0 {
 		o.unflushed = append(o.unflushed, o)
+		o.listed = int32(len(o.unflushed))
 	}
 	return true
 }
 
-// Delete removes the row of s, if there is one.
-func (o *Sorted[V]) Delete(s SortKey) {
-	if !o.covers(s) || o.forget(s).stored {
-		o.delete(&o.Order, s)
+// unlist takes a Sorted with no changes out of those to flush.
+func (o *Sorted[V]) unlist() {
+	if o.listed > 0 {
+		last := len(o.unflushed) - 1
+		moved := o.unflushed[last]
+		o.unflushed[o.listed-1], moved.listed = moved, o.listed
+		o.unflushed[last], o.unflushed, o.listed = nil, o.unflushed[:last], 0
 	}
+}
+
+// Delete removes the row of s, if there is one.
+func (o *Sorted[V]) Delete(s SortKey) { o.take(s) }
+
+// take is [Sorted.Delete], and returns the store's copy of the Key if that was in memory.
+func (o *Sorted[V]) take(s SortKey) types.Ptr {
+	if !o.covers(s) {
+		o.deleteThrough(s)
+	} else if c, i, found := o.rows.search(&o.Order, s); found {
+		return o.deleteAt(c, i).key.Key
+	}
+	return nil
+}
+
+func (o *Sorted[V]) deleteAt(c, i int) entry[cell[V]] {
+	e := o.forget(c, i)
+	if e.row.stored {
+		o.delete(&o.Order, e.key)
+	}
+	return e
 }
 
 // DeleteFunc deletes the rows for which del, which must not use the Sorted, returns true.
@@ -120,30 +163,29 @@ func (o *Sorted[V]) DeleteFunc(del func(SortKey, V) bool) {
 		return
 	}
 	for c, i := 0, 0; c < len(o.rows.chunks); {
-		switch chunk := o.rows.chunks[c]; {
-		case i == len(chunk):
+		switch entries := o.rows.chunks[c].entries; {
+		case i == len(entries):
 			c, i = c+1, 0
-		case del(chunk[i].key, chunk[i].row.value):
-			o.Delete(chunk[i].key) // The next row takes its place.
+		case del(entries[i].key, entries[i].row.value):
+			o.deleteAt(c, i) // The next row takes its place.
 		default:
 			i++
 		}
 	}
 }
 
-func (o *Sorted[V]) forget(s SortKey) cell[V] {
-	c, found := o.rows.delete(&o.Order, s)
-	if !found {
-		return c
-	}
-	if c.dirty {
+// forget takes a row out of memory.
+func (o *Sorted[V]) forget(c, i int) entry[cell[V]] {
+	room := o.rows.room
+	e := o.rows.deleteAt(c, i)
+	if e.row.dirty {
 		o.changes--
 	}
-	o.total--
-	if o.size--; o.size == 0 && o.emptied != nil {
+	o.weight -= int64(e.row.weight)
+	if o.grew(-1, room); o.size == 0 && o.emptied != nil {
 		o.emptied(o)
 	}
-	return c
+	return e
 }
 
 // Get returns the row of s.
@@ -155,10 +197,17 @@ func (o *Sorted[V]) Get(s SortKey) (v V, ok bool) {
 }
 
 // First returns the row with the lowest key.
-func (o *Sorted[V]) First() (SortKey, V, bool) { return o.Seek(Bound{}, false) }
+func (o *Sorted[V]) First() (SortKey, V, bool) { return o.end(false) }
 
 // Last returns the row with the highest key.
-func (o *Sorted[V]) Last() (SortKey, V, bool) { return o.Seek(Bound{}, true) }
+func (o *Sorted[V]) Last() (SortKey, V, bool) { return o.end(true) }
+
+func (o *Sorted[V]) end(last bool) (SortKey, V, bool) {
+	if e := o.rows.end(last); e != nil && (last == o.tailBusy || !o.partial) {
+		return e.key, e.row.value, true
+	}
+	return o.Seek(Bound{}, last)
+}
 
 // EditLast returns a series' last row to be changed in place, until the Sorted is
 // next used, if that row is in memory. It is written back, changed or not.
@@ -167,16 +216,26 @@ func (o *Sorted[V]) EditLast() *V {
 	if n == 0 {
 		return nil
 	}
-	chunk := o.rows.chunks[n-1]
-	c := &chunk[len(chunk)-1].row
-	if !c.dirty {
-		o.mark(c)
+	c := &o.rows.chunks[n-1]
+	e := c.last()
+	if !e.row.dirty {
+		c.edited = o.mark(&e.row)
 	}
-	return &c.value
+	// This weighs the edits before, and seldom where they make no difference.
+	if o.steadyEdits++; (o.steadyEdits < 256 || o.steadyEdits%17 == 0) && o.reweigh(e) {
+		o.steadyEdits = 0
+	}
+	return &e.row.value
 }
 
 // FirstTime returns the time of the first row, or [End].
 func (o *Sorted[V]) FirstTime() int64 {
+	if !o.partial && o.size == 0 {
+		return End
+	}
+	if !o.partial {
+		return o.rows.end(false).key.Time
+	}
 	if s, _, ok := o.First(); ok {
 		return s.Time
 	}
@@ -192,7 +251,7 @@ func (o *Sorted[V]) Scan(r Range) iter.Seq2[SortKey, V] {
 // Seek returns the first row from b on.
 func (o *Sorted[V]) Seek(b Bound, reverse bool) (s SortKey, v V, ok bool) {
 	outward := reverse == o.tailBusy
-	for warmed := false; ; warmed = true {
+	for mayLoad := true; ; mayLoad = false {
 		if !o.partial || b.Set && o.covers(b.SortKey) || !b.Set && outward {
 			if e := o.rows.seek(&o.Order, b, reverse); e != nil {
 				return e.key, e.row.value, true
@@ -200,91 +259,61 @@ func (o *Sorted[V]) Seek(b Bound, reverse bool) (s SortKey, v V, ok bool) {
 			if !o.partial || !outward {
 				return s, v, false
 			}
+			if o.edge.Set {
+				b = Past(o.edge.SortKey)
+			}
 		}
-		if warmed {
-			return o.seekDisk(b, reverse)
+		if e, known := o.seekCursor(b, reverse); e != nil {
+			return e.key, e.row.value, true
+		} else if known && outward {
+			return s, v, false
+		} else if known {
+			b = At(o.edge.SortKey)
+		} else if mayLoad && o.mayGrow() {
+			o.loadPage()
+		} else {
+			o.readCursor(b, reverse)
 		}
-		o.loadPage()
 	}
-}
-
-func (o *Sorted[V]) seekDisk(b Bound, reverse bool) (s SortKey, v V, ok bool) {
-	// The Disk answers for the rows beyond the edge. If it has none there, the
-	// answer is the nearest row on this side, so nothing has to be flushed.
-	r, inward := from(b, reverse), reverse != o.tailBusy
-	if _, stop := r.ends(); inward {
-		*stop = Past(o.edge.SortKey)
-	}
-	o.scan(&o.Order, r, func(k SortKey, value []byte) bool {
-		s, v, ok = k, o.decode(&o.space, value), true
-		return false
-	})
-	if !ok && inward {
-		return o.Seek(At(o.edge.SortKey), reverse)
-	}
-	return s, v, ok
-}
-
-// loadPage reads the next page beyond the edge.
-func (o *Sorted[V]) loadPage() {
-	beyond, n := o.edge, 0
-	beyond.Excluded = true
-	o.scan(&o.Order, from(beyond, o.tailBusy), func(s SortKey, value []byte) bool {
-		o.loadRow(s, value)
-		o.edge = At(s)
-		n++
-		return n < pageRows
-	})
-	o.partial = n == pageRows
-}
-
-func (o *Sorted[V]) loadRow(s SortKey, value []byte) {
-	v := o.decode(&o.space, value)
-	*o.cell(s) = cell[V]{value: v, stored: true}
 }
 
 func (o *Sorted[V]) load(key, value []byte) {
 	s, _ := o.decodeKey(&o.Order, key)
-	o.loadRow(s, value)
+	room := o.rows.room
+	e, added := o.rows.put(&o.Order, s)
+	if added {
+		o.grew(1, room)
+	}
+	e.row.value, e.row.stored = o.decode(&o.space, value), true
+	o.reweigh(e)
 }
 
 func (o *Sorted[V]) unload(key []byte) {
 	s, _ := o.decodeKey(&o.Order, key)
-	o.forget(s)
-}
-
-// sample adds one of o's rows to the estimate of their size.
-func (o *Sorted[V]) sample() {
-	if n := len(o.rows.chunks); n > 0 {
-		chunk := o.rows.chunks[o.heap.pick(n)]
-		e := &chunk[o.heap.samples%len(chunk)]
-		size := 0
-		if o.Order.Key != nil {
-			size = o.Order.Key.WeighBox(e.key.Key)
-		}
-		if o.Weigh != nil {
-			size += o.Weigh(&e.row.value)
-		}
-		o.heap.add(size)
+	if c, i, found := o.rows.search(&o.Order, s); found {
+		o.forget(c, i)
 	}
 }
 
+// bytes returns what the rows in memory cost. That is twice their size, since rows
+// that come and go leave as much garbage as is live before Go's collector runs.
 func (t *sortedType[V]) bytes() int64 {
-	// Chunks are two thirds full on average.
-	return int64(t.total)*int64(unsafe.Sizeof(entry[cell[V]]{}))*3/2 + t.heap.total(t.total)
+	return 2 * (int64(t.room)*int64(unsafe.Sizeof(entry[cell[V]]{})) + t.weight)
 }
 
 func (t *sortedType[V]) changed() int { return t.changes }
 
 func (t *sortedType[V]) flush() {
 	for _, o := range t.unflushed {
-		for e := range o.rows.all() {
-			if c := &e.row; c.dirty {
-				o.write(e.key, c.value)
-				c.dirty, c.stored = false, true
+		o.rows.edited(func(entries []entry[cell[V]]) {
+			for i := range entries {
+				if e := &entries[i]; e.row.dirty {
+					o.write(e.key, e.row.value)
+					e.row.dirty, e.row.stored = false, true
+				}
 			}
-		}
-		o.dirty = false
+		})
+		o.listed = 0
 	}
 	clear(t.unflushed)
 	t.unflushed, t.changes = t.unflushed[:0], 0

@@ -17,12 +17,17 @@ type Versioned struct {
 	Schema
 	rows    *Series[types.Ptr] // nil for a tombstone
 	expiry  *Expiry
+	pruner  Pruner
 	history int64
+
+	// values are reused once they expire, but for that which a Put under way replaces.
+	values   *types.Pool
+	replaced types.Ptr
 
 	highest, clock *int64
 	limits         []*int64
 
-	// Pause, if not nil, is asked after each key that expires. If it returns true,
+	// Pause, if not nil, is asked after each step of expiry. If it returns true,
 	// the rest are left for [Versioned.Expire]. No lookup can reach them meanwhile.
 	Pause func() bool
 }
@@ -38,14 +43,23 @@ type Version struct {
 func NewVersioned(set *Set, schema Schema, history int64) *Versioned {
 	rows := schema.Boxed(TimeOrder)
 	rows.Codec = OptionalCodec{schema.BoxCodec()}
-	return &Versioned{
+	s := &Versioned{
 		Schema:  schema,
 		rows:    NewSeries(set, schema.Key, rows, VersionedKind),
 		expiry:  NewExpiry(set, schema.Name, schema.Key, history),
 		history: history,
+		values:  types.NewPool(schema.Value),
 		highest: set.Scalar(schema.Name+"/highest", MinTime),
 		clock:   set.Scalar(schema.Name+"/clock", MinTime),
 	}
+	// Reads can reach the version that is valid at the cutoff, and none before it.
+	isValue, free := func(v types.Ptr) bool { return v != nil }, s.free
+	s.pruner = Pruner{
+		Load:  s.rows.Prefetch,
+		Prune: func(k types.Ptr) bool { return s.rows.Prune(k, Add(s.Cutoff(), 1), isValue, free) },
+		Stop:  func() bool { return s.Pause != nil && s.Pause() },
+	}
+	return s
 }
 
 // Limit returns a time, at first [MinTime], that the clock will not pass. Its owner
@@ -69,23 +83,14 @@ func (s *Versioned) Tick() {
 }
 
 // Expire discards the versions that the clock has left behind.
-func (s *Versioned) Expire() { s.expiry.Expire(s.Cutoff(), s.prune, s.Pause) }
+func (s *Versioned) Expire() { s.expiry.Expire(s.Cutoff(), &s.pruner) }
 
 // Cutoff returns the start of the history.
 func (s *Versioned) Cutoff() int64 { return Add(*s.clock, -s.history) }
 
-// prune deletes the versions of k that no read can reach.
-func (s *Versioned) prune(k types.Ptr) {
-	rows := s.rows.Open(k)
-	valid, v, ok := rows.Seek(AtTime(s.Cutoff()), true)
-	if !ok {
-		return
-	}
-	for old := range rows.Scan(Range{High: Past(valid)}) {
-		rows.Delete(old)
-	}
-	if v == nil {
-		rows.Delete(valid)
+func (s *Versioned) free(v types.Ptr) {
+	if v != s.replaced {
+		s.values.Free(v)
 	}
 }
 
@@ -97,7 +102,7 @@ func (s *Versioned) Put(k types.Ptr, v types.Ptr, time, horizon int64) (next int
 		return 0, false
 	}
 	rows := s.rows.Open(k)
-	newest, _, exists := rows.Last()
+	newest, replaced, exists := rows.Last()
 	next = End
 	if exists && newest.Time > time {
 		following, _, _ := rows.Seek(PastTime(time), false)
@@ -107,16 +112,17 @@ func (s *Versioned) Put(k types.Ptr, v types.Ptr, time, horizon int64) (next int
 	if exists || v == nil {
 		s.expiry.Note(k, time)
 	}
-	rows.Put(ByTime(time), s.Value.Box(v))
+	rows.Put(ByTime(time), s.values.Box(v))
 	if time > *s.highest && time <= horizon {
-		*s.highest = time
+		*s.highest, s.replaced = time, replaced
 		s.Tick()
 	}
 	return next, true
 }
 
 // AsOf returns the value of k that is valid at time, or nil, and when it began.
-// Nothing changes that value again.
+// The value is valid until the store next changes, and a key's newest outlasts the
+// next Put of that key.
 func (s *Versioned) AsOf(k types.Ptr, time int64) (v types.Ptr, from int64) {
 	rows := s.rows.Read(k)
 	at, v, ok := rows.Last()
@@ -129,9 +135,13 @@ func (s *Versioned) AsOf(k types.Ptr, time int64) (v types.Ptr, from int64) {
 	return v, at.Time
 }
 
-// Load brings the newest versions of a batch's keys into the processor's cache. Each is
-// at the end of a chain of pointers, so it follows all the chains one link at a time.
+// Load readies the newest versions of a batch's keys. Each is at the end of a chain
+// of pointers, so it follows all the chains one link at a time.
 func (s *Versioned) Load(keys types.Column, rows types.Selection) {
+	if s.rows.partial {
+		s.rows.Load(keys, rows)
+		return
+	}
 	const few, manyKeys = 4, 1024
 	if len(rows) < few || s.rows.keys.len < manyKeys {
 		return
@@ -146,9 +156,8 @@ func (s *Versioned) Load(keys types.Column, rows types.Selection) {
 			}
 		}
 		for _, o := range series {
-			if chunks := o.rows.chunks; len(chunks) > 0 {
-				last := chunks[len(chunks)-1]
-				cells = append(cells, &last[len(last)-1].row)
+			if e := o.rows.end(true); e != nil {
+				cells = append(cells, &e.row)
 			}
 		}
 		for _, c := range cells {

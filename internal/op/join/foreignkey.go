@@ -1,6 +1,8 @@
 package join
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -112,10 +114,10 @@ func (j *ForeignJoin) Answer(o *task.Op, subscription *types.Type, out *task.Out
 	subscribe := func(f, s types.Ptr, m *task.Meta) {
 		k, ends := subscriptionParts(subscription, s)
 		if *ends {
-			subscribers.Open(f).Delete(state.ByKey(k))
+			subscribers.Write(f).Delete(state.ByKey(k))
 			j.answer.set(answer, f, nil, answerHeader{Last: true})
 		} else {
-			subscribers.Open(f).Put(state.ByKey(k), struct{}{})
+			subscribers.Write(f).Put(state.ByKey(k), struct{}{})
 			kept := rows.Get(f)
 			row, time := table.Dated(kept.Value, kept.Time)
 			j.answer.set(answer, f, row, answerHeader{Time: time, First: true})
@@ -137,7 +139,7 @@ func (j *ForeignJoin) Answer(o *task.Op, subscription *types.Type, out *task.Out
 			out.Emit(subscriber.Key, answer, m)
 		}
 	}
-	return task.EachRecord(subscribe, rows, subscribers), task.EachChange(update, rows, subscribers)
+	return task.EachRecord(subscribe, rows), task.EachChange(update, subscribers)
 }
 
 // Build adds the last stage to o's task. It returns the inputs for the left table's
@@ -149,7 +151,9 @@ func (j *ForeignJoin) Build(o *task.Op, results table.Spec, out *task.Outlet) (c
 		results: results.Open(o, out), foreign: j.Right.Key.New(), pair: j.Answers.Key.New(), result: results.Value.New(),
 	}
 	r.view = r.results.View()
-	return task.EachChange(r.onLeft, r.lefts, r.results), task.EachRecord(r.onAnswer, r.lefts, r.results), r.view
+	r.references = newReferences(j.Right.Key, j.ForeignKey)
+	r.pairs = j.Answers.Key.NewColumn(r.references.size)
+	return r.onLefts, task.EachRecord(r.onAnswer, r.lefts, r.results), r.view
 }
 
 // A resolver is the last stage of a [ForeignJoin] in one task.
@@ -160,33 +164,51 @@ type resolver struct {
 	results        table.Table
 	view           table.View
 
+	references *references  // of the left rows in hand
+	pairs      types.Column // and the keys of their answers
+
 	foreign, pair, result types.Ptr // scratch
 	meta                  task.Meta
 }
 
-// reference returns the key of an answer, which is valid until the next call.
-func (j *resolver) reference(k, f types.Ptr) types.Ptr {
-	j.Left.Key.Copy(j.Answers.Key.Field(j.pair, 0), k)
-	j.Right.Key.Copy(j.Answers.Key.Field(j.pair, 1), f)
-	return j.pair
+// pairOf sets to to the key of an answer.
+func (j *resolver) pairOf(to, k, f types.Ptr) types.Ptr {
+	j.Left.Key.Copy(j.Answers.Key.Field(to, 0), k)
+	j.Right.Key.Copy(j.Answers.Key.Field(to, 1), f)
+	return to
+}
+
+// onLefts takes changes of the left table, once it has loaded their answers.
+func (j *resolver) onLefts(b *task.Batch, rows types.Selection) {
+	j.results.Load(b.Keys, rows)
+	for some := range slices.Chunk(rows, j.references.size) {
+		j.references.compute(b, some)
+		for _, n := range j.references.present {
+			j.pairOf(j.pairs.At(n), b.Keys.At(some[n]), j.references.keys.At(n))
+		}
+		j.answers.Load(j.pairs, j.references.present)
+		for n, i := range some {
+			k, c, m := b.Change(i)
+			j.onLeft(k, c, j.references.results[n], m)
+		}
+	}
 }
 
 // onLeft takes a change of the left table. Subscribe has counted the ones that
 // are dropped, and reported the ones that fail.
-func (j *resolver) onLeft(k types.Ptr, c task.Change, m *task.Meta) {
+func (j *resolver) onLeft(k types.Ptr, c task.Change, to reference, m *task.Meta) {
 	if c.Stale {
 		return
 	}
-	f, err := j.foreignKey(j.foreign, k, c.New)
-	if c.New == nil || err != nil {
+	if c.New == nil || to.err != nil {
 		j.lefts.Delete(k)
 		j.write(k, nil, j.unsubscribeTime(k, c, m), m)
 		return
 	}
 	j.lefts.Put(k, c.New, m.Time)
-	if f == nil {
+	if to.key == nil {
 		j.join(k, c.New, nil, j.unsubscribeTime(k, c, m), m)
-	} else if right := j.answers.Get(j.reference(k, f)); right.Value != nil {
+	} else if right := j.answers.Get(j.pairOf(j.pair, k, to.key)); right.Value != nil {
 		j.join(k, c.New, j.answer.optional.get(right.Value), max(m.Time, right.Time), m)
 	}
 }
@@ -195,7 +217,7 @@ func (j *resolver) onLeft(k types.Ptr, c task.Change, m *task.Meta) {
 // right one. An inner join's delete is no older than the right row that it leaves.
 func (j *resolver) unsubscribeTime(k types.Ptr, c task.Change, m *task.Meta) int64 {
 	if old, _ := j.foreignKey(j.foreign, k, c.Old); j.Inner && old != nil {
-		if right := j.answers.Get(j.reference(k, old)); right.Value != nil {
+		if right := j.answers.Get(j.pairOf(j.pair, k, old)); right.Value != nil {
 			return max(m.Time, right.Time)
 		}
 	}
@@ -207,10 +229,10 @@ func (j *resolver) unsubscribeTime(k types.Ptr, c task.Change, m *task.Meta) int
 func (j *resolver) onAnswer(k, answer types.Ptr, m *task.Meta) {
 	foreign, right, h := j.answer.parts(answer)
 	if h.Last {
-		j.answers.Delete(j.reference(k, foreign))
+		j.answers.Delete(j.pairOf(j.pair, k, foreign))
 		return
 	}
-	j.answers.Put(j.reference(k, foreign), right, h.Time)
+	j.answers.Put(j.pairOf(j.pair, k, foreign), right, h.Time)
 	left := j.lefts.Get(k)
 	if f, _ := j.foreignKey(j.foreign, k, left.Value); f == nil || !j.Right.Key.Equal(f, foreign) {
 		return

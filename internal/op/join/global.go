@@ -1,6 +1,8 @@
 package join
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -41,24 +43,29 @@ func (g *Global) Open(o *task.Op, updates *task.Wire) *state.Map {
 		} else {
 			rows.Put(k, v, m.Time)
 		}
-	}, rows))
+	}))
 	return rows
 }
 
 // BuildGlobal returns the input that joins each record to the row which key picks from a
 // copy of a [Global].
 func (j Lookup) BuildGlobal(o *task.Op, rows *state.Map, key KeyFunc, out *task.Outlet) task.Consumer {
-	wanted, result := rows.Key.New(), out.Shape().Value.New()
-	return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
-		var row types.Ptr
-		if err := state.Try(func() {
-			if key(wanted, k, v) {
-				row = rows.Get(wanted).Value // It panics at a NaN.
+	wanted, result := newReferences(rows.Key, key), out.Shape().Value.New()
+	return func(b *task.Batch, selected types.Selection) {
+		for some := range slices.Chunk(selected, wanted.size) {
+			wanted.compute(b, some)
+			rows.Load(wanted.keys, wanted.present)
+			for n, i := range some {
+				k, v, m := b.Record(i)
+				var row types.Ptr
+				if r := wanted.results[n]; r.err != nil {
+					o.Fail(r.err, j.In, k, v, m)
+					continue
+				} else if r.key != nil {
+					row = rows.Get(r.key).Value
+				}
+				j.emit(o, out, result, k, v, row, m)
 			}
-		}); err != nil {
-			o.Fail(err, j.In, k, v, m)
-			return
 		}
-		j.emit(o, out, result, k, v, row, m)
-	})
+	}
 }

@@ -74,12 +74,12 @@ func (j StreamJoin) Build(o *task.Op, out *task.Outlet) (lefts, rights task.Cons
 		for {
 			switch l, r := left.oldestUnmatched(), right.oldestUnmatched(); {
 			case l < leftLimit && (l <= r || r >= rightLimit):
-				left.emitOldestUnmatched()
+				left.emitOldestUnmatched(leftLimit)
 			case r < rightLimit:
-				right.emitOldestUnmatched()
+				right.emitOldestUnmatched(rightLimit)
 			default:
-				left.expire(left.limit(right.oldest()))
-				right.expire(right.limit(left.oldest()))
+				left.expire()
+				right.expire()
 				if o.InputIdle() {
 					// Waiting for records from behind would keep the output from going idle.
 					return min(in[0], in[1], l, r)
@@ -91,7 +91,7 @@ func (j StreamJoin) Build(o *task.Op, out *task.Outlet) (lefts, rights task.Cons
 			}
 		}
 	})
-	return task.EachRecord(left.take, left.rows, right.rows), task.EachRecord(right.take, left.rows, right.rows)
+	return task.EachRecord(left.take, left), task.EachRecord(right.take, right)
 }
 
 // A side keeps the records of one input for as long as a partner can be taken.
@@ -109,6 +109,7 @@ type side struct {
 
 	rows      *state.Series[candidate] // by time and number
 	expiry    *state.Expiry
+	pruner    state.Pruner
 	unmatched *state.Queue[struct{}] // the keys of the unmatched rows; nil unless Outer
 
 	keys, values *types.Pool // of unmatched, and of rows
@@ -147,11 +148,21 @@ func (j StreamJoin) newSide(o *task.Op, spec StreamSide) *side {
 		watermark: o.State.Scalar(spec.Name+"/watermark", state.MinTime),
 		count:     o.State.Scalar(spec.Name+"/count", 0),
 	}
+	free := func(c candidate) { s.values.Free(c.Value) }
+	s.pruner = state.Pruner{Load: s.rows.Prefetch, Stop: o.Fired, Prune: func(k types.Ptr) bool {
+		return s.rows.Prune(k, s.cutoff(), nil, free)
+	}}
 	if spec.Outer {
 		key, keys := spec.Key.Pooled()
 		s.unmatched, s.keys = state.NewKeyQueue(o.State, spec.Name+"/lone", bufferOrder(key), "tickets"), keys
 	}
 	return s
+}
+
+// Load reads the rows of the other side. Those of this side are only added to.
+func (s *side) Load(keys types.Column, rows types.Selection) {
+	s.other.rows.Load(keys, rows)
+	s.rows.Touch(keys, rows)
 }
 
 // take joins a record to each partner that the other side has kept.
@@ -172,7 +183,7 @@ func (s *side) take(k, v types.Ptr, m *task.Meta) {
 		from, unmatched = state.Past(at), false
 		if partner.unmatched {
 			partner.unmatched = false
-			other.rows.Open(k).Put(at, partner)
+			rows.Put(at, partner)
 			other.keys.Free(other.unmatched.Remove(state.SortKey{Time: at.Time, Seq: at.Seq, Key: k}))
 		}
 		later := m
@@ -184,7 +195,7 @@ func (s *side) take(k, v types.Ptr, m *task.Meta) {
 	}
 	if unmatched && m.Time < s.limit(*other.watermark) {
 		s.emitAlone(k, v, m)
-	} else if m.Time >= s.limit(other.oldest()) {
+	} else if m.Time >= s.cutoff() {
 		s.keep(k, v, m, unmatched)
 	}
 }
@@ -206,9 +217,12 @@ func (s *side) oldest() int64 { return state.Add(*s.watermark, -s.slack) }
 // after a time.
 func (s *side) limit(time int64) int64 { return state.Add(time, -s.UpperBound) }
 
+// cutoff returns the time below which no partner of this side's records can be taken.
+func (s *side) cutoff() int64 { return s.limit(s.other.oldest()) }
+
 func (s *side) keep(k, v types.Ptr, m *task.Meta, unmatched bool) {
 	*s.count++
-	s.rows.Open(k).Put(state.SortKey{Time: m.Time, Seq: *s.count}, candidate{task.Hold(s.values.Type, v, m), unmatched})
+	s.rows.Write(k).Put(state.SortKey{Time: m.Time, Seq: *s.count}, candidate{task.Hold(s.values.Type, v, m), unmatched})
 	s.expiry.Note(k, m.Time)
 	if unmatched {
 		s.unmatched.Put(state.SortKey{Time: m.Time, Seq: *s.count, Key: k}, struct{}{})
@@ -222,12 +236,14 @@ func (s *side) oldestUnmatched() int64 {
 	return s.unmatched.FirstTime()
 }
 
-// emitOldestUnmatched emits the oldest unmatched record without a partner.
-func (s *side) emitOldestUnmatched() {
+// emitOldestUnmatched emits the oldest unmatched record without a partner. It is one
+// of those before limit.
+func (s *side) emitOldestUnmatched(limit int64) {
+	s.unmatched.LoadAhead(limit, s.rows.Load)
 	first, _, _ := s.unmatched.First()
 	key := s.unmatched.Remove(first)
 	rows, at := s.rows.Open(first.Key), state.SortKey{Time: first.Time, Seq: first.Seq}
-	row, _ := rows.Get(at)
+	_, row, _ := rows.Seek(state.At(at), false) // Unlike Get, it reads on towards the next.
 	rows.Delete(at)
 	s.taken = row.Meta
 	s.emitAlone(first.Key, row.Value, &s.taken)
@@ -237,15 +253,7 @@ func (s *side) emitOldestUnmatched() {
 
 func (s *side) emitAlone(k, v types.Ptr, m *task.Meta) { s.report(s.emit(k, v, nil, m), k, v, m) }
 
-func (s *side) expire(limit int64) {
-	s.expiry.Expire(limit, func(k types.Ptr) {
-		rows := s.rows.Open(k)
-		for at, row, ok := rows.First(); ok && at.Time < limit; at, row, ok = rows.Seek(state.Past(at), false) {
-			rows.Delete(at)
-			s.values.Free(row.Value)
-		}
-	}, s.op.Fired)
-}
+func (s *side) expire() { s.expiry.Expire(s.cutoff(), &s.pruner) }
 
 // candidateCodec encodes a candidate as 1 if it is unmatched or else 0, and the record.
 type candidateCodec struct{ record codec.Codec[task.Held] }

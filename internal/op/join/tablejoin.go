@@ -42,46 +42,46 @@ func (j *Lookup) emit(o *task.Op, out *task.Outlet, result, k, v, row types.Ptr,
 
 // Wait puts a buffer before join, so that each record meets the table only when
 // the table's watermark has passed it. Input 0 is the stream, and 1 the table.
-func Wait(o *task.Op, schema state.Schema, clock table.Clock, join task.Emit) task.Emit {
-	held := newBuffer(o, schema, bufferOrder(schema.Key), "buffer")
+func Wait(o *task.Op, schema state.Schema, rows *table.View, join task.Emit) task.Consumer {
+	held := newBuffer(o, schema, bufferOrder(schema.Key), "buffer", rows)
 	o.SaveWatermark(schema.Name)
 	complete := o.State.Scalar(schema.Name+"/table-watermark", state.MinTime)
 
 	// A table that is read far ahead must expire nothing that the stream needs.
-	limit := clock.Limit()
+	limit := rows.Clock.Limit()
 	o.OnAdvance(func(in []int64) int64 {
 		*complete = max(*complete, in[1])
-		watermark := min(in[0], held.release(*complete, join, o.Fired))
+		watermark := min(in[0], held.release(*complete, *complete, join, o.Fired))
 		if watermark > *limit {
 			o.FlushOutlets() // The results may look the table up again downstream.
 
 			// The end of the stream says nothing about how far its time has come.
 			if *limit = watermark; in[0] != state.End {
-				clock.Tick()
+				rows.Clock.Tick()
 			}
 		}
 		return watermark
 	})
-	return func(k, v types.Ptr, m *task.Meta) {
+	return held.input(func(k, v types.Ptr, m *task.Meta) {
 		// After a yield, older records may still be held.
 		if m.Time < *complete && m.Time < held.oldest() {
 			join(k, v, m)
 		} else {
 			held.hold(k, v, m)
 		}
-	}
+	}, func() int64 { return *complete })
 }
 
 // Delay puts a buffer before join, so that each record meets the table only when
 // the stream's highest timestamp is grace past it. Input 0 is the stream.
-func Delay(o *task.Op, schema state.Schema, grace int64, join task.Emit) task.Emit {
+func Delay(o *task.Op, schema state.Schema, rows *table.View, grace int64, join task.Emit) task.Consumer {
 	order := bufferOrder(schema.Key)
 	order.SeqLast = true // Records of equal time leave in order of key, as in Kafka Streams.
-	held := newBuffer(o, schema, order, "buffer by key")
+	held := newBuffer(o, schema, order, "buffer by key", rows)
 	o.SaveWatermark(schema.Name)
 	clock := o.State.Scalar(schema.Name+"/clock", state.MinTime)
 	o.OnAdvance(func(in []int64) int64 {
-		return min(in[0], held.release(state.Add(table.CatchUp(o, clock, in[0]), 1-grace), join, o.Fired))
+		return min(in[0], held.release(state.Add(table.CatchUp(o, clock, in[0]), 1-grace), state.End, join, o.Fired))
 	})
 	yields := func() bool {
 		if o.Pace != nil {
@@ -89,7 +89,13 @@ func Delay(o *task.Op, schema state.Schema, grace int64, join task.Emit) task.Em
 		}
 		return o.Pace.Yields()
 	}
-	return func(k, v types.Ptr, m *task.Meta) {
+	passesBelow := func() int64 {
+		if grace == 0 {
+			return state.End
+		}
+		return state.Add(*clock, 1-grace)
+	}
+	return held.input(func(k, v types.Ptr, m *task.Meta) {
 		if m.Time > o.Horizon {
 			// The clock may never get there.
 			join(k, v, m)
@@ -100,12 +106,12 @@ func Delay(o *task.Op, schema state.Schema, grace int64, join task.Emit) task.Em
 		oldest := held.oldest()
 		if oldest < limit {
 			// The next advance releases what this leaves.
-			oldest = held.release(limit, join, yields)
+			oldest = held.release(limit, state.End, join, yields)
 		}
 		if m.Time < min(limit, oldest) {
 			join(k, v, m)
 		} else {
 			held.hold(k, v, m)
 		}
-	}
+	}, passesBelow)
 }

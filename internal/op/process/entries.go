@@ -16,8 +16,8 @@ type entries struct {
 	copier
 	p        *Processor
 	entry    *types.Key // nil for a list
-	unkeyed  bool       // the whole task has one empty key
 	rows     *state.Series[stamped]
+	loader   *loader // nil if the whole task has one empty key
 	values   *types.Pool
 	life     *lifetime
 	notifier table.Notifier
@@ -50,7 +50,7 @@ func newEntries(p *Processor, spec Keyed, entry *types.Key, kind string) *entrie
 		Name: spec.Name, Order: state.Order{Time: entry == nil, Key: entry}, Codec: stampedCodec{spec.BoxCodec()},
 		Weigh: func(e *stamped) int { return spec.Value.WeighBox(e.value) },
 	}, spec.TTL.kind(kind))
-	s.life = newLifetime(p, spec.TTL, spec.Name, spec.Key, s.prune)
+	s.life = newLifetime(p, spec.TTL, spec.Name, spec.Key, s.rows.Load, s.prune)
 	s.notifier = table.Serve(p.Op, spec.Schema, s.rows.Keys, s.query)
 	contents := Contents{Kind: OfValues, Key: spec.Key, Value: spec.Value, Each: s.each}
 	if entry != nil {
@@ -113,10 +113,19 @@ func (s *entries) each(visit func(Item)) {
 }
 
 func (s *entries) key() types.Ptr {
-	if s.unkeyed {
+	if s.loader == nil {
 		return s.Key.Zero()
 	}
 	return s.p.current(s.Name)
+}
+
+// current returns the key of the call in progress, and its rows to be read.
+func (s *entries) current() (types.Ptr, *state.Sorted[stamped]) {
+	k := s.key()
+	if s.loader != nil {
+		s.loader.reads++
+	}
+	return k, s.rows.Read(k)
 }
 
 // read returns an entry's value, or nil if it has expired.
@@ -132,7 +141,7 @@ func (s *entries) read(k types.Ptr, at state.SortKey, e stamped) types.Ptr {
 
 // put reads nothing.
 func (s *entries) put(k types.Ptr, at state.SortKey, v types.Ptr) {
-	old := s.rows.Open(k).Swap(at, stamped{s.own(s.values.Box(v)), s.life.stamp(k)})
+	old := s.rows.Write(k).Swap(at, stamped{s.own(s.values.Box(v)), s.life.stamp(k)})
 	if s.values.Free(old.value); s.notifier.Watched(k) {
 		s.notifier.Changed(s.queryRow(at, v))
 	}
@@ -140,8 +149,8 @@ func (s *entries) put(k types.Ptr, at state.SortKey, v types.Ptr) {
 
 // Clear removes the entries of the current key.
 func (s *entries) Clear() {
-	k := s.key()
-	s.rows.Read(k).DeleteFunc(func(at state.SortKey, e stamped) bool {
+	k, rows := s.current()
+	rows.DeleteFunc(func(at state.SortKey, e stamped) bool {
 		if s.values.Free(e.value); s.notifier.Watched(k) {
 			s.notifier.Changed(s.queryRow(at, nil))
 		}
@@ -155,7 +164,7 @@ type Map struct{ *entries }
 // NewMap adds a Map to a processor.
 func NewMap(p *Processor, spec Keyed, entry *types.Key) Map {
 	s := Map{newEntries(p, spec, entry, "keyed map")}
-	p.loaders = append(p.loaders, s.rows)
+	s.loader = p.addLoader(s.rows, p.Key)
 	return s
 }
 
@@ -166,8 +175,9 @@ func (s Map) at(entry types.Ptr) state.SortKey {
 
 // Get returns an entry of the current key, or nil.
 func (s Map) Get(entry types.Ptr) types.Ptr {
-	k, at := s.key(), s.at(entry)
-	if e, ok := s.rows.Read(k).Get(at); ok {
+	k, rows := s.current()
+	at := s.at(entry)
+	if e, ok := rows.Get(at); ok {
 		return s.read(k, at, e)
 	}
 	return nil
@@ -179,20 +189,19 @@ func (s Map) Put(entry, v types.Ptr) { s.put(s.key(), s.at(entry), v) }
 // Delete removes an entry of the current key.
 func (s Map) Delete(entry types.Ptr) {
 	k, at := s.key(), s.at(entry)
-	rows := s.rows.Read(k)
 	if s.notifier.Watched(k) {
-		if _, had := rows.Get(at); had {
+		if _, had := s.rows.Read(k).Get(at); had {
 			s.notifier.Changed(s.queryRow(at, nil))
 		}
 	}
-	rows.Delete(at)
+	s.rows.Write(k).Delete(at)
 }
 
 // Scan visits entries of the current key. The loop sees its own writes.
 func (s Map) Scan(r state.Range, yield func(entry, v types.Ptr) bool) {
 	normalizeRange(s.entry, r)
-	k := s.key()
-	for at, e := range s.rows.Read(k).Scan(r) {
+	k, rows := s.current()
+	for at, e := range rows.Scan(r) {
 		if v := s.read(k, at, e); v != nil && !yield(at.Key, v) {
 			return
 		}
@@ -212,16 +221,14 @@ type List struct {
 // NewList adds a List to a processor.
 func NewList(p *Processor, spec Keyed) *List {
 	s := newList(p, spec, "keyed list")
-	p.loaders = append(p.loaders, s.rows)
+	s.loader = p.addLoader(s.rows, p.Key)
 	return s
 }
 
 // NewTaskList adds one list for the whole task. Its kind says how a change in
 // the number of tasks is to share out the elements.
 func NewTaskList(p *Processor, spec table.Spec, kind string) *List {
-	s := newList(p, Keyed{Spec: spec}, kind)
-	s.unkeyed = true
-	return s
+	return newList(p, Keyed{Spec: spec}, kind)
 }
 
 func newList(p *Processor, spec Keyed, kind string) *List {
@@ -242,6 +249,9 @@ func (s *List) Last() int64 { return *s.count }
 // to last, or nil, and that number.
 func (s *List) Next(after, last int64) (v types.Ptr, number int64) {
 	k := s.key()
+	if s.loader != nil && after == state.MinTime {
+		s.loader.reads++
+	}
 	for rows := s.rows.Read(k); v == nil; {
 		at, e, found := rows.Seek(state.PastTime(after), false)
 		if !found || at.Time > last {

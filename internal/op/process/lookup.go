@@ -14,6 +14,7 @@ type Lookup struct {
 	copier
 	p        *Processor
 	view     *table.View
+	loader   *loader
 	expiries join.Expiries
 }
 
@@ -21,7 +22,7 @@ type Lookup struct {
 func NewLookup(p *Processor, view *table.View, row *types.Type) *Lookup {
 	// Rows that cannot be copied, such as those with a function, are shared.
 	clone, _ := row.Cloner()
-	return &Lookup{newCopier(table.Spec{Schema: state.Schema{Value: row}, Clone: clone}), p, view, join.Expiries{Op: p.Op, Table: view}}
+	return &Lookup{newCopier(table.Spec{Schema: state.Schema{Value: row}, Clone: clone}), p, view, p.addLoader(view, p.Key), join.Expiries{Op: p.Op, Table: view}}
 }
 
 // AsOf returns the row of k at a time, or nil.
@@ -29,6 +30,7 @@ func (l *Lookup) AsOf(k types.Ptr, at int64) types.Ptr {
 	if !l.p.owns(k) {
 		panic(fmt.Errorf("key %v was looked up in a table by a call for other keys, and may be in another partition; Rekey the input first", l.p.Key.Any(k)))
 	}
+	l.loader.read(k)
 	l.expiries.Note(k, at, l.p.Meta)
 	row, _ := l.view.Lookup(k, at, l.p.Meta)
 	return l.lend(row)

@@ -35,8 +35,9 @@ type Processor struct {
 
 	Key *types.Key
 
-	// loaders are the stores whose keys are those of the records.
-	loaders []task.Loader
+	loaders     []*loader
+	loadedFor   *demand // the calls that are under way
+	timerDemand demand
 
 	// Watermarked says that event time is the watermark, and not the highest
 	// timestamp so far.
@@ -116,11 +117,10 @@ func (p *Processor) advance(watermark int64) int64 {
 
 // Input returns the Consumer that calls f for each record.
 func (p *Processor) Input(scope Scope, shape task.Shape, f Func) task.Consumer {
+	var d demand
 	return func(b *task.Batch, rows types.Selection) {
 		if scope == OneKey {
-			for _, store := range p.loaders {
-				store.Load(b.Keys, rows)
-			}
+			p.load(&d, b.Keys, rows)
 		}
 		// One Try serves all the records up to the next failure.
 		for len(rows) > 0 {

@@ -72,6 +72,7 @@ type Store struct {
 	copier
 	p        *Processor
 	rows     *state.Map
+	loader   *loader
 	notifier table.Notifier
 	unowned  *unownedWrites // nil for a broadcast store
 
@@ -93,11 +94,14 @@ func NewBroadcastStore(p *Processor, spec table.Spec) *Store {
 
 func newStore(p *Processor, spec table.Spec, kind string) *Store {
 	rows := state.NewMap(p.State, spec.Schema, kind)
-	return &Store{copier: newCopier(spec), p: p, rows: rows, notifier: table.ServeMap(p.Op, rows), last: spec.Key.New()}
+	return &Store{copier: newCopier(spec), p: p, rows: rows, loader: p.addLoader(rows, spec.Key), notifier: table.ServeMap(p.Op, rows), last: spec.Key.New()}
 }
 
 // Get returns the value of k, or nil.
-func (s *Store) Get(k types.Ptr) types.Ptr { return s.lend(s.rows.Get(k).Value) }
+func (s *Store) Get(k types.Ptr) types.Ptr {
+	s.loader.read(k)
+	return s.lend(s.rows.Get(k).Value)
+}
 
 func (s *Store) beginWrite(k types.Ptr) {
 	if s.unowned == nil && s.p.Scope != Broadcast {

@@ -30,7 +30,7 @@ type Timers struct {
 // a Processor and would compile that again.
 type timerQueue interface {
 	first() int64 // or state.End
-	fireFirst()
+	fireFirst(limit int64)
 
 	// reached and seen are the output watermark and the highest timestamp, which
 	// are saved with the timers.
@@ -86,8 +86,12 @@ func (t *Timers) first() int64   { return t.queue.FirstTime() }
 
 var timeType = types.Of[time.Time]()
 
-func (t *Timers) fireFirst() {
+// fireFirst fires the first timer, which is one of those before limit.
+func (t *Timers) fireFirst(limit int64) {
 	p := t.p
+	if len(p.loaders) > 0 {
+		t.queue.LoadAhead(limit, t.load)
+	}
 	timer, lag, _ := t.queue.First()
 	t.at = task.UTC(timer.Time)
 	p.beginAt(OneKey, t.domain, timer.Time+lag, max(p.Watermark, *t.watermark))
@@ -100,6 +104,10 @@ func (t *Timers) fireFirst() {
 		p.Fail(err, task.Shape{Key: p.Key, Value: timeType}, timer.Key, types.Ptr(&t.at), p.Meta)
 	}
 	t.keys.Free(stored)
+}
+
+func (t *Timers) load(keys types.Column, rows types.Selection) {
+	t.p.load(&t.p.timerDemand, keys, rows)
 }
 
 // fireTimers fires those that the clocks have passed, and at the end all of them.
@@ -139,7 +147,7 @@ func (p *Processor) fireBelow(domain TimeDomain, limit int64) (fired bool) {
 		if next == nil || p.Yielded() {
 			return n > 1
 		}
-		next.fireFirst()
+		next.fireFirst(limit)
 		p.Fired()
 		if n%task.BatchSize == 0 {
 			task.StopIfCancelled(p.Context)

@@ -34,15 +34,19 @@ type lifetime struct {
 // cleanupEvery is the least time between the cleanups of a task that has no input.
 const cleanupEvery = 1000
 
-// newLifetime has prune delete the entries of a key that are stamped up to cutoff.
-func newLifetime(p *Processor, ttl TTL, name string, key *types.Key, prune func(k types.Ptr, cutoff int64)) *lifetime {
+// newLifetime has prune delete the entries of a key that are stamped up to cutoff,
+// after load has been given the key.
+func newLifetime(p *Processor, ttl TTL, name string, key *types.Key, load func(types.Column, types.Selection), prune func(k types.Ptr, cutoff int64)) *lifetime {
 	l := &lifetime{TTL: ttl, p: p}
 	if ttl.Span == 0 {
 		return l
 	}
 	l.expiry = state.NewExpiry(p.State, name, key, ttl.Span)
 	l.clock, l.highest = p.State.Scalar(name+"/clock", state.MinTime), p.State.Scalar(name+"/highest", state.MinTime)
-	visit := func(k types.Ptr) { prune(k, *l.clock-ttl.Span) }
+	pruner := &state.Pruner{Load: load, Stop: p.Fired, Prune: func(k types.Ptr) bool {
+		prune(k, *l.clock-ttl.Span)
+		return true
+	}}
 	p.AfterAdvance(func(watermark int64) {
 		*l.highest = max(*l.highest, p.highest)
 		switch {
@@ -57,7 +61,7 @@ func newLifetime(p *Processor, ttl TTL, name string, key *types.Key, prune func(
 		default:
 			*l.clock = *l.highest
 		}
-		l.expiry.Expire(state.Add(*l.clock, -ttl.Span), visit, p.Fired)
+		l.expiry.Expire(state.Add(*l.clock, -ttl.Span), pruner)
 	})
 	return l
 }

@@ -18,6 +18,7 @@ type Value struct {
 	copier
 	p        *Processor
 	rows     *state.Map
+	loader   *loader
 	life     *lifetime
 	notifier table.Notifier
 	fold     *table.Fold
@@ -31,7 +32,7 @@ func NewValue(p *Processor, spec Keyed) *Value {
 			visit(Item{Key: k, Value: row.Value})
 		}
 	}})
-	life := newLifetime(p, spec.TTL, spec.Name, spec.Key, func(k types.Ptr, cutoff int64) {
+	life := newLifetime(p, spec.TTL, spec.Name, spec.Key, rows.Load, func(k types.Ptr, cutoff int64) {
 		if row := rows.Get(k); row.Value != nil && row.Time <= cutoff {
 			rows.Delete(k)
 		}
@@ -41,8 +42,7 @@ func NewValue(p *Processor, spec Keyed) *Value {
 			yield(queryable.Row{Value: spec.Value.Any(row.Value), Time: state.MinTime})
 		}
 	})
-	p.loaders = append(p.loaders, rows)
-	return &Value{copier: newCopier(spec.Spec), p: p, rows: rows, life: life, notifier: notifier}
+	return &Value{copier: newCopier(spec.Spec), p: p, rows: rows, loader: p.addLoader(rows, p.Key), life: life, notifier: notifier}
 }
 
 // NewAccumulator adds a Value that can be added to.
@@ -55,6 +55,7 @@ func NewAccumulator(p *Processor, spec Keyed, fold table.Fold) *Value {
 // Get returns the current key's value, or nil.
 func (s *Value) Get() types.Ptr {
 	k := s.p.current(s.Name)
+	s.loader.reads++
 	row := s.rows.Get(k)
 	if row.Value == nil || s.life.expired(row.Time) {
 		return nil
@@ -85,6 +86,7 @@ func (s *Value) Clear() {
 // Add folds v into the current key's accumulator, in place. It panics if the fold does.
 func (s *Value) Add(v types.Ptr) {
 	k := s.p.current(s.Name)
+	s.loader.reads++
 	if ref := s.rows.Ref(k); ref.Present && !s.life.expired(ref.Time) {
 		s.rows.Save(ref)
 		s.apply(k, ref.Value, true, v)

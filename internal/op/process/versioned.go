@@ -11,13 +11,15 @@ type Versions struct {
 	copier
 	p       *Processor
 	rows    *table.Versions
+	loader  *loader
 	unowned *unownedWrites
 }
 
 // NewVersions adds Versions to p.
 func NewVersions(p *Processor, spec Owned) *Versions {
 	spec.Watermarked = p.Watermarked
-	return &Versions{newCopier(spec.Spec), p, table.OpenVersions(p.Op, spec.Spec), newUnownedWrites(p, spec)}
+	rows := table.OpenVersions(p.Op, spec.Spec)
+	return &Versions{newCopier(spec.Spec), p, rows, p.addLoader(rows, spec.Key), newUnownedWrites(p, spec)}
 }
 
 // Put is [state.Versioned.Put], and counts a write that is too old as dropped.
@@ -26,6 +28,7 @@ func (s *Versions) Put(k, v types.Ptr, at int64) (next int64, ok bool) {
 		s.own(v)
 	}
 	s.unowned.note(k)
+	s.loader.read(k)
 	if next, ok = s.rows.Put(k, v, at, s.p.Horizon); !ok {
 		s.p.Counts.Dropped++
 	}
@@ -34,6 +37,7 @@ func (s *Versions) Put(k, v types.Ptr, at int64) (next int64, ok bool) {
 
 // AsOf returns the version of k that is valid at a time. Its Value is nil if there is none.
 func (s *Versions) AsOf(k types.Ptr, at int64) state.Version {
+	s.loader.read(k)
 	for v := range s.rows.Versions(k, at, at, false) {
 		v.Value = s.lend(v.Value)
 		return v

@@ -23,6 +23,7 @@ type Windows struct {
 	copier
 	p         *Processor
 	rows      *state.Series[types.Ptr] // by end, then start
+	loader    *loader
 	values    *types.Pool
 	expiry    *state.Expiry
 	retention int64
@@ -44,11 +45,16 @@ func NewWindows(p *Processor, spec Owned, retention int64) *Windows {
 		longest: p.State.Scalar(spec.Name+"/longest", 0),
 		unowned: newUnownedWrites(p, spec),
 	}
+	s.loader = p.addLoader(s.rows, spec.Key)
+	free := s.values.Free
+	pruner := &state.Pruner{Load: s.rows.Prefetch, Stop: p.Fired, Prune: func(k types.Ptr) bool {
+		return s.rows.Prune(k, state.Add(s.cutoff(), 1), nil, free)
+	}}
 	p.AfterAdvance(func(watermark int64) {
 		if p.Watermarked && watermark != state.End {
 			*s.clock = max(*s.clock, min(*s.highest, watermark))
 		}
-		s.expiry.Expire(s.cutoff(), s.prune, p.Fired)
+		s.expiry.Expire(s.cutoff(), pruner)
 	})
 	*task.Store[*window.Rows](p.Task, spec.Name) = &window.Rows{Key: spec.Key, Value: spec.Value, Each: func(visit func(k types.Ptr, start, end int64, v types.Ptr)) {
 		s.Scan(state.Range{}, state.MinTime, state.End, func(w Span, v types.Ptr) bool {
@@ -69,19 +75,12 @@ func (s *Windows) queryRow(w Span, v types.Ptr) queryable.Row {
 // cutoff returns the latest end that has expired.
 func (s *Windows) cutoff() int64 { return state.Add(*s.clock, -s.retention) }
 
-func (s *Windows) prune(k types.Ptr) {
-	rows := s.rows.Open(k)
-	for w, v := range rows.Scan(state.Range{High: state.At(state.SortKey{Time: s.cutoff(), Seq: state.End})}) {
-		rows.Delete(w)
-		s.values.Free(v)
-	}
-}
-
 // Get returns the value of a window, or nil.
 func (s *Windows) Get(w Span) types.Ptr {
 	if w.End <= s.cutoff() {
 		return nil
 	}
+	s.loader.read(w.Key)
 	v, _ := s.rows.Read(w.Key).Get(w.at())
 	return s.lend(v)
 }
@@ -93,7 +92,7 @@ func (s *Windows) Put(w Span, v types.Ptr) bool {
 		return false
 	}
 	v = s.own(s.values.Box(v))
-	s.values.Free(s.rows.Open(w.Key).Swap(w.at(), v))
+	s.values.Free(s.rows.Write(w.Key).Swap(w.at(), v))
 	if s.expiry.Note(w.Key, w.End); s.notifier.Watched(w.Key) {
 		s.notifier.Changed(s.queryRow(w, v))
 	}
@@ -116,7 +115,7 @@ func (s *Windows) Delete(w Span) {
 	if s.notifier.Watched(w.Key) && s.Get(w) != nil {
 		s.notifier.Changed(s.queryRow(w, nil))
 	}
-	s.rows.Open(w.Key).Delete(w.at())
+	s.rows.Write(w.Key).Delete(w.at())
 }
 
 // Scan visits the windows of some keys that end no earlier than from and start
@@ -124,6 +123,7 @@ func (s *Windows) Delete(w Span) {
 func (s *Windows) Scan(keys state.Range, from, to int64, yield func(Span, types.Ptr) bool) {
 	normalizeRange(s.Key, keys)
 	if low, high := keys.Low, keys.High; low.Set && high.Set && !high.Excluded && s.Key.Equal(low.Key, high.Key) {
+		s.loader.read(low.Key)
 		s.scanKey(low.Key, from, to, keys.Reverse, yield)
 		return
 	}
