@@ -11,17 +11,23 @@ import (
 type Backend int
 
 const (
-	// Memory keeps all state as decoded values on the Go heap.
-	Memory Backend = iota
+	// Auto is Memory for as long as the state fits in the runtime's MemoryBytes.
+	// A task whose state outgrows that moves it to disk, and goes on as LSM.
+	Auto Backend = iota
 
-	// LSM keeps the values in use decoded, and the rest on local disk in Pebble,
-	// so that state can outgrow memory.
+	// Memory keeps all state as decoded values on the Go heap, however large it grows.
+	Memory
+
+	// LSM keeps the values in use decoded, and the rest on local disk in a
+	// log-structured merge tree.
 	LSM
 )
 
-// String returns "memory" or "lsm".
+// String returns "auto", "memory" or "lsm".
 func (b Backend) String() string {
 	switch b {
+	case Auto:
+		return "auto"
 	case Memory:
 		return "memory"
 	case LSM:
@@ -35,13 +41,13 @@ func (b Backend) MarshalText() ([]byte, error) { return []byte(b.String()), nil 
 
 // UnmarshalText implements [encoding.TextUnmarshaler], for flags and settings.
 func (b *Backend) UnmarshalText(text []byte) error {
-	for _, known := range []Backend{Memory, LSM} {
+	for _, known := range []Backend{Auto, Memory, LSM} {
 		if string(text) == known.String() {
 			*b = known
 			return nil
 		}
 	}
-	return fmt.Errorf("there is no backend %q; use memory or lsm", text)
+	return fmt.Errorf("there is no backend %q; use auto, memory or lsm", text)
 }
 
 // A Bucket is an object store for checkpoints or a savepoint: a flat set of named

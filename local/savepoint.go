@@ -96,5 +96,5 @@ func (a *instance) export(ctx context.Context, w *job.SavepointWriter, log *chec
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	return w.Export(ctx, log, m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: a.cfg.Logger})
+	return w.Export(ctx, log, m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes})
 }

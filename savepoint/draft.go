@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
@@ -185,7 +186,7 @@ func (d *Draft) Write(ctx context.Context, at Location) (err error) {
 			// A copy has an ID of its own.
 			key := state.Prefix(store.ID)
 			id := len(key)
-			return job.Replay(ctx, w.base.log, group[p], job.Rows(func(old, value []byte) error {
+			return backend.Replay(ctx, w.base.log, group[p], job.Rows(func(old, value []byte) error {
 				_, n := binary.Uvarint(old)
 				key = append(key[:id], old[max(n, 0):]...)
 				return set(key, value)

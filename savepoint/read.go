@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -74,7 +75,7 @@ func (s *Savepoint) replay(ctx context.Context, declared declaration, kind strin
 	if kind == state.VersionedKind {
 		decode = rows.DecodeVersion
 	}
-	return job.Replay(ctx, s.log, slices.Concat(s.manifest.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
+	return backend.Replay(ctx, s.log, slices.Concat(s.manifest.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
 		k, row, err := decode(bytes.TrimPrefix(key, prefix), value)
 		if err == nil && !visit(k, row.Value, task.UTC(row.Time), nil) {
 			return errEnough

@@ -126,7 +126,7 @@ func (w *writing) replace(described schema.Store, stores *state.Set, fill func()
 	}
 	lsm := backend.NewLSM(backend.LSMConfig{Dir: dir, MemoryBytes: scratchBytes, Instances: 1})
 	defer func() { err = errors.Join(err, lsm.Close(), os.RemoveAll(dir)) }()
-	db, err := lsm.Open(w.ctx, nil, nil)
+	db, err := lsm.Open(w.ctx, stores, nil, nil)
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (w *writing) replace(described schema.Store, stores *state.Set, fill func()
 	}
 	stores.Flush()
 	for _, info := range stores.Stores() {
-		if err := w.out.AddFrom(w.ctx, checkpoint.Store{Name: info.Name, Kind: info.Kind, ID: info.ID}, []backend.Instance{db}); err != nil {
+		if err := w.out.AddFrom(w.ctx, checkpoint.Store{Name: info.Name, Kind: info.Kind, ID: info.ID}, []*backend.Database{db}); err != nil {
 			return err
 		}
 	}

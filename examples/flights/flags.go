@@ -57,7 +57,7 @@ func parseFlags(args []string, help io.Writer) (settings, error) {
 	flags.BoolVar(&s.skipBadRows, "skip-bad-rows", false, "log a row that cannot be read and go on, instead of stopping")
 	flags.StringVar(&s.out, "out", "", "`directory` for hourly/, late/ and carriers/ (default: temporary)")
 	flags.StringVar(&s.config.StateDir, "state", "", "`directory` to keep state in and resume from (default: .state in --out)")
-	flags.TextVar(&s.config.Backend, "backend", millrace.Memory, "where working state is kept: `memory|lsm`")
+	flags.TextVar(&s.config.Backend, "backend", millrace.Auto, "where working state is kept: `auto|memory|lsm`")
 	flags.IntVar(&s.config.Partitions, "partitions", 0, "tasks per stage (default: as in the state, or one per core; on Kafka, one per file)")
 	flags.Int64Var(&s.config.CacheBytes, "cache-bytes", 10<<20, "size of the record cache; 0 is off")
 	flags.DurationVar(&s.maxDelay, "max-delay", 3*time.Hour, "how long an hour stays open for delayed flights")

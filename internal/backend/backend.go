@@ -1,6 +1,6 @@
 // Package backend keeps the encoded rows of a task's stores and turns them
-// into checkpoint blobs. The memory backend is a log of writes; the LSM
-// backend is a Pebble database. docs/formats.md describes their blobs.
+// into checkpoint blobs. The memory backend is a log of writes, and the lsm
+// backend is a database of package lsm. docs/formats.md describes their blobs.
 package backend
 
 import (

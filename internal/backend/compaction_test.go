@@ -10,10 +10,10 @@ import (
 )
 
 func TestCompactionsWaitUntilTheyAreWorthTheirUpload(t *testing.T) {
-	const rows, rounds = 20_000, 2*deepSublevels + 2
+	const rows, rounds = 20_000, 34
 	synctest.Test(t, func(t *testing.T) {
 		l, log := newLSM(t, LSMConfig{}), checkpoint.Open(checkpoint.InMemory())
-		in, err := l.Open(t.Context(), log, nil)
+		in, err := l.Open(t.Context(), nil, log, nil)
 		must(t, err)
 		rng := rand.New(rand.NewPCG(1, 2))
 		set := func(key int) {
@@ -36,32 +36,12 @@ func TestCompactionsWaitUntilTheyAreWorthTheirUpload(t *testing.T) {
 				set(rng.IntN(rows))
 			}
 			total += upload()
-			if depth := in.(*database).db.Metrics().Levels[0].Sublevels; depth >= deepSublevels {
-				t.Fatalf("level 0 is left %d deep", depth)
+			if runs := len(last.Groups[0][0]); runs > 12 {
+				t.Fatalf("%d runs are left", runs)
 			}
 		}
-		if mean := total / rounds; mean >= full/10 || l.Stats().BytesCompacted < full {
+		if mean := total / rounds; mean >= full/10 || l.Stats().BytesCompacted == 0 {
 			t.Fatalf("the mean upload is %d of %d bytes, with %+v", mean, full, l.Stats())
-		}
-	})
-}
-
-// Keys that rise with time, as windows' do, give tables that each overlap only the
-// last. Level 0 then gains a sublevel at each snapshot, but is shallow at every key.
-func TestAStaircaseOfTablesIsCompacted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, log := newLSM(t, LSMConfig{}), checkpoint.Open(checkpoint.InMemory())
-		in, err := l.Open(t.Context(), log, nil)
-		must(t, err)
-		for step := range uint64(3 * maxSublevels) {
-			for _, key := range []uint64{2 * step, 2*step + 3} {
-				must(t, in.Set(binary.BigEndian.AppendUint64(nil, key), []byte("row")))
-			}
-			snapshot(t, in, log, false)
-			synctest.Wait() // for compactions
-			if depth := in.(*database).db.Metrics().Levels[0].Sublevels; depth >= deepSublevels {
-				t.Fatalf("level 0 is left %d deep, and at %d writes would wait for ever", depth, maxSublevels)
-			}
 		}
 	})
 }

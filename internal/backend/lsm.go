@@ -5,200 +5,184 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
+	"os"
+	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"sync"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/lsm"
+	"github.com/millrace-streams/millrace/internal/state"
 )
 
-const (
-	// pebbleFormat is part of the checkpoint format: Pebble upgrades a
-	// database for good when it opens it.
-	pebbleFormat = pebble.FormatTableFormatV6
-
-	defaultMemoryBytes = 64 << 20
-	minMemTableBytes   = 256 << 10
-	maxMemTableBytes   = 64 << 20
-	maxOpenTables      = 512
-)
+const defaultMemoryBytes = 64 << 20
 
 // LSMConfig configures the databases of one process.
 type LSMConfig struct {
-	// Dir is a disposable working directory that no other LSM is using.
-	// Empty means a file system in memory.
+	// Dir is a disposable working directory that no other LSM is using. It is
+	// made when it is first needed. Empty keeps the files in memory.
 	Dir string
 
-	// MemoryBytes covers the block cache and all memtables. The default is
-	// 64 MiB, and the least is 1 MiB for each instance.
+	// MemoryBytes is shared evenly among the Instances that will be open at once.
+	// The default is 64 MiB.
 	MemoryBytes int64
-
-	// Instances is how many will be open at once.
-	Instances int
-
-	// Logger receives Pebble's log at debug level. Nil discards it.
-	Logger *slog.Logger
+	Instances   int
 }
 
-// An LSM opens Pebble databases that share one memory budget. It is safe for
+// An LSM opens databases that share a directory and a memory budget. It is safe for
 // concurrent use.
 type LSM struct {
-	cfg   LSMConfig
-	fs    vfs.FS
-	cache *pebble.Cache
-	files *pebble.FileCache
-
-	counters counters
-	trimmer  *trimmer
+	cfg      LSMConfig
+	counters lsm.Counters
+	create   func(path string) (lsm.File, error)
 
 	mu     sync.Mutex
-	opened int // instances ever opened
-	live   map[*database]struct{}
+	named  int // files ever named
+	live   map[*Database]struct{}
 	closed bool
 }
 
 // NewLSM returns an LSM, which must be closed.
 func NewLSM(cfg LSMConfig) *LSM {
-	cfg.Instances = max(cfg.Instances, 1)
-	cfg.MemoryBytes = max(cmp.Or(cfg.MemoryBytes, defaultMemoryBytes), 4*minMemTableBytes*int64(cfg.Instances))
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	l := &LSM{
-		cfg:     cfg,
-		fs:      vfs.Default,
-		cache:   pebble.NewCache(cfg.MemoryBytes),
-		files:   pebble.NewFileCache(min(runtime.GOMAXPROCS(0), 8), maxOpenTables),
-		trimmer: &trimmer{every: max(cfg.MemoryBytes/2, defaultMemoryBytes)},
-		live:    map[*database]struct{}{},
-	}
+	l := &LSM{cfg: cfg, create: createFile, live: map[*Database]struct{}{}}
 	if cfg.Dir == "" {
-		l.fs, l.cfg.Dir = vfs.NewMem(), "/"
+		l.create = func(string) (lsm.File, error) { return new(memoryFile), nil }
 	}
 	return l
 }
 
-// Open returns an Instance with the content of a snapshot, or an empty one if
-// there are no blobs. It also implements state.Disk.
-func (l *LSM) Open(ctx context.Context, log *checkpoint.Log, from []checkpoint.Blob) (Instance, error) {
-	d, err := l.reserve()
-	if err != nil {
-		return nil, err
+// Open returns a Database for the rows of stores, with those of the blobs that any
+// backend has saved. Without stores, it is only for reading the rows in order.
+func (l *LSM) Open(ctx context.Context, stores *state.Set, log *checkpoint.Log, from []checkpoint.Blob) (*Database, error) {
+	d := &Database{lsm: l, stores: stores}
+	d.db = lsm.New(lsm.Config{
+		Create:      l.newFile,
+		MemoryBytes: int(cmp.Or(l.cfg.MemoryBytes, defaultMemoryBytes)) / max(l.cfg.Instances, 1),
+		Counters:    &l.counters,
+	})
+	l.mu.Lock()
+	closed := l.closed
+	l.live[d] = struct{}{}
+	l.mu.Unlock()
+	var err error
+	switch {
+	case closed:
+		err = errClosed
+	case AreRuns(from):
+		err = d.restore(ctx, log, from)
+	default:
+		err = l.Copy(ctx, log, from, d)
 	}
-	if err := d.open(ctx, log, from); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	d.setMeasurable(true)
 	return d, nil
 }
 
-var instanceDir = regexp.MustCompile(`^db-\d+$`)
+// Copy writes the rows of the blobs that any backend has saved to another.
+func (l *LSM) Copy(ctx context.Context, log *checkpoint.Log, from []checkpoint.Blob, to state.Backend) error {
+	switch {
+	case IsLog(from):
+		return Replay(ctx, log, from, to)
+	case !AreRuns(from):
+		return l.copyPebble(ctx, log, from, to)
+	}
+	d, err := l.Open(ctx, nil, log, from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Rows(nil, to.Set), d.Close())
+}
 
-// reserve gives a database its directory, after clearing away those that an
-// earlier process left.
-func (l *LSM) reserve() (*database, error) {
+// workName matches what this release and earlier ones keep in the working directory.
+var workName = regexp.MustCompile(`^(run|db)-\d+$`)
+
+// newPath names a file, after clearing away those that an earlier process left.
+func (l *LSM) newPath(kind string) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed {
-		return nil, errClosed
-	}
-	if l.opened == 0 {
+	if l.named == 0 && l.cfg.Dir != "" {
 		if err := l.removeStale(); err != nil {
-			return nil, fmt.Errorf("prepare the lsm working directory %s: %w", l.cfg.Dir, err)
+			return "", err
 		}
 	}
-	l.opened++
-	dir := l.fs.PathJoin(l.cfg.Dir, "db-"+strconv.Itoa(l.opened))
-	d := &database{lsm: l, dir: dir, health: newHealth(dir, l.cfg.Logger), scheduler: newScheduler(), keyFilter: keyFilter{maxAbsent: missesBeforeFilter}}
-	l.live[d] = struct{}{}
-	return d, nil
+	l.named++
+	return filepath.Join(l.cfg.Dir, kind+"-"+strconv.Itoa(l.named)), nil
 }
 
 func (l *LSM) removeStale() error {
-	if err := l.fs.MkdirAll(l.cfg.Dir, 0o777); err != nil {
+	if err := os.MkdirAll(l.cfg.Dir, 0o777); err != nil {
 		return err
 	}
-	names, err := l.fs.List(l.cfg.Dir)
-	for _, name := range names {
-		if instanceDir.MatchString(name) {
-			err = errors.Join(err, l.fs.RemoveAll(l.fs.PathJoin(l.cfg.Dir, name)))
+	entries, err := os.ReadDir(l.cfg.Dir)
+	for _, e := range entries {
+		if workName.MatchString(e.Name()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(l.cfg.Dir, e.Name())))
 		}
 	}
 	return err
 }
 
-func (l *LSM) release(d *database) {
+func (l *LSM) newFile() (lsm.File, error) {
+	path, err := l.newPath(runFile)
+	if err != nil {
+		return nil, err
+	}
+	f, err := l.create(path)
+	if err != nil {
+		return nil, err
+	}
+	return &run{File: f, path: path}, nil
+}
+
+// explain adds the place and the remedy to a failure of the working disk.
+func (l *LSM) explain(err error) error {
+	if _, ok := errors.AsType[*lsm.RowSizeError](err); ok || err == nil {
+		return err
+	}
+	if errors.Is(err, lsm.ErrClosed) {
+		return errClosed
+	}
+	return fmt.Errorf("lsm state in %s: %w; check that disk and its free space, then run again to go on from the last checkpoint", l.cfg.Dir, err)
+}
+
+// InUse reports whether a database is open.
+func (l *LSM) InUse() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.live, d)
+	return len(l.live) > 0
 }
 
-// Close closes the instances that are still open, which must be out of use,
-// and frees the caches.
+// Stats describe an LSM's databases together. local.LSMStats documents them.
+type Stats struct {
+	CacheHits, CacheMisses                  int64
+	BytesRead, BytesWritten, BytesCompacted int64
+	Stalls                                  int64
+	Stalled                                 time.Duration
+	DiskBytes, MemoryBytes                  int64
+}
+
+// Stats may be called at any time.
+func (l *LSM) Stats() Stats {
+	c := &l.counters
+	return Stats{
+		CacheHits: c.BlockHits.Load(), CacheMisses: c.BlockMisses.Load(),
+		BytesRead: c.Read.Load(), BytesWritten: c.Flushed.Load(), BytesCompacted: c.Compacted.Load(),
+		Stalls: c.Stalls.Load(), Stalled: time.Duration(c.Stalled.Load()),
+		DiskBytes: c.DiskBytes.Load(), MemoryBytes: c.MemoryBytes.Load(),
+	}
+}
+
+// Close closes the databases that are still open, which must be out of use.
 func (l *LSM) Close() error {
 	l.mu.Lock()
-	live, closed := l.live, l.closed
-	l.live, l.closed = nil, true
+	live := l.live
+	l.live, l.closed = map[*Database]struct{}{}, true
 	l.mu.Unlock()
-	if closed {
-		return nil
-	}
-	var err error
 	for d := range live {
-		err = errors.Join(err, d.Close())
+		d.db.Close()
 	}
-	l.files.Unref()
-	l.cache.Unref()
-	return err
-}
-
-// memTableBytes leaves a quarter of the budget to blocks even when each
-// database has a memtable filling, one flushing and one kept for reuse.
-// Pebble takes them out of the block cache.
-func (l *LSM) memTableBytes() int {
-	return int(min(l.cfg.MemoryBytes/int64(4*l.cfg.Instances), maxMemTableBytes))
-}
-
-func (l *LSM) options(d *database) *pebble.Options {
-	var stalled time.Time // Pebble has one writer here.
-	opts := &pebble.Options{
-		FS:                    scratchFS{FS: l.fs, health: d.health, read: &l.counters.read, trimmer: l.trimmer},
-		Cache:                 l.cache,
-		FileCache:             l.files,
-		FormatMajorVersion:    pebbleFormat,
-		DisableWAL:            true,
-		MemTableSize:          uint64(l.memTableBytes()),
-		MaxManifestFileSize:   32 << 10, // Every snapshot copies it.
-		L0CompactionThreshold: 8,
-		L0StopWritesThreshold: math.MaxInt32, // See database.throttle.
-		Logger:                d.health,
-		EventListener: &pebble.EventListener{
-			BackgroundError: d.health.backgroundError,
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.health.fail(fmt.Errorf("%s: %w", info.Path, info.Details)) },
-			WriteStallBegin: func(pebble.WriteStallBeginInfo) { stalled = time.Now() },
-			WriteStallEnd:   func() { l.counters.stall(stalled) },
-			FlushEnd: func(info pebble.FlushInfo) {
-				l.trimmer.churn(int(info.InputBytes))
-				d.flushed.Store(true)
-				d.scheduler.poke()
-			},
-			TableStatsLoaded: func(pebble.TableStatsInfo) { d.scheduler.poke() },
-		},
-	}
-	// A lookup is quickest if it can stay in one open table at each sublevel.
-	// Below them tables start small, since each has one filter that is read whole.
-	opts.TargetFileSizes[0], opts.TargetFileSizes[1], opts.FlushSplitBytes = 8<<20, 4<<20, 1<<30
-	// Pebble goes by how many tables overlap at one key, which stays low if keys rise
-	// with time. Counting tables too makes it want the compaction that throttle awaits.
-	opts.L0CompactionFileThreshold = deepSublevels
-	opts.Experimental.CompactionScheduler = d.scheduler
-	opts.Experimental.ReadSamplingMultiplier = -1        // Reads alone must not cause uploads.
-	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // Lower levels inherit it.
-	return opts
+	return nil
 }

@@ -35,17 +35,23 @@ type memory struct {
 	closed bool
 }
 
-// OpenMemory replays the blobs of a snapshot into replay, in order, and
-// returns an Instance that goes on from there. After an error, whatever replay
-// received must be discarded.
-func OpenMemory(ctx context.Context, log *checkpoint.Log, from []checkpoint.Blob, replay state.Backend) (Instance, error) {
-	for _, b := range from {
-		err := log.ReadBlob(ctx, b, func(r io.Reader) error { return replayLog(r, b.Size, replay) })
-		if err != nil {
-			return nil, err
+// NewMemory returns an Instance of the memory backend that goes on from the blobs of a
+// snapshot, whose rows [Replay] gives.
+func NewMemory(from []checkpoint.Blob) Instance {
+	return &memory{chain: chain{blobs: slices.Clone(from)}, stale: len(from)}
+}
+
+// IsLog reports whether the blobs are a memory log, which may be empty.
+func IsLog(blobs []checkpoint.Blob) bool { return len(blobs) == 0 || blobs[0].File == logFile }
+
+// Replay writes the records of a memory log, or of a savepoint's store, to a backend.
+func Replay(ctx context.Context, log *checkpoint.Log, blobs []checkpoint.Blob, to state.Backend) error {
+	for _, b := range blobs {
+		if err := log.ReadBlob(ctx, b, func(r io.Reader) error { return replayLog(r, b.Size, to) }); err != nil {
+			return err
 		}
 	}
-	return &memory{chain: chain{blobs: slices.Clone(from)}, stale: len(from)}, nil
+	return nil
 }
 
 func (m *memory) Set(key, value []byte) error { return m.record(opSet, key, value) }

@@ -49,20 +49,19 @@ func newLSM(tb testing.TB, cfg LSMConfig) *LSM {
 
 func lsmOpener(tb testing.TB, l *LSM) opener {
 	return func(log *checkpoint.Log, from []checkpoint.Blob) (Instance, model, error) {
-		in, err := l.Open(tb.Context(), log, from)
+		in, err := l.Open(tb.Context(), nil, log, from)
 		if err != nil {
 			return nil, nil, err
 		}
 		rows := model{}
-		return in, rows, in.(state.Disk).Scan(nil, nil, false, func(k, v []byte) bool { return rows.Set(k, v) == nil })
+		return in, rows, in.Rows(nil, rows.Set)
 	}
 }
 
 func memoryOpener(tb testing.TB) opener {
 	return func(log *checkpoint.Log, from []checkpoint.Blob) (Instance, model, error) {
 		rows := model{}
-		in, err := OpenMemory(tb.Context(), log, from, rows)
-		return in, rows, err
+		return NewMemory(from), rows, Replay(tb.Context(), log, from, rows)
 	}
 }
 
@@ -150,7 +149,7 @@ func (w *workload) read(disk state.Disk) {
 			slices.Reverse(want)
 		}
 		var keys []string
-		must(w.t, disk.Scan(from, to, reverse, func(k, v []byte) bool {
+		must(w.t, disk.Scan(nil, from, to, reverse, func(k, v []byte) bool {
 			keys = append(keys, string(k))
 			return string(v) == w.rows[string(k)] && len(keys) < limit
 		}))

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
@@ -56,7 +57,7 @@ func Rows(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, stor
 
 func replay(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, store checkpoint.Store, d decoders, read func(*reader), each func(Row) error) error {
 	prefix := state.Prefix(store.ID)
-	return job.Replay(ctx, log, slices.Concat(m.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
+	return backend.Replay(ctx, log, slices.Concat(m.Groups[store.Group]...), job.Rows(func(key, value []byte) error {
 		r := reader{decoders: d, key: bytes.TrimPrefix(key, prefix), value: value}
 		switch read(&r); {
 		case r.err != nil:

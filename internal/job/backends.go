@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"errors"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
@@ -12,63 +13,140 @@ import (
 // Backends gives the tasks of one process their backends, and shares the memory
 // among them. It is safe for concurrent use.
 type Backends struct {
-	lsm    lsm // nil on the memory backend
-	budget *state.Budget
-	share  int64 // of the budget, for each task
+	*backend.LSM
+	settings Settings
+	budget   *state.Budget
+	share    int64 // of the budget, for each task
 }
 
-// lsm is a [backend.LSM]. Go compiles the methods of every generic type that a package
-// can reach through fields and signatures, called or not. An interface keeps Pebble's,
-// which are hundreds, out of the packages above this one, and so out of the user's.
-type lsm interface {
-	Open(context.Context, *checkpoint.Log, []checkpoint.Blob) (backend.Instance, error)
-	Stats() backend.Stats
-	Close() error
-}
-
-// NewBackends returns the Backends for so many tasks with stores. The lsm backend
-// keeps its files in dir, or in memory if that is empty.
+// NewBackends returns the Backends for so many tasks with stores. State on disk is
+// kept in dir, or in memory if that is empty.
 func NewBackends(s Settings, dir string, tasks int) *Backends {
-	// Of what the record cache leaves, one half is for decoded values and the other for Pebble.
-	half := max(s.MemoryBytes-s.CacheBytes, s.MemoryBytes/2) / 2
-	b := &Backends{budget: state.NewBudget(half), share: half / int64(max(tasks, 1))}
-	if s.Backend == millrace.LSM {
-		b.lsm = backend.NewLSM(backend.LSMConfig{Dir: dir, MemoryBytes: half, Instances: tasks, Logger: s.Logger})
+	// The record cache takes its part first. The databases' part is smaller than it looks,
+	// because Go's collector lets garbage grow to match it. The stores allow for that themselves.
+	rest := max(s.MemoryBytes-s.CacheBytes, s.MemoryBytes/2)
+	decoded, databases := rest/2, rest/8*3
+	return &Backends{
+		LSM:      backend.NewLSM(backend.LSMConfig{Dir: dir, MemoryBytes: max(databases, 1), Instances: tasks}),
+		settings: s, budget: state.NewBudget(decoded), share: decoded / int64(max(tasks, 1)),
 	}
-	return b
 }
 
-// OnDisk reports whether the backend is lsm.
-func (b *Backends) OnDisk() bool { return b.lsm != nil }
+// A Backend is where the stores of one task keep their rows: in a log until they are
+// on disk, which they may be from the start. It is used on the task's goroutine.
+type Backend struct {
+	backends *Backends
+	stores   *state.Set
 
-// Open returns a backend for a task's stores, with the rows of the blobs that one
-// of the same kind has saved in log. The memory backend loads them into stores.
-func (b *Backends) Open(ctx context.Context, stores *state.Set, log *checkpoint.Log, blobs []checkpoint.Blob) (backend.Instance, error) {
-	if b.OnDisk() {
-		return b.lsm.Open(ctx, log, blobs)
-	}
-	return backend.OpenMemory(ctx, log, blobs, stores.Loader())
+	log    backend.Instance  // nil on disk, or while it is dropped
+	disk   *backend.Database // nil until a spill begins
+	onDisk bool
 }
 
-// Attach ends a restore: it gives a task's stores their backend and their share of
-// the memory. restored says that the backend has rows.
-func (b *Backends) Attach(stores *state.Set, to backend.Instance, restored bool) error {
+// Open attaches stores to a Backend with the rows of the blobs, which any backend may have
+// saved in log. More rows can be given to [state.Set.Restorer], and [state.Set.Refresh] must follow.
+func (b *Backends) Open(ctx context.Context, stores *state.Set, log *checkpoint.Log, blobs []checkpoint.Blob) (*Backend, error) {
+	t := &Backend{backends: b, stores: stores}
 	stores.ShareBudget(b.budget)
-	return stores.Attach(to, b.share, restored)
-}
-
-// Stats are zero on the memory backend.
-func (b *Backends) Stats() backend.Stats {
-	if !b.OnDisk() {
-		return backend.Stats{}
+	if err := t.open(ctx, log, blobs); err != nil {
+		return nil, errors.Join(err, t.Close())
 	}
-	return b.lsm.Stats()
+	return t, nil
 }
 
-// Close closes the lsm backends that are still open, and frees their caches.
-func (b *Backends) Close() error {
-	if !b.OnDisk() {
+func (t *Backend) open(ctx context.Context, log *checkpoint.Log, blobs []checkpoint.Blob) (err error) {
+	b, isLog := t.backends, backend.IsLog(blobs)
+	if t.onDisk = b.settings.Backend == millrace.LSM || b.settings.Backend == millrace.Auto && !isLog; t.onDisk {
+		if t.disk, err = b.LSM.Open(ctx, t.stores, log, blobs); err != nil {
+			return err
+		}
+		return t.stores.Attach(t.disk, b.share, len(blobs) > 0)
+	}
+	if err := t.stores.Attach(logWriter{t}, b.share, false); err != nil {
+		return err
+	}
+	if b.settings.Backend == millrace.Auto {
+		t.stores.SpillTo(t)
+	}
+	if !isLog {
+		t.log = backend.NewMemory(nil)
+		return b.Copy(ctx, log, blobs, t.stores.Restorer())
+	}
+	// The log goes on from its blobs, so it is not given their rows again.
+	if err = backend.Replay(ctx, log, blobs, t.stores.Restorer()); !t.onDisk {
+		t.log = backend.NewMemory(blobs)
+	}
+	return err
+}
+
+// logWriter writes to a Backend's log while it has one.
+type logWriter struct{ *Backend }
+
+func (w logWriter) Set(key, value []byte) error {
+	if w.log == nil {
 		return nil
 	}
-	return b.lsm.Close()
+	return w.log.Set(key, value)
+}
+
+func (w logWriter) Delete(key []byte) error {
+	if w.log == nil {
+		return nil
+	}
+	return w.log.Delete(key)
+}
+
+func (w logWriter) DeletePrefix(prefix []byte) error {
+	if w.log == nil {
+		return nil
+	}
+	return w.log.DeletePrefix(prefix)
+}
+
+// BeginSpill implements [state.Spiller].
+func (t *Backend) BeginSpill() (_ state.Disk, err error) {
+	s := &t.backends.settings
+	s.Logger.Info("a task's state has outgrown its share of MemoryBytes, and is moving to disk", "store", t.stores.Stores()[0].Name, "MemoryBytes", s.MemoryBytes)
+	t.disk, err = t.backends.LSM.Open(context.Background(), t.stores, nil, nil)
+	return t.disk, err
+}
+
+// EndSpill implements [state.Spiller].
+func (t *Backend) EndSpill() { t.log, t.onDisk = nil, true }
+
+// Disk returns the database, or nil unless the stores are on disk.
+func (t *Backend) Disk() *backend.Database {
+	if !t.onDisk {
+		return nil
+	}
+	return t.disk
+}
+
+// DropLog frees the changes that wait for the next snapshot, which then has all the rows instead.
+func (t *Backend) DropLog() { t.log = nil }
+
+// Snapshot writes back the stores' changes, and fixes their rows. See [backend.Instance].
+func (t *Backend) Snapshot() (_ backend.Upload, err error) {
+	defer state.Recover(&err)
+	if t.log == nil {
+		t.stores.FinishSpill()
+	}
+	switch {
+	case t.onDisk:
+		return t.disk.Snapshot(t.stores.Flush())
+	case t.log != nil:
+		return t.log.Snapshot(t.stores.Flush())
+	}
+	t.log = backend.NewMemory(nil)
+	t.stores.FlushAll()
+	return t.log.Snapshot(true)
+}
+
+// Close discards whatever has not been uploaded.
+func (t *Backend) Close() error {
+	t.stores.ReleaseBudget()
+	if t.log = nil; t.disk == nil {
+		return nil
+	}
+	return t.disk.Close()
 }

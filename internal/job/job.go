@@ -13,7 +13,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/schema"
@@ -70,9 +69,8 @@ type Task struct {
 	Index int           // among all the Job's tasks
 	Reads []task.Origin // the source partitions that it is to read
 
-	backend   backend.Instance // nil if it has no stores
-	saved     bool             // some of its stores have saved state
-	restoreTo state.Backend    // takes the rows that are copied in at a restore
+	backend   *Backend      // nil if it has no stores
+	restoreTo state.Backend // takes the rows that are copied in at a restore
 }
 
 func (t *Task) has(store uint32) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/state"
 )
@@ -38,7 +39,7 @@ func Share(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, sto
 	}
 	prefix := state.Prefix(store.ID)
 	for from, blobs := range m.Groups[store.Group] {
-		err := Replay(ctx, log, blobs, Rows(func(key, value []byte) error {
+		err := backend.Replay(ctx, log, blobs, Rows(func(key, value []byte) error {
 			if !bytes.HasPrefix(key, prefix) {
 				return fmt.Errorf("store %q has a row of another store", store.Name)
 			}

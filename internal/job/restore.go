@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -23,20 +22,12 @@ func (j *Job) restore(ctx context.Context) (err error) {
 		return nil
 	}
 	j.backends = NewBackends(j.cfg.Settings, j.cfg.Dir, len(tasks))
-	// Saved tables are read through Pebble, even by a job that is moving to memory.
-	tables := j.backends
-	if j.cfg.From.Backend == millrace.LSM.String() && !tables.OnDisk() {
-		settings := j.cfg.Settings
-		settings.Backend = millrace.LSM
-		tables = NewBackends(settings, j.cfg.Dir, len(tasks))
-		defer func() { err = errors.Join(err, tables.Close()) }()
-	}
 	var g errgroup.Group
 	if g.SetLimit(runtime.GOMAXPROCS(0)); len(j.rewrites) > 0 {
 		g.SetLimit(1) // the tasks share their codecs' switches
 	}
 	for _, t := range tasks {
-		g.Go(func() error { return j.openBackend(ctx, t, tables) })
+		g.Go(func() error { return j.openBackend(ctx, t) })
 	}
 	if err = g.Wait(); err == nil && j.cfg.From.Backend == Savepoint {
 		err = j.redistribute(ctx)
@@ -44,7 +35,8 @@ func (j *Job) restore(ctx context.Context) (err error) {
 	for _, t := range tasks {
 		if err == nil {
 			j.restoreScalars(t)
-			err = j.backends.Attach(t.State, t.backend, t.saved)
+			err = t.State.Refresh()
+			t.State.ResetUsage()
 		}
 	}
 	return err
@@ -88,7 +80,7 @@ func CheckStores(saved []checkpoint.Store, lineage []schema.Lineage, kinds map[s
 
 // openBackend gives t a backend with its rows from the checkpoint, or an empty
 // one if the job starts from a savepoint.
-func (j *Job) openBackend(ctx context.Context, t *Task, tables *Backends) (err error) {
+func (j *Job) openBackend(ctx context.Context, t *Task) (err error) {
 	from := j.cfg.From
 	var groups []int
 	var mine filter
@@ -108,22 +100,20 @@ func (j *Job) openBackend(ctx context.Context, t *Task, tables *Backends) (err e
 	}
 
 	// A backend goes on from its own blobs if it has the same stores as before.
-	// An edit that moves stores between stages, or a new backend or type, means a copy.
+	// An edit that moves stores between stages, or a new type, means a copy.
 	var blobs []checkpoint.Blob
 	own := slices.IndexFunc(groups, func(g int) bool { return wanted[g] == len(seen) && stores[g] == len(seen) })
 	rewritten := toRewrite(t.State, j.rewrites)
-	if own >= 0 && from.Backend == j.cfg.Backend.String() && len(rewritten) == 0 {
+	if own >= 0 && len(rewritten) == 0 {
 		blobs, groups = from.Groups[groups[own]][t.Partition], nil
 	}
 	if t.backend, err = j.backends.Open(ctx, t.State, j.cfg.Log, blobs); err != nil {
 		return err
 	}
-	if mine.to = []state.Backend{t.backend}; !j.backends.OnDisk() {
-		mine.to = append(mine.to, t.State.Loader())
-	}
-	t.saved, t.restoreTo = len(seen) > 0, rewriter{mine, t.State, rewritten}
+	mine.to = t.State.Restorer()
+	t.restoreTo = rewriter{mine, t.State, rewritten}
 	for _, group := range groups {
-		if err := j.copyRows(ctx, tables, from.Groups[group][t.Partition], t.restoreTo); err != nil {
+		if err := j.backends.Copy(ctx, j.cfg.Log, from.Groups[group][t.Partition], t.restoreTo); err != nil {
 			return err
 		}
 	}
@@ -142,16 +132,4 @@ func (j *Job) restoreScalars(t *Task) {
 			*value = scalar.Values[t.Partition]
 		}
 	}
-}
-
-// copyRows writes the content of a saved backend to another.
-func (j *Job) copyRows(ctx context.Context, tables *Backends, blobs []checkpoint.Blob, to state.Backend) error {
-	if j.cfg.From.Backend != millrace.LSM.String() {
-		return Replay(ctx, j.cfg.Log, blobs, to)
-	}
-	old, err := tables.Open(ctx, nil, j.cfg.Log, blobs)
-	if err != nil {
-		return err
-	}
-	return errors.Join(ScanRows(old, nil, nil, to.Set), old.Close())
 }

@@ -2,34 +2,12 @@ package job
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"slices"
 
-	"github.com/millrace-streams/millrace/internal/backend"
-	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 )
-
-// ScanRows hands the rows of an lsm instance, from one key up to another, to set.
-func ScanRows(db backend.Instance, from, to []byte, set func(key, value []byte) error) error {
-	var setErr error
-	err := db.(state.Disk).Scan(from, to, false, func(key, value []byte) bool {
-		setErr = set(key, value)
-		return setErr == nil
-	})
-	return errors.Join(err, setErr)
-}
-
-// Replay writes the records of a memory log, or of a savepoint's store, to a backend.
-func Replay(ctx context.Context, log *checkpoint.Log, blobs []checkpoint.Blob, to state.Backend) error {
-	replayed, err := backend.OpenMemory(ctx, log, blobs, to)
-	if err != nil {
-		return err
-	}
-	return replayed.Close()
-}
 
 // Rows is a [state.Backend] that takes the rows of a savepoint.
 type Rows func(key, value []byte) error
@@ -43,30 +21,25 @@ func (Rows) Delete([]byte) error { return errors.New("a savepoint cannot hold a 
 // DeletePrefix implements [state.Backend].
 func (f Rows) DeletePrefix(prefix []byte) error { return f.Delete(prefix) }
 
-// A filter passes the rows of some stores on to several backends.
+// A filter passes the rows of some stores on to a backend.
 type filter struct {
 	prefixes [][]byte
-	to       []state.Backend
+	to       state.Backend
 }
 
 func (f filter) Set(key, value []byte) error {
-	return f.each(key, func(b state.Backend, key []byte) error { return b.Set(key, value) })
+	return f.pass(key, func(b state.Backend, key []byte) error { return b.Set(key, value) })
 }
 
-func (f filter) Delete(key []byte) error { return f.each(key, state.Backend.Delete) }
+func (f filter) Delete(key []byte) error { return f.pass(key, state.Backend.Delete) }
 
-func (f filter) DeletePrefix(prefix []byte) error { return f.each(prefix, state.Backend.DeletePrefix) }
+func (f filter) DeletePrefix(prefix []byte) error { return f.pass(prefix, state.Backend.DeletePrefix) }
 
-func (f filter) each(key []byte, write func(state.Backend, []byte) error) error {
+func (f filter) pass(key []byte, write func(state.Backend, []byte) error) error {
 	if !slices.ContainsFunc(f.prefixes, func(prefix []byte) bool { return bytes.HasPrefix(key, prefix) }) {
 		return nil
 	}
-	for _, b := range f.to {
-		if err := write(b, key); err != nil {
-			return err
-		}
-	}
-	return nil
+	return write(f.to, key)
 }
 
 // A rewriter brings the rows of stores whose types have changed up to date on

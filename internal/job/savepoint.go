@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -62,11 +61,7 @@ func (w *SavepointWriter) AddStore(ctx context.Context, store checkpoint.Store, 
 	group := make([][]checkpoint.Blob, partitions)
 	for p := range group {
 		// A savepoint's blobs are logs of the memory backend with nothing but sets.
-		out, err := backend.OpenMemory(ctx, w.log, nil, nil)
-		if err != nil {
-			return err
-		}
-		size := 0
+		out, size := backend.NewMemory(nil), 0
 		cut := func() error {
 			size = 0
 			upload, err := out.Snapshot(false)
@@ -75,7 +70,7 @@ func (w *SavepointWriter) AddStore(ctx context.Context, store checkpoint.Store, 
 			}
 			return err
 		}
-		err = rows(p, func(key, value []byte) error {
+		err := rows(p, func(key, value []byte) error {
 			if size += len(key) + len(value); size > blobBytes {
 				return errors.Join(out.Set(key, value), cut())
 			}
@@ -155,20 +150,13 @@ func (w *SavepointWriter) addCheckpoint(ctx context.Context, log *checkpoint.Log
 	defer func() { err = errors.Join(err, lsm.Close()) }()
 	for g, group := range m.Groups {
 		// Replaying a memory log into an LSM leaves each live row once, in order.
-		var partitions []backend.Instance
+		var partitions []*backend.Database
 		for _, blobs := range group {
-			var own []checkpoint.Blob
-			if m.Backend == millrace.LSM.String() {
-				own, blobs = blobs, nil
-			}
-			db, err := lsm.Open(ctx, log, own)
+			db, err := lsm.Open(ctx, nil, log, blobs)
 			if err != nil {
 				return err
 			}
 			partitions = append(partitions, db)
-			if err := Replay(ctx, log, blobs, db); err != nil {
-				return err
-			}
 		}
 		for _, store := range m.Stores {
 			if store.Group == g {
@@ -201,15 +189,14 @@ func (t *Task) SavesWatermark() bool {
 }
 
 // AddFrom adds a store whose rows are in one lsm instance for each partition.
-func (w *SavepointWriter) AddFrom(ctx context.Context, store checkpoint.Store, partitions []backend.Instance) error {
+func (w *SavepointWriter) AddFrom(ctx context.Context, store checkpoint.Store, partitions []*backend.Database) error {
 	if state.IsReplica(store.Name) {
 		if slices.ContainsFunc(w.manifest.Stores, func(s checkpoint.Store) bool { return s.ID == store.ID }) {
 			return nil
 		}
 		partitions = partitions[:1]
 	}
-	prefix := state.Prefix(store.ID)
 	return w.AddStore(ctx, store, len(partitions), func(p int, set func(key, value []byte) error) error {
-		return ScanRows(partitions[p], prefix, state.Successor(prefix), set)
+		return partitions[p].Rows(state.Prefix(store.ID), set)
 	})
 }

@@ -52,7 +52,9 @@ const MaxPartitions = 1024
 // the runtime, which also sets any default of its own beforehand.
 func (s Settings) WithDefaults() Settings {
 	s.CheckpointEvery = cmp.Or(s.CheckpointEvery, 5*time.Second)
-	s.MemoryBytes = cmp.Or(s.MemoryBytes, 256<<20)
+	if s.MemoryBytes == 0 {
+		s.MemoryBytes = defaultMemoryBytes()
+	}
 	s.MaxAhead = cmp.Or(s.MaxAhead, time.Hour)
 	s.StallAfter = cmp.Or(s.StallAfter, DefaultStallAfter)
 	s.StopTimeout = cmp.Or(s.StopTimeout, 30*time.Second)
@@ -70,8 +72,8 @@ func (s Settings) WithDefaults() Settings {
 // Config, none of whose numbers may be negative. partitionsAdvice ends the message
 // for too many Partitions.
 func (s *Settings) Check(config any, partitionsAdvice string, wrong func(format string, args ...any)) {
-	if s.Backend != millrace.Memory && s.Backend != millrace.LSM {
-		wrong("Backend is %v; use millrace.Memory or millrace.LSM", s.Backend)
+	if s.Backend < millrace.Auto || s.Backend > millrace.LSM {
+		wrong("Backend is %v; use millrace.Auto, millrace.Memory or millrace.LSM", s.Backend)
 	}
 	if s.Partitions > MaxPartitions {
 		wrong("Partitions is %d; use at most %d%s", s.Partitions, MaxPartitions, partitionsAdvice)

@@ -31,7 +31,7 @@ func (t *Task) Snapshot() (s Snapshot, err error) {
 	for name, value := range t.State.Scalars() {
 		s.scalars[name] = *value
 	}
-	s.upload, err = t.backend.Snapshot(t.State.Flush())
+	s.upload, err = t.backend.Snapshot()
 	s.Usage = t.State.Usage()
 	return s, err
 }
@@ -69,7 +69,7 @@ func (j *Job) Store(ctx context.Context, snapshots []Snapshot) (*checkpoint.Mani
 }
 
 // Usage adds up each store's figures over the snapshots of all tasks, in the
-// order of their names, and returns Pebble's beside them.
+// order of their names, and returns the lsm backend's beside them.
 func (j *Job) Usage(snapshots []Snapshot) (stores []state.Usage, lsm backend.Stats) {
 	for _, s := range snapshots {
 		for _, u := range s.Usage {

@@ -56,7 +56,7 @@ func keys(v *Values) []Key {
 		key(text(&v.Application), "application.id"),
 		key(text(&v.StateDir), "state.dir"),
 		key(oneOf(&v.Backend, map[string]millrace.Backend{
-			"memory": millrace.Memory, "hashmap": millrace.Memory, "lsm": millrace.LSM, "rocksdb": millrace.LSM,
+			"auto": millrace.Auto, "memory": millrace.Memory, "hashmap": millrace.Memory, "lsm": millrace.LSM, "rocksdb": millrace.LSM,
 		}), "state.backend", "state.backend.type"),
 		key(text(&v.Checkpoints), "state.checkpoints.dir", "execution.checkpointing.dir"),
 		key(word(&v.Storage, "filesystem", "jobmanager"), "state.checkpoint-storage", "execution.checkpointing.storage"),

@@ -1,5 +1,7 @@
 package state
 
+import "iter"
+
 // A Backend receives the encoded rows of one task. It copies what it keeps.
 // Only the task's goroutine calls it.
 type Backend interface {
@@ -17,6 +19,10 @@ type Disk interface {
 	// Get calls found with the key's value, if it has one.
 	Get(key []byte, found func(value []byte)) error
 
-	// Scan visits the keys in [from, to) until yield returns false.
-	Scan(from, to []byte, reverse bool, yield func(key, value []byte) bool) error
+	// Scan visits the keys in [from, to) until yield returns false. If group is not nil,
+	// it is the [Set.Group] of all those keys.
+	Scan(group, from, to []byte, reverse bool, yield func(key, value []byte) bool) error
+
+	// Prefetch says which groups are about to be read, in order.
+	Prefetch(groups iter.Seq[[]byte])
 }

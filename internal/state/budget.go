@@ -28,3 +28,55 @@ func (s *Set) limit(bytes int64) int64 {
 
 // ReleaseBudget gives back what a Set that will not be used again has of its Budget.
 func (s *Set) ReleaseBudget() { s.limit(0) }
+
+// EnforceBudget tidies the stores and keeps the working set within its budget. It
+// invalidates every [Ref] and [Sorted], but spares a [Map] that a loop is visiting.
+func (s *Set) EnforceBudget() {
+	s.raise()
+	_, bytes := s.size()
+	if !s.bounded() {
+		return
+	}
+	s.enforcingBudget = true
+	defer func() { s.enforcingBudget = false }()
+	switch limit := s.limit(bytes); {
+	case s.Spilling():
+		s.spillSome()
+	case s.disk != nil:
+		s.evict(bytes, limit)
+		s.writeBehind()
+	case bytes > limit:
+		s.beginSpill()
+		s.spillSome()
+	}
+}
+
+// bounded reports whether the working set has a budget to keep.
+func (s *Set) bounded() bool { return s.disk != nil || s.spill.Spiller != nil }
+
+// evict frees a little more than it must, so that it need not run after each batch.
+func (s *Set) evict(bytes, limit int64) {
+	const rounds, mostSlack = 4, 1 << 20
+	target := limit - min(limit/16, mostSlack)
+	// A store frees only about its share, and none of its rows that are pinned.
+	for round := 0; round < rounds && bytes > limit; round++ {
+		for _, st := range s.stores {
+			st.evict(1 - float64(target)/float64(bytes))
+		}
+		_, bytes = s.size()
+		s.limit(bytes)
+	}
+}
+
+// writeBehindRows is few enough to be written back in a few milliseconds.
+const writeBehindRows = 2048
+
+// writeBehind writes changes back early while most are to rows that were not in the
+// working set. Those are unlikely to change again soon, and left for the
+// checkpoint they would stop the task for all of them at once.
+func (s *Set) writeBehind() {
+	if s.coldRows >= writeBehindRows && 2*s.coldRows >= s.changed() {
+		s.coldRows = 0
+		s.Commit()
+	}
+}

@@ -40,7 +40,7 @@ func (m *Map) journalDrop() {
 		return
 	}
 	var err error
-	m.check(m.set.disk.Scan(slices.Clip(m.prefix), Successor(m.prefix), false, func(key, _ []byte) bool {
+	m.check(m.set.disk.Scan(nil, slices.Clip(m.prefix), Successor(m.prefix), false, func(key, _ []byte) bool {
 		err = journal.Delete(key)
 		return err == nil
 	}))

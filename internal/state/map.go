@@ -17,6 +17,7 @@ type Map struct {
 	visits  int  // the loops that are going through the table
 	heap    sizeEstimate
 	drain   drain
+	hand    int32 // the entry that eviction has come to
 
 	// These are for the Segments that it may be one of.
 	weighed weight
@@ -51,7 +52,7 @@ type Header struct {
 	Pin int32
 
 	Present bool
-	stored  bool // the backend has a value for the key
+	stored  bool // the backend may have a value for the key
 	uses    uses
 }
 
@@ -97,8 +98,8 @@ func NewMap(set *Set, schema Schema, kind string) *Map {
 const minCold = 8
 
 // Load readies the rows of a batch's keys, which are about to be used. It reads those
-// on the Disk in their order, which opens each of an LSM's tables once. Like any use
-// of the Map, it ends that of a [Ref].
+// on the Disk together and in order. Like any use of the Map,
+// it ends that of a [Ref].
 func (m *Map) Load(keys types.Column, rows types.Selection) {
 	if m.partial {
 		m.Locate(keys, rows)
@@ -125,7 +126,15 @@ func (m *Map) Locate(keys types.Column, rows types.Selection) []int32 {
 			}
 		}
 	}
-	for _, i := range m.table.inOrder(first) {
+	cold := m.table.inOrder(first)
+	m.set.disk.Prefetch(func(yield func([]byte) bool) {
+		for _, i := range cold {
+			if !yield(m.keyOf(&m.order, ByKey(m.table.Key(i)))) {
+				return
+			}
+		}
+	})
+	for _, i := range cold {
 		m.fetch(m.table.Key(i), m.table.header(i), m.table.Value(i))
 	}
 	return found
@@ -199,7 +208,7 @@ func (m *Map) Ref(k types.Ptr) Ref {
 
 // fetch reads a row from the Disk, if it is there.
 func (m *Map) fetch(k types.Ptr, h *Header, v types.Ptr) {
-	m.useCounts.misses++
+	m.missed()
 	m.check(m.set.disk.Get(m.keyOf(&m.order, ByKey(k)), func(value []byte) {
 		h.Time, h.Present, h.stored = m.decodeRow(m.Codec, value, v), true, true
 	}))
@@ -256,13 +265,28 @@ func (m *Map) Abandon(r Ref) {
 	m.Release(r)
 }
 
-// Put sets the row of k to a shallow copy of v.
+// Put sets the row of k to a shallow copy of v. It does not read the Disk.
 func (m *Map) Put(k, v types.Ptr, time int64) {
-	r := m.Ref(k)
+	r := m.blindRef(k)
 	m.value.Copy(r.Value, v)
 	r.Time = time
 	m.Save(r)
 }
 
-// Delete removes the row of k, if it has one.
-func (m *Map) Delete(k types.Ptr) { m.Remove(m.Ref(k)) }
+// Delete removes the row of k, if it has one. It does not read the Disk.
+func (m *Map) Delete(k types.Ptr) { m.Remove(m.blindRef(k)) }
+
+// blindRef is [Map.Ref] for a row that is about to be replaced, whatever it is.
+func (m *Map) blindRef(k types.Ptr) Ref {
+	k = m.normal(k)
+	i, hash := m.table.Find(k)
+	if i < 0 {
+		if i = m.table.Insert(k, hash); m.partial {
+			m.table.header(i).stored = true // It may be.
+			m.set.coldRows++
+		}
+	}
+	r := m.At(i)
+	m.useCounts.hits += r.uses.add()
+	return r
+}

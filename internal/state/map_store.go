@@ -2,7 +2,7 @@ package state
 
 import (
 	"encoding/binary"
-	"slices"
+	"math"
 
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -32,6 +32,8 @@ func (m *Map) unload(key []byte) {
 
 func (m *Map) markPartial() { m.partial, m.written = true, true }
 
+func (m *Map) reset() { m.table, m.drain = m.newTable(), drain{} }
+
 func (m *Map) changed() int { return m.table.dirtyBits.count }
 
 func (m *Map) flush() {
@@ -40,24 +42,14 @@ func (m *Map) flush() {
 		return
 	}
 	m.written = true
-	if m.set.disk == nil {
-		some := make([]int32, 0, locateSize)
-		m.table.dirtyBits.drain(func(i int32) {
-			if some = append(some, i); len(some) == locateSize {
-				m.writeAll(some)
-				some = some[:0]
-			}
-		})
-		m.writeAll(some)
-		return
-	}
-	// An LSM takes keys in order several times faster.
-	changed := make([]int32, 0, m.table.dirtyBits.count)
-	m.table.dirtyBits.drain(func(i int32) { changed = append(changed, i) })
-	m.key.Sort(m.table.keys, changed)
-	for some := range slices.Chunk(changed, locateSize) {
-		m.writeAll(some)
-	}
+	some := make([]int32, 0, locateSize)
+	m.table.dirtyBits.drain(func(i int32) {
+		if some = append(some, i); len(some) == locateSize {
+			m.writeAll(some)
+			some = some[:0]
+		}
+	})
+	m.writeAll(some)
 }
 
 func (m *Map) writeAll(entries []int32) {
@@ -101,18 +93,29 @@ func (m *Map) measure() (int, int64) {
 	return n, flat + m.heap.total(n)
 }
 
-func (m *Map) evict(float64) {
-	m.flush()
+// evict goes round the entries like a clock's hand, and spares once those that have been used again.
+func (m *Map) evict(share float64) {
 	if m.visits > 0 {
 		return
 	}
-	m.drain.rest = nil
-	before := m.table.len
-	m.table.retain(func(i int32) bool {
-		h := m.table.header(i)
-		keep := h.uses > usedOnce || h.Pin != 0
-		h.uses = usedOnce
-		return keep
-	})
-	m.partial = m.partial || m.table.len < before
+	t := &m.table
+	m.drain.rest, t.index = nil, nil
+	keep := t.len - int32(math.Ceil(share*float64(t.len)))
+	for steps := 2 * int(t.len); t.len > keep && steps > 0; steps-- {
+		// A removal brings the newest entry here, which then has a whole round.
+		if m.hand++; m.hand >= t.len {
+			m.hand = 0
+		}
+		h := t.header(m.hand)
+		if h.uses > usedOnce || h.Pin != 0 {
+			h.uses = usedOnce
+			continue
+		}
+		if t.dirtyBits.clear(m.hand) {
+			m.write(m.hand)
+		}
+		t.remove(m.hand)
+		m.partial, m.written = true, true
+	}
+	t.shrink()
 }

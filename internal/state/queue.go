@@ -79,3 +79,7 @@ func (q *Queue[V]) evict(share float64) {
 	q.forgetReads()
 	q.trim(int64(float64(q.bytes())*(1-share)), 1)
 }
+
+func (q *Queue[V]) reset() {
+	*q = Queue[V]{Sorted: Sorted[V]{space: q.space, sortedType: &sortedType[V]{Rows: q.Rows}}}
+}

@@ -2,7 +2,6 @@ package state_test
 
 import (
 	"cmp"
-	"log/slog"
 	"maps"
 	"slices"
 	"testing"
@@ -47,7 +46,7 @@ type rig struct {
 func newRig(tb testing.TB, s setting, add func(*state.Set)) *rig {
 	r := &rig{setting: s, tb: tb, add: add, log: checkpoint.Open(checkpoint.InMemory()), scalars: map[string]int64{}}
 	if s.lsm {
-		r.lsm = backend.NewLSM(backend.LSMConfig{MemoryBytes: 16 << 20, Instances: 1, Logger: slog.New(slog.DiscardHandler)})
+		r.lsm = backend.NewLSM(backend.LSMConfig{MemoryBytes: 16 << 20, Instances: 1})
 		tb.Cleanup(func() { r.check(r.lsm.Close()) })
 	}
 	r.restore()
@@ -87,9 +86,9 @@ func (r *rig) open(add func(*state.Set)) (set *state.Set, b backend.Instance) {
 	add(set)
 	var err error
 	if r.lsm != nil {
-		b, err = r.lsm.Open(r.tb.Context(), r.log, r.blobs)
+		b, err = r.lsm.Open(r.tb.Context(), set, r.log, r.blobs)
 	} else {
-		b, err = backend.OpenMemory(r.tb.Context(), r.log, r.blobs, set.Loader())
+		b, err = backend.NewMemory(r.blobs), backend.Replay(r.tb.Context(), r.log, r.blobs, set.Loader())
 	}
 	r.check(err)
 	for name, value := range r.scalars {
@@ -106,7 +105,7 @@ func (r *rig) stored() (rows int) {
 	if !ok {
 		return r.set.Rows()
 	}
-	r.check(disk.Scan(nil, nil, false, func(_, _ []byte) bool { rows++; return true }))
+	r.check(disk.Scan(nil, nil, nil, false, func(_, _ []byte) bool { rows++; return true }))
 	return rows
 }
 

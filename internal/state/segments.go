@@ -201,3 +201,7 @@ func (s *Segments) evict(share float64) {
 		e.row.evict(share)
 	}
 }
+
+func (s *Segments) reset() {
+	*s = Segments{space: s.space, typ: s.typ}
+}

@@ -286,3 +286,7 @@ func (s *Series[V]) evict(share float64) {
 		s.hand++
 	}
 }
+
+func (s *Series[V]) reset() {
+	s.keys, s.idle, s.free, s.total = s.keys.newTable(), nil, nil, 0
+}

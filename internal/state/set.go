@@ -9,6 +9,7 @@ package state
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 )
@@ -32,11 +33,17 @@ type store interface {
 	// owner is for [Set.Hasher]. It decodes a key, which comes without the ID.
 	owner(key []byte) uint32
 
+	// group is for [Set.Group], without the ID.
+	group(key []byte) int
+
 	// recode is for [Set.Recode].
 	recode(value []byte) []byte
 
 	// markPartial says that the Disk holds rows that the working set does not.
 	markPartial()
+
+	// reset forgets every row, none of which has changed.
+	reset()
 
 	// changed counts the rows that flush would write to the backend.
 	changed() int
@@ -67,6 +74,10 @@ type Set struct {
 	journal Journal // may be nil
 	budget  int64
 
+	spill     spill
+	outdated  bool // the Disk has changed beneath the stores
+	unweighed int  // about the bytes that have been restored since the stores were measured
+
 	shared   *Budget // may be nil
 	reported int64   // the bytes that shared knows of
 
@@ -76,10 +87,11 @@ type Set struct {
 
 	fault error // that a Peek has met
 
-	flushedMisses int64 // the stores' misses at the last writeBehind
+	coldRows int // that have come into the working set since the last writeBehind
 
-	writes   int // since the last Flush
-	renewing int // the store that renewal has reached
+	writes     int // since the last Flush
+	renewing   int // the store that renewal has reached
+	midRenewal bool
 
 	key, value []byte // scratch for writes
 }
@@ -96,7 +108,11 @@ func (s *Set) add(name, kind string, st store) space {
 	s.infos = append(s.infos, info)
 	t := new(useCounts)
 	s.allUseCounts = append(s.allUseCounts, t)
-	return space{&storage{set: s, useCounts: t, name: name}, Prefix(info.ID)}
+	sp := space{&storage{set: s, useCounts: t, name: name}, Prefix(info.ID)}
+	if _, ok := st.(interface{ scansGroups() }); ok {
+		sp.series = len(sp.prefix)
+	}
+	return sp
 }
 
 // Prefix returns the bytes that the rows of a store start with.
@@ -123,57 +139,13 @@ func (s *Set) Scalars() map[string]*int64 { return s.scalars }
 func (s *Set) Attach(b Backend, budget int64, restored bool) (err error) {
 	defer Recover(&err)
 	s.backend, s.budget = b, budget
-	for _, t := range s.allUseCounts {
-		*t = useCounts{} // Loading is not use.
-	}
+	s.ResetUsage()
 	if s.disk, _ = b.(Disk); s.disk != nil && restored {
 		for _, st := range s.stores {
 			st.markPartial()
 		}
 	}
 	return nil
-}
-
-// EnforceBudget tidies the stores and keeps the working set within its budget. It
-// invalidates every [Ref] and [Sorted], but spares a [Map] that a loop is visiting.
-func (s *Set) EnforceBudget() {
-	s.raise()
-	_, bytes := s.size()
-	if s.disk == nil {
-		return
-	}
-	if bytes <= s.limit(bytes) {
-		s.writeBehind()
-		return
-	}
-	s.enforcingBudget = true
-	defer func() { s.enforcingBudget = false }()
-	// The first round spares rows in use; the second cannot afford to.
-	for range 2 {
-		for _, st := range s.stores {
-			st.evict(0.25)
-		}
-		if _, bytes := s.size(); bytes <= s.limit(bytes)/4*3 {
-			return
-		}
-	}
-}
-
-// writeBehindRows is few enough to be written back in a few milliseconds.
-const writeBehindRows = 2048
-
-// writeBehind writes changes back early while most are to rows that had to be read
-// from the Disk. Those are unlikely to change again soon, and left for the
-// checkpoint they would stop the task for all of them at once.
-func (s *Set) writeBehind() {
-	var misses int64
-	for _, t := range s.allUseCounts {
-		misses += t.misses
-	}
-	if fresh := misses - s.flushedMisses; fresh >= writeBehindRows && 2*fresh >= int64(s.changed()) {
-		s.flushedMisses = misses
-		s.Flush()
-	}
 }
 
 func (s *Set) size() (rows int, bytes int64) {
@@ -197,23 +169,36 @@ func (s *Set) Rows() int {
 // It returns true when that has covered every row since it last returned true,
 // which makes the log up to then redundant.
 func (s *Set) Flush() (renewed bool) {
+	s.flushRenewing(func() {
+		if changed := s.writes + s.changed(); changed > 0 && s.disk == nil && !s.Spilling() {
+			renewed = s.renew(max(changed, s.Rows()/renewalRounds, minRenewal))
+		}
+	})
+	return renewed
+}
+
+// FlushAll writes every row, for a log that starts anew. No spill may be under way.
+func (s *Set) FlushAll() {
+	s.flushRenewing(func() {
+		if s.midRenewal {
+			s.renew(math.MaxInt)
+		}
+		s.renew(math.MaxInt)
+	})
+}
+
+// flushRenewing writes the changed rows and those that renew marks, which the Journal
+// does not see. Without one, rows that changed anyway are renewed for free.
+func (s *Set) flushRenewing(renew func()) {
 	s.raise()
 	if journal := s.journal; journal != nil {
 		s.Commit()
 		s.journal = nil
 		defer s.SetJournal(journal)
 	}
-	if s.disk == nil {
-		// Renewing before flushing lets rows that changed anyway count for free.
-		if changed := s.writes + s.changed(); changed > 0 {
-			renewed = s.renew(max(changed, s.Rows()/renewalRounds, minRenewal))
-		}
-	}
-	for _, st := range s.stores {
-		st.flush()
-	}
+	renew()
+	s.Commit()
 	s.writes = 0
-	return renewed
 }
 
 const (
@@ -222,12 +207,12 @@ const (
 )
 
 func (s *Set) renew(quota int) bool {
-	for ; s.renewing < len(s.stores); s.renewing++ {
+	for s.midRenewal = true; s.renewing < len(s.stores); s.renewing++ {
 		if !s.stores[s.renewing].renew(&quota) {
 			return false
 		}
 	}
-	s.renewing = 0
+	s.renewing, s.midRenewal = 0, false
 	return true
 }
 
@@ -239,7 +224,7 @@ func (s *Set) changed() (rows int) {
 }
 
 // Loader returns the Backend through which a log is replayed into the stores.
-// After Attach, that is only for a backend that is not a [Disk].
+// It writes nothing to the Set's own backend, which must not be a [Disk].
 func (s *Set) Loader() Backend { return loader{s} }
 
 type loader struct{ set *Set }

@@ -25,8 +25,8 @@ func (s slots) place(slot uint64) {
 	s[p] = slot
 }
 
-func (s slots) doubled() slots {
-	grown := make(slots, 2*len(s))
+func (s slots) resized(size int) slots {
+	grown := make(slots, size)
 	types.PreferHugePages(types.Ptr(&grown[0]), uintptr(len(grown))*8)
 	for _, slot := range s {
 		if slot != 0 {

@@ -16,6 +16,7 @@ type storage struct {
 	set       *Set
 	useCounts *useCounts
 	name      string
+	series    int // the length of its prefix, if it is a Series
 }
 
 // keyOf returns the backend's key for s, which is valid until the next call.
@@ -64,6 +65,11 @@ func (sp *space) delete(order *Order, s SortKey) {
 	sp.wrote()
 }
 
+func (sp *space) missed() {
+	sp.set.coldRows++
+	sp.useCounts.misses++
+}
+
 func (sp *space) wrote() {
 	sp.set.writes++
 	sp.useCounts.writes++
@@ -104,12 +110,19 @@ func (sp *space) scan(order *Order, r Range, visit func(s SortKey, value []byte)
 	if slices.Compare(from, to) >= 0 {
 		return
 	}
-	sp.useCounts.misses++
-	sp.check(sp.set.disk.Scan(from, to, r.Reverse, func(key, value []byte) bool {
+	sp.missed()
+	var group []byte
+	if sp.series > 0 && len(sp.prefix) > sp.series {
+		group = sp.prefix
+	}
+	sp.check(sp.set.disk.Scan(group, from, to, r.Reverse, func(key, value []byte) bool {
 		s, _ := sp.decodeKey(order, key[len(sp.prefix):])
 		return visit(s, value)
 	}))
 }
+
+// prefetch says which keys of a Series are about to be read, by their prefixes, in order.
+func (sp *space) prefetch(prefixes [][]byte) { sp.set.disk.Prefetch(slices.Values(prefixes)) }
 
 // seekKey returns the first key on the Disk from b on.
 func (sp *space) seekKey(order *Order, b Bound, reverse bool) (first SortKey, ok bool) {

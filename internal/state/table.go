@@ -97,10 +97,10 @@ func (t *Table) probe(k types.Ptr, h uint32) int32 {
 func (t *Table) Insert(k types.Ptr, h uint32) int32 {
 	i := t.len
 	if int(i) >= len(t.slots)/2 {
-		t.slots = t.slots.doubled()
+		t.slots = t.slots.resized(2 * len(t.slots))
 	}
 	if i == t.cap {
-		t.resize(int32(len(t.slots) / 2))
+		t.resize(max(int32(len(t.slots)/2), i+1))
 	}
 	t.len++
 	*t.header(i) = Header{}
@@ -173,6 +173,14 @@ func (t *Table) truncate(n int32) {
 	clear(t.slots)
 	for i := range n {
 		t.slots.place(slotFor(t.key.Hash(t.Key(i)), i))
+	}
+}
+
+// shrink gives back the memory of a Table that is mostly empty.
+func (t *Table) shrink() {
+	if room := max(t.len+t.len/4, minSlots); t.cap > room+room/4 {
+		t.resize(room)
+		t.slots = t.slots.resized(1 << bits.Len(uint(2*room-1)))
 	}
 }
 

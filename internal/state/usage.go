@@ -31,4 +31,11 @@ func (s *Set) Usage() []Usage {
 
 // sampling reports whether measure should sample a value. That takes time, so
 // with no budget to keep it is done only for Usage.
-func (s *Set) sampling() bool { return s.disk != nil || s.describing }
+func (s *Set) sampling() bool { return s.bounded() || s.describing }
+
+// ResetUsage starts the counts of uses again, since a restore is no use.
+func (s *Set) ResetUsage() {
+	for _, t := range s.allUseCounts {
+		*t = useCounts{}
+	}
+}

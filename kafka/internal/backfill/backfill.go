@@ -17,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
-	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -65,7 +64,7 @@ type backfiller struct {
 // A stageTask is one stage of a task, on a backend of the backfill's own.
 type stageTask struct {
 	output.Sender
-	backend backend.Instance
+	backend *job.Backend
 }
 
 // Run leaves its last records in the open transaction, for the metadata to follow.
@@ -153,7 +152,7 @@ func (b *backfiller) run() (err error) {
 		if err := b.load(t, read); err != nil {
 			return err
 		}
-		if err := backends.Attach(t.Task.State, t.backend, true); err != nil {
+		if err := t.Task.State.Refresh(); err != nil {
 			return err
 		}
 	}
@@ -210,7 +209,7 @@ func (b *backfiller) load(t *stageTask, stores []string) error {
 		rows := changelog.Reader{Format: changelog.FormatOf(st.Info)}
 		err = b.Cluster.Scan(b.ctx, tp, e.Starts[tp], e.Ends[tp], kgo.ReadCommitted(), func(records []*kgo.Record) error {
 			for _, record := range records {
-				if _, err := rows.Apply(record, t.backend); err != nil {
+				if _, err := rows.Apply(record, t.Task.State.Restorer()); err != nil {
 					return err
 				}
 			}
@@ -233,7 +232,7 @@ func (b *backfiller) save(t *stageTask, stores []string) error {
 		write, prefix := b.writer.Store(b.ctx, st), state.Prefix(st.ID)
 		err := b.use(st.Changelog)
 		if err == nil {
-			err = job.ScanRows(t.backend, prefix, state.Successor(prefix), func(key, value []byte) error {
+			err = t.backend.Disk().Rows(prefix, func(key, value []byte) error {
 				return write(t.Owner.Partition, key[len(prefix):], append([]byte{}, value...))
 			})
 		}

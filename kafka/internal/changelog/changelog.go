@@ -156,9 +156,9 @@ type Reader struct {
 	key, value []byte
 }
 
-// Apply gives the row of a record to each target, and returns its size. That is zero
+// Apply gives the row of a record to a backend, and returns its size. That is zero
 // for a transaction's marker, and for a record that is only part of a row.
-func (rd *Reader) Apply(r *kgo.Record, targets ...state.Backend) (size int, err error) {
+func (rd *Reader) Apply(r *kgo.Record, to state.Backend) (size int, err error) {
 	if r.Attrs.IsControl() {
 		return 0, nil
 	}
@@ -167,12 +167,10 @@ func (rd *Reader) Apply(r *kgo.Record, targets ...state.Backend) (size int, err 
 		return 0, nil
 	}
 	rd.key, rd.value, err = rd.Format.Decode(r, value, rd.key[:0], rd.value[:0])
-	for i := 0; i < len(targets) && err == nil; i++ {
-		if value == nil {
-			err = targets[i].Delete(rd.key)
-		} else {
-			err = targets[i].Set(rd.key, rd.value)
-		}
+	if err == nil && value == nil {
+		err = to.Delete(rd.key)
+	} else if err == nil {
+		err = to.Set(rd.key, rd.value)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("changelog %s/%d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)

@@ -145,7 +145,7 @@ type pacer struct {
 	oneAtATimeUntil time.Time // zero until the tasks have had their first turn
 }
 
-func newPacer(timeout time.Duration, onDisk, oneAtATime bool) *pacer {
+func newPacer(timeout time.Duration, oneAtATime bool) *pacer {
 	p := &pacer{timeout: timeout}
 	timer := func(u task.Urgency) *time.Timer {
 		t := time.AfterFunc(time.Hour, func() { p.pace.Set(u) })
@@ -153,13 +153,14 @@ func newPacer(timeout time.Duration, onDisk, oneAtATime bool) *pacer {
 		return t
 	}
 	p.due, p.overdue = timer(task.Due), timer(task.Overdue)
-	if p.pace.OneAtATime, p.pace.MaxBatch = oneAtATime, maxBatch; onDisk {
-		p.pace.MaxBatch = maxLSMBatch
-	}
+	p.pace.OneAtATime, p.pace.MaxBatch = oneAtATime, maxBatch
 	return p
 }
 
-func (p *pacer) beginTurn() {
+func (p *pacer) beginTurn(onDisk bool) {
+	if onDisk {
+		p.pace.MaxBatch = maxLSMBatch
+	}
 	if p.pace.OneAtATime {
 		if p.oneAtATimeUntil.IsZero() {
 			p.oneAtATimeUntil = time.Now().Add(2 * p.timeout)
@@ -181,7 +182,7 @@ func (s *session) turn(replicas []*worker.Replica, f func(*worker.Replica) error
 	if len(replicas) == 0 {
 		return s.each(nil, f)
 	}
-	s.pacer.beginTurn()
+	s.pacer.beginTurn(s.backends.InUse())
 	defer s.pacer.endTurn()
 	return s.watchdog.Turn(func() error { return s.each(replicas, f) })
 }

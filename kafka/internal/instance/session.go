@@ -81,7 +81,7 @@ func (r *run) session() (err error) {
 			err = s.checkRetry(err, time.Since(began))
 		}
 		s.close(!admin.IsRetriable(err))
-		// Pebble may have met the damage first, and failed with it.
+		// The lsm backend may have met the damage first, and failed with it.
 		if s.states != nil && err != nil {
 			err = cmp.Or(s.states.Damage(), err)
 		}
@@ -114,7 +114,7 @@ func (s *session) open() (err error) {
 	}
 	s.barriers = barrier.NewTracker(s.Progress.Log, s.Plan, cfg.Bounded, r.priorStop)
 	s.backends = job.NewBackends(s.Settings.Settings, filepath.Join(r.work, "lsm"), s.Plan.StatefulTasks())
-	s.pacer = newPacer(cfg.Client.TransactionTimeout, s.backends.OnDisk(), r.retries.oneAtATime)
+	s.pacer = newPacer(cfg.Client.TransactionTimeout, r.retries.oneAtATime)
 	if err := s.openProducer(ctx); err != nil {
 		return err
 	}

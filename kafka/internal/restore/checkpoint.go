@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 )
@@ -35,15 +35,37 @@ func (s *State) invalidate(cause error) error {
 func (s *State) SaveIfDue() error {
 	mgr := s.manager
 	limit := max(bufferedBytes/int64(mgr.Plan.StatefulTasks()), minBuffered)
-	full := !mgr.backends.OnDisk() && s.unsaved > limit
+	full := s.unsaved > limit && !s.onDisk()
 	switch age := time.Since(s.savedAt); {
 	case len(s.changelogs) == 0 || s.invalid:
 		return nil
 	case full && s.unsaved > 4*limit:
 	case s.saving() || !full && (s.unsaved == 0 || age < mgr.Settings.CheckpointEvery) && age < idleCheckpointEvery:
-		return s.dropMemoryLogs()
+		s.dropLogs()
+		return nil
 	}
 	return s.Save(nil)
+}
+
+// onDisk reports whether no stage keeps its changes in memory for the next checkpoint.
+func (s *State) onDisk() bool {
+	return !slices.ContainsFunc(s.stages, func(t *stage) bool { return t.backend != nil && t.backend.Disk() == nil })
+}
+
+// dropLogs frees those changes once they are larger than the last checkpoint. Every commit
+// adds to them, so between two checkpoints they can grow to many times the state.
+func (s *State) dropLogs() {
+	if s.onDisk() || s.unsaved == 0 || s.saving() {
+		return
+	}
+	if size, _ := s.last.Size(s.last); s.unsaved <= size {
+		return
+	}
+	for _, t := range s.stages {
+		if t.backend != nil {
+			t.backend.DropLog()
+		}
+	}
 }
 
 func (s *State) saving() bool { return !closed(s.busy) }
@@ -79,8 +101,7 @@ func (s *State) background(f func() error) {
 
 // Save fixes the state, and stores it in the background. then, if not nil, follows
 // there, while the checkpoint is sure to stay.
-func (s *State) Save(then func(*checkpoint.Log, *checkpoint.Manifest)) (err error) {
-	defer state.Recover(&err)
+func (s *State) Save(then func(*checkpoint.Log, *checkpoint.Manifest)) error {
 	s.awaitSaved()
 	if s.damaged.Load() {
 		return s.manager.Damage()
@@ -105,7 +126,7 @@ func (s *State) Save(then func(*checkpoint.Log, *checkpoint.Manifest)) (err erro
 		if t.backend == nil {
 			continue
 		}
-		upload, err := s.snapshot(t)
+		upload, err := t.backend.Snapshot()
 		if err != nil {
 			return err
 		}

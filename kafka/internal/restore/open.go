@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
@@ -68,10 +69,10 @@ func (s *State) openCheckpoint(logs app.Extent) error {
 // verifyAfter lets a task catch up first.
 const verifyAfter = 2 * time.Second
 
-// loadCheckpoint is load that starts on this instance's own lsm tables unread,
-// since Pebble checks each block that it uses, and verifies them meanwhile.
+// loadCheckpoint is load that starts on this instance's own lsm runs unread,
+// since each block is checked when it is used, and verifies them meanwhile.
 func (s *State) loadCheckpoint(m *checkpoint.Manifest, own bool) error {
-	trusted := own && s.manager.backends.OnDisk()
+	trusted := own && slices.ContainsFunc(m.Groups, func(g [][]checkpoint.Blob) bool { return backend.AreRuns(g[0]) })
 	s.log.TrustLinks(trusted)
 	defer s.log.TrustLinks(false)
 	if err := s.load(m); err != nil || !trusted {
@@ -116,8 +117,8 @@ func (mgr *Manager) assess(id plan.TaskID, m *checkpoint.Manifest, logs app.Exte
 	switch {
 	case m == nil:
 		return 0, errNoCheckpoint
-	case m.Runtime != app.RuntimeName || m.Backend != mgr.Settings.Backend.String() || !slices.Equal(m.Stores, id.SavedStores()) || len(m.Inputs) != len(id.Stores):
-		return 0, errors.New("it is of another backend, or of other stores")
+	case m.Runtime != app.RuntimeName || !slices.Equal(m.Stores, id.SavedStores()) || len(m.Inputs) != len(id.Stores):
+		return 0, errors.New("it is of other stores")
 	}
 	for i, in := range m.Inputs {
 		offset, err := strconv.ParseInt(in.Position, 10, 64)
@@ -167,7 +168,7 @@ func (s *State) needsCheckpoint(logs app.Extent, cause error) error {
 		return nil
 	}
 	c := s.changelogs[i]
-	return fmt.Errorf("offsets 0 to %d of changelog %v have been deleted, so store %q has lost rows unless a checkpoint of task %v has them, and %w; start with the StateDir or Checkpoints, Backend and stores that the task last ran with, or %s",
+	return fmt.Errorf("offsets 0 to %d of changelog %v have been deleted, so store %q has lost rows unless a checkpoint of task %v has them, and %w; start with the StateDir or Checkpoints, and the stores, that the task last ran with, or %s",
 		logs.Deleted[c.TopicPartition]-1, c.TopicPartition, c.Name, s.id, cause, admin.StartOver)
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/routine"
@@ -99,16 +98,12 @@ func (rs *restorer) apply(c *changelogPartition, p kgo.FetchTopicPartition) erro
 		return rs.cfg.Explain("read topic "+p.Topic, p.Err)
 	}
 	to := s.stages[slices.IndexFunc(s.id.Stages, func(other *graph.Stage) bool { return other.ID == c.Stage })]
-	targets := []state.Backend{to.backend}
-	if !s.manager.backends.OnDisk() {
-		targets = append(targets, to.stores.Loader())
-	}
 	rows := 0
 	for _, record := range p.Records {
 		if record.Offset < c.next.Load() {
 			continue
 		}
-		size, err := c.rows.Apply(record, targets...)
+		size, err := c.rows.Apply(record, to.stores.Restorer())
 		if err != nil {
 			s.invalid = true // It is half applied.
 			return err
@@ -118,7 +113,7 @@ func (rs *restorer) apply(c *changelogPartition, p kgo.FetchTopicPartition) erro
 	if n := len(p.Records); n > 0 {
 		c.next.Store(max(c.next.Load(), p.Records[n-1].Offset+1))
 	}
-	if s.outdated = s.outdated || rows > 0 && len(targets) == 1; !s.Promoted() {
+	if !s.Promoted() {
 		to.stores.Replayed(rows)
 	}
 	s.manager.Meter.Update(func(t *app.Totals) { t.Replayed += int64(rows) })

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -37,7 +36,6 @@ type State struct {
 	stages    []*stage // nil unless it is open
 	following bool
 	active    bool
-	outdated  bool // the disk has changed beneath the stores
 
 	// Each checkpoint is the rows that a prefix of the changelogs gives, all of it
 	// committed, so any replica's will do for any other.
@@ -60,7 +58,7 @@ type State struct {
 
 type stage struct {
 	stores  *state.Set
-	backend backend.Instance // nil if it has no stores
+	backend *job.Backend // nil if it has no stores
 }
 
 // A changelogPartition is one partition of a store's topic.
@@ -139,9 +137,11 @@ func (s *State) load(m *checkpoint.Manifest) error {
 			blobs = m.Groups[group][0]
 		}
 		group++
-		if err := s.openBackend(t, blobs); err != nil {
+		var err error
+		if t.backend, err = s.manager.backends.Open(s.ctx, stores, s.log, blobs); err != nil {
 			return errors.Join(err, closeStages(stages))
 		}
+		stores.ResetUsage()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,35 +157,12 @@ func (s *State) load(m *checkpoint.Manifest) error {
 	return nil
 }
 
-func (s *State) openBackend(t *stage, blobs []checkpoint.Blob) error {
-	backends := s.manager.backends
-	opened, err := backends.Open(s.ctx, t.stores, s.log, blobs)
-	if err != nil {
-		return err
+// Refresh has the stores forget what the disk may no longer hold.
+func (s *State) Refresh() (err error) {
+	for _, t := range s.stages {
+		err = errors.Join(err, t.stores.Refresh())
 	}
-	if t.backend = opened; !backends.OnDisk() {
-		t.backend = &memoryLog{Instance: opened}
-	}
-	return backends.Attach(t.stores, t.backend, len(blobs) > 0)
-}
-
-// Refresh builds the task anew if its stores may remember what the disk no longer holds.
-func (s *State) Refresh() error {
-	if !s.outdated {
-		return nil
-	}
-	s.outdated = false
-	for i, stores := range s.build() {
-		t := s.stages[i]
-		t.stores.ReleaseBudget()
-		if t.stores = stores; t.backend == nil {
-			continue
-		}
-		if err := s.manager.backends.Attach(stores, t.backend, true); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // Close closes the backends.
@@ -197,7 +174,7 @@ func (s *State) Close() error {
 
 func closeStages(stages []*stage) (err error) {
 	for _, t := range stages {
-		if t.stores.ReleaseBudget(); t.backend != nil {
+		if t.backend != nil {
 			err = errors.Join(err, t.backend.Close())
 		}
 	}

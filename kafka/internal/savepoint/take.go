@@ -148,7 +148,7 @@ func (s *Snapshot) Export(ctx context.Context, env *app.Env, id plan.TaskID, log
 	if err == nil {
 		dir := filepath.Join(workDir, "savepoint-"+id.String())
 		m.Stores = env.Plan.ExportedStores(id)
-		s.Stores, err = job.ExportPart(ctx, storage, log, &m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes, Logger: env.Logger})
+		s.Stores, err = job.ExportPart(ctx, storage, log, &m, backend.LSMConfig{Dir: dir, MemoryBytes: exportBytes})
 		err = errors.Join(err, release(), os.RemoveAll(dir))
 	}
 	if err != nil {
