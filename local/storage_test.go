@@ -253,11 +253,11 @@ func TestStorageStats(t *testing.T) {
 		if c := got.Checkpoint; c.Bytes != size || c.UploadedBytes != added || got.UploadedBytes != added || c.Duration < time.Second || c.Pause != 0 {
 			t.Errorf("got %+v, want %d bytes of which %d are new, and uploads that pause nothing", got, size, added)
 		}
-		// The last 80 events are of 5 keys, which lsm has to read first.
+		// The last 80 events are of 5 keys, which lsm has to read first. It then merges their old and new rows.
 		want := local.StoreStats{Name: "counts", Rows: 5, Hits: 80, Writes: 5}
 		if lsm := got.LSM; backend == millrace.LSM {
 			want.Hits, want.Misses = 75, 5
-			if min(lsm.CacheHits, lsm.CacheMisses, lsm.BytesRead, lsm.BytesWritten, lsm.MemoryBytes) <= 0 || lsm.DiskBytes <= lsm.BytesWritten {
+			if min(lsm.CacheHits, lsm.CacheMisses, lsm.BytesRead, lsm.BytesWritten, lsm.MemoryBytes) <= 0 || lsm.DiskBytes != lsm.BytesCompacted || lsm.DiskBytes == 0 {
 				t.Errorf("got %+v", lsm)
 			}
 		} else if lsm != (local.LSMStats{}) {

@@ -245,9 +245,12 @@ func TestEveryVersionOfTheFormatsStillOpens(t *testing.T) {
 		t.Fatalf("found the snapshots %q, %v", snapshots, err)
 	}
 	for _, snapshot := range snapshots {
-		for _, backend := range []millrace.Backend{millrace.Memory, millrace.LSM} {
+		for _, backend := range []millrace.Backend{millrace.Auto, millrace.Memory, millrace.LSM} {
 			t.Run(fmt.Sprint(strings.TrimPrefix(filepath.ToSlash(snapshot), formatsDir+"/"), " on ", backend), func(t *testing.T) {
 				cfg := local.Config{StateDir: t.TempDir(), Backend: backend}
+				if backend == millrace.Auto {
+					cfg.MemoryBytes = 1 // so that it spills
+				}
 				if filepath.Base(snapshot) == "savepoint" {
 					cfg.FromSavepoint, cfg.Partitions = snapshot, 3
 				} else if err := os.CopyFS(filepath.Join(cfg.StateDir, "checkpoints"), os.DirFS(snapshot)); err != nil {

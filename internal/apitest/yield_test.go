@@ -3,6 +3,7 @@ package apitest_test
 import (
 	"fmt"
 	"log/slog"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -42,7 +43,11 @@ func (l loggedRows) Get(key []byte, found func([]byte)) error {
 	return nil
 }
 
-func (l loggedRows) Scan(from, to []byte, reverse bool, yield func(key, value []byte) bool) error {
+var _ state.Disk = loggedRows{}
+
+func (loggedRows) Prefetch(iter.Seq[[]byte]) {}
+
+func (l loggedRows) Scan(_, from, to []byte, reverse bool, yield func(key, value []byte) bool) error {
 	var keys []string
 	for key := range l {
 		if key >= string(from) && key < string(to) {

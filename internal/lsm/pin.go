@@ -7,19 +7,22 @@ func (d *DB) pin() {
 	d.pinning.Lock()
 	defer d.pinning.Unlock()
 	d.mu.Lock()
-	runs := acquire(d.runs)
+	runs, memtables := acquire(d.runs), 0
+	if d.spare != nil {
+		memtables = 2 * (cap(d.spare.arena) + len(d.spare.filter) + len(d.spare.free)*chunkBytes)
+	}
 	d.mu.Unlock()
 	defer release(runs)
 
-	used, indexes, filters := 2*d.memtableBytes, 0, 0
+	var used, indexes, filters int
 	for _, r := range runs {
 		used, indexes, filters = used+r.residentBytes, indexes+r.indexBytes, filters+r.filterBytes
 	}
-	room := max(d.cfg.MemoryBytes-used, 0)
+	room := max(d.cfg.MemoryBytes-2*d.memtableBytes-used, 0)
 	forIndexes := d.pinPages(runs, max(room/2, room-filters), func(p *partition) *page { return &p.index })
 	forFilters := d.pinPages(runs, room-forIndexes, func(p *partition) *page { return &p.filter })
 
-	total := int64(used + forIndexes + forFilters)
+	total := int64(memtables + used + forIndexes + forFilters)
 	d.cfg.Counters.MemoryBytes.Add(total - d.counted.Swap(total))
 }
 

@@ -72,6 +72,9 @@ func (s *simulation) countConfig(cfg job.Config) {
 	if cfg.Backend == millrace.LSM && cfg.MemoryBytes > 0 {
 		s.used.add("tiny memory budget")
 	}
+	if cfg.Backend == millrace.Auto && cfg.MemoryBytes > 0 {
+		s.used.add("spill")
+	}
 	switch cfg.CacheBytes {
 	case 0:
 		s.used.add("no cache")
@@ -182,7 +185,7 @@ func (s *simulation) crash(kind string) {
 }
 
 func (s *simulation) chooseLayout() {
-	s.partitions, s.backend = int(s.between(1, 4)), oneOf(s.dice, millrace.Memory, millrace.Memory, millrace.Memory, millrace.LSM)
+	s.partitions, s.backend = int(s.between(1, 4)), oneOf(s.dice, millrace.Auto, millrace.Auto, millrace.Memory, millrace.LSM)
 }
 
 func (s *simulation) note(format string, args ...any) {
