@@ -154,11 +154,11 @@ func checkScan(t *testing.T, d *DB, model map[string]string, candidates []string
 func TestALookupIsOneReadAndAMissIsNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var k disk
-		d := k.newDB(t, 1<<20)
-		for first := range 7 {
-			must(t, fill(d, first, 40_000, 8))
+		d := k.newDB(t, 64<<20)
+		for first := range 4 {
+			must(t, fill(d, first, 40_000, 8<<(2*first)))
+			settle(t, d)
 		}
-		settle(t, d)
 		reads := func(key func(i int) []byte) (found int, reads int64) {
 			before := k.reads.Load()
 			for i := range 1000 {
@@ -166,7 +166,7 @@ func TestALookupIsOneReadAndAMissIsNone(t *testing.T) {
 			}
 			return found, k.reads.Load() - before
 		}
-		if found, n := reads(numbered); found != 1000 || n > 1100 || len(d.runs) < 3 {
+		if found, n := reads(numbered); found != 1000 || n > 1100 || len(d.runs) != 4 {
 			t.Errorf("%d of 1000 keys were found in %d runs, with %d reads", found, len(d.runs), n)
 		}
 		if found, n := reads(func(i int) []byte { return numbered(i + 7) }); found != 0 || n > 100 {

@@ -18,7 +18,7 @@ func (d *DB) pin() {
 	for _, r := range runs {
 		used, indexes, filters = used+r.residentBytes, indexes+r.indexBytes, filters+r.filterBytes
 	}
-	room := max(d.cfg.MemoryBytes-2*d.memtableBytes-used, 0)
+	room := max(d.cfg.MemoryBytes-max(memtables, 2*d.memtableBytes)-used, 0)
 	forIndexes := d.pinPages(runs, max(room/2, room-filters), func(p *partition) *page { return &p.index })
 	forFilters := d.pinPages(runs, room-forIndexes, func(p *partition) *page { return &p.filter })
 

@@ -32,7 +32,7 @@ func (m *Map) unload(key []byte) {
 
 func (m *Map) markPartial() { m.partial, m.written = true, true }
 
-func (m *Map) reset() { m.table, m.drain = m.newTable(), drain{} }
+func (m *Map) forgetAll() { m.table, m.drain = m.newTable(), drain{} }
 
 func (m *Map) changed() int { return m.table.dirtyBits.count }
 

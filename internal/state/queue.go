@@ -80,6 +80,7 @@ func (q *Queue[V]) evict(share float64) {
 	q.trim(int64(float64(q.bytes())*(1-share)), 1)
 }
 
-func (q *Queue[V]) reset() {
-	*q = Queue[V]{Sorted: Sorted[V]{space: q.space, sortedType: &sortedType[V]{Rows: q.Rows}}}
+func (q *Queue[V]) forgetAll() {
+	q.sortedType.forgetAll()
+	q.Sorted, q.loaded = Sorted[V]{space: q.space, sortedType: q.sortedType}, 0
 }

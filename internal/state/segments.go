@@ -202,6 +202,6 @@ func (s *Segments) evict(share float64) {
 	}
 }
 
-func (s *Segments) reset() {
+func (s *Segments) forgetAll() {
 	*s = Segments{space: s.space, typ: s.typ}
 }

@@ -287,6 +287,7 @@ func (s *Series[V]) evict(share float64) {
 	}
 }
 
-func (s *Series[V]) reset() {
-	s.keys, s.idle, s.free, s.total = s.keys.newTable(), nil, nil, 0
+func (s *Series[V]) forgetAll() {
+	s.sortedType.forgetAll()
+	s.keys, s.keyBytes, s.pruning, s.idle, s.free = s.keys.newTable(), 0, nil, nil, nil
 }

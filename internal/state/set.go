@@ -42,8 +42,8 @@ type store interface {
 	// markPartial says that the Disk holds rows that the working set does not.
 	markPartial()
 
-	// reset forgets every row, none of which has changed.
-	reset()
+	// forgetAll drops every row from memory. None has changed.
+	forgetAll()
 
 	// changed counts the rows that flush would write to the backend.
 	changed() int

@@ -301,6 +301,11 @@ func (t *sortedType[V]) bytes() int64 {
 	return 2 * (int64(t.room)*int64(unsafe.Sizeof(entry[cell[V]]{})) + t.weight)
 }
 
+func (t *sortedType[V]) forgetAll() {
+	t.forgetReads()
+	t.total, t.room, t.weight = 0, 0, 0
+}
+
 func (t *sortedType[V]) changed() int { return t.changes }
 
 func (t *sortedType[V]) flush() {

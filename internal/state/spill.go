@@ -112,7 +112,7 @@ func (s *Set) Refresh() (err error) {
 	if s.outdated {
 		s.outdated = false
 		for _, st := range s.stores {
-			st.reset()
+			st.forgetAll()
 			st.markPartial()
 		}
 		s.limit(0)
