@@ -36,7 +36,7 @@ func (d *tallyDisk) Set(key, value []byte) error {
 
 func (d *tallyDisk) Delete(key []byte) error { return d.Set(key, nil) }
 
-func (d *tallyDisk) Scan(from, to []byte, reverse bool, yield func(key, value []byte) bool) (err error) {
+func (d *tallyDisk) Scan(group, from, to []byte, reverse bool, yield func(key, value []byte) bool) (err error) {
 	d.scans = append(d.scans, bytes.Clone(from))
 	walk(Range{At(text(from)), Past(text(to)), reverse}, &byText, func(b Bound, reverse bool) (SortKey, []byte, bool) {
 		if e := d.rows.seek(&byText, b, reverse); e != nil {
