@@ -19,11 +19,14 @@ func timeParser(o Options) func(string) (time.Time, error) {
 		r.last = o.TimeLayout
 		return r.spelled
 	}
-	return func(cell string) (time.Time, error) {
-		if t, ok := r.day.parse(cell); ok {
+	return func(cell string) (t time.Time, err error) {
+		if r.day.Parse(cell, &t) {
 			return t, nil
 		}
-		return r.spelled(cell)
+		if t, err = r.spelled(cell); err == nil {
+			r.day.Learn(cell, t)
+		}
+		return t, err
 	}
 }
 
@@ -33,10 +36,16 @@ type timeReader struct {
 	options Options
 	unit    time.Duration // of counts since 1970, if the options give one
 	last    string        // the layout of the previous cell is the likeliest
-	day     utcDay
+	day     Day
 }
 
 func (r *timeReader) spelled(cell string) (time.Time, error) {
+	const millisDigits = 13
+	if len(cell) == millisDigits && (r.unit == time.Millisecond || r.options.TimeLayout == "" && cell[0] != '0') {
+		if n, end := Digits(cell, 0); end == len(cell) {
+			return time.UnixMilli(int64(n)).UTC(), nil // the commonest count, and always in range
+		}
+	}
 	if r.unit != 0 && strings.Trim(strings.TrimPrefix(cell, "-"), "0123456789.eE+") == "" {
 		return r.epoch(cell, r.unit)
 	}
@@ -73,42 +82,6 @@ func (r *timeReader) spelled(cell string) (time.Time, error) {
 		return r.options.inNamedZone(t, layout, cell)
 	}
 	return r.options.inZone(t)
-}
-
-// A utcDay parses times such as 2024-01-31T09:30:00Z. Rows mostly share their
-// date with the row before, so it does the calendar's arithmetic once a day.
-type utcDay struct {
-	date     [11]byte // with its T
-	midnight int64
-}
-
-func (d *utcDay) parse(cell string) (time.Time, bool) {
-	if len(cell) != 20 || cell[13] != ':' || cell[16] != ':' || cell[19] != 'Z' {
-		return time.Time{}, false
-	}
-	hour, minute, second := twoDigits(cell[11:]), twoDigits(cell[14:]), twoDigits(cell[17:])
-	if hour > 23 || minute > 59 || second > 59 {
-		return time.Time{}, false
-	}
-	clock := hour*3600 + minute*60 + second
-	if cell[:11] != string(d.date[:]) || d.date[0] == 0 {
-		t, err := time.Parse(time.RFC3339, cell)
-		if err != nil {
-			return t, false
-		}
-		copy(d.date[:], cell)
-		d.midnight = t.Unix() - clock
-	}
-	return time.Unix(d.midnight+clock, 0).UTC(), true
-}
-
-// twoDigits returns 100 if s does not start with two.
-func twoDigits(s string) int64 {
-	tens, ones := s[0]-'0', s[1]-'0'
-	if tens > 9 || ones > 9 {
-		return 100
-	}
-	return int64(tens*10 + ones)
 }
 
 // inNamedZone resolves a time whose zone is an abbreviation. Package time takes

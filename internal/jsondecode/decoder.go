@@ -8,7 +8,6 @@
 package jsondecode
 
 import (
-	"reflect"
 	"strings"
 	"unsafe"
 
@@ -32,7 +31,8 @@ type Decoder struct {
 	scanner
 	options Options
 	root    *node
-	parsers map[reflect.Type]cell.Parser
+	parsers []parser
+	day     cell.Day  // of the last time in RFC 3339
 	guesses [][]guess // by a struct's id, and the place of a key in its object
 
 	// foreign says that the last object had keys, but nothing for its struct.

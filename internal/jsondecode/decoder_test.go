@@ -3,6 +3,7 @@ package jsondecode
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -67,6 +68,31 @@ func TestKeysThatChangeFromRowToRow(t *testing.T) {
 			var got row
 			if err := d.Decode(text, unsafe.Pointer(&got)); err != nil || got != (row{1, 2, 3}) {
 				t.Errorf("%s: got %v, %v", text, got, err)
+			}
+		}
+	}
+}
+
+// Keys of every length are guessed, and must not pass for others that start alike.
+func TestKeysThatStartAlike(t *testing.T) {
+	for size := range maxGuessBytes + 2 {
+		stem := strings.Repeat("k", size)
+		typ := reflect.StructOf([]reflect.StructField{
+			{Name: "A", Type: reflect.TypeFor[int](), Tag: reflect.StructTag(`json:"` + stem + `a"`)},
+			{Name: "B", Type: reflect.TypeFor[int](), Tag: reflect.StructTag(`json:"` + stem + `b"`)},
+		})
+		plan, _ := For(typ)
+		d := plan.NewDecoder(Options{})
+		a, b := `"`+stem+`a":1`, `"`+stem+`b": 2`
+		for _, members := range []string{a + "," + b, a + "," + b, b + "," + a, b + " , " + a, a + "," + b} {
+			var got [2]int
+			if err := d.Decode("{"+members+`,"padding":"0123456789"}`, unsafe.Pointer(&got)); err != nil || got != [2]int{1, 2} {
+				t.Errorf("%s: got %v, %v", members, got, err)
+			}
+		}
+		for _, members := range []string{a + "," + a, a + b, a + ",," + b, "," + b, a + "," + b + ",", a} {
+			if d.Decode("{"+members+"}", unsafe.Pointer(new([2]int))) == nil {
+				t.Errorf("%s: no error", members)
 			}
 		}
 	}
@@ -139,7 +165,17 @@ func FuzzDecode(f *testing.F) {
 			t.Skip()
 		}
 		valid := json.Valid([]byte(text))
-		_, rowErr := decode[row](t, text, Options{})
+		first, rowErr := decode[row](t, text, Options{})
+		// What a decoder has guessed from other rows changes nothing.
+		plan, _ := For(reflect.TypeFor[row]())
+		used := plan.NewDecoder(Options{})
+		for _, earlier := range []string{`{"a":{"b":[]},"C":{},"D":null}`, text} {
+			_ = used.Decode(earlier, unsafe.Pointer(new(row)))
+			var again row
+			if err := used.Decode(text, unsafe.Pointer(&again)); fmt.Sprint(err) != fmt.Sprint(rowErr) || !reflect.DeepEqual(again, first) {
+				t.Fatalf("got %v, %v after %s; want %v, %v", again, err, earlier, first, rowErr)
+			}
+		}
 		got, err := decode[any](t, text, Options{})
 		for _, err := range []error{rowErr, err} {
 			if _, broken := errors.AsType[*syntaxError](err); broken == valid && !errors.Is(err, ErrNotUTF8) {

@@ -10,7 +10,7 @@ import (
 	"unsafe"
 )
 
-// A field is a member of a struct's object.
+// A field is one of a struct, as JSON sees it.
 type field struct {
 	name     string
 	typ      reflect.Type

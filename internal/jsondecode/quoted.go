@@ -15,23 +15,62 @@ const (
 	highBits = 0x80 * eachByte
 )
 
+// wordAt returns the eight bytes of text from i on, which must exist.
+func wordAt(text string, i int) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData(text)), i))[:])
+}
+
+// stops has the high bit of w's first quote, backslash or control character, and of
+// none before it. Bytes beyond ASCII may have theirs too.
+func stops(w uint64) uint64 {
+	// Flipping one bit puts the quote next to the control characters.
+	return (((w ^ 2*eachByte) - '!'*eachByte) | ((w ^ '\\'*eachByte) - eachByte)) & highBits
+}
+
+// plainEnd returns an index of text before which, from i on, there is only printable ASCII
+// other than quotes and backslashes.
+func plainEnd(text string, i int) int {
+	for ; i+8 <= len(text); i += 8 {
+		w := wordAt(text, i)
+		if found := stops(w) | w&highBits; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	if len(text) < 8 {
+		return i
+	}
+	w := wordAt(text, len(text)-8) >> uint(8*(i+8-len(text))) // The zeros after it are stops.
+	return i + bits.TrailingZeros64(stops(w)|w&highBits)/8
+}
+
 // quoted moves past a string, and returns what is between its quotes.
 func (s *scanner) quoted() (raw string, escaped bool) {
-	text, start := bytesOf(s.text), s.at+1
+	i := plainEnd(s.text, s.at+1)
+	if i < len(s.text) && s.text[i] == '"' {
+		raw, s.at = s.text[s.at+1:i], i+1
+		return raw, false
+	}
+	return s.quotedFrom(i)
+}
+
+// quotedFrom is quoted for a string that is known to be plain ASCII only before i.
+func (s *scanner) quotedFrom(i int) (raw string, escaped bool) {
+	text, start := s.text, s.at+1
 	var seen uint64 // has a high bit if a byte may be beyond ASCII
-	for i := start; i < len(text); {
+	for i < len(text) {
 		if i+8 <= len(text) {
-			// Of eight bytes, find the first quote, backslash or control character.
-			w := binary.LittleEndian.Uint64(text[i:])
+			w := wordAt(text, i)
 			seen |= w
-			stops := ((w - ' '*eachByte) | ((w ^ '"'*eachByte) - eachByte) | ((w ^ '\\'*eachByte) - eachByte)) &^ w & highBits
-			if i += bits.TrailingZeros64(stops) / 8; stops == 0 {
+			found := stops(w) &^ w
+			if found == 0 {
+				i += 8
 				continue
 			}
+			i += bits.TrailingZeros64(found) / 8
 		}
 		switch c := text[i]; {
 		case c == '"':
-			if raw, s.at = s.text[start:i], i+1; seen&highBits != 0 && !utf8.ValidString(raw) {
+			if raw, s.at = text[start:i], i+1; seen&highBits != 0 && !utf8.ValidString(raw) {
 				s.at = start
 				s.fail(notUTF8)
 				return "", false
@@ -41,7 +80,7 @@ func (s *scanner) quoted() (raw string, escaped bool) {
 			seen |= uint64(c)
 			i++
 		default:
-			size := escapeSize(s.text[i:])
+			size := escapeSize(text[i:])
 			if size == 0 {
 				s.at = i
 				s.fail("a string has a control character or a wrong escape")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -39,13 +40,14 @@ func stringOf(t reflect.Type) decodeFunc {
 	return func(d *Decoder, p unsafe.Pointer) *misfit {
 		switch c := d.peek(); {
 		case c == '"':
-			raw, escaped := d.quoted()
-			if !escaped {
-				*(*string)(p) = d.keep(raw, false)
+			// This is the start of quoted, which is too long to be inlined.
+			i := plainEnd(d.text, d.at+1)
+			if i < len(d.text) && d.text[i] == '"' {
+				*(*string)(p), d.at = d.keep(d.text[d.at+1:i], false), i+1
 				return nil
 			}
-			text, _, bad := meaningOf(raw, true)
-			*(*string)(p) = text
+			text, own, bad := meaningOf(d.quotedFrom(i))
+			*(*string)(p) = d.keep(text, own)
 			return bad
 		case startsNumber(c):
 			*(*string)(p) = d.keep(d.number(), false)
@@ -121,10 +123,7 @@ func (s *scanner) magnitude() (n uint64, ok bool) {
 	if text[first] == '-' {
 		first++
 	}
-	i := first
-	for ; i < len(text) && text[i]-'0' <= 9; i++ {
-		n = n*10 + uint64(text[i]-'0')
-	}
+	n, i := cell.Digits(text, first)
 	const safeDigits = 19
 	if count := i - first; (count == 1 || count > 1 && count <= safeDigits && text[first] != '0') &&
 		(i == len(text) || text[i] != '.' && text[i] != 'e' && text[i] != 'E') {
@@ -189,10 +188,18 @@ func decodeTime(d *Decoder, p unsafe.Pointer) *misfit {
 		return d.asCell(timeType, p)
 	}
 	text, _, _ := d.string()
-	if len(text) >= len("2006-01-02T15:04:05Z") && text[10] == 'T' && (*time.Time)(p).UnmarshalText(bytesOf(text)) == nil {
+	t := (*time.Time)(p)
+	if len(text) < len("2006-01-02T15:04:05Z") || text[10] != 'T' {
+		return d.parseCell(timeType, p, text)
+	}
+	if d.day.Parse(text, t) {
 		return nil
 	}
-	return d.parseCell(timeType, p, text)
+	if t.UnmarshalText(bytesOf(text)) != nil {
+		return d.parseCell(timeType, p, text)
+	}
+	d.day.Learn(text, *t)
+	return nil
 }
 
 // asCell reads a string or a number that is not how encoding/json writes a t.
@@ -207,17 +214,19 @@ func (d *Decoder) asCell(t reflect.Type, p unsafe.Pointer) *misfit {
 	return d.mismatch(t)
 }
 
+// A parser reads the cells of one type. A row has few such types, so a map would be slower.
+type parser struct {
+	typ   reflect.Type
+	parse cell.Parser
+}
+
 func (d *Decoder) parseCell(t reflect.Type, p unsafe.Pointer, text string) *misfit {
-	parse, ok := d.parsers[t]
-	if !ok {
-		if d.parsers == nil {
-			d.parsers = map[reflect.Type]cell.Parser{}
-		}
-		parse = cell.ParserOf(t, d.options.Cells)
-		d.parsers[t] = parse
+	i := slices.IndexFunc(d.parsers, func(p parser) bool { return p.typ == t })
+	if i < 0 {
+		i, d.parsers = len(d.parsers), append(d.parsers, parser{t, cell.ParserOf(t, d.options.Cells)})
 	}
 	text = strings.TrimSpace(text)
-	if err := parse(p, text); err != nil {
+	if err := d.parsers[i].parse(p, text); err != nil {
 		if cell.MeansMissing(text) {
 			return isBlank
 		}

@@ -25,7 +25,9 @@ type scanner struct {
 
 type span struct{ start, end int }
 
-func (s *scanner) reset(text string) { *s = scanner{text: text, nans: s.nans[:0]} }
+func (s *scanner) reset(text string) {
+	s.text, s.at, s.depth, s.syntax, s.skipped, s.nans = text, 0, 0, nil, span{}, s.nans[:0]
+}
 
 func (s *scanner) fail(problem string) {
 	if s.syntax == nil {

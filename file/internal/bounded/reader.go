@@ -31,10 +31,9 @@ func (r *Reader) Read(ctx context.Context, rows scan.Batch) (int, error) {
 	if err := r.Scanner.FinishLine(ctx); err != nil {
 		return 0, r.fail(err)
 	}
-	limit := r.Scanner.Offset + scan.MaxBatchBytes
+	rec, limit := new(scan.Record), r.Scanner.Offset+scan.MaxBatchBytes
 	for n := range rows.Len {
-		rec, err := r.decoder.Peek(r.Scanner)
-		if err != nil {
+		if err := r.decoder.Peek(r.Scanner, rec); err != nil {
 			if n > 0 && !errors.Is(err, io.EOF) {
 				return n, nil // the scanner repeats the error to the next Read
 			}

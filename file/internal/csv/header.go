@@ -39,7 +39,8 @@ func readHeader(s *scan.Scanner, columns []column, o Options) (header, error) {
 	var closest header
 	widestTitle := 0
 	for titles := 0; titles <= maxTitleLines; {
-		line, err := s.PeekLine()
+		line := new(scan.Record)
+		err := s.PeekLine(line)
 		if errors.Is(err, io.EOF) && titles > 0 {
 			break
 		}
@@ -58,7 +59,7 @@ func readHeader(s *scan.Scanner, columns []column, o Options) (header, error) {
 			if widestTitle >= len(h.names) {
 				return h, fmt.Errorf("the header is on line %d, below what look like rows; move it to the top", h.line)
 			}
-			s.Consume(h.extent)
+			s.Consume(&h.extent)
 			return h, h.err
 		}
 		if titles == 0 || len(h.missing) < len(closest.missing) {
@@ -82,8 +83,8 @@ func bestHeader(s *scan.Scanner, columns []column, o Options) (header, error) {
 	var best header
 	for i := range len(candidates) {
 		p := splitter{delimiter: candidates[i], maxCells: maxColumns}
-		rec, err := p.Peek(s)
-		if err != nil {
+		var rec scan.Record
+		if err := p.Peek(s, &rec); err != nil {
 			return best, err
 		}
 		if p.count > maxColumns {

@@ -28,12 +28,11 @@ type splitter struct {
 	crlf      bool // that record ends in CRLF
 }
 
-// Peek returns the next record that is not blank.
-func (p *splitter) Peek(s *scan.Scanner) (scan.Record, error) {
+// Peek finds the next record that is not blank.
+func (p *splitter) Peek(s *scan.Scanner, rec *scan.Record) error {
 	for {
-		rec, err := s.PeekLine()
-		if err != nil || rec.Err != nil {
-			return rec, err
+		if err := s.PeekLine(rec); err != nil || rec.Err != nil {
+			return err
 		}
 		if !p.isBlank(rec.Text) {
 			return p.split(s, rec)
@@ -60,7 +59,7 @@ func (p *splitter) add(cell span) {
 }
 
 // split finds the cells of the record that starts with the line rec.
-func (p *splitter) split(s *scan.Scanner, rec scan.Record) (scan.Record, error) {
+func (p *splitter) split(s *scan.Scanner, rec *scan.Record) error {
 	p.cells, p.count = p.cells[:0], 0
 	if bytes.IndexByte(rec.Text, '"') >= 0 {
 		return p.splitQuoted(s, rec)
@@ -73,10 +72,10 @@ func (p *splitter) split(s *scan.Scanner, rec scan.Record) (scan.Record, error) 
 		}
 	}
 	p.add(span{start: start, end: len(rec.Text)})
-	return rec, nil
+	return nil
 }
 
-func (p *splitter) splitQuoted(s *scan.Scanner, rec scan.Record) (scan.Record, error) {
+func (p *splitter) splitQuoted(s *scan.Scanner, rec *scan.Record) error {
 	for at := 0; at <= len(rec.Text); at++ {
 		open := skipSpaces(rec.Text, at)
 		if open == len(rec.Text) || rec.Text[open] != '"' {
@@ -89,11 +88,10 @@ func (p *splitter) splitQuoted(s *scan.Scanner, rec scan.Record) (scan.Record, e
 		}
 		// If the quote proves stray, the bad row ends with the line that it is
 		// on, and the lines that it seemed to enclose are read as rows.
-		stray := rec
-		var end int
-		var err error
-		if rec, end, err = p.closeQuote(s, rec, open+1); err != nil {
-			return scan.Record{}, err
+		stray := *rec
+		end, err := p.closeQuote(s, rec, open+1)
+		if err != nil {
+			return err
 		}
 		if end >= 0 {
 			at = skipSpaces(rec.Text, end+1)
@@ -102,35 +100,35 @@ func (p *splitter) splitQuoted(s *scan.Scanner, rec scan.Record) (scan.Record, e
 			stray.Text = s.Window()[:len(stray.Text)]
 			stray.Err = fmt.Errorf("column %d, value %s: the opening quote has no closing quote at the end of a cell, within the limit of %d MiB; "+
 				`close it, and write a quote inside a cell as ""`, p.count+1, cell.Excerpt(string(stray.Text[open:])), scan.MaxRecordBytes>>20)
-			return stray, nil
+			*rec = stray
+			return nil
 		}
 		p.add(span{start: open + 1, end: end, quoted: true})
 	}
 	p.crlf = rec.Size > len(rec.Text) && s.Window()[len(rec.Text)] == '\r'
-	return rec, nil
+	return nil
 }
 
 // closeQuote extends rec until it holds the quote that ends a cell, and returns
 // its index, or -1 if there is none.
-func (p *splitter) closeQuote(s *scan.Scanner, rec scan.Record, at int) (scan.Record, int, error) {
+func (p *splitter) closeQuote(s *scan.Scanner, rec *scan.Record, at int) (int, error) {
 	for {
 		if i := bytes.IndexByte(rec.Text[at:], '"'); i >= 0 {
 			at += i + 1
 			if at == len(rec.Text) || rec.Text[at] != '"' {
-				return rec, at - 1, nil
+				return at - 1, nil
 			}
 			at++
 			continue
 		}
 		if p.count >= p.maxCells {
-			return rec, -1, nil // no row has this cell, so it claims no more lines
+			return -1, nil // no row has this cell, so it claims no more lines
 		}
 		at = len(rec.Text)
-		var err error
-		if rec, err = s.Extend(rec); errors.Is(err, io.EOF) || rec.Overlong {
-			return rec, -1, nil
+		if err := s.Extend(rec); errors.Is(err, io.EOF) || rec.Overlong {
+			return -1, nil
 		} else if err != nil {
-			return rec, -1, err
+			return -1, err
 		}
 	}
 }

@@ -33,12 +33,13 @@ func BenchmarkSplit(b *testing.B) {
 		run("splitter", func() func() (string, error) {
 			s, p := scan.New(strings.NewReader(text), make([]byte, scan.BufferBytes)), splitter{delimiter: ',', maxCells: columns}
 			return func() (last string, _ error) {
-				rec, err := p.Peek(s)
+				var rec scan.Record
+				err := p.Peek(s, &rec)
 				raw := string(rec.Text)
 				for i := range p.cells {
 					last = p.cell(raw, i)
 				}
-				s.Consume(rec)
+				s.Consume(&rec)
 				return last, err
 			}
 		})

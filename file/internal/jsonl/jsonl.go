@@ -63,19 +63,24 @@ func (d *lineDecoder) start(s *scan.Scanner) (scan.Decoder, error) {
 
 func (*lineDecoder) ByLines() bool { return true }
 
-func (*lineDecoder) Peek(s *scan.Scanner) (scan.Record, error) {
+func (*lineDecoder) Peek(s *scan.Scanner, rec *scan.Record) error {
 	for {
-		rec, err := s.PeekLine()
-		if err != nil || rec.Err != nil || len(bytes.TrimLeft(rec.Text, " \t\x1a")) > 0 {
-			return rec, err
+		if err := s.PeekLine(rec); err != nil || rec.Err != nil || !isBlank(rec.Text) {
+			return err
 		}
 		s.Skip(rec)
 	}
 }
 
+func isBlank(line []byte) bool {
+	return len(line) == 0 || line[0] <= ' ' && len(bytes.TrimLeft(line, " \t\x1a")) == 0
+}
+
 func (d *lineDecoder) Decode(text string, value unsafe.Pointer) error {
-	if bare := strings.TrimSpace(text); bare == "null" || bare == "NaN" {
-		return errors.New("the row is null; remove it")
+	if !strings.HasPrefix(text, "{") {
+		if bare := strings.TrimSpace(text); bare == "null" || bare == "NaN" {
+			return errors.New("the row is null; remove it")
+		}
 	}
 	err := d.rows.Decode(text, value)
 	if errors.Is(err, jsondecode.ErrNotUTF8) {

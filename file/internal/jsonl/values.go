@@ -30,16 +30,14 @@ func (d *valueDecoder) Decode(text string, value unsafe.Pointer) error {
 	return nil
 }
 
-func (d *valueDecoder) Peek(s *scan.Scanner) (scan.Record, error) {
+func (d *valueDecoder) Peek(s *scan.Scanner, rec *scan.Record) error {
 	if err := d.skipToValue(s); err != nil {
-		return scan.Record{}, err
+		return err
 	}
 	d.at = s.Offset
 	size, err := d.measure(s)
-	if err != nil {
-		return scan.Record{}, err
-	}
-	return s.Span(size), nil
+	*rec = *s.Span(size)
+	return err
 }
 
 func (d *valueDecoder) skipToValue(s *scan.Scanner) error {

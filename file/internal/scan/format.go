@@ -22,8 +22,8 @@ type Format struct {
 
 // A Decoder divides one file into records and decodes them.
 type Decoder interface {
-	// Peek returns the next record without consuming it, or io.EOF.
-	Peek(s *Scanner) (Record, error)
+	// Peek sets rec to the next record without consuming it, or returns io.EOF.
+	Peek(s *Scanner, rec *Record) error
 
 	// Decode fills a zero value from the text of the record last peeked.
 	Decode(text string, value unsafe.Pointer) error
@@ -48,7 +48,7 @@ type Batch struct {
 
 // DecodeRow makes row i of a batch from the record that d last peeked. It returns
 // the row's text, and whether the row is good.
-func (s *Scanner) DecodeRow(d Decoder, rec Record, rows Batch, i int, offset int64) (raw string, ok bool) {
+func (s *Scanner) DecodeRow(d Decoder, rec *Record, rows Batch, i int, offset int64) (raw string, ok bool) {
 	raw = string(rec.Text)
 	row := rows.Rows.At(int32(i))
 	value, err := unsafe.Add(row, rows.Value), rec.Err

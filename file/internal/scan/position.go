@@ -77,7 +77,7 @@ func (s *Scanner) Resume(ctx context.Context, saved string, byLines bool) error 
 		}
 		n := int(min(int64(len(s.Window())), want.offset-s.Offset))
 		last = s.Window()[n-1]
-		s.Consume(Record{Size: n})
+		s.Consume(&Record{Size: n})
 	}
 	s.Line, s.Overlong = want.line, want.cut
 	if s.position() != want {
@@ -91,7 +91,8 @@ func (s *Scanner) Resume(ctx context.Context, saved string, byLines bool) error 
 
 // checkLastLine allows only a line break after a row that had ended the file without one.
 func (s *Scanner) checkLastLine() error {
-	rest, err := s.PeekLine()
+	var rest Record
+	err := s.PeekLine(&rest)
 	if len(rest.Text) > 0 {
 		return changed("line %d was read as the last row, and has since grown", s.Line)
 	}

@@ -154,47 +154,53 @@ func (s *Scanner) updateSum() {
 	s.summed = s.start
 }
 
-// PeekLine returns the first line of the window, or io.EOF.
-func (s *Scanner) PeekLine() (Record, error) { return s.Extend(Record{}) }
+// PeekLine sets rec to the first line of the window, or returns io.EOF. A Record is
+// filled in place, because returning one costs as much as finding its line.
+func (s *Scanner) PeekLine(rec *Record) error {
+	*rec = Record{}
+	return s.Extend(rec)
+}
 
-// Extend returns rec with one more line, or io.EOF if there is none.
-func (s *Scanner) Extend(rec Record) (Record, error) {
+// Extend adds one more line to rec, or returns io.EOF if there is none.
+func (s *Scanner) Extend(rec *Record) error {
 	for from := rec.Size; ; {
 		window := s.Window()
 		if i := bytes.IndexByte(window[from:], s.eol); i >= 0 {
-			return newRecord(window[:from+i], from+i+1, rec.Breaks+1), nil
+			rec.Breaks++
+			rec.setText(window[:from+i], from+i+1)
+			return nil
 		}
 		from = len(window)
 		if from > MaxRecordBytes+len("\r") {
-			return newRecord(window, from, rec.Breaks), nil
+			rec.setText(window, from)
+			return nil
 		}
 		if s.Fill() {
 			continue
 		}
 		if from == rec.Size || !errors.Is(s.Err, io.EOF) {
-			return Record{}, s.Err
+			return s.Err
 		}
-		last := newRecord(s.Window(), from, rec.Breaks)
-		last.Unterminated = last.Size == len(last.Text)
-		return last, nil
+		rec.setText(s.Window(), from)
+		rec.Unterminated = rec.Size == len(rec.Text)
+		return nil
 	}
 }
 
-func newRecord(text []byte, size, breaks int) Record {
+func (rec *Record) setText(text []byte, size int) {
 	for len(text) > 0 && text[len(text)-1] == '\r' && size <= MaxRecordBytes+len("\r\n") {
 		text = text[:len(text)-1]
 	}
-	if len(text) > MaxRecordBytes {
+	if rec.Text, rec.Size = text, size; len(text) > MaxRecordBytes {
 		const kept = 1 << 10
-		return Record{Text: text[:kept], Size: kept, Overlong: true, Err: ErrTooLong}
+		*rec = Record{Text: text[:kept], Size: kept, Overlong: true, Err: ErrTooLong}
 	}
-	return Record{Text: text, Size: size, Breaks: breaks}
 }
 
 // Span returns the first bytes of the window, which need not be whole lines.
-func (s *Scanner) Span(size int) Record {
+func (s *Scanner) Span(size int) *Record {
 	text := s.Window()[:size]
-	return Record{Text: text, Size: size, Breaks: bytes.Count(text, []byte{s.eol})}
+	return &Record{Text: text, Size: size, Breaks: bytes.Count(text, []byte{s.eol})}
 }
 
 // NextToken returns the index in the window of the first byte from at on that
@@ -216,7 +222,7 @@ func (s *Scanner) NextToken(at int) (int, error) {
 }
 
 // Consume moves past the record at the front of the window.
-func (s *Scanner) Consume(rec Record) {
+func (s *Scanner) Consume(rec *Record) {
 	s.start += rec.Size
 	s.Offset += int64(rec.Size)
 	s.Line += int64(rec.Breaks)
@@ -226,7 +232,7 @@ func (s *Scanner) Consume(rec Record) {
 
 // Skip consumes a blank line and leaves the position before it, so that users
 // may remove it along with a bad row that follows.
-func (s *Scanner) Skip(blank Record) {
+func (s *Scanner) Skip(blank *Record) {
 	before := s.position()
 	s.Consume(blank)
 	s.beforeBlanks, s.skipped = before, true
@@ -237,10 +243,10 @@ func (s *Scanner) Skip(blank Record) {
 func (s *Scanner) FinishLine(ctx context.Context) error {
 	for s.Overlong {
 		if i := bytes.IndexByte(s.Window(), s.eol); i >= 0 {
-			s.Consume(Record{Size: i + 1, Breaks: 1})
+			s.Consume(&Record{Size: i + 1, Breaks: 1})
 			break
 		}
-		s.Consume(Record{Size: len(s.Window()), Overlong: true})
+		s.Consume(&Record{Size: len(s.Window()), Overlong: true})
 		if !s.Fill() {
 			return s.Err
 		}

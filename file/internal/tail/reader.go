@@ -143,10 +143,10 @@ func (r *Reader) readFile(ctx context.Context, c *cursor, rows scan.Batch) (int,
 	}
 	s := r.scanFrom(c, from)
 	fingerprints := []fingerprint{c.fingerprint}
+	rec := new(scan.Record)
 	err = s.FinishLine(ctx)
 	for limit := s.Offset + scan.MaxBatchBytes; err == nil && len(fingerprints) <= rows.Len && s.Offset < limit; {
-		var rec scan.Record
-		if rec, err = r.decoder.Peek(s); err != nil {
+		if err = r.decoder.Peek(s, rec); err != nil {
 			break
 		}
 		raw, _ := s.DecodeRow(r.decoder, rec, rows, len(fingerprints)-1, c.Serial<<lineBits|s.Line)
@@ -248,7 +248,8 @@ func (r *Reader) start(c *cursor) (fingerprint, error) {
 // its file has been truncated, so one that has no header goes by the one it had.
 func (r *Reader) readHeader(c *cursor, s *scan.Scanner) (scan.Decoder, error) {
 	if c.header != "" {
-		first, err := s.PeekLine()
+		var first scan.Record
+		err := s.PeekLine(&first)
 		if err != nil {
 			return nil, err
 		}
