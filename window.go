@@ -85,7 +85,7 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 	})
 	if len(s.Inputs) > 0 {
 		if s.Inputs[0].SideInput = w.WallClock; w.Combinable() && fold.Merge != nil {
-			s.Inputs[0].Combiner = s.combiner(in.port, w, fold, refused)
+			s.Inputs[0].Combiner = s.combiner(in.port, w, fold, spec.Codec, refused)
 		}
 	}
 	results.lineage, results.codec, results.wantOld = spec.Name, spec.Codec, func() { spec.WantsOld = true }
@@ -93,9 +93,12 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 }
 
 // combiner returns what can merge the records from source before a shuffle to s.
-func (s *step) combiner(source *task.Port, w window.Windowing, fold table.Fold, late *task.Port) *graph.Combiner {
+func (s *step) combiner(source *task.Port, w window.Windowing, fold table.Fold, accs types.Codec, late *task.Port) *graph.Combiner {
 	rest := &task.Port{Shape: fold.In}
 	partials := &task.Wire{From: &task.Port{Shape: fold.In.Of(window.PartialOf(fold.Acc))}}
+	partials.From.Codec = func(task.Codecs) (types.Codec, error) {
+		return window.PartialCodec{Type: partials.From.Value, Acc: accs}, nil
+	}
 	return &graph.Combiner{Rest: rest, Partials: partials, Build: func(from *task.Op, combine bool) {
 		o := from.Helper(s.Label())
 		// After idleness a partial can be late, and it could not give its records back.

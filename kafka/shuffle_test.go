@@ -87,3 +87,49 @@ func TestAWatermarkDoesNotOvertakeShuffledRecords(t *testing.T) {
 		})
 	}
 }
+
+// merging writes the sums of windows of a second, which it can combine if it has merge.
+func merging(in, out topic, merge func(string, int64, int64) int64) *millrace.Topology {
+	t := millrace.NewTopology()
+	in.Watermark = millrace.MaxDelay(20 * time.Millisecond)
+	sums, _ := millrace.AggregateWindows(shuffled(millrace.Read(t, in)), millrace.Tumbling{Size: time.Second}, millrace.WindowStore[string, int64]{Name: "sums", Merge: merge}, add)
+	named(sums).Write(out)
+	return t
+}
+
+func TestWindowsAreCombinedBeforeTheShuffle(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
+	const n = 20_000
+	random, sums, late := rand.New(rand.NewPCG(1, 2)), map[string]int64{}, int64(0)
+	for partition := range int32(2) {
+		var events []event
+		for i := range int64(n) {
+			e := event{fmt.Sprint("k", random.IntN(5)), random.Int64N(1000), 2000 + i/4 - random.Int64N(20)}
+			if i%1000 == 999 {
+				e.at, late = 0, late+1
+			} else {
+				sums[fmt.Sprint(e.key, "@", e.at/1000*1000)] += e.value
+			}
+			events = append(events, e)
+		}
+		r.sendTo(in, partition, append(events, event{"end", 0, 9000})...)
+	}
+	shuffle := topic{Name: cfg.Application + "-sums-repartition"}
+	heal := r.stall(shuffle, 0)
+	app := r.start(merging(in, out, add), cfg)
+	app.awaitStats("the input", func(s kafka.Stats) bool { return s.Read == 2*(n+1) })
+	app.stop()
+	heal()
+	if bytes := r.bytesIn(shuffle.Name); bytes > 2*n {
+		t.Errorf("%d records took %d bytes in the repartition topic", 2*n, bytes)
+	}
+	r.start(merging(in, out, nil), cfg).fails(shuffle.Name, "still holds records", "savepoint")
+	again := r.start(merging(in, out, add), cfg)
+	r.awaitTable(out, sums)
+	if again.stop(); app.Stats().Late+again.Stats().Late != late {
+		t.Errorf("%d and %d records were late, want %d", app.Stats().Late, again.Stats().Late, late)
+	}
+	// The shuffle is empty now.
+	r.start(merging(in, out, nil), cfg).awaitActive(4)
+}

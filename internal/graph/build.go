@@ -14,21 +14,24 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 	for _, n := range p.nodes {
 		var inputs []task.Input
 		for _, e := range n.Inputs {
-			switch link := p.link(e.From, n); {
+			link := p.link(e.From, n)
+			// Partials would get round a gate.
+			combine := e.Shuffled && link.combines(e) && t.Gates[e.Wire] == nil
+			switch {
 			case !e.Shuffled && p.stage[n] == s:
 				inputs = append(inputs, task.Input{From: &ops[e.From].Progress})
 			case !e.Shuffled:
 			case link.To == s:
 				senders, sources := tasks[link.From.ID], len(link.From.Inputs) > 0
 				inputs = append(inputs, t.Inlet(link.ID, senders, sources, e.Wire))
-				if p.combines(t, e) {
+				if combine {
 					t.Inlet(link.ID, senders, sources, e.Combiner.Partials)
 				}
 			case link.From == s:
 				if outboxes[link] == nil {
 					outboxes[link] = t.Outbox(link.ID, link.fanout(tasks))
 				}
-				p.send(e, ops[e.From], outboxes[link])
+				e.send(ops[e.From], outboxes[link], combine)
 			}
 		}
 		if p.stage[n] == s {
@@ -44,17 +47,15 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 	return t
 }
 
-// combines is false for an edge with a gate, which its partials would get round.
-func (p *Plan) combines(t *task.Task, e *Edge) bool {
-	return e.Combiner != nil && !p.spread && t.Gates[e.Wire] == nil
-}
+// combines is false for records that stay in their partition, and so in their process.
+func (l *Link) combines(e *Edge) bool { return e.Combiner != nil && l.Route == Shuffle }
 
-func (p *Plan) send(e *Edge, from *task.Op, out *task.Outbox) {
+func (e *Edge) send(from *task.Op, out *task.Outbox, combine bool) {
 	e.Wire.Send(out, &from.Progress)
-	if p.combines(from.Task, e) {
+	if combine {
 		e.Combiner.Partials.Send(out, &from.Progress)
 	}
 	if e.Combiner != nil {
-		e.Combiner.Build(from, p.combines(from.Task, e))
+		e.Combiner.Build(from, combine)
 	}
 }

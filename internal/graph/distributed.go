@@ -41,7 +41,6 @@ func (g *Graph) DistributedPlan(scattered []string, grown ...string) (*Plan, err
 	if err != nil {
 		return nil, err
 	}
-	p.spread = true
 	own := func(in *Input) bool { return !in.Keyed && !slices.Contains(scattered, in.Topic) }
 	for _, s := range p.Stages {
 		s.Paired = s.Ordered
@@ -56,6 +55,14 @@ func (g *Graph) DistributedPlan(scattered []string, grown ...string) (*Plan, err
 		if l.Route == ForwardAny && slices.ContainsFunc(l.To.Nodes, (*Node).joinsGlobal) &&
 			slices.ContainsFunc(l.From.Inputs, func(in *Input) bool { return slices.Contains(grown, in.Topic) }) {
 			l.Route = Shuffle
+		}
+		index := 0
+		for i := range l.Channels {
+			c := &l.Channels[i]
+			c.Index, c.Combined = index, l.combines(c.Edge)
+			if index++; c.Combined {
+				index++
+			}
 		}
 	}
 	return p, nil

@@ -136,8 +136,7 @@ type Edge struct {
 	Shuffled bool
 }
 
-// A Combiner merges records in the task that sends them. It is used only within a
-// process, so repartition topics never depend on it.
+// A Combiner merges records in the task that sends them.
 type Combiner struct {
 	// Rest has the records that it leaves as they are, which its Edge then carries.
 	Rest *task.Port

@@ -22,7 +22,6 @@ type Plan struct {
 	timely      map[*Node]bool
 	interleaved map[*Node]bool
 	policy      task.Policy
-	spread      bool
 
 	noBackfill []string
 }
@@ -69,6 +68,11 @@ type Channel struct {
 	*Edge
 	To    *Node
 	Input int
+
+	// Index is its place among the channels of the link's packets, in a [Graph.DistributedPlan].
+	// If it is Combined, the partials have the next.
+	Index    int
+	Combined bool
 }
 
 // Plan checks the topology and cuts it into stages.
@@ -95,7 +99,7 @@ func (g *Graph) plan(ordered func(*Node) []*Node) (*Plan, error) {
 				p.Links = append(p.Links, &Link{ID: len(p.Links), From: p.stage[e.From], To: p.stage[n]})
 			}
 			if link := p.link(e.From, n); e.Shuffled {
-				link.Channels = append(link.Channels, Channel{e, n, i})
+				link.Channels = append(link.Channels, Channel{Edge: e, To: n, Input: i})
 			}
 			if n.Waits && !e.SideInput {
 				for _, up := range e.From.upstream(true) {

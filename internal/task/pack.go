@@ -24,6 +24,9 @@ const unpairedSender = 1 << 20
 type ChannelFormat struct {
 	ID uint32
 	Coder
+
+	// Partials says that it has what a combiner has made of the channel before, whose progress it shares.
+	Partials bool
 }
 
 const chunkFormat = 2
@@ -87,6 +90,9 @@ func (k *Packer) Pack(t *Task, p *Packet, emit func(chunk []byte)) {
 		}
 	}
 	for i, progress := range p.progress {
+		if k.Channels[i].Partials {
+			continue
+		}
 		if len(k.chunk)+itemSlack > k.Limit {
 			emit(k.chunk)
 			k.begin(p)

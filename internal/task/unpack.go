@@ -141,7 +141,7 @@ func (u *Unpacker) record(t *Task, f *fields, channel int, m *Meta, deleted bool
 	m.Watermark += f.number()
 	m.Offset += f.number()
 	m.Origin += uint32(f.number())
-	if m.Origin != origin {
+	if m.Origin != origin || m.Offset < offset {
 		u.note(origin, offset)
 	}
 	m.Deleted, m.Flags, m.Headers = deleted, 0, Headers{}

@@ -16,7 +16,8 @@ type Metadata struct {
 	Partitions  int               `json:"partitions"`
 	Stores      map[string]string `json:"stores"` // their kinds
 	Schemas     []schema.Store    `json:"schemas"`
-	Channels    []schema.Store    `json:"lanes,omitempty"` // the layouts of shuffled records
+	Channels    []schema.Store    `json:"lanes,omitempty"`    // the layouts of shuffled records
+	Combined    []string          `json:"combined,omitempty"` // the channels that may have partial results
 	Shuffles    []string          `json:"shuffles"`
 	Internal    []string          `json:"internal"` // all the changelogs and shuffles that it has ever had
 	Topics      map[string]string `json:"topics"`   // the ids of those that it reads
@@ -55,7 +56,7 @@ func (pp *Partitioned) NextMetadata(recorded *Metadata) *Metadata {
 		Lineage: pp.LineageAfter(recorded.Lineage), Names: pp.recordedNames(),
 		Fingerprint: pp.Fingerprint, Partitions: pp.shuffled, Stores: map[string]string{},
 		Schemas: schema.Following(recorded.Schemas, pp.Catalog.Stores()), Channels: schema.Following(recorded.Channels, pp.channelLayouts()),
-		Tables: pp.soleSources(recorded), Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
+		Combined: pp.CombinedChannels(), Tables: pp.soleSources(recorded), Origin: recorded.Origin, Ends: recorded.Ends, Outline: recorded.Outline,
 	}
 	for _, s := range slices.Concat(pp.StageStores...) {
 		m.Stores[s.Name] = s.Kind

@@ -83,6 +83,9 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 	for _, link := range p.NamedLinks {
 		fmt.Fprintln(fingerprint, link.Topic, link.ChannelNames)
 	}
+	for _, name := range p.CombinedChannels() {
+		fmt.Fprintln(fingerprint, "combined", name)
+	}
 	fmt.Fprintln(fingerprint, p.layoutLines())
 	for _, lineage := range p.Lineage() {
 		for _, in := range lineage.Inputs {

@@ -144,6 +144,10 @@ func (p *Physical) nameLinks(codecs task.Codecs) error {
 					errs = append(errs, fmt.Errorf("millrace: %s: %s: its input goes through a repartition topic, but cannot be encoded: %w", channel.To.Site, channel.To.Kind, err))
 				}
 				named.Format.Channels = append(named.Format.Channels, task.ChannelFormat{ID: crc32.ChecksumIEEE([]byte(named.ChannelNames[i])), Coder: coder})
+				if channel.Combined {
+					coder, _ := channel.Combiner.Partials.Coder(codecs) // It has the same keys, and its store's codec.
+					named.Format.Channels = append(named.Format.Channels, task.ChannelFormat{ID: crc32.ChecksumIEEE([]byte(named.ChannelNames[i] + "~partials")), Coder: coder, Partials: true})
+				}
 			}
 		}
 		p.NamedLinks = append(p.NamedLinks, named)
@@ -315,18 +319,32 @@ func (p *Physical) SavedCopy(st Store, own admin.TopicPartition) admin.TopicPart
 // channelLayouts returns the layouts of the records in repartition topics.
 func (p *Physical) channelLayouts() (channels []schema.Store) {
 	for _, l := range p.NamedLinks {
-		if l.Format == nil {
-			continue
-		}
-		for i, channel := range l.Format.Channels {
-			channels = append(channels, channel.Layout(l.LayoutName(i)))
-		}
+		channels = append(channels, l.Layouts()...)
 	}
 	return channels
 }
 
-// LayoutName returns the metadata's name for the layout of the i'th channel's records.
-func (l Link) LayoutName(i int) string { return l.Topic + "/" + l.ChannelNames[i] }
+// Layouts returns those of the records in the link's repartition topic, if it has one.
+func (l Link) Layouts() (layouts []schema.Store) {
+	for i, channel := range l.Channels {
+		if l.Format != nil {
+			layouts = append(layouts, l.Format.Channels[channel.Index].Layout(l.Topic+"/"+l.ChannelNames[i]))
+		}
+	}
+	return layouts
+}
+
+// CombinedChannels returns the names of those whose records may be shuffled as partial results.
+func (p *Physical) CombinedChannels() (names []string) {
+	for _, l := range p.NamedLinks {
+		for i, channel := range l.Channels {
+			if channel.Combined {
+				names = append(names, l.ChannelNames[i])
+			}
+		}
+	}
+	return names
+}
 
 // layoutLines returns the layouts of all that the application keeps in Kafka.
 // Instances that differ in them must not share tasks: one would write rows again

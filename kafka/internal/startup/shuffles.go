@@ -22,7 +22,9 @@ func (s *Starter) checkShuffles(ctx context.Context, recorded *plan.Metadata) er
 		i := slices.IndexFunc(s.Plan.NamedLinks, func(l plan.Link) bool { return l.Topic == topic })
 		ended, needed := i < 0, i >= 0
 		for _, channel := range recorded.ChannelNames() {
-			if s.Plan.InternalTopic(channel.Topic, "repartition") == topic && (i < 0 || !slices.Contains(s.Plan.NamedLinks[i].ChannelNames, channel.Name)) {
+			kept := i >= 0 && slices.Contains(s.Plan.NamedLinks[i].ChannelNames, channel.Name) &&
+				(!slices.Contains(recorded.Combined, channel.Name) || slices.Contains(s.Plan.CombinedChannels(), channel.Name))
+			if s.Plan.InternalTopic(channel.Topic, "repartition") == topic && !kept {
 				ended, needed = true, needed || s.Plan.Needs(channel.Ends)
 			}
 		}
@@ -100,12 +102,9 @@ func (s *Starter) checkChannels(ctx context.Context, recorded *plan.Metadata) er
 }
 
 func (s *Starter) channelRefusal(l plan.Link, recorded *plan.Metadata) *schema.Refusal {
-	if l.Format == nil {
-		return nil
-	}
-	for i, channel := range l.Format.Channels {
-		if old, ok := schema.Find(recorded.Channels, l.LayoutName(i)); ok {
-			if refusal := s.Plan.Catalog.Check(old, channel.Layout(old.Name)); refusal != nil {
+	for _, now := range l.Layouts() {
+		if old, ok := schema.Find(recorded.Channels, now.Name); ok {
+			if refusal := s.Plan.Catalog.Check(old, now); refusal != nil {
 				return refusal
 			}
 		}

@@ -45,12 +45,12 @@ func progressName(kind string, l plan.Link, channel, partition int) string {
 // reportProgress has each commit record the reports of a link that the stage task sends on.
 func (t *stageTask) reportProgress(l plan.Link) {
 	r, shuffle := t.r, t.shuffles[l.ID]
-	for channel := range l.ChannelNames {
-		name := progressName("sent", l, channel, r.Partition)
+	for i, channel := range l.Channels {
+		name := progressName("sent", l, i, r.Partition)
 		last := report(r.env.Progress.Get(name))
 		r.Fields.Track(name, func(dst []int64) []int64 {
 			start, urgent := len(dst), r.Dirty
-			dst = t.AppendProgress(dst, l.ID, channel, last)
+			dst = t.AppendProgress(dst, l.ID, channel.Index, last)
 			if slices.Equal(dst[start:], last[:min(len(last), task.ProgressNumbers)]) {
 				urgent = last.urgent()
 			}
@@ -79,18 +79,18 @@ type remoteChannel struct {
 func (t *stageTask) followProgress(l plan.Link) {
 	r, s := t.r, t.r.env
 	senders := s.Plan.TaskCounts[l.From.ID]
-	for channel := range l.ChannelNames {
-		c := &remoteChannel{link: l.ID, channel: channel, topic: l.Topic, reports: make([]*progress.Cell, senders), holding: make([][]int64, senders)}
+	for i, channel := range l.Channels {
+		c := &remoteChannel{link: l.ID, channel: channel.Index, topic: l.Topic, reports: make([]*progress.Cell, senders), holding: make([][]int64, senders)}
 		for from := range senders {
 			if l.Route == graph.Shuffle || from != r.Partition {
-				c.reports[from] = s.Progress.Cell(progressName("sent", l, channel, from))
+				c.reports[from] = s.Progress.Cell(progressName("sent", l, i, from))
 			}
 		}
 		if t.remote = append(t.remote, c); l.Route == graph.Shuffle {
 			c.committed = s.Progress.Cell(progress.PositionName(admin.TopicPartition{Topic: l.Topic, Partition: int32(r.Partition)}))
-			name := progressName("heard", l, channel, r.Partition)
-			t.RestoreChannel(l.ID, channel, s.Progress.Get(name))
-			r.Fields.Track(name, func(dst []int64) []int64 { return t.SaveChannel(dst, l.ID, channel) })
+			name := progressName("heard", l, i, r.Partition)
+			t.RestoreChannel(l.ID, c.channel, s.Progress.Get(name))
+			r.Fields.Track(name, func(dst []int64) []int64 { return t.SaveChannel(dst, l.ID, c.channel) })
 		}
 	}
 	r.FollowsProgress = r.FollowsProgress || l.Route == graph.Shuffle || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
