@@ -3,23 +3,26 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-streams/millrace/bench/internal/trial"
 )
 
 const (
 	topicPartitions = 4
 	brokerPort      = "29092"
+	stallAfter      = time.Minute
 )
 
 // A broker is the one node of Kafka that the session has started.
@@ -27,37 +30,63 @@ type broker struct {
 	script  string
 	address string
 	client  *kgo.Client
+	pid     int
+
+	backlogs map[trial.Job]backlog
 
 	// streamsRate is the records a second of Kafka Streams' count, once that is known.
 	streamsRate float64
 }
 
-func (s *session) kafka(ctx context.Context) (*broker, error) {
+// startBroker does nothing if the session has one.
+func (s *session) startBroker(ctx context.Context) error {
 	if s.broker != nil {
-		return s.broker, nil
+		return nil
 	}
-	b := &broker{script: filepath.Join(s.bench, "..", "scripts", "kafka")}
+	b := &broker{script: filepath.Join(s.bench, "..", "scripts", "kafka"), backlogs: map[trial.Job]backlog{}}
 	if _, err := b.call(ctx, "env"); err == nil {
-		return nil, errors.New("the benchmark needs a broker of its own, and one is up at its port; stop that with scripts/kafka down, or set MILLRACE_KAFKA_PORT")
+		return errors.New("the benchmark needs a broker of its own, and one is up at its port; stop that with scripts/kafka down, or set MILLRACE_KAFKA_PORT")
 	}
 	log.Print("starting Kafka")
 	var err error
 	if b.address, err = b.call(ctx, "up"); err == nil {
+		b.pid, err = brokerPID()
+	}
+	if err == nil {
 		b.client, err = kgo.NewClient(kgo.SeedBrokers(b.address), kgo.ProducerBatchCompression(kgo.NoCompression()),
 			kgo.MaxBufferedRecords(100_000), kgo.ProducerLinger(pace))
 	}
 	if err != nil {
-		return nil, errors.Join(err, b.close())
+		return errors.Join(err, b.close())
 	}
 	s.broker = b
-	return b, nil
+	return nil
+}
+
+func port() string { return cmp.Or(os.Getenv("MILLRACE_KAFKA_PORT"), brokerPort) }
+
+// brokerPID reads what scripts/kafka has recorded.
+func brokerPID() (int, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return 0, err
+	}
+	files, _ := filepath.Glob(filepath.Join(cache, "millrace", "kafka-*", "cluster-"+port(), "1", "pid"))
+	if len(files) != 1 {
+		return 0, fmt.Errorf("the broker's process id should be in one file, and is in %q", files)
+	}
+	text, err := os.ReadFile(files[0])
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(text)))
 }
 
 func (b *broker) call(ctx context.Context, verb string) (string, error) {
 	var complaints strings.Builder
 	cmd := exec.CommandContext(ctx, b.script, verb)
 	cmd.Stderr = &complaints
-	cmd.Env = append(os.Environ(), "MILLRACE_KAFKA_PORT="+cmp.Or(os.Getenv("MILLRACE_KAFKA_PORT"), brokerPort),
+	cmd.Env = append(os.Environ(), "MILLRACE_KAFKA_PORT="+port(),
 		"MILLRACE_KAFKA_JAVA=-XX:+UseParallelGC -Xms1g -Xmx1g")
 	output, err := cmd.Output()
 	if err != nil {
@@ -77,64 +106,52 @@ func (b *broker) close() error {
 	return err
 }
 
-// topic creates a topic with a new name.
-func (s *session) topic(ctx context.Context, kind string) (string, error) {
+// topic creates a topic with a new name, and waits until the broker serves it.
+func (s *session) topic(ctx context.Context, kind string, partitions int32) (string, error) {
 	s.topics++
 	name := fmt.Sprintf("%s-%d", kind, s.topics)
-	_, err := kadm.NewClient(s.broker.client).CreateTopic(ctx, topicPartitions, 1, nil, name)
-	return name, err
-}
-
-// A loader writes strings and longs in Kafka's encodings, partitioned by murmur2.
-type loader struct {
-	client *kgo.Client
-	failed atomic.Pointer[error]
-}
-
-func (l *loader) write(ctx context.Context, r *kgo.Record, key string, value int64) {
-	r.Key, r.Value = []byte(key), binary.BigEndian.AppendUint64(nil, uint64(value))
-	l.client.Produce(ctx, r, l.written)
-}
-
-func (l *loader) written(_ *kgo.Record, err error) {
-	if err != nil {
-		l.failed.Store(new(err))
+	admin := kadm.NewClient(s.broker.client)
+	if _, err := admin.CreateTopic(ctx, partitions, 1, nil, name); err != nil {
+		return "", err
 	}
-}
-
-func (l *loader) flush(ctx context.Context) error {
-	err := l.client.Flush(ctx)
-	if failed := l.failed.Load(); failed != nil {
-		return *failed
+	for deadline := time.Now().Add(stallAfter); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if ends, err := admin.ListEndOffsets(ctx, name); err == nil && ends.Error() == nil && len(ends[name]) == int(partitions) {
+			return name, nil
+		}
 	}
-	return err
+	return "", fmt.Errorf("the broker does not serve the new topic %s", name)
 }
 
 // errStalled says that an engine has stopped writing before its output was right.
 var errStalled = errors.New("its output stopped short of the expected rows, or differs from them")
 
-// watch passes on a topic's committed records, a fetch at a time, until done says so.
-func (b *broker) watch(ctx context.Context, topic string, see func(key []byte, value int64), done func() bool) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.address), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+// watch passes on a topic's committed records, a fetch at a time, until done says
+// so. It returns how many commits the busiest partition had before its last.
+func (b *broker) watch(ctx context.Context, topic string, see func(key, value []byte), done func() bool) (commits int64, _ error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.address), kgo.ConsumeTopics(topic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer client.Close()
+	var markers [topicPartitions]int64
 	for !done() {
 		waiting, cancel := context.WithTimeout(ctx, stallAfter)
 		fetches := client.PollFetches(waiting)
 		cancel()
 		if err := fetches.Err(); errors.Is(err, context.DeadlineExceeded) {
-			return errStalled
+			return 0, errStalled
 		} else if err != nil {
-			return err
+			return 0, err
 		}
 		for r := range fetches.RecordsAll() {
-			if len(r.Value) != 8 {
-				return fmt.Errorf("the value of %q is %q, and not a long", r.Key, r.Value)
+			if r.Attrs.IsControl() {
+				markers[r.Partition]++
+				continue
 			}
-			see(r.Key, int64(binary.BigEndian.Uint64(r.Value)))
+			see(r.Key, r.Value)
+			commits = max(commits, markers[r.Partition])
 		}
 	}
-	return nil
+	return commits, nil
 }

@@ -11,10 +11,12 @@ import (
 // chart draws the ratios to the peers as bars from 1, on a logarithmic scale.
 func chart(rows []row) string {
 	const width, left, right, top, step = 880.0, 430.0, 820.0, 56.0, 22.0
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return strings.HasPrefix(r.peer, "Millrace") })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool {
+		return r.Target == 0 || strings.HasPrefix(r.Peer, "Millrace") || strings.HasPrefix(r.Peer, limitPrefix)
+	})
 	low, high := 1.0, 10.0
 	for _, r := range rows {
-		low, high = min(low, slices.Min(r.ratios())), max(high, slices.Max(r.ratios()), r.target)
+		low, high = min(low, slices.Min(r.ratios())), max(high, slices.Max(r.ratios()), r.Target)
 	}
 	x := func(ratio float64) float64 { return left + (right-left)*math.Log(ratio/low)/math.Log(high/low) }
 	bottom := top + step*float64(len(rows))
@@ -36,12 +38,12 @@ func chart(rows []row) string {
 		if !r.met() {
 			colour = "#eb9a4b"
 		}
-		draw(`<text x="12" y="%.0f">%s</text>`, y+4, html.EscapeString(r.title))
-		draw(`<text x="%.0f" y="%.0f" text-anchor="end" fill="#59636e">%s</text>`, left-12, y+4, html.EscapeString(r.peer))
+		draw(`<text x="12" y="%.0f">%s</text>`, y+4, html.EscapeString(r.Title))
+		draw(`<text x="%.0f" y="%.0f" text-anchor="end" fill="#59636e">%s</text>`, left-12, y+4, html.EscapeString(r.Peer))
 		draw(`<rect x="%.1f" y="%.0f" width="%.1f" height="14" fill="%s"/>`, x(min(1, ratio)), y-7, math.Abs(x(ratio)-x(1)), colour)
 		draw(`<path d="M%.1f %.0fH%.1f" stroke="#1f2328"/>`, x(slices.Min(ratios)), y, x(slices.Max(ratios)))
-		draw(`<path d="M%.1f %.0fl4 4-4 4-4-4z"/>`, x(r.target), y-4)
-		draw(`<text x="%.1f" y="%.0f" font-weight="bold">%s×</text>`, x(max(slices.Max(ratios), r.target))+8, y+4, figure(ratio))
+		draw(`<path d="M%.1f %.0fl4 4-4 4-4-4z"/>`, x(r.Target), y-4)
+		draw(`<text x="%.1f" y="%.0f" font-weight="bold">%s×</text>`, x(max(slices.Max(ratios), r.Target))+8, y+4, figure(ratio))
 	}
 	draw(`</svg>`)
 	return b.String()

@@ -2,134 +2,174 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log"
-	"slices"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/millrace-streams/millrace/bench/internal/trial"
 )
 
-// agree fails unless two runs read as many records and wrote the same rows.
-func agree(ours, theirs sample) error {
-	if ours.Read != theirs.Read || ours.Digest != theirs.Digest || ours.Rows == 0 {
-		return fmt.Errorf("the results differ, or are empty: Millrace read %d records and wrote %+v, and the peer read %d and wrote %+v",
-			ours.Read, ours.Digest, theirs.Read, theirs.Digest)
+// agree fails unless a run read and wrote what the model did.
+func agree(got, want trial.Result) error {
+	if got.Read != want.Read || got.Digest != want.Digest || got.Rows == 0 {
+		return fmt.Errorf("the result is wrong or empty: it read %d records and wrote %+v, and the model read %d and wrote %+v",
+			got.Read, got.Digest, want.Read, want.Digest)
 	}
 	return nil
 }
 
-// warmUp runs small jobs until the JVM has had time to compile what they use. It
-// takes at least two, because the end of the first undoes some of that.
-func (s *session) warmUp(job trial.Job, run func(trial.Job) (sample, error)) (last sample, err error) {
-	const share, seconds = 0.1, 5
-	job = scaled(job, share)
-	job.Keys = min(job.Keys, job.Records/2)
-	for n, spent := 0, 0.0; err == nil && (n < 2 || n < 5 && spent < seconds*s.scale); n++ {
-		last, err = run(job)
-		spent += last.Seconds
+// model returns the result of an embedded job, which Millrace's program works out
+// without the engine.
+func (s *session) model(ctx context.Context, job trial.Job) (trial.Result, error) {
+	job = trial.Job{Workload: job.Workload, Records: job.Records, Keys: job.Keys, Hot: job.Hot, Model: true}
+	if want, ok := s.models[job]; ok {
+		return want, nil
 	}
-	return last, err
+	want, err := s.once(ctx, millrace, workload{}, job)
+	if err == nil {
+		s.models[job] = want.Result
+	}
+	return want.Result, err
 }
 
-// againstFlink has the engines take turns, so that each pair of runs meets the
-// machine in the same mood.
-func (s *session) againstFlink(ctx context.Context, w workload) ([]row, error) {
-	r, _, err := s.besideFlink(ctx, w, scaled(w.job, s.scale), w.job.Disk)
-	return []row{r}, err
+// checked adds to run the making of a job's files, and the check of its result.
+func (s *session) checked(ctx context.Context, run func(trial.Job) (sample, error)) func(trial.Job) (sample, error) {
+	return func(job trial.Job) (sample, error) {
+		if job.Workload == "files" {
+			job.Files = filepath.Join(s.scratch, "bids", fmt.Sprint(job.Records))
+			if _, err := os.Stat(job.Files); err != nil {
+				if err := errors.Join(os.MkdirAll(job.Files, 0o777), trial.WriteBids(job)); err != nil {
+					return sample{}, err
+				}
+			}
+		}
+		want, err := s.model(ctx, job)
+		if err != nil {
+			return sample{}, err
+		}
+		if err := syncDisks(ctx); err != nil {
+			return sample{}, err
+		}
+		got, err := run(job)
+		if err != nil {
+			return got, err
+		}
+		return got, agree(got.Result, want)
+	}
 }
 
-// besideFlink also returns the last run of the warm-up.
-func (s *session) besideFlink(ctx context.Context, w workload, job trial.Job, rocksDB bool) (r row, warm sample, err error) {
-	name, theirJob := "Flink hashmap", job
-	if rocksDB {
-		name, theirJob = "Flink RocksDB", withRocksDB(job)
-	}
-	peer, err := s.start(ctx, flink, w)
+// embedded returns a side that starts Millrace afresh for each run.
+func (s *session) embedded(ctx context.Context, w workload, job *trial.Job, env ...string) *side {
+	return &side{name: "Millrace", job: job, run: s.checked(ctx, func(job trial.Job) (sample, error) {
+		return s.once(ctx, millrace, w, job, env...)
+	})}
+}
+
+// warm starts a peer, and runs small jobs until a JVM has had time to compile what
+// they use. It takes at least two, because the end of the first undoes some of that.
+func (s *session) warm(ctx context.Context, name string, w workload) (*engine, error) {
+	const share, mostOnDisk, seconds = 0.1, 200_000, 4
+	peer, err := s.start(ctx, name, w)
 	if err != nil {
-		return r, warm, err
+		return nil, err
+	}
+	job := scaled(w.job, share)
+	if job.Disk {
+		job.Records = min(job.Records, mostOnDisk)
+	}
+	job.Keys = min(job.Keys, job.Records/2)
+	for n, spent := 0, 0.0; n < 2 || n < 5 && spent < seconds*s.scale; n++ {
+		got, err := s.checked(ctx, peer.run)(job)
+		if err != nil {
+			peer.close()
+			return nil, fmt.Errorf("warming up %s: %w", name, err)
+		}
+		spent += got.Seconds
+	}
+	return peer, nil
+}
+
+func flinkName(job trial.Job) string {
+	if job.Disk {
+		return "Flink RocksDB"
+	}
+	return "Flink hashmap"
+}
+
+func (s *session) againstFlink(ctx context.Context, w workload) ([]row, error) {
+	peer, err := s.warm(ctx, flink, w)
+	if err != nil {
+		return nil, err
 	}
 	defer peer.close()
-	if warm, err = s.warmUp(theirJob, peer.run); err != nil {
-		return r, warm, err
+	if err := peer.capPageCache(w.pageCache); err != nil {
+		return nil, err
 	}
-	var ours, theirs []sample
-	for range s.runs {
-		their, err := peer.run(theirJob)
-		if err != nil {
-			return r, warm, err
-		}
-		our, _, err := s.once(ctx, millrace, w, job)
-		if err != nil {
-			return r, warm, err
-		}
-		if err := agree(our, their); err != nil {
-			return r, warm, err
-		}
-		ours, theirs = append(ours, our), append(theirs, their)
+	ours := s.embedded(ctx, w, new(w.job))
+	theirs := &side{name: flinkName(w.job), job: ours.job, run: s.checked(ctx, peer.run)}
+	if w.steady {
+		theirs.job = new(w.job)
 	}
-	return throughput(w, name, perSecond, ours, theirs), warm, nil
+	if err := s.compare(ours, theirs); err != nil {
+		return nil, err
+	}
+	return []row{compared(w, perSecond, ours, theirs)}, nil
 }
 
-func withRocksDB(job trial.Job) trial.Job {
-	if !job.Disk {
-		return onDisk(job, job.Records)
-	}
-	return job
-}
-
-// beyondMemory scales the keys and the budget too, which keeps their proportion
-// down to the least budget that RocksDB works well in.
+// beyondMemory also holds Millrace's peak memory against what the budget allows.
 func (s *session) beyondMemory(ctx context.Context, w workload) ([]row, error) {
-	w.job.Keys = int64(float64(w.job.Keys) * s.scale)
-	w.job.MemoryBytes = max(int64(float64(w.job.MemoryBytes)*s.scale), 16*mib)
-	return s.againstFlink(ctx, w)
-}
-
-// againstFasterFlink measures RocksDB in full only if, on a job of the warm-up's
-// size, it is not plainly slower than hashmap.
-func (s *session) againstFasterFlink(ctx context.Context, w workload) ([]row, error) {
-	job := scaled(w.job, s.scale)
-	r, hashmap, err := s.besideFlink(ctx, w, job, false)
-	if stateless := slices.Contains([]string{"q0", "q1", "q2"}, job.Workload); err != nil || stateless || s.quick {
-		return []row{r}, err
+	if w.pageCache > 0 {
+		if err := canCapPageCache(); err != nil {
+			return []row{{Name: w.name, Title: w.title, Skipped: err.Error()}}, nil
+		}
 	}
-	peer, err := s.start(ctx, flink, w)
+	rows, err := s.againstFlink(ctx, w)
 	if err != nil {
 		return nil, err
 	}
-	rocksDB, err := s.warmUp(withRocksDB(job), peer.run)
-	if peer.close(); err != nil {
+	return append(rows, row{
+		Name: w.name + "-memory", Title: w.title + ", peak memory", Target: 1, Peer: limitPrefix + "1.5 budgets and 40 MiB", Unit: peakMemory,
+		Ours: peakMemory.each(rows[0].OurRuns), Theirs: []float64{1.5*float64(w.job.MemoryBytes) + 40*mib},
+	}), nil
+}
+
+// fromFiles compares by CPU, with Flink and with DuckDB's batch query.
+func (s *session) fromFiles(ctx context.Context, w workload) ([]row, error) {
+	defer os.RemoveAll(filepath.Join(s.scratch, "bids"))
+	jvm, err := s.warm(ctx, flink, w)
+	if err != nil {
 		return nil, err
 	}
-	share := perSecond.of(rocksDB) / perSecond.of(hashmap)
-	log.Printf("%s: Flink on RocksDB warmed up at %.2f of its rate on hashmap", w.name, share)
-	if share < 0.9 {
-		return []row{r}, nil
+	defer jvm.close()
+	python, err := s.warm(ctx, duckDB, w)
+	if err != nil {
+		return nil, err
 	}
-	other, _, err := s.besideFlink(ctx, w, job, true)
-	if err == nil && median(other.theirs) > median(r.theirs) {
-		r = other
+	defer python.close()
+	ours := s.embedded(ctx, w, new(w.job))
+	stream := &side{name: flinkName(w.job), job: ours.job, run: s.checked(ctx, jvm.run)}
+	batch := &side{name: "DuckDB", job: ours.job, run: s.checked(ctx, python.run), exempt: true}
+	if err := s.compare(ours, stream, batch); err != nil {
+		return nil, err
 	}
-	return []row{r}, err
+	asBatch := workload{name: w.name + "-duckdb", title: w.title, target: 1}
+	return []row{compared(w, perCPUSecond, ours, stream), compared(asBatch, perCPUSecond, ours, batch)}, nil
 }
 
 // firstResult times a new process, until a row reaches its sink.
 func (s *session) firstResult(ctx context.Context, w workload) ([]row, error) {
-	r := row{workload: w, peer: "Flink hashmap", unit: milliseconds}
-	for range s.runs {
-		their, theirStart, err := s.once(ctx, flink, w, w.job)
-		if err != nil {
-			return nil, err
-		}
-		our, ourStart, err := s.once(ctx, millrace, w, w.job)
-		if err != nil {
-			return nil, err
-		}
-		if err := agree(our, their); err != nil {
-			return nil, err
-		}
-		r.add(time.UnixMicro(our.FirstMicros).Sub(ourStart).Seconds(), time.UnixMicro(their.FirstMicros).Sub(theirStart).Seconds())
+	cold := func(engine, name string) *side {
+		return &side{name: name, job: &w.job, exempt: true, run: s.checked(ctx, func(job trial.Job) (sample, error) {
+			got, err := s.once(ctx, engine, w, job)
+			got.Delay = time.UnixMicro(got.FirstMicros).Sub(got.started).Seconds()
+			return got, err
+		})}
 	}
-	return []row{r}, nil
+	ours, theirs := cold(millrace, "Millrace"), cold(flink, flinkName(w.job))
+	if err := s.compare(ours, theirs); err != nil {
+		return nil, err
+	}
+	return []row{compared(w, milliseconds, ours, theirs)}, nil
 }

@@ -4,40 +4,72 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
-// tables returns the rows in Markdown: first the throughputs, then the rest.
+// tables returns the rows in Markdown: the throughputs, embedded and on Kafka, then
+// the other measures, and then how they were run.
 func tables(rows []row) string {
-	rates := [][]string{{"Workload", "Peer", "Records/s", "Records/CPU s", "Peak MiB", "Ratio", "Target"}}
-	others := [][]string{{"Measure", "Against", "Values", "Ratio", "Target"}}
+	embedded := [][]string{{"Workload", "Peer", "State", "Records/s", "Records/CPU s", "Peak MiB", "Ratio", "Target"}}
+	brokered := [][]string{{"Workload", "Peer", "State", "Records/s", "Records/CPU s", "CPU s", "Broker's CPU s", "Peak MiB", "Ratio", "Target"}}
+	others := [][]string{{"Measure", "Against", "State", "Values", "Ratio", "Target"}}
+	runs := [][]string{{"Row", "Runs", "Records in a run", "Fewest checkpoints", "Commit"}}
+	var skipped string
 	for _, r := range rows {
-		target := fmt.Sprintf("%v×", r.target)
-		if !r.met() {
-			target += ", missed"
-		}
-		if r.ourSamples == nil {
-			others = append(others, []string{r.title, r.peer, pair(r.unit, r.ours, r.theirs) + " " + r.unit.name, r.describeRatio(), target})
+		if r.Skipped != "" {
+			skipped += fmt.Sprintf("\n%s: skipped, since %s.\n", r.Title, r.Skipped)
 			continue
 		}
-		cells := []string{r.title, r.peer}
-		for _, u := range []*unit{perSecond, perCPUSecond, peakMemory} {
-			cells = append(cells, pair(u, u.each(r.ourSamples), u.each(r.theirSamples)))
+		both := func(describe func([]sample) string) string {
+			if r.TheirRuns == nil {
+				return describe(r.OurRuns)
+			}
+			return describe(r.OurRuns) + " / " + describe(r.TheirRuns)
 		}
-		ratio := r.describeRatio()
-		if r.unit == perCPUSecond {
-			ratio += " by CPU"
+		medians := func(of func(sample) float64, format func(float64) string) string {
+			return both(func(runs []sample) string { return format(median(each(runs, of))) })
 		}
-		rates = append(rates, append(cells, ratio, target))
+		in := func(u unit) string { return medians(u.of, u.format) }
+		line := func(cells ...string) []string {
+			return slices.Concat([]string{r.Title, r.Peer, r.State}, cells, r.verdict())
+		}
+		switch {
+		case r.OurRuns == nil || !r.Unit.isRate():
+			others = append(others, line(fmt.Sprintf("%s / %s %s", r.Unit.format(median(r.Ours)), r.Unit.format(median(r.Theirs)), r.Unit)))
+		case strings.HasPrefix(r.Name, kafkaPrefix):
+			brokered = append(brokered, line(in(perSecond), in(perCPUSecond), medians(func(s sample) float64 { return s.CPUSeconds }, figure),
+				medians(func(s sample) float64 { return s.BrokerCPUSeconds }, figure), in(peakMemory)))
+		default:
+			embedded = append(embedded, line(in(perSecond), in(perCPUSecond), in(peakMemory)))
+		}
+		if r.OurRuns != nil {
+			runs = append(runs, []string{
+				"`" + r.Name + "`", both(func(runs []sample) string { return fmt.Sprint(len(runs)) }),
+				medians(func(s sample) float64 { return float64(s.Read) }, metric), both(fewestCheckpoints), r.Commit,
+			})
+		}
 	}
-	return markdown(rates) + markdown(others)
+	return markdown(embedded) + markdown(brokered) + markdown(others) + skipped + markdown(runs)
 }
 
-func pair(u *unit, ours, theirs []float64) string {
-	return u.format(median(ours)) + " / " + u.format(median(theirs))
+func fewestCheckpoints(runs []sample) string {
+	return fmt.Sprint(slices.Min(each(runs, func(s sample) float64 { return float64(s.Checkpoints) })))
+}
+
+// verdict returns the cells of the ratio and the target.
+func (r *row) verdict() []string {
+	ratio, target := r.describeRatio(), fmt.Sprintf("%v×", r.Target)
+	if r.Unit == perCPUSecond {
+		ratio += " by CPU"
+	}
+	if r.Target == 0 {
+		target = "none"
+	} else if !r.met() {
+		target += ", missed"
+	}
+	return []string{ratio, target}
 }
 
 // markdown pads the cells, so that the table reads well in a terminal too.
@@ -76,48 +108,13 @@ func writeJSON(file string, rows []row) error {
 	}
 	entries := []entry{}
 	for _, r := range rows {
-		entries = append(entries, entry{r.name, r.peer, r.ratio(), r.target})
+		if r.Skipped == "" {
+			entries = append(entries, entry{r.Name, r.Peer, r.ratio(), r.Target})
+		}
 	}
 	text, err := json.MarshalIndent(entries, "", "  ")
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(file, append(text, '\n'), 0o666)
-}
-
-const (
-	beginMarker = "<!-- bench/run --publish writes from here -->\n"
-	endMarker   = "<!-- to here -->\n"
-)
-
-// publishTo rewrites the marked part of performance.md, and the chart beside it.
-func publishTo(docs string, rows []row, runs int) error {
-	page := filepath.Join(docs, "performance.md")
-	text, err := os.ReadFile(page)
-	if err != nil {
-		return err
-	}
-	before, rest, _ := strings.Cut(string(text), beginMarker)
-	_, after, ok := strings.Cut(rest, endMarker)
-	if !ok {
-		return fmt.Errorf("%s has lost its markers; put back the lines %q and %q", page, beginMarker, endMarker)
-	}
-	if err := os.WriteFile(filepath.Join(docs, "performance.svg"), []byte(chart(rows)), 0o666); err != nil {
-		return err
-	}
-	part := fmt.Sprintf("\n![Millrace's ratio to its peer on each workload, and the target](performance.svg)\n\n"+
-		"Measured with %s on %d cores of %s. Each pair is Millrace, then the peer, as medians of %d runs. "+
-		"A ratio is the median and range of the runs' ratios, and higher is better.\n%s\n",
-		runtime.Version(), runtime.NumCPU(), processor(), runs, tables(rows))
-	return os.WriteFile(page, []byte(before+beginMarker+part+endMarker+after), 0o666)
-}
-
-func processor() string {
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	for line := range strings.Lines(string(info)) {
-		if name, model, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == "model name" {
-			return strings.TrimSpace(model)
-		}
-	}
-	return runtime.GOARCH
 }

@@ -16,13 +16,14 @@ func TestRatiosAreHigherWhenMillraceDoesBetter(t *testing.T) {
 		row  row
 		want string
 	}{
-		{row{unit: perSecond, ours: []float64{90, 40, 50}, theirs: []float64{10, 20, 10}}, "5.0× (2.0–9.0)"},
-		{row{unit: peakMemory, ours: []float64{10}, theirs: []float64{400}}, "40×"},
-		{row{unit: milliseconds, ours: []float64{4, 2}, theirs: []float64{1, 1}}, "0.37× (0.25–0.50)"},
-		{row{unit: perSecond, ours: []float64{3999}, theirs: []float64{1000}}, "3.9×"},
+		{row{Unit: perSecond, Ours: []float64{90, 40, 50}, Theirs: []float64{10, 20, 10}}, "5.0× (2.0–9.0)"},
+		{row{Unit: peakMemory, Ours: []float64{10}, Theirs: []float64{400}}, "40×"},
+		{row{Unit: milliseconds, Ours: []float64{4, 2}, Theirs: []float64{1, 1}}, "0.37× (0.25–0.50)"},
+		{row{Unit: perSecond, Ours: []float64{3999}, Theirs: []float64{1000}}, "3.9×"},
+		{row{Unit: perSecond, Ours: []float64{90, 40, 50}, Theirs: []float64{10}}, "5.0× (4.0–9.0)"},
 	} {
 		if got := c.row.describeRatio(); got != c.want {
-			t.Errorf("%v against %v in %s is %s, want %s", c.row.ours, c.row.theirs, c.row.unit.name, got, c.want)
+			t.Errorf("%v against %v in %s is %s, want %s", c.row.Ours, c.row.Theirs, c.row.Unit, got, c.want)
 		}
 	}
 }
@@ -30,9 +31,9 @@ func TestRatiosAreHigherWhenMillraceDoesBetter(t *testing.T) {
 func TestTheNexmarkMeanNeedsEveryQuery(t *testing.T) {
 	var rows []row
 	for _, w := range nexmark {
-		rows = append(rows, row{workload: w, unit: perSecond, ours: []float64{3}, theirs: []float64{3}})
+		rows = append(rows, row{Name: w.name, Unit: perSecond, Ours: []float64{3}, Theirs: []float64{3}})
 	}
-	rows[0].ours[0] *= math.Pow(2, float64(len(rows)))
+	rows[0].Ours[0] *= math.Pow(2, float64(len(rows)))
 	if all := withNexmarkMean(rows); len(all) != len(rows)+1 || math.Abs(all[len(rows)].ratio()-2) > 1e-9 {
 		t.Errorf("the last row is %+v, want a mean of 2", all[len(all)-1])
 	}
@@ -42,13 +43,13 @@ func TestTheNexmarkMeanNeedsEveryQuery(t *testing.T) {
 }
 
 func TestResultsMustAgree(t *testing.T) {
-	result := func(read, rows, sum int64) sample {
-		return sample{Result: trial.Result{Read: read, Digest: trial.Digest{Rows: rows, Sum: sum}}}
+	result := func(read, rows, sum int64) trial.Result {
+		return trial.Result{Read: read, Digest: trial.Digest{Rows: rows, Sum: sum}}
 	}
 	if err := agree(result(9, 2, 7), result(9, 2, 7)); err != nil {
 		t.Error(err)
 	}
-	for _, other := range []sample{result(8, 2, 7), result(9, 3, 7), result(9, 2, 6)} {
+	for _, other := range []trial.Result{result(8, 2, 7), result(9, 3, 7), result(9, 2, 6)} {
 		if agree(result(9, 2, 7), other) == nil {
 			t.Errorf("%+v passed", other)
 		}
@@ -67,7 +68,7 @@ func TestChoose(t *testing.T) {
 	}
 }
 
-func TestPublishRewritesOnlyItsPartOfThePage(t *testing.T) {
+func TestPublishRewritesOnlyItsRowsOfThePage(t *testing.T) {
 	original, err := os.ReadFile("../../docs/performance.md")
 	if err != nil {
 		t.Fatal(err)
@@ -77,9 +78,13 @@ func TestPublishRewritesOnlyItsPartOfThePage(t *testing.T) {
 	if err := os.WriteFile(page, original, 0o666); err != nil {
 		t.Fatal(err)
 	}
-	for _, title := range []string{"Stale", "Fresh & <new>"} {
-		r := row{workload: workload{title: title, target: 4}, peer: "Flink", unit: perSecond, ours: []float64{3 * million}, theirs: []float64{million}}
-		if err := publishTo(docs, []row{r}, 1); err != nil {
+	for _, part := range [][2]string{{"sum-5m-memory", "Kept"}, {"sum-10k-memory", "Stale"}, {"sum-10k-memory", "Fresh & <new>"}} {
+		run := func(read, checkpoints int64) *side {
+			return &side{name: "Flink", samples: []sample{{Result: trial.Result{Read: read, Seconds: 1, CPUSeconds: 2, Checkpoints: checkpoints}}}}
+		}
+		r := compared(workload{name: part[0], title: part[1], target: 4}, perSecond, run(3*million, 3), run(million, 7))
+		r.Workload, r.State, r.Commit = part[0], "fits both", part[1][:4]
+		if err := publishTo(docs, []row{r}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -88,7 +93,8 @@ func TestPublishRewritesOnlyItsPartOfThePage(t *testing.T) {
 	_, after, _ := strings.Cut(string(original), endMarker)
 	text := string(written)
 	if !strings.HasPrefix(text, before) || !strings.HasSuffix(text, after) || strings.Contains(text, "Stale") ||
-		!strings.Contains(text, "| Fresh & <new> | Flink   | 3.0M / 1.00M records/s | 3.0×  | 4×, missed |") {
+		!strings.Contains(text, "| Fresh & <new> | Flink | fits both | 3.0M / 1.00M | 1.50M / 500k  | 0 / 0    | 3.0×  | 4×, missed |\n| Kept ") ||
+		!strings.Contains(text, "| `sum-5m-memory`  | 1 / 1 | 3.0M / 1.00M     | 3 / 7              | Kept   |") {
 		t.Errorf("the page is now:\n%s", text)
 	}
 	svg, _ := os.ReadFile(filepath.Join(docs, "performance.svg"))

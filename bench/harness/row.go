@@ -9,53 +9,100 @@ import (
 )
 
 // A unit is something to compare.
-type unit struct {
-	name   string
-	lower  bool // is better
-	of     func(sample) float64
-	format func(float64) string
-}
+type unit string
 
-var (
-	perSecond    = &unit{"records/s", false, func(s sample) float64 { return float64(s.Read) / s.Seconds }, metric}
-	perCPUSecond = &unit{"records/CPU s", false, func(s sample) float64 { return float64(s.Read) / s.CPUSeconds }, metric}
-	peakMemory   = &unit{"MiB", true, func(s sample) float64 { return s.peakBytes }, func(b float64) string { return fmt.Sprintf("%.0f", b/mib) }}
-	milliseconds = &unit{"ms", true, nil, func(seconds float64) string { return fmt.Sprintf("%.0f", seconds*1000) }}
+const (
+	perSecond    unit = "records/s"
+	perCPUSecond unit = "records/CPU s"
+	peakMemory   unit = "MiB"
+	milliseconds unit = "ms"
+	megabytes    unit = "MB"
 )
 
-func (u *unit) each(samples []sample) (values []float64) {
+// isRate says whether higher is better.
+func (u unit) isRate() bool { return u == perSecond || u == perCPUSecond }
+
+func (u unit) of(s sample) float64 {
+	switch u {
+	case perSecond:
+		return float64(s.Read) / s.Seconds
+	case perCPUSecond:
+		return float64(s.Read) / s.CPUSeconds
+	case peakMemory:
+		return s.PeakBytes
+	case megabytes:
+		return s.RepartitionBytes
+	}
+	return s.Delay
+}
+
+func (u unit) format(x float64) string {
+	switch u {
+	case peakMemory:
+		return fmt.Sprintf("%.0f", x/mib)
+	case milliseconds:
+		return fmt.Sprintf("%.0f", x*1000)
+	case megabytes:
+		return fmt.Sprintf("%.2f", x/million)
+	}
+	return metric(x)
+}
+
+func (u unit) each(samples []sample) []float64 { return each(samples, u.of) }
+
+func each(samples []sample, of func(sample) float64) (values []float64) {
 	for _, s := range samples {
-		values = append(values, u.of(s))
+		values = append(values, of(s))
 	}
 	return values
 }
 
-// A row is a comparison, with a pair of values for each run.
+// limitPrefix starts the peer of a row that is held against a number, not a program.
+const limitPrefix = "Limit: "
+
+// A row is a comparison, with a value for each run of each side.
 type row struct {
-	workload
-	peer         string
-	unit         *unit
-	ours, theirs []float64
+	Name, Title  string
+	Peer         string
+	Target       float64 // zero if it has none
+	Unit         unit
+	Ours, Theirs []float64
 
-	// Only a row of throughput has these.
-	ourSamples, theirSamples []sample
+	// A row that is derived from another's runs has none of its own.
+	OurRuns, TheirRuns []sample `json:",omitempty"`
+
+	// Skipped is why the row has no values.
+	Skipped string `json:",omitempty"`
+
+	// Workload names what was run, and State says what its state fits.
+	Workload, State string
+
+	// Commit and Machine say what was measured, and on what.
+	Commit, Machine string
 }
 
-func throughput(w workload, peer string, by *unit, ours, theirs []sample) row {
-	return row{w, peer, by, by.each(ours), by.each(theirs), ours, theirs}
+func compared(w workload, by unit, ours, theirs *side) row {
+	return row{
+		Name: w.name, Title: w.title, Peer: theirs.name, Target: w.target, Unit: by,
+		Ours: by.each(ours.samples), Theirs: by.each(theirs.samples), OurRuns: ours.samples, TheirRuns: theirs.samples,
+	}
 }
 
-func (r *row) add(our, their float64) {
-	r.ours, r.theirs = append(r.ours, our), append(r.theirs, their)
+func memoryRow(w workload, target float64, ours, theirs *side) row {
+	r := compared(workload{name: w.name + "-memory", title: w.title + ", peak memory", target: target}, peakMemory, ours, theirs)
+	r.OurRuns, r.TheirRuns = nil, nil
+	return r
 }
 
-// ratios returns each run's, such that higher is better for Millrace.
+// ratios returns each pair of runs', such that higher is better for Millrace. The
+// last run of the side with fewer stands in for the rest.
 func (r *row) ratios() (ratios []float64) {
-	for i, our := range r.ours {
-		if r.unit.lower {
-			ratios = append(ratios, r.theirs[i]/our)
+	for i := range max(len(r.Ours), len(r.Theirs)) {
+		our, their := r.Ours[min(i, len(r.Ours)-1)], r.Theirs[min(i, len(r.Theirs)-1)]
+		if r.Unit.isRate() {
+			ratios = append(ratios, our/their)
 		} else {
-			ratios = append(ratios, our/r.theirs[i])
+			ratios = append(ratios, their/our)
 		}
 	}
 	return ratios
@@ -63,9 +110,12 @@ func (r *row) ratios() (ratios []float64) {
 
 func (r *row) ratio() float64 { return median(r.ratios()) }
 
-func (r *row) met() bool { return r.ratio() >= r.target }
+func (r *row) met() bool { return r.ratio() >= r.Target }
 
 func (r *row) describeRatio() string {
+	if r.Skipped != "" {
+		return "skipped"
+	}
 	ratios := r.ratios()
 	if len(ratios) == 1 {
 		return figure(ratios[0]) + "×"
@@ -75,24 +125,21 @@ func (r *row) describeRatio() string {
 
 // withNexmarkMean adds the geometric mean after the queries, if all of them ran.
 func withNexmarkMean(rows []row) []row {
-	isQuery := func(r row) bool { return strings.HasPrefix(r.name, "nexmark-") }
+	isQuery := func(r row) bool { return strings.HasPrefix(r.Name, "nexmark-") }
 	queries := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !isQuery(r) })
 	if len(queries) < len(nexmark) {
 		return rows
 	}
+	our, their := 1.0, 1.0
+	for _, q := range queries {
+		our *= math.Pow(median(q.Ours), 1/float64(len(queries)))
+		their *= math.Pow(median(q.Theirs), 1/float64(len(queries)))
+	}
 	mean := row{
-		workload: workload{name: "nexmark-mean", title: "Nexmark, geometric mean", target: nexmarkMeanTarget},
-		peer:     "Flink, faster backend", unit: perSecond,
+		Name: "nexmark-mean", Title: "Nexmark, geometric mean", Target: nexmarkMeanTarget, Peer: queries[0].Peer, State: queries[0].State,
+		Unit: perSecond, Ours: []float64{our}, Theirs: []float64{their},
 	}
-	for run := range queries[0].ours {
-		our, their := 1.0, 1.0
-		for _, q := range queries {
-			our *= math.Pow(q.ours[run], 1/float64(len(queries)))
-			their *= math.Pow(q.theirs[run], 1/float64(len(queries)))
-		}
-		mean.add(our, their)
-	}
-	return slices.Insert(rows, slices.IndexFunc(rows, isQuery)+len(queries), mean)
+	return slices.Insert(slices.Clone(rows), slices.IndexFunc(rows, isQuery)+len(queries), mean)
 }
 
 func median(values []float64) float64 {

@@ -4,7 +4,12 @@
 // trial describes. Its build tag keeps the cost of compiling so many topologies
 // out of go test ./...
 //
-// To profile an embedded job without the harness, in any size:
+// To profile one row of bench/run on Millrace alone, on Kafka or not:
+//
+//	bench/run --alone --only stream-join-lsm --scale 0.5 --profile /tmp/profiles
+//	go tool pprof -top /tmp/profiles/stream-join-lsm.prof
+//
+// An embedded job also runs without the harness, in any size:
 //
 //	echo '{"workload": "sessions", "records": 1000000, "keys": 400000, "disk": true, "memoryBytes": 16777216}' |
 //		go run -tags bench ./bench/millrace -profile cpu.prof

@@ -8,7 +8,10 @@ import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 
-/** A sink that counts its rows and sums their hashes. It is chained to the operator before it. */
+/**
+ * A sink that counts its rows and sums their hashes. It also counts the completed checkpoints that
+ * passed it before its input ended. It is chained to the operator before it.
+ */
 final class Digest<T> extends AbstractStreamOperator<Void> implements OneInputStreamOperator<T, Void> {
   interface ToLong<T> extends Serializable {
     long of(T row);
@@ -16,7 +19,8 @@ final class Digest<T> extends AbstractStreamOperator<Void> implements OneInputSt
 
   private final ToLong<T> hash, key;
   private final HashMap<Long, Long> last = new HashMap<>();
-  private long rows, sum;
+  private long rows, sum, checkpoints, lastPeriodic;
+  private boolean finished;
 
   private Digest(ToLong<T> hash, ToLong<T> key) {
     this.hash = hash;
@@ -44,9 +48,29 @@ final class Digest<T> extends AbstractStreamOperator<Void> implements OneInputSt
   }
 
   @Override
+  public void prepareSnapshotPreBarrier(long checkpoint) {
+    if (!finished) {
+      lastPeriodic = checkpoint;
+    }
+  }
+
+  @Override
+  public void notifyCheckpointComplete(long checkpoint) throws Exception {
+    super.notifyCheckpointComplete(checkpoint);
+    if (checkpoint <= lastPeriodic) {
+      checkpoints++;
+    }
+  }
+
+  @Override
+  public void finish() {
+    finished = true;
+  }
+
+  @Override
   public void close() throws Exception {
     last.values().forEach(h -> sum += h);
-    Meter.current.wrote(key == null ? rows : last.size(), sum);
+    Meter.current.wrote(key == null ? rows : last.size(), sum, checkpoints);
     super.close();
   }
 }

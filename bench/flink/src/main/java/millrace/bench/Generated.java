@@ -34,7 +34,8 @@ record Generated<T>(long records, Generator<T> generator)
     LongFunction<T> open();
   }
 
-  private static final int READERS = 2, BATCH = 256;
+  static final int READERS = 2;
+  private static final int BATCH = 256;
 
   DataStream<T> read(StreamExecutionEnvironment env, WatermarkStrategy<T> watermarks, TypeInformation<T> type) {
     return env.fromSource(this, watermarks, "generated", type).setParallelism(READERS);

@@ -13,7 +13,7 @@ import org.apache.flink.api.java.tuple.Tuple5;
 import org.apache.flink.streaming.api.functions.KeyedProcessFunction;
 import org.apache.flink.util.Collector;
 
-/** Nexmark's joins, written by hand as Millrace's are, since an interval join would keep every bid. */
+/** Nexmark's joins, written by hand, which is Flink's quickest way: an interval join would keep every bid. */
 final class Joins {
   static final long NONE = -1;
 

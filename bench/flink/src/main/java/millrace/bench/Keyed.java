@@ -22,7 +22,7 @@ import org.apache.flink.util.Collector;
 
 /** The workloads of bench/millrace/keyed. Records are tuples, whose serializers are Flink's quickest. */
 final class Keyed {
-  private static long keyOf(Peer.Job job, long n) {
+  static long keyOf(Peer.Job job, long n) {
     long random = Trial.mix(Trial.SEED + n);
     if (job.hot() && (random & 1) == 0) {
       return 0;

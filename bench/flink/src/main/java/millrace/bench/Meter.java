@@ -10,12 +10,12 @@ import java.time.temporal.ChronoUnit;
  * So starting and stopping the cluster are left out.
  */
 final class Meter {
-  record Result(long read, long rows, long sum, double seconds, double cpuSeconds, long firstMicros) {}
+  record Result(long read, long rows, long sum, double seconds, double cpuSeconds, long checkpoints, long firstMicros) {}
 
   static volatile Meter current;
 
   private final OperatingSystemMXBean system = (OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
-  private long began, cpuBegan, ended, cpuEnded, firstMicros, read, rows, sum;
+  private long began, cpuBegan, ended, cpuEnded, firstMicros, read, rows, sum, checkpoints;
 
   synchronized void reading() {
     if (began == 0) {
@@ -34,7 +34,8 @@ final class Meter {
     }
   }
 
-  synchronized void wrote(long rows, long sum) {
+  synchronized void wrote(long rows, long sum, long checkpoints) {
+    this.checkpoints = ended == 0 ? checkpoints : Math.min(this.checkpoints, checkpoints);
     this.rows += rows;
     this.sum += sum;
     ended = System.nanoTime();
@@ -42,6 +43,6 @@ final class Meter {
   }
 
   synchronized Result result() {
-    return new Result(read, rows, sum, (ended - began) / 1e9, (cpuEnded - cpuBegan) / 1e9, firstMicros);
+    return new Result(read, rows, sum, (ended - began) / 1e9, (cpuEnded - cpuBegan) / 1e9, checkpoints, firstMicros);
   }
 }

@@ -20,7 +20,7 @@ import org.apache.flink.util.Collector;
 /** The queries of bench/millrace/nexmark. Each sends only the fields that it needs through a shuffle. */
 record Nexmark(StreamExecutionEnvironment env, long events) {
   private static final Duration DELAY = Duration.ofSeconds(4), TEN = Duration.ofSeconds(10), STEP = Duration.ofSeconds(2);
-  private static final TypeInformation<Tuple4<Long, Long, Long, Long>> FOUR = Types.TUPLE(Types.LONG, Types.LONG, Types.LONG, Types.LONG);
+  static final TypeInformation<Tuple4<Long, Long, Long, Long>> FOUR = Types.TUPLE(Types.LONG, Types.LONG, Types.LONG, Types.LONG);
 
   void query(String name) {
     switch (name) {
@@ -41,7 +41,7 @@ record Nexmark(StreamExecutionEnvironment env, long events) {
     return Trial.hash(b.auction, b.bidder, b.price, b.time + Trial.text(b.extra));
   }
 
-  private static long hashFour(Tuple4<Long, Long, Long, Long> t) {
+  static long hashFour(Tuple4<Long, Long, Long, Long> t) {
     return Trial.hash(t.f0, t.f1, t.f2, t.f3);
   }
 

@@ -13,8 +13,8 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 /** Flink's side of bench/run. Each job gets a new cluster in this JVM, whose compiled code stays warm. */
 public final class Peer {
   /** The fields of the harness's Job that Flink uses. */
-  record Job(String workload, long records, long keys, boolean hot, boolean disk, long memoryBytes, int tasks, String dir)
-      implements Serializable {}
+  record Job(String workload, long records, long keys, boolean hot, boolean disk, long memoryBytes, long checkpointMillis,
+      int tasks, String dir, String files) implements Serializable {}
 
   public static void main(String[] args) throws Exception {
     var json = new ObjectMapper().disable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES);
@@ -38,6 +38,10 @@ public final class Peer {
       case "sum" -> Keyed.sum(env, job);
       case "wide-sum" -> Keyed.wideSum(env, job);
       case "tumbling" -> Keyed.tumbling(env, job);
+      case "files" -> BidFiles.count(env, job);
+      case "versioned-join" -> new Large(env, job).versionedJoin();
+      case "stream-join" -> new Large(env, job).streamJoin();
+      case "sessions" -> new Large(env, job).sessions();
       default -> new Nexmark(env, job.records()).query(job.workload());
     }
     Meter.current = new Meter();
@@ -52,8 +56,8 @@ public final class Peer {
     s.put("pipeline.auto-watermark-interval", "50 ms");
     s.put("restart-strategy.type", "none");
     s.put("execution.checkpointing.mode", "EXACTLY_ONCE");
-    s.put("execution.checkpointing.interval", "5 s");
-    s.put("execution.checkpointing.min-pause", "5 s"); // Slow checkpoints must not run back to back.
+    s.put("execution.checkpointing.interval", job.checkpointMillis() + " ms");
+    s.put("execution.checkpointing.min-pause", job.checkpointMillis() + " ms"); // Slow checkpoints must not run back to back.
     s.put("execution.checkpointing.dir", "file://" + job.dir() + "/checkpoints");
     s.put("io.tmp.dirs", job.dir());
     s.put("rest.bind-address", "127.0.0.1");

@@ -2,7 +2,7 @@ package millrace.bench;
 
 /** The arithmetic of bench/internal/trial, which explains it. */
 final class Trial {
-  static final long SEED = 1L << 40;
+  static final long SEED = 1L << 40, EPOCH = 1_700_000_000_000L;
 
   static long mix(long n) {
     long x = n * 0x9e3779b97f4a7c15L;
@@ -24,6 +24,6 @@ final class Trial {
   }
 
   static long time(long n) {
-    return 1_700_000_000_000L + n / 100;
+    return EPOCH + n / 100;
   }
 }
