@@ -98,7 +98,7 @@ func (in *cogroupInput) late(all flow, inputs cogroupInputs, options []Option) f
 func (inputs cogroupInputs) aggregate(store declaration, options []Option) relation {
 	s := newStep(inputs.graph(), "Cogroup", options)
 	spec, fold := s.cogroup(store)
-	return s.keep(inputs.gather(s, fold.In), spec, func(o *task.Op, rows table.Table) task.Consumer { return table.Aggregate(o, rows, fold) })
+	return s.keep(inputs.gather(s, fold.In), spec, func(o *task.Op, rows table.Table) task.Consumer { return rows.Aggregate(o, fold) })
 }
 
 func (inputs cogroupInputs) aggregateWindows(windowed *types.Type, windows Windows, store declaration, options []WindowOption) (results relation, late flow) {

@@ -53,6 +53,7 @@ func AggregateGroups[K comparable, V, A any](g Groups[K, V], store TableStore[K,
 func aggregateGroups(kind string, groups flow, store declaration, f folding, options []Option) relation {
 	s := newStep(groups.graph, kind, options)
 	spec, fold := s.fold(groups, store, f)
+	fold.Regrouped = true
 	s.need(fold.Remove != nil, "remove")
-	return s.keep(groups, spec, func(o *task.Op, rows table.Table) task.Consumer { return table.AggregateGroups(o, rows, fold) })
+	return s.keep(groups, spec, func(o *task.Op, rows table.Table) task.Consumer { return rows.Aggregate(o, fold) })
 }

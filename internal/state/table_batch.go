@@ -74,26 +74,33 @@ func (t *Table) prefetch(keys types.Column, rows types.Selection) {
 }
 
 // InsertAll is [Table.FindAll] that adds an entry for each key that has none. It is
-// for a Table that fits in the processor's cache.
-func (t *Table) InsertAll(keys types.Column, rows types.Selection) []int32 {
+// for a Table that fits in the processor's cache, and takes the keys' hashes.
+func (t *Table) InsertAll(keys types.Column, rows types.Selection, hashes []uint32) []int32 {
 	t.found = slices.Grow(t.found[:0], len(rows))[:len(rows)]
-	for done := 0; done < len(rows); done += locateSize {
-		chunk := rows[done:min(done+locateSize, len(rows))]
-		hashes, found, word := t.hashes[:len(chunk)], t.found[done:][:len(chunk)], t.key.Word()
-		t.key.Hashes(hashes, keys, chunk)
-		for n, h := range hashes {
-			k, slot := keys.At(chunk[n]), t.slots[h&t.slots.mask()]
-			i := int32(slot) - 1
-			switch {
-			case slot == 0:
-				i = t.Insert(k, h)
-			case !word || *types.As[uint64](t.keys.At(i)) != *types.As[uint64](k):
-				if i = t.probe(k, h); i < 0 {
-					i = t.Insert(k, h)
-				}
-			}
-			found[n] = i
+	found, hashes := t.found, hashes[:len(rows)]
+	for n, i := range rows {
+		k, h := keys.At(i), hashes[n]
+		if found[n] = t.probe(k, h); found[n] < 0 {
+			found[n] = t.Insert(k, h)
 		}
 	}
-	return t.found
+	return found
 }
+
+// Header returns that of entry i.
+func (t *Table) Header(i int32) *Header { return t.header(i) }
+
+// Entries appends the [Map.Entry] of each selected key to dst. They are valid until an
+// entry is removed.
+func (m *Map) Entries(dst []int32, keys types.Column, rows types.Selection) []int32 {
+	found := m.Locate(keys, rows)
+	for n, i := range found {
+		if i < 0 {
+			found[n] = m.Entry(keys.At(rows[n]))
+		}
+	}
+	return append(dst, found...)
+}
+
+// Table returns the rows in memory, whose entries may be changed in place before [Map.SaveAll].
+func (m *Map) Table() *Table { return &m.table }

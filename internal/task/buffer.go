@@ -113,7 +113,7 @@ func (b *Buffer) Append(from *Batch, rows types.Selection) {
 	for n, i := range rows {
 		b.Changes[int(first)+n] = from.Changes[i]
 	}
-	if b.ownsOld || from.Old.Stride != 0 {
+	if b.ownsOld || from.Old != b.Value.Zeros() {
 		b.ownOld()
 		b.Value.Gather(b.Old.From(first), from.Old, rows)
 	}

@@ -1,8 +1,6 @@
 package table
 
 import (
-	"slices"
-
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -36,7 +34,17 @@ type Fold struct {
 	// Skips says, once the topology is complete, that a task goes on after a failure.
 	Skips *bool
 
-	undo *undoLog // set by InTask
+	// Regrouped says that the input is the changes which [Regroup] makes.
+	Regrouped bool
+
+	// InTask sets these.
+	op          *task.Op
+	add, remove udf.Func3 // Add and Remove, which take back what a failed call has changed
+	undo        *undoLog  // nil if they need not
+
+	slot     Slot // of the call in hand
+	entries  []int32
+	failures []failure
 }
 
 // Counting returns the Fold that counts records.
@@ -63,8 +71,9 @@ func (f Fold) InTask(o *task.Op) *Fold {
 	if f.Isolate != nil {
 		f.Add, f.Remove = f.isolated(f.Add), f.isolated(f.Remove)
 	}
-	if f.Undoes() {
+	if f.op, f.add, f.remove = o, f.Add, f.Remove; f.Undoes() {
 		f.undo = newUndoLog(o, &f)
+		f.add, f.remove = f.undo.guard(f.Add), f.undo.guard(f.Remove)
 	}
 	return &f
 }
@@ -82,8 +91,8 @@ func (f *Fold) isolated(change udf.Func3) udf.Func3 {
 // yet must be zero. After a failure, acc is what has to be stored in its place, or
 // zero if it was not present.
 func (f *Fold) Apply(k types.Ptr, at Slot, acc types.Ptr, present bool, v types.Ptr) error {
-	if present {
-		return f.call(f.Add, k, at, acc, v)
+	if f.slot = at; present {
+		return state.Try(func() { f.add(acc, k, acc, v) })
 	}
 	err := state.Try(func() { f.first(k, acc, v) })
 	if err != nil {
@@ -92,52 +101,9 @@ func (f *Fold) Apply(k types.Ptr, at Slot, acc types.Ptr, present bool, v types.
 	return err
 }
 
-// Batched reports whether [Fold.ApplyAll] may be used.
-func (f *Fold) Batched() bool { return f.undo == nil }
-
-// ApplyAll is [Fold.Apply] for some rows of a batch, up to the first that fails, in
-// the entries that [state.Map.Locate] has given for them. It saves those rows, and
-// returns how many there are.
-//
-// A new row gets the time of its record, and the caller sets that of any other. If
-// results has a Base, row i's accumulator is copied to its index i, and if changes is not
-// nil, changes[i] says whether the key had a row.
-func (f *Fold) ApplyAll(into *state.Map, entries []int32, b *task.Batch, rows types.Selection, results types.Column, changes []task.ChangeFlags) (n int, err error) {
-	entries = entries[:len(rows)]
-	err = state.Try(func() {
-		add, acc, keys, values := f.Add, f.Acc, b.Keys, b.Values
-		for n, i := range rows {
-			if entries[n] < 0 {
-				entries[n] = into.Entry(keys.At(i))
-			}
-			row := into.At(entries[n])
-			if b.At = i; changes != nil {
-				changes[i].HasOld = row.Present
-			}
-			if row.Present {
-				add(row.Value, keys.At(i), row.Value, values.At(i))
-			} else {
-				f.first(keys.At(i), row.Value, values.At(i))
-				row.Present, row.Time = true, b.Meta[i].Time
-			}
-			if results.Base != nil {
-				acc.Copy(results.At(i), row.Value)
-			}
-		}
-	})
-	if n = len(rows); err != nil {
-		n = slices.Index(rows, b.At)
-		into.Abandon(into.At(entries[n]))
-	}
-	into.SaveAll(entries[:n])
-	return n, err
-}
-
 func (f *Fold) first(k, acc, v types.Ptr) {
 	if f.Seeded {
-		if f.Acc.Copy(acc, v); f.Clone != nil {
-			f.Clone(acc)
-		}
+		f.copy(acc, v)
 		return
 	}
 	if f.Initial != nil {
@@ -146,12 +112,11 @@ func (f *Fold) first(k, acc, v types.Ptr) {
 	f.Add(acc, k, acc, v)
 }
 
-// call is Apply for Add or Remove.
-func (f *Fold) call(change udf.Func3, k types.Ptr, at Slot, acc, v types.Ptr) error {
-	if f.undo != nil {
-		return f.undo.call(change, k, at, acc, v)
+// copy sets dst to an accumulator that shares nothing which updates change with src.
+func (f *Fold) copy(dst, src types.Ptr) {
+	if f.Acc.Copy(dst, src); f.Clone != nil {
+		f.Clone(dst)
 	}
-	return state.Try(func() { change(acc, k, acc, v) })
 }
 
 // Combine merges other into acc, in place. Merge may keep or change what either points to.

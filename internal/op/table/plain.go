@@ -20,12 +20,6 @@ type plain struct {
 	out      *task.Outlet
 	notifier Notifier
 
-	// The update in progress.
-	ref     state.Ref
-	old     types.Ptr
-	oldTime int64
-	meta    task.Meta
-
 	oldValue, newValue types.Ptr // scratch
 	encoded            []byte
 	_                  cpu.CacheLinePad
@@ -46,61 +40,34 @@ func newPlain(o *task.Op, spec Spec, out *task.Outlet) *plain {
 
 func (t *plain) Load(keys types.Column, rows types.Selection) { t.rows.Load(keys, rows) }
 
-func (t *plain) Begin(k types.Ptr) (types.Ptr, bool) {
-	ref := t.rows.Ref(k)
-	switch t.ref, t.oldTime = ref, ref.Time; {
-	case !ref.Present:
-		t.old = nil
-	case t.WantsOld && ref.Pin == 0: // The cache keeps the old value of the first update alone.
-		t.old = t.Copy(t.oldValue, ref.Value)
-	default:
-		t.old = t.Value.Zero()
-	}
-	return ref.Value, ref.Present
-}
-
-func (t *plain) Save(k types.Ptr, m *task.Meta) {
-	ref := t.ref
-	if ref.Present && ref.Time > m.Time {
-		t.meta = *m
-		t.meta.Time = ref.Time
-		m = &t.meta
-	}
-	ref.Time = m.Time
-	if t.rows.Save(ref); t.notifier.Watched(k) {
-		t.notifier.Changed(queryable.Row{Value: t.Value.Any(ref.Value), Time: m.Time})
-	}
-	switch {
-	case !t.out.Subscribed():
-	case t.cache != nil:
-		t.cache.Note(&ref.Pin, k, ref.Value, t.old, t.oldTime, m)
-		t.cache.Enforce()
-	case t.Clone != nil:
-		t.emit(k, task.Change{New: t.Copy(t.newValue, ref.Value), Old: t.old}, m)
-	default:
-		t.emit(k, task.Change{New: ref.Value, Old: t.old}, m)
-	}
-}
-
-func (t *plain) Abandon() { t.rows.Abandon(t.ref) }
-
 func (t *plain) Write(k, v types.Ptr, m *task.Meta) {
-	row, had := t.Begin(k)
-	if had && v == nil && t.notifier.Watched(k) {
-		t.notifier.Changed(queryable.Row{Time: m.Time, Deleted: true})
+	ref := t.rows.Ref(k)
+	if (v != nil || ref.Present) && t.notifier.Watched(k) {
+		t.notifier.Changed(queryable.Row{Value: t.notifier.Value(v), Time: m.Time, Deleted: v == nil})
 	}
+	var old types.Ptr
 	switch {
-	case v != nil:
-		t.Value.Copy(row, v)
-		t.ref.Time = m.Time
-		t.Save(k, m)
-	case t.cache != nil && t.out.Subscribed():
-		t.cache.Note(&t.ref.Pin, k, nil, t.old, t.oldTime, m)
-		t.rows.Remove(t.ref)
-		t.cache.Enforce()
+	case !ref.Present:
+	case t.WantsOld && ref.Pin == 0: // The cache keeps the old value of the first update alone.
+		old = t.Copy(t.oldValue, ref.Value)
 	default:
-		t.rows.Remove(t.ref)
-		t.emit(k, task.Change{Old: t.old}, m)
+		old = t.Value.Zero()
+	}
+	cached := t.cache != nil && t.out.Subscribed()
+	if cached {
+		t.cache.Note(&ref.Pin, k, v, old, ref.Time, m)
+	}
+	if v == nil {
+		t.rows.Remove(ref)
+	} else {
+		t.Value.Copy(ref.Value, v)
+		ref.Time = m.Time
+		t.rows.Save(ref)
+	}
+	if cached {
+		t.cache.Enforce()
+	} else {
+		t.emit(k, task.Change{New: v, Old: old}, m)
 	}
 }
 

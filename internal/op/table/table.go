@@ -82,13 +82,9 @@ type Table interface {
 	// gets m's timestamp.
 	Write(k, v types.Ptr, m *task.Meta)
 
-	// Begin starts an update of k's row, whose value the caller changes in place. That
-	// is zero unless it is present. Save or Abandon must follow before anything is emitted.
-	Begin(k types.Ptr) (v types.Ptr, present bool)
-
-	// Save ends the update. The row's timestamp is the later of its own and m's.
-	Save(k types.Ptr, m *task.Meta)
-	Abandon()
+	// Aggregate returns the input that folds records into the rows, in place of Write. A
+	// row's timestamp is the latest of its records'.
+	Aggregate(o *task.Op, fold Fold) task.Consumer
 
 	View() View
 }
@@ -123,7 +119,7 @@ type Spec struct {
 // Open adds the table's store to o's task. It follows any call of OnAdvance.
 func (s Spec) Open(o *task.Op, out *task.Outlet) Table {
 	if s.Versioned {
-		return &versioned{Spec: s, op: o, rows: OpenVersions(o, s), out: out, edited: s.Value.New()}
+		return &versioned{Spec: s, op: o, rows: OpenVersions(o, s), out: out}
 	}
 	return newPlain(o, s, out)
 }
@@ -150,4 +146,21 @@ func (s *Spec) Lend(v types.Ptr) types.Ptr {
 		return v
 	}
 	return s.Snapshot(v)
+}
+
+// Materialize sets and deletes a table's rows by the records of a stream or a source.
+// row gives the row in a value, or nil to delete.
+func Materialize(table Table, row func(v types.Ptr) types.Ptr) task.Consumer {
+	var meta task.Meta
+	view := table.View()
+	return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
+		if !m.Deleted {
+			table.Write(k, row(v), m)
+			return
+		}
+		meta = *m
+		if meta.Flags = 0; m.Flags&task.Untimed == 0 || view.DateDelete(k, &meta) {
+			table.Write(k, nil, &meta)
+		}
+	}, table)
 }

@@ -58,13 +58,18 @@ func (u *undoLog) reset() {
 	u.bytes = 0
 }
 
-// call changes acc or, if that fails, leaves it what it was.
-func (u *undoLog) call(change udf.Func3, k types.Ptr, at Slot, acc, v types.Ptr) error {
-	h := u.historyOf(k, at, acc)
+// guard returns a function that changes its accumulator as change does or, if that panics,
+// leaves it what it was.
+func (u *undoLog) guard(change udf.Func3) udf.Func3 {
+	return func(_, k, acc, v types.Ptr) { u.call(change, k, acc, v) }
+}
+
+func (u *undoLog) call(change udf.Func3, k, acc, v types.Ptr) {
+	h := u.historyOf(k, u.slot, acc)
 	if h == nil {
-		u.Acc.Copy(u.scratch, acc)
-		u.Clone(u.scratch)
-		return state.Try(func() { change(acc, k, u.scratch, v) })
+		u.copy(u.scratch, acc)
+		change(acc, k, u.scratch, v)
+		return
 	}
 	logged := u.In.Value.Box(v)
 	if u.Keep != nil {
@@ -73,14 +78,13 @@ func (u *undoLog) call(change udf.Func3, k types.Ptr, at Slot, acc, v types.Ptr)
 	if err := state.Try(func() { change(acc, k, acc, v) }); err != nil {
 		u.forget(h)
 		u.Acc.Copy(acc, u.replay(k, h))
-		return err
+		panic(err)
 	}
 	u.Acc.Copy(h.last, acc)
 	h.calls = append(h.calls, loggedCall{change, logged})
 	if h.room -= loggedCallBytes + u.In.Value.Weigh(logged); h.room < 0 {
 		u.forget(h)
 	}
-	return nil
 }
 
 // historyOf returns the history that ends in acc, or nil if acc is small.

@@ -15,9 +15,6 @@ type versioned struct {
 	rows *Versions
 	out  *task.Outlet
 
-	edited types.Ptr // the row being updated
-	loaded int64     // and its timestamp
-	meta   task.Meta
 	warned bool
 }
 
@@ -102,23 +99,30 @@ func (t *versioned) Write(k, v types.Ptr, m *task.Meta) {
 
 func (t *versioned) Load(keys types.Column, rows types.Selection) { t.rows.Load(keys, rows) }
 
-// Begin returns a copy, since the version that it comes from stays in the history.
-func (t *versioned) Begin(k types.Ptr) (types.Ptr, bool) {
-	var v types.Ptr
-	if v, t.loaded = Dated(t.rows.AsOf(k, state.End)); v == nil {
-		t.Value.Clear(t.edited)
-		return t.edited, false
+// Aggregate folds each record into a copy of the newest version, which stays in the history.
+func (t *versioned) Aggregate(o *task.Op, spec Fold) task.Consumer {
+	fold, edited := spec.InTask(o), state.NewTable(t.Key, t.Value)
+	entry := []int32{edited.Insert(t.Key.Zero(), 0)}
+	row, acc := edited.Header(0), edited.Value(0)
+	var meta task.Meta
+	return func(b *task.Batch, rows types.Selection) {
+		t.Load(b.Keys, rows)
+		for n, i := range rows {
+			k, _, m := b.Record(i)
+			newest, time := t.rows.AsOf(k, state.End)
+			if row.Present, row.Time = newest != nil, time; row.Present {
+				t.Copy(acc, newest)
+			} else {
+				t.Value.Clear(acc)
+			}
+			fold.ApplyAll(edited, entry, b, rows[n:n+1], &Pass{Portion: 1}, func([]int32, types.Selection) {
+				meta = *m
+				meta.Time = max(m.Time, row.Time)
+				t.Write(k, acc, &meta)
+			})
+		}
 	}
-	return t.Copy(t.edited, v), true
 }
-
-func (t *versioned) Save(k types.Ptr, m *task.Meta) {
-	t.meta = *m
-	t.meta.Time = max(m.Time, t.loaded)
-	t.Write(k, t.edited, &t.meta)
-}
-
-func (t *versioned) Abandon() {}
 
 func (t *versioned) View() View {
 	return View{

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"cmp"
 	"slices"
 	"unsafe"
 
@@ -36,6 +35,9 @@ type Combiner struct {
 const (
 	manyPartials = task.BatchSize
 
+	// sketchSize is so many that few of a batch's keys share a counter.
+	sketchSize = 16 * task.BatchSize
+
 	// Keys that rarely repeat are not worth it. A combiner that finds so is bypassed for
 	// some batches, and until one has enough records to try again.
 	bypassBatches = 32
@@ -45,13 +47,21 @@ const (
 type combiner struct {
 	_ cpu.CacheLinePad
 	Combiner
-	op *task.Op
+	fold *table.Fold
 
 	slice    slice // that of all the partials
 	partial  *types.Type
 	partials *state.Table
-	batch    task.Batch      // of the partials
-	filled   types.Selection // scratch
+	batch    task.Batch // of the partials
+
+	// sketch counts the slice's records in this batch by their keys' hashes, as 0, 1, or 3 for more.
+	sketch   [sketchSize]uint8
+	sketched bool
+
+	// Scratch space.
+	hashes           [task.BatchSize]uint32
+	single, repeated [task.BatchSize]int32
+	filled           types.Selection
 
 	on         bool
 	bypass     int // batches
@@ -62,8 +72,7 @@ type combiner struct {
 // Build returns the input of the combiner, which is o: a helper of from, which feeds it.
 func (spec Combiner) Build(from, o *task.Op) task.Consumer {
 	shape := spec.Partials.Shape()
-	spec.Fold = *spec.Fold.InTask(o)
-	c := &combiner{Combiner: spec, op: o, partial: shape.Value, partials: state.NewTable(shape.Key, shape.Value)}
+	c := &combiner{Combiner: spec, fold: spec.Fold.InTask(o), partial: shape.Value, partials: state.NewTable(shape.Key, shape.Value)}
 	from.AfterAdvance(func(int64) { c.endBatch() })
 	return c.consume
 }
@@ -80,8 +89,8 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 			c.flush()
 			c.slice = c.Grid.sliceOf(m.Time)
 		}
-		if n = c.slice.run(b, rows); n > 0 {
-			c.fold(b, rows[:n])
+		if n = c.slice.run(b, rows[:min(len(rows), task.BatchSize)]); n > 0 {
+			c.add(b, rows[:n])
 			continue
 		}
 		// Only the windows know what is left for a record that has missed one, or has no key.
@@ -91,59 +100,61 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 	}
 }
 
-func (c *combiner) fold(b *task.Batch, rows types.Selection) {
-	entries := c.partials.InsertAll(b.Keys, rows)
-	c.batch.Keys, c.batch.Values = c.partials.Columns()
-	c.batch.Meta = slices.Grow(c.batch.Meta, c.partials.Len()-len(c.batch.Meta))[:c.partials.Len()]
-	for {
-		var err error
-		panicked := state.Try(func() { err = c.add(entries, b, rows) })
-		if err = cmp.Or(panicked, err); err == nil {
-			return
-		}
-		next := slices.Index(rows, b.At) + 1
-		k, v, m := b.Record(b.At)
-		c.op.Fail(err, c.Fold.In, k, v, m)
-		entries, rows = entries[next:], rows[next:]
+// add folds the records whose keys repeat into their partials, and passes on the rest. A
+// partial of one record would cost more than the record.
+func (c *combiner) add(b *task.Batch, rows types.Selection) {
+	single, repeated := c.sift(b.Keys, rows)
+	c.Rest.Send(b, single)
+	if c.sent += len(single); len(repeated) == 0 {
+		return
 	}
+	entries := c.partials.InsertAll(b.Keys, repeated, c.hashes[:])
+	c.batch.Meta = slices.Grow(c.batch.Meta, c.partials.Len()-len(c.batch.Meta))[:c.partials.Len()]
+	c.fold.ApplyAll(c.partials, entries, b, repeated, &table.Pass{Portion: len(repeated)}, func(entries []int32, rows types.Selection) {
+		for n, i := range rows {
+			count, m := recordsOf(c.partial, c.partials.Value(entries[n])), &c.batch.Meta[entries[n]]
+			if *count++; *count == 1 {
+				*m = b.Meta[i]
+			}
+			m.Time = c.Stamp.choose(m.Time, b.Meta[i].Time)
+		}
+	})
 }
 
-// add adds some rows to their partials, up to the first that fails.
-func (c *combiner) add(entries []int32, b *task.Batch, rows types.Selection) error {
-	entries = entries[:len(rows)]
-	for n, i := range rows {
-		b.At = i
-		acc, m := c.batch.Values.At(entries[n]), &c.batch.Meta[entries[n]]
-		count := recordsOf(c.partial, acc)
-		if *count == 0 {
-			if err := c.Fold.Apply(b.Keys.At(i), table.Slot{}, acc, false, b.Values.At(i)); err != nil {
-				return err
-			}
-			*count, *m = 1, b.Meta[i]
-			continue
-		}
-		c.Fold.Add(acc, b.Keys.At(i), acc, b.Values.At(i))
-		*count++
-		m.Time = c.Stamp.choose(m.Time, b.Meta[i].Time)
+// sift parts the rows whose keys have come once from those whose keys may have come more
+// often, and leaves the hashes of the latter. Which a row is cannot be predicted, so
+// nothing branches on it.
+func (c *combiner) sift(keys types.Column, rows types.Selection) (single, repeated types.Selection) {
+	hashes := c.hashes[:len(rows)]
+	c.Fold.In.Key.Hashes(hashes, keys, rows)
+	for _, h := range hashes {
+		c.sketch[h%sketchSize] = c.sketch[h%sketchSize]<<1&2 | 1
 	}
-	return nil
+	c.sketched = true
+	var r int
+	for n, h := range hashes {
+		c.single[n-r], c.repeated[r], hashes[r] = rows[n], rows[n], h
+		r += int(c.sketch[h%sketchSize] >> 1)
+	}
+	return c.single[:len(rows)-r], c.repeated[:r]
 }
 
 func (c *combiner) flush() {
-	if c.Rest.Flush(); c.partials.Len() == 0 {
+	if c.Rest.Flush(); !c.sketched {
 		return
 	}
 	c.filled = c.filled[:0]
 	for i := range int32(c.partials.Len()) {
-		if *recordsOf(c.partial, c.partials.Value(i)) > 0 { // or else all its records have failed
+		if c.partials.Header(i).Present { // or else all its records have failed
 			c.filled = append(c.filled, i)
 		}
 	}
-	c.sent += len(c.filled)
+	c.batch.Keys, c.batch.Values = c.partials.Columns()
 	c.Partials.Send(&c.batch, c.filled)
 	c.partials.Reset()
 	clear(c.batch.Meta)
-	c.batch.Meta = c.batch.Meta[:0]
+	clear(c.sketch[:])
+	c.batch.Meta, c.sketched, c.sent = c.batch.Meta[:0], false, c.sent+len(c.filled)
 }
 
 func (c *combiner) endBatch() {

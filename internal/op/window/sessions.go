@@ -51,7 +51,7 @@ func (s *sessions) input() task.Consumer {
 func (s *sessions) consume(b *task.Batch, rows types.Selection) {
 	opened, last := s.opened[:len(rows)], s.last[:len(rows)]
 	s.windows.OpenAll(opened, b.Keys, rows)
-	prolongs := s.Final() && s.Fold.Batched() && !s.notifier.Watching()
+	prolongs := s.Final() && !s.Fold.Undoes() && !s.notifier.Watching()
 	if prolongs {
 		// In short loops, the cache misses of different keys overlap.
 		for n, sessions := range opened {

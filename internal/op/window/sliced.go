@@ -157,7 +157,7 @@ func (s *sliced) emitParts(start, end int64) bool {
 		acc, time := s.Spec.Copy(s.value, first.Value), first.Time
 		if tail.Value != nil && head.Value != nil {
 			if err := s.Fold.Combine(k, acc, s.Spec.Copy(s.other, head.Value)); err != nil {
-				s.failMerge(err, k, head.Value, s.stamped(head.Time))
+				s.failMerge(err, k, head.Value, head.Time)
 				s.Spec.Copy(acc, tail.Value)
 			} else {
 				time = s.Stamp.choose(time, head.Time)
@@ -221,9 +221,22 @@ func (s *sliced) mergePass(step, number, part int64, rows *state.Map) (done bool
 
 // mergeCopy adds a copy of row to k's, since Merge may keep or change either argument.
 func (s *sliced) mergeCopy(into *state.Map, k types.Ptr, row state.Row) {
-	if err := s.merge(into, k, k, s.Spec.Copy(s.value, row.Value), row.Time); err != nil {
-		s.failMerge(err, k, row.Value, s.stamped(row.Time))
+	other, ref := s.Spec.Copy(s.value, row.Value), into.Ref(k)
+	if !ref.Present {
+		s.Spec.Value.Copy(ref.Value, other)
+		s.save(into, ref, row.Time)
+		return
 	}
+	first := ref.Value
+	if s.Fold.Undoes() {
+		first = s.Spec.Copy(s.old, first)
+	}
+	if err := state.Try(func() { s.Fold.Merge(ref.Value, k, first, other) }); err != nil {
+		into.Abandon(ref)
+		s.failMerge(err, k, row.Value, row.Time)
+		return
+	}
+	s.save(into, ref, row.Time)
 }
 
 func (s *sliced) each(visit visitor) {

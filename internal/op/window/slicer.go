@@ -27,8 +27,10 @@ func newSlicer(w *operator, kind string) slicer {
 // input also takes the partials of a combiner, if there is one.
 func (s *slicer) input() task.Consumer {
 	if s.Partials != nil {
+		// A partial starts with its accumulator, and nothing else has what that points to.
 		partial := s.Partials.From.Value
-		merge := s.bySlice(s.mergePartials, s.mergePartial, func(_, p types.Ptr, _ *task.Meta) { s.op.Counts.Late += *recordsOf(partial, p) })
+		merging := table.Fold{In: s.Fold.In.Of(s.Spec.Value), Acc: s.Spec.Value, Add: s.Fold.Merge, Seeded: true}
+		merge := s.bySlice(merging.InTask(s.op), func(_, p types.Ptr, _ *task.Meta) { s.op.Counts.Late += *recordsOf(partial, p) })
 		s.Partials.Subscribe(s.op, func(b *task.Batch, rows types.Selection) {
 			for _, i := range rows {
 				s.op.Received(*recordsOf(partial, b.Values.At(i)))
@@ -36,16 +38,12 @@ func (s *slicer) input() task.Consumer {
 			merge(b, rows)
 		})
 	}
-	return s.bySlice(s.foldRecords, s.foldRecord, s.refuse)
+	return s.bySlice(s.Fold, s.refuse)
 }
 
 // bySlice returns the Consumer that cuts a batch into runs of one slice that are on
-// time, stragglers with the keys of their rows, and what is late.
-func (s *slicer) bySlice(
-	onTime func(into *state.Map, b *task.Batch, run types.Selection),
-	straggler func(into *state.Map, row, k, v types.Ptr, m *task.Meta),
-	late task.Emit,
-) task.Consumer {
+// time, stragglers, and what is late.
+func (s *slicer) bySlice(fold *table.Fold, late task.Emit) task.Consumer {
 	return func(b *task.Batch, rows types.Selection) {
 		var n int
 		for ; len(rows) > 0; rows = rows[n:] {
@@ -56,15 +54,29 @@ func (s *slicer) bySlice(
 			switch cutoff := max(m.Watermark, *s.watermark); {
 			case cutoff < s.slice.firstEnd:
 				n += s.slice.run(b, rows[1:])
-				onTime(s.slices.Open(s.slice.from), b, rows[:n])
+				s.add(fold, s.slices.Open(s.slice.from), b.Keys, b, rows[:n])
 			case cutoff < s.slice.lastEnd:
 				_, end := s.Grid.First(cutoff)
-				straggler(s.stragglers.Open(s.slice.from), s.joinStraggler(s.straggler, end, k), k, v, m)
+				s.add(fold, s.stragglers.Open(s.slice.from), types.Column{Base: s.joinStraggler(s.straggler, end, k)}, b, rows[:1])
 			default:
 				late(k, v, m)
 			}
 		}
 	}
+}
+
+// add folds some records of the slice in hand into the rows of some keys.
+func (s *slicer) add(fold *table.Fold, into *state.Map, keys types.Column, b *task.Batch, run types.Selection) {
+	pass := table.Pass{Slot: table.Slot{Start: s.slice.from}, Portion: len(run)}
+	if s.notifier.Watching() {
+		pass.Portion = 1
+	}
+	fold.Update(into, keys, b, run, &pass, func(entries []int32, rows types.Selection) {
+		s.Stamp.chooseAll(into.Table(), entries, b, rows)
+		if k, _, m := b.Record(rows[0]); s.notifier.Watched(k) {
+			s.notifier.ChangedAt(m.Time)
+		}
+	})
 }
 
 // run returns how many of the first rows are in the slice, have a key, and have missed
@@ -90,43 +102,6 @@ func (s *slicer) splitStraggler(key types.Ptr) (firstEnd int64, k types.Ptr) {
 	return *types.As[int64](s.stragglerKey.Field(key, 0)), s.stragglerKey.Field(key, 1)
 }
 
-func (s *slicer) foldRecords(into *state.Map, b *task.Batch, run types.Selection) {
-	entries := into.Locate(b.Keys, run)
-	if !s.Fold.Batched() || s.notifier.Watching() {
-		for _, i := range run {
-			k, v, m := b.Record(i)
-			s.foldRecord(into, k, k, v, m)
-		}
-		return
-	}
-	for {
-		n, err := s.Fold.ApplyAll(into, entries, b, run, types.Column{}, nil)
-		meta, stamp := b.Meta, s.Stamp
-		for j, i := range run[:n] {
-			row := into.At(entries[j])
-			row.Time = stamp.choose(row.Time, meta[i].Time)
-		}
-		if err == nil {
-			return
-		}
-		k, v, m := b.Record(run[n])
-		s.op.Fail(err, s.Fold.In, k, v, m)
-		entries, run = entries[n+1:], run[n+1:]
-	}
-}
-
-func (s *slicer) foldRecord(into *state.Map, row, k, v types.Ptr, m *task.Meta) {
-	ref := into.Ref(row)
-	if err := s.Fold.Apply(k, table.Slot{Start: s.slice.from}, ref.Value, ref.Present, v); err != nil {
-		into.Abandon(ref)
-		s.op.Fail(err, s.Fold.In, k, v, m)
-		return
-	}
-	if s.save(into, ref, m.Time); s.notifier.Watched(k) {
-		s.notifier.ChangedAt(m.Time)
-	}
-}
-
 // save ends the change of a row by what has a timestamp.
 func (s *slicer) save(rows *state.Map, ref state.Ref, time int64) {
 	if ref.Present {
@@ -134,46 +109,6 @@ func (s *slicer) save(rows *state.Map, ref state.Ref, time int64) {
 	}
 	ref.Time = time
 	rows.Save(ref)
-}
-
-func (s *slicer) mergePartials(into *state.Map, b *task.Batch, run types.Selection) {
-	into.Load(b.Keys, run)
-	for _, i := range run {
-		k, partial, m := b.Record(i)
-		s.mergePartial(into, k, k, partial, m)
-	}
-}
-
-// mergePartial uses a partial as the accumulator that it starts with.
-func (s *slicer) mergePartial(into *state.Map, row, k, acc types.Ptr, m *task.Meta) {
-	if err := s.merge(into, row, k, acc, m.Time); err != nil {
-		s.failMerge(err, k, acc, m)
-	} else if s.notifier.Watched(k) {
-		s.notifier.ChangedAt(m.Time)
-	}
-}
-
-// merge adds to a row an accumulator of k's, whose parts Merge may keep or change.
-func (s *slicer) merge(into *state.Map, row, k, acc types.Ptr, time int64) error {
-	ref := into.Ref(row)
-	if ref.Present {
-		first := ref.Value
-		if s.Fold.Undoes() {
-			first = s.Spec.Copy(s.old, first)
-		}
-		if err := state.Try(func() { s.Fold.Merge(ref.Value, k, first, acc) }); err != nil {
-			into.Abandon(ref)
-			return err
-		}
-	} else {
-		s.Spec.Value.Copy(ref.Value, acc)
-	}
-	s.save(into, ref, time)
-	return nil
-}
-
-func (s *slicer) failMerge(err error, k, acc types.Ptr, m *task.Meta) {
-	s.op.Fail(err, s.Fold.In.Of(s.Spec.Value), k, acc, m)
 }
 
 // emitRows emits the final results of a window. If it yields, it leaves only the rows
@@ -198,4 +133,13 @@ func (s Stamp) choose(a, b int64) int64 {
 		return min(a, b)
 	}
 	return max(a, b)
+}
+
+// chooseAll sets the times of the entries that some rows of a batch have been folded into.
+func (s Stamp) chooseAll(t *state.Table, entries []int32, b *task.Batch, rows types.Selection) {
+	meta, entries := b.Meta, entries[:len(rows)]
+	for n, i := range rows {
+		row := t.Header(entries[n])
+		row.Time = s.choose(row.Time, meta[i].Time)
+	}
 }

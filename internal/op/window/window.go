@@ -67,6 +67,7 @@ type windower interface {
 type operator struct {
 	_ cpu.CacheLinePad
 	Aggregation
+	Fold      *table.Fold // that of the task
 	op        *task.Op
 	watermark *int64
 	closedAt  *int64 // the highest that the watermark less the lateness has been
@@ -94,9 +95,8 @@ const wallClockTick = 1000
 // Build adds the operator to o's task, and returns its input.
 func (a Aggregation) Build(o *task.Op) task.Consumer {
 	name, key := a.Spec.Name, a.Out.Shape().Key
-	a.Fold = *a.Fold.InTask(o)
 	w := &operator{
-		Aggregation: a, op: o, boxes: types.NewPool(a.Spec.Value), start: state.End,
+		Aggregation: a, Fold: a.Fold.InTask(o), op: o, boxes: types.NewPool(a.Spec.Value), start: state.End,
 		keyType: key, key: scratch(key.Type), value: scratch(a.Spec.Value), old: scratch(a.Spec.Value),
 		watermark: o.State.Scalar(name+"/watermark", state.MinTime), firedTo: o.State.Scalar(name+"/settled", state.End),
 	}
@@ -203,6 +203,11 @@ func (w *operator) cutoff(m *task.Meta) int64 {
 func (w *operator) refuse(k, v types.Ptr, m *task.Meta) {
 	w.op.Counts.Late++
 	w.Refused.Emit(k, v, m)
+}
+
+// failMerge reports an accumulator that is left out of a result.
+func (w *operator) failMerge(err error, k, acc types.Ptr, time int64) {
+	w.op.Fail(err, w.Fold.In.Of(w.Spec.Value), k, acc, w.stamped(time))
 }
 
 // windowed returns the key of a result, which is valid until the next call.
