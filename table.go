@@ -170,19 +170,16 @@ type Change[V any] struct {
 // Changes returns all of a table's updates as a stream, with their old rows.
 func Changes[K comparable, V any](t Table[K, V], options ...Option) Stream[K, Change[V]] {
 	return Stream[K, Change[V]]{flow: t.rel.changes(types.Of[Change[V]](), func(to types.Ptr, c task.Change) {
-		*(*Change[V])(to) = Change[V]{New: optionalAt[V](c.New), Old: optionalAt[V](c.Old), OutOfOrder: c.Stale}
+		change := (*Change[V])(to)
+		change.New, change.Old, change.OutOfOrder = optionalAt[V](c.New), optionalAt[V](c.Old), c.Stale
 	}, options)}
 }
 
 func (t relation) changes(change *types.Type, convert func(to types.Ptr, c task.Change), options []Option) flow {
 	s := newStep(t.graph, "Changes", options)
 	t.wantOld()
-	return s.pipe(t.flow, t.shape().Of(change), func(_ *task.Op, out *task.Outlet) task.Consumer {
-		v := change.New()
-		return task.EachChange(func(k types.Ptr, c task.Change, m *task.Meta) {
-			convert(v, c)
-			out.Emit(k, v, m)
-		})
+	return s.pipe(t.flow, t.shape().Of(change), func(o *task.Op, out *task.Outlet) task.Consumer {
+		return stateless.Changes(o, t.shape(), convert, out)
 	})
 }
 

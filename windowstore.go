@@ -23,8 +23,8 @@ type WindowStore[K comparable, V any] struct {
 	// keep either. It must agree with adding the second set's records, and merging
 	// with Initial must change nothing. [Sessions] need it, to join two sessions.
 	// With it, a hot key's records can be folded before they are shuffled, and
-	// [Hopping] windows add each record once, and not once for each window. Either
-	// may combine records out of their order of arrival.
+	// [Hopping] and [Sliding] windows add each record once, and not once for each
+	// window. Either may combine records out of their order of arrival.
 	Merge func(key K, a, b V) V
 
 	// Retention is how long after a window has closed a join or a query can still

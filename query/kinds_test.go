@@ -82,13 +82,14 @@ func TestWindowsAreThoseThatAreEmitted(t *testing.T) {
 		merge   func(string, int64, int64) int64
 		options []millrace.WindowOption
 	}{
-		"tumbling":     {windows: millrace.Tumbling{Size: 7 * ms}},
-		"hopping":      {windows: millrace.Hopping{Size: 20 * ms, Advance: 6 * ms}},
-		"sliced":       {windows: millrace.Hopping{Size: 20 * ms, Advance: 6 * ms}, merge: add},
-		"every update": {windows: millrace.Tumbling{Size: 7 * ms}, options: []millrace.WindowOption{millrace.EveryUpdate()}},
-		"panes":        {windows: millrace.Tumbling{Size: 7 * ms}, options: []millrace.WindowOption{millrace.AllowedLateness(5 * ms)}},
-		"sliding":      {windows: millrace.Sliding{Difference: 9 * ms}},
-		"sessions":     {windows: millrace.Sessions{Gap: 4 * ms}},
+		"tumbling":       {windows: millrace.Tumbling{Size: 7 * ms}},
+		"hopping":        {windows: millrace.Hopping{Size: 20 * ms, Advance: 6 * ms}},
+		"sliced":         {windows: millrace.Hopping{Size: 20 * ms, Advance: 6 * ms}, merge: add},
+		"every update":   {windows: millrace.Tumbling{Size: 7 * ms}, options: []millrace.WindowOption{millrace.EveryUpdate()}},
+		"panes":          {windows: millrace.Tumbling{Size: 7 * ms}, options: []millrace.WindowOption{millrace.AllowedLateness(5 * ms)}},
+		"sliding":        {windows: millrace.Sliding{Difference: 9 * ms}},
+		"sliding sliced": {windows: millrace.Sliding{Difference: 9 * ms}, merge: add},
+		"sessions":       {windows: millrace.Sessions{Gap: 4 * ms}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := millrace.WindowStore[string, int64]{Name: "windows", Merge: c.merge, Retention: time.Hour}
@@ -134,7 +135,7 @@ func TestWindowsAreThoseThatAreEmitted(t *testing.T) {
 					var want []string
 					for _, w := range order {
 						last := w.End.UnixMilli()
-						if name != "sliding" && name != "sessions" {
+						if _, sliding := c.windows.(millrace.Sliding); !sliding && name != "sessions" {
 							last--
 						}
 						if inRange(q.keys, w.Key) && w.Start.UnixMilli() <= q.to && last >= q.from {
@@ -162,6 +163,7 @@ func TestWindowChangesAndRetention(t *testing.T) {
 		{millrace.Tumbling{Size: 10 * ms}, 0, "[a[10,20]=1 a[10,20]=3 a[30,40]=4]", "[a[50,60]=8]"},
 		{millrace.Tumbling{Size: 10 * ms}, 30 * ms, "[a[10,20]=1 a[10,20]=3 a[30,40]=4]", "[a[30,40]=4 a[50,60]=8]"},
 		{millrace.Hopping{Size: 20 * ms, Advance: 10 * ms}, 0, "[a[0,20]=1 a[10,30]=1 a[0,20]=3]", "[a[40,60]=8 a[50,70]=8]"},
+		{millrace.Sliding{Difference: 5 * ms}, 0, "[a[6,11]=1 a[7,12]=3 a[12,17]=2]", "[a[45,50]=8]"},
 		{millrace.Sessions{Gap: 5 * ms}, 20 * ms, "[a[11,11]=1 a[11,11]=0 a[11,12]=3]", "[a[30,30]=4 a[50,50]=8]"},
 		{millrace.Batches{Size: 3}, 0, "[a[11,11]=1 a[11,11]=0 a[11,12]=3]", "[a[50,50]=8]"},
 	} {

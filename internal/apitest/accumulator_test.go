@@ -56,6 +56,7 @@ func aggregations(add tallyFunc, clone func(tally) tally) map[string]func(tallyS
 		"hopping":           in(hopping, windowStore),
 		"sliced":            in(hopping, merging),
 		"sliding":           in(millrace.Sliding{Difference: ms(5)}, windowStore),
+		"sliced sliding":    in(millrace.Sliding{Difference: ms(5)}, merging),
 		"sessions":          in(sessions, merging),
 		"updating sessions": in(sessions, merging, millrace.EveryUpdate()),
 		"batches":           in(millrace.Batches{Size: 1 << 20}, windowStore),
@@ -163,11 +164,78 @@ func TestGrowingAccumulatorIsCopiedInLinearTime(t *testing.T) {
 	}
 }
 
+// growSession has records join a session to one of a single record, time after time and at
+// either end. After each failEvery joins, one fails first. It returns the last session.
+func growSession(t *testing.T, joins, failEvery int, skips bool, clone func(tally) tally, options ...millrace.WindowOption) tally {
+	t.Helper()
+	topology := millrace.NewTopology()
+	if skips {
+		topology.SkipFailures()
+	}
+	s := millrace.Map(millrace.Read(topology, delayed("in", 1<<20)), func(_, word string) tally { return tally{word: 1} })
+	results, _ := millrace.AggregateWindows(s, millrace.Sessions{Gap: ms(1)}, millrace.WindowStore[string, tally]{
+		Name: "s", Clone: clone, Merge: func(_ string, a, b tally) tally {
+			if len(a) < len(b) {
+				a, b = b, a
+			}
+			maps.Copy(a, b)
+			clear(b)
+			return a
+		},
+	}, addTally, options...)
+	millrace.Rekey(results.Updates(), func(w window, _ tally) string { return w.Key }).Write(talliesOut)
+	d := &driver{Driver: millracetest.New(t, topology, millracetest.Config{Cache: true, Logger: slog.New(slog.DiscardHandler)})}
+	d.send("in", "k=first@0")
+	for i := range joins {
+		side, far := 1-i%2*2, 2+i/2*2
+		if d.send("in", fmt.Sprintf("k=far%d@%d", i, side*far)); i%failEvery == failEvery-1 {
+			d.send("in", fmt.Sprintf("k=bad@%d", side*(far-1)))
+		}
+		d.send("in", fmt.Sprintf("k=near%d@%d", i, side*(far-1)))
+	}
+	d.Finish()
+	totals := millracetest.Values(d.Driver, talliesOut)
+	return totals[len(totals)-1]
+}
+
+var sessionOutputs = map[string][]millrace.WindowOption{"final": nil, "every update": {millrace.EveryUpdate()}}
+
+func TestSessionsAreJoinedInLinearTime(t *testing.T) {
+	const joins = 500
+	for name, options := range sessionOutputs {
+		for _, skips := range []bool{false, true} {
+			copied := 0
+			total := growSession(t, joins, neverAgain, skips, func(v tally) tally {
+				copied += len(v)
+				return maps.Clone(v)
+			}, options...)
+			// A copy of the larger session for each join would be 500 entries.
+			if len(total) != 2*joins+1 || copied > 30*joins {
+				t.Errorf("%s, skipping %v, has %d entries and copies %d for each join", name, skips, len(total), copied/joins)
+			}
+		}
+	}
+}
+
+func TestSkippedFailureLeavesNoTraceInEitherOfTwoSessions(t *testing.T) {
+	const joins = 100
+	want := growSession(t, joins, neverAgain, false, nil)
+	for name, options := range sessionOutputs {
+		if got := growSession(t, joins, 7, true, nil, options...); !maps.Equal(got, want) {
+			t.Errorf("%s gives %v, want %v", name, got, want)
+		}
+	}
+}
+
 func TestFailedMergeLeavesNoTraceInAWindow(t *testing.T) {
 	for _, test := range []struct {
 		windows millrace.Windows
 		in      string
-	}{{millrace.Sessions{Gap: ms(5)}, "k=a@0 k=b@10 k=c@5"}, {millrace.Hopping{Size: ms(15), Advance: ms(5)}, "k=a@0 k=b@5 k=c@10 k=d@15"}} {
+	}{
+		{millrace.Sessions{Gap: ms(5)}, "k=a@0 k=b@10 k=c@5"},
+		{millrace.Hopping{Size: ms(15), Advance: ms(5)}, "k=a@0 k=b@5 k=c@10 k=d@15"},
+		{millrace.Sliding{Difference: ms(10)}, "k=a@0 k=b@5 k=c@10 k=d@15"},
+	} {
 		topology := millrace.NewTopology()
 		topology.SkipFailures()
 		s := millrace.Map(millrace.Read(topology, delayed("in", 20)), func(_, word string) tally { return tally{word: 1} })

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/millracetest"
 )
 
 type numberWindows = millrace.Table[millrace.Windowed[int64], int64]
@@ -33,6 +34,7 @@ func windowLoads() map[string]load {
 		"hopping":           windowLoad(hopping, nil),
 		"hopping-merged":    windowLoad(hopping, addNumbers),
 		"sliding":           windowLoad(sliding, nil),
+		"sliding-merged":    windowLoad(sliding, addNumbers),
 		"sliding-triggers":  windowLoad(sliding, nil, triggers...),
 		"sessions":          windowLoad(sessions, nil),
 		"sessions-triggers": windowLoad(sessions, nil, triggers...),
@@ -69,6 +71,41 @@ func TestMergedHoppingWindowsDoNoMoreWorkAsTheyOverlapMore(t *testing.T) {
 	if few, many := merges(10), merges(200); few == 0 || many > few*5/4 {
 		t.Errorf("Merge was called %d times for an overlap of 10, and %d times for 200", few, many)
 	}
+}
+
+func TestMergedSlidingWindowsDoNoMoreWorkAsTheyHoldMore(t *testing.T) {
+	const batches = 10
+	for _, difference := range []int{10, 2000} {
+		calls := 0
+		counted := func(_, a, b int64) int64 {
+			calls++
+			return a + b
+		}
+		newRig(t, func(t *millrace.Topology) {
+			store := millrace.WindowStore[int64, int64]{Name: "sums", Merge: counted}
+			millrace.ReduceWindows(readNumbers(t, "l").Merge(readNumbers(t, "r")), millrace.Sliding{Difference: ms(difference)}, store, counted)
+		}).send(batches, 1)
+		if each := float64(calls) / (batches * rigBatch); each < 1 || each > 3 {
+			t.Errorf("windows of %d ms take %.1f calls for each record", difference, each)
+		}
+	}
+}
+
+// Without a Merge, the rows are those that the first release kept for any sliding windows.
+func TestSlidingWindowsGoOnFromRowsThatWereNotSliced(t *testing.T) {
+	build := func(merge func(k, a, b string) string) *millrace.Topology {
+		topology, store := millrace.NewTopology(), millrace.WindowStore[string, string]{Name: "s", Merge: merge}
+		results, _ := millrace.ReduceWindows(millrace.Read(topology, ordered("in")), millrace.Sliding{Difference: ms(10)}, store, concatenate)
+		millrace.Rekey(results.Updates(), func(w window, _ string) string { return keyText(w) }).Write(out)
+		return topology
+	}
+	d := &driver{Driver: millracetest.New(t, build(nil), millracetest.Config{})}
+	d.send("in", "k=a@10 k=b@14 k=c@18")
+	d.Upgrade(build(concatenate))
+	d.send("in", "k=d@18 k=e@22 k=f@27")
+	d.Finish()
+	d.expect(t, `k[0,10)=a@10 k[4,14)=ab@14 k[8,18)=abcd@18 k[11,21)=bcd@21 k[12,22)=bcde@22 k[15,25)=cde@25
+		k[17,27)=cdef@27 k[19,29)=ef@29 k[23,33)=f@33`)
 }
 
 // BenchmarkWindows has 20 keys, each with 100 records a second.

@@ -154,10 +154,10 @@ func (t *Partition) Changed(change Row) {
 	}
 }
 
-// ChangedAt passes on the key's rows that meet a time, as they now are.
-func (t *Partition) ChangedAt(time int64) {
+// ChangedIn passes on the key's rows that meet a period, as they now are.
+func (t *Partition) ChangedIn(from, to int64) {
 	err := t.Read(func() {
-		for row := range t.Rows(t.scratch, &Filter{From: time, To: time}) {
+		for row := range t.Rows(t.scratch, &Filter{From: from, To: to}) {
 			t.Changed(row)
 		}
 	})

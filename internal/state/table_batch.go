@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	manyEntries = 1 << 12 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
+	manyEntries = 1 << 14 // Fewer stay in the processor's cache, where fetching ahead gains nothing.
 	fewKeys     = 8       // Fewer have too few misses to overlap.
 	locateSize  = 128
 )
@@ -68,7 +68,7 @@ func (t *Table) confirm(keys types.Column, rows types.Selection, found []int32) 
 
 // prefetch makes the next lookups of some keys quicker.
 func (t *Table) prefetch(keys types.Column, rows types.Selection) {
-	if t.len >= 8*manyEntries && len(rows) >= fewKeys {
+	if t.len >= 2*manyEntries && len(rows) >= fewKeys {
 		t.FindAll(keys, rows)
 	}
 }

@@ -90,7 +90,8 @@ func (out *Outlet) EmitChange(k types.Ptr, c Change, m *Meta) {
 // Send passes on some rows of a batch, if there are any, after what has been emitted.
 func (out *Outlet) Send(b *Batch, rows types.Selection) {
 	out.Flush()
-	for out.limit == 1 && len(rows) > 1 {
+	// A lone consumer has no other to take turns with.
+	for out.limit == 1 && len(rows) > 1 && (len(out.consumers) > 1 || Portion(out.buffer.Value) == 1) {
 		out.deliver(b, rows[:1])
 		rows = rows[1:]
 	}

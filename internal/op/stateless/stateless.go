@@ -33,7 +33,7 @@ func (f Function) apply(o *task.Op, next func(results types.Column, b *task.Batc
 			results = task.NewResults(f.Result, size)
 		}
 		for len(rows) > 0 {
-			err := f.compute(o, results, b, rows)
+			err := f.try(o, func() error { return f.call(o, results, b, rows) })
 			if err == nil {
 				next(results, b, rows)
 				break
@@ -50,17 +50,25 @@ func (f Function) apply(o *task.Op, next func(results types.Column, b *task.Batc
 	})
 }
 
-func (f *Function) compute(o *task.Op, results types.Column, b *task.Batch, rows types.Selection) error {
+// call computes the results of some rows, up to one that fails, which is then the batch's At.
+func (f *Function) call(o *task.Op, results types.Column, b *task.Batch, rows types.Selection) (err error) {
 	if f.Kernel != nil {
-		return state.Try(func() { f.Kernel(results, b, rows) })
+		f.Kernel(results, b, rows)
+		return nil
 	}
-	var err error
-	panicked := state.Try(func() {
-		for n := 0; n < len(rows) && err == nil; n++ {
-			k, v, _ := b.Record(rows[n])
-			err = f.Fallible(o.Context, results.At(rows[n]), k, v)
-		}
-	})
+	for n := 0; n < len(rows) && err == nil; n++ {
+		k, v, _ := b.Record(rows[n])
+		err = f.Fallible(o.Context, results.At(rows[n]), k, v)
+	}
+	return err
+}
+
+// try returns the failure of some calls.
+func (f *Function) try(o *task.Op, calls func() error) (err error) {
+	panicked := state.Try(func() { err = calls() })
+	if f.Kernel != nil {
+		return panicked
+	}
 	return task.Failed(o.Context, err, panicked)
 }
 
@@ -71,20 +79,6 @@ func Map(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 		mapped.Keys, mapped.Values, mapped.Meta, mapped.Ordinary = b.Keys, results, b.Meta, b.Ordinary
 		out.Send(&mapped, rows)
 	})
-}
-
-// FlatMap replaces each record by the elements of the result, which is a slice.
-func FlatMap(o *task.Op, f Function, out *task.Outlet) task.Consumer {
-	element := out.Shape().Value
-	apply := f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
-		k, _, m := b.Record(rows[0])
-		values, n := element.Elements(results.At(rows[0]))
-		for i := range int32(n) {
-			out.Emit(k, values.At(i), m)
-		}
-	})
-	// One call at a time, since each result may be large, or be the last one's slice again.
-	return inPortions(1, apply)
 }
 
 // Rekey gives each record the result as its key.
@@ -117,11 +111,15 @@ func Rekey(o *task.Op, f Function, out *task.Outlet) task.Consumer {
 func Branch(o *task.Op, f Function, yes, no *task.Outlet) task.Consumer {
 	if o.Interleaved {
 		return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
-			for n, i := range rows {
-				if *types.As[bool](results.At(i)) {
-					yes.Send(b, rows[n:n+1])
-				} else {
-					no.Send(b, rows[n:n+1])
+			// The order holds if each run of rows that go the same way is sent in its turn.
+			for n := 1; len(rows) > 0; n++ {
+				if way := *types.As[bool](results.At(rows[0])); n == len(rows) || way != *types.As[bool](results.At(rows[n])) {
+					if way {
+						yes.Send(b, rows[:n])
+					} else {
+						no.Send(b, rows[:n])
+					}
+					rows, n = rows[n:], 0
 				}
 			}
 		})
@@ -163,4 +161,28 @@ func Updates(out *task.Outlet) task.Consumer {
 		}
 		out.Send(b, written)
 	}
+}
+
+// Changes passes on each change of a table as a value, which convert sets.
+func Changes(o *task.Op, in task.Shape, convert func(to types.Ptr, c task.Change), out *task.Outlet) task.Consumer {
+	f := Function{In: in, Result: out.Shape().Value, Kernel: func(results types.Column, b *task.Batch, rows types.Selection) {
+		for _, i := range rows {
+			_, c, _ := b.Change(i)
+			convert(results.At(i), c)
+		}
+	}}
+	var changes task.Batch
+	var undeleted []task.Meta
+	return f.apply(o, func(results types.Column, b *task.Batch, rows types.Selection) {
+		changes.Keys, changes.Values, changes.Meta = b.Keys, results, b.Meta
+		if slices.ContainsFunc(rows, func(i int32) bool { return b.Meta[i].Deleted }) {
+			undeleted = slices.Grow(undeleted[:0], len(b.Meta))[:len(b.Meta)]
+			for _, i := range rows {
+				undeleted[i] = b.Meta[i]
+				undeleted[i].Deleted = false
+			}
+			changes.Meta = undeleted
+		}
+		out.Send(&changes, rows)
+	})
 }

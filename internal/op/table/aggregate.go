@@ -2,6 +2,7 @@ package table
 
 import (
 	"github.com/millrace-streams/millrace/internal/queryable"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -58,28 +59,18 @@ func (a *aggregation) grow(size int) {
 	u.Values, u.Changes = p.New, p.Changes
 }
 
-// updated gives each row the later of its own time and its record's, and passes on the updates.
+// updated passes on the updates of some records.
 func (a *aggregation) updated(entries []int32, rows types.Selection) {
 	u, first, end := &a.updates, rows[0], rows[len(rows)-1]+1
-	u.Keys, u.Meta = a.in.Keys, a.in.Meta
-	store, cached := a.rows.Table(), a.cache != nil && a.out.Subscribed()
-	for n, i := range rows {
-		row, m := store.Header(entries[n]), &u.Meta[i]
-		if m.Time < row.Time || m.Deleted {
-			m = a.ownMeta(rows, i)
-			m.Time, m.Deleted = max(m.Time, row.Time), false
-		}
-		if cached {
-			var old types.Ptr
-			if u.Changes[i].HasOld {
-				old = u.Old.At(i)
-			}
-			a.cache.Note(&row.Pin, u.Keys.At(i), store.Value(entries[n]), old, row.Time, m)
-		}
-		row.Time = m.Time
+	cached := a.cache != nil && a.out.Subscribed()
+	if u.Keys, u.Meta = a.in.Keys, a.in.Meta; cached {
+		a.hold(entries, rows)
+	} else {
+		a.stamp(entries, rows)
 	}
 	if a.notifier.Watched(u.Keys.At(first)) {
-		a.notifier.Changed(queryable.Row{Value: a.Value.Any(store.Value(entries[0])), Time: u.Meta[first].Time})
+		row := a.rows.At(entries[0])
+		a.notifier.Changed(queryable.Row{Value: a.Value.Any(row.Value), Time: row.Time})
 	}
 	if cached {
 		a.cache.Enforce()
@@ -92,15 +83,50 @@ func (a *aggregation) updated(entries []int32, rows types.Selection) {
 	}
 }
 
-// ownMeta returns the Meta of update i, to be changed. Until then the updates share their records'.
-func (a *aggregation) ownMeta(rows types.Selection, i int32) *task.Meta {
-	if u := &a.updates; &u.Meta[0] != &a.meta[0] {
-		for _, i := range rows {
-			a.meta[i] = u.Meta[i]
+// stamp gives each row and its update the later of the row's time and the record's. The
+// updates share their records' Meta for as long as none differs.
+func (a *aggregation) stamp(entries []int32, rows types.Selection) {
+	store, meta, entries := a.rows.Table(), a.in.Meta, entries[:len(rows)]
+	n := 0
+	for ; n < len(rows); n++ {
+		row, m := store.Header(entries[n]), &meta[rows[n]]
+		if m.Time < row.Time || m.Deleted {
+			break
 		}
-		u.Meta = a.meta[:len(u.Meta)]
+		row.Time = m.Time
 	}
-	return &a.meta[i]
+	if n == len(rows) {
+		return
+	}
+	for _, i := range rows[:n] {
+		a.meta[i] = meta[i]
+	}
+	for ; n < len(rows); n++ {
+		a.restamp(store.Header(entries[n]), rows[n])
+	}
+	a.updates.Meta = a.meta[:len(meta)]
+}
+
+// restamp is stamp for record i, and returns its update's Meta.
+func (a *aggregation) restamp(row *state.Header, i int32) *task.Meta {
+	m := &a.meta[i]
+	*m = a.in.Meta[i]
+	row.Time = max(row.Time, m.Time)
+	m.Time, m.Deleted = row.Time, false
+	return m
+}
+
+// hold stamps some updates, and leaves them with the record cache.
+func (a *aggregation) hold(entries []int32, rows types.Selection) {
+	u := &a.updates
+	for n, i := range rows {
+		row := a.rows.At(entries[n])
+		old, oldTime := u.Old.At(i), row.Time
+		if !u.Changes[i].HasOld {
+			old = nil
+		}
+		a.cache.Note(&row.Pin, u.Keys.At(i), row.Value, old, oldTime, a.restamp(row.Header, i))
+	}
 }
 
 // withoutRepeats applies [Spec.OnChange] to some updates.

@@ -119,7 +119,31 @@ func (f *Fold) copy(dst, src types.Ptr) {
 	}
 }
 
-// Combine merges other into acc, in place. Merge may keep or change what either points to.
-func (f *Fold) Combine(k, acc, other types.Ptr) error {
-	return state.Try(func() { f.Merge(acc, k, acc, other) })
+// Join merges other into acc, before or after what that holds, and then adds v. It takes
+// other's memory. A failure leaves both as they were, which can cost a copy of other, so
+// that should be the smaller.
+func (f *Fold) Join(k types.Ptr, at Slot, acc, other types.Ptr, before bool, v types.Ptr) error {
+	join := func(result, k, acc, v types.Ptr) {
+		merged := f.Acc.Box(other)
+		if f.undo != nil {
+			f.Clone(merged)
+		}
+		if before {
+			f.Merge(merged, k, merged, acc)
+		} else {
+			f.Merge(merged, k, acc, merged)
+		}
+		f.Add(result, k, merged, v)
+	}
+	if f.slot = at; f.undo != nil {
+		return state.Try(func() { f.undo.call(join, f.Acc.Weigh(other), k, acc, v) })
+	}
+	return state.Try(func() { join(acc, k, acc, v) })
+}
+
+// Move says that an accumulator of k's has another Slot from now on.
+func (f *Fold) Move(k types.Ptr, from, to Slot) {
+	if f.undo != nil && from != to {
+		f.undo.move(k, from, to)
+	}
 }

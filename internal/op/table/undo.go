@@ -61,10 +61,11 @@ func (u *undoLog) reset() {
 // guard returns a function that changes its accumulator as change does or, if that panics,
 // leaves it what it was.
 func (u *undoLog) guard(change udf.Func3) udf.Func3 {
-	return func(_, k, acc, v types.Ptr) { u.call(change, k, acc, v) }
+	return func(_, k, acc, v types.Ptr) { u.call(change, 0, k, acc, v) }
 }
 
-func (u *undoLog) call(change udf.Func3, k, acc, v types.Ptr) {
+// call is what guard returns, for a function that holds so many bytes.
+func (u *undoLog) call(change udf.Func3, holds int, k, acc, v types.Ptr) {
 	h := u.historyOf(k, u.slot, acc)
 	if h == nil {
 		u.copy(u.scratch, acc)
@@ -82,15 +83,14 @@ func (u *undoLog) call(change udf.Func3, k, acc, v types.Ptr) {
 	}
 	u.Acc.Copy(h.last, acc)
 	h.calls = append(h.calls, loggedCall{change, logged})
-	if h.room -= loggedCallBytes + u.In.Value.Weigh(logged); h.room < 0 {
+	if h.room -= loggedCallBytes + holds + u.In.Value.Weigh(logged); h.room < 0 {
 		u.forget(h)
 	}
 }
 
 // historyOf returns the history that ends in acc, or nil if acc is small.
 func (u *undoLog) historyOf(k types.Ptr, at Slot, acc types.Ptr) *history {
-	u.id = strconv.AppendBool(state.AppendTime(u.In.Key.Append(u.id[:0], k), at.Start), at.Whole)
-	if h := u.histories[string(u.id)]; h != nil {
+	if h := u.find(k, at); h != nil {
 		// The row may have been deleted or merged, or read again from the backend.
 		if u.Acc.Identical(h.last, acc) {
 			return h
@@ -109,6 +109,25 @@ func (u *undoLog) historyOf(k types.Ptr, at Slot, acc types.Ptr) *history {
 	u.histories[h.id] = h
 	u.bytes += bytes
 	return h
+}
+
+// find returns the history of a key and Slot, if any, and leaves their encoding in id.
+func (u *undoLog) find(k types.Ptr, at Slot) *history {
+	u.id = strconv.AppendBool(state.AppendTime(u.In.Key.Append(u.id[:0], k), at.Start), at.Whole)
+	return u.histories[string(u.id)]
+}
+
+func (u *undoLog) move(k types.Ptr, from, to Slot) {
+	h := u.find(k, from)
+	if h == nil {
+		return
+	}
+	if replaced := u.find(k, to); replaced != nil {
+		u.forget(replaced)
+	}
+	delete(u.histories, h.id)
+	h.id = string(u.id)
+	u.histories[h.id] = h
 }
 
 func (u *undoLog) forget(h *history) {

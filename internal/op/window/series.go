@@ -2,6 +2,7 @@ package window
 
 import (
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
@@ -74,15 +75,28 @@ func (s *series) due(win *window, passed int64) int64 {
 	return complete + s.Lateness
 }
 
-// runTimers fires the windows that are due, and returns the time of the next
-// timer. closed gets each window that closes, and must take it out of use.
-func (s *series) runTimers(before int64, closed func(types.Ptr, *state.Sorted[window], window)) int64 {
+// runTimers calls fire for the timers that are due, and returns the time of the next.
+// fire uses the key's rows in some stores, and returns the time of the key's next timer.
+func (s *series) runTimers(fire func(k types.Ptr, time int64) (next int64), stores ...task.Loader) int64 {
 	for {
 		k, time := s.timers.first()
 		if time == state.End || time > *s.watermark {
 			return time
 		}
 		stored := s.timers.Remove(state.SortKey{Time: time, Key: k})
+		if next := fire(k, time); next != state.End {
+			s.timers.add(k, next)
+		}
+		if s.timers.boxes.Free(stored); s.op.Fired() {
+			return time
+		}
+	}
+}
+
+// fireWindows is runTimers for rows that are whole windows. closed gets each window that
+// closes, and must take it out of use.
+func (s *series) fireWindows(before int64, closed func(types.Ptr, *state.Sorted[window], window)) int64 {
+	return s.runTimers(func(k types.Ptr, time int64) int64 {
 		rows, next := s.windows.Open(k), state.End
 		for start, win, ok := rows.First(); ok; start, win, ok = rows.Seek(state.Past(start), false) {
 			if s.emitDue(k, &win, before, time) {
@@ -98,13 +112,8 @@ func (s *series) runTimers(before int64, closed func(types.Ptr, *state.Sorted[wi
 				break
 			}
 		}
-		if next != state.End {
-			s.timers.add(k, next)
-		}
-		if s.timers.boxes.Free(stored); s.op.Fired() {
-			return time
-		}
-	}
+		return next
+	}, s.windows)
 }
 
 func (s *series) each(visit visitor) {

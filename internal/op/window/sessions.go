@@ -3,6 +3,7 @@ package window
 import (
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -122,12 +123,11 @@ func (s *sessions) add(rows *state.Sorted[window], k, v types.Ptr, m *task.Meta)
 		return
 	}
 	var olds [2]types.Ptr
+	if len(merging) == 2 && s.EveryUpdate {
+		olds[1] = s.Spec.Value.Box(s.previous(k, &merging[1]))
+	}
 	if len(merging) > 0 {
 		olds[0] = s.previous(k, &merging[0])
-	}
-	if len(merging) == 2 && s.EveryUpdate {
-		// The record cache may be flushed before this one's turn, and lose its old value.
-		olds[1] = s.Spec.Snapshot(merging[1].value)
 	}
 
 	win, ok := s.join(merging, k, v, m)
@@ -197,39 +197,41 @@ func (s *sessions) findMerging(merging []window, rows *state.Sorted[window], tim
 
 // join returns the session of a record and of the sessions that it merges with.
 func (s *sessions) join(merging []window, k, v types.Ptr, m *task.Meta) (win window, ok bool) {
-	win = emptyWindow(m.Time, m.Time)
-	if len(merging) > 0 {
+	if win = emptyWindow(m.Time, m.Time); len(merging) > 0 {
 		win = merging[0]
 	}
-	if len(merging) == 2 {
+	kept := &win // whose accumulator goes on
+	if len(merging) < 2 {
+		ok = s.fold(&win, k, v, m)
+	} else if kept, ok = s.bridge(&merging[0], &merging[1], k, v, m); ok {
 		later := &merging[1]
-		win.end, win.latest, win.count = later.end, later.latest, win.count+later.count
-		first, second := s.mergeable(win.value), s.mergeable(later.value)
-		var err error
-		switch win.value = first; {
-		case first == nil:
-			win.value = second
-		case second != nil:
-			err = s.Fold.Combine(k, first, second)
-		}
-		if err != nil {
-			s.op.Fail(err, s.Fold.In, k, v, m)
-			return win, false
-		}
+		win.value, win.latest, win.count = kept.value, later.latest, win.count+later.count
+		s.count(&win, m)
 	}
-	if ok = s.fold(&win, k, v, m); ok {
+	if ok {
+		s.Fold.Move(k, table.Slot{Start: kept.start}, table.Slot{Start: win.earliest})
 		win.start, win.end = win.earliest, win.latest
 	}
 	return win, ok
 }
 
-// mergeable returns a session's value in a new box, for a merge to change. That is a deep
-// copy if the record may yet be skipped, or if the record cache may yet emit the value.
-func (s *sessions) mergeable(v types.Ptr) types.Ptr {
-	if s.Fold.Undoes() || s.updates != nil {
-		return s.Spec.Snapshot(v)
+// bridge adds a record and the smaller of two sessions to the value of the larger, which it
+// returns. So whatever has to be copied at least doubles its session.
+func (s *sessions) bridge(earlier, later *window, k, v types.Ptr, m *task.Meta) (kept *window, ok bool) {
+	kept, other := earlier, later
+	if kept.value == nil || other.value != nil && other.count > kept.count {
+		kept, other = other, kept
 	}
-	return s.Spec.Value.Box(v)
+	var err error
+	if at := (table.Slot{Start: kept.start}); other.value == nil { // after a discarding pane
+		kept.value, err = s.apply(k, at, kept.value, v)
+	} else {
+		err = s.Fold.Join(k, at, kept.value, other.value, other == earlier, v)
+	}
+	if err != nil {
+		s.failFold(err, kept, k, v, m)
+	}
+	return kept, err == nil
 }
 
 // takePanes gives win the panes and alarms of the sessions that it replaces. It
@@ -250,7 +252,7 @@ func (s *sessions) takePanes(k types.Ptr, win *window, merging []window) {
 }
 
 func (s *sessions) advance(before int64) (hold, next int64) {
-	next = s.runTimers(before, s.retire)
+	next = s.fireWindows(before, s.retire)
 	// Waiting for records from behind would keep the output from going idle.
 	if s.WallClock || s.op.InputIdle() {
 		return s.hold(0), next

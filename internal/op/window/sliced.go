@@ -22,8 +22,6 @@ type sliced struct {
 	tails *state.Segments // of a key in a slice, by its start: the rest of the block after it
 	parts *state.Segments // of the next window
 	step  *int64          // at which its firing has stopped
-
-	other types.Ptr // scratch: the second argument of a merge
 }
 
 // The segments of sliced.parts.
@@ -44,7 +42,7 @@ func newSliced(w *operator) *sliced {
 	}
 	s := &sliced{
 		slicer: newSlicer(w, kind), tails: part("/tails", w.Spec.Key), parts: part("/parts", w.Spec.Key),
-		step: w.op.State.Scalar(w.Spec.Name+"/step", noStep), other: scratch(w.Spec.Value),
+		step: w.op.State.Scalar(w.Spec.Name+"/step", noStep),
 	}
 	s.stragglerKey = types.Tuple(1, types.Int64Key, w.Spec.Key)
 	s.stragglers, s.straggler = part("/stragglers", s.stragglerKey), scratch(s.stragglerKey.Type)
@@ -156,9 +154,8 @@ func (s *sliced) emitParts(start, end int64) bool {
 		}
 		acc, time := s.Spec.Copy(s.value, first.Value), first.Time
 		if tail.Value != nil && head.Value != nil {
-			if err := s.Fold.Combine(k, acc, s.Spec.Copy(s.other, head.Value)); err != nil {
+			if err := s.mergeInto(k, acc, head.Value); err != nil {
 				s.failMerge(err, k, head.Value, head.Time)
-				s.Spec.Copy(acc, tail.Value)
 			} else {
 				time = s.Stamp.choose(time, head.Time)
 			}
@@ -188,8 +185,7 @@ func (s *sliced) makeTails(from, to int64) (done bool) {
 			rest := tail.Get(k)
 			if rest.Value != nil {
 				rests.Put(k, rest.Value, rest.Time)
-				s.Spec.Value.Copy(s.other, rest.Value)
-				rest.Value = s.other
+				rest.Value = rests.Get(k).Value // which stays as the tail changes
 			}
 			if tail.Put(k, s.Spec.Copy(s.value, row.Value), row.Time); rest.Value != nil {
 				s.mergeCopy(tail, k, rest)
@@ -219,19 +215,12 @@ func (s *sliced) mergePass(step, number, part int64, rows *state.Map) (done bool
 	return s.pass(step, number, rows, func(k types.Ptr, row state.Row) { s.mergeCopy(into, k, row) })
 }
 
-// mergeCopy adds a copy of row to k's, since Merge may keep or change either argument.
+// mergeCopy adds a copy of row to k's.
 func (s *sliced) mergeCopy(into *state.Map, k types.Ptr, row state.Row) {
-	other, ref := s.Spec.Copy(s.value, row.Value), into.Ref(k)
+	ref := into.Ref(k)
 	if !ref.Present {
-		s.Spec.Value.Copy(ref.Value, other)
-		s.save(into, ref, row.Time)
-		return
-	}
-	first := ref.Value
-	if s.Fold.Undoes() {
-		first = s.Spec.Copy(s.old, first)
-	}
-	if err := state.Try(func() { s.Fold.Merge(ref.Value, k, first, other) }); err != nil {
+		s.Spec.Copy(ref.Value, row.Value)
+	} else if err := s.mergeInto(k, ref.Value, row.Value); err != nil {
 		into.Abandon(ref)
 		s.failMerge(err, k, row.Value, row.Time)
 		return

@@ -74,7 +74,7 @@ func (s *slicer) add(fold *table.Fold, into *state.Map, keys types.Column, b *ta
 	fold.Update(into, keys, b, run, &pass, func(entries []int32, rows types.Selection) {
 		s.Stamp.chooseAll(into.Table(), entries, b, rows)
 		if k, _, m := b.Record(rows[0]); s.notifier.Watched(k) {
-			s.notifier.ChangedAt(m.Time)
+			s.notifier.ChangedIn(m.Time, m.Time)
 		}
 	})
 }

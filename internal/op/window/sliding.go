@@ -19,6 +19,8 @@ import (
 type sliding struct {
 	series
 	filled []state.SortKey // the starts of windows that were empty before the record in hand
+
+	partial bool // its rows are only a part of each result
 }
 
 func (s *sliding) input() task.Consumer { return task.EachRecord(s.add, s.windows) }
@@ -46,7 +48,7 @@ func (s *sliding) add(k, v types.Ptr, m *task.Meta) {
 		case !ok || win.hidden:
 		case win.count == 1:
 			s.filled = append(s.filled, start)
-		default:
+		case !s.partial:
 			s.changed(k, &win, old, m)
 		}
 		if rows.Put(start, win); !ok {
@@ -106,14 +108,14 @@ func (s *sliding) reveal(k types.Ptr, rows *state.Sorted[window], start int64, m
 
 // announce stores a window that has not been emitted yet.
 func (s *sliding) announce(k types.Ptr, rows *state.Sorted[window], win *window, m *task.Meta) {
-	if win.count > 0 {
+	if win.count > 0 && !s.partial {
 		s.changed(k, win, nil, m)
 	}
 	rows.Put(state.ByTime(win.start), *win)
 }
 
 func (s *sliding) advance(before int64) (hold, next int64) {
-	next = s.runTimers(before, s.retire)
+	next = s.fireWindows(before, s.retire)
 	return s.gridHold(), next
 }
 

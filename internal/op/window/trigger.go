@@ -72,6 +72,12 @@ func (w *operator) fold(win *window, k, v types.Ptr, m *task.Meta) bool {
 		w.failFold(err, win, k, v, m)
 		return false
 	}
+	w.count(win, m)
+	return true
+}
+
+// count notes a record that has been added to win's value.
+func (w *operator) count(win *window, m *task.Meta) {
 	win.earliest, win.latest = min(win.earliest, m.Time), max(win.latest, m.Time)
 	win.count++
 	if w.triggered() {
@@ -80,7 +86,6 @@ func (w *operator) fold(win *window, k, v types.Ptr, m *task.Meta) bool {
 		}
 		win.panes.fresh++
 	}
-	return true
 }
 
 // apply adds v to a boxed accumulator, which may be absent, and returns the box.
@@ -111,7 +116,10 @@ func (w *operator) changed(k types.Ptr, win *window, old types.Ptr, m *task.Meta
 		w.notifier.Changed(queryable.Row{Value: w.Spec.Value.Any(win.value), Start: win.start, End: win.end})
 	}
 	if w.EveryUpdate {
-		w.emitUpdate(k, win, win.value, old, m)
+		if w.emitUpdate(k, win, win.value, old, m); w.updates != nil {
+			// No sooner, since the cache may hold the values of sessions that have been merged.
+			w.updates.cache.Enforce()
+		}
 		return
 	}
 	p := win.panes

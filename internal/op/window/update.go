@@ -130,5 +130,4 @@ func (u *updateCache) note(k types.Ptr, win *window, v, old types.Ptr, m *task.M
 		u.w.Spec.Value.Copy(u.values.Value(i), v)
 	}
 	u.cache.Note(&pin, u.span, v, old, state.MinTime, m)
-	u.cache.Enforce()
 }

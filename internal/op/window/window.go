@@ -82,7 +82,8 @@ type operator struct {
 	// These are of the result in hand.
 	keyType         *types.Key
 	key, value, old types.Ptr
-	start, end      int64 // in key
+	other           types.Ptr // the second argument of a merge
+	start, end      int64     // in key
 	meta            task.Meta
 	pane            Pane
 	_               cpu.CacheLinePad
@@ -97,7 +98,7 @@ func (a Aggregation) Build(o *task.Op) task.Consumer {
 	name, key := a.Spec.Name, a.Out.Shape().Key
 	w := &operator{
 		Aggregation: a, Fold: a.Fold.InTask(o), op: o, boxes: types.NewPool(a.Spec.Value), start: state.End,
-		keyType: key, key: scratch(key.Type), value: scratch(a.Spec.Value), old: scratch(a.Spec.Value),
+		keyType: key, key: scratch(key.Type), value: scratch(a.Spec.Value), old: scratch(a.Spec.Value), other: scratch(a.Spec.Value),
 		watermark: o.State.Scalar(name+"/watermark", state.MinTime), firedTo: o.State.Scalar(name+"/settled", state.End),
 	}
 	if w.closedAt = w.watermark; !w.Final() {
@@ -126,6 +127,8 @@ func scratch(t *types.Type) types.Ptr {
 // open adds the stores.
 func (w *operator) open() windower {
 	switch {
+	case w.Kind == Sliding && w.Final() && w.Fold.Merge != nil:
+		return newSlicedSliding(w)
 	case w.Kind == Sliding:
 		return &sliding{series: newSeries(w)}
 	case w.Kind == Sessions:
@@ -203,6 +206,16 @@ func (w *operator) cutoff(m *task.Meta) int64 {
 func (w *operator) refuse(k, v types.Ptr, m *task.Meta) {
 	w.op.Counts.Late++
 	w.Refused.Emit(k, v, m)
+}
+
+// mergeInto adds a copy of other to acc, since Merge may keep or change either argument.
+// A failure leaves acc as it was.
+func (w *operator) mergeInto(k, acc, other types.Ptr) error {
+	first := acc
+	if w.Fold.Undoes() {
+		first = w.Spec.Copy(w.old, acc)
+	}
+	return state.Try(func() { w.Fold.Merge(acc, k, first, w.Spec.Copy(w.other, other)) })
 }
 
 // failMerge reports an accumulator that is left out of a result.
