@@ -70,7 +70,11 @@ func (s *Series[V]) Load(keys types.Column, rows types.Selection) {
 		}
 	}
 	s.keys.key.Sort(s.keys.keys, cold)
-	s.cold = slices.Compact(cold)
+	s.cold, s.prefixes = slices.Compact(cold), s.prefixes[:0]
+	for _, i := range s.cold {
+		s.prefixes = append(s.prefixes, s.at(i).prefix)
+	}
+	s.prefetch(s.prefixes)
 	for _, i := range s.cold {
 		s.at(i).loadPage()
 	}
@@ -79,9 +83,18 @@ func (s *Series[V]) Load(keys types.Column, rows types.Selection) {
 // Touch is [Series.Load] for keys that are about to be written, and reads no Disk.
 func (s *Series[V]) Touch(keys types.Column, rows types.Selection) { s.keys.prefetch(keys, rows) }
 
-// Prefetch is [Series.Load] for keys that are about to be pruned, and keeps no rows.
+// Prefetch is [Series.Load] for keys in order that are about to be pruned, and keeps no rows.
 func (s *Series[V]) Prefetch(keys types.Column, rows types.Selection) {
-	s.keys.prefetch(keys, rows)
+	if s.keys.prefetch(keys, rows); !s.partial {
+		return
+	}
+	s.set.disk.Prefetch(func(yield func([]byte) bool) {
+		for n, i := range s.keys.FindAll(keys, rows) {
+			if (i < 0 || s.at(i).partial) && !yield(s.reset(s.passing, keys.At(rows[n])).prefix) {
+				return
+			}
+		}
+	})
 }
 
 // Open returns the rows of k, which stay valid until the next [Set.EnforceBudget].
@@ -265,6 +278,8 @@ func (s *Series[V]) allBytes() int64 { return s.bytes() + 2*(s.keyBytes+s.keys.b
 func (s *Series[V]) evict(share float64) {
 	_, bytes := s.measure()
 	goal := int64(float64(bytes) * (1 - share))
+	defer s.keys.shrink()
+	s.keys.index = nil // Keys will ask the Disk.
 	for steps := 3 * s.keys.len; steps > 0 && s.keys.len > 0 && s.allBytes() > goal; steps-- {
 		if s.hand >= s.keys.len {
 			s.hand = 0

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"runtime"
@@ -18,9 +19,10 @@ type tallyDisk struct {
 	Disk // for what a Series does not use
 	rows list[[]byte]
 
-	scans  [][]byte // where each began
-	steps  int      // over rows and tombstones
-	writes int
+	scans      [][]byte // where each began
+	prefetched [][]byte
+	steps      int // over rows and tombstones
+	writes     int
 }
 
 var byText = Order{Key: func() *types.Key { k, _ := types.KeyOf(types.Of[string]()); return k }()}
@@ -48,6 +50,12 @@ func (d *tallyDisk) Scan(group, from, to []byte, reverse bool, yield func(key, v
 		return value == nil || yield([]byte(*types.As[string](s.Key)), value)
 	})
 	return nil
+}
+
+func (d *tallyDisk) Prefetch(groups iter.Seq[[]byte]) {
+	for group := range groups {
+		d.prefetched = append(d.prefetched, bytes.Clone(group))
+	}
 }
 
 func (d *tallyDisk) reset() { d.scans, d.steps, d.writes = nil, 0, 0 }
@@ -97,6 +105,9 @@ func TestSeriesLoadsEachColdKeyOnceAndInOrder(t *testing.T) {
 	s.Load(types.ColumnOf(keys), rows)
 	if len(disk.scans) != wanted || !slices.IsSortedFunc(disk.scans, bytes.Compare) {
 		t.Errorf("Load made %d scans, want %d in order", len(disk.scans), wanted)
+	}
+	if !slices.EqualFunc(disk.prefetched, disk.scans, bytes.Equal) {
+		t.Errorf("%d keys were prefetched, which are not those that were read", len(disk.prefetched))
 	}
 	disk.reset()
 	s.Load(types.ColumnOf(keys), rows)
@@ -159,7 +170,7 @@ func TestSeriesKnowsItsSize(t *testing.T) {
 	}
 	for name, fill := range map[string]func(s *Series[types.Ptr], n int64){
 		"short keys":   func(s *Series[types.Ptr], n int64) { s.Open(ref(n)).Put(ByTime(0), ref("")) },
-		"one long key": func(s *Series[types.Ptr], n int64) { s.Open(ref(n * 0)).Put(ByTime(n*7919%20011), ref("")) },
+		"one long key": func(s *Series[types.Ptr], n int64) { s.Open(ref(n*0)).Put(ByTime(n*7919%20011), ref("")) },
 		"one heavy key": func(s *Series[types.Ptr], n int64) {
 			if s.Open(ref(n)).Put(ByTime(0), ref("")); n%200 == 0 {
 				s.Open(ref(n*0)).Put(ByTime(n), ref(strings.Repeat("x", 1<<17)))
