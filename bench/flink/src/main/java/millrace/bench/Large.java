@@ -104,7 +104,7 @@ record Large(StreamExecutionEnvironment env, Peer.Job job) {
     long keys = job.keys();
     var visits = keyed(read(job.records(), () -> n -> Tuple3.of(anyKey(keys, n), Trial.EPOCH + n, text(n))))
         .window(EventTimeSessionWindows.withGap(Duration.ofMillis(keys)))
-        .aggregate(new Visit(), new VisitHash(), EVENT, EVENT, Types.LONG);
+        .aggregate(new Visit(), new VisitHash(), EVENT, Types.LONG);
     Digest.all(visits, hash -> hash);
   }
 
