@@ -85,6 +85,8 @@ const (
 // Millis returns an event time in Unix milliseconds.
 func Millis(t time.Time) (int64, error) {
 	switch s := t.Unix(); {
+	case s > MinSeconds && s <= MaxSeconds:
+		return s*1000 + int64(uint32(t.Nanosecond())/1e6), nil
 	case t.IsZero():
 		return 0, errors.New("its event time is missing (the zero time); fill it in, or have the topic's Time function supply one")
 	case s < MinSeconds || s > MaxSeconds:

@@ -81,12 +81,7 @@ func Times[V any](f func(V) time.Time) func(*task.Batch, types.Selection) error 
 	return func(b *task.Batch, rows types.Selection) (err error) {
 		for _, i := range rows {
 			b.At = i
-			at := f(*(*V)(unsafe.Add(b.Values.Base, uintptr(i)*b.Values.Stride)))
-
-			// This is task.Millis by hand, for all but the times at the ends of its range.
-			if s := at.Unix(); s > task.MinSeconds && s <= task.MaxSeconds {
-				b.Meta[i].Time = s*1000 + int64(uint32(at.Nanosecond())/1e6)
-			} else if b.Meta[i].Time, err = task.Millis(at); err != nil {
+			if b.Meta[i].Time, err = task.Millis(f(*(*V)(unsafe.Add(b.Values.Base, uintptr(i)*b.Values.Stride)))); err != nil {
 				return err
 			}
 		}
