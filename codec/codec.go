@@ -54,7 +54,7 @@ func checked[T any](build func(*types.Type) (types.Codec, error)) (Codec[T], err
 // Check says why a codec would lose part of a T, could not decode one, or is set
 // up wrongly. A codec tells that by a method Check() error, as those from [JSON],
 // [CBOR] and [Migrate] do. A topology refuses a codec that fails it.
-func Check[T any](c Codec[T]) error { return coding.CheckAny(c) }
+func Check[T any](c Codec[T]) error { return coding.Check(c) }
 
 // CBOR returns a codec for the binary format of RFC 8949, laid out so that a
 // value comes back as it was. [Check] says whether it can carry a T; if not,

@@ -26,15 +26,10 @@ func (a Ack) Wait(ctx context.Context) error {
 	l := a.ackTracker
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.covered < a.end {
-		if l.err != nil {
-			return a.uncoveredLocked()
-		}
-		if err := l.changed.Wait(ctx, &l.mu); err != nil {
-			return err
-		}
+	if err := l.changed.Wait(ctx, &l.mu, func() bool { return l.covered >= a.end || l.err != nil }); err != nil || l.covered >= a.end {
+		return err
 	}
-	return nil
+	return a.uncoveredLocked()
 }
 
 // Position returns the place in the input after the values, so that a query can
@@ -46,10 +41,8 @@ func (a Ack) Position(ctx context.Context) (millrace.Position, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.first < 0 && l.err == nil {
-		if err := l.changed.Wait(ctx, &l.mu); err != nil {
-			return millrace.Position{}, err
-		}
+	if err := l.changed.Wait(ctx, &l.mu, func() bool { return l.first >= 0 || l.err != nil }); err != nil {
+		return millrace.Position{}, err
 	}
 	if l.err != nil && (l.first < 0 || l.covered < a.end) {
 		return millrace.Position{}, a.uncoveredLocked()

@@ -56,23 +56,20 @@ type ackTracker struct {
 func (in *Inbox[T]) Send(ctx context.Context, values ...T) (Ack, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for {
-		l := in.current()
-		switch err := l.failure(); {
-		case in.ended:
-			return Ack{}, fmt.Errorf("millrace: %w: End has been called", ErrInboxClosed)
-		case err != nil:
-			return Ack{}, fmt.Errorf("millrace: %w: %w", ErrInboxClosed, err)
-		case len(in.queue) < inboxRows:
-			in.queue = append(in.queue, values...)
-			l.sent += int64(len(values))
-			in.changed.Broadcast()
-			return Ack{l, l.sent - int64(len(values)), l.sent}, nil
-		}
-		if err := in.changed.Wait(ctx, &in.mu); err != nil {
-			return Ack{}, err
-		}
+	if err := in.changed.Wait(ctx, &in.mu, func() bool { return len(in.queue) < inboxRows || in.ended || in.current().failure() != nil }); err != nil {
+		return Ack{}, err
 	}
+	l := in.current()
+	switch err := l.failure(); {
+	case in.ended:
+		return Ack{}, fmt.Errorf("millrace: %w: End has been called", ErrInboxClosed)
+	case err != nil:
+		return Ack{}, fmt.Errorf("millrace: %w: %w", ErrInboxClosed, err)
+	}
+	in.queue = append(in.queue, values...)
+	l.sent += int64(len(values))
+	in.changed.Broadcast()
+	return Ack{l, l.sent - int64(len(values)), l.sent}, nil
 }
 
 // End ends the input for good, after the records already sent. As with the end
@@ -135,10 +132,8 @@ func (r *inboxReader[T]) Read(ctx context.Context, rows []Row[T]) (n int, err er
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	r.start = r.next
-	for r.caughtUp && len(in.queue) == 0 && !in.ended {
-		if err := in.changed.Wait(ctx, &in.mu); err != nil {
-			return 0, err
-		}
+	if err := in.changed.Wait(ctx, &in.mu, func() bool { return !r.caughtUp || len(in.queue) > 0 || in.ended }); err != nil {
+		return 0, err
 	}
 	n = min(len(rows), len(in.queue))
 	for i, v := range in.queue[:n] {

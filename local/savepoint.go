@@ -78,9 +78,7 @@ func (a *instance) aboutToRun(ctx context.Context) bool {
 	defer cancel()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for !a.ran && ctx.Err() == nil {
-		_ = a.changed.Wait(ctx, &a.mu) // The loop checks ctx.
-	}
+	_ = a.changed.Wait(ctx, &a.mu, func() bool { return a.ran }) // It may never be.
 	return a.current != nil
 }
 

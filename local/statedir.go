@@ -28,23 +28,17 @@ func (a *instance) announce(r *run) (ok bool) {
 func (a *instance) awaitSavepoints(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for a.locked {
-		if err := a.changed.Wait(ctx, &a.mu); err != nil {
-			return err
-		}
-	}
-	a.locked = true
-	return nil
+	err := a.changed.Wait(ctx, &a.mu, func() bool { return !a.locked })
+	a.locked = a.locked || err == nil
+	return err
 }
 
 // runOrTurn returns the current run or, having taken the turn, nil.
 func (a *instance) runOrTurn(ctx context.Context) (*run, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for a.current == nil && a.locked {
-		if err := a.changed.Wait(ctx, &a.mu); err != nil {
-			return nil, err
-		}
+	if err := a.changed.Wait(ctx, &a.mu, func() bool { return a.current != nil || !a.locked }); err != nil {
+		return nil, err
 	}
 	a.locked = a.locked || a.current == nil
 	return a.current, nil

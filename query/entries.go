@@ -65,5 +65,5 @@ func (r EntryReader[K, E, V]) Watch(ctx context.Context, keys millrace.Range[K])
 
 // Owner returns the partition of a key, and the instances that have it.
 func (r EntryReader[K, E, V]) Owner(ctx context.Context, key K) (Owner, error) {
-	return owner(ctx, r.untyped, key)
+	return r.untyped.Owner(ctx, key)
 }

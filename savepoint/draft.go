@@ -60,7 +60,7 @@ func (d *Draft) Rename(store, to string) {
 			return err
 		}
 		w.manifest = *job.Rename(&w.manifest, func(name string) string {
-			if within(store, name) {
+			if schema.Covers(store, name) {
 				return renamed(name, store, to)
 			}
 			return name
@@ -77,19 +77,19 @@ func (d *Draft) Copy(store, to string) {
 		}
 		m := &w.manifest
 		for _, s := range m.Stores {
-			if within(store, s.Name) {
+			if schema.Covers(store, s.Name) {
 				w.lastID++
 				s.Name, s.ID = renamed(s.Name, store, to), w.lastID
 				m.Stores = append(m.Stores, s)
 			}
 		}
 		for _, s := range m.Scalars {
-			if within(store, s.Name) {
+			if schema.Covers(store, s.Name) {
 				m.Scalars = append(m.Scalars, checkpoint.Scalar{Name: renamed(s.Name, store, to), Values: s.Values})
 			}
 		}
 		for _, s := range m.Schemas {
-			if within(store, s.Name) {
+			if schema.Covers(store, s.Name) {
 				s.Name = renamed(s.Name, store, to)
 				m.Schemas = append(m.Schemas, s)
 			}
@@ -138,19 +138,19 @@ func (d *Draft) Rewind(topic string) {
 }
 
 func (w *writing) has(store string) bool {
-	return slices.ContainsFunc(w.manifest.Stores, func(s checkpoint.Store) bool { return within(store, s.Name) })
+	return slices.ContainsFunc(w.manifest.Stores, func(s checkpoint.Store) bool { return schema.Covers(store, s.Name) })
 }
 
 func (w *writing) drop(store string) {
 	m := &w.manifest
 	for i, in := range m.Inputs {
-		if within(store, in.Table) {
+		if schema.Covers(store, in.Table) {
 			m.Inputs[i].Table = "" // Its next rows are not the topic's.
 		}
 	}
-	m.Stores = slices.DeleteFunc(m.Stores, func(s checkpoint.Store) bool { return within(store, s.Name) })
-	m.Scalars = slices.DeleteFunc(m.Scalars, func(s checkpoint.Scalar) bool { return within(store, s.Name) })
-	m.Schemas = slices.DeleteFunc(m.Schemas, func(s schema.Store) bool { return within(store, s.Name) })
+	m.Stores = slices.DeleteFunc(m.Stores, func(s checkpoint.Store) bool { return schema.Covers(store, s.Name) })
+	m.Scalars = slices.DeleteFunc(m.Scalars, func(s checkpoint.Scalar) bool { return schema.Covers(store, s.Name) })
+	m.Schemas = slices.DeleteFunc(m.Schemas, func(s schema.Store) bool { return schema.Covers(store, s.Name) })
 }
 
 // Write writes the savepoint to a location that has none. If it fails, there is

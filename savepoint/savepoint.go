@@ -125,9 +125,9 @@ func (s *Savepoint) find(want schema.Store, kind string) (checkpoint.Store, erro
 	if store.Kind != kind {
 		return store, fmt.Errorf("store %q is saved as %q, not %q; declare it as the job did", want.Name, store.Kind, kind)
 	}
-	for _, saved := range s.manifest.Schemas {
-		if why := saved.Misfit(want); saved.Name == want.Name && why != "" {
-			return store, fmt.Errorf("store %q does not fit its saved state: %s; declare it as the job did", want.Name, why)
+	if saved, ok := schema.Find(s.manifest.Schemas, want.Name); ok {
+		if refusal := new(schema.Catalog).Check(saved, want); refusal != nil {
+			return store, fmt.Errorf("store %q does not fit its saved state: %s; declare it as the job did", want.Name, refusal.Cause)
 		}
 	}
 	return store, nil
@@ -140,6 +140,3 @@ func (s *Savepoint) missing(name string) error {
 	}
 	return fmt.Errorf("there is no store %q; the savepoint has %q", name, names)
 }
-
-// within reports whether the name of a saved part belongs to a store.
-func within(store, part string) bool { return schema.Store{Name: store}.Covers(part) }

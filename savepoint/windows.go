@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/op/window"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -58,7 +59,7 @@ func (s *Savepoint) load(ctx context.Context, topology *millrace.Topology, name 
 		return nil, nil, fmt.Errorf("the topology has no store %q", name)
 	}
 	from := *s.manifest
-	from.Stores = slices.DeleteFunc(slices.Clone(from.Stores), func(part checkpoint.Store) bool { return !within(name, part.Name) })
+	from.Stores = slices.DeleteFunc(slices.Clone(from.Stores), func(part checkpoint.Store) bool { return !schema.Covers(name, part.Name) })
 	if len(from.Stores) == 0 {
 		return nil, nil, s.missing(name)
 	}

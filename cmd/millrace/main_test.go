@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/monitor"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/query"
@@ -147,8 +148,8 @@ func TestStatusSaysWhyNothingCloses(t *testing.T) {
 func TestStatusShowsTheSlowestReaderOfAGlobalTable(t *testing.T) {
 	s := monitor.Status{Status: millrace.Status{Stages: []millrace.StageStatus{{Partitions: []millrace.PartitionStatus{{Topic: "products", Partition: "0"}}}}}}
 	for _, lag := range []int64{700, 0} {
-		in := monitor.Input{Position: millrace.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag > 0}
-		s.Tasks = append(s.Tasks, monitor.Task{Inputs: []monitor.Input{in}})
+		in := job.Input{Position: millrace.Position{Topic: "products", Partition: "0"}, Lag: lag, Stalled: lag > 0}
+		s.Tasks = append(s.Tasks, monitor.Task{Inputs: []job.Input{in}})
 	}
 	var text strings.Builder
 	(&output{w: &text}).partitions(s)

@@ -133,7 +133,7 @@ func (o *output) partitions(s monitor.Status) {
 	}
 }
 
-func lagOf(inputs ...monitor.Input) string {
+func lagOf(inputs ...job.Input) string {
 	var lag int64
 	known := false
 	for _, in := range inputs {

@@ -51,7 +51,9 @@ func newCodec(t *types.Type, o Options, holder deriver) types.Codec {
 	to := target{schema, t.Go, o.Schema != ""}
 	var own reading
 	if err == nil {
-		own, err = to.own()
+		if own, err = to.adapt(schema); err != nil {
+			err = fmt.Errorf("Options.Schema: %w", err)
+		}
 	}
 	if err = cmp.Or(confluent.Check(client, o.Subject), err); err != nil {
 		return confluent.Refuse(fmt.Errorf("avro: the codec of %v: %w", t, err))
@@ -74,7 +76,7 @@ func newCodec(t *types.Type, o Options, holder deriver) types.Codec {
 type bare struct {
 	typ    *types.Type
 	schema *avro.Schema
-	own    reading
+	own    reading // of its own schema, which also serves to write
 }
 
 // Format changes with the schema, because nothing in a payload would show that.

@@ -39,15 +39,6 @@ type target struct {
 	given  bool // the schema is the user's, and not derived
 }
 
-// own returns the reading of the target's own schema, which also serves to write.
-func (t target) own() (reading, error) {
-	r, err := t.adapt(t.schema)
-	if err != nil {
-		return r, fmt.Errorf("Options.Schema: %w", err)
-	}
-	return r, nil
-}
-
 // resolve returns the reading of a schema from the registry.
 func (t target) resolve(client *confluent.Client, written sr.Schema) (reading, error) {
 	p := parser{client: client, seen: map[sr.SchemaReference]bool{}}

@@ -88,9 +88,8 @@ func checkFields(t reflect.Type, node *avro.SchemaNode) error {
 	switch kind := t.Kind(); {
 	case isLeaf(t):
 	case len(node.Branches) > 0:
-		others := slices.DeleteFunc(slices.Clone(node.Branches), func(b avro.SchemaNode) bool { return b.Type == "null" })
-		if len(others) == 1 {
-			return checkFields(t, &others[0])
+		if others := valueBranches(node); len(others) == 1 {
+			return checkFields(t, others[0])
 		}
 	case node.Items != nil && (kind == reflect.Slice || kind == reflect.Array):
 		return checkFields(t.Elem(), node.Items)
@@ -104,7 +103,7 @@ func checkFields(t reflect.Type, node *avro.SchemaNode) error {
 
 func checkRecord(t reflect.Type, node *avro.SchemaNode) error {
 	for _, f := range fieldsOf(t, nil) {
-		i := slices.IndexFunc(node.Fields, func(field avro.SchemaField) bool { return field.Name == f.name })
+		i := indexOf(node, f.name)
 		if i < 0 {
 			return fmt.Errorf("the schema's record %s has no field %q, so field %s of %v would be lost; name it in an avro tag, or tag it `avro:\"-\"`",
 				node.Name, f.name, f.Name, t)

@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -32,10 +33,8 @@ func treeOf(schema *avro.Schema) tree {
 func (t tree) link(node *avro.SchemaNode, namespace string, named map[string]*avro.SchemaNode) {
 	if isNamed(node) {
 		namespace = node.Namespace
-	} else if definition, ok := named[fullName(namespace, node.Type)]; ok {
-		t.definitions[node] = definition
-	} else if definition, ok := named[node.Type]; ok {
-		t.definitions[node] = definition
+	} else {
+		t.definitions[node] = cmp.Or(named[fullName(namespace, node.Type)], named[node.Type])
 	}
 	for _, child := range children(node) {
 		t.link(child, namespace, named)
@@ -44,10 +43,7 @@ func (t tree) link(node *avro.SchemaNode, namespace string, named map[string]*av
 
 // definition returns the node that a name stands for, and any other as it is.
 func (t tree) definition(node *avro.SchemaNode) *avro.SchemaNode {
-	if definition, ok := t.definitions[node]; ok {
-		return definition
-	}
-	return node
+	return cmp.Or(t.definitions[node], node)
 }
 
 // liftLogicalType moves a logical type that stands beside a field's type into

@@ -29,13 +29,19 @@ func (p place) holds(name string) bool {
 	return name == tree || isTree && strings.HasPrefix(name, tree+"/")
 }
 
-func places(t *testing.T) (all []place) {
+// section returns the text of ARCHITECTURE.md from a start up to the next end.
+func section(t *testing.T, start, end string) string {
 	text, err := os.ReadFile(filepath.Join(root, "ARCHITECTURE.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, table, _ := strings.Cut(string(text), "| Layer |")
-	table, _, _ = strings.Cut(table, "\n\n")
+	_, rest, _ := strings.Cut(string(text), start)
+	rest, _, _ = strings.Cut(rest, end)
+	return rest
+}
+
+func places(t *testing.T) (all []place) {
+	table := section(t, "| Layer |", "\n\n")
 	quoted := regexp.MustCompile("`(.+?)`")
 	for layer, row := range strings.Split(table, "\n")[1:] {
 		for _, match := range quoted.FindAllStringSubmatch(strings.Split(row, "|")[2], -1) {

@@ -4,7 +4,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,14 +13,9 @@ import (
 
 // kafkaPackages returns the Kafka runtime's packages in their order, and those that are marked as having no I/O.
 func kafkaPackages(t *testing.T) (ordered, pure []string) {
-	text, err := os.ReadFile(filepath.Join(root, "ARCHITECTURE.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(text), "### Inside the Kafka runtime")
-	section, _, _ = strings.Cut(section, "\n#")
+	text := section(t, "### Inside the Kafka runtime", "\n#")
 	quoted := regexp.MustCompile("`(\\w+)`( \\\\\\*)?")
-	for _, cell := range regexp.MustCompile(`(?m)^\|[^|]+`).FindAllString(section, -1) {
+	for _, cell := range regexp.MustCompile(`(?m)^\|[^|]+`).FindAllString(text, -1) {
 		for _, match := range quoted.FindAllStringSubmatch(cell, -1) {
 			if ordered = append(ordered, "kafka/internal/"+match[1]); match[2] != "" {
 				pure = append(pure, "kafka/internal/"+match[1])

@@ -37,11 +37,8 @@ func checked(c types.Codec) (types.Codec, error) {
 	return c, nil
 }
 
-// Check is codec.Check.
-func Check(c types.Codec) error { return CheckAny(c) }
-
-// CheckAny is [Check] for a codec in either form.
-func CheckAny(c any) error {
+// Check is codec.Check, for a codec in either form.
+func Check(c any) error {
 	if c, ok := c.(interface{ Check() error }); ok {
 		return c.Check()
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A flaw is a part of a type that a codec cannot carry.
@@ -18,13 +20,7 @@ func (f *flaw) refuse(format string, t reflect.Type) error {
 	if f == nil {
 		return nil
 	}
-	place := "it"
-	if f.path != "" && f.path[0] == '.' {
-		place = "field " + f.path[1:]
-	} else if f.path != "" {
-		place = "element " + f.path
-	}
-	return fmt.Errorf("codec: %s cannot carry %v: %s %s; %s, or supply your own codec", format, t, place, f.cause, f.remedy)
+	return fmt.Errorf("codec: %s cannot carry %v: %s %s; %s, or supply your own codec", format, t, types.Place(f.path), f.cause, f.remedy)
 }
 
 // kindFlaw describes a type of a kind that no codec here can carry.

@@ -42,7 +42,7 @@ type adapter struct {
 
 func (a *adapter) Append(dst []byte, v types.Ptr) ([]byte, error) { return a.encode(dst, v) }
 func (a *adapter) Decode(data []byte, v types.Ptr) error          { return a.decode(data, v) }
-func (a *adapter) Check() error                                   { return CheckAny(a.typed) }
+func (a *adapter) Check() error                                   { return Check(a.typed) }
 
 // Adapted returns the user's codec, whose name a snapshot records.
 func (a *adapter) Adapted() any { return a.typed }

@@ -26,7 +26,7 @@ type decoders struct {
 }
 
 func decodersOf(s schema.Store) (decoders, error) {
-	t, err := typeAt(s.Key.Parts, "")
+	t, err := typeAt(s.Key, "")
 	if err != nil {
 		return decoders{}, err
 	}
@@ -51,23 +51,19 @@ var scalars = func() map[string]reflect.Type {
 	return types
 }()
 
-func partAt(parts []schema.Part, path string) string {
-	for _, p := range parts {
-		if p.Path == path {
-			return p.Type
-		}
-	}
-	return ""
+func partAt(l schema.Layout, path string) string {
+	part, _ := l.Part(path)
+	return part.Type
 }
 
 // typeAt makes a type that is encoded as that part of a key was.
-func typeAt(parts []schema.Part, path string) (reflect.Type, error) {
-	name := partAt(parts, path)
+func typeAt(l schema.Layout, path string) (reflect.Type, error) {
+	name := partAt(l, path)
 	if t := scalars[name]; t != nil {
 		return t, nil
 	}
 	if n, err := strconv.ParseUint(strings.TrimPrefix(name, "array of "), 10, 16); err == nil {
-		elem, err := typeAt(parts, path+"[]")
+		elem, err := typeAt(l, path+"[]")
 		if err != nil {
 			return nil, err
 		}
@@ -77,9 +73,9 @@ func typeAt(parts []schema.Part, path string) (reflect.Type, error) {
 		return nil, fmt.Errorf("its key has a part of type %q, which this release cannot read", name)
 	}
 	var fields []reflect.StructField
-	for _, p := range parts {
+	for _, p := range l.Parts {
 		if field, ok := strings.CutPrefix(p.Path, path+"."); ok && !strings.ContainsAny(field, ".[") {
-			t, err := typeAt(parts, p.Path)
+			t, err := typeAt(l, p.Path)
 			if err != nil {
 				return nil, err
 			}
@@ -91,7 +87,7 @@ func typeAt(parts []schema.Part, path string) (reflect.Type, error) {
 }
 
 func valueDecoder(l schema.Layout) func([]byte) json.RawMessage {
-	name := partAt(l.Parts, "")
+	name := partAt(l, "")
 	return func(src []byte) json.RawMessage {
 		switch {
 		case l.Format == schema.JSON && json.Valid(src):
@@ -99,7 +95,7 @@ func valueDecoder(l schema.Layout) func([]byte) json.RawMessage {
 		case l.Format == schema.CBOR:
 			var v any
 			if cbor.Unmarshal(src, &v) == nil {
-				return toJSON(fromCBOR(l.Parts, "", v))
+				return toJSON(fromCBOR(l, "", v))
 			}
 		case l.Format != schema.Kafka:
 		case name == "string":
@@ -117,11 +113,11 @@ func valueDecoder(l schema.Layout) func([]byte) json.RawMessage {
 }
 
 // fromCBOR makes decoded CBOR fit for JSON, and gives times their form back.
-func fromCBOR(parts []schema.Part, path string, v any) any {
-	for partAt(parts, path) == "pointer" {
+func fromCBOR(l schema.Layout, path string, v any) any {
+	for partAt(l, path) == "pointer" {
 		path += "*"
 	}
-	name := partAt(parts, path)
+	name := partAt(l, path)
 	switch v := v.(type) {
 	case map[any]any:
 		object := make(map[string]any, len(v))
@@ -130,7 +126,7 @@ func fromCBOR(parts []schema.Part, path string, v any) any {
 			if name == "struct" {
 				inner = path + "." + field
 			}
-			object[field] = fromCBOR(parts, inner, item)
+			object[field] = fromCBOR(l, inner, item)
 		}
 		return object
 	case []any:
@@ -138,7 +134,7 @@ func fromCBOR(parts []schema.Part, path string, v any) any {
 			return time.Unix(integer(v[0]), integer(v[1])).UTC().Format(time.RFC3339Nano)
 		}
 		for i := range v {
-			v[i] = fromCBOR(parts, path+"[]", v[i])
+			v[i] = fromCBOR(l, path+"[]", v[i])
 		}
 	case float64:
 		if math.IsNaN(v) || math.IsInf(v, 0) {

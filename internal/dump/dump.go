@@ -39,9 +39,9 @@ type Row struct {
 func Rows(ctx context.Context, log *checkpoint.Log, m *checkpoint.Manifest, store checkpoint.Store, each func(Row) error) error {
 	read := raw
 	var d decoders
-	if i := slices.IndexFunc(m.Schemas, func(s schema.Store) bool { return s.Name == store.Name }); i >= 0 && !strings.Contains(store.Name, "/") {
+	if saved, ok := schema.Find(m.Schemas, store.Name); ok && !strings.Contains(store.Name, "/") {
 		var err error
-		if d, err = decodersOf(m.Schemas[i]); err != nil {
+		if d, err = decodersOf(saved); err != nil {
 			return fmt.Errorf("store %q: %w", store.Name, err)
 		}
 		read = parserOf(store.Kind)

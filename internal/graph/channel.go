@@ -93,7 +93,7 @@ func (p *Plan) Needs(earlier Ends) bool {
 func (p *Plan) has(d schema.Dataset) bool {
 	return slices.ContainsFunc(p.nodes, func(n *Node) bool {
 		if d.Store != "" {
-			return slices.ContainsFunc(n.Stores, func(store string) bool { return Covers(store, d.Store) })
+			return slices.ContainsFunc(n.Stores, func(store string) bool { return schema.Covers(store, d.Store) })
 		}
 		return n.Sink == d.Topic || n.Source != nil && n.Source.Topic == d.Topic
 	})

@@ -69,11 +69,8 @@ func (p *Plan) Upgrade(saved Saved) (*Backfill, error) {
 	return u.backfill, nil
 }
 
-// Covers reports whether a store of a snapshot is the named one or an inner part of it.
-func Covers(name, part string) bool { return schema.Store{Name: name}.Covers(part) }
-
 func (u *upgrade) saved(store string) bool {
-	return slices.ContainsFunc(u.Stores, func(part string) bool { return Covers(store, part) })
+	return slices.ContainsFunc(u.Stores, func(part string) bool { return schema.Covers(store, part) })
 }
 
 // resumes reports whether n has saved state.
@@ -106,7 +103,7 @@ func (u *upgrade) hasPast(in schema.Input) bool {
 func (u *upgrade) dropped(d schema.Dataset) bool { return u.DropUnclaimed && !u.has(d) }
 
 func (u *upgrade) exempt(name string) bool {
-	return slices.ContainsFunc(u.noBackfill, func(given string) bool { return Covers(given, name) })
+	return slices.ContainsFunc(u.noBackfill, func(given string) bool { return schema.Covers(given, name) })
 }
 
 // refuse reports a dataset that would be wrong. what completes a sentence about it.

@@ -76,25 +76,28 @@ type TaskReport struct {
 // An Input is a partition that a task reads, of an input or a repartition topic.
 type Input struct {
 	Position
-	Internal bool
+	Internal bool `json:"internal,omitempty"`
 
 	// Lag is the offsets not yet processed, or -1 if the source cannot say.
-	Lag int64
+	Lag int64 `json:"lag"`
 
 	// Stalled says that it has a Lag, and that fetching it makes no progress.
-	Stalled bool
+	Stalled bool `json:"stalled,omitempty"`
 }
 
 // Restore is the progress of a replay, in changelog offsets.
 type Restore struct {
-	Done, Total int64
-	Left        time.Duration // an estimate, or zero
+	Done  int64         `json:"done"`
+	Total int64         `json:"total"`
+	Left  time.Duration `json:"left"` // an estimate, or zero
 }
 
 // A Checkpoint describes one checkpoint. local.CheckpointStats documents it.
 type Checkpoint struct {
-	ID                   int64
-	Time                 time.Time
-	Bytes, UploadedBytes int64
-	Duration, Pause      time.Duration
+	ID            int64         `json:"id"`
+	Time          time.Time     `json:"time"`
+	Bytes         int64         `json:"bytes"`
+	UploadedBytes int64         `json:"uploadedBytes"`
+	Duration      time.Duration `json:"duration"`
+	Pause         time.Duration `json:"pause"`
 }

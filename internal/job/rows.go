@@ -67,7 +67,7 @@ func toRewrite(set *state.Set, rewrites []schema.Rewrite) (stores []rewritten) {
 	for _, info := range set.Stores() {
 		store := rewritten{id: info.ID, prefix: state.Prefix(info.ID)}
 		for _, r := range rewrites {
-			if r.Covers(info.Name) {
+			if schema.Covers(r.Name, info.Name) {
 				store.switches = append(store.switches, r.Switch)
 			}
 		}

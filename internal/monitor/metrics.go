@@ -120,7 +120,7 @@ func (s scrape) inputs(tasks []job.TaskReport) {
 			continue
 		}
 		for _, in := range t.Inputs {
-			worst.Add(Input(in))
+			worst.Add(in)
 		}
 	}
 	for _, in := range worst {

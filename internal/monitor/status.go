@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/job"
@@ -50,18 +49,8 @@ type Instance struct {
 	Aborts   int64     `json:"aborts"`
 
 	// Checkpoints counts those of this run, and Recent is the last few, oldest first.
-	Checkpoints int64        `json:"checkpoints"`
-	Recent      []Checkpoint `json:"recentCheckpoints,omitempty"`
-}
-
-// A Checkpoint is a [job.Checkpoint] with names for JSON.
-type Checkpoint struct {
-	ID            int64         `json:"id"`
-	Time          time.Time     `json:"time"`
-	Bytes         int64         `json:"bytes"`
-	UploadedBytes int64         `json:"uploadedBytes"`
-	Duration      time.Duration `json:"duration"`
-	Pause         time.Duration `json:"pause"`
+	Checkpoints int64            `json:"checkpoints"`
+	Recent      []job.Checkpoint `json:"recentCheckpoints,omitempty"`
 }
 
 // The roles of a task that no instance has reported.
@@ -73,40 +62,25 @@ const (
 // A Task is one copy of a task.
 type Task struct {
 	job.TaskID
-	Instance string   `json:"instance,omitempty"`
-	Role     job.Role `json:"role"`
-	Counts   Counts   `json:"counts"`
-	Received int64    `json:"received"` // through shuffles
-	Inputs   []Input  `json:"inputs,omitempty"`
-	Restore  Restore  `json:"restore,omitzero"`
-}
-
-// An Input is a [job.Input] with names for JSON.
-type Input struct {
-	job.Position
-	Internal bool  `json:"internal,omitempty"`
-	Lag      int64 `json:"lag"`
-	Stalled  bool  `json:"stalled,omitempty"`
+	Instance string      `json:"instance,omitempty"`
+	Role     job.Role    `json:"role"`
+	Counts   Counts      `json:"counts"`
+	Received int64       `json:"received"` // through shuffles
+	Inputs   []job.Input `json:"inputs,omitempty"`
+	Restore  job.Restore `json:"restore,omitzero"`
 }
 
 // WorstInputs has the highest lag of each topic and partition. A partition has
 // several readers if it belongs to a global table, which every task reads.
-type WorstInputs map[[2]string]Input
+type WorstInputs map[[2]string]job.Input
 
 // Add takes one task's input into account.
-func (w WorstInputs) Add(in Input) {
+func (w WorstInputs) Add(in job.Input) {
 	key := [2]string{in.Topic, in.Partition}
 	if other, seen := w[key]; seen {
 		in.Lag, in.Stalled = max(in.Lag, other.Lag), in.Stalled || other.Stalled
 	}
 	w[key] = in
-}
-
-// Restore is a [job.Restore] with names for JSON.
-type Restore struct {
-	Done  int64         `json:"done"`
-	Total int64         `json:"total"`
-	Left  time.Duration `json:"left"`
 }
 
 func (m *monitor) status(ctx context.Context) Status {
@@ -138,13 +112,10 @@ func (s *Status) addInstance(resp response, problems []string) {
 	r := resp.report
 	in := Instance{
 		ID: cmp.Or(resp.ID, r.Instance), URL: resp.URL, Self: resp.Self, Phase: r.Phase, Problems: problems,
-		Counts: Counts(r.Counts), Commits: r.Commits, Aborts: r.Aborts, Checkpoints: r.Checkpoints,
+		Counts: Counts(r.Counts), Commits: r.Commits, Aborts: r.Aborts, Checkpoints: r.Checkpoints, Recent: r.Recent,
 	}
 	if len(r.Recent) == 0 && r.Checkpoints > 0 {
-		r.Recent = []job.Checkpoint{r.Checkpoint}
-	}
-	for _, c := range r.Recent {
-		in.Recent = append(in.Recent, Checkpoint(c))
+		in.Recent = []job.Checkpoint{r.Checkpoint}
 	}
 	if resp.err != nil {
 		in.Error, problems = resp.err.Error(), []string{resp.err.Error()}
@@ -163,11 +134,7 @@ func (s *Status) addTasks(resp response) {
 		}
 	}
 	for _, r := range resp.report.Tasks {
-		t := Task{TaskID: r.TaskID, Instance: instance, Role: r.Role, Counts: Counts(r.Counts), Received: received(r), Restore: Restore(r.Restore)}
-		for _, in := range r.Inputs {
-			t.Inputs = append(t.Inputs, Input(in))
-		}
-		s.Tasks = append(s.Tasks, t)
+		s.Tasks = append(s.Tasks, Task{TaskID: r.TaskID, Instance: instance, Role: r.Role, Counts: Counts(r.Counts), Received: received(r), Inputs: r.Inputs, Restore: r.Restore})
 	}
 }
 

@@ -45,22 +45,24 @@ type Store struct {
 	Clone types.Cloner // nil unless the user has given one
 }
 
-// A Row is a value of a key: its only one, a version, a window or an entry.
+// A Row is a value of a key: its only one, a version, a window or an entry. Its
+// JSON is what instances send each other.
 type Row struct {
-	Key   []byte
-	Value any
+	Key   []byte `json:"key"`
+	Value any    `json:"-"`
 
 	// Time is the timestamp of a key's only value, or [state.MinTime] if it has none.
-	Time int64
+	Time int64 `json:"time,omitzero"`
 
 	// Start and End bound a version or a window.
-	Start, End int64
+	Start int64 `json:"start,omitzero"`
+	End   int64 `json:"end,omitzero"`
 
 	// Entry is the encoded key of a map's entry, or the number of a list's element.
-	Entry []byte
+	Entry []byte `json:"entry,omitzero"`
 
 	// Deleted marks a change that removes the row.
-	Deleted bool
+	Deleted bool `json:"deleted,omitzero"`
 }
 
 // A Filter chooses among the rows of one key.

@@ -73,7 +73,7 @@ func (l Layout) parent(path string) (parent string) {
 
 // child returns the part that reads what was saved one step inside a path.
 func (l Layout) child(path, step string) (Part, bool) {
-	if part, ok := l.part(path + step); ok {
+	if part, ok := l.Part(path + step); ok {
 		return part, true
 	}
 	for _, part := range l.Parts {
@@ -180,7 +180,7 @@ func (s Store) following(old Store) Store {
 	// A field that is read through an alias goes on needing it.
 	for _, part := range old.Value.Parts {
 		_, read := kept[part.Path]
-		if _, named := s.Value.part(part.Path); read && !named {
+		if _, named := s.Value.Part(part.Path); read && !named {
 			s.Value.Parts = append(slices.Clip(s.Value.Parts), part)
 		}
 	}

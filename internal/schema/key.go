@@ -18,7 +18,7 @@ func (l Layout) keyMisfit(now Layout, whole string) string {
 		if i == len(now.Parts) {
 			return old.name(whole) + " is gone"
 		}
-		if _, elsewhere := now.part(old.Path); elsewhere && !old.sameField(now.Parts[i]) {
+		if _, elsewhere := now.Part(old.Path); elsewhere && !old.sameField(now.Parts[i]) {
 			return old.name(whole) + " has moved"
 		}
 		if now.Parts[i].Type != old.Type {

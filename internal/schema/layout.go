@@ -200,12 +200,13 @@ func (l Layout) same(other Layout) bool {
 // within reports whether other has each part of l, at the same path.
 func (l Layout) within(other Layout) bool {
 	return !slices.ContainsFunc(l.Parts, func(p Part) bool {
-		_, ok := other.part(p.Path)
+		_, ok := other.Part(p.Path)
 		return !ok
 	})
 }
 
-func (l Layout) part(path string) (Part, bool) {
+// Part returns the part at a path.
+func (l Layout) Part(path string) (Part, bool) {
 	i := slices.IndexFunc(l.Parts, func(p Part) bool { return p.Path == path })
 	if i < 0 {
 		return Part{}, false

@@ -44,16 +44,8 @@ func Of(name string, key, value reflect.Type, c types.Codec) Store {
 	return Store{Name: name, Key: OfKey(key), Value: OfCodec(c, value)}
 }
 
-// Covers reports whether the named store of a snapshot is s or an inner part of it.
-func (s Store) Covers(name string) bool { return strings.HasPrefix(name+"/", s.Name+"/") }
-
-// Misfit says why the rows of a saved store cannot be read whole as now, or returns "".
-func (s Store) Misfit(now Store) string {
-	if refusal := new(Catalog).Check(s, now); refusal != nil {
-		return refusal.Cause
-	}
-	return ""
-}
+// Covers reports whether a store of a snapshot is the named one or an inner part of it.
+func Covers(name, part string) bool { return strings.HasPrefix(part+"/", name+"/") }
 
 // An Upgrade decodes values that were saved in an older layout.
 type Upgrade struct {

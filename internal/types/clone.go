@@ -153,7 +153,7 @@ func (c cloneCompiler) whole(t reflect.Type, path string) (deepCopier, error) {
 	case reflect.Map:
 		return c.mapping(t, path)
 	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
-		return nil, fmt.Errorf("%s has the %v type %v, whose contents are unknown", place(path), t.Kind(), t)
+		return nil, fmt.Errorf("%s has the %v type %v, whose contents are unknown", Place(path), t.Kind(), t)
 	}
 	return nil, nil
 }
@@ -195,27 +195,39 @@ func (c cloneCompiler) structure(t reflect.Type, path string) (deepCopier, error
 	}, nil
 }
 
-func (c cloneCompiler) pointer(t reflect.Type, path string) (deepCopier, error) {
-	elemType, recursive := t.Elem(), isRecursive(t)
-	elem, err := c.compile(elemType, path)
-	return func(p unsafe.Pointer, seen copies) {
-		ptr := (*unsafe.Pointer)(p)
-		if *ptr == nil {
+// byReference returns the deepCopier of a pointer, slice or map, whose first word is an
+// address. allocate makes the place for a copy of the one at p, and fill completes it.
+// A cycle may lead back to it in between.
+func byReference(t reflect.Type, allocate func(p Ptr) Ptr, fill func(p, fresh Ptr, seen copies)) deepCopier {
+	recursive, isSlice := isRecursive(t), t.Kind() == reflect.Slice
+	return func(p Ptr, seen copies) {
+		ref := reference{typ: t, addr: *(*Ptr)(p)}
+		if ref.addr == nil {
 			return
 		}
-		ref := reference{typ: t, addr: *ptr}
+		if isSlice {
+			s := (*sliceHeader)(p)
+			s.cap, ref.len = s.len, s.len
+		}
 		if recursive && seen[ref] != nil {
-			*ptr = seen[ref]
+			*(*Ptr)(p) = seen[ref]
 			return
 		}
-		fresh := reflect.New(elemType)
-		fresh.Elem().Set(reflect.NewAt(elemType, *ptr).Elem())
-		*ptr = fresh.UnsafePointer()
+		fresh := allocate(p)
 		if recursive {
-			seen[ref] = *ptr
+			seen[ref] = fresh
 		}
-		if elem != nil {
-			elem(*ptr, seen)
-		}
-	}, err
+		fill(p, fresh, seen)
+		*(*Ptr)(p) = fresh
+	}
+}
+
+func (c cloneCompiler) pointer(t reflect.Type, path string) (deepCopier, error) {
+	target := t.Elem()
+	elem, err := c.compile(target, path)
+	return byReference(t, func(p Ptr) Ptr {
+		fresh := reflect.New(target)
+		fresh.Elem().Set(reflect.NewAt(target, *(*Ptr)(p)).Elem())
+		return fresh.UnsafePointer()
+	}, func(_, fresh Ptr, seen copies) { elem.each(fresh, 1, 0, seen) }), err
 }

@@ -11,7 +11,7 @@ func (c cloneCompiler) mapping(t reflect.Type, path string) (deepCopier, error) 
 	if key, err := c.compile(t.Key(), path+"[key]"); err != nil {
 		return nil, err
 	} else if key != nil && !isPointerFree(t.Key()) && t.Key().Kind() != reflect.String {
-		return nil, fmt.Errorf("%s has keys of type %v, whose copies would be different keys", place(path), t.Key())
+		return nil, fmt.Errorf("%s has keys of type %v, whose copies would be different keys", Place(path), t.Key())
 	}
 	elem, err := c.compile(t.Elem(), path+"[]")
 	if err != nil {
@@ -20,33 +20,16 @@ func (c cloneCompiler) mapping(t reflect.Type, path string) (deepCopier, error) 
 	if bulk := bulkMap(t); bulk != nil && elem == nil {
 		return bulk, nil
 	}
-	recursive := isRecursive(t)
-	return func(p unsafe.Pointer, seen copies) {
-		ptr := (*unsafe.Pointer)(p)
-		if *ptr == nil {
-			return
-		}
-		ref := reference{typ: t, addr: *ptr}
-		if recursive && seen[ref] != nil {
-			*ptr = seen[ref]
-			return
-		}
-		src := reflect.NewAt(t, p).Elem()
-		dst := reflect.MakeMapWithSize(t, src.Len())
-		if recursive {
-			seen[ref] = dst.UnsafePointer()
-		}
-		k, v := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-		for it := src.MapRange(); it.Next(); {
+	allocate := func(p Ptr) Ptr { return reflect.MakeMapWithSize(t, reflect.NewAt(t, p).Elem().Len()).UnsafePointer() }
+	return byReference(t, allocate, func(p, fresh Ptr, seen copies) {
+		dst, k, v := reflect.NewAt(t, Ptr(&fresh)).Elem(), reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+		for it := reflect.NewAt(t, p).Elem().MapRange(); it.Next(); {
 			k.SetIterKey(it)
 			v.SetIterValue(it)
-			if elem != nil {
-				elem(v.Addr().UnsafePointer(), seen)
-			}
+			elem.each(v.Addr().UnsafePointer(), 1, 0, seen)
 			dst.SetMapIndex(k, v)
 		}
-		src.Set(dst)
-	}, nil
+	}), nil
 }
 
 // bulkMap returns a deepCopier that copies a map's table whole, or nil. Only

@@ -3,6 +3,7 @@ package types
 import (
 	"bytes"
 	"reflect"
+	"unsafe"
 )
 
 // AppendKafkaKey appends Kafka's encoding of a key of type t, given its encoding
@@ -25,20 +26,10 @@ func AppendKafkaKey(dst []byte, t reflect.Type, ordered []byte) []byte {
 // AppendOrderedKey is the inverse of [AppendKafkaKey]. It reports false if the key
 // has the wrong length for its type.
 func AppendOrderedKey(dst []byte, t reflect.Type, key []byte) ([]byte, bool) {
-	switch k := t.Kind(); {
-	case k == reflect.String:
-		for {
-			zero := bytes.IndexByte(key, 0)
-			if zero < 0 {
-				return append(append(dst, key...), 0, 1), true
-			}
-			dst, key = append(append(dst, key[:zero+1]...), 0xff), key[zero+1:]
-		}
-	case k == reflect.Int || k == reflect.Uint || k == reflect.Uintptr:
-		if len(key) != 8 {
-			return dst, false
-		}
-	case isScalar(t) && len(key) != int(t.Size()):
+	switch {
+	case t.Kind() == reflect.String:
+		return appendString(dst, unsafe.String(unsafe.SliceData(key), len(key))), true
+	case isScalar(t) && len(key) != encodedWidth(t):
 		return dst, false
 	}
 	dst = append(dst, key...)

@@ -153,7 +153,7 @@ func (k *Key) equal(a, b Ptr) bool {
 func (k *Key) Normalize(key Ptr) error {
 	for i := 0; k.Loose && i < len(k.leaves); i++ {
 		if l := &k.leaves[i]; (l.kind == leafTime || l.kind == leafFloat) && !l.normalize(key) {
-			return fmt.Errorf("key of type %v: %s is %w", k.Type, place(l.path), errNaN)
+			return fmt.Errorf("key of type %v: %s is %w", k.Type, Place(l.path), errNaN)
 		}
 	}
 	return nil
@@ -232,7 +232,7 @@ func appendLeaves(leaves []leaf, t reflect.Type, offset uintptr, path string) (_
 		return leaves, err
 	default:
 		return nil, fmt.Errorf("%s has type %v, which has no lasting order; "+
-			"build the key from strings, integers, floats, bools and times, or structs and arrays of them", place(path), t)
+			"build the key from strings, integers, floats, bools and times, or structs and arrays of them", Place(path), t)
 	}
 	return append(leaves, l), nil
 }

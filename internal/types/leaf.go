@@ -194,13 +194,11 @@ const (
 	escapedZero = 0xff
 )
 
-func appendString(dst []byte, s string) []byte { return append(appendEscaped(dst, s), 0, stringEnd) }
-
-func appendEscaped(dst []byte, s string) []byte {
+func appendString(dst []byte, s string) []byte {
 	for {
 		i := strings.IndexByte(s, 0)
 		if i < 0 {
-			return append(dst, s...)
+			return append(append(dst, s...), 0, stringEnd)
 		}
 		dst = append(append(dst, s[:i]...), 0, escapedZero)
 		s = s[i+1:]

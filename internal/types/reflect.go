@@ -52,18 +52,11 @@ func isPointerFree(t reflect.Type) bool {
 
 // isRecursive reports whether a t can lead to another t.
 func isRecursive(t reflect.Type) bool {
-	seen := map[reflect.Type]bool{}
-	var visit func(reflect.Type)
-	visit = func(from reflect.Type) {
-		for part := range parts(from) {
-			if !seen[part] {
-				seen[part] = true
-				visit(part)
-			}
-		}
+	inside := map[reflect.Type]bool{}
+	for part := range parts(t) {
+		collect(inside, part)
 	}
-	visit(t)
-	return seen[t]
+	return inside[t]
 }
 
 // parts yields the types that t is made of.
@@ -84,8 +77,8 @@ func parts(t reflect.Type) iter.Seq[reflect.Type] {
 	}
 }
 
-// place names the part of a type at path, for an error.
-func place(path string) string {
+// Place names the part of a type at path, for an error.
+func Place(path string) string {
 	switch {
 	case path == "":
 		return "it"

@@ -121,24 +121,12 @@ func (e *Encoder) protect(dst []byte, start int) []byte {
 	return dst
 }
 
-// quoteFrom puts dst[start:] in quotes, in place.
+// quoteFrom puts dst[start:] in quotes.
 func quoteFrom(dst []byte, start int) []byte {
-	end := len(dst)
-	added := bytes.Count(dst[start:], []byte{'"'}) + 2
-	dst = slices.Grow(dst, added)[:end+added]
-	to := len(dst) - 1
-	dst[to] = '"'
-	for from := end - 1; from >= start; from-- {
-		c := dst[from]
-		to--
-		dst[to] = c
-		if c == '"' {
-			to--
-			dst[to] = c
-		}
+	if text := dst[start:]; bytes.IndexByte(text, '"') >= 0 {
+		dst = append(dst[:start], bytes.ReplaceAll(text, []byte(`"`), []byte(`""`))...)
 	}
-	dst[start] = '"'
-	return dst
+	return append(slices.Insert(dst, start, '"'), '"')
 }
 
 // Encode appends a row and its line break.

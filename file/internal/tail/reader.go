@@ -249,8 +249,7 @@ func (r *Reader) start(c *cursor) (fingerprint, error) {
 func (r *Reader) readHeader(c *cursor, s *scan.Scanner) (scan.Decoder, error) {
 	if c.header != "" {
 		var first scan.Record
-		err := s.PeekLine(&first)
-		if err != nil {
+		if err := s.PeekLine(&first); err != nil {
 			return nil, err
 		}
 		if !csv.ResemblesHeader(string(first.Text), c.header) {

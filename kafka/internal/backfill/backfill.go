@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
@@ -120,7 +121,7 @@ func (b *backfiller) use(topic string) error {
 
 // CoversStore reports whether a store or a scalar is that of one of the named stores.
 func CoversStore(stores []string, inner string) bool {
-	return slices.ContainsFunc(stores, func(name string) bool { return graph.Covers(name, inner) })
+	return slices.ContainsFunc(stores, func(name string) bool { return schema.Covers(name, inner) })
 }
 
 func (b *backfiller) run() (err error) {

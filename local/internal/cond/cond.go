@@ -12,20 +12,23 @@ type Cond struct {
 	changed chan struct{} // nil while nobody waits
 }
 
-// Wait releases mu until the next Broadcast, or the end of ctx.
-func (c *Cond) Wait(ctx context.Context, mu *sync.Mutex) error {
-	if c.changed == nil {
-		c.changed = make(chan struct{})
+// Wait returns once ready reports true, or with the error of ctx. It releases mu
+// between its calls of ready, each of which follows a Broadcast.
+func (c *Cond) Wait(ctx context.Context, mu *sync.Mutex, ready func() bool) (err error) {
+	for err == nil && !ready() {
+		if c.changed == nil {
+			c.changed = make(chan struct{})
+		}
+		changed := c.changed
+		mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		mu.Lock()
 	}
-	changed := c.changed
-	mu.Unlock()
-	defer mu.Lock()
-	select {
-	case <-changed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return err
 }
 
 // Broadcast wakes all who wait.

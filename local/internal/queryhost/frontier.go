@@ -153,19 +153,18 @@ func (h *Host) awaitEffect(ctx context.Context, at job.Position) error {
 	if !ok {
 		return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", job.ErrPosition, at.Partition, at.Topic)
 	}
-	for !h.applied[i].covers(at.Offset) {
-		if h.stopped {
-			return fmt.Errorf("%w: the job has stopped before offset %d of topic %q", job.ErrUnavailable, at.Offset, at.Topic)
-		}
-		if h.read[i].covers(at.Offset) && !h.flushing {
+	applied := func() bool { return h.applied[i].covers(at.Offset) }
+	err := h.advanced.Wait(ctx, &h.mu, func() bool {
+		if !applied() && !h.stopped && !h.flushing && h.read[i].covers(at.Offset) {
 			h.flushing = true
 			h.runtime.InjectMarker(&FlushMarker{from: make([]sourceOffset, len(h.origins)), left: len(h.tasks)})
 		}
-		if err := h.advanced.Wait(ctx, &h.mu); err != nil {
-			return err
-		}
+		return applied() || h.stopped
+	})
+	if err != nil || applied() {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%w: the job has stopped before offset %d of topic %q", job.ErrUnavailable, at.Offset, at.Topic)
 }
 
 // offsets are those of some consecutive origins. They keep a log of their recent

@@ -88,15 +88,10 @@ func (h *Host) Published(checkpoint int64) { h.update(func() { h.durable = check
 func (h *Host) awaitDurable(ctx context.Context, checkpoint int64) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for h.durable < checkpoint {
-		if h.stopped {
-			return ErrNotRunning
-		}
-		if err := h.advanced.Wait(ctx, &h.mu); err != nil {
-			return err
-		}
+	if err := h.advanced.Wait(ctx, &h.mu, func() bool { return h.durable >= checkpoint || h.stopped }); err != nil || h.durable >= checkpoint {
+		return err
 	}
-	return nil
+	return ErrNotRunning
 }
 
 // Stop says that the tasks will not run, so that no query waits for them. Their

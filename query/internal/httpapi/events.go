@@ -26,18 +26,8 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request, t target) error {
 
 // changes is watch for a query.Client or another instance.
 func (s *Server) changes(w http.ResponseWriter, r *http.Request, st *route.Store) error {
-	return s.peerWatches.do(func() error {
-		q := wire.NewRequest(st.Name)
-		if err := readBody(w, r, &q); err != nil {
-			return err
-		}
-		stream := func() error {
-			return s.stream(w, r, q, func(change *wire.Row) (any, error) { return change, encodeValue(st, change, q.JSON) })
-		}
-		if q.Partitions == nil {
-			return s.watches.do(stream)
-		}
-		return stream()
+	return serveWire(w, r, st, s.peerWatches, s.watches, func(q wire.Request) error {
+		return s.stream(w, r, q, func(change *wire.Row) (any, error) { return change, encodeValue(st, change, q.JSON) })
 	})
 }
 
@@ -100,7 +90,7 @@ func (e eventWriter) forward(w *queryable.Watch, encode func(*wire.Row) (any, er
 	defer state.Recover(&err) // a value's MarshalJSON may panic
 	changes, end := w.Take()
 	for _, change := range changes {
-		body, err := encode(new(wire.RowOf(change)))
+		body, err := encode(&wire.Row{Row: change})
 		if err != nil {
 			return err
 		}

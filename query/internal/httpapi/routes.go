@@ -142,29 +142,34 @@ func readBody(w http.ResponseWriter, r *http.Request, into any) error {
 	return nil
 }
 
-// read answers a query.Client or another instance.
-func (s *Server) read(w http.ResponseWriter, r *http.Request, st *route.Store) error {
-	return s.peerQueries.do(func() error {
+// serveWire decodes the request of a query.Client or another instance, under the limit
+// for peers. One that has yet to be routed is also a user's, and takes that limit too.
+func serveWire(w http.ResponseWriter, r *http.Request, st *route.Store, peers, users limiter, serve func(wire.Request) error) error {
+	return peers.do(func() error {
 		q := wire.NewRequest(st.Name)
 		if err := readBody(w, r, &q); err != nil {
 			return err
 		}
-		answer := func() error {
-			p, err := s.router.Read(r.Context(), q)
-			if err != nil {
-				return err
-			}
-			if err = p.Fit(func(r *wire.Row) (int, error) {
-				err := encodeValue(st, r, q.JSON)
-				return len(r.Key) + len(r.Data), err
-			}); err == nil {
-				reply(w, http.StatusOK, p)
-			}
+		if q.Partitions != nil {
+			return serve(q)
+		}
+		return users.do(func() error { return serve(q) })
+	})
+}
+
+// read answers a query.Client or another instance.
+func (s *Server) read(w http.ResponseWriter, r *http.Request, st *route.Store) error {
+	return serveWire(w, r, st, s.peerQueries, s.queries, func(q wire.Request) error {
+		p, err := s.router.Read(r.Context(), q)
+		if err != nil {
 			return err
 		}
-		if q.Partitions == nil {
-			return s.queries.do(answer)
+		if err = p.Fit(func(r *wire.Row) (int, error) {
+			err := encodeValue(st, r, q.JSON)
+			return len(r.Key) + len(r.Data), err
+		}); err == nil {
+			reply(w, http.StatusOK, p)
 		}
-		return answer()
+		return err
 	})
 }

@@ -52,9 +52,8 @@ func (r *Router) readLocal(ctx context.Context, s *Store, partition int, q *wire
 	if p.Stamp.Watermark.Time = wire.TimeOf(watermark); stamp.Ended || watermark == state.End {
 		p.Stamp.Watermark = millrace.Instant{Ended: true}
 	}
-	p.Resume = func(last *wire.Row) []byte { return s.sortKeyOf(last) }
-	if q.Keys != nil {
-		p.Resume = nil
+	if q.Keys == nil {
+		p.Resume = s.sortKeyOf
 	}
 	return p, nil
 }
@@ -81,7 +80,7 @@ func (pr *pageReader) read() error {
 	}
 	for _, key := range pr.q.Keys {
 		for r := range pr.tap.Rows(key, &filter) {
-			pr.keep(wire.RowOf(r))
+			pr.keep(r)
 			break
 		}
 	}
@@ -89,9 +88,9 @@ func (pr *pageReader) read() error {
 	return nil
 }
 
-func (pr *pageReader) keep(r wire.Row) {
-	r.Value, r.Partition = pr.clone(r.Value), pr.partition
-	pr.page.Rows = append(pr.page.Rows, r)
+func (pr *pageReader) keep(r queryable.Row) {
+	r.Value = pr.clone(r.Value)
+	pr.page.Rows = append(pr.page.Rows, wire.Row{Row: r, Partition: pr.partition})
 }
 
 func (pr *pageReader) scan(all queryable.Filter) error {
@@ -119,8 +118,8 @@ func (pr *pageReader) scan(all queryable.Filter) error {
 			filter = &rest
 		}
 		for found := range pr.tap.Rows(key, filter) {
-			r := wire.RowOf(found)
-			if r.Partition = pr.partition; resumed && q.Compare(pr.sortKeyOf(&r), q.After) <= 0 {
+			r := wire.Row{Row: found, Partition: pr.partition}
+			if resumed && q.Compare(pr.sortKeyOf(&r), q.After) <= 0 {
 				continue
 			}
 			if steps--; p.Count > 0 && (steps < 0 || !q.Count && len(p.Rows) >= q.Limit) {
@@ -128,7 +127,7 @@ func (pr *pageReader) scan(all queryable.Filter) error {
 				return nil
 			}
 			if last, p.Count = r, p.Count+1; !q.Count {
-				pr.keep(r)
+				pr.keep(found)
 			}
 		}
 	}

@@ -181,13 +181,13 @@ func (r Reader) Count(ctx context.Context) (int64, wire.Stamp, error) {
 }
 
 // Owner returns the partition of a key, and the instances that have it.
-func (r Reader) Owner(ctx context.Context, key any) (*wire.Owner, error) {
+func (r Reader) Owner(ctx context.Context, key any) (wire.Owner, error) {
 	r.q.Keys, r.q.Owner = [][]byte{r.encode(key)}, true
 	p, err := r.read(ctx)
 	if err != nil {
-		return nil, err
+		return wire.Owner{}, err
 	}
-	return p.Owner, nil
+	return *p.Owner, nil
 }
 
 // Rows steps through a scan or a watch. After a call of Next that returns true, the
@@ -267,7 +267,7 @@ func (r Reader) Watch(ctx context.Context) (_ Rows, stop func(), _ error) {
 		}
 		p := &wire.Page{Rows: make([]wire.Row, len(changes))}
 		for i, change := range changes {
-			p.Rows[i] = wire.RowOf(change)
+			p.Rows[i].Row = change
 		}
 		return p, false, withContext(ctx, end)
 	}}, stop, nil

@@ -200,7 +200,7 @@ func receive(event string, data []byte, q *Request, w *queryable.Watch) error {
 		if err := r.decodeValue(q); err != nil {
 			return err
 		}
-		w.Add(r.Change())
+		w.Add(r.Row)
 	}
 	return nil
 }

@@ -27,27 +27,11 @@ type Page struct {
 
 // A Row is a queryable.Row and its partition. Its Value travels as Data.
 type Row struct {
-	Key       []byte `json:"key"`
-	Value     any    `json:"-"`
+	queryable.Row
 	Data      []byte `json:"data,omitzero"`
-	Time      int64  `json:"time,omitzero"`
-	Start     int64  `json:"start,omitzero"`
-	End       int64  `json:"end,omitzero"`
-	Entry     []byte `json:"entry,omitzero"`
-	Deleted   bool   `json:"deleted,omitzero"`
 	Partition int    `json:"partition,omitzero"`
 
 	SortKey []byte `json:"-"` // its position in a scan's order
-}
-
-// RowOf returns a store's row, with no partition.
-func RowOf(r queryable.Row) Row {
-	return Row{Key: r.Key, Value: r.Value, Time: r.Time, Start: r.Start, End: r.End, Entry: r.Entry, Deleted: r.Deleted}
-}
-
-// Change is the inverse of [RowOf].
-func (r *Row) Change() queryable.Row {
-	return queryable.Row{Key: r.Key, Value: r.Value, Time: r.Time, Start: r.Start, End: r.End, Entry: r.Entry, Deleted: r.Deleted}
 }
 
 // decodeValue sets the row's Value from its Data.
@@ -115,19 +99,34 @@ func (s Stamp) Join(other Stamp) Stamp {
 
 // A Store describes one that can be queried.
 type Store struct {
-	Name       string `json:"name"`
-	Kind       string `json:"kind"`
-	KeyType    string `json:"keyType"`
-	ValueType  string `json:"valueType"`
-	Partitions int    `json:"partitions"`
-	Replicated bool   `json:"replicated"`
+	Name string `json:"name"`
+
+	// Kind is "key-value", "versioned", "window", "list" or "map".
+	Kind string `json:"kind"`
+
+	// KeyType and ValueType are the names of Go types.
+	KeyType   string `json:"keyType"`
+	ValueType string `json:"valueType"`
+
+	// Partitions is zero until the instance knows it.
+	Partitions int `json:"partitions"`
+
+	// Replicated marks a global table or a broadcast store, of which each
+	// partition is a whole copy.
+	Replicated bool `json:"replicated"`
 }
 
 // An Instance is one process of an application.
 type Instance struct {
-	ID      string           `json:"id"`
-	URL     string           `json:"url"`
-	Self    bool             `json:"self"`
+	ID string `json:"id"`
+
+	// URL is empty if the instance serves no queries.
+	URL string `json:"url"`
+
+	// Self marks the instance that has answered.
+	Self bool `json:"self"`
+
+	// Active and Standby are the partitions that it has of each store.
 	Active  map[string][]int `json:"active"`
 	Standby map[string][]int `json:"standby"`
 }

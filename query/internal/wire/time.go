@@ -5,10 +5,11 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // Event times lie in the years 1 to 9999, which are all that JSON can write.
-const firstMillis, lastMillis = -62135596800_000, 253402300799_999
+const firstMillis, lastMillis = task.MinSeconds * 1000, task.MaxSeconds*1000 + 999
 
 // Clamp keeps a time within the years 1 to 9999, unless it is an end of time.
 func Clamp(millis int64) int64 {
@@ -29,9 +30,9 @@ func TimeOf(millis int64) time.Time {
 // MillisOf returns a time in milliseconds, kept within the years 1 to 9999.
 func MillisOf(t time.Time) int64 {
 	switch s := t.Unix(); {
-	case s < firstMillis/1000:
+	case s < task.MinSeconds:
 		return firstMillis
-	case s > lastMillis/1000:
+	case s > task.MaxSeconds:
 		return lastMillis
 	}
 	return t.UnixMilli()
