@@ -47,13 +47,19 @@ type rig struct {
 
 func newRig(tb testing.TB, build load) *rig {
 	tb.Helper()
+	return newRigWith(tb, job.Settings{}, build)
+}
+
+func newRigWith(tb testing.TB, settings job.Settings, build load) *rig {
+	tb.Helper()
+	settings.Partitions, settings.NoCache, settings.NoAlignment = 1, true, true
 	topology, r := millrace.NewTopology(), &rig{tb: tb, free: map[int][]*task.Packet{}}
 	build(topology)
 	var err error
 	r.plan, err = graph.Of(topology).Plan()
 	r.check(err)
 	r.job, err = job.Open(tb.Context(), job.Config{
-		Settings: job.Settings{Partitions: 1, NoCache: true, NoAlignment: true},
+		Settings: settings,
 		Plan:     r.plan, Inputs: map[string][]task.Origin{"l": {{Topic: "l"}}, "r": {{Topic: "r"}}},
 		Log: checkpoint.Open(checkpoint.InMemory()), From: new(checkpoint.Manifest),
 		Connect: func(*job.Task) (task.Transport, func()) { return r, func() {} },

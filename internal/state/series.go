@@ -100,8 +100,11 @@ func (s *Series[V]) Prefetch(keys types.Column, rows types.Selection) {
 // Open returns the rows of k, which stay valid until the next [Set.EnforceBudget].
 func (s *Series[V]) Open(k types.Ptr) *Sorted[V] { return s.rowsOf(k, true) }
 
-// OpenAll is [Series.Open] for each selected key.
+// OpenAll is [Series.Load], and then [Series.Open] for each selected key.
 func (s *Series[V]) OpenAll(opened []*Sorted[V], keys types.Column, rows types.Selection) {
+	if s.partial {
+		s.Load(keys, rows)
+	}
 	for n, i := range s.keys.FindAll(keys, rows) {
 		if i < 0 {
 			opened[n] = s.Open(keys.At(rows[n]))

@@ -102,5 +102,8 @@ func (m *Map) Entries(dst []int32, keys types.Column, rows types.Selection) []in
 	return append(dst, found...)
 }
 
+// Touch is [Map.Load] for keys that are about to be put or deleted, and reads no Disk.
+func (m *Map) Touch(keys types.Column, rows types.Selection) { m.table.prefetch(keys, rows) }
+
 // Table returns the rows in memory, whose entries may be changed in place before [Map.SaveAll].
 func (m *Map) Table() *Table { return &m.table }

@@ -67,7 +67,8 @@ type Consumer = func(b *Batch, rows types.Selection)
 type Change struct {
 	New types.Ptr
 
-	// Old is the row before. Unless something has asked for it, it may be [types.Type.Zero].
+	// Old is the row before. Unless something has asked for it, it may be [types.Type.Zero],
+	// or absent if there is a New.
 	Old types.Ptr
 
 	// Stale marks a version that is not its key's newest, so the row is still Old.

@@ -153,7 +153,7 @@ func (j *ForeignJoin) Build(o *task.Op, results table.Spec, out *task.Outlet) (c
 	r.view = r.results.View()
 	r.references = newReferences(j.Right.Key, j.ForeignKey)
 	r.pairs = j.Answers.Key.NewColumn(r.references.size)
-	return r.onLefts, task.EachRecord(r.onAnswer, r.lefts, r.results), r.view
+	return r.onLefts, task.EachRecord(r.onAnswer, r.lefts, &r.view), r.view
 }
 
 // A resolver is the last stage of a [ForeignJoin] in one task.
@@ -180,7 +180,7 @@ func (j *resolver) pairOf(to, k, f types.Ptr) types.Ptr {
 
 // onLefts takes changes of the left table, once it has loaded their answers.
 func (j *resolver) onLefts(b *task.Batch, rows types.Selection) {
-	j.results.Load(b.Keys, rows)
+	j.view.Load(b.Keys, rows)
 	for some := range slices.Chunk(rows, j.references.size) {
 		j.references.compute(b, some)
 		for _, n := range j.references.present {

@@ -62,7 +62,7 @@ func (a *aggregation) grow(size int) {
 // updated passes on the updates of some records.
 func (a *aggregation) updated(entries []int32, rows types.Selection) {
 	u, first, end := &a.updates, rows[0], rows[len(rows)-1]+1
-	cached := a.cache != nil && a.out.Subscribed()
+	cached := a.cached()
 	if u.Keys, u.Meta = a.in.Keys, a.in.Meta; cached {
 		a.hold(entries, rows)
 	} else {

@@ -38,11 +38,35 @@ func newPlain(o *task.Op, spec Spec, out *task.Outlet) *plain {
 	return t
 }
 
-func (t *plain) Load(keys types.Column, rows types.Selection) { t.rows.Load(keys, rows) }
+// cached reports whether updates are held back.
+func (t *plain) cached() bool { return t.cache != nil && t.out.Subscribed() }
+
+// readsOld reports whether each write needs the row that it replaces. The cache needs to
+// know if there was one.
+func (t *plain) readsOld() bool { return t.WantsOld && t.out.Subscribed() || t.cached() }
+
+func (t *plain) Load(keys types.Column, rows types.Selection) {
+	if t.readsOld() {
+		t.rows.Load(keys, rows)
+	} else {
+		t.rows.Touch(keys, rows)
+	}
+}
 
 func (t *plain) Write(k, v types.Ptr, m *task.Meta) {
+	watched := t.notifier.Watched(k)
+	switch {
+	case watched || t.readsOld():
+	case v != nil:
+		t.rows.Put(k, v, m.Time)
+		t.out.EmitChange(k, task.Change{New: v}, m)
+		return
+	case !t.out.Subscribed(): // A join leaves out the delete of a row that was not there.
+		t.rows.Delete(k)
+		return
+	}
 	ref := t.rows.Ref(k)
-	if (v != nil || ref.Present) && t.notifier.Watched(k) {
+	if watched && (v != nil || ref.Present) {
 		t.notifier.Changed(queryable.Row{Value: t.notifier.Value(v), Time: m.Time, Deleted: v == nil})
 	}
 	var old types.Ptr
@@ -53,7 +77,7 @@ func (t *plain) Write(k, v types.Ptr, m *task.Meta) {
 	default:
 		old = t.Value.Zero()
 	}
-	cached := t.cache != nil && t.out.Subscribed()
+	cached := t.cached()
 	if cached {
 		t.cache.Note(&ref.Pin, k, v, old, ref.Time, m)
 	}

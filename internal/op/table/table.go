@@ -76,6 +76,7 @@ func (v *View) DateDelete(k types.Ptr, m *task.Meta) bool {
 
 // A Table keeps a table's rows in a store, and emits a Change for each write.
 type Table interface {
+	// Load readies a batch's keys for Write. To read their rows, load the View.
 	task.Loader
 
 	// Write sets k's row to a shallow copy of v, or deletes it if v is nil. The row

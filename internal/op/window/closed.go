@@ -44,7 +44,7 @@ func (w *operator) serve(kind windower) {
 
 // keep takes a shallow copy of v. Nothing may change what that points to again.
 func (c *closedWindows) keep(k types.Ptr, start, end int64, v types.Ptr) {
-	c.rows.Open(k).Put(state.ByTime(start), window{start: start, end: end, earliest: start, latest: start, value: c.w.Spec.Value.Box(v)})
+	c.rows.Write(k).Put(state.ByTime(start), window{start: start, end: end, earliest: start, latest: start, value: c.w.Spec.Value.Box(v)})
 	c.expiry.add(k, end)
 }
 
@@ -64,6 +64,7 @@ func (c *closedWindows) expire(watermark int64) {
 		if state.Add(end, c.w.Linger()+c.w.Retention) > watermark {
 			return
 		}
+		c.expiry.LoadAhead(state.Add(watermark, 1-c.w.Linger()-c.w.Retention), c.rows.Load)
 		c.expiry.remove(k, end)
 		rows := c.rows.Open(k)
 		// It is the first, unless a session has since grown backwards over it.

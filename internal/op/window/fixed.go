@@ -1,6 +1,8 @@
 package window
 
 import (
+	"slices"
+
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -19,7 +21,12 @@ type fixed struct {
 
 func newFixed(w *operator) *fixed {
 	f := &fixed{operator: w, windows: w.windowSegments()}
-	w.openAlarms(func(k types.Ptr, start int64, change func(types.Ptr, *window)) {
+	load := func(start int64, keys types.Column, rows types.Selection) {
+		if segment := f.windows.Find(start); segment != nil {
+			segment.Load(keys, rows)
+		}
+	}
+	w.openAlarms(load, func(k types.Ptr, start int64, change func(types.Ptr, *window)) {
 		if rows := f.windows.Find(start); rows != nil {
 			if ref := rows.Ref(k); ref.Present {
 				change(k, types.As[window](ref.Value))
@@ -48,13 +55,32 @@ func (w *operator) eachWindow(windows *state.Segments, add func(rows *state.Map,
 		}
 	})
 	return func(b *task.Batch, rows types.Selection) {
-		// Most records of a batch are in the first one's window.
-		start, end := w.Grid.First(b.Meta[rows[0]].Time)
-		if first := windows.Find(start); first != nil {
-			first.Locate(b.Keys, rows)
-			w.updates.load(b.Keys, rows, start, end)
+		// Most records of a batch are in the first one's windows, or else in the last one's.
+		first := w.Grid.sliceOf(b.Meta[rows[0]].Time)
+		n := len(rows)
+		if last := b.Meta[rows[n-1]].Time; !first.has(last) {
+			n = slices.IndexFunc(rows, func(i int32) bool { return !first.has(b.Meta[i].Time) })
+			w.loadWindows(windows, last, b.Keys, rows[n:])
 		}
+		w.loadWindows(windows, first.from, b.Keys, rows[:n])
 		each(b, rows)
+	}
+}
+
+// loadWindows readies the rows of some keys in the windows that hold a time.
+func (w *operator) loadWindows(windows *state.Segments, time int64, keys types.Column, rows types.Selection) {
+	const few = 8 // Fewer gain less than a look at each window costs.
+	if len(rows) < few {
+		return
+	}
+	for from := state.AtTime(w.Earliest(time)); ; {
+		start, segment, ok := windows.Seek(from, false)
+		if !ok || start > time {
+			return
+		}
+		from = state.PastTime(start)
+		segment.Load(keys, rows)
+		w.updates.load(keys, rows, start, w.Grid.end(start))
 	}
 }
 

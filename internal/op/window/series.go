@@ -2,7 +2,6 @@ package window
 
 import (
 	"github.com/millrace-streams/millrace/internal/state"
-	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
@@ -56,7 +55,7 @@ type series struct {
 
 func newSeries(w *operator) series {
 	windows := state.NewSeries(w.op.State, w.Spec.Key, w.windowRows(""), w.describe())
-	w.openAlarms(func(k types.Ptr, start int64, change func(types.Ptr, *window)) {
+	w.openAlarms(func(_ int64, keys types.Column, rows types.Selection) { windows.Load(keys, rows) }, func(k types.Ptr, start int64, change func(types.Ptr, *window)) {
 		rows := windows.Open(k)
 		if win, ok := rows.Get(state.ByTime(start)); ok {
 			change(k, &win)
@@ -76,13 +75,14 @@ func (s *series) due(win *window, passed int64) int64 {
 }
 
 // runTimers calls fire for the timers that are due, and returns the time of the next.
-// fire uses the key's rows in some stores, and returns the time of the key's next timer.
-func (s *series) runTimers(fire func(k types.Ptr, time int64) (next int64), stores ...task.Loader) int64 {
+// load readies the rows of keys for fire, which returns the time of the key's next timer.
+func (s *series) runTimers(fire func(k types.Ptr, time int64) (next int64), load func(types.Column, types.Selection)) int64 {
 	for {
 		k, time := s.timers.first()
 		if time == state.End || time > *s.watermark {
 			return time
 		}
+		s.timers.LoadAhead(state.Add(*s.watermark, 1), load)
 		stored := s.timers.Remove(state.SortKey{Time: time, Key: k})
 		if next := fire(k, time); next != state.End {
 			s.timers.add(k, next)
@@ -113,7 +113,7 @@ func (s *series) fireWindows(before int64, closed func(types.Ptr, *state.Sorted[
 			}
 		}
 		return next
-	}, s.windows)
+	}, s.windows.Load)
 }
 
 func (s *series) each(visit visitor) {

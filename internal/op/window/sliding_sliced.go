@@ -64,8 +64,13 @@ func (s *slicedSliding) addToSlice(k, v types.Ptr, m *task.Meta) {
 }
 
 func (s *slicedSliding) advance(before int64) (hold, next int64) {
-	next = s.runTimers(func(k types.Ptr, time int64) int64 { return s.slide(k, before, time) }, s.slices, s.windows)
+	next = s.runTimers(func(k types.Ptr, time int64) int64 { return s.slide(k, before, time) }, s.loadBoth)
 	return s.gridHold(), next
+}
+
+func (s *slicedSliding) loadBoth(keys types.Column, rows types.Selection) {
+	s.slices.Load(keys, rows)
+	s.windows.Load(keys, rows)
 }
 
 // slide moves a key on to the window that is due at a time, and emits that if there is

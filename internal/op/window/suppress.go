@@ -155,6 +155,7 @@ func (s *Suppressor) release(now int64) bool {
 			task.Abort(s.overflow())
 		}
 	}
+	s.timers.LoadAhead(state.Add(now, 1-s.For), s.held.Load)
 	s.emit(timer)
 	return true
 }

@@ -202,12 +202,16 @@ func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
 // alarms are the panes that wait for the wall clock. A nil *alarms has none.
 type alarms struct {
 	queue *state.Queue[struct{}] // by alarm, start and key
+	load  loadAt
 	fire  func(k types.Ptr, start int64)
 }
 
+// A loadAt readies the rows of some keys, most of which are wanted for the window with a start.
+type loadAt = func(start int64, keys types.Column, rows types.Selection)
+
 // openAlarms adds the alarms if a trigger needs them. edit must let its argument
 // change the stored window of a key and start, if there is one.
-func (w *operator) openAlarms(edit func(k types.Ptr, start int64, change func(types.Ptr, *window))) {
+func (w *operator) openAlarms(load loadAt, edit func(k types.Ptr, start int64, change func(types.Ptr, *window))) {
 	if !w.triggered() {
 		return
 	}
@@ -217,6 +221,7 @@ func (w *operator) openAlarms(edit func(k types.Ptr, start int64, change func(ty
 	}
 	w.alarms = &alarms{
 		queue: state.NewKeyQueue(w.op.State, w.Spec.Name+"/alarms", state.Order{Time: true, Seq: true, Key: w.Spec.Key}, "alarms"),
+		load:  load,
 		fire:  func(k types.Ptr, start int64) { edit(k, start, fire) },
 	}
 }
@@ -244,6 +249,7 @@ func (a *alarms) fireDue(o *task.Op) {
 			o.SetAlarm(at.Time)
 			return
 		}
+		a.queue.LoadAhead(o.Now+1, func(keys types.Column, rows types.Selection) { a.load(at.Seq, keys, rows) })
 		a.queue.Delete(at)
 		if a.fire(at.Key, at.Seq); o.Fired() {
 			return
