@@ -143,7 +143,7 @@ type Config struct {
 	// mistake would silently start empty.
 	DropUnclaimedState bool
 
-	// Backend keeps the working state. The default is [millrace.Memory].
+	// Backend keeps the working state. The default is [millrace.Auto].
 	Backend millrace.Backend
 
 	// Workers is the most tasks that process records at once. The default is
@@ -155,7 +155,8 @@ type Config struct {
 	CacheBytes int64
 	NoCache    bool
 
-	// MemoryBytes is what the lsm backend may keep in memory. The default is 256 MiB.
+	// MemoryBytes is the budget for state in memory, unless Backend is Memory. The
+	// default is about half of the container's or the machine's memory.
 	MemoryBytes int64
 
 	// MaxAhead is how far past the wall clock a timestamp may be and still move a

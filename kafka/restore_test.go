@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-streams/millrace"
+	lsm "github.com/millrace-streams/millrace/internal/backend"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
 	"github.com/millrace-streams/millrace/kafka"
 )
@@ -198,6 +200,25 @@ func TestACheckpointIsWholeAfterItsChangesWereDropped(t *testing.T) {
 	}
 }
 
+func TestStateThatOutgrowsMemoryGoesToDiskByDefault(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	const keys = 4000
+	// It spills as it runs, goes on from its runs, and spills as it reads the changelog.
+	for round, dir := range []string{cfg.StateDir, cfg.StateDir, t.TempDir()} {
+		cfg.StateDir, cfg.MemoryBytes = dir, 128<<10
+		r.send(in, ones(keys, keys)...)
+		app := r.start(summing(in, out), cfg)
+		r.awaitTable(out, each(keys, int64(round+1)))
+		app.stop()
+		m, err := checkpoint.Open(checkpoint.Dir(filepath.Join(dir, "checkpoints", "0_0"))).Latest(t.Context())
+		if r.Must(err); m == nil || !lsm.AreRuns(m.Groups[0][0]) || (app.Stats().Replayed > 0) != (round == 2) {
+			t.Fatalf("round %d: %+v ends with the checkpoint %+v", round, app.Stats(), m)
+		}
+	}
+	r.checkCounting(out)
+}
+
 func TestALostDiskIsFilledFromTheSharedCheckpoints(t *testing.T) {
 	backends(t, func(t *testing.T, backend millrace.Backend) {
 		r := newRig(t)
@@ -236,7 +257,7 @@ func TestADamagedCheckpointIsRebuilt(t *testing.T) {
 	})
 }
 
-func TestADamagedTableInUseIsRebuilt(t *testing.T) {
+func TestADamagedRunInUseIsRebuilt(t *testing.T) {
 	r := newRig(t)
 	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
 	cfg.Backend = millrace.LSM

@@ -48,7 +48,7 @@ type Config struct {
 	// renamed by mistake would silently start empty, and a topic be read twice.
 	DropUnclaimedState bool
 
-	// Backend keeps the working state. The default is [millrace.Memory]. It may
+	// Backend keeps the working state. The default is [millrace.Auto]. It may
 	// change between runs.
 	Backend millrace.Backend
 
@@ -71,8 +71,8 @@ type Config struct {
 	CacheBytes int64
 	NoCache    bool
 
-	// MemoryBytes is what the lsm backend may keep in memory: decoded values, the
-	// record cache, and Pebble's caches and memtables. The default is 256 MiB.
+	// MemoryBytes is the budget for state in memory, unless Backend is Memory. The
+	// default is about half of the container's or the machine's memory.
 	MemoryBytes int64
 
 	// MaxAhead is how far past the wall clock a timestamp may be and still move a

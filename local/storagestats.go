@@ -56,21 +56,22 @@ type StoreStats struct {
 
 // LSMStats describe all of the lsm backend's databases together.
 type LSMStats struct {
-	// CacheHits and CacheMisses are those of the block cache.
+	// CacheMisses counts the blocks that lookups and scans read from files, and
+	// CacheHits those that were at hand from the last read of their file.
 	CacheHits, CacheMisses int64
 
-	// BytesRead is what was read from tables, by lookups and by compactions.
-	// BytesWritten is the tables made by flushes, and BytesCompacted those made
+	// BytesRead is what was read from files, by lookups and by compactions.
+	// BytesWritten is the files made by flushes, and BytesCompacted those made
 	// by compactions.
 	BytesRead, BytesWritten, BytesCompacted int64
 
-	// Stalls counts the times that writes waited for a flush, a compaction or a
-	// checkpoint, and Stalled is how long they took in all.
+	// Stalls counts the times that writes waited for a flush or a compaction,
+	// and Stalled is how long they took in all.
 	Stalls  int64
 	Stalled time.Duration
 
-	// DiskBytes is the size of the live tables. MemoryBytes is that of the block
-	// cache and the memtables.
+	// DiskBytes is the size of the live files. MemoryBytes is that of the
+	// memtables, and of the indexes and filters in memory.
 	DiskBytes, MemoryBytes int64
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-streams/millrace"
 )
 
-// Config sets up a Driver. The zero Config is one partition on the memory
+// Config sets up a Driver. The zero Config is one partition on the default
 // backend, with no record cache.
 type Config struct {
 	// Partitions is the number of tasks that the keys are shared among.
@@ -24,7 +24,7 @@ type Config struct {
 
 	Backend millrace.Backend
 
-	// MemoryBytes is the lsm backend's budget. A tiny one makes every read go to
+	// MemoryBytes is the budget for state. A tiny one makes every read go to
 	// the backend, which tests the stores' codecs.
 	MemoryBytes int64
 

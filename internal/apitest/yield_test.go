@@ -2,8 +2,8 @@ package apitest_test
 
 import (
 	"fmt"
-	"log/slog"
 	"iter"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"

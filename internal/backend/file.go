@@ -10,7 +10,10 @@ import (
 
 // A diskFile is an [lsm.File] in the working directory. It is never synced, since no
 // later process opens it.
-type diskFile struct{ *os.File }
+type diskFile struct {
+	*os.File
+	fd int
+}
 
 func createFile(path string) (lsm.File, error) {
 	return openFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL)
@@ -21,11 +24,10 @@ func openFile(path string, flag int) (lsm.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	adviseRandom(f)
-	return diskFile{f}, nil
+	file := diskFile{f, int(f.Fd())}
+	file.adviseRandom()
+	return file, nil
 }
-
-func (f diskFile) WillNeed(offset, size int64) { adviseWillNeed(f.File, offset, size) }
 
 func (f diskFile) Close() error { return errors.Join(f.File.Close(), os.Remove(f.Name())) }
 
@@ -35,6 +37,8 @@ type memoryFile struct{ bytes.Buffer }
 func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
 	return bytes.NewReader(f.Bytes()).ReadAt(p, offset)
 }
+
+func (*memoryFile) ReadCached([]byte, int64) (done, cold bool) { return false, false }
 
 func (*memoryFile) WillNeed(_, _ int64) {}
 

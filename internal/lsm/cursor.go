@@ -3,15 +3,14 @@ package lsm
 import (
 	"bytes"
 	"slices"
-	"time"
 )
 
 // A cursor is the [iterator] of a run.
 type cursor struct {
 	run *run
-	// latency is nil in the background, which has no lock and so leaves pinned pages alone.
-	latency *latency
-	err     error
+	// misses is nil in the background, which has no lock and so leaves pinned pages alone.
+	misses *pageCacheMisses
+	err    error
 
 	partition int // whose index it has, or -1
 	index     block
@@ -39,7 +38,7 @@ func (c *cursor) loadIndex(partition int) bool {
 	}
 	var data []byte
 	p := &c.run.partitions[partition].index
-	if c.latency != nil {
+	if c.misses != nil {
 		data = p.pinned
 	}
 	if c.partition = -1; data == nil {
@@ -55,14 +54,16 @@ func (c *cursor) loadIndex(partition int) bool {
 }
 
 func (c *cursor) read(p []byte, offset int64) {
-	if c.latency == nil {
-		c.err = c.run.read(p, offset)
-		return
+	if c.misses != nil {
+		c.misses.reads++
+		if done, cold := c.run.ReadCached(p, offset); done {
+			c.run.counters.Read.Add(int64(len(p)))
+			return
+		} else if cold {
+			c.misses.cold++
+		}
 	}
-	began := time.Now()
 	c.err = c.run.read(p, offset)
-	c.latency.spent += time.Since(began)
-	c.latency.reads++
 }
 
 func (c *cursor) blockExtent() extent {
@@ -81,7 +82,7 @@ func (c *cursor) loadBlock() bool {
 	if at.offset < c.windowAt || at.offset+int64(at.size) > c.windowAt+int64(len(c.window)) {
 		size := int(min(int64(max(at.size, c.ahead)), c.run.Size-at.offset))
 		c.window, c.windowAt = slices.Grow(c.window[:0], size)[:size], at.offset
-		if c.read(c.window, at.offset); c.latency != nil {
+		if c.read(c.window, at.offset); c.misses != nil {
 			c.run.counters.BlockMisses.Add(1)
 		}
 	}
@@ -99,7 +100,7 @@ func (c *cursor) loadBlock() bool {
 // if key is past the last row.
 func (c *cursor) locate(key []byte) bool {
 	guess := max(c.partition, 0)
-	if c.latency != nil {
+	if c.misses != nil {
 		guess = c.run.recent
 	}
 	p := c.run.partitionOf(key, guess)

@@ -23,6 +23,10 @@ type File interface {
 	io.Writer
 	io.ReaderAt
 
+	// ReadCached is ReadAt if that need not wait for the disk, which cold says that it must.
+	// Where the system cannot tell, it is neither done nor cold.
+	ReadCached(p []byte, offset int64) (done, cold bool)
+
 	// WillNeed starts to bring a range into the page cache.
 	WillNeed(offset, size int64)
 
@@ -73,7 +77,7 @@ type DB struct {
 	mem      *memtable
 	merger   merger
 	snapshot *Snapshot // the last one
-	latency  latency
+	misses   pageCacheMisses
 
 	failure    atomic.Pointer[error]
 	background sync.WaitGroup

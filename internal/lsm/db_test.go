@@ -11,12 +11,12 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 )
 
 // A disk makes files in memory.
 type disk struct {
 	open, reads, hints atomic.Int64
+	cold               bool
 	beforeRead         func(size int) error
 }
 
@@ -38,6 +38,8 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	return bytes.NewReader(f.data).ReadAt(p, offset)
 }
+
+func (f *file) ReadCached([]byte, int64) (done, cold bool) { return false, f.cold }
 
 func (f *file) WillNeed(_, _ int64) { f.hints.Add(1) }
 
@@ -253,7 +255,7 @@ func TestWriterWaitsForCompactionsUntilTheyEndOrFail(t *testing.T) {
 	}
 }
 
-func TestReadsAreStartedEarlyOnlyWhileTheyAreSlow(t *testing.T) {
+func TestReadsAreStartedEarlyOnlyWhileTheyMissThePageCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var k disk
 		d := k.newDB(t, 64<<20)
@@ -273,9 +275,9 @@ func TestReadsAreStartedEarlyOnlyWhileTheyAreSlow(t *testing.T) {
 		if hints := batch() + batch(); hints != 0 {
 			t.Errorf("%d reads were started early from the page cache", hints)
 		}
-		k.beforeRead = func(int) error { time.Sleep(100 * time.Microsecond); return nil }
+		k.cold = true
 		if batch(); batch() != 200 {
-			t.Error("slow reads were not started early")
+			t.Error("reads from the disk were not started early")
 		}
 	})
 }

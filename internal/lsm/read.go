@@ -3,7 +3,6 @@ package lsm
 import (
 	"bytes"
 	"iter"
-	"time"
 )
 
 // Get calls found with the value of a key that is its own group, if it has one.
@@ -85,7 +84,7 @@ func (d *DB) Scan(group, from, to []byte, reverse bool, yield func(key, value []
 func (d *DB) cursorOf(r *run) *cursor {
 	if r.cursor == nil || cap(r.cursor.window) > 2*d.bufferBytes() { // It has met a huge row.
 		r.cursor = d.newCursor(r)
-		r.cursor.latency = &d.latency
+		r.cursor.misses = &d.misses
 	}
 	return r.cursor
 }
@@ -93,12 +92,11 @@ func (d *DB) cursorOf(r *run) *cursor {
 // Prefetch says which groups are about to be read. While reads are waiting for the
 // disk, it starts them all, since a disk does many at once several times faster.
 func (d *DB) Prefetch(groups iter.Seq[[]byte]) {
-	if !d.latency.isHigh() {
+	if !d.misses.common() {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	began := time.Now()
 	for group := range groups {
 		h := hashOf(group)
 		for _, r := range d.runs {
@@ -107,29 +105,28 @@ func (d *DB) Prefetch(groups iter.Seq[[]byte]) {
 			}
 		}
 	}
-	d.latency.spent += time.Since(began)
 }
 
-// latency tells from their time whether reads come from the page cache.
-type latency struct {
-	spent time.Duration
-	reads int
-	high  int // for how many more batches
+// pageCacheMisses counts the reads that have had to wait for the disk.
+type pageCacheMisses struct {
+	reads, cold int
+	batches     int // for which they are still taken to be common
 }
 
-const (
-	cachedRead   = 10 * time.Microsecond // at the very most
-	minReads     = 64                    // to judge by
-	stickBatches = 32                    // because prefetching hides what calls for it
-)
-
-func (l *latency) isHigh() bool {
-	if l.reads >= minReads {
-		if l.spent > time.Duration(l.reads)*cachedRead {
-			l.high = stickBatches
+func (m *pageCacheMisses) common() bool {
+	const (
+		minReads = 64
+		// A wait costs as much as starting so many reads early.
+		waitCost = 64
+		// Prefetching hides most of the misses that call for it.
+		lasting = 64
+	)
+	if m.reads >= minReads {
+		if m.cold*waitCost >= m.reads {
+			m.batches = lasting
 		}
-		l.spent, l.reads = 0, 0
+		m.reads, m.cold = 0, 0
 	}
-	l.high = max(l.high-1, 0)
-	return l.high > 0
+	m.batches = max(m.batches-1, 0)
+	return m.batches > 0
 }

@@ -42,7 +42,7 @@ func (s *Set) beginSpill() {
 
 // spillSome copies rows faster than the operators add them.
 func (s *Set) spillSome() {
-	quota := max(spillRows, 4*s.changed())
+	quota := max(min(spillRows, s.Rows()/8+1), 4*s.changed())
 	s.Commit()
 	both := s.backend
 	s.backend = s.spill.disk
