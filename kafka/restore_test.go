@@ -211,7 +211,9 @@ func TestStateThatOutgrowsMemoryGoesToDiskByDefault(t *testing.T) {
 		app := r.start(summing(in, out), cfg)
 		r.awaitTable(out, each(keys, int64(round+1)))
 		app.stop()
-		m, err := checkpoint.Open(checkpoint.Dir(filepath.Join(dir, "checkpoints", "0_0"))).Latest(t.Context())
+		tasks, err := filepath.Glob(filepath.Join(dir, "checkpoints", "*"))
+		r.Must(err)
+		m, err := checkpoint.Open(checkpoint.Dir(tasks[0])).Latest(t.Context())
 		if r.Must(err); m == nil || !lsm.AreRuns(m.Groups[0][0]) || (app.Stats().Replayed > 0) != (round == 2) {
 			t.Fatalf("round %d: %+v ends with the checkpoint %+v", round, app.Stats(), m)
 		}
