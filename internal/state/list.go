@@ -111,8 +111,15 @@ func (l *list[R]) put(order *Order, s SortKey) (*entry[R], bool) {
 	if n := len(to.entries); n == cap(to.entries) {
 		l.resize(to, min(2*n, chunkSize))
 	}
-	to.entries, to.edited = insert(to.entries, i, entry[R]{key: s}), true
-	return &to.entries[i], true
+	n := len(to.entries)
+	to.entries, to.edited = to.entries[:n+1], true // What is beyond the length is zero.
+	e := &to.entries[i]
+	if i < n {
+		copy(to.entries[i+1:], to.entries[i:])
+		*e = entry[R]{}
+	}
+	e.key = s
+	return e, true
 }
 
 // addChunk inserts an empty chunk at c, with room for at least so many entries.
@@ -151,14 +158,16 @@ func (l *list[R]) extend(entries []entry[R], atFront bool) {
 func (l *list[R]) delete(order *Order, s SortKey) (row R, found bool) {
 	c, i, found := l.search(order, s)
 	if found {
-		row = l.deleteAt(c, i).row
+		row = l.at(c, i).row
+		l.deleteAt(c, i)
 	}
 	return row, found
 }
 
-func (l *list[R]) deleteAt(c, i int) entry[R] {
+func (l *list[R]) at(c, i int) *entry[R] { return &l.chunks[c].entries[i] }
+
+func (l *list[R]) deleteAt(c, i int) {
 	from := &l.chunks[c]
-	e := from.entries[i]
 	switch from.entries = cut(from.entries, i); {
 	case len(from.entries) > 0:
 	case len(l.chunks) == 1 && from.room <= keptChunk:
@@ -167,7 +176,6 @@ func (l *list[R]) deleteAt(c, i int) entry[R] {
 		l.room -= int(from.room)
 		l.chunks = cut(l.chunks, c)
 	}
-	return e
 }
 
 // cut removes s[i], and moves nothing when it is the head of a long queue.
@@ -184,10 +192,9 @@ func cut[T any](s []T, i int) []T {
 
 // insert is slices.Insert for one element, at a tenth of the code.
 func insert[T any](s []T, i int, v T) []T {
-	if s = append(s, v); i < len(s)-1 {
-		copy(s[i+1:], s[i:])
-		s[i] = v
-	}
+	s = append(s, v)
+	copy(s[i+1:], s[i:])
+	s[i] = v
 	return s
 }
 

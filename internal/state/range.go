@@ -49,7 +49,10 @@ func (o *Order) breakTie(a, b *SortKey) int {
 	if o.Key == nil || bySeq != 0 && !o.SeqLast {
 		return bySeq
 	}
-	return cmp.Or(o.Key.Compare(a.Key, b.Key), bySeq)
+	if byKey := o.Key.Compare(a.Key, b.Key); byKey != 0 {
+		return byKey
+	}
+	return bySeq
 }
 
 func (o *Order) append(dst []byte, s SortKey) []byte {

@@ -79,7 +79,9 @@ func (o *Sorted[V]) pruneMemory(limit int64, spare func(V) bool, free func(V)) (
 				return true
 			}
 		}
-		free(o.deleteAt(0, 0).row.value)
+		v := first.row.value
+		o.deleteAt(0, 0)
+		free(v)
 	}
 	return false
 }

@@ -78,8 +78,9 @@ func (o *Sorted[V]) Swap(s SortKey, v V) (old V) {
 	if added {
 		o.grew(1, room)
 	}
-	old, e.row.value = e.row.value, v
-	o.reweigh(e)
+	if old, e.row.value = e.row.value, v; added || o.Weigh != nil {
+		o.reweigh(e)
+	}
 	o.mark(&e.row)
 	return old
 }
@@ -134,21 +135,26 @@ func (o *Sorted[V]) unlist() {
 func (o *Sorted[V]) Delete(s SortKey) { o.take(s) }
 
 // take is [Sorted.Delete], and returns the store's copy of the Key if that was in memory.
-func (o *Sorted[V]) take(s SortKey) types.Ptr {
+func (o *Sorted[V]) take(s SortKey) (key types.Ptr) {
+	// Most often s is what First has returned.
+	if first := o.rows.end(false); first != nil && first.key == s {
+		o.deleteAt(0, 0)
+		return s.Key
+	}
 	if !o.covers(s) {
 		o.deleteThrough(s)
 	} else if c, i, found := o.rows.search(&o.Order, s); found {
-		return o.deleteAt(c, i).key.Key
+		key = o.rows.at(c, i).key.Key
+		o.deleteAt(c, i)
 	}
-	return nil
+	return key
 }
 
-func (o *Sorted[V]) deleteAt(c, i int) entry[cell[V]] {
-	e := o.forget(c, i)
-	if e.row.stored {
+func (o *Sorted[V]) deleteAt(c, i int) {
+	if e := o.rows.at(c, i); e.row.stored {
 		o.delete(&o.Order, e.key)
 	}
-	return e
+	o.forget(c, i)
 }
 
 // DeleteFunc deletes the rows for which del, which must not use the Sorted, returns true.
@@ -175,17 +181,15 @@ func (o *Sorted[V]) DeleteFunc(del func(SortKey, V) bool) {
 }
 
 // forget takes a row out of memory.
-func (o *Sorted[V]) forget(c, i int) entry[cell[V]] {
-	room := o.rows.room
-	e := o.rows.deleteAt(c, i)
-	if e.row.dirty {
+func (o *Sorted[V]) forget(c, i int) {
+	row, room := &o.rows.at(c, i).row, o.rows.room
+	if o.weight -= int64(row.weight); row.dirty {
 		o.changes--
 	}
-	o.weight -= int64(e.row.weight)
+	o.rows.deleteAt(c, i)
 	if o.grew(-1, room); o.size == 0 && o.emptied != nil {
 		o.emptied(o)
 	}
-	return e
 }
 
 // Get returns the row of s.
@@ -230,11 +234,8 @@ func (o *Sorted[V]) EditLast() *V {
 
 // FirstTime returns the time of the first row, or [End].
 func (o *Sorted[V]) FirstTime() int64 {
-	if !o.partial && o.size == 0 {
-		return End
-	}
-	if !o.partial {
-		return o.rows.end(false).key.Time
+	if !o.partial && o.size > 0 {
+		return o.rows.at(0, 0).key.Time
 	}
 	if s, _, ok := o.First(); ok {
 		return s.Time

@@ -177,7 +177,7 @@ func (o *Sorted[V]) trim(bytes int64, rows int) {
 			c = len(o.rows.chunks) - 1
 			i = len(o.rows.chunks[c].entries) - 1
 		}
-		if e := &o.rows.chunks[c].entries[i]; e.row.dirty {
+		if e := o.rows.at(c, i); e.row.dirty {
 			o.write(e.key, e.row.value)
 		}
 		o.forget(c, i)
