@@ -50,6 +50,11 @@ func (q *Queue[V]) loadAhead(limit int64, load func(types.Column, types.Selectio
 	q.ahead.reset()
 }
 
+func (q *Queue[V]) load(key, value []byte) {
+	s, _ := q.decodeKey(&q.Order, key)
+	q.restore(s, q.decode(&q.space, value), true)
+}
+
 func (q *Queue[V]) markPartial() { q.partial = true }
 
 func (q *Queue[V]) renew(quota *int) bool {

@@ -18,6 +18,8 @@ type Series[V any] struct {
 	partial  bool  // the Disk may hold keys that the table does not
 	hand     int32 // the key that eviction has come to
 
+	keepsSoles bool // see series_sole.go; V is then a types.Ptr
+
 	none    *Sorted[V]   // what Read gives for a key with no rows
 	passing *Sorted[V]   // stands in for a key that is only on the Disk, during a write
 	pruning *Sorted[V]   // the key that Prune has yet to finish, if any
@@ -129,7 +131,12 @@ func (s *Series[V]) Write(k types.Ptr) *Sorted[V] {
 	return s.reset(s.passing, k)
 }
 
-func (s *Series[V]) at(i int32) *Sorted[V] { return *(**Sorted[V])(s.keys.Value(i)) }
+func (s *Series[V]) at(i int32) *Sorted[V] {
+	if s.keys.header(i).Present {
+		s.promote(i)
+	}
+	return *(**Sorted[V])(s.keys.Value(i))
+}
 
 // use counts a lookup. The first of a key that Load has read is no hit.
 func (s *Series[V]) use(i int32) *Sorted[V] {
@@ -159,18 +166,23 @@ func (s *Series[V]) rowsOf(k types.Ptr, create bool) *Sorted[V] {
 }
 
 func (s *Series[V]) insert(k types.Ptr, hash uint32) int32 {
+	i := s.keys.Insert(k, hash)
+	s.emptied(s.attach(i))
+	return i
+}
+
+// attach gives entry i an empty Sorted.
+func (s *Series[V]) attach(i int32) *Sorted[V] {
 	var o *Sorted[V]
 	if last := len(s.free) - 1; last >= 0 {
 		o, s.free[last], s.free = s.free[last], nil, s.free[:last]
 	} else {
 		o = s.newRows()
 	}
-	i := s.keys.Insert(k, hash)
-	*(**Sorted[V])(s.keys.Value(i)) = s.reset(o, k)
+	*(**Sorted[V])(s.keys.Value(i)) = s.reset(o, s.keys.Key(i))
 	s.keyBytes += s.weighKey(i)
 	s.room += o.rows.room
-	s.emptied(o)
-	return i
+	return o
 }
 
 // remove takes out a key that has no rows in memory.
@@ -223,7 +235,7 @@ func (s *Series[V]) Keys(r Range) iter.Seq[types.Ptr] {
 			return k, true, ok
 		}
 		k, i, ok := s.keys.seek(b, reverse)
-		return k, ok && s.at(i).size > 0, ok
+		return k, ok && (s.keys.header(i).Present || s.at(i).size > 0), ok
 	}
 	return func(yield func(types.Ptr) bool) {
 		walk(r, &s.keys.order, seek, func(k SortKey, hasRows bool) bool { return !hasRows || yield(k.Key) })
@@ -232,7 +244,13 @@ func (s *Series[V]) Keys(r Range) iter.Seq[types.Ptr] {
 
 func (s *Series[V]) load(key, value []byte) {
 	k, rest := s.decodeOwnKey(s.keys.layout, key)
-	s.Open(k).load(rest, value)
+	at, _ := s.decodeKey(&s.Order, rest)
+	v := s.decode(&s.space, value)
+	if i := s.putSole(k, at.Time, v); i >= 0 {
+		s.keys.header(i).stored = true
+	} else {
+		s.Open(k).restore(at, v, true)
+	}
 }
 
 func (s *Series[V]) unload(key []byte) {
@@ -244,6 +262,12 @@ func (s *Series[V]) markPartial() { s.partial = true }
 
 func (s *Series[V]) renew(quota *int) bool {
 	return s.keys.dirtyBits.renew(s.keys.len, quota, func(i int32) (cost int) {
+		if s.keys.header(i).Present {
+			if s.keys.dirtyBits.set(i) {
+				cost++
+			}
+			return cost
+		}
 		o := s.at(i)
 		for c := range o.rows.chunks {
 			o.rows.chunks[c].edited = true

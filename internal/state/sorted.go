@@ -38,6 +38,8 @@ type cell[V any] struct {
 	dirty, stored bool
 }
 
+const maxWeight = math.MaxInt32
+
 // sortedType is what all the Sorteds of one store share.
 type sortedType[V any] struct {
 	Rows[V]
@@ -102,7 +104,7 @@ func (t *sortedType[V]) reweigh(e *entry[cell[V]]) bool {
 		bytes += t.Weigh(&e.row.value)
 	}
 	before := e.row.weight
-	e.row.weight = uint32(min(bytes, math.MaxInt32))
+	e.row.weight = uint32(min(bytes, maxWeight))
 	t.weight += int64(e.row.weight) - int64(before)
 	return e.row.weight != before
 }
@@ -278,15 +280,16 @@ func (o *Sorted[V]) Seek(b Bound, reverse bool) (s SortKey, v V, ok bool) {
 	}
 }
 
-func (o *Sorted[V]) load(key, value []byte) {
-	s, _ := o.decodeKey(&o.Order, key)
+// restore sets a row without marking it as changed.
+func (o *Sorted[V]) restore(s SortKey, v V, stored bool) *cell[V] {
 	room := o.rows.room
 	e, added := o.rows.put(&o.Order, s)
 	if added {
 		o.grew(1, room)
 	}
-	e.row.value, e.row.stored = o.decode(&o.space, value), true
+	e.row.value, e.row.stored = v, stored
 	o.reweigh(e)
+	return &e.row
 }
 
 func (o *Sorted[V]) unload(key []byte) {

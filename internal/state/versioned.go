@@ -52,6 +52,8 @@ func NewVersioned(set *Set, schema Schema, history int64) *Versioned {
 		highest: set.Scalar(schema.Name+"/highest", MinTime),
 		clock:   set.Scalar(schema.Name+"/clock", MinTime),
 	}
+	s.rows.keepsSoles = true
+
 	// Reads can reach the version that is valid at the cutoff, and none before it.
 	isValue, free := func(v types.Ptr) bool { return v != nil }, s.free
 	s.pruner = Pruner{
@@ -101,18 +103,26 @@ func (s *Versioned) Put(k types.Ptr, v types.Ptr, time, horizon int64) (next int
 	if time < s.Cutoff() {
 		return 0, false
 	}
-	rows := s.rows.Open(k)
-	newest, replaced, exists := rows.Last()
-	next = End
-	if exists && newest.Time > time {
-		following, _, _ := rows.Seek(PastTime(time), false)
-		next = following.Time
-		s.expiry.Note(k, next)
+	var replaced types.Ptr
+	next, v = End, s.values.Box(v)
+	if i := s.rows.putSole(k, time, v); i >= 0 {
+		s.rows.keys.dirtyBits.set(i)
+	} else {
+		rows := s.rows.Open(k)
+		newest, last, exists := rows.Last()
+		if replaced = last; exists && newest.Time > time {
+			following, _, _ := rows.Seek(PastTime(time), false)
+			next = following.Time
+			s.expiry.Note(k, next)
+		}
+		if exists && v != nil {
+			s.expiry.Note(k, time)
+		}
+		rows.Put(ByTime(time), v)
 	}
-	if exists || v == nil {
+	if v == nil {
 		s.expiry.Note(k, time)
 	}
-	rows.Put(ByTime(time), s.values.Box(v))
 	if time > *s.highest && time <= horizon {
 		*s.highest, s.replaced = time, replaced
 		s.Tick()
@@ -120,11 +130,28 @@ func (s *Versioned) Put(k types.Ptr, v types.Ptr, time, horizon int64) (next int
 	return next, true
 }
 
+// read returns the rows of k, or else its sole version.
+func (s *Versioned) read(k types.Ptr) (rows *Sorted[types.Ptr], v types.Ptr, from int64) {
+	i, _ := s.rows.keys.Find(s.rows.keys.normal(k))
+	if h, v, ok := s.rows.sole(i); ok {
+		s.rows.useCounts.hits++
+		return nil, v, h.Time
+	} else if i >= 0 {
+		return s.rows.use(i), nil, 0
+	}
+	return s.rows.Read(k), nil, 0
+}
+
 // AsOf returns the value of k that is valid at time, or nil, and when it began.
 // The value is valid until the store next changes, and a key's newest outlasts the
 // next Put of that key.
 func (s *Versioned) AsOf(k types.Ptr, time int64) (v types.Ptr, from int64) {
-	rows := s.rows.Read(k)
+	rows, v, from := s.read(k)
+	if rows == nil && from > time {
+		return nil, 0
+	} else if rows == nil {
+		return v, from
+	}
 	at, v, ok := rows.Last()
 	if ok && at.Time > time {
 		if time < s.Cutoff() {
@@ -147,22 +174,24 @@ func (s *Versioned) Load(keys types.Column, rows types.Selection) {
 		return
 	}
 	var scratch [locateSize]*Sorted[types.Ptr]
-	var newest [locateSize]*cell[types.Ptr]
+	var newest [locateSize]types.Ptr
 	for chunk := range slices.Chunk(rows, locateSize) {
-		series, cells := scratch[:0], newest[:0]
+		series, values := scratch[:0], newest[:0]
 		for _, i := range s.rows.keys.FindAll(keys, chunk) {
-			if i >= 0 {
+			if _, v, ok := s.rows.sole(i); ok {
+				values = append(values, v)
+			} else if i >= 0 {
 				series = append(series, s.rows.at(i))
 			}
 		}
 		for _, o := range series {
 			if e := o.rows.end(true); e != nil {
-				cells = append(cells, &e.row)
+				values = append(values, e.row.value)
 			}
 		}
-		for _, c := range cells {
-			if c.value != nil && s.Value.Size > 0 {
-				s.rows.keys.touched += *types.As[byte](c.value)
+		for _, v := range values {
+			if v != nil && s.Value.Size > 0 {
+				s.rows.keys.touched += *types.As[byte](v)
 			}
 		}
 	}
@@ -172,14 +201,14 @@ func (s *Versioned) Load(keys types.Column, rows types.Selection) {
 // last inclusive, oldest first unless reverse.
 func (s *Versioned) Versions(k types.Ptr, first, last int64, reverse bool) iter.Seq[Version] {
 	return func(yield func(Version) bool) {
-		if last < s.Cutoff() {
+		rows, _, _ := s.read(k)
+		if rows == nil || last < s.Cutoff() {
 			if v, from := s.AsOf(k, last); v != nil {
 				yield(Version{v, from, End})
 			}
 			return
 		}
 		// Starting no earlier than the cutoff hides what is expired but not yet gone.
-		rows := s.rows.Read(k)
 		start := max(first, s.Cutoff())
 		if from, _, ok := rows.Seek(AtTime(start), true); ok {
 			start = from.Time
