@@ -76,7 +76,7 @@ func (d *DB) compact() {
 // writeRun returns the run, if one is needed, that does to the older runs what m's sources do.
 // After a failure it returns none, and the DB is not read again.
 func (d *DB) writeRun(m *merger, older []*run, growth int64, written *atomic.Int64) []*run {
-	w := &writer{create: d.cfg.Create, bufferBytes: d.bufferBytes(), summary: summary{growth: growth}}
+	w := &writer{create: d.cfg.Create, bufferBytes: d.bufferBytes(), blockBytes: d.blockBytes(), summary: summary{growth: growth}}
 	d.fail(d.keepDropped(m, older, &w.summary))
 	d.fail(m.each(nil, nil, false, func(r *row) bool {
 		if !r.deleted || len(older) > 0 {
@@ -124,3 +124,16 @@ func (d *DB) keepDropped(m *merger, older []*run, s *summary) error {
 
 // bufferBytes is the size of a sequential read or write.
 func (d *DB) bufferBytes() int { return min(max(d.cfg.MemoryBytes/128, 2*blockBytes), 256<<10) }
+
+// blockBytes is the size of new blocks. A smaller one is quicker to read, and needs a larger
+// index. So it is as small as keeps the indexes of all the runs to about a sixth of the memory.
+func (d *DB) blockBytes() int {
+	const entryBytes, share = 16, 6
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var size int64
+	for _, r := range d.runs {
+		size += r.Size
+	}
+	return int(min(max(size*entryBytes*share/int64(d.cfg.MemoryBytes+1), blockBytes/4), blockBytes))
+}

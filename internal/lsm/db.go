@@ -78,6 +78,8 @@ type DB struct {
 	merger   merger
 	snapshot *Snapshot // the last one
 	misses   pageCacheMisses
+	lines    []*line
+	touched  byte // keeps the compiler from dropping the loads of linesOf
 
 	failure    atomic.Pointer[error]
 	background sync.WaitGroup

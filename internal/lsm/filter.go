@@ -16,26 +16,28 @@ func hashOf(group []byte) uint64 { return xxhash.Sum64(group) }
 // filterBytes returns the size of a filter for so many groups.
 func filterBytes(groups int) int { return (groups*bitsPerGroup/8/lineBytes + 1) * lineBytes }
 
-// line returns the line of a hash, and nine bits for each probe, from the top down.
-func (f filter) line(h uint64) (*[lineBytes]byte, uint64) {
+type line [lineBytes]byte
+
+func (f filter) line(h uint64) *line {
 	i := (h >> 32) * uint64(len(f)/lineBytes) >> 32
-	return (*[lineBytes]byte)(f[i*lineBytes:]), h * 0x9e3779b97f4a7c15
+	return (*line)(f[i*lineBytes:])
 }
 
-func (f filter) add(h uint64) {
-	line, bits := f.line(h)
+// spread makes a hash into nine bits for each probe, from the top down.
+const spread = 0x9e3779b97f4a7c15
+
+func (l *line) add(h uint64) {
+	bits := h * spread
 	for range probes {
-		line[bits>>58] |= 1 << (bits >> 55 & 7)
+		l[bits>>58] |= 1 << (bits >> 55 & 7)
 		bits <<= 9
 	}
 }
 
-func (f filter) mayHave(h uint64) bool {
-	line, bits := f.line(h)
-	// With no branch on the line, its cache miss overlaps that of the next run's.
-	all := byte(1)
+func (l *line) mayHave(h uint64) bool {
+	bits, all := h*spread, byte(1)
 	for range probes {
-		all &= line[bits>>58] >> (bits >> 55 & 7)
+		all &= l[bits>>58] >> (bits >> 55 & 7)
 		bits <<= 9
 	}
 	return all != 0

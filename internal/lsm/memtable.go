@@ -2,6 +2,7 @@ package lsm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"sort"
@@ -13,6 +14,7 @@ type memtable struct {
 	limit   int
 	arena   []byte    // for each row its key, its tag, the length of its value and the value
 	chunks  [][]entry // in the order of the keys; none is empty
+	firsts  []entry   // for each chunk, a key above the last chunk's and not above its own
 	free    [][]entry
 	filter  filter
 	dropped prefixSet
@@ -24,11 +26,21 @@ type memtable struct {
 }
 
 // An entry is where a key lies in the arena.
-type entry struct{ start, end uint32 }
+type entry struct {
+	head       uint64 // see headOf
+	start, end uint32
+}
+
+// headOf returns the first bytes of a key. They settle most comparisons, and spare those a cache miss.
+func headOf(key []byte) uint64 {
+	var head [8]byte
+	copy(head[:], key)
+	return binary.BigEndian.Uint64(head[:])
+}
 
 const (
-	chunkEntries = 128
-	chunkBytes   = 8 * chunkEntries
+	chunkEntries = 64
+	chunkBytes   = 16 * chunkEntries
 	filterShare  = 32 // of a memtable, which is about ten bits for the smallest rows
 )
 
@@ -41,7 +53,7 @@ func (m *memtable) reset() {
 	if cap(m.arena) > 2*m.limit { // It has held a huge row.
 		m.arena = nil
 	}
-	*m = memtable{limit: m.limit, arena: m.arena[:0], chunks: m.chunks[:0], free: append(m.free, m.chunks...), filter: m.filter}
+	*m = memtable{limit: m.limit, arena: m.arena[:0], chunks: m.chunks[:0], firsts: m.firsts[:0], free: append(m.free, m.chunks...), filter: m.filter}
 }
 
 func (m *memtable) key(e entry) []byte { return m.arena[e.start:e.end] }
@@ -54,32 +66,46 @@ func (m *memtable) decode(e entry, r *row) {
 	r.setTag(tag)
 }
 
-// search returns the place of the first key from key on. Past the last key,
-// that is the end of the last chunk.
-func (m *memtable) search(key []byte) (chunk, i int) {
+// search returns the place of the first key from key on, which may be the end of a chunk.
+func (m *memtable) search(key []byte) (chunk, i int, found bool) {
 	if len(m.chunks) == 0 {
-		return 0, 0
+		return 0, 0, false
 	}
-	chunk = sort.Search(len(m.chunks)-1, func(c int) bool {
-		return bytes.Compare(m.key(m.chunks[c][len(m.chunks[c])-1]), key) >= 0
-	})
-	entries := m.chunks[chunk]
-	return chunk, sort.Search(len(entries), func(i int) bool { return bytes.Compare(m.key(entries[i]), key) >= 0 })
+	head := headOf(key)
+	if chunk, found = m.searchIn(m.firsts[1:], key, head); found {
+		chunk++
+	}
+	i, found = m.searchIn(m.chunks[chunk], key, head)
+	return chunk, i, found
 }
 
-func (m *memtable) has(chunk, i int, key []byte) bool {
-	return chunk < len(m.chunks) && i < len(m.chunks[chunk]) && bytes.Equal(m.key(m.chunks[chunk][i]), key)
+func (m *memtable) searchIn(entries []entry, key []byte, head uint64) (i int, found bool) {
+	for end := len(entries); i < end; {
+		middle := (i + end) / 2
+		c := cmp.Compare(entries[middle].head, head)
+		if c == 0 {
+			if c = bytes.Compare(m.key(entries[middle]), key); c == 0 {
+				return middle, true
+			}
+		}
+		if c < 0 {
+			i = middle + 1
+		} else {
+			end = middle
+		}
+	}
+	return i, false
 }
 
-func (m *memtable) mayHave(h uint64) bool { return len(m.chunks) > 0 && m.filter.mayHave(h) }
+func (m *memtable) mayHave(h uint64) bool { return len(m.chunks) > 0 && m.filter.line(h).mayHave(h) }
 
 // find returns the row of a key whose hash is h, or nil.
 func (m *memtable) find(key []byte, h uint64) *row {
 	if !m.mayHave(h) {
 		return nil
 	}
-	chunk, i := m.search(key)
-	if !m.has(chunk, i, key) {
+	chunk, i, found := m.search(key)
+	if !found {
 		return nil
 	}
 	m.decode(m.chunks[chunk][i], &m.own.row)
@@ -87,11 +113,12 @@ func (m *memtable) find(key []byte, h uint64) *row {
 }
 
 func (m *memtable) put(r *row) {
-	chunk, i := m.search(r.key)
-	if !m.has(chunk, i, r.key) {
+	chunk, i, found := m.search(r.key)
+	if !found {
 		m.growth += r.growth()
 		m.insert(chunk, i, m.store(r))
-		m.filter.add(hashOf(r.key[:r.group]))
+		h := hashOf(r.key[:r.group])
+		m.filter.line(h).add(h)
 		return
 	}
 	old := &m.own.row
@@ -112,7 +139,7 @@ func (m *memtable) store(r *row) entry {
 	if size := len(m.arena) + len(r.key) + len(r.value) + 2*binary.MaxVarintLen32; size > cap(m.arena) {
 		m.arena = append(make([]byte, 0, max(size, min(4*size, m.limit))), m.arena...)
 	}
-	e := entry{uint32(len(m.arena)), uint32(len(m.arena) + len(r.key))}
+	e := entry{headOf(r.key), uint32(len(m.arena)), uint32(len(m.arena) + len(r.key))}
 	m.arena = binary.AppendUvarint(append(m.arena, r.key...), r.tag())
 	m.arena = append(binary.AppendUvarint(m.arena, uint64(len(r.value))), r.value...)
 	return e
@@ -120,13 +147,14 @@ func (m *memtable) store(r *row) entry {
 
 func (m *memtable) insert(chunk, i int, e entry) {
 	if len(m.chunks) == 0 {
-		m.chunks = append(m.chunks, m.newChunk())
+		m.chunks, m.firsts = append(m.chunks, m.newChunk()), append(m.firsts, e)
 	}
 	entries := slices.Insert(m.chunks[chunk], i, e)
 	if m.chunks[chunk] = entries; len(entries) == chunkEntries {
 		const half = chunkEntries / 2
 		m.chunks[chunk] = entries[:half]
 		m.chunks = slices.Insert(m.chunks, chunk+1, append(m.newChunk(), entries[half:]...))
+		m.firsts = slices.Insert(m.firsts, chunk+1, entries[half])
 	}
 }
 
@@ -145,11 +173,12 @@ func (m *memtable) deletePrefix(prefix []byte) {
 	const overhead = 32
 	m.dropped.add(bytes.Clone(prefix))
 	m.droppedBytes += len(prefix) + overhead
-	for chunk, i := m.search(prefix); chunk < len(m.chunks); i = 0 {
+	for chunk, i, _ := m.search(prefix); chunk < len(m.chunks); i = 0 {
 		entries := m.chunks[chunk]
 		end := i + sort.Search(len(entries)-i, func(n int) bool { return !bytes.HasPrefix(m.key(entries[i+n]), prefix) })
 		if m.chunks[chunk] = slices.Delete(entries, i, end); end-i == len(entries) {
 			m.chunks, m.free = slices.Delete(m.chunks, chunk, chunk+1), append(m.free, entries)
+			m.firsts = slices.Delete(m.firsts, chunk, chunk+1)
 		} else if chunk++; end < len(entries) {
 			return
 		}
@@ -173,7 +202,7 @@ func (m *memtable) ownCursor() *memCursor {
 func (c *memCursor) seek(key []byte, reverse bool) (*row, error) {
 	if reverse && key == nil {
 		c.chunk, c.i = len(c.m.chunks), 0
-	} else if c.chunk, c.i = c.m.search(key); !reverse {
+	} else if c.chunk, c.i, _ = c.m.search(key); !reverse {
 		c.i--
 	}
 	return c.step(reverse)

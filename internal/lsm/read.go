@@ -21,6 +21,7 @@ func (d *DB) Get(key []byte, found func(value []byte)) error {
 // find returns the newest row of a key, or nil.
 func (d *DB) find(key []byte) *row {
 	h := hashOf(key)
+	lines := d.linesOf(key, h)
 	if r := d.mem.find(key, h); r != nil || d.mem.dropped.covers(key) {
 		return r
 	}
@@ -29,8 +30,8 @@ func (d *DB) find(key []byte) *row {
 			return r
 		}
 	}
-	for _, r := range d.runs {
-		if r.mayHave(key, h) {
+	for i, r := range d.runs {
+		if lines[i].mayHave(h) {
 			c := d.cursorOf(r)
 			if c.find(key) {
 				return &c.row
@@ -44,6 +45,20 @@ func (d *DB) find(key []byte) *row {
 		}
 	}
 	return nil
+}
+
+// linesOf returns the line of each run's filter for a group. It loads them together, so
+// that their cache misses overlap.
+func (d *DB) linesOf(group []byte, h uint64) []*line {
+	lines := d.lines[:0]
+	for _, r := range d.runs {
+		lines = append(lines, r.lineOf(group, h))
+	}
+	for _, l := range lines {
+		d.touched += l[0]
+	}
+	d.lines = lines
+	return lines
 }
 
 // Scan visits the keys in [from, to) until yield returns false. A nil to is no limit.
@@ -68,8 +83,12 @@ func (d *DB) Scan(group, from, to []byte, reverse bool, yield func(key, value []
 	for _, mem := range d.frozen {
 		addMemtable(mem)
 	}
-	for _, r := range d.runs {
-		if group == nil || r.mayHave(group, h) {
+	var lines []*line
+	if group != nil {
+		lines = d.linesOf(group, h)
+	}
+	for i, r := range d.runs {
+		if group == nil || lines[i].mayHave(h) {
 			m.add(d.cursorOf(r), r.dropped)
 		} else {
 			m.add(nil, r.dropped)
@@ -99,9 +118,9 @@ func (d *DB) Prefetch(groups iter.Seq[[]byte]) {
 	defer d.mu.Unlock()
 	for group := range groups {
 		h := hashOf(group)
-		for _, r := range d.runs {
-			if r.mayHave(group, h) {
-				d.cursorOf(r).willNeed(group)
+		for i, l := range d.linesOf(group, h) {
+			if l.mayHave(h) {
+				d.cursorOf(d.runs[i]).willNeed(group)
 			}
 		}
 	}

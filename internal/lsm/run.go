@@ -191,13 +191,18 @@ func (r *run) partitionOf(key []byte, guess int) int {
 	return sort.Search(len(r.partitions), reaches)
 }
 
-// mayHave reports whether the run may have rows of a group, whose hash is h.
-func (r *run) mayHave(group []byte, h uint64) bool {
+// everything is the line of a filter that is not in memory, and nothing that of no partition.
+var everything, nothing = (*line)(bytes.Repeat([]byte{0xff}, lineBytes)), new(line)
+
+// lineOf returns the line of the filter that says whether the run may have a group, whose hash is h.
+func (r *run) lineOf(group []byte, h uint64) *line {
 	if r.recent = r.partitionOf(group, r.recent); r.recent == len(r.partitions) {
-		return false
+		return nothing
 	}
-	f := filter(r.partitions[r.recent].filter.pinned)
-	return f == nil || f.mayHave(h)
+	if f := filter(r.partitions[r.recent].filter.pinned); f != nil {
+		return f.line(h)
+	}
+	return everything
 }
 
 // acquire keeps the files of runs until they are released.

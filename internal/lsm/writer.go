@@ -14,6 +14,7 @@ type writer struct {
 	summary
 	create      func() (File, error)
 	bufferBytes int
+	blockBytes  int
 
 	file    File
 	written int64
@@ -26,7 +27,7 @@ type writer struct {
 }
 
 func (w *writer) add(r *row) {
-	if len(w.data.rows) > 0 && w.data.bytes()+len(r.key)+len(r.value) > blockBytes-rowOverhead {
+	if len(w.data.rows) > 0 && w.data.bytes()+len(r.key)+len(r.value) > w.blockBytes-rowOverhead {
 		if w.endBlock(); w.index.bytes() >= blockBytes || len(w.hashes) >= maxPartitionGroups {
 			w.endPartition()
 		}
@@ -55,7 +56,7 @@ func (w *writer) endPartition() {
 		start := len(dst)
 		dst = append(dst, make([]byte, filterBytes(len(w.hashes)))...)
 		for _, h := range w.hashes {
-			filter(dst[start:]).add(h)
+			filter(dst[start:]).line(h).add(h)
 		}
 		return dst
 	})
