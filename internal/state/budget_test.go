@@ -7,7 +7,7 @@ import (
 )
 
 func TestTasksShareOneBudget(t *testing.T) {
-	const total = 200 << 10
+	const total = 400 << 10
 	budget := state.NewBudget(total)
 	task := func() (add func(rows int64) (bytes int64)) {
 		var m *state.Map

@@ -86,11 +86,7 @@ func (m *Map) measure() (int, int64) {
 		}
 		m.heap.add(size)
 	}
-	flat := m.table.bytes()
-	if !m.key.Weightless() || m.Weigh != nil {
-		flat *= 2 // The garbage of such rows grows with all that is live; see sizeEstimate.total.
-	}
-	return n, flat + m.heap.total(n)
+	return n, 2*m.table.bytes() + m.heap.total(n) // Twice, for the reason that sizeEstimate.total gives.
 }
 
 // evict goes round the entries like a clock's hand, and spares once those that have been used again.

@@ -306,6 +306,7 @@ func (s *Series[V]) evict(share float64) {
 	_, bytes := s.measure()
 	goal := int64(float64(bytes) * (1 - share))
 	defer s.keys.shrink()
+	defer s.keys.shrink()
 	s.keys.index = nil // Keys will ask the Disk.
 	for steps := 3 * s.keys.len; steps > 0 && s.keys.len > 0 && s.allBytes() > goal; steps-- {
 		if s.hand >= s.keys.len {

@@ -20,6 +20,6 @@ func (g *sizeEstimate) pick(n int) int {
 	return int(i)
 }
 
-// total returns what n values cost. It is twice their size, since values that
-// come and go leave as much garbage as is live before Go's collector runs.
+// total returns what n values cost. It is twice their size, since Go's collector
+// lets a program's garbage grow to the size of all that is live.
 func (g *sizeEstimate) total(n int) int64 { return int64(2 * g.mean * float64(n)) }

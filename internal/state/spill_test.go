@@ -150,7 +150,7 @@ func TestBlindWritesReadNothing(t *testing.T) {
 }
 
 func TestEvictionTakesLittleAtATimeAndSparesKeysInUse(t *testing.T) {
-	const budget, hot, batch = 1 << 20, 500, 200
+	const budget, hot, batch = 2 << 20, 500, 200
 	var m *state.Map
 	r := newRig(t, setting{"lsm", true, budget}, func(set *state.Set) { m = newNumbers(set) })
 	for next, full := int64(hot), false; next < 100_000; {

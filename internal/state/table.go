@@ -145,25 +145,11 @@ func (t *Table) remove(i int32) {
 }
 
 // Reset deletes every entry.
-func (t *Table) Reset() { t.truncate(0) }
-
-// retain deletes the entries that keep refuses, and all the marks.
-func (t *Table) retain(keep func(i int32) bool) {
-	var n int32
-	for i := range t.len {
-		if keep(i) {
-			t.move(n, i)
-			n++
-		}
-	}
-	t.truncate(n)
-}
-
-func (t *Table) truncate(n int32) {
+func (t *Table) Reset() {
 	before := t.len
-	t.entry.Release(t.entries, n, before)
+	t.entry.Release(t.entries, 0, before)
 	clear(t.dirtyBits.words)
-	t.len, t.index, t.dirtyBits = n, nil, dirtyBits{words: t.dirtyBits.words}
+	t.len, t.index, t.dirtyBits = 0, nil, dirtyBits{words: t.dirtyBits.words}
 
 	// Keep room for as many as there were, since they will be back, but no more.
 	if room := max(before, minSlots); t.cap > 2*room {
@@ -171,9 +157,6 @@ func (t *Table) truncate(n int32) {
 		t.slots = make(slots, 1<<bits.Len(uint(2*room)))
 	}
 	clear(t.slots)
-	for i := range n {
-		t.slots.place(slotFor(t.key.Hash(t.Key(i)), i))
-	}
 }
 
 // shrink gives back the memory of a Table that is mostly empty.
