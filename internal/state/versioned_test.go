@@ -322,3 +322,23 @@ func BenchmarkVersioned(b *testing.B) {
 		}
 	}
 }
+
+func TestVersionedAllocatesLittle(t *testing.T) {
+	var s *state.Versioned
+	r := newRig(t, memory, func(set *state.Set) { s = state.NewVersioned(set, schemaOf[int64, int64]("v"), 100) })
+	var k, time int64
+	for _, c := range []struct {
+		keys int64
+		most float64 // for 1,000 versions
+	}{{50, 300}, {1 << 40, 1050}} {
+		if allocations := testing.AllocsPerRun(10, func() {
+			for range 1000 {
+				k, time = time%c.keys, time+1
+				s.Put(types.Ptr(&k), types.Ptr(&time), time, state.End)
+			}
+			r.set.EnforceBudget()
+		}); allocations > c.most {
+			t.Errorf("1,000 versions of up to %d keys take %v allocations", c.keys, allocations)
+		}
+	}
+}

@@ -139,7 +139,7 @@ func (j *ForeignJoin) Answer(o *task.Op, subscription *types.Type, out *task.Out
 			out.Emit(subscriber.Key, answer, m)
 		}
 	}
-	return task.EachRecord(subscribe, rows), task.EachChange(update, subscribers)
+	return task.EachRecord(subscribe, rows, touch(subscribers.Touch)), task.EachChange(update, touch(rows.Touch), subscribers)
 }
 
 // Build adds the last stage to o's task. It returns the inputs for the left table's
@@ -180,6 +180,7 @@ func (j *resolver) pairOf(to, k, f types.Ptr) types.Ptr {
 
 // onLefts takes changes of the left table, once it has loaded their answers.
 func (j *resolver) onLefts(b *task.Batch, rows types.Selection) {
+	j.lefts.Touch(b.Keys, rows)
 	j.view.Load(b.Keys, rows)
 	for some := range slices.Chunk(rows, j.references.size) {
 		j.references.compute(b, some)

@@ -43,7 +43,7 @@ func (g *Global) Open(o *task.Op, updates *task.Wire) *state.Map {
 		} else {
 			rows.Put(k, v, m.Time)
 		}
-	}))
+	}, touch(rows.Touch)))
 	return rows
 }
 

@@ -16,6 +16,11 @@ type Joiner = udf.Func3
 // refers to, and reports whether there is one.
 type KeyFunc = func(key, k, v types.Ptr) bool
 
+// touch is the Touch of a store, as the [task.Loader] for an input that only writes to it.
+type touch func(types.Column, types.Selection)
+
+func (t touch) Load(keys types.Column, rows types.Selection) { t(keys, rows) }
+
 // call sets result, unless the function fails.
 func call(join Joiner, result, k, l, r types.Ptr) error {
 	return state.Try(func() { join(result, k, l, r) })

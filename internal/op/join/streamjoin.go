@@ -91,7 +91,7 @@ func (j StreamJoin) Build(o *task.Op, out *task.Outlet) (lefts, rights task.Cons
 			}
 		}
 	})
-	return task.EachRecord(left.take, left), task.EachRecord(right.take, right)
+	return task.EachRecord(left.take, touch(left.rows.Touch), right.rows), task.EachRecord(right.take, touch(right.rows.Touch), left.rows)
 }
 
 // A side keeps the records of one input for as long as a partner can be taken.
@@ -157,12 +157,6 @@ func (j StreamJoin) newSide(o *task.Op, spec StreamSide) *side {
 		s.unmatched, s.keys = state.NewKeyQueue(o.State, spec.Name+"/lone", bufferOrder(key), "tickets"), keys
 	}
 	return s
-}
-
-// Load reads the rows of the other side. Those of this side are only added to.
-func (s *side) Load(keys types.Column, rows types.Selection) {
-	s.other.rows.Load(keys, rows)
-	s.rows.Touch(keys, rows)
 }
 
 // take joins a record to each partner that the other side has kept.

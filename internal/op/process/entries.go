@@ -164,7 +164,7 @@ type Map struct{ *entries }
 // NewMap adds a Map to a processor.
 func NewMap(p *Processor, spec Keyed, entry *types.Key) Map {
 	s := Map{newEntries(p, spec, entry, "keyed map")}
-	s.loader = p.addLoader(s.rows, p.Key)
+	s.loader = p.addKeyed(s.rows)
 	return s
 }
 
@@ -221,7 +221,7 @@ type List struct {
 // NewList adds a List to a processor.
 func NewList(p *Processor, spec Keyed) *List {
 	s := newList(p, spec, "keyed list")
-	s.loader = p.addLoader(s.rows, p.Key)
+	s.loader = p.addKeyed(s.rows)
 	return s
 }
 

@@ -10,6 +10,21 @@ type loader struct {
 	task.Loader
 	p     *Processor
 	reads int // of such keys, since the processor's last load
+
+	// touch, if not nil, is for batches that will at most write their keys.
+	touch func(types.Column, types.Selection)
+}
+
+// A keyedStore is one that only ever has the keys of the calls.
+type keyedStore interface {
+	task.Loader
+	Touch(types.Column, types.Selection)
+}
+
+func (p *Processor) addKeyed(store keyedStore) *loader {
+	l := p.addLoader(store, p.Key)
+	l.touch = store.Touch
+	return l
 }
 
 // addLoader returns nil if the store's keys cannot be those of the calls.
@@ -48,6 +63,8 @@ func (p *Processor) load(d *demand, keys types.Column, rows types.Selection) {
 		}
 		if l.reads = 0; 3*d.reads[i] > d.calls {
 			l.Load(keys, rows)
+		} else if l.touch != nil {
+			l.touch(keys, rows)
 		}
 	}
 	if p.loadedFor = d; d.calls >= task.BatchSize {

@@ -42,7 +42,7 @@ func NewValue(p *Processor, spec Keyed) *Value {
 			yield(queryable.Row{Value: spec.Value.Any(row.Value), Time: state.MinTime})
 		}
 	})
-	return &Value{copier: newCopier(spec.Spec), p: p, rows: rows, loader: p.addLoader(rows, p.Key), life: life, notifier: notifier}
+	return &Value{copier: newCopier(spec.Spec), p: p, rows: rows, loader: p.addKeyed(rows), life: life, notifier: notifier}
 }
 
 // NewAccumulator adds a Value that can be added to.
