@@ -116,7 +116,8 @@ func (c *combiner) add(b *task.Batch, rows types.Selection) {
 			if *count++; *count == 1 {
 				*m = b.Meta[i]
 			}
-			m.Time = c.Stamp.choose(m.Time, b.Meta[i].Time)
+			// The position is the last record's, since a query reports how far its state has come.
+			m.Time, m.Origin, m.Offset = c.Stamp.choose(m.Time, b.Meta[i].Time), b.Meta[i].Origin, b.Meta[i].Offset
 		}
 	})
 }
