@@ -157,11 +157,15 @@ func TestAnEmptiedChangelogIsRestoredFromACheckpointOrRefused(t *testing.T) {
 		if otherBackend.Backend = millrace.LSM; backend == millrace.LSM {
 			otherBackend.Backend = millrace.Memory
 		}
-		for _, cfg := range []kafka.Config{elsewhere, elsewhere, otherBackend} {
+		for _, cfg := range []kafka.Config{elsewhere, elsewhere} {
 			r.start(summing(in, out), cfg).fails("app-sums-changelog/0 have been deleted", `store "sums"`, "StateDir", "millrace reset")
 		}
 		app := r.start(summing(in, out), cfg)
 		r.awaitLines(out, "a=7", "a=8")
+		app.stop()
+		r.send(in, event{"a", 1, 0})
+		app = r.start(summing(in, out), otherBackend)
+		r.awaitLines(out, "a=7", "a=8", "a=9")
 
 		// The warning's remedy gives the state a whole changelog again.
 		elsewhere.Application, elsewhere.StateDir, elsewhere.FromSavepoint = r.Name("next"), t.TempDir(), t.TempDir()
@@ -171,7 +175,7 @@ func TestAnEmptiedChangelogIsRestoredFromACheckpointOrRefused(t *testing.T) {
 		r.Must(app.wait())
 		r.send(in, event{"a", 1, 0})
 		r.start(summing(in, out), elsewhere)
-		r.awaitLines(out, "a=7", "a=8", "a=9")
+		r.awaitLines(out, "a=7", "a=8", "a=9", "a=10")
 	})
 }
 
