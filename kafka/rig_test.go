@@ -25,7 +25,7 @@ import (
 
 // TestMain lets more tests run at once than there are cores, since they mostly wait.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "16")
 	os.Exit(m.Run())
 }
 
