@@ -1,11 +1,14 @@
 package kafka_test
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/kafka"
@@ -204,4 +207,40 @@ func TestFollowingTheClockCommitsOnceASecond(t *testing.T) {
 	if took := time.Since(began); took < 3*time.Second {
 		t.Errorf("it made 7 commits in %v", took)
 	}
+}
+
+// fetched counts the records that clients get from one topic.
+type fetched struct {
+	topic string
+	atomic.Int64
+}
+
+func (f *fetched) OnFetchBatchRead(_ kgo.BrokerMetadata, topic string, _ int32, m kgo.FetchBatchMetrics) {
+	if topic == f.topic {
+		f.Add(int64(m.NumRecords))
+	}
+}
+
+func TestInputIsFetchedDuringACommit(t *testing.T) {
+	r := newRig(t)
+	in, out, cfg := r.topic("in", 1), r.topic("out", 1), r.config()
+	records := fetched{topic: in.Name}
+	cfg.ClientOptions = []kgo.Opt{kgo.WithHooks(&records), kgo.FetchMaxPartitionBytes(1)}
+	var committing atomic.Bool
+	released, release := context.WithCancel(t.Context())
+	topology := millrace.NewTopology()
+	// The record cache keeps the first update until a commit.
+	millrace.Count(millrace.Read(topology, in), store{Name: "counts"}).Updates().Peek(func(string, int64) {
+		committing.Store(true)
+		<-released.Done()
+	}).Write(out)
+	r.send(in, ones(1, 1)...)
+	r.start(topology, cfg)
+	r.Await("the commit", committing.Load)
+	for range 10 {
+		r.send(in, ones(100, 1)...) // Each is a fetch, and the client holds only one.
+	}
+	r.Await("the fetches", func() bool { return records.Load() >= 1001 })
+	release()
+	r.awaitTable(out, each(1, 1001))
 }

@@ -1,11 +1,15 @@
 package input
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/kafka/internal/queue"
+	"github.com/millrace-streams/millrace/kafka/internal/routine"
 )
 
 // A Consumer fetches the partitions that the group has given an instance. Only the
@@ -13,15 +17,18 @@ import (
 type Consumer struct {
 	Client     *kgo.Client
 	partitions map[admin.TopicPartition]*Partition
+
+	unannounced []*Partition
+	maxAhead    int // bytes in all queues, at which it stops reading ahead
 }
 
 // NewConsumer returns one that fetches nothing yet.
 func NewConsumer(cfg *admin.Config) (*Consumer, error) {
-	client, err := cfg.NewConsumer()
+	client, err := cfg.NewConsumer(kgo.WithPools(new(queue.RecordPool)))
 	if err != nil {
 		return nil, err
 	}
-	return &Consumer{client, map[admin.TopicPartition]*Partition{}}, nil
+	return &Consumer{Client: client, maxAhead: cfg.BufferScale() * maxQueued, partitions: map[admin.TopicPartition]*Partition{}}, nil
 }
 
 // Add starts to fetch for a task.
@@ -45,30 +52,71 @@ func (c *Consumer) Remove(s *Set) {
 	}
 }
 
-// Receive queues what has been fetched.
-func (c *Consumer) Receive(fetches kgo.Fetches) (err error) {
+// Receive queues what has been fetched, and tells the tasks of it.
+func (c *Consumer) Receive(fetches kgo.Fetches) error {
+	if err := c.enqueue(fetches); err != nil {
+		return err
+	}
+	for len(c.unannounced) > 0 {
+		in := c.unannounced[0]
+		c.unannounced = c.unannounced[1:]
+		if err := in.announce(c.Client); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Consumer) enqueue(fetches kgo.Fetches) (err error) {
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		if in := c.partitions[admin.TopicPartition{Topic: p.Topic, Partition: p.Partition}]; in != nil && err == nil {
-			err = in.receive(c.Client, p)
+			err, c.unannounced = in.enqueue(p), append(c.unannounced, in)
+			in.throttle(c.Client)
 		}
 	})
 	return err
+}
+
+// ReadAhead fills the queues while work runs, which must not read them or their positions.
+// [Consumer.Receive] has to follow before any task is run or removed.
+//
+// The more of a backlog that is at hand after a commit, the more gets done before the next,
+// and each commit writes a changed row only once.
+func (c *Consumer) ReadAhead(session *routine.Group, work func() error) error {
+	ctx, cancel := context.WithCancel(session.Context())
+	done := make(chan struct{})
+	session.Go(func() error {
+		defer close(done)
+		for ctx.Err() == nil && c.mayReadAhead() {
+			if err := c.enqueue(c.Client.PollFetches(ctx)); err != nil {
+				session.Fail(err) // before the loop can go on without those records
+			}
+		}
+		return nil
+	})
+	err := func() error {
+		defer func() { cancel(); <-done }()
+		return work()
+	}()
+	return cmp.Or(err, context.Cause(session.Context()))
+}
+
+func (c *Consumer) mayReadAhead() bool {
+	queued := 0
+	for _, in := range c.partitions {
+		if queued += in.queue.Bytes(); in.failure != nil {
+			return false
+		}
+	}
+	return queued < c.maxAhead
 }
 
 // Throttle pauses the partitions whose records a task is not taking. It reports
 // whether the task has plenty more to process.
 func (c *Consumer) Throttle(s *Set) (backlog bool) {
 	for _, in := range s.partitions {
-		queued := in.queue.Bytes()
-		full := in.fetched >= in.stop || queued > maxQueued || in.paused && queued > maxQueued/2
-		switch {
-		case in.global || full == in.paused:
-		case full:
-			c.Client.PauseFetchPartitions(in.AsMap())
-		default:
-			c.Client.ResumeFetchPartitions(in.AsMap())
-		}
-		in.paused, backlog = full, backlog || s.owner.More && queued > maxQueued/4
+		in.throttle(c.Client)
+		backlog = backlog || s.owner.More && in.queue.Bytes() > maxQueued/4
 	}
 	return backlog
 }

@@ -30,6 +30,10 @@ type Partition struct {
 	fetched   int64     // the offset after the queue's last
 	fetchedAt time.Time // when that last moved, or had no need to
 
+	// These are what the task has yet to be told of the last fetches.
+	arrived bool
+	failure error
+
 	end       int64        // the highest known, which an open transaction may keep out of reach
 	confirmed time.Time    // when the broker last said so
 	stop      int64        // where a bounded application does
@@ -102,7 +106,16 @@ func (in *Partition) caughtUp(now time.Time) bool {
 	return in.ended() || in.position() >= in.end && now.Sub(in.confirmed) < TrustEnd
 }
 
+// receive is enqueue and announce at once.
 func (in *Partition) receive(client *kgo.Client, p kgo.FetchTopicPartition) error {
+	if err := in.enqueue(p); err != nil {
+		return err
+	}
+	return in.announce(client)
+}
+
+// enqueue takes the records of a fetch, and gives them back to their pool. It touches nothing of the task's.
+func (in *Partition) enqueue(p kgo.FetchTopicPartition) error {
 	if n := len(p.Records); n > 0 {
 		// Offsets that were found to be empty are behind fetched already.
 		records := p.Records[admin.IndexOf(p.Records, in.fetched):]
@@ -111,13 +124,39 @@ func (in *Partition) receive(client *kgo.Client, p kgo.FetchTopicPartition) erro
 		}
 		in.queue.Push(records[:admin.IndexOf(records, in.stop)])
 		in.fetched, in.fetchedAt = max(in.fetched, min(p.Records[n-1].Offset+1, in.stop)), time.Now()
-		in.end, in.confirmed = max(in.end, p.HighWatermark), in.fetchedAt
+		in.end, in.confirmed, in.arrived = max(in.end, p.HighWatermark), in.fetchedAt, true
+	}
+	for _, r := range p.Records {
+		r.Recycle()
+	}
+	in.failure = p.Err
+	return nil
+}
+
+// announce tells the task what has been enqueued, and deals with a fetch that has failed.
+func (in *Partition) announce(client *kgo.Client) error {
+	if in.arrived {
 		in.owner.More, in.owner.Dirty = true, true
 	}
-	if p.Err == nil || in.fetched >= in.stop {
+	failure := in.failure
+	if in.arrived, in.failure = false, nil; failure == nil || in.fetched >= in.stop {
 		return nil
 	}
-	return in.recover(client, p.Err)
+	return in.recover(client, failure)
+}
+
+// throttle pauses fetching while the task is not taking the partition's records.
+func (in *Partition) throttle(client *kgo.Client) {
+	queued := in.queue.Bytes()
+	full := in.fetched >= in.stop || queued > maxQueued || in.paused && queued > maxQueued/2
+	switch {
+	case in.global || full == in.paused:
+	case full:
+		client.PauseFetchPartitions(in.AsMap())
+	default:
+		client.ResumeFetchPartitions(in.AsMap())
+	}
+	in.paused = full
 }
 
 // recover deals with a failed fetch.

@@ -34,11 +34,14 @@ func (s *session) commit() error {
 	if step == commit.Prepare {
 		step = s.commits.Advance(s.prepare(ran))
 	}
-	if err := s.transact(step); err != nil {
+	if err := s.consumer.ReadAhead(s.routines, func() error { return s.transact(step) }); err != nil {
 		return err
 	}
 	s.noteProgress(ran)
-	return s.each(ran, (*worker.Replica).AfterCommit)
+	if err := s.each(ran, (*worker.Replica).AfterCommit); err != nil {
+		return err
+	}
+	return s.consumer.Receive(nil)
 }
 
 // commitFenced commits what has been written outside any task. The tasks must have committed.
@@ -47,18 +50,8 @@ func (s *session) commitFenced(fence commit.Fence) error {
 }
 
 func (s *session) prepare(ran []*worker.Replica) commit.Result {
-	if err := s.turn(ran, (*worker.Replica).Prepare); err != nil {
+	if err := s.consumer.ReadAhead(s.routines, func() error { return s.drain(ran) }); err != nil {
 		return commit.Result{Err: err}
-	}
-	if err := s.run.reshuffles.Check(); err != nil {
-		return commit.Result{Err: err}
-	}
-	if slices.ContainsFunc(ran, (*worker.Replica).Shuffled) {
-		ctx, cancel := context.WithTimeout(s.ctx, s.cfg.Client.TransactionTimeout)
-		defer cancel()
-		if err := s.producer.Flush(ctx); err != nil {
-			return commit.Result{Err: err}
-		}
 	}
 	offsets, token := commit.Offsets{}, s.token()
 	for _, r := range ran {
@@ -67,6 +60,19 @@ func (s *session) prepare(ran []*worker.Replica) commit.Result {
 		}
 	}
 	return commit.Result{Wrote: s.producer.HasProgress, Offsets: offsets}
+}
+
+// drain has the tasks write all but their entries in the progress log.
+func (s *session) drain(ran []*worker.Replica) error {
+	if err := s.turn(ran, (*worker.Replica).Prepare); err != nil {
+		return err
+	}
+	if err := s.run.reshuffles.Check(); err != nil || !slices.ContainsFunc(ran, (*worker.Replica).Shuffled) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, s.cfg.Client.TransactionTimeout)
+	defer cancel()
+	return s.producer.Flush(ctx)
 }
 
 // transact carries out the steps of a commit that need the brokers.
