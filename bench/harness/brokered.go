@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -88,21 +89,24 @@ func (s *session) draining(ctx context.Context, w workload, job *trial.Job, bare
 	return s.served(ctx, w, job, func(e *engine, job trial.Job) (sample, error) { return e.drain(ctx, job, bareLoop) })
 }
 
-// warmStreams returns a Kafka Streams that has been through a job's input once.
-func (s *session) warmStreams(ctx context.Context, w workload) (*engine, error) {
+// warmStreams returns a Kafka Streams that has been through a job's input so many times.
+func (s *session) warmStreams(ctx context.Context, w workload, passes int) (*engine, error) {
 	peer, err := s.start(ctx, streams, w)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := peer.drain(ctx, w.job, false); err != nil {
-		peer.close()
-		return nil, err
+	for range passes {
+		if _, err := peer.drain(ctx, w.job, false); err != nil {
+			peer.close()
+			return nil, fmt.Errorf("warming up %s: %w", streamsName, err)
+		}
 	}
 	return peer, nil
 }
 
 func (s *session) againstStreams(ctx context.Context, w workload) ([]row, error) {
-	peer, err := s.warmStreams(ctx, w)
+	// It may get only one run, whose CPU must not go to compiling.
+	peer, err := s.warmStreams(ctx, w, 2)
 	if err != nil {
 		return nil, err
 	}

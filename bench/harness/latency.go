@@ -19,7 +19,7 @@ const pace = 2 * time.Millisecond
 
 // latency feeds the count at half of Kafka Streams' top rate.
 func (s *session) latency(ctx context.Context, w workload) ([]row, error) {
-	peer, err := s.warmStreams(ctx, w)
+	peer, err := s.warmStreams(ctx, w, 1)
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,8 @@ const (
 	budget      = 256 * mib
 	smallBudget = 32 * mib
 
+	leastRecords = 1000
+
 	// briskly is the milliseconds between the checkpoints of runs that must be short.
 	briskly = 200
 )
@@ -71,7 +73,7 @@ var workloads = slices.Concat([]workload{
 		job: trial.Job{Workload: "files", Records: 4 * million, Keys: 10_000, CheckpointMillis: briskly}},
 }, nexmark, []workload{
 	{name: "first-result", title: "Start to first result", target: 30, measure: (*session).firstResult,
-		job: trial.Job{Workload: "sum", Records: 1000, Keys: 10}},
+		job: trial.Job{Workload: "sum", Records: leastRecords, Keys: 10}},
 	growth("growth-cores", "Records/s with GOMAXPROCS=2, against 1", 1.5, (*session).cores, smallSum),
 	growth("growth-records", "Records/s over ten times the records", tolerated, (*session).tenfold, tumbling),
 	growth("growth-hot-key", "Records/s with half of them on one key", 0.5, (*session).hotKey, tumbling),
@@ -148,9 +150,7 @@ func (w workload) sized(by float64, checkpointMillis int64) workload {
 	if w.job.CheckpointMillis == 0 {
 		w.job.CheckpointMillis = checkpointMillis
 	}
-	if w.job.Records > 1000 {
-		w.job = scaled(w.job, by)
-	}
+	w.job.Records = max(scaled(w.job, by).Records, leastRecords)
 	if w.keyBytes > 0 {
 		w.job.Keys = int64(float64(w.job.Keys)*by) + 1
 		w.job.MemoryBytes = max(int64(float64(w.job.MemoryBytes)*by), 16*mib)
