@@ -79,6 +79,9 @@ func (s *session) warm(ctx context.Context, name string, w workload) (*engine, e
 	if job.Disk {
 		job.Records = min(job.Records, mostOnDisk)
 	}
+	if job.Workload == "files" {
+		job = w.job // Its measure is CPU, and a JSON parser takes long to compile.
+	}
 	job.Keys = min(job.Keys, job.Records/2)
 	for n, spent := 0, 0.0; n < 2 || n < 5 && spent < seconds*s.scale; n++ {
 		got, err := s.checked(ctx, peer.run)(job)
@@ -122,7 +125,7 @@ func (s *session) againstFlink(ctx context.Context, w workload) ([]row, error) {
 func (s *session) beyondMemory(ctx context.Context, w workload) ([]row, error) {
 	if w.pageCache > 0 {
 		if err := canCapPageCache(); err != nil {
-			return []row{{Name: w.name, Title: w.title, Skipped: err.Error()}}, nil
+			return []row{{Name: w.name, Title: w.title, Skipped: err.Error()}}, nil //nolint:nilerr // The row gives the reason.
 		}
 	}
 	rows, err := s.againstFlink(ctx, w)
@@ -136,8 +139,8 @@ func (s *session) beyondMemory(ctx context.Context, w workload) ([]row, error) {
 }
 
 // fromFiles compares by CPU, with Flink and with DuckDB's batch query.
-func (s *session) fromFiles(ctx context.Context, w workload) ([]row, error) {
-	defer os.RemoveAll(filepath.Join(s.scratch, "bids"))
+func (s *session) fromFiles(ctx context.Context, w workload) (_ []row, err error) {
+	defer func() { err = errors.Join(err, os.RemoveAll(filepath.Join(s.scratch, "bids"))) }()
 	jvm, err := s.warm(ctx, flink, w)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -129,7 +130,7 @@ func embedded(job trial.Job) (_ trial.Result, err error) {
 		if job.Dir, err = os.MkdirTemp("", "millrace-bench-"); err != nil {
 			return trial.Result{}, err
 		}
-		defer os.RemoveAll(job.Dir)
+		defer func() { err = errors.Join(err, os.RemoveAll(job.Dir)) }()
 	}
 	result, err := w.Run(context.Background(), job)
 	if err != nil {
