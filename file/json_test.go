@@ -1,9 +1,12 @@
 package file
 
 import (
+	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/local"
@@ -66,4 +69,31 @@ func TestJSONBadRows(t *testing.T) {
 		try(raw, message)
 	}
 	try(deep, "depth")
+}
+
+// State weighs a string by its length, so one must not keep a much longer row alive.
+func TestShortStringsAreNotCutFromTheirRows(t *testing.T) {
+	var content strings.Builder
+	var want []item
+	for i := range 2000 {
+		// Rows are mostly their names in the first half, and mostly padding in the second.
+		name, padding := strings.Repeat(strconv.Itoa(i), 100), ""
+		if i >= 1000 {
+			name, padding = strconv.Itoa(i), name
+		}
+		fmt.Fprintf(&content, `{"name":%q,"padding":%q,"n":%d}`+"\n", name, padding, i)
+		want = append(want, item{name, i})
+	}
+	rows := readAll(t, JSONLines[item](tempFile(t, content.String())))
+	equal(t, values(t, rows), want)
+	var raw strings.Builder
+	var cut [2]int
+	for i, row := range rows {
+		raw.WriteString(row.Raw + "\n")
+		if unsafe.StringData(row.Value.Name) == unsafe.StringData(row.Raw[len(`{"name":"`):]) {
+			cut[i/1000]++
+		}
+	}
+	equal(t, raw.String(), content.String())
+	equal(t, cut, [2]int{999, 1}) // Each row goes by the one before.
 }

@@ -18,9 +18,6 @@ import (
 type Options struct {
 	Cells cell.Options
 
-	// Share makes strings point into the text, which must then never change.
-	Share bool
-
 	// Saved is for state, which is written by an earlier version of the same type:
 	// fields that it lacks are zero, and names differ at most in case.
 	Saved bool
@@ -28,6 +25,12 @@ type Options struct {
 
 // A Decoder decodes values of one type, for one goroutine.
 type Decoder struct {
+	// Share makes strings point into the text, which must then never change.
+	Share bool
+
+	// Kept is how many bytes of the last text its strings have shared or copied.
+	Kept int
+
 	scanner
 	options Options
 	root    *node
@@ -48,7 +51,7 @@ func (p *Plan) NewDecoder(o Options) *Decoder {
 func (d *Decoder) Decode(text string, into unsafe.Pointer) error {
 	text = strings.TrimPrefix(text, "\ufeff")
 	d.reset(text)
-	d.foreign = false
+	d.foreign, d.Kept = false, 0
 	bad := d.root.decode(d, into)
 	if bad != nil && d.syntax == nil {
 		d.skipAgain(0, 0) // broken syntax further on is the better explanation
@@ -85,7 +88,10 @@ func meaningOf(raw string, escaped bool) (text string, own bool, _ *misfit) {
 
 // keep returns text as a string that a value may hold.
 func (d *Decoder) keep(text string, own bool) string {
-	if own || d.options.Share {
+	if own {
+		return text
+	}
+	if d.Kept += len(text); d.Share {
 		return text
 	}
 	return strings.Clone(text)

@@ -3,6 +3,8 @@ package jsondecode
 import (
 	"fmt"
 	"strings"
+
+	"github.com/millrace-streams/millrace/internal/cell"
 )
 
 // MaxDepth limits the nesting of objects and arrays.
@@ -138,10 +140,8 @@ func (s *scanner) number() string {
 }
 
 func afterDigits(text string, i int) int {
-	for i < len(text) && text[i]-'0' <= 9 {
-		i++
-	}
-	return i
+	_, end := cell.Digits(text, i)
+	return end
 }
 
 // skip moves past a value, and checks only its syntax.

@@ -3,6 +3,7 @@ package task
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/cpu"
@@ -194,7 +195,7 @@ func (f *SourcePartition) rawOf(m *Meta) string {
 	if f.Raw == nil || m.Origin != f.origin || m.row == noRow || i >= len(f.inHand.Meta) || f.inHand.Meta[i].Offset != m.Offset {
 		return ""
 	}
-	return f.Raw(i)
+	return strings.Clone(f.Raw(i)) // It may be a part of many rows' text.
 }
 
 // stampOrdinary is stampAny for the records from one on, up to the first that needs

@@ -39,7 +39,7 @@ func (r *Reader) Read(ctx context.Context, rows scan.Batch) (int, error) {
 			}
 			return n, r.fail(err)
 		}
-		_, ok := r.Scanner.DecodeRow(r.decoder, rec, rows, n, r.Scanner.Line)
+		_, ok := r.Scanner.DecodeRow(r.decoder, rec, &rows, n, r.Scanner.Line)
 		alone := !ok || rec.Unterminated
 		if alone && n > 0 {
 			return n, nil

@@ -68,6 +68,9 @@ func (d *Decoder) TopHeader() (string, bool) { return d.header.source, d.header.
 // ByLines implements [scan.Decoder].
 func (*Decoder) ByLines() bool { return true }
 
+// KeepsText implements [scan.Decoder].
+func (*Decoder) KeepsText() bool { return true }
+
 // Decode implements [scan.Decoder].
 func (d *Decoder) Decode(text string, value unsafe.Pointer) error {
 	if d.count != len(d.header.names) {

@@ -24,8 +24,7 @@ func Format(t reflect.Type, o cell.Options) scan.Format {
 	plan, err := jsondecode.For(t)
 	o.Delimiter = 0 // it says nothing about numbers here
 	return scan.Format{Err: err, Start: func(s *scan.Scanner) (scan.Decoder, error) {
-		// Strings are cut from the row's own text, which is allocated anyway.
-		d := &lineDecoder{plan, plan.NewDecoder(jsondecode.Options{Cells: o, Share: true})}
+		d := &lineDecoder{plan, plan.NewDecoder(jsondecode.Options{Cells: o})}
 		return d.start(s)
 	}}
 }
@@ -61,7 +60,8 @@ func (d *lineDecoder) start(s *scan.Scanner) (scan.Decoder, error) {
 	return d, nil
 }
 
-func (*lineDecoder) ByLines() bool { return true }
+func (*lineDecoder) ByLines() bool     { return true }
+func (d *lineDecoder) KeepsText() bool { return d.rows.Share }
 
 func (*lineDecoder) Peek(s *scan.Scanner, rec *scan.Record) error {
 	for {
@@ -83,6 +83,9 @@ func (d *lineDecoder) Decode(text string, value unsafe.Pointer) error {
 		}
 	}
 	err := d.rows.Decode(text, value)
+	// Cutting strings from the text saves allocations, but each keeps all of it alive.
+	// So that is done only while they are most of it.
+	d.rows.Share = 2*d.rows.Kept >= len(text)
 	if errors.Is(err, jsondecode.ErrNotUTF8) {
 		return scan.ErrNotUTF8
 	}

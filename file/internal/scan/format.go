@@ -3,6 +3,7 @@
 package scan
 
 import (
+	"strings"
 	"unsafe"
 
 	"golang.org/x/text/encoding"
@@ -28,6 +29,9 @@ type Decoder interface {
 	// Decode fills a zero value from the text of the record last peeked.
 	Decode(text string, value unsafe.Pointer) error
 
+	// KeepsText reports whether the next Decode may leave parts of its text in the value.
+	KeepsText() bool
+
 	// ByLines reports whether a record goes on to the end of a line.
 	ByLines() bool
 }
@@ -44,12 +48,32 @@ type Batch struct {
 	*RowLayout
 	Rows types.Column
 	Len  int
+
+	block strings.Builder // has the text of recent rows
+}
+
+// blockBytes is the most text that rows share, and so that one of them keeps alive.
+const blockBytes = 16 << 10
+
+// text returns a copy of row i's text, in memory that it shares with its neighbours.
+func (b *Batch) text(text []byte, i int) string {
+	if b.block.Cap()-b.block.Len() < len(text) {
+		b.block.Reset()
+		b.block.Grow(max(len(text), min(len(text)*min(b.Len-i, 2*i+1), blockBytes)))
+	}
+	start := b.block.Len()
+	b.block.Write(text)
+	return b.block.String()[start:]
 }
 
 // DecodeRow makes row i of a batch from the record that d last peeked. It returns
 // the row's text, and whether the row is good.
-func (s *Scanner) DecodeRow(d Decoder, rec *Record, rows Batch, i int, offset int64) (raw string, ok bool) {
-	raw = string(rec.Text)
+func (s *Scanner) DecodeRow(d Decoder, rec *Record, rows *Batch, i int, offset int64) (raw string, ok bool) {
+	if d.KeepsText() {
+		raw = string(rec.Text)
+	} else {
+		raw = rows.text(rec.Text, i)
+	}
 	row := rows.Rows.At(int32(i))
 	value, err := unsafe.Add(row, rows.Value), rec.Err
 	if rows.Type.Clear(value); err == nil {

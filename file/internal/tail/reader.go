@@ -149,7 +149,7 @@ func (r *Reader) readFile(ctx context.Context, c *cursor, rows scan.Batch) (int,
 		if err = r.decoder.Peek(s, rec); err != nil {
 			break
 		}
-		raw, _ := s.DecodeRow(r.decoder, rec, rows, len(fingerprints)-1, c.Serial<<lineBits|s.Line)
+		raw, _ := s.DecodeRow(r.decoder, rec, &rows, len(fingerprints)-1, c.Serial<<lineBits|s.Line)
 		fp := fingerprint{First: fingerprints[len(fingerprints)-1].First, Last: sample{At: s.Offset, Size: len(raw)}, text: raw}
 		if fp.First.Size == 0 {
 			fp.First = fp.hashed().Last
