@@ -81,7 +81,7 @@ func parseExtent(data []byte) (_ extent, rest []byte) {
 	return extent{int64(offset), size}, data[n+m:]
 }
 
-func (s *summary) append(dst []byte) []byte {
+func (s *summary) appendSummary(dst []byte) []byte {
 	for _, n := range [...]int64{s.rows, s.growth, s.hiddenBytes, int64(len(s.dropped))} {
 		dst = binary.AppendVarint(dst, n)
 	}

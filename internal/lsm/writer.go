@@ -93,7 +93,7 @@ func (w *writer) finish() (SizedFile, error) {
 	} else if len(w.dropped) == 0 {
 		return SizedFile{}, nil
 	}
-	at := w.page(w.summary.append)
+	at := w.page(w.appendSummary)
 	w.buffer = append(append(binary.LittleEndian.AppendUint64(w.buffer, uint64(at.size)), runMagic...), Format)
 	if w.flush(); w.err == nil {
 		return SizedFile{w.file, w.written}, nil
