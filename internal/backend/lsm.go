@@ -34,9 +34,10 @@ type LSMConfig struct {
 // An LSM opens databases that share a directory and a memory budget. It is safe for
 // concurrent use.
 type LSM struct {
-	cfg      LSMConfig
-	counters lsm.Counters
-	create   func(path string) (lsm.File, error)
+	cfg       LSMConfig
+	counters  lsm.Counters
+	create    func(path string) (lsm.File, error)
+	blobBytes int64
 
 	mu     sync.Mutex
 	named  int // files ever named
@@ -46,7 +47,7 @@ type LSM struct {
 
 // NewLSM returns an LSM, which must be closed.
 func NewLSM(cfg LSMConfig) *LSM {
-	l := &LSM{cfg: cfg, create: createFile, live: map[*Database]struct{}{}}
+	l := &LSM{cfg: cfg, create: createFile, blobBytes: maxBlobBytes, live: map[*Database]struct{}{}}
 	if cfg.Dir == "" {
 		l.create = func(string) (lsm.File, error) { return new(memoryFile), nil }
 	}

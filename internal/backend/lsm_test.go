@@ -159,3 +159,31 @@ func TestWorkingDirectoryIsClearedOfOurFilesOnly(t *testing.T) {
 		t.Fatalf("left %v, %v", left, err)
 	}
 }
+
+func TestALocalCheckpointSharesItsRuns(t *testing.T) {
+	work, dir := t.TempDir(), t.TempDir()
+	log, open, rows := checkpoint.Open(checkpoint.Dir(dir)), lsmOpener(t, newLSM(t, LSMConfig{Dir: work})), model{}
+	in := open.want(t, log, nil, nil)
+	must(t, errors.Join(fill(in, 0, 100), fill(rows, 0, 100)))
+	blobs := snapshot(t, in, log, false)
+	run, runErr := os.Stat(filepath.Join(work, "run-1"))
+	blob, blobErr := os.Stat(filepath.Join(dir, blobs[0].Name))
+	if must(t, errors.Join(runErr, blobErr, in.Close())); !os.SameFile(run, blob) {
+		t.Error("the blob is a copy")
+	}
+	open.want(t, log, blobs, rows)
+}
+
+func TestAHugeRunIsSeveralBlobs(t *testing.T) {
+	l, log, rows := newLSM(t, LSMConfig{Dir: t.TempDir()}), checkpoint.Open(checkpoint.Dir(t.TempDir())), model{}
+	l.blobBytes = 5000
+	var blobs []checkpoint.Blob
+	for _, rowsNow := range [][2]int{{0, 200}, {150, 220}} {
+		in := lsmOpener(t, l).want(t, log, blobs, rows)
+		must(t, errors.Join(fill(in, rowsNow[0], rowsNow[1]), fill(rows, rowsNow[0], rowsNow[1])))
+		blobs = snapshot(t, in, log, false)
+	}
+	if lsmOpener(t, l).want(t, log, blobs, rows); len(blobs) != 5+2 {
+		t.Errorf("two runs are the blobs %v", blobs)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,7 +14,14 @@ import (
 	"github.com/millrace-streams/millrace/internal/lsm"
 )
 
-const runFile = "run"
+// The files of a run's first blob, and of any that go on from it.
+const (
+	runFile  = "run"
+	restFile = "rest"
+)
+
+// maxBlobBytes is within what S3 takes in its 10,000 parts.
+const maxBlobBytes = 32 << 30
 
 // AreRuns reports whether a [Database] has saved the blobs.
 func AreRuns(blobs []checkpoint.Blob) bool { return len(blobs) > 0 && blobs[0].File == runFile }
@@ -24,8 +32,8 @@ const transfers = 3
 // A run is a file of a Database.
 type run struct {
 	lsm.File
-	path string
-	blob checkpoint.Blob // zero until it is uploaded
+	path  string
+	blobs []checkpoint.Blob // nil until it is uploaded
 }
 
 // Snapshot implements [Instance]. It has no use for renewal: compactions drop what is obsolete.
@@ -52,47 +60,65 @@ func (d *Database) Snapshot(bool) (Upload, error) {
 
 // upload stores the files that no earlier snapshot had.
 func (d *Database) upload(ctx context.Context, log *checkpoint.Log, files []lsm.SizedFile) ([]checkpoint.Blob, error) {
-	blobs := make([]checkpoint.Blob, len(files))
+	blobs := make([][]checkpoint.Blob, len(files))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(transfers)
 	for i, f := range files {
 		r := f.File.(*run)
 		g.Go(func() (err error) {
-			if r.blob.File == "" {
-				r.blob, err = d.uploadRun(ctx, log, r, f.Size)
+			if r.blobs == nil {
+				r.blobs, err = d.lsm.uploadRun(ctx, log, r, f.Size)
 			}
-			blobs[i] = r.blob
+			blobs[i] = r.blobs
 			return err
 		})
 	}
-	return blobs, g.Wait()
+	err := g.Wait()
+	return slices.Concat(blobs...), err
 }
 
-func (d *Database) uploadRun(ctx context.Context, log *checkpoint.Log, r *run, size int64) (checkpoint.Blob, error) {
-	if d.lsm.cfg.Dir == "" {
-		return log.WriteBlob(ctx, runFile, io.NewSectionReader(r, 0, size))
+func (l *LSM) uploadRun(ctx context.Context, log *checkpoint.Log, r *run, size int64) (blobs []checkpoint.Blob, _ error) {
+	var content io.ReaderAt = r
+	var whole string // the path of a file that is one blob
+	if l.cfg.Dir != "" {
+		f, err := os.Open(r.path) // The run's own handle does not read ahead.
+		if err != nil {
+			return nil, l.explain(err)
+		}
+		defer func() { _ = f.Close() }()
+		if content = f; size <= l.blobBytes {
+			whole = r.path
+		}
 	}
-	// The run's own handle does not read ahead.
-	f, err := os.Open(r.path)
-	if err != nil {
-		return checkpoint.Blob{}, d.check(err)
+	for offset, file := int64(0), runFile; offset < size; offset, file = offset+l.blobBytes, restFile {
+		part := io.NewSectionReader(content, offset, min(size-offset, l.blobBytes))
+		b, err := log.WriteFile(ctx, file, whole, part)
+		if err != nil {
+			return nil, err
+		}
+		if b.Size != part.Size() {
+			return nil, l.explain(fmt.Errorf("%w: %s is shorter than it was", lsm.ErrDamaged, r.path))
+		}
+		blobs = append(blobs, b)
 	}
-	defer func() { _ = f.Close() }()
-	b, err := log.WriteFile(ctx, runFile, r.path, f)
-	if err == nil && b.Size != size {
-		return checkpoint.Blob{}, d.check(fmt.Errorf("%w: %s has %d bytes instead of %d", lsm.ErrDamaged, r.path, b.Size, size))
-	}
-	return b, err
+	return blobs, nil
 }
 
 // restore gives a new Database the runs of a snapshot.
 func (d *Database) restore(ctx context.Context, log *checkpoint.Log, from []checkpoint.Blob) error {
-	files := make([]lsm.SizedFile, len(from))
+	var runs [][]checkpoint.Blob
+	for _, b := range from {
+		if b.File == runFile {
+			runs = append(runs, nil)
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], b)
+	}
+	files := make([]lsm.SizedFile, len(runs))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(transfers)
-	for i, b := range from {
+	for i, blobs := range runs {
 		g.Go(func() (err error) {
-			files[i], err = d.lsm.download(ctx, log, b)
+			files[i], err = d.lsm.download(ctx, log, blobs)
 			return err
 		})
 	}
@@ -111,14 +137,14 @@ func (d *Database) restore(ctx context.Context, log *checkpoint.Log, from []chec
 	return d.check(err)
 }
 
-func (l *LSM) download(ctx context.Context, log *checkpoint.Log, b checkpoint.Blob) (_ lsm.SizedFile, err error) {
-	r := &run{blob: b}
+func (l *LSM) download(ctx context.Context, log *checkpoint.Log, blobs []checkpoint.Blob) (_ lsm.SizedFile, err error) {
+	r := &run{blobs: blobs}
 	if r.path, err = l.newPath(runFile); err != nil {
 		return lsm.SizedFile{}, l.explain(err)
 	}
 	linked := false
-	if l.cfg.Dir != "" {
-		if linked, err = log.LinkBlob(ctx, b, r.path); err != nil {
+	if l.cfg.Dir != "" && len(blobs) == 1 {
+		if linked, err = log.LinkBlob(ctx, blobs[0], r.path); err != nil {
 			_ = os.Remove(r.path)
 			return lsm.SizedFile{}, err
 		}
@@ -131,8 +157,11 @@ func (l *LSM) download(ctx context.Context, log *checkpoint.Log, b checkpoint.Bl
 	if err != nil {
 		return lsm.SizedFile{}, l.explain(err)
 	}
-	if !linked {
-		err = log.CopyBlob(ctx, r, b)
+	f := lsm.SizedFile{File: r}
+	for _, b := range blobs {
+		if f.Size += b.Size; !linked && err == nil {
+			err = log.CopyBlob(ctx, r, b)
+		}
 	}
-	return lsm.SizedFile{File: r, Size: b.Size}, err
+	return f, err
 }
