@@ -242,7 +242,7 @@ func TestCheckpointsAndReset(t *testing.T) {
 	s.stop()
 	must(t, os.WriteFile(notes, nil, 0o600))
 	expect(t, 0, reset, "dry run", "checkpoint files in")
-	expect(t, 0, []string{"checkpoints", state, "--verify"}, "all", "memory", "whole")
+	expect(t, 0, []string{"checkpoints", state, "--verify"}, "all", "auto", "whole")
 
 	// An instance on Kafka has a log for each task.
 	instance := t.TempDir()
