@@ -74,3 +74,12 @@ func TestTableReadsNoRowThatItOnlyReplaces(t *testing.T) {
 		t.Errorf("%d rows were read", len(reads))
 	}
 }
+
+func TestColdSessionIsNotReadBeforeItCanClose(t *testing.T) {
+	reads := coldReads(t, func(s numberStream, log *readLog) {
+		millrace.ReduceWindows(s, millrace.Sessions{Gap: ms(1100)}, millrace.WindowStore[int64, int64]{Name: "s", Codec: log}, addNumbers)
+	})
+	if len(reads) > 1000 {
+		t.Errorf("%d rows were read to prolong 1000 sessions", len(reads))
+	}
+}

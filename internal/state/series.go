@@ -99,6 +99,9 @@ func (s *Series[V]) Prefetch(keys types.Column, rows types.Selection) {
 	})
 }
 
+// Partial reports whether some keys may be only on the Disk.
+func (s *Series[V]) Partial() bool { return s.partial }
+
 // Open returns the rows of k, which stay valid until the next [Set.EnforceBudget].
 func (s *Series[V]) Open(k types.Ptr) *Sorted[V] { return s.rowsOf(k, true) }
 

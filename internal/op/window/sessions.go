@@ -98,10 +98,10 @@ func (s *sessions) consume(b *task.Batch, rows types.Selection) {
 // prolong adds records in place for as long as each only prolongs its key's last
 // session, as most do. That session's timer then stands. It counts them in done.
 func (s *sessions) prolong(last []*window, b *task.Batch, rows types.Selection, done *int) {
-	last = last[:len(rows)]
+	last, stride := last[:len(rows)], s.stride()
 	for n, i := range rows {
 		win, m := last[n], &b.Meta[i]
-		if win == nil || m.Time < win.start || win.end+s.Width < max(m.Time, m.Watermark, *s.watermark) {
+		if win == nil || m.Time < win.start || m.Time > win.end+stride || win.end+s.Width < max(m.Watermark, *s.watermark) {
 			return
 		}
 		b.At = i
@@ -111,6 +111,16 @@ func (s *sessions) prolong(last []*window, b *task.Batch, rows types.Selection, 
 		win.count++
 		*done++
 	}
+}
+
+// stride returns how far a record can prolong a session and leave its timer as it is.
+// A timer that comes too early costs a read of the session. On the disk that is more than
+// the writes which move the timer a few times.
+func (s *sessions) stride() int64 {
+	if s.windows.Partial() && !s.triggered() {
+		return s.Width / 8
+	}
+	return s.Width
 }
 
 func (s *sessions) add(rows *state.Sorted[window], k, v types.Ptr, m *task.Meta) {
@@ -167,10 +177,13 @@ func (s *sessions) add(rows *state.Sorted[window], k, v types.Ptr, m *task.Meta)
 	if len(merging) == 0 || merging[0].start != win.start {
 		s.starts.add(k, win.start)
 	}
-	// A session that was complete has a timer only for when it closes.
-	if len(merging) == 0 || s.complete(&merging[0]) <= *s.watermark {
-		s.timers.add(k, s.due(&win, *s.watermark))
+	switch {
+	case len(merging) == 1 && win.end > merging[0].end+s.stride():
+		s.timers.remove(k, s.due(&merging[0], *s.watermark))
+	case len(merging) > 0 && s.complete(&merging[0]) > *s.watermark:
+		return // Its timer stands. One that was complete has a timer only for when it closes.
 	}
+	s.timers.add(k, s.due(&win, *s.watermark))
 }
 
 // findMerging appends to merging the sessions that a record joins: at most the one
