@@ -19,6 +19,10 @@ const (
 // of different keys do not wait for each other, so their cache misses overlap.
 func (t *Table) FindAll(keys types.Column, rows types.Selection) []int32 {
 	t.found = slices.Grow(t.found[:0], len(rows))[:len(rows)]
+	if len(rows) == 1 {
+		t.found[0], _ = t.Find(keys.At(rows[0]))
+		return t.found
+	}
 	for done := 0; done < len(rows); done += locateSize {
 		chunk := rows[done:min(done+locateSize, len(rows))]
 		hashes, found := t.hashes[:len(chunk)], t.found[done:][:len(chunk)]

@@ -61,3 +61,14 @@ func TestChangesSurviveBuffersAndShuffles(t *testing.T) {
 		}
 	}
 }
+
+// All the rows of a large type share one place, which must not be taken for the zeros.
+func TestAppendKeepsAnOldRowThatHasNoStride(t *testing.T) {
+	key, old := int64(1), int64(7)
+	one := types.Column{Base: types.Ptr(&key)}
+	b := NewBuffer(Shape{Key: types.Int64Key, Value: types.Int64, Table: true})
+	b.Append(&Batch{Keys: one, Values: one, Meta: []Meta{{}}, Old: types.Column{Base: types.Ptr(&old)}, Changes: []ChangeFlags{{HasOld: true}}}, Span(0, 1))
+	if _, c, _ := b.Change(0); *types.As[int64](c.Old) != old {
+		t.Errorf("the old row is %d, want %d", *types.As[int64](c.Old), old)
+	}
+}

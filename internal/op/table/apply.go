@@ -82,24 +82,16 @@ func (f *Fold) loop(into *state.Table, entries []int32, b *task.Batch, rows type
 	entries, f.slot = entries[:len(rows)], p.Slot
 	for n, i := range rows {
 		h, acc := into.Header(entries[n]), into.Value(entries[n])
-		if b.At = i; p.Changes != nil {
+		if b.At = i; int(i) < len(p.Changes) {
 			p.Changes[i].HasOld = h.Present
 		}
 		if p.Old.Base != nil && h.Present && h.Pin == 0 {
 			f.copy(p.Old.At(i), acc)
 		}
-		switch {
-		case f.Regrouped:
-			if !f.change(b, acc, h.Present) {
-				return n
-			}
-		case h.Present:
+		if h.Present && !f.Regrouped {
 			f.add(acc, b.Keys.At(i), acc, b.Values.At(i))
-		default:
-			f.first(b.Keys.At(i), acc, b.Values.At(i))
-		}
-		if !h.Present {
-			h.Present, h.Time = true, b.Meta[i].Time
+		} else if !f.startOrChange(b, h, acc) {
+			return n
 		}
 		if p.New.Base != nil {
 			if f.Acc.Copy(p.New.At(i), acc); f.Clone != nil {
@@ -111,6 +103,21 @@ func (f *Fold) loop(into *state.Table, entries []int32, b *task.Batch, rows type
 		}
 	}
 	return len(rows)
+}
+
+// startOrChange takes the record in hand if it is its key's first, or a change of a group.
+// It reports whether that has counted.
+func (f *Fold) startOrChange(b *task.Batch, h *state.Header, acc types.Ptr) bool {
+	k, v, m := b.Record(b.At)
+	if !f.Regrouped {
+		f.first(k, acc, v)
+	} else if !f.change(b, acc, h.Present) {
+		return false
+	}
+	if !h.Present {
+		h.Present, h.Time = true, m.Time
+	}
+	return true
 }
 
 // change applies the change in hand to a group, and reports whether any of it has counted.
