@@ -235,6 +235,19 @@ func TestScanOfALongKeyReadsPagesAndKeepsFew(t *testing.T) {
 	}
 }
 
+func TestTakingRowsFromTheColdEndLoadsNoOthers(t *testing.T) {
+	const rows = 5000
+	s, disk := newTextSeries(t, 1, 2*rows)
+	evictAll(s, disk)
+	long := s.Open(ref[int64](0))
+	for at := range long.Scan(Between(0, rows)) {
+		long.Delete(at)
+	}
+	if disk.steps > rows*11/10 || s.total > 2*chunkSize {
+		t.Errorf("%d rows took %d steps, and left %d in memory", rows, disk.steps, s.total)
+	}
+}
+
 func TestPruningALongKeyStepsOverEachRowOnce(t *testing.T) {
 	const rows = 10000
 	s, disk := newTextSeries(t, 1, rows)

@@ -28,7 +28,8 @@ type reads[V any] struct {
 type cursor[V any] struct {
 	of *Sorted[V]
 	Range
-	rows list[cell[V]]
+	rows    list[cell[V]]
+	deletes bool // the scan has deleted one
 }
 
 func (r *reads[V]) forgetReads() { r.growth, r.cursor = 0, nil }
@@ -52,6 +53,7 @@ func (o *Sorted[V]) deleteThrough(s SortKey) {
 	o.delete(&o.Order, s)
 	if c := o.cursor; c != nil && c.of == o {
 		c.rows.delete(&o.Order, s)
+		c.deletes = true
 	}
 }
 
@@ -97,7 +99,11 @@ func (o *Sorted[V]) readPage(r Range, limit pageLimit) (page []entry[cell[V]], m
 	return o.page, more
 }
 
-func (o *Sorted[V]) mayGrow() bool { return o.size == 0 || o.growth < maxGrowth }
+// mayGrow is false during a scan that deletes, which will not be back for those rows.
+func (o *Sorted[V]) mayGrow() bool {
+	c := o.cursor
+	return o.size == 0 || o.growth < maxGrowth && (c == nil || c.of != o || !c.deletes)
+}
 
 // loadPage moves the edge a page outwards.
 func (o *Sorted[V]) loadPage() {
