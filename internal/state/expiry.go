@@ -41,6 +41,15 @@ type Pruner struct {
 	Stop func() bool
 }
 
+// Clear forgets every note, and reports whether there were any.
+func (x *Expiry) Clear() (had bool) {
+	for time := range x.due.Scan(Range{}) {
+		x.due.Drop(time)
+		had = true
+	}
+	return had
+}
+
 // Expire prunes the keys that were noted for times below cutoff, at most a quarter
 // of the span late.
 func (x *Expiry) Expire(cutoff int64, p *Pruner) {

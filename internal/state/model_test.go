@@ -400,7 +400,10 @@ func (s *seriesSubject) add(set *state.Set) {
 
 func (s *seriesSubject) change(d dice) {
 	k := seriesKey(d)
-	if d.oneIn(10) {
+	if d.oneIn(1500) && s.store.Clearable() {
+		s.store.Clear()
+		clear(s.model)
+	} else if d.oneIn(10) {
 		s.store.Load(types.ColumnOf([]string{k, seriesKey(d), k}), types.Selection{0, 1, 2})
 	} else if d.oneIn(4) {
 		at := d.key()

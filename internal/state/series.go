@@ -33,8 +33,9 @@ type Series[V any] struct {
 	expired  []SortKey
 }
 
-// maxFree is about the most keys that come in a few batches.
-const maxFree = 4096
+// maxFree is about the most keys that come in a few batches. The budget does not count
+// them, so eviction leaves only those for one.
+const maxFree, freeAfterEviction = 4096, 1024
 
 var pointerType = types.Of[types.Ptr]()
 
@@ -308,7 +309,10 @@ func (s *Series[V]) allBytes() int64 { return s.bytes() + 2*(s.keyBytes+s.keys.b
 func (s *Series[V]) evict(share float64) {
 	_, bytes := s.measure()
 	goal := int64(float64(bytes) * (1 - share))
-	defer s.keys.shrink()
+	defer func() {
+		s.keys.shrink()
+		s.free = slices.Delete(s.free, min(len(s.free), freeAfterEviction), len(s.free))
+	}()
 	defer s.keys.shrink()
 	s.keys.index = nil // Keys will ask the Disk.
 	for steps := 3 * s.keys.len; steps > 0 && s.keys.len > 0 && s.allBytes() > goal; steps-- {

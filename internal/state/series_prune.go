@@ -32,6 +32,18 @@ func (s *Series[V]) Prune(k types.Ptr, limit int64, spare func(V) bool, free fun
 	return false
 }
 
+// Clearable reports whether the Series is on a Disk, and no Journal needs to be told of each row.
+func (s *Series[V]) Clearable() bool { return s.set.disk != nil && s.set.journal == nil }
+
+// Clear deletes all the rows of a Series that is [Series.Clearable], with one write.
+func (s *Series[V]) Clear() {
+	s.check(s.set.disk.DeletePrefix(s.prefix))
+	s.wrote()
+	s.unflushed, s.changes = nil, 0
+	s.forgetAll()
+	s.partial = false
+}
+
 // pruneDisk is [Series.Prune] for the rows beyond the edge, which it reads in one scan.
 func (s *Series[V]) pruneDisk(o *Sorted[V], limit int64, spare func(V) bool) (done bool) {
 	end := SortKey{Time: limit, Seq: MinTime}

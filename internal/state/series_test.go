@@ -38,6 +38,13 @@ func (d *tallyDisk) Set(key, value []byte) error {
 
 func (d *tallyDisk) Delete(key []byte) error { return d.Set(key, nil) }
 
+// DeletePrefix is only called for the whole of the one store.
+func (d *tallyDisk) DeletePrefix([]byte) error {
+	d.rows = list[[]byte]{}
+	d.writes++
+	return nil
+}
+
 func (d *tallyDisk) Scan(group, from, to []byte, reverse bool, yield func(key, value []byte) bool) (err error) {
 	d.scans = append(d.scans, bytes.Clone(from))
 	walk(Range{At(text(from)), Past(text(to)), reverse}, &byText, func(b Bound, reverse bool) (SortKey, []byte, bool) {
@@ -232,6 +239,17 @@ func TestScanOfALongKeyReadsPagesAndKeepsFew(t *testing.T) {
 		if n != rows || len(disk.scans) > rows/100 || disk.steps > rows*11/10 || s.bytes() > maxGrowth*11/10 {
 			t.Errorf("%d rows took %d scans of %d steps, and left %d bytes", n, len(disk.scans), disk.steps, s.bytes())
 		}
+	}
+}
+
+func TestClearDeletesEveryRowWithOneWrite(t *testing.T) {
+	s, disk := newTextSeries(t, 100, 3)
+	s.evict(0.5)
+	disk.reset()
+	s.Clear()
+	s.flush()
+	if rows, _ := s.measure(); rows > 0 || disk.writes != 1 || len(disk.rows.chunks) > 0 || FirstKey(s.Keys, Range{}) != nil {
+		t.Errorf("%d writes left %d rows in memory, and %d chunks on the disk", disk.writes, rows, len(disk.rows.chunks))
 	}
 }
 

@@ -247,7 +247,13 @@ func (s *side) emitOldestUnmatched(limit int64) {
 
 func (s *side) emitAlone(k, v types.Ptr, m *task.Meta) { s.report(s.emit(k, v, nil, m), k, v, m) }
 
-func (s *side) expire() { s.expiry.Expire(s.cutoff(), &s.pruner) }
+func (s *side) expire() {
+	if cutoff := s.cutoff(); cutoff != state.End || !s.rows.Clearable() {
+		s.expiry.Expire(cutoff, &s.pruner)
+	} else if s.expiry.Clear() {
+		s.rows.Clear() // The other input has ended.
+	}
+}
 
 // candidateCodec encodes a candidate as 1 if it is unmatched or else 0, and the record.
 type candidateCodec struct{ record codec.Codec[task.Held] }
