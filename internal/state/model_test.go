@@ -400,12 +400,13 @@ func (s *seriesSubject) add(set *state.Set) {
 
 func (s *seriesSubject) change(d dice) {
 	k := seriesKey(d)
-	if d.oneIn(1500) && s.store.Clearable() {
+	switch {
+	case d.oneIn(1500) && s.store.Clearable():
 		s.store.Clear()
 		clear(s.model)
-	} else if d.oneIn(10) {
+	case d.oneIn(10):
 		s.store.Load(types.ColumnOf([]string{k, seriesKey(d), k}), types.Selection{0, 1, 2})
-	} else if d.oneIn(4) {
+	case d.oneIn(4):
 		at := d.key()
 		rowsAt(s.model, k)[at] = at
 		s.store.Write(ptr(k)).Put(seqLast.place(at), ptr(at))

@@ -45,7 +45,7 @@ func (d *tallyDisk) DeletePrefix([]byte) error {
 	return nil
 }
 
-func (d *tallyDisk) Scan(group, from, to []byte, reverse bool, yield func(key, value []byte) bool) (err error) {
+func (d *tallyDisk) Scan(_, from, to []byte, reverse bool, yield func(key, value []byte) bool) (err error) {
 	d.scans = append(d.scans, bytes.Clone(from))
 	walk(Range{At(text(from)), Past(text(to)), reverse}, &byText, func(b Bound, reverse bool) (SortKey, []byte, bool) {
 		if e := d.rows.seek(&byText, b, reverse); e != nil {

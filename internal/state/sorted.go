@@ -266,15 +266,16 @@ func (o *Sorted[V]) Seek(b Bound, reverse bool) (s SortKey, v V, ok bool) {
 				b = Past(o.edge.SortKey)
 			}
 		}
-		if e, known := o.seekCursor(b, reverse); e != nil {
+		switch e, known := o.seekCursor(b, reverse); {
+		case e != nil:
 			return e.key, e.row.value, true
-		} else if known && outward {
+		case known && outward:
 			return s, v, false
-		} else if known {
+		case known:
 			b = At(o.edge.SortKey)
-		} else if mayLoad && o.mayGrow() {
+		case mayLoad && o.mayGrow():
 			o.loadPage()
-		} else {
+		default:
 			o.readCursor(b, reverse)
 		}
 	}
