@@ -14,7 +14,8 @@ var ErrBadRow = errors.New("the row cannot be written")
 //
 // A job id names one run of a job, so that a run that has been replaced but is
 // still alive cannot touch its successor's rows. It is fit for a file name, and
-// later runs have ids that sort later.
+// later runs have ids that sort later. On Kafka, each task has an id of its own for
+// as long as one instance owns it, and commits apart from the other tasks.
 type Sink[T any] interface {
 	// Open returns the Writer for one task of a job. Tasks are numbered from
 	// zero, and their Writers run at the same time. Before it takes a job over,
@@ -23,7 +24,9 @@ type Sink[T any] interface {
 
 	// Commit makes prepared rows visible, while the Writers go on. After a
 	// restart it is called again for the last checkpoint, before any Open, so it
-	// must accept receipts that it has already committed.
+	// must accept receipts that it has already committed. That must change nothing,
+	// even if later ones have been committed since, or if a run that has been
+	// replaced commits the same ones at the same time.
 	Commit(ctx context.Context, receipts []string) error
 
 	// Discard removes whatever the job has staged or prepared but not committed.
@@ -47,4 +50,21 @@ type Writer[T any] interface {
 
 	// Close releases the Writer. It may drop staged rows, never prepared ones.
 	Close() error
+}
+
+// A Flusher is a [Writer] that keeps prepared rows back over several checkpoints, as
+// to fill a file. Each receipt must then cover all that it still keeps back, and its
+// Sink must be a [Recoverer]. While its last receipt is not empty, Prepare is called
+// from time to time even if it has been given no rows.
+type Flusher interface {
+	// Flush says that the next Prepare must keep nothing back, because it is the
+	// Writer's last or is for a savepoint.
+	Flush(ctx context.Context) error
+}
+
+// A Recoverer is a [Sink] that treats receipts differently once their Writers are gone.
+type Recoverer interface {
+	// Recover is called in place of Commit after a restart or a takeover. It makes
+	// visible all the rows that the receipts cover, and may be repeated as Commit is.
+	Recover(ctx context.Context, receipts []string) error
 }

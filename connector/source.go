@@ -1,12 +1,13 @@
-// Package connector is the contract between the embedded runtime and its inputs
-// and outputs. A [Source] is a replayable input, and a [Sink] an output that
-// commits in two phases. Package local has aliases of these names, and package
-// millracetest has suites that check an implementation.
+// Package connector is the contract between a runtime and its inputs and outputs.
+// A [Source] is a replayable input, and a [Sink] an output that commits in two
+// phases. Either can do more by having the methods of a further interface here.
+// Package millracetest has suites that check an implementation.
 package connector
 
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // ErrInputChanged marks an input that no longer matches what the job has
@@ -41,7 +42,8 @@ type Reader[T any] interface {
 	Read(ctx context.Context, rows []Row[T]) (n int, err error)
 
 	// Position returns the place after the last row that Read returned. It is
-	// called once for each Read and must be valid UTF-8.
+	// called once for each Read and must be valid UTF-8. It may move on after a
+	// Read that returned no rows, and is then saved like any other.
 	Position() string
 
 	Close() error
@@ -80,4 +82,37 @@ type Row[T any] struct {
 // Embedding a Source in a struct hides this method; local.WrapSource does not.
 type Locator interface {
 	Locate(partition string, offset int64) string
+}
+
+// A Starter is a [Source] that a new job need not read from its start.
+type Starter interface {
+	// StartPositions gives positions by partition. It is called only while the job
+	// has saved nothing of this source. A partition that it leaves out, or that
+	// appears later, is read from its start.
+	StartPositions(ctx context.Context) (map[string]string, error)
+}
+
+// A Discoverer is a [Source] whose partitions may appear while the job runs. A job
+// does not finish while it has one, even if all the partitions so far have ended.
+type Discoverer interface {
+	// DiscoverEvery is the time between calls of Partitions. Zero means that no
+	// more can appear, as if the source were no Discoverer.
+	DiscoverEvery() time.Duration
+}
+
+// An Acknowledger is a [Source] that is told what the job has committed, so that it
+// can release a log or commit a group's offsets.
+type Acknowledger interface {
+	// Acknowledge says that these positions, by partition, are durable. It follows
+	// each commit that moves any, the last of a run included, and comes before their
+	// Readers are closed. A crash may lose a call. The Readers go on meanwhile, so it
+	// should not wait for a server that is away. An error is only logged.
+	Acknowledge(ctx context.Context, positions map[string]string) error
+}
+
+// A Lagger is a [Reader] that knows how far behind it is.
+type Lagger interface {
+	// Lag returns about how many rows follow those that Read has returned, or false
+	// if that is not known. It is called from any goroutine, and must not block.
+	Lag() (rows int64, known bool)
 }

@@ -13,6 +13,8 @@ type Env struct {
 
 	// TempDir is removed at the end of the run, and may not exist yet.
 	TempDir string
+
+	Outages *Outages
 }
 
 type envKey struct{}
