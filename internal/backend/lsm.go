@@ -135,7 +135,7 @@ func (l *LSM) newFile() (lsm.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &run{File: f, path: path}, nil
+	return &run{File: f, path: path, blobBytes: l.blobBytes}, nil
 }
 
 // explain adds the place and the remedy to a failure of the working disk.

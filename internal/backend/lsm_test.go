@@ -160,18 +160,28 @@ func TestWorkingDirectoryIsClearedOfOurFilesOnly(t *testing.T) {
 	}
 }
 
-func TestALocalCheckpointSharesItsRuns(t *testing.T) {
-	work, dir := t.TempDir(), t.TempDir()
-	log, open, rows := checkpoint.Open(checkpoint.Dir(dir)), lsmOpener(t, newLSM(t, LSMConfig{Dir: work})), model{}
-	in := open.want(t, log, nil, nil)
-	must(t, errors.Join(fill(in, 0, 100), fill(rows, 0, 100)))
-	blobs := snapshot(t, in, log, false)
-	run, runErr := os.Stat(filepath.Join(work, "run-1"))
-	blob, blobErr := os.Stat(filepath.Join(dir, blobs[0].Name))
-	if must(t, errors.Join(runErr, blobErr, in.Close())); !os.SameFile(run, blob) {
-		t.Error("the blob is a copy")
-	}
-	open.want(t, log, blobs, rows)
+func TestDamageToAWorkingRunNeverReachesACheckpoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		work, log, rows := t.TempDir(), checkpoint.Open(checkpoint.Dir(t.TempDir())), model{}
+		open := lsmOpener(t, newLSM(t, LSMConfig{Dir: work}))
+		in := open.want(t, log, nil, nil)
+		must(t, errors.Join(fill(in, 0, 100), fill(rows, 0, 100)))
+		good := snapshot(t, in, log, false)
+		must(t, fill(in, 100, 120))
+		upload, err := in.Snapshot(false)
+		must(t, err)
+		synctest.Wait()
+		for _, name := range []string{"run-1", "run-2"} {
+			f, err := os.OpenFile(filepath.Join(work, name), os.O_WRONLY, 0)
+			must(t, err)
+			_, err = f.WriteAt([]byte("XXXX"), 500)
+			must(t, errors.Join(err, f.Close()))
+		}
+		if _, err := upload(t.Context(), log); !errors.Is(err, lsm.ErrDamaged) || !strings.Contains(err.Error(), "run-2") {
+			t.Errorf("the upload gave %v", err)
+		}
+		open.want(t, log, good, rows)
+	})
 }
 
 func TestAHugeRunIsSeveralBlobs(t *testing.T) {

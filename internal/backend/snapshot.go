@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"slices"
@@ -34,6 +35,24 @@ type run struct {
 	lsm.File
 	path  string
 	blobs []checkpoint.Blob // nil until it is uploaded
+
+	// The checksums of its blobs are taken as it is written, so that an upload sees later damage.
+	sums               []uint32
+	written, blobBytes int64
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (r *run) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0; {
+		at := r.written % r.blobBytes
+		if at == 0 {
+			r.sums = append(r.sums, 0)
+		}
+		n, sum := min(int64(len(rest)), r.blobBytes-at), &r.sums[len(r.sums)-1]
+		*sum, r.written, rest = crc32.Update(*sum, castagnoli, rest[:n]), r.written+n, rest[n:]
+	}
+	return r.File.Write(p)
 }
 
 // Snapshot implements [Instance]. It has no use for renewal: compactions drop what is obsolete.
@@ -96,8 +115,8 @@ func (l *LSM) uploadRun(ctx context.Context, log *checkpoint.Log, r *run, size i
 		if err != nil {
 			return nil, err
 		}
-		if b.Size != part.Size() {
-			return nil, l.explain(fmt.Errorf("%w: %s is shorter than it was", lsm.ErrDamaged, r.path))
+		if b.Size != part.Size() || b.CRC != r.sums[len(blobs)] {
+			return nil, l.explain(fmt.Errorf("%w: %s has changed since it was written", lsm.ErrDamaged, r.path))
 		}
 		blobs = append(blobs, b)
 	}
@@ -160,7 +179,7 @@ func (l *LSM) download(ctx context.Context, log *checkpoint.Log, blobs []checkpo
 	f := lsm.SizedFile{File: r}
 	for _, b := range blobs {
 		if f.Size += b.Size; !linked && err == nil {
-			err = log.CopyBlob(ctx, r, b)
+			err = log.CopyBlob(ctx, r.File, b)
 		}
 	}
 	return f, err

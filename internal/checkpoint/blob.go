@@ -30,17 +30,11 @@ func (l *Log) WriteBlob(ctx context.Context, file string, r io.ReadSeeker) (Blob
 }
 
 // WriteFile is WriteBlob for the content of the file at path, which will never
-// change, so that a local blob or copy can be a link to it.
+// change, so that the local copy can be a link to it.
 func (l *Log) WriteFile(ctx context.Context, file, path string, r io.ReadSeeker) (Blob, error) {
 	name := randomName(blobPrefix)
 	sum := &checksumSeeker{checksumReader{ctx: ctx, r: r}, r}
-	var err error
-	if d, ok := l.storage.(*dir); ok && d.adopt(path, name) {
-		err = copyTo(io.Discard)(sum)
-	} else {
-		err = l.storage.Put(ctx, name, sum)
-	}
-	if err != nil {
+	if err := l.storage.Put(ctx, name, sum); err != nil {
 		return Blob{}, l.writeError(name, err)
 	}
 	b := Blob{Name: name, Size: sum.size, CRC: sum.crc, File: file}

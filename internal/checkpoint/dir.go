@@ -50,21 +50,6 @@ func (d *dir) Put(ctx context.Context, name string, r io.ReadSeeker) error {
 	return err
 }
 
-// adopt is Put by a link to the file at path, if there is one on the same file system.
-func (d *dir) adopt(path, name string) bool {
-	if path == "" || d.fs != (osFileSystem{}) || d.ensure() != nil || os.Link(path, d.Locate(name)) != nil {
-		return false
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err == nil {
-		err = errors.Join(f.Sync(), f.Close())
-	}
-	if err != nil {
-		_ = d.fs.Remove(d.Locate(name)) // Put then says what is wrong.
-	}
-	return err == nil
-}
-
 func (d *dir) PutIfAbsent(ctx context.Context, name string, data []byte) error {
 	// Another job's first Prune may take the temporary file away.
 	if err := d.link(ctx, name, data); !errors.Is(err, fs.ErrNotExist) {

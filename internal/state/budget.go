@@ -39,11 +39,13 @@ func (s *Set) EnforceBudget() {
 	}
 	s.enforcingBudget = true
 	defer func() { s.enforcingBudget = false }()
-	switch limit := s.limit(bytes); {
+	limit := s.limit(bytes)
+	s.admission.adjust(bytes, limit)
+	switch {
 	case s.Spilling():
 		s.spillSome()
 	case s.disk != nil:
-		s.evict(bytes, limit)
+		s.admission.bytes = s.evict(bytes, limit)
 		s.writeBehind()
 	case bytes > limit:
 		s.beginSpill()
@@ -55,7 +57,7 @@ func (s *Set) EnforceBudget() {
 func (s *Set) bounded() bool { return s.disk != nil || s.spill.Spiller != nil }
 
 // evict frees a little more than it must, so that it need not run after each batch.
-func (s *Set) evict(bytes, limit int64) {
+func (s *Set) evict(bytes, limit int64) (left int64) {
 	const rounds, mostSlack = 4, 1 << 20
 	target := limit - min(limit/16, mostSlack)
 	// A store frees only about its share, and none of its rows that are pinned.
@@ -66,6 +68,7 @@ func (s *Set) evict(bytes, limit int64) {
 		_, bytes = s.size()
 		s.limit(bytes)
 	}
+	return bytes
 }
 
 // writeBehindRows is few enough to be written back in a few milliseconds.

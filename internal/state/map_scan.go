@@ -88,25 +88,30 @@ func (m *Map) leave() { m.visits-- }
 // and a scan that stops early has read little.
 func (m *Map) scanDisk(r Range) iter.Seq2[types.Ptr, Row] {
 	return func(yield func(types.Ptr, Row) bool) {
+		const mostBytes = 256 << 10
 		var page []entry[Row]
 		for rest, size := r, 4; ; size = min(2*size, 1024) {
 			m.flush()
+			clear(page)
 			page = page[:0]
+			bytes, full := 0, false
 			m.scan(&m.order, rest, func(s SortKey, value []byte) bool {
 				v := m.value.New()
 				page = append(page, entry[Row]{s, Row{Value: v, Time: m.decodeRow(m.Codec, value, v)}})
-				return len(page) < size
+				bytes += len(value)
+				full = len(page) == size || bytes > mostBytes
+				return !full
 			})
 			for _, e := range page {
 				if !yield(e.key.Key, e.row) {
 					return
 				}
 			}
-			if len(page) < size {
+			if !full {
 				return
 			}
 			start, _ := rest.ends()
-			*start = Past(page[size-1].key)
+			*start = Past(page[len(page)-1].key)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func (m *Map) renew(quota *int) bool {
 
 func (m *Map) measure() (int, int64) {
 	n := m.table.Len()
-	if n > 0 && m.set.sampling() {
+	for range m.heap.due(n, m.set.sampling() && (m.Weigh != nil || !m.key.Weightless())) {
 		i := int32(m.heap.pick(n))
 		size := m.key.Weigh(m.table.Key(i))
 		if m.Weigh != nil {

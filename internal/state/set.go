@@ -74,6 +74,7 @@ type Set struct {
 	journal Journal // may be nil
 	budget  int64
 
+	admission admission
 	spill     spill
 	outdated  bool // the Disk has changed beneath the stores
 	unweighed int  // about the bytes that have been restored since the stores were measured
@@ -99,7 +100,7 @@ type Set struct {
 // NewSet returns an empty Set whose stores get their IDs from ids. Add the
 // stores, then [Set.Attach] a backend.
 func NewSet(ids func(name string) uint32) *Set {
-	return &Set{ids: ids, scalars: map[string]*int64{}}
+	return &Set{ids: ids, scalars: map[string]*int64{}, admission: admission{quota: firstQuota}}
 }
 
 func (s *Set) add(name, kind string, st store) space {

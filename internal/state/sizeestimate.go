@@ -7,11 +7,25 @@ import "math/bits"
 type sizeEstimate struct {
 	mean    float64
 	samples int
+	values  int // at the last samples
+}
+
+// window is about how many of the latest samples count.
+const window = 64
+
+// due returns how many samples to take of n values. They are more while the values are
+// large or many are new, which is when a stale estimate would be far out.
+func (g *sizeEstimate) due(n int, sampling bool) int {
+	added := max(n-g.values, 0)
+	if g.values = n; !sampling {
+		return 0
+	}
+	return min(1+added/64+int(g.mean)/256, window, n)
 }
 
 func (g *sizeEstimate) add(size int) {
 	g.samples++
-	g.mean += (float64(size) - g.mean) / float64(min(g.samples, 64))
+	g.mean += (float64(size) - g.mean) / float64(min(g.samples, window))
 }
 
 // pick returns the index of the next sample among n, evenly spread.

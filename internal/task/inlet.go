@@ -32,7 +32,10 @@ func (t *Task) Inlet(link, tasks int, sources bool, w *Wire) Input {
 func (t *Task) Receive(p *Packet) {
 	channels := t.inlets[p.link].channels
 	for _, r := range p.runs {
-		channels[r.channel].out.deliver(p.take(r))
+		b, rows := p.take(r)
+		for some := range t.admit(rows) {
+			channels[r.channel].out.deliver(b, some)
+		}
 		channels[r.channel].records += int64(r.length)
 	}
 	for i, l := range channels {

@@ -96,7 +96,7 @@ func (q *Quota) Flushed(records int) {
 // If it returns true, the loop must stop and leave all that it needs to go on in
 // state. The output watermark then stays as it was, and the task is [Task.Unfinished].
 func (o *Op) Fired() (stop bool) {
-	if o.fired%BatchSize == BatchSize-1 {
+	if o.State.Admit(1); o.fired%BatchSize == BatchSize-1 {
 		o.State.EnforceBudget()
 	}
 	return o.Yield()

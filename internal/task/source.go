@@ -171,15 +171,22 @@ func (f *SourcePartition) Push(b *Batch, from, to int) {
 		if err == nil && (!m.Deleted && m.Flags&otherKey == 0 || f.admits(m)) {
 			continue
 		}
-		f.out.Send(b, Span(from, i))
+		f.send(b, Span(from, i))
 		if from = i + 1; err != nil {
 			f.op.Fail(err, f.Shape, k, v, m)
 		} else {
 			f.rejectTombstone(k, m)
 		}
 	}
-	f.out.Send(b, Span(from, to))
+	f.send(b, Span(from, to))
 	f.op.pushing = nil
+}
+
+func (f *SourcePartition) send(b *Batch, rows types.Selection) {
+	f.out.Flush()
+	for some := range f.op.admit(rows) {
+		f.out.Send(b, some)
+	}
 }
 
 func (f *SourcePartition) begin(b *Batch, records int) {

@@ -6,12 +6,14 @@ package task
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Env is what a runtime supplies to a Task.
@@ -178,6 +180,19 @@ func (t *Task) Take(now int64, p *Packet) {
 	before := t.received
 	if t.Receive(p); before/BatchSize != t.received/BatchSize {
 		t.State.EnforceBudget()
+	}
+}
+
+// admit cuts the rows that come into the task where the memory budget must be checked.
+func (t *Task) admit(rows types.Selection) iter.Seq[types.Selection] {
+	return func(yield func(types.Selection) bool) {
+		for len(rows) > 0 {
+			n := t.State.Admit(len(rows))
+			if !yield(rows[:n]) {
+				return
+			}
+			rows = rows[n:]
+		}
 	}
 }
 
