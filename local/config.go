@@ -27,7 +27,7 @@ type Config struct {
 	// Application keeps them in a folder of that name, so several can share it.
 	Checkpoints string
 
-	// OpenBucket opens the URLs of checkpoints and savepoints, other than file://.
+	// OpenBucket opens the URLs of checkpoints, savepoints and files, other than file://.
 	// Set it to cloud.Open for s3://, gs:// and azblob://.
 	OpenBucket func(ctx context.Context, url string) (millrace.Bucket, error)
 

@@ -67,5 +67,8 @@ func (a *instance) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
 // connectorContext returns the context for the sources and sinks of one turn.
 func (a *instance) connectorContext(ctx context.Context) context.Context {
-	return runenv.WithEnv(ctx, &runenv.Env{Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources")})
+	return runenv.WithEnv(ctx, &runenv.Env{
+		Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources"),
+		OpenBucket: runenv.BucketOpener(a.cfg.OpenBucket),
+	})
 }

@@ -4,6 +4,7 @@ package runenv
 
 import (
 	"context"
+	"io"
 	"log/slog"
 )
 
@@ -15,6 +16,17 @@ type Env struct {
 	TempDir string
 
 	Outages *Outages
+
+	// OpenBucket returns the millrace.Bucket at a URL. It is nil if the job has no way to.
+	OpenBucket func(ctx context.Context, url string) (io.Closer, error)
+}
+
+// BucketOpener makes an [Env.OpenBucket] of a Config's, which may be nil.
+func BucketOpener[B io.Closer](open func(context.Context, string) (B, error)) func(context.Context, string) (io.Closer, error) {
+	if open == nil {
+		return nil
+	}
+	return func(ctx context.Context, url string) (io.Closer, error) { return open(ctx, url) }
 }
 
 type envKey struct{}
