@@ -25,20 +25,21 @@ type Position struct {
 	Offset int64 `json:"offset"`
 }
 
-// A Resume says where an input goes on in a job that starts from a savepoint,
-// when the savepoint's own position does not apply to it. It is for the ResumeAt
-// of either runtime's Config, and its text is that of the setting.
+// A Resume says where a job starts in an input in which it has no position: a
+// Kafka topic that it has never read, or an input whose position in a savepoint
+// does not apply. It applies once, and the job then goes on from its own
+// position. Its text is that of the setting.
 type Resume string
 
 const (
-	// FromStart is for an input that has only records which the savepoint has not had.
+	// FromStart reads all that the input holds. It is Kafka's "earliest".
 	FromStart Resume = "start"
 
-	// FromEnd is for a Kafka topic whose records the savepoint has all had.
+	// FromEnd passes over what a Kafka topic holds now. It is Kafka's "latest".
 	FromEnd Resume = "end"
 )
 
-// FromTime resumes each partition of a Kafka topic at its first record whose
+// FromTime starts each partition of a Kafka topic at its first record whose
 // Kafka timestamp is t or later.
 func FromTime(t time.Time) Resume { return Resume(t.UTC().Format(time.RFC3339Nano)) }
 

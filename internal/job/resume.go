@@ -22,8 +22,11 @@ type ResumePoint struct {
 
 // ParseResume does not repeat the text in its error, since it may be a setting's.
 func ParseResume(text millrace.Resume) (point ResumePoint, _ error) {
-	if text == millrace.FromStart || text == millrace.FromEnd {
-		return ResumePoint{End: text == millrace.FromEnd}, nil
+	switch text {
+	case millrace.FromStart, "earliest":
+		return ResumePoint{}, nil
+	case millrace.FromEnd, "latest":
+		return ResumePoint{End: true}, nil
 	}
 	if at, err := time.Parse(time.RFC3339Nano, string(text)); err == nil && at.Unix() >= 0 {
 		return ResumePoint{Time: at}, nil
@@ -36,6 +39,47 @@ func ParseResume(text millrace.Resume) (point ResumePoint, _ error) {
 		point.Offsets = append(point.Offsets, offset)
 	}
 	return point, nil
+}
+
+// IsStart reports whether the point passes over nothing.
+func (p ResumePoint) IsStart() bool { return !p.End && p.Time.IsZero() && p.Offsets == nil }
+
+// clockSlack is how far ahead of this machine's clock a time may be and still mean now.
+const clockSlack = time.Minute
+
+// Resolve returns the offset at which each partition of a Kafka topic starts, given
+// their first offsets and their ends. byTime asks the brokers for each partition's
+// first record at or after a time, which is negative if it has none.
+func (p ResumePoint) Resolve(firsts, ends []int64, byTime func(millis int64) ([]int64, error)) ([]int64, error) {
+	switch {
+	case p.IsStart():
+		return firsts, nil
+	case p.End:
+		return ends, nil
+	case p.Offsets == nil:
+		offsets, err := byTime(p.Time.Add(time.Millisecond - 1).UnixMilli())
+		if err != nil {
+			return nil, err
+		}
+		for i := range offsets {
+			if offsets[i] >= 0 {
+				continue
+			}
+			if time.Until(p.Time) > clockSlack {
+				return nil, fmt.Errorf("the time %s is in the future, so the records until then would be read too; give a time that has passed, or millrace.FromEnd", p.Time.Format(time.RFC3339))
+			}
+			offsets[i] = ends[i]
+		}
+		return offsets, nil
+	case len(p.Offsets) != len(ends):
+		return nil, fmt.Errorf("the topic has %d partitions, and there are %d offsets; give one for each", len(ends), len(p.Offsets))
+	}
+	for i, offset := range p.Offsets {
+		if offset < firsts[i] || offset > ends[i] {
+			return nil, fmt.Errorf("partition %d has no offset %d; give one from its start, %d, to its end, %d", i, offset, firsts[i], ends[i])
+		}
+	}
+	return p.Offsets, nil
 }
 
 // ErrNoSavepoint refuses a new job whose ResumeAt would have no effect.
