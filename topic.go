@@ -82,19 +82,9 @@ func (t topicSpec) shape() task.Shape { return task.Shape{Key: anyKey(t.key), Va
 func (t topicSpec) check(s *step) task.TopicCodecs {
 	s.checkName("the topic's Name", t.name)
 	s.graph.Codecs().Declare(t.value, t.valueCodec)
-	codec := func(part string, of *types.Type, c types.Codec) types.Codec {
-		err := coding.Check(c)
-		if c == nil {
-			c, err = coding.Default(of)
-		}
-		if err != nil {
-			s.buildError("the %s of topic %q: %w", part, t.name, err)
-		}
-		return c
-	}
-	codecs := task.TopicCodecs{Key: codec("key", t.key, t.keyCodec), Value: codec("value", t.value, t.valueCodec), DefaultKey: t.keyCodec == nil}
-	if codecs.DefaultKey && t.key.Go == types.Empty.Go {
-		codecs.Key = nil
+	codecs, errs := task.NewTopicCodecs(t.name, t.key, t.value, t.keyCodec, t.valueCodec)
+	for _, err := range errs {
+		s.buildError("%w", err)
 	}
 	return codecs
 }

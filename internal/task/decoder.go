@@ -20,20 +20,11 @@ type Encoded struct {
 	Headers      Headers
 }
 
-// TopicCodecs are a topic's codecs. Key is nil if its records have no keys.
-type TopicCodecs struct {
-	Key, Value types.Codec
-
-	// DefaultKey says that Key is the default, whose encoding has no side effects.
-	DefaultKey bool
-}
-
 // A Decoder is a [SourcePartition] for a runtime that has bytes.
 type Decoder struct {
 	*SourcePartition
-	codecs  TopicCodecs
-	headers Headers // of the record being decoded
-	probe   *Op
+	codecs *RecordDecoder
+	probe  *Op
 
 	batch    []Encoded
 	records  Buffer
@@ -51,7 +42,7 @@ type failure struct {
 // NewDecoder is [NewSourcePartition] for encoded records.
 func NewDecoder(t *Task, topic, partition string, saved []int64, codecs TopicCodecs) *Decoder {
 	d := &Decoder{SourcePartition: NewSourcePartition(t, topic, partition, saved)}
-	d.codecs, d.records = codecs.reading(topic, &d.headers), NewBuffer(d.Shape)
+	d.codecs, d.records = codecs.NewDecoder(topic), NewBuffer(d.Shape)
 	d.probe = &Op{Task: t, Label: d.op.Label, probe: probe{origin: d.origin}}
 	t.probed = slices.Insert(t.probed, 0, d.probe)
 	return d
@@ -108,19 +99,19 @@ func (d *Decoder) decodeFrom(n int) (_ int, err error) {
 func (d *Decoder) decode(i int) (err error) {
 	e := &d.batch[i]
 	k, v, m := d.records.Record(int32(i))
-	d.headers, *m = e.Headers, Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}
+	*m = Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}
 	switch d.Shape.Key.Clear(k); {
 	case e.Key == nil && (d.Key == nil || m.Deleted):
 		d.Shape.DropKey(k, m)
-	case e.Key != nil && d.codecs.Key != nil && (d.Key == nil || m.Deleted && d.Table):
-		if err = d.codecs.Key.Decode(e.Key, k); err != nil {
-			return fmt.Errorf("its key cannot be decoded: %w", err)
+	case d.Key == nil || m.Deleted && d.Table:
+		if err = d.codecs.DecodeKey(e, k); err != nil {
+			return err
 		}
 	}
 	if m.Deleted {
 		d.Shape.Value.Clear(v)
-	} else if err = d.codecs.Value.Decode(e.Value, v); err != nil {
-		return fmt.Errorf("its value cannot be decoded: %w", err)
+	} else if err = d.codecs.DecodeValue(e, v); err != nil {
+		return err
 	}
 	if (e.Time < MinSeconds*1000 || e.Time > MaxSeconds*1000) && e.Time != NoTime && (d.Times == nil || m.Deleted && d.TimedDeletes) {
 		_, err = Millis(time.UnixMilli(e.Time))
@@ -154,11 +145,10 @@ func (d *Decoder) cameWithKey(e *Encoded, computed types.Ptr) bool {
 			return true
 		}
 	}
-	d.headers = e.Headers
 	own := d.Shape.Key.New()
-	err := d.codecs.Key.Decode(e.Key, own)
+	err := d.codecs.DecodeKey(e, own)
 	if errors.Is(err, codec.ErrUnavailable) {
-		Abort(fmt.Errorf("input %q, offset %d: its key cannot be decoded: %w", d.Topic, e.Offset, err))
+		Abort(fmt.Errorf("input %q, offset %d: %w", d.Topic, e.Offset, err))
 	}
 	return err == nil && d.Shape.Key.Equal(own, computed)
 }

@@ -17,21 +17,22 @@ type Encoder interface {
 	Refuse(cause error, m *Meta, encode func() (key, value string))
 }
 
-// EncodeTo returns the Consumer that encodes records for an Encoder.
-func EncodeTo(to Encoder, shape Shape, codecs TopicCodecs) Consumer {
-	to = codecs.writing(to)
+// Encoding returns the function that encodes a record and puts it, for one goroutine.
+// It panics if a codec does.
+func (c TopicCodecs) Encoding(to Encoder) func(k, v types.Ptr, m *Meta) error {
+	to = c.writing(to)
 	keys, values := make([]byte, 0, 64), make([]byte, 0, 64)
-	encode := func(k, v types.Ptr, m *Meta) (err error) {
+	return func(k, v types.Ptr, m *Meta) (err error) {
 		var key, value []byte
-		if codecs.Key != nil && m.Flags&NoKey == 0 {
-			if key, err = codecs.Key.Append(keys[:0], k); err != nil {
+		if c.Key != nil && m.Flags&NoKey == 0 {
+			if key, err = c.Key.Append(keys[:0], k); err != nil {
 				return fmt.Errorf("its key cannot be encoded: %w", err)
 			}
 			key = notNull(key)
 			keys = key
 		}
 		if !m.Deleted {
-			if value, err = codecs.Value.Append(values[:0], v); err != nil {
+			if value, err = c.Value.Append(values[:0], v); err != nil {
 				return fmt.Errorf("its value cannot be encoded: %w", err)
 			}
 			value = notNull(value)
@@ -39,6 +40,11 @@ func EncodeTo(to Encoder, shape Shape, codecs TopicCodecs) Consumer {
 		}
 		return to.Put(key, value, m)
 	}
+}
+
+// EncodeTo returns the Consumer that encodes records for an Encoder.
+func EncodeTo(to Encoder, shape Shape, codecs TopicCodecs) Consumer {
+	encode := codecs.Encoding(to)
 	var touched byte
 	each := EachRecord(func(k, v types.Ptr, m *Meta) {
 		var err error

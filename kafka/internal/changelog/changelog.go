@@ -14,9 +14,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/types"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // A Format turns a store's rows into changelog records, and back.

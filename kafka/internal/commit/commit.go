@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
 )
 

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 )
 
 // ErrLost ends the session of a member that has lost its tasks.

@@ -3,7 +3,7 @@ package input
 import (
 	"slices"
 
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/reshuffle"
 )
 

@@ -6,12 +6,11 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
-	"github.com/millrace-streams/millrace/kafka/internal/queue"
 	"github.com/millrace-streams/millrace/kafka/internal/reshuffle"
 )
 
@@ -57,7 +56,7 @@ func (in *Partition) load(quota *task.Quota) bool {
 	}
 	for in.batch = in.batch[:0]; len(in.batch) < quota.Size() && !in.queue.Empty() && (in.handover == nil || in.handover.admits()); {
 		in.batch = append(in.batch, in.queue.Pop())
-		queue.RestoreTime(&in.batch[len(in.batch)-1])
+		admin.RestoreTime(&in.batch[len(in.batch)-1])
 	}
 	if len(in.batch) == 0 {
 		return false

@@ -8,7 +8,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/barrier"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
 	"github.com/millrace-streams/millrace/kafka/internal/savepoint"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/assign"
 	"github.com/millrace-streams/millrace/internal/job"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/barrier"
 	"github.com/millrace-streams/millrace/kafka/internal/commit"

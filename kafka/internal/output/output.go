@@ -5,27 +5,20 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/internal/types"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
-// A Writer is one stage task's way to one of the user's topics. It refuses what the
-// broker would, since a record that fails there takes its whole transaction along.
+// A Writer is one stage task's way to one of the user's topics.
 type Writer struct {
 	*graph.Output
-	from       *Sender
-	partitions uint32
-	maxRecord  int
-	pool       txn.RecordPool
-	stamper    admin.Stamper
-	compacted  bool
+	from *Sender
+	to   admin.Destination
+	pool txn.RecordPool
 
 	// muted drops the dead letters of all but one copy of a global table.
 	muted bool
@@ -46,10 +39,9 @@ type Sender struct {
 
 // NewWriter returns the sender's way to a topic.
 func (s *Sender) NewWriter(out *graph.Output) *Writer {
-	info := s.Plan.Topics[out.Topic]
 	return &Writer{
-		Output: out, from: s, partitions: uint32(info.Partitions), maxRecord: info.MaxRecord(), stamper: info.Stamper(),
-		muted: s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID, pool: s.Producer.OutputPool(s.Producer.Acknowledge), compacted: info.Compacted(),
+		Output: out, from: s, to: s.Plan.Topics[out.Topic].Destination(out.Topic),
+		muted: s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID, pool: s.Producer.OutputPool(s.Producer.Acknowledge),
 	}
 }
 
@@ -62,31 +54,11 @@ func (o *Writer) Put(key, value []byte, m *task.Meta) error {
 	if o.DeadLetters {
 		millis = r.Now.UnixMilli() // The record's own may be what is wrong with it.
 	}
-	if key == nil && o.compacted {
-		return fmt.Errorf("it has no key, and topic %s is compacted; give it one with Topic.Key or Rekey, or change the topic's cleanup.policy", o.Topic)
+	timestamp, headers, err := o.to.Admit(key, value, millis, m.Headers, r.Now)
+	if err != nil || o.Written != nil && o.Written() {
+		return err
 	}
-	var headers []kgo.RecordHeader
-	for _, h := range m.Headers.List() {
-		if h.Name != admin.TimeHeader {
-			headers = append(headers, kgo.RecordHeader{Key: h.Name, Value: h.Bytes()})
-		}
-	}
-	timestamp, headers := o.stamper.Stamp(millis, r.Now, headers)
-	size := len(key) + len(value)
-	for _, h := range headers {
-		size += len(h.Key) + len(h.Value) + 10
-	}
-	if size > o.maxRecord {
-		return fmt.Errorf("%w: it takes %d bytes, and topic %s holds at most %d; write less, or raise the topic's max.message.bytes", task.ErrTooLarge, size, o.Topic, o.maxRecord)
-	}
-	if o.Written != nil && o.Written() {
-		return nil
-	}
-	hash := uint32(r.Partition)
-	if key != nil {
-		hash = types.Murmur2(key)
-	}
-	record := o.pool.Record(admin.TopicPartition{Topic: o.Topic, Partition: int32(hash % o.partitions)}, key, value, timestamp)
+	record := o.pool.Record(o.to.Place(key, int(r.Partition)), key, value, timestamp)
 	record.Headers, r.Produced = headers, true
 	o.from.Task.Counts.Written++
 	o.pool.Send(o.from.Context, record)

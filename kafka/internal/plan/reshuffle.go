@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 )
 
 // An input is taken to be partitioned by murmur2 until one of its records shows that

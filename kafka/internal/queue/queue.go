@@ -5,12 +5,10 @@ package queue
 import (
 	"encoding/binary"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 )
 
 // A Queue holds the records of a partition between their fetch and their turn. It
@@ -115,18 +113,4 @@ func cutField(block []byte) (field, rest []byte) {
 func cutNumber(block []byte) (number int64, rest []byte) {
 	number, n := binary.Varint(block)
 	return number, block[n:]
-}
-
-// RestoreTime gives an input record the time in its header, if it has one, in place of the header.
-func RestoreTime(e *task.Encoded) {
-	headers := e.Headers.List()
-	for i, h := range headers {
-		if h.Name != admin.TimeHeader {
-			continue
-		}
-		if millis, err := strconv.ParseInt(h.Value, 10, 64); err == nil {
-			e.Time, e.Headers = millis, task.HeadersOf(slices.Delete(headers, i, i+1))
-		}
-		return
-	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 )
 
 // standByEvery is how often a standby measures its lag.

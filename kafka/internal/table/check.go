@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/queue"
@@ -80,7 +80,7 @@ func (c *checker) sampleRows(tp admin.TopicPartition, start, position int64) (ro
 			var q queue.Queue
 			for q.Push(records); !q.Empty(); {
 				if e := q.Pop(); e.Value != nil {
-					queue.RestoreTime(&e)
+					admin.RestoreTime(&e)
 					if rows = append(rows, e); onlyFirst {
 						return admin.ErrFound
 					}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/queue"
@@ -43,7 +43,7 @@ func Scan(ctx context.Context, env *app.Env, t plan.TableInput, tp admin.TopicPa
 		q.Push(records)
 		for batch = batch[:0]; !q.Empty(); {
 			e := q.Pop()
-			queue.RestoreTime(&e)
+			admin.RestoreTime(&e)
 			if keysOnly && !t.ValueKeyed {
 				e.Value = nil
 			}

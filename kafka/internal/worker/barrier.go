@@ -2,7 +2,7 @@ package worker
 
 import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/barrier"
 	"github.com/millrace-streams/millrace/kafka/internal/savepoint"
 )

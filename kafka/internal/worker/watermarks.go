@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/kafka/internal/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )

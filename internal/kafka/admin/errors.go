@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -83,7 +84,8 @@ func (c *Config) Explain(doing string, err error) error {
 	case err == nil:
 		return nil
 	case IsFatal(err) && !c.mayRetryLogin(err):
-		return fmt.Errorf("application %q cannot %s: %w; %s", c.Application, doing, err, remedy(err))
+		code, _ := errors.AsType[*kerr.Error](err)
+		return fmt.Errorf("%s cannot %s: %w; %s", c.wording().Subject, doing, err, cmp.Or(c.wording().Remedies[code], remedy(err)))
 	}
 	return Retriable(RequestError{fmt.Errorf("cannot %s: %w", doing, err)})
 }

@@ -1,9 +1,10 @@
-// Package admin is how the Kafka runtime reaches its cluster: it makes clients, lists
-// offsets, describes and creates topics, scans partitions, and tells the errors that
-// are worth a retry from those that are not.
+// Package admin is how the Kafka runtime and connector reach a cluster: it makes clients,
+// lists offsets, describes and creates topics, scans partitions, says what a topic takes,
+// and tells the errors that are worth a retry from those that are not.
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -36,7 +38,25 @@ type Config struct {
 	Workers func() int
 	Logger  *slog.Logger
 
+	// Wording is nil in the runtime, for whose settings the errors here are worded.
+	Wording *Wording
+
 	logins logins
+}
+
+// A Wording fits the errors to a user of the cluster that has other settings than the runtime.
+type Wording struct {
+	Config   string                 // the name of its settings
+	Subject  string                 // what fails
+	Remedies map[*kerr.Error]string // for answers that are fatal
+	Instead  map[string]string      // by the name of any option in a group of the reserved
+}
+
+func (c *Config) wording() *Wording {
+	if c.Wording != nil {
+		return c.Wording
+	}
+	return &Wording{Config: "kafka.Config", Subject: fmt.Sprintf("application %q", c.Application)}
 }
 
 // Check returns what is wrong with the options and the login.
@@ -65,7 +85,7 @@ func (c *Config) NewClient(defaults []kgo.Opt, required ...kgo.Opt) (*kgo.Client
 	}
 	client, err := kgo.NewClient(slices.Concat(base, defaults, c.ClientOptions, required)...)
 	if err != nil {
-		return nil, fmt.Errorf("kafka.Config: %w; check Brokers and ClientOptions", err)
+		return nil, fmt.Errorf("%s: %w; check Brokers and ClientOptions", c.wording().Config, err)
 	}
 	return client, nil
 }
@@ -143,9 +163,13 @@ var reserved = []struct {
 // checkOptions refuses the reserved ClientOptions.
 func (c *Config) checkOptions() (errs []error) {
 	for _, group := range reserved {
+		instead := group.instead
+		for name := range group.options {
+			instead = cmp.Or(c.wording().Instead[name], instead)
+		}
 		for _, name := range slices.Sorted(maps.Keys(group.options)) {
 			if c.hasOption(group.options[name]) {
-				errs = append(errs, fmt.Errorf("ClientOptions has kgo.%s, which Millrace decides itself; %s", name, group.instead))
+				errs = append(errs, fmt.Errorf("ClientOptions has kgo.%s, which Millrace decides itself; %s", name, instead))
 			}
 		}
 	}
