@@ -97,7 +97,7 @@ type DeadLetter struct {
 func (t *Topology) DeadLetterTo(topic Topic[string, DeadLetter]) {
 	s := newStep[Option](graph.Of(t), "DeadLetterTo", nil)
 	spec := topic.erase()
-	s.graph.Write(s.Node, topic.Name, spec.shape(), spec.check(s)).DeadLetters = true
+	s.graph.Write(s.Node, topic.Name, spec.shape(), spec.check(s), spec.route).DeadLetters = true
 	s.graph.SkipsFailures = true
 	s.graph.SetPolicy(func(t *task.Task, f task.Failure) error {
 		key, value := f.Encode()

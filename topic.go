@@ -51,6 +51,14 @@ type Topic[K comparable, V any] struct {
 	// last window of a quiet input closes.
 	FollowClock bool
 
+	// Route chooses the Kafka topic of each record that is written, in place of Name,
+	// which then only names the output. A result that is no valid name, or is one of
+	// the application's internal topics, makes the record a bad one.
+	//
+	// A tombstone comes with no Value. So route a table by its keys, which keeps each
+	// row's updates and its delete in one topic.
+	Route func(Record[K, V]) string
+
 	// KeyCodec and ValueCodec replace [codec.Default].
 	KeyCodec   codec.Codec[K]
 	ValueCodec codec.Codec[V]
@@ -67,13 +75,27 @@ type topicSpec struct {
 
 	timedDeletes, followClock bool
 	keyCodec, valueCodec      types.Codec // the user's
+	route                     graph.Router
 }
 
 func (t Topic[K, V]) erase() topicSpec {
 	return topicSpec{
 		t.Name, types.Of[K](), types.Of[V](), udf.LoopValues(t.Key), udf.Times(t.Time), t.Watermark.kind, t.IdleAfter,
-		t.TimedDeletes, t.FollowClock, coding.Erase[K](t.KeyCodec), coding.Erase[V](t.ValueCodec),
+		t.TimedDeletes, t.FollowClock, coding.Erase[K](t.KeyCodec), coding.Erase[V](t.ValueCodec), routerOf(t.Route),
 	}
+}
+
+func routerOf[K comparable, V any](route func(Record[K, V]) string) graph.Router {
+	if route == nil {
+		return graph.Router{}
+	}
+	return graph.Router{Func: *(*types.Ptr)(types.Ptr(&route)), Topic: func(k, v types.Ptr, m *task.Meta) string {
+		r := Record[K, V]{Key: *(*K)(k), Time: task.UTC(m.Time), Headers: Headers(m.Headers), NoKey: m.Flags&task.NoKey != 0}
+		if !m.Deleted {
+			r.Value = Optional[V]{*(*V)(v), true}
+		}
+		return route(r)
+	}}
 }
 
 func (t topicSpec) shape() task.Shape { return task.Shape{Key: anyKey(t.key), Value: t.value} }
@@ -135,7 +157,7 @@ func (f flow) write(topic topicSpec, options []Option) {
 	if isKeyFrom(topic.keyCodec) {
 		s.buildError("topic %q: %w", topic.name, errKeyFromWritten)
 	}
-	s.graph.Write(s.Node, topic.name, topic.shape(), codecs)
+	s.graph.Write(s.Node, topic.name, topic.shape(), codecs, topic.route)
 	in := s.connect(f)
 	s.Build = func(o *task.Op) { in.Subscribe(o, o.Writer(topic.name)) }
 	s.add()

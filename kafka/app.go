@@ -9,6 +9,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -64,6 +65,11 @@ type Stats struct {
 func New(topology *millrace.Topology, cfg Config) (*App, error) {
 	checked, cfgErr := cfg.check()
 	physical, err := plan.New(graph.Of(topology), plan.Options{Application: cfg.Application, Reshuffle: cfg.Reshuffle, Partitions: cfg.Partitions, Bounded: cfg.Bounded}, nil)
+	if physical != nil {
+		if _, err := job.ParseResumeAt(cfg.ResumeAt, physical.InputTopics()); err != nil {
+			cfgErr = errors.Join(cfgErr, fmt.Errorf("millrace: kafka.Config: %w", err))
+		}
+	}
 	if err := errors.Join(err, cfgErr); err != nil {
 		return nil, err
 	}

@@ -133,9 +133,12 @@ type Config struct {
 	// from. Later runs go on from Kafka, with or without this setting.
 	FromSavepoint string
 
-	// ResumeAt says, by topic, where the inputs go on whose positions in that
-	// savepoint do not apply: it is from the embedded runtime, or the topic has been
-	// made anew. Without it, such a start is refused.
+	// ResumeAt says, by topic, where to start in an input that the application has never
+	// read. The default is [millrace.FromStart]. Later runs go on from where the last
+	// one stopped. A table still gets the rows from before its start.
+	//
+	// With FromSavepoint, it is required for the inputs whose saved positions do not
+	// apply: the savepoint is from the embedded runtime, or the topic has been made anew.
 	ResumeAt map[string]millrace.Resume
 
 	// DropUnclaimedState lets the topology leave out stores and shuffles that it

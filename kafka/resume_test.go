@@ -51,16 +51,12 @@ func TestASavepointFromTheEmbeddedRuntimeNeedsAPlaceToResume(t *testing.T) {
 	cfg.FromSavepoint = location
 	for want, said := range map[string]resumeAt{
 		"not Kafka's offsets":    nil,
-		"does not read":          {"other": millrace.FromStart},
-		"use start, end":         {in.Name: "first"},
 		"give one for each":      {in.Name: millrace.FromOffsets(1, 1)},
 		"from its start, 0, to ": {in.Name: millrace.FromOffsets(4)},
 	} {
 		cfg.ResumeAt = said
 		r.start(summing(in, unused), cfg).fails(want, "ResumeAt")
 	}
-	cfg.FromSavepoint, cfg.ResumeAt = "", resumeAt{in.Name: millrace.FromEnd}
-	r.start(summing(in, unused), cfg).fails("only for a start from a savepoint")
 
 	totals := map[string]int64{}
 	for name, test := range map[string]struct {

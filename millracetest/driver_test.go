@@ -95,3 +95,18 @@ func TestMisuseFailsTheTestWithItsCause(t *testing.T) {
 		})
 	}
 }
+
+func TestRoutedRecordsAreInTheirTopics(t *testing.T) {
+	routed := millrace.Topic[string, int64]{Name: "routed", Route: func(r millrace.Record[string, int64]) string { return r.Key }}
+	topology := millrace.NewTopology()
+	topology.SkipFailures()
+	millrace.Count(millrace.Read(topology, words), store).Write(routed)
+	d := millracetest.New(t, topology, millracetest.Config{})
+	millracetest.InputOf(d, words).Send("a", "b", "no name", "a", "c")
+	if got := millracetest.Values(d, millrace.Topic[string, int64]{Name: "a"}); !slices.Equal(got, []int64{1, 2}) {
+		t.Errorf("topic a has %v", got)
+	}
+	if got := millracetest.Records(d, routed); len(got) != 2 || got[0].Key != "b" || got[1].Key != "c" {
+		t.Errorf("the other topics have %v", got)
+	}
+}

@@ -33,8 +33,8 @@ type Options struct {
 	// it, a record is the bare payload and must have been written in Schema.
 	Registry *registry.Client
 
-	// Subject is where the Registry keeps the schema of written records, such as
-	// "orders-value". A codec that only reads needs none, except to name a context.
+	// Subject is where the Registry keeps the schema of written records. The default
+	// is that of the topic, such as "orders-value". It may also name a context.
 	Subject string
 }
 
@@ -64,11 +64,11 @@ func newCodec(t *types.Type, o Options, holder deriver) types.Codec {
 	}
 	return &framed{
 		bare: plain,
-		reader: confluent.Reader[reading]{Client: client, Subject: o.Subject, Kind: sr.TypeAvro, Prepare: func(written sr.Schema) (reading, error) {
+		reader: &confluent.Reader[reading]{Client: client, Subject: o.Subject, Kind: sr.TypeAvro, Prepare: func(written sr.Schema) (reading, error) {
 			return to.resolve(client, written)
 		}},
-		writer: confluent.Writer{Subject: o.Subject, FindID: func() (int, error) {
-			return client.Register(o.Subject, sr.Schema{Schema: schema.String()})
+		writer: &confluent.Writer{Subject: o.Subject, FindID: func(subject string) (int, error) {
+			return client.Register(subject, sr.Schema{Schema: schema.String()})
 		}},
 	}
 }
@@ -103,8 +103,13 @@ func (c *bare) Decode(data []byte, v types.Ptr) error { return c.decode(c.own, d
 
 type framed struct {
 	bare
-	reader confluent.Reader[reading]
-	writer confluent.Writer
+	reader *confluent.Reader[reading]
+	writer *confluent.Writer
+}
+
+// InSubject is for [coding.InSubject].
+func (c *framed) InSubject(usual, subject string) types.Codec {
+	return &framed{c.bare, c.reader, c.writer.InSubject(usual, subject)}
 }
 
 func (*framed) Format() string { return "Avro with a registry" }

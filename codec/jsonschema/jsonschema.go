@@ -22,7 +22,8 @@ import (
 type Options struct {
 	Registry *registry.Client
 
-	// Subject is where the schema of written records is kept, such as "orders-value".
+	// Subject is where the schema of written records is kept. The default is that of
+	// the topic, such as "orders-value".
 	Subject string
 
 	// Schema is the JSON Schema to register. By default records are written under
@@ -48,7 +49,7 @@ func newCodec(t *types.Type, o Options, payload types.Codec) types.Codec {
 		reader: &confluent.Reader[struct{}]{Client: client, Subject: o.Subject, Kind: sr.TypeJSON, Prepare: func(sr.Schema) (struct{}, error) {
 			return struct{}{}, nil
 		}},
-		writer: &confluent.Writer{Subject: o.Subject, FindID: func() (int, error) { return findID(client, o) }},
+		writer: &confluent.Writer{Subject: o.Subject, FindID: func(subject string) (int, error) { return findID(client, subject, o.Schema) }},
 	}
 	err := cmp.Or(confluent.Check(client, o.Subject), coding.Check(payload))
 	switch {
@@ -63,13 +64,13 @@ func newCodec(t *types.Type, o Options, payload types.Codec) types.Codec {
 	return c
 }
 
-func findID(client *confluent.Client, o Options) (int, error) {
-	if o.Schema != "" {
-		return client.Register(o.Subject, sr.Schema{Schema: o.Schema, Type: sr.TypeJSON})
+func findID(client *confluent.Client, subject, text string) (int, error) {
+	if text != "" {
+		return client.Register(subject, sr.Schema{Schema: text, Type: sr.TypeJSON})
 	}
-	latest, err := client.Version(o.Subject, confluent.Latest)
+	latest, err := client.Version(subject, confluent.Latest)
 	if err == nil && latest.Type != sr.TypeJSON {
-		err = fmt.Errorf("%w: the subject %q holds schemas of type %v; write to another Subject", codec.ErrUnavailable, o.Subject, latest.Type)
+		err = fmt.Errorf("%w: the subject %q holds schemas of type %v; write to another Subject", codec.ErrUnavailable, subject, latest.Type)
 	}
 	return latest.ID, err
 }
@@ -93,6 +94,11 @@ func (c *framed) Layout() schema.Layout {
 // ForState returns the codec that reads what an earlier version of the type wrote.
 func (c *framed) ForState() types.Codec {
 	return &framed{c.typ, schema.ForState(c.json), c.reader, c.writer}
+}
+
+// InSubject is for [coding.InSubject].
+func (c *framed) InSubject(usual, subject string) types.Codec {
+	return &framed{c.typ, c.json, c.reader, c.writer.InSubject(usual, subject)}
 }
 
 func (c *framed) Append(dst []byte, v types.Ptr) ([]byte, error) {

@@ -40,9 +40,9 @@ type Options struct {
 	// place of its message there.
 	Registry *registry.Client
 
-	// Subject is where the Registry keeps the file of written records, such as
-	// "orders-value". The files that it imports are kept under their paths. A
-	// codec that only reads needs no Subject, except to name a context.
+	// Subject is where the Registry keeps the file of written records. The default is
+	// that of the topic, such as "orders-value". It may also name a context. The
+	// files that it imports are kept under their paths.
 	Subject string
 }
 
@@ -71,11 +71,11 @@ func newCodec(t *types.Type, o Options) types.Codec {
 	}
 	return &framed{
 		bare: plain,
-		reader: confluent.Reader[outline]{Client: client, Subject: o.Subject, Kind: sr.TypeProtobuf, Prepare: func(written sr.Schema) (outline, error) {
+		reader: &confluent.Reader[outline]{Client: client, Subject: o.Subject, Kind: sr.TypeProtobuf, Prepare: func(written sr.Schema) (outline, error) {
 			return outlineOf(written, own)
 		}},
-		writer: confluent.Writer{Subject: o.Subject, Index: indexOf(own), FindID: func() (int, error) {
-			return register(client, o.Subject, own.ParentFile())
+		writer: &confluent.Writer{Subject: o.Subject, Index: indexOf(own), FindID: func(subject string) (int, error) {
+			return register(client, subject, own.ParentFile())
 		}},
 	}
 }
@@ -115,8 +115,13 @@ func (c bare) Decode(data []byte, v types.Ptr) (err error) {
 
 type framed struct {
 	bare   bare
-	reader confluent.Reader[outline]
-	writer confluent.Writer
+	reader *confluent.Reader[outline]
+	writer *confluent.Writer
+}
+
+// InSubject is for [coding.InSubject].
+func (c *framed) InSubject(usual, subject string) types.Codec {
+	return &framed{c.bare, c.reader, c.writer.InSubject(usual, subject)}
 }
 
 func (c *framed) Format() string { return c.bare.Format() + " with a registry" }

@@ -57,6 +57,18 @@ func Registry(c types.Codec) RecordDecoder {
 	return d
 }
 
+// InSubject returns the codec that writes in the subject that a topic has by custom.
+// usual is that of the output's own name. A codec that uses no registry, or has been
+// given another subject than that, is returned as it is.
+func InSubject(c types.Codec, usual, subject string) types.Codec {
+	if registered, ok := c.(interface {
+		InSubject(usual, subject string) types.Codec
+	}); ok {
+		return registered.InSubject(usual, subject)
+	}
+	return c
+}
+
 // zeroed returns a zero value to decode into. That is v, unless a user's method
 // gets its address: the result may then point to it, and v's memory is reused.
 func zeroed(t *types.Type, v types.Ptr, callsMethods bool) types.Ptr {

@@ -82,12 +82,18 @@ func (p ResumePoint) Resolve(firsts, ends []int64, byTime func(millis int64) ([]
 	return p.Offsets, nil
 }
 
-// ErrNoSavepoint refuses a new job whose ResumeAt would have no effect.
-var ErrNoSavepoint = errors.New("ResumeAt is only for a start from a savepoint; set FromSavepoint too, or leave ResumeAt out")
+// ErrNoSavepoint refuses a new embedded job whose ResumeAt would have no effect.
+var ErrNoSavepoint = errors.New("in the embedded runtime, ResumeAt is only for a start from a savepoint; set FromSavepoint too, or leave ResumeAt out")
 
 // ResumePoints parses a Config's ResumeAt for a savepoint, and makes sure that
 // neither has a topic other than those that the topology reads.
 func ResumePoints(resumeAt map[string]millrace.Resume, m *checkpoint.Manifest, topics []string, dropUnclaimed bool) (map[string]ResumePoint, error) {
+	points, err := ParseResumeAt(resumeAt, topics)
+	return points, errors.Join(err, CheckInputs(m, topics, dropUnclaimed))
+}
+
+// ParseResumeAt parses a Config's ResumeAt, which may have only the topics that the topology reads.
+func ParseResumeAt(resumeAt map[string]millrace.Resume, topics []string) (map[string]ResumePoint, error) {
 	points := map[string]ResumePoint{}
 	var errs []error
 	for _, topic := range slices.Sorted(maps.Keys(resumeAt)) {
@@ -99,7 +105,7 @@ func ResumePoints(resumeAt map[string]millrace.Resume, m *checkpoint.Manifest, t
 			errs = append(errs, fmt.Errorf("ResumeAt has %q, which the topology does not read; it reads %s", topic, strings.Join(topics, ", ")))
 		}
 	}
-	return points, errors.Join(append(errs, CheckInputs(m, topics, dropUnclaimed))...)
+	return points, errors.Join(errs...)
 }
 
 // CheckInputs makes sure that m has positions only in the topics that the topology

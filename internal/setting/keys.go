@@ -65,7 +65,7 @@ func keys(v *Values) []Key {
 		key(count(&v.KeepCheckpoints), "state.checkpoints.num-retained", "execution.checkpointing.num-retained"),
 		key(flag(new(bool)), "state.backend.incremental", "execution.checkpointing.incremental"),
 		key(text(&v.FromSavepoint), "execution.savepoint.path", "execution.state-recovery.path"),
-		key(resumeAt(&v.ResumeAt), "execution.savepoint.resume-at"),
+		key(resumeAt(&v.ResumeAt), "input.resume-at", "execution.savepoint.resume-at"),
 		key(flag(&v.DropUnclaimed), "execution.savepoint.ignore-unclaimed-state", "execution.state-recovery.ignore-unclaimed-state"),
 		key(oneOf(&v.AtLeastOnce, map[string]bool{"exactly_once_v2": false, "exactly_once": false, "at_least_once": true}),
 			"processing.guarantee", "execution.checkpointing.mode"),

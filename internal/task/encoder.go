@@ -44,7 +44,36 @@ func (c TopicCodecs) Encoding(to Encoder) func(k, v types.Ptr, m *Meta) error {
 
 // EncodeTo returns the Consumer that encodes records for an Encoder.
 func EncodeTo(to Encoder, shape Shape, codecs TopicCodecs) Consumer {
-	encode := codecs.Encoding(to)
+	return encodeEach(to, shape, codecs.Encoding(to))
+}
+
+// A RoutingEncoder is an Encoder of any number of topics.
+type RoutingEncoder interface {
+	Encoder
+
+	// Select says which topic the next Put is for. An error fails that record.
+	Select(topic string) error
+}
+
+// RouteTo is [EncodeTo] for an output that chooses each record's topic.
+func RouteTo(to RoutingEncoder, output string, route func(k, v types.Ptr, m *Meta) (string, error), shape Shape, codecs TopicCodecs) Consumer {
+	encodings := map[string]func(k, v types.Ptr, m *Meta) error{} // for the topics that Select has accepted
+	return encodeEach(to, shape, func(k, v types.Ptr, m *Meta) error {
+		topic, err := route(k, v, m)
+		if err == nil {
+			err = to.Select(topic)
+		}
+		if err != nil {
+			return err
+		}
+		if encodings[topic] == nil {
+			encodings[topic] = codecs.WritingTo(output, topic).Encoding(to)
+		}
+		return encodings[topic](k, v, m)
+	})
+}
+
+func encodeEach(to Encoder, shape Shape, encode func(k, v types.Ptr, m *Meta) error) Consumer {
 	var touched byte
 	each := EachRecord(func(k, v types.Ptr, m *Meta) {
 		var err error

@@ -44,6 +44,13 @@ func (c *boundCodec) Decode(data []byte, v types.Ptr) error {
 	return c.registry.DecodeRecord(data, c.subject, id, v)
 }
 
+// WritingTo returns the codecs for the records of an output that go to a topic. Those of
+// a registry then write in that topic's subjects.
+func (c TopicCodecs) WritingTo(output, topic string) TopicCodecs {
+	c.Key, c.Value = coding.InSubject(c.Key, output+"-key", topic+"-key"), coding.InSubject(c.Value, output+"-value", topic+"-value")
+	return c
+}
+
 // writing returns the Encoder for a topic with these codecs. Those of a registry
 // put the id before the payload, and a header left from the input would override it.
 func (c TopicCodecs) writing(to Encoder) Encoder {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -21,11 +22,23 @@ var framing sr.ConfluentHeader
 // first of them.
 type Writer struct {
 	Subject string
-	FindID  func() (int, error)
+	FindID  func(subject string) (int, error)
 	Index   []int // of a Protobuf message in its file
 
 	header atomic.Pointer[[]byte]
 	flight singleflight.Group
+	others sync.Map // of Writers, by subject
+}
+
+// InSubject returns the Writer for a topic's subject, in w's context. It returns w if
+// that has a Subject of its own, other than the usual one.
+func (w *Writer) InSubject(usual, subject string) *Writer {
+	context := ContextOf(w.Subject)
+	if own := strings.TrimPrefix(w.Subject, context); own != "" && own != usual || w.Subject == context+subject {
+		return w
+	}
+	other, _ := w.others.LoadOrStore(subject, &Writer{Subject: context + subject, FindID: w.FindID, Index: w.Index})
+	return other.(*Writer)
 }
 
 // AppendHeader appends what goes before a record's payload.
@@ -40,7 +53,7 @@ func (w *Writer) AppendHeader(dst []byte) ([]byte, error) {
 		if w.header.Load() != nil {
 			return nil, nil
 		}
-		id, err := w.FindID()
+		id, err := w.FindID(w.Subject)
 		if err != nil {
 			return nil, err
 		}

@@ -82,6 +82,11 @@ func (c *Cluster) DescribeExpected(ctx context.Context, names ...string) (map[st
 	}
 }
 
+// MissingTopic is the error for a topic that is the user's to create. field is where its name is from.
+func MissingTopic(topic, field string) error {
+	return fmt.Errorf("topic %q does not exist; create it, as with kafka-topics.sh --create --topic %[1]s --partitions 6, or correct its %s", topic, field)
+}
+
 // WhileExists calls read, and ends its context if a topic goes. Brokers list a topic
 // for a moment after it was deleted, and a read of it would then wait for ever.
 func (c *Cluster) WhileExists(ctx context.Context, topic string, read func(context.Context) error) (gone bool, _ error) {

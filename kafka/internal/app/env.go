@@ -92,8 +92,11 @@ func (e *Env) ResumeOffset(name string, tp admin.TopicPartition, global bool, co
 	case len(saved) > 0:
 		return saved[0], true
 	}
-	// All that a partition has ever had is unread if it was added after the first start.
 	recorded, _ := e.Progress.Metadata()
+	if offset, ok := recorded.Starts[tp.Topic].Offset(tp.Partition); ok {
+		return offset, true
+	}
+	// All that a partition has ever had is unread if it was added after the first start.
 	width := recorded.InitialPartitions[tp.Topic]
 	return 0, !global && width > 0 && int(tp.Partition) >= width
 }

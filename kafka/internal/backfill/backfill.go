@@ -294,7 +294,7 @@ func Plan(ctx context.Context, env *app.Env, recorded *plan.Metadata) (*graph.Ba
 		}
 	}
 	for _, topic := range inputs {
-		if slices.ContainsFunc(env.Plan.Partitions(topic), func(tp admin.TopicPartition) bool { return env.Progress.Position(progress.PositionName(tp)) > 0 }) {
+		if recorded.Starts[topic].Offsets != nil || slices.ContainsFunc(env.Plan.Partitions(topic), func(tp admin.TopicPartition) bool { return env.Progress.Position(progress.PositionName(tp)) > 0 }) {
 			saved.Read = append(saved.Read, topic)
 		}
 	}
@@ -315,11 +315,16 @@ func Unwritten(ctx context.Context, env *app.Env) (topics []string, err error) {
 		return nil, err
 	}
 	for _, out := range env.Plan.Outputs {
-		ends, err := env.Cluster.AwaitOffsets(ctx, admin.LogEnd, env.Plan.Partitions(out.Topic)...)
+		// One with a Route may have written to the topic of its name before it had that.
+		described, err := env.Cluster.Describe(ctx, out.Topic)
 		if err != nil {
 			return nil, err
 		}
-		if slices.Max(slices.Collect(maps.Values(ends))) == 0 || slices.Contains(earlier.Topics, out.Topic) {
+		ends, err := env.Cluster.AwaitOffsets(ctx, admin.LogEnd, admin.Partitions(out.Topic, described[out.Topic].Partitions)...)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Max(slices.AppendSeq([]int64{0}, maps.Values(ends))) == 0 || slices.Contains(earlier.Topics, out.Topic) {
 			topics = append(topics, out.Topic)
 		}
 	}

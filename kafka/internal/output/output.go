@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
+	"github.com/millrace-streams/millrace/internal/retrying"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
@@ -17,8 +18,10 @@ import (
 type Writer struct {
 	*graph.Output
 	from *Sender
-	to   admin.Destination
 	pool txn.RecordPool
+
+	to     admin.Destination            // of the next record
+	chosen map[string]admin.Destination // those that Route has given
 
 	// muted drops the dead letters of all but one copy of a global table.
 	muted bool
@@ -40,9 +43,29 @@ type Sender struct {
 // NewWriter returns the sender's way to a topic.
 func (s *Sender) NewWriter(out *graph.Output) *Writer {
 	return &Writer{
-		Output: out, from: s, to: s.Plan.Topics[out.Topic].Destination(out.Topic),
+		Output: out, from: s, to: s.Plan.Topics[out.Topic].Destination(out.Topic), chosen: map[string]admin.Destination{},
 		muted: s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID, pool: s.Producer.OutputPool(s.Producer.Acknowledge),
 	}
+}
+
+// Select implements [task.RoutingEncoder]. A topic that does not exist is no fault of
+// the record, so it ends the run as a missing output does at a start.
+func (o *Writer) Select(topic string) error {
+	var known bool
+	if o.to, known = o.chosen[topic]; known {
+		return nil
+	}
+	if o.from.Plan.IsInternal(topic) {
+		return fmt.Errorf("the topic that Route has chosen, %s, is named as an internal one of the application or of Kafka; choose another", topic)
+	}
+	defer retrying.Begin()()
+	info, err := o.from.Producer.Describe(topic)
+	if err != nil {
+		task.Abort(fmt.Errorf("the Route of output %q (%s): %w", o.Topic, o.Site, err))
+	}
+	o.to = info.Destination(topic)
+	o.chosen[topic] = o.to
+	return nil
 }
 
 // Put implements [task.Encoder].
@@ -67,9 +90,5 @@ func (o *Writer) Put(key, value []byte, m *task.Meta) error {
 
 // Refuse implements [task.Encoder].
 func (o *Writer) Refuse(cause error, m *task.Meta, encode func() (key, value string)) {
-	if o.DeadLetters {
-		o.from.Task.RefuseDeadLetter(cause)
-		return
-	}
-	task.Report(o.from.Task, fmt.Sprintf("Write to %q (%s)", o.Topic, o.Site), cause, m, encode)
+	o.Output.Refuse(o.from.Task, cause, m, encode)
 }

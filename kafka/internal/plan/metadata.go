@@ -32,6 +32,9 @@ type Metadata struct {
 	// InitialPartitions has the partition count that each input had when it was first read.
 	InitialPartitions map[string]int `json:"widths,omitempty"`
 
+	// Starts has where the inputs began that ResumeAt has had pass over records.
+	Starts map[string]Start `json:"starts,omitempty"`
+
 	// Tables has, by topic, the stores that have had rows from that topic alone.
 	Tables map[string]string `json:"tables"`
 
@@ -44,6 +47,27 @@ type Metadata struct {
 	// Ends are where a bounded application stops reading, and Outline is its physical plan's.
 	Ends    map[string]int64 `json:"ends,omitempty"`
 	Outline string           `json:"outline,omitempty"`
+}
+
+// A Start is where an application begins to read an input.
+type Start struct {
+	Resume  string  `json:"resume"`  // what the user said
+	TopicID string  `json:"topic"`   // of the topic that it was said of
+	Time    int64   `json:"time"`    // when it was looked up, in Unix milliseconds
+	Offsets []int64 `json:"offsets"` // by partition
+}
+
+// Offset returns false for a partition that is read from its beginning.
+func (s Start) Offset(partition int32) (int64, bool) {
+	if int(partition) >= len(s.Offsets) {
+		return 0, false
+	}
+	return s.Offsets[partition], true
+}
+
+// HasRead reports whether the application has ever had an input, which has this id now.
+func (m *Metadata) HasRead(topic, id string) bool {
+	return m.Topics[topic] != "" || m.Former[topic] == id
 }
 
 // MetadataKey is the key of the metadata in the progress log.
@@ -80,7 +104,12 @@ func (pp *Partitioned) identify(m, recorded *Metadata) {
 	for _, topic := range slices.Concat(pp.InputTopics(), slices.Collect(maps.Keys(changelogs)), slices.Collect(maps.Keys(shuffles))) {
 		m.Topics[topic] = pp.Topics[topic].ID
 	}
-	m.InitialPartitions = map[string]int{}
+	m.InitialPartitions, m.Starts = map[string]int{}, map[string]Start{}
+	for topic, start := range recorded.Starts {
+		if id, read := m.Topics[topic]; !read || id == start.TopicID {
+			m.Starts[topic] = start
+		}
+	}
 	for _, topic := range pp.InputTopics() {
 		m.InitialPartitions[topic] = cmp.Or(recorded.InitialPartitions[topic], pp.Topics[topic].Partitions)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
 // A Physical plan is a logical one with the names that its parts have in Kafka. They
@@ -110,6 +111,14 @@ func (p *Physical) hashOutline() string {
 // InternalTopic returns the name of a changelog or repartition topic.
 func (p *Physical) InternalTopic(name, kind string) string {
 	return p.Application + "-" + flatten(name) + "-" + kind
+}
+
+// IsInternal reports whether a topic is one of Kafka's own, or has a name that one of
+// the application's has or could get.
+func (p *Physical) IsInternal(topic string) bool {
+	rest, own := strings.CutPrefix(topic, p.Application+"-")
+	return own && (strings.HasSuffix(rest, "-changelog") || strings.HasSuffix(rest, "-repartition")) || topic == progress.Topic(p.Application) ||
+		slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}, topic)
 }
 
 // flatten makes the name of a store's inner part fit for a topic or a directory.
@@ -301,6 +310,11 @@ func (t TableInput) StoreName() string {
 		return state.Replica(t.Rows.Store)
 	}
 	return t.Rows.Store
+}
+
+// LateTable is the error for a new table whose rows from before its start cannot be loaded.
+func LateTable(t TableInput) error {
+	return fmt.Errorf("store %q is new, and would lack the rows of input %q from before where that starts; leave the input out of ResumeAt, so that all of it is read", t.Rows.Store, t.Topic)
 }
 
 // SavedCopy returns where a store's rows are. A new copy of a global table has none

@@ -10,7 +10,9 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 )
 
 // A resumption is where a partition starts in an application from a savepoint.
@@ -50,10 +52,8 @@ func (im *importer) resumeTopic(ctx context.Context, found map[admin.TopicPartit
 	switch point, given := points[topic]; {
 	case given && slices.ContainsFunc(saved, func(r resumption) bool { return r.saved.TopicID != "" }):
 		return job.NeedlessResume(topic)
-	case given && !global && slices.ContainsFunc(tps, func(tp admin.TopicPartition) bool { return committed[tp].SetExternally() }):
-		return fmt.Errorf("input %q: the group %s has offsets in it, and ResumeAt says where it resumes too; leave it out of ResumeAt, or choose a new Application", topic, im.Plan.Application)
 	case given:
-		return im.resumeAt(ctx, found, tps, point, e)
+		return im.resumeAt(ctx, found, topic, point, m)
 	case misfit != "" && (global || slices.ContainsFunc(tps, func(tp admin.TopicPartition) bool { return committed[tp].Offset < 0 })):
 		return job.NeedsResume(topic, misfit)
 	}
@@ -89,30 +89,19 @@ func (im *importer) savedOffsets(m *checkpoint.Manifest, topic string, e app.Ext
 }
 
 // resumeAt finds the offsets that the user has described.
-func (im *importer) resumeAt(ctx context.Context, found map[admin.TopicPartition]resumption, tps []admin.TopicPartition, point job.ResumePoint, e app.Extent) (err error) {
-	offsets := e.Starts
-	switch {
-	case point.End:
-		offsets = e.Ends
-	case !point.Time.IsZero():
-		if offsets, err = im.Cluster.AwaitOffsets(ctx, admin.OffsetSpec{Timestamp: point.Time.UnixMilli()}, tps...); err != nil {
-			return err
-		}
-	case point.Offsets == nil:
-	case len(point.Offsets) != len(tps):
-		return fmt.Errorf("input %q has %d partitions, and ResumeAt has %d offsets; give one for each", tps[0].Topic, len(tps), len(point.Offsets))
-	default:
-		offsets = map[admin.TopicPartition]int64{}
-		for i, tp := range tps {
-			if offsets[tp] = point.Offsets[i]; offsets[tp] > e.Ends[tp] || offsets[tp] < e.Deleted[tp] {
-				return fmt.Errorf("input %q, partition %d: ResumeAt has the offset %d; give one from its start, %d, to its end, %d", tp.Topic, tp.Partition, offsets[tp], e.Starts[tp], e.Ends[tp])
-			}
+func (im *importer) resumeAt(ctx context.Context, found map[admin.TopicPartition]resumption, topic string, point job.ResumePoint, m *checkpoint.Manifest) error {
+	start, err := im.FindStart(ctx, topic)
+	if err != nil {
+		return err
+	}
+	for _, t := range im.Plan.TableInputs() {
+		saved := slices.ContainsFunc(m.Stores, func(st checkpoint.Store) bool { return schema.Covers(t.Rows.Store, st.Name) })
+		if t.Topic == topic && !saved && !point.IsStart() && slices.Max(start.Offsets) > 0 {
+			return plan.LateTable(t)
 		}
 	}
-	for tp, offset := range offsets {
-		if offset < 0 {
-			offset = e.Ends[tp] // No record is as late as the time.
-		}
+	for _, tp := range im.Plan.Partitions(topic) {
+		offset, _ := start.Offset(tp.Partition)
 		found[tp] = resumption{offset: offset}
 	}
 	return nil

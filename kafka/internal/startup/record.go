@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
@@ -30,6 +31,11 @@ func (s *Starter) Record(ctx context.Context, filler *backfill.Runner) error {
 		return admin.Retriable(errors.New("another topology has run since this instance started"))
 	}
 	now := s.Plan.NextMetadata(recorded)
+	starts, err := s.findStarts(ctx, recorded)
+	if err != nil {
+		return err
+	}
+	maps.Copy(now.Starts, starts)
 	if s.Settings.Bounded && recorded.Ends == nil {
 		now.Outline = s.Plan.Outline
 		if now.Ends, err = s.findEnds(ctx); err != nil {

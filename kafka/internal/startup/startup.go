@@ -6,7 +6,6 @@ package startup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
@@ -92,6 +91,13 @@ func (s *Starter) planTasks(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	starts, err := s.findStarts(ctx, recorded)
+	if err == nil {
+		err = s.keepStarts(ctx, starts)
+	}
+	if err != nil {
+		return err
+	}
 	if err := s.reshuffles.RecordUneven(ctx); err != nil {
 		return err
 	}
@@ -112,7 +118,9 @@ func (s *Starter) planTasks(ctx context.Context) (err error) {
 func userTopics(ctx context.Context, c *admin.Cluster, p *plan.Physical) (map[string]admin.Topic, error) {
 	var outputs []string
 	for _, out := range p.Outputs {
-		outputs = append(outputs, out.Topic)
+		if !out.Routed() {
+			outputs = append(outputs, out.Topic)
+		}
 	}
 	names := slices.Concat(p.InputTopics(), outputs)
 	topics, err := c.DescribeExpected(ctx, names...)
@@ -122,7 +130,7 @@ func userTopics(ctx context.Context, c *admin.Cluster, p *plan.Physical) (map[st
 	var missing []error
 	for _, name := range names {
 		if _, ok := topics[name]; !ok {
-			missing = append(missing, fmt.Errorf("topic %q does not exist; create it, as with kafka-topics.sh --create --topic %[1]s --partitions 6, or correct its Name", name))
+			missing = append(missing, admin.MissingTopic(name, "Name"))
 		}
 	}
 	if len(missing) > 0 {

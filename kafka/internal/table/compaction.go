@@ -124,6 +124,8 @@ func (c *checker) guardPartition(t plan.TableInput, tp admin.TopicPartition) (mi
 		g.complete = c.from.Listed
 	case len(saved) == 2:
 		g.complete, g.retention = time.UnixMilli(saved[0]), min(g.retention, time.Duration(saved[1])*time.Millisecond)
+	case c.from.Metadata.Starts[tp.Topic].Offsets != nil: // Its rows were loaded after that.
+		g.complete = time.UnixMilli(c.from.Metadata.Starts[tp.Topic].Time)
 	}
 	g.Saved = g.Numbers()
 	if g.From = position; !g.overdue() && g.retention >= shortRetention {

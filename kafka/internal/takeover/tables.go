@@ -19,25 +19,29 @@ import (
 )
 
 // A tableLoad is what a table that is taken over gets from its input: the offsets
-// before the group's.
+// before the group's, or before where ResumeAt has it start.
 type tableLoad struct {
 	plan.TableInput
 	from, until map[admin.TopicPartition]int64
 	logged      bool // its changelog has rows
+	late        bool // until is from ResumeAt
 }
 
-func (tk takeover) planLoad(ctx context.Context, t plan.TableInput, logged bool) (tableLoad, error) {
+func (tk takeover) planLoad(ctx context.Context, t plan.TableInput, start plan.Start, logged bool) (tableLoad, error) {
 	tps := tk.Plan.Partitions(t.Topic)
 	committed, committedErr := tk.Cluster.AwaitCommitted(ctx, tps...)
 	e, extentErr := tk.Extent(ctx, tps...)
 	if err := admin.MostSevere(committedErr, extentErr); err != nil {
 		return tableLoad{}, err
 	}
-	load := tableLoad{TableInput: t, from: e.Starts, until: map[admin.TopicPartition]int64{}, logged: logged}
+	load := tableLoad{TableInput: t, from: e.Starts, until: map[admin.TopicPartition]int64{}, logged: logged, late: start.Offsets != nil}
 	for _, tp := range tps {
 		offset := committed[tp].Offset
+		if load.late {
+			offset, _ = start.Offset(tp.Partition)
+		}
 		// What a compacted topic holds is the table, even if it was once kept by age.
-		if offset > 0 && e.Deleted[tp] > 0 && !logged && tk.Plan.Topics[t.Topic].Settings["cleanup.policy"] != "compact" && !tk.Settings.SkipGaps {
+		if offset > 0 && e.Deleted[tp] > 0 && !logged && !load.late && tk.Plan.Topics[t.Topic].Settings["cleanup.policy"] != "compact" && !tk.Settings.SkipGaps {
 			return load, fmt.Errorf("store %q has no rows, and cannot be loaded from input %q, since offsets 0 to %d of partition %d have been deleted; set SkipGaps to load it from what is left", t.Rows.Store, t.Topic, e.Deleted[tp]-1, tp.Partition)
 		}
 		if offset > e.Starts[tp] {
@@ -56,6 +60,9 @@ func (tk takeover) readAgain(t tableLoad) string {
 		// Its rows would be taken back from what has never had them.
 		return "choose another Application, which reads the input from its start"
 	}
+	if t.late {
+		return "leave the input out of ResumeAt, so that all of it is processed"
+	}
 	return fmt.Sprintf("have the input read from its start, with kafka-consumer-groups.sh --group %s --topic %s --reset-offsets --to-earliest --execute, which processes its rows again", tk.Plan.Application, t.Topic)
 }
 
@@ -73,7 +80,7 @@ func (tk takeover) loadTable(ctx context.Context, tx bulk.Transaction, t tableLo
 	write, row := w.Store(tx.Session.Context(), st), state.Prefix(st.ID)
 	scratch := table.ScratchTask(tk.Env, tk.Plan.Stages[st.Stage])
 	hash, prefix, skipped := scratch.State.Hasher(st.ID), len(row), 0
-	// A dead letter would repeat what the other program has dealt with.
+	// A dead letter would repeat what the other program has dealt with, or be for input that is passed over.
 	skips := slices.ContainsFunc(tk.Plan.Outputs, func(out *graph.Output) bool { return out.DeadLetters })
 	for tp, offset := range t.until {
 		visit := func(r *kgo.Record, key, value []byte, cause error) error {

@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace/internal/graph"
-	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/bulk"
@@ -159,13 +158,10 @@ func (tk takeover) checkUnclaimed(ctx context.Context, committed kadm.OffsetResp
 }
 
 // Run comes before any metadata is recorded. It makes sure that what the changelogs
-// already hold goes with the offsets, and loads the tables that they may lack. It
-// returns the backfill of those that are computed from these, if they need one.
+// already hold goes with the offsets, and loads the tables that they may lack, or that
+// start late. It returns the backfill of those that are computed from these, if they need one.
 func Run(ctx context.Context, env *app.Env, tx bulk.Transaction, recorded, now *plan.Metadata) (*graph.Backfill, error) {
 	tk := takeover{env}
-	if len(tk.Settings.ResumeAt) > 0 && tk.Settings.FromSavepoint == "" {
-		return nil, job.ErrNoSavepoint
-	}
 	if err := tk.Progress.WriteHead(ctx); err != nil {
 		return nil, err
 	}
@@ -185,7 +181,7 @@ func Run(ctx context.Context, env *app.Env, tx bulk.Transaction, recorded, now *
 	loads := make([]tableLoad, len(tables))
 	for i, t := range tables {
 		var err error
-		if loads[i], err = tk.planLoad(ctx, t, slices.Contains(recorded.TakenOver, t.StoreName())); err != nil {
+		if loads[i], err = tk.planLoad(ctx, t, now.Starts[t.Topic], slices.Contains(recorded.TakenOver, t.StoreName())); err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,10 @@ type Producer struct {
 	cfg *admin.Config
 	id  string
 
-	topics map[string]admin.Topic
+	cluster  *admin.Cluster
+	topics   map[string]admin.Topic // those of the plan
+	chosen   sync.Map               // the others that it has described
+	buffered int                    // the most bytes that await acknowledgement
 
 	client *kgo.Client
 
@@ -57,17 +60,20 @@ type Options struct {
 
 // NewProducer sets one up within ctx, that writes until life ends.
 func NewProducer(ctx, life context.Context, c *admin.Cluster, topics map[string]admin.Topic, o Options) (_ *Producer, err error) {
-	p := &Producer{ctx: life, cfg: c.Config, id: o.ID, topics: topics}
+	p := &Producer{ctx: life, cfg: c.Config, id: o.ID, cluster: c, topics: topics, buffered: max(16<<20, 2*c.Config.MaxRecordBytes, largestRecord(topics))}
 	if p.implicit, err = c.HasTransactionsV2(ctx); err != nil {
 		return nil, err
 	}
 	defaults := []kgo.Opt{
-		kgo.MaxBufferedRecords(c.Config.BufferScale() * 4096), kgo.MaxBufferedBytes(max(16<<20, 2*c.Config.MaxRecordBytes, largestRecord(topics))),
+		kgo.MaxBufferedRecords(c.Config.BufferScale() * 4096), kgo.MaxBufferedBytes(p.buffered),
 		kgo.ProducerLinger(min(o.CommitEvery, 100*time.Millisecond)),
 	}
 	required := []kgo.Opt{
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(topics[topic].MaxRecord() + admin.BatchOverhead) }),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
+			info, _ := p.known(topic)
+			return int32(info.MaxRecord() + admin.BatchOverhead)
+		}),
 	}
 	version := int16(4) // which also keeps the client to the older protocol
 	if p.implicit {
@@ -93,13 +99,6 @@ func NewProducer(ctx, life context.Context, c *admin.Cluster, topics map[string]
 		return nil, err
 	}
 	return p, nil
-}
-
-func largestRecord(topics map[string]admin.Topic) (bytes int) {
-	for _, t := range topics {
-		bytes = max(bytes, t.MaxRecord()+admin.BatchOverhead)
-	}
-	return bytes
 }
 
 // Close closes the clients, and leaves any transaction open.
