@@ -88,10 +88,10 @@ func (p *processor) ownRows(st *step, store table.Spec, owners []udf.Func1) proc
 	for _, owner := range owners {
 		st.need(owner != nil, "the function of OwnedBy")
 		key := st.keyOf(p.key.Type)
-		spec.Owner, spec.Key = owner, spec.Key.PartitionedWith(func(k types.Ptr) uint32 {
+		spec.Owner, spec.Key = owner, spec.Key.PartitionedWith(func(f *types.KeyFormat, k types.Ptr) uint32 {
 			result := key.New() // Queries call this from many goroutines.
 			owner(result, k)
-			return key.Partition(result)
+			return key.PartitionIn(f, result)
 		})
 	}
 	spec.Named.Placement, spec.Named.Key = queryable.Scattered, spec.Key

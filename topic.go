@@ -141,7 +141,7 @@ func (s *step) read(topic topicSpec, isTable bool) flow {
 	source.Timing, source.Generator = topic.timing(s)
 	s.Source = &graph.Input{
 		Topic: topic.name, Types: graph.TypesIn(source.Shape), Shape: source.Shape, Table: isTable, Codecs: codecs,
-		Keyed: source.Key != nil || source.KeyFromRecord, ValueKeyed: source.Key != nil, Timed: source.Times != nil, Watermarked: source.Watermarked,
+		Keyed: source.Key != nil || source.KeyFromRecord || coding.VariesByTopic(topic.keyCodec), ValueKeyed: source.Key != nil, Timed: source.Times != nil, Watermarked: source.Watermarked,
 		HashedAlike: codecs.DefaultKey && types.HashesAsKafka(topic.key.Go),
 	}
 	out := s.output(flow{lineage: topic.name}, source.Shape)

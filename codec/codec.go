@@ -13,6 +13,10 @@ import (
 // job, whatever the failure policy, because skipping would lose good records.
 var ErrUnavailable = errors.New("the codec is unavailable")
 
+// ErrTombstone is returned by the Decode of a topic's ValueCodec for a value that stands
+// for a delete, such as a change event. The record is then read as if it had no value.
+var ErrTombstone = errors.New("the value stands for a delete")
+
 // A Codec encodes and decodes values of one type. It must be safe for
 // concurrent use.
 //

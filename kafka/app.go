@@ -64,7 +64,7 @@ type Stats struct {
 // together. It does not connect.
 func New(topology *millrace.Topology, cfg Config) (*App, error) {
 	checked, cfgErr := cfg.check()
-	physical, err := plan.New(graph.Of(topology), plan.Options{Application: cfg.Application, Reshuffle: cfg.Reshuffle, Partitions: cfg.Partitions, Bounded: cfg.Bounded}, nil)
+	physical, err := plan.New(graph.Of(topology), plan.Options{Application: cfg.Application, Reshuffle: cfg.Reshuffle, Partitions: cfg.Partitions, Bounded: cfg.Bounded})
 	if physical != nil {
 		if _, err := job.ParseResumeAt(cfg.ResumeAt, physical.InputTopics()); err != nil {
 			cfgErr = errors.Join(cfgErr, fmt.Errorf("millrace: kafka.Config: %w", err))

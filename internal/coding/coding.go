@@ -69,6 +69,13 @@ func InSubject(c types.Codec, usual, subject string) types.Codec {
 	return c
 }
 
+// VariesByTopic reports whether equal keys may have other bytes in another topic with
+// the same codec, as when they hold the name of their table.
+func VariesByTopic(c types.Codec) bool {
+	_, varies := c.(interface{ VariesByTopic() })
+	return varies
+}
+
 // zeroed returns a zero value to decode into. That is v, unless a user's method
 // gets its address: the result may then point to it, and v's memory is reused.
 func zeroed(t *types.Type, v types.Ptr, callsMethods bool) types.Ptr {

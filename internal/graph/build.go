@@ -4,7 +4,7 @@ import "github.com/millrace-streams/millrace/internal/task"
 
 // NewTask builds one task of a stage. tasks holds each stage's task count.
 func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
-	env.Partitions = tasks[s.ID]
+	env.Partitions, env.State.KeyFormat = tasks[s.ID], s.KeyFormat
 	t := task.New(env, p.policy)
 	ops := map[*Node]*task.Op{}
 	outboxes := map[*Link]*task.Outbox{}
@@ -30,6 +30,7 @@ func (p *Plan) NewTask(s *Stage, tasks []int, env task.Env) *task.Task {
 			case link.From == s:
 				if outboxes[link] == nil {
 					outboxes[link] = t.Outbox(link.ID, link.fanout(tasks))
+					outboxes[link].KeyFormat = link.To.KeyFormat
 				}
 				e.send(ops[e.From], outboxes[link], combine)
 			}

@@ -56,16 +56,54 @@ func (g *Graph) DistributedPlan(scattered []string, grown ...string) (*Plan, err
 			slices.ContainsFunc(l.From.Inputs, func(in *Input) bool { return slices.Contains(grown, in.Topic) }) {
 			l.Route = Shuffle
 		}
-		index := 0
-		for i := range l.Channels {
-			c := &l.Channels[i]
-			c.Index, c.Combined = index, l.combines(c.Edge)
-			if index++; c.Combined {
-				index++
-			}
-		}
+		l.Forwardable = l.Route == Shuffle && l.mayStay(scattered)
+		l.indexChannels()
 	}
 	return p, nil
+}
+
+func (l *Link) indexChannels() {
+	index := 0
+	for i := range l.Channels {
+		c := &l.Channels[i]
+		c.Index, c.Combined = index, l.combines(c.Edge)
+		if index++; c.Combined {
+			index++
+		}
+	}
+}
+
+// Forward takes the shuffle out of a link that is Forwardable.
+func (l *Link) Forward() {
+	l.Route = Forward
+	l.indexChannels()
+}
+
+// mayStay reports whether each of the link's keys is in one of its senders: it carries the
+// struct keys that an input comes with, or a table to a stage that is apart only to avoid a cycle.
+func (l *Link) mayStay(scattered []string) bool {
+	edges := l.edges()
+	switch {
+	case !l.To.keyed() || len(direct(edges)) < len(edges):
+		return false
+	case len(l.From.Inputs) == 0:
+		return l.From.keyed() && !slices.ContainsFunc(edges, func(e *Edge) bool { return !e.NewStage || e.scattered() })
+	}
+	return !l.From.Ordered && allKeepKeys(edges, func(in *Input) bool {
+		return !in.ValueKeyed && in.Shape.Key.CanFormat() && !slices.Contains(scattered, in.Topic)
+	})
+}
+
+func (l *Link) edges() (edges []*Edge) {
+	for _, channel := range l.Channels {
+		edges = append(edges, channel.Edge)
+	}
+	return edges
+}
+
+// keyed reports whether each of the stage's records has to be in the task that owns its key.
+func (s *Stage) keyed() bool {
+	return slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.Stateful && !n.joinsGlobal() })
 }
 
 // orderedSources returns the readers whose order decides n's results, which takes
@@ -111,12 +149,8 @@ func allKeepKeys(edges []*Edge, test func(*Input) bool) bool {
 }
 
 func (p *Plan) route(l *Link, own func(*Input) bool) Route {
-	var edges []*Edge
-	for _, channel := range l.Channels {
-		edges = append(edges, channel.Edge)
-	}
+	edges, keyed := l.edges(), l.To.keyed()
 	feeders := slices.DeleteFunc(slices.Clone(p.Links), func(other *Link) bool { return other.To != l.To || other.From.Global() })
-	keyed := slices.ContainsFunc(l.To.Nodes, func(n *Node) bool { return n.Stateful && !n.joinsGlobal() })
 	switch {
 	case l.From.Global():
 		return Replicated

@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Plan is a checked topology, cut into stages.
@@ -48,6 +49,9 @@ type Stage struct {
 
 	// Group is the same for the source stages whose watermarks meet downstream.
 	Group int
+
+	// KeyFormat is nil unless the runtime has its keys partitioned as a producer's are.
+	KeyFormat *types.KeyFormat
 }
 
 // Input returns the stage's input of that name.
@@ -61,6 +65,10 @@ type Link struct {
 	From, To *Stage
 	Channels []Channel
 	Route    Route
+
+	// Forwardable says that it need not be a Shuffle if its two ends have as many tasks, and
+	// the far one's state is partitioned as its records are. See [Link.Forward].
+	Forwardable bool
 }
 
 // A Channel is one edge of a Link: an input of a node.
@@ -179,20 +187,20 @@ func (p *Plan) link(from, to *Node) *Link {
 }
 
 // Input returns the topic of that name that the topology reads, checking its types.
-func (p *Plan) Input(topic string, types Types) (*Input, error) {
+func (p *Plan) Input(topic string, of Types) (*Input, error) {
 	for _, n := range p.nodes {
 		if n.Source != nil && n.Source.Topic == topic {
-			return n.Source, sameTypes(topic, types, n.Source.Types)
+			return n.Source, sameTypes(topic, of, n.Source.Types)
 		}
 	}
 	return nil, fmt.Errorf("the topology does not read a topic %q", topic)
 }
 
 // Output returns the topic of that name that the topology writes, checking its types.
-func (p *Plan) Output(topic string, types Types) (*Output, error) {
+func (p *Plan) Output(topic string, of Types) (*Output, error) {
 	for _, out := range p.Outputs {
 		if out.Topic == topic {
-			return out, sameTypes(topic, types, out.Types)
+			return out, sameTypes(topic, of, out.Types)
 		}
 	}
 	return nil, fmt.Errorf("the topology does not write a topic %q", topic)

@@ -13,7 +13,7 @@ type Input struct {
 	Types       Types
 	Shape       task.Shape
 	Codecs      task.TopicCodecs
-	Keyed       bool // the topic computes keys
+	Keyed       bool // the topic computes keys, or its keys are encoded as no other topic's are
 	ValueKeyed  bool // it does so from values, so that no record lacks one
 	Timed       bool // the topic computes times
 	Watermarked bool

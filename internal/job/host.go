@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Host is one instance of an application, as queries, the console and metrics see
@@ -79,6 +80,9 @@ type Assignment struct {
 	Application string // empty in the embedded runtime, which has no peers
 	Tasks       []int  // by stage
 	Instances   []Instance
+
+	// KeyFormats has, by stage, those that state is partitioned by.
+	KeyFormats map[int]*types.KeyFormat
 }
 
 // An Instance is one process of an application.

@@ -124,9 +124,9 @@ func lacks(object, problem, remedy string) *misfit {
 	keys := keysOf(object)
 	switch has := func(key string) bool { return slices.Contains(keys, key) }; {
 	case len(keys) == 2 && has("schema") && has("payload"):
-		remedy = "this is Kafka Connect's envelope, so read it as a struct with the row in a field Payload, or turn the converter's schemas.enable off"
+		remedy = "this is Kafka Connect's envelope, so read it as a struct with the row in a field Payload, or turn the converter's schemas.enable off; on a topic, use package codec/connect"
 	case has("op") && has("after"):
-		remedy = "this is a change event, so read it as a struct with the row in pointer fields Before and After"
+		remedy = "this is a change event, so read it as a struct with the row in pointer fields Before and After; on a topic, use package codec/debezium"
 	}
 	return &misfit{problem: problem + " among [" + cell.ListNames(keys) + "]; " + remedy}
 }

@@ -14,6 +14,7 @@ import (
 type field struct {
 	name     string
 	typ      reflect.Type
+	tag      reflect.StructTag
 	node     *node
 	optional bool
 
@@ -133,7 +134,7 @@ func (c compiler) complete(member *field, f reflect.StructField, inner reflect.T
 	if slices.Contains(options, "string") && scalar(inner) != nil && !hasMethods(inner) {
 		member.node = inString(member.node, inner.Kind() == reflect.String)
 	}
-	member.typ = f.Type
+	member.typ, member.tag = f.Type, f.Tag
 	member.optional = member.node.nullable || slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 	return nil
 }

@@ -19,7 +19,7 @@ func (sp *space) partitionOf(order *Order, key []byte) uint32 {
 		sp.check(errors.New("its rows have no keys, and cannot be shared out among partitions"))
 	}
 	s, _ := sp.decodeKey(order, key)
-	return order.Key.Partition(s.Key)
+	return order.Key.PartitionIn(sp.set.KeyFormat, s.Key)
 }
 
 func (m *Map) owner(key []byte) uint32       { return m.partitionOf(&m.order, key) }

@@ -12,6 +12,8 @@ import (
 	"math"
 	"reflect"
 	"slices"
+
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Info describes a store to a snapshot.
@@ -63,6 +65,9 @@ type store interface {
 
 // A Set is the stores of one task.
 type Set struct {
+	// KeyFormat is nil unless the stores are partitioned as the producer of their input partitions its keys.
+	KeyFormat *types.KeyFormat
+
 	ids          func(name string) uint32
 	stores       []store
 	infos        []Info

@@ -99,18 +99,24 @@ func (d *Decoder) decodeFrom(n int) (_ int, err error) {
 func (d *Decoder) decode(i int) (err error) {
 	e := &d.batch[i]
 	k, v, m := d.records.Record(int32(i))
-	*m = Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil, Headers: e.Headers}
+	if e.Value != nil {
+		err = d.codecs.DecodeValue(e, v)
+	}
+	*m = Meta{Time: e.Time, Offset: e.Offset, Deleted: e.Value == nil || err != nil && errors.Is(err, codec.ErrTombstone), Headers: e.Headers}
+	if m.Deleted {
+		d.Shape.Value.Clear(v)
+		err = nil
+	}
 	switch d.Shape.Key.Clear(k); {
+	case err != nil && errors.Is(err, codec.ErrUnavailable):
 	case e.Key == nil && (d.Key == nil || m.Deleted):
 		d.Shape.DropKey(k, m)
 	case d.Key == nil || m.Deleted && d.Table:
-		if err = d.codecs.DecodeKey(e, k); err != nil {
-			return err
+		if bad := d.codecs.DecodeKey(e, k); bad != nil {
+			return bad
 		}
 	}
-	if m.Deleted {
-		d.Shape.Value.Clear(v)
-	} else if err = d.codecs.DecodeValue(e, v); err != nil {
+	if err != nil {
 		return err
 	}
 	if (e.Time < MinSeconds*1000 || e.Time > MaxSeconds*1000) && e.Time != NoTime && (d.Times == nil || m.Deleted && d.TimedDeletes) {

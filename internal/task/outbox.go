@@ -4,10 +4,14 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // An Outbox is a task's end of a link that it sends on.
 type Outbox struct {
+	// KeyFormat is that of the stage that it sends to.
+	KeyFormat *types.KeyFormat
+
 	task        *Task
 	link        int
 	packets     []*Packet   // being filled, by destination

@@ -59,7 +59,7 @@ func (d *RecordDecoder) DecodeKey(e *Encoded, k types.Ptr) error {
 	return nil
 }
 
-// DecodeValue is for a record that is no tombstone.
+// DecodeValue is for a record that has a value. If that stands for a delete, the error wraps codec.ErrTombstone.
 func (d *RecordDecoder) DecodeValue(e *Encoded, v types.Ptr) error {
 	d.headers = e.Headers
 	if err := d.Value.Decode(e.Value, v); err != nil {

@@ -107,7 +107,7 @@ const dealRows = 256
 func (s *sender) deal(b *Batch, rows types.Selection) {
 	hashes, meta, counts := s.hashes[:len(rows)], b.Meta, s.counts
 	shares, inverse := s.shares[:len(counts)], s.inverse
-	s.key.Partitions(hashes, b.Keys, rows)
+	s.key.Partitions(s.out.KeyFormat, hashes, b.Keys, rows)
 	clear(counts)
 	for n, i := range rows {
 		hash := hashes[n]
@@ -123,7 +123,7 @@ func (s *sender) deal(b *Batch, rows types.Selection) {
 func (s *sender) destination(b *Batch, i int32) int {
 	hash := s.own
 	if b.Meta[i].Flags&NoKey == 0 {
-		hash = s.key.Partition(b.Keys.At(i))
+		hash = s.key.PartitionIn(s.out.KeyFormat, b.Keys.At(i))
 	}
 	to, _ := bits.Mul64(s.inverse*uint64(hash), uint64(len(s.out.packets)))
 	return int(to)

@@ -31,7 +31,7 @@ type Key struct {
 	kind   keyKind
 	leaves []leaf
 
-	partition func(Ptr) uint32 // if not nil, it replaces the hash of the whole key
+	partition func(*KeyFormat, Ptr) uint32 // if not nil, it replaces the hash of the whole key
 }
 
 // A keyKind picks out the commonest keys, which skip the loop over the leaves.
@@ -82,11 +82,11 @@ func Tuple(owner int, parts ...*Key) *Key {
 
 // PartitionedBy returns a struct's Key whose partition is that of one of its fields.
 func (k *Key) PartitionedBy(field int, owner *Key) *Key {
-	return k.PartitionedWith(func(key Ptr) uint32 { return owner.Partition(k.Field(key, field)) })
+	return k.PartitionedWith(func(f *KeyFormat, key Ptr) uint32 { return owner.PartitionIn(f, k.Field(key, field)) })
 }
 
-// PartitionedWith returns a Key whose partition comes from a function.
-func (k *Key) PartitionedWith(hash func(Ptr) uint32) *Key {
+// PartitionedWith returns a Key whose partition comes from a function, in place of [Key.PartitionIn].
+func (k *Key) PartitionedWith(hash func(*KeyFormat, Ptr) uint32) *Key {
 	with := *k
 	with.partition = hash
 	return &with

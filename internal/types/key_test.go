@@ -233,7 +233,7 @@ func inBulk[K comparable](t *testing.T, random func(*rand.Rand) K) {
 	}
 	column, hashes, partitions := ColumnOf(keys), make([]uint32, len(rows)), make([]uint32, len(rows))
 	o.Hashes(hashes, column, rows)
-	o.Partitions(partitions, column, rows)
+	o.Partitions(nil, partitions, column, rows)
 	distinctKeys, distinctHashes := map[string]bool{}, map[uint32]bool{}
 	for n, i := range rows {
 		if hashes[n] != o.Hash(column.At(i)) || partitions[n] != o.Partition(column.At(i)) {

@@ -10,14 +10,22 @@ import (
 // Partition returns Kafka's murmur2 of a key, masked to 31 bits, so that the hash
 // modulo a partition count is the key's partition. Strings, bools and numbers hash
 // their Kafka encoding, with -0 as 0. Other keys hash their encoding in order.
-func (k *Key) Partition(key Ptr) uint32 {
+func (k *Key) Partition(key Ptr) uint32 { return k.PartitionIn(nil, key) }
+
+// PartitionIn is [Key.Partition] for state whose struct keys hash their bytes in a format,
+// which may be nil.
+func (k *Key) PartitionIn(f *KeyFormat, key Ptr) uint32 {
 	switch {
 	case k.partition != nil:
-		return k.partition(key)
+		return k.partition(f, key)
 	case k.kind == textKey:
 		return hashString(*(*string)(key))
 	case k.kind >= signedKey:
 		return hashInt64(*(*int64)(key))
+	case f != nil:
+		if hash, ok := f.hash(k, key); ok {
+			return hash
+		}
 	}
 	var buf [128]byte
 	if len(k.leaves) == 1 && isScalar(k.Go) {
@@ -27,8 +35,8 @@ func (k *Key) Partition(key Ptr) uint32 {
 	return Murmur2(k.Append(buf[:0], key))
 }
 
-// Partitions is [Key.Partition] for each selected key.
-func (k *Key) Partitions(hashes []uint32, keys Column, rows Selection) {
+// Partitions is [Key.PartitionIn] for each selected key.
+func (k *Key) Partitions(f *KeyFormat, hashes []uint32, keys Column, rows Selection) {
 	hashes = hashes[:len(rows)]
 	if k.kind >= signedKey && k.partition == nil {
 		for n, i := range rows {
@@ -43,7 +51,7 @@ func (k *Key) Partitions(hashes []uint32, keys Column, rows Selection) {
 		return
 	}
 	for n, i := range rows {
-		hashes[n] = k.Partition(keys.At(i))
+		hashes[n] = k.PartitionIn(f, keys.At(i))
 	}
 }
 

@@ -1,16 +1,19 @@
 package input
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/kafka/internal/reshuffle"
 )
 
 // A handover keeps each key's order in an input that has come to be shuffled.
 //
-// When a producer changes its partitioner, or the topic gains partitions, a key's
-// older records are in the partition of its state and its newer ones in another.
+// When a producer changes its partitioner or its encoding, or the topic gains partitions,
+// a key's older records are in the partition of its state and its newer ones in another.
 // So each partition is read up to its first misplaced record, or to the end that it
 // had, and goes on from there only once all of them have committed as much.
 type handover struct {
@@ -18,18 +21,24 @@ type handover struct {
 	partitions int   // of the state
 	end        int64 // of the partition, when its task started
 	reached    bool
+	format     *types.KeyFormat // of the state, if it has one
 }
 
 func handoverName(tp admin.TopicPartition) string { return "handover/" + tp.String() }
 
 // resumeHandover is for an input whose task reads no other partition. One that reads
 // them all takes their records in time order.
-func (in *Partition) resumeHandover() {
+func (in *Partition) resumeHandover(stage *graph.Stage) {
 	name := handoverName(in.TopicPartition)
 	if in.env.Plan.Reshuffled[in.Topic] == 0 {
 		return
 	}
 	h := &handover{in: in, partitions: in.env.Plan.Reshuffled[in.Topic], end: in.end, reached: len(in.env.Progress.Get(name)) > 0}
+	for _, l := range in.env.Plan.Links {
+		if l.From == stage && in.env.Plan.Pinned[l.To.ID] > 0 {
+			h.format = cmp.Or(h.format, l.To.KeyFormat)
+		}
+	}
 	in.owner.Fields.Track(name, func(dst []int64) []int64 {
 		if h.hasReached() {
 			dst = append(dst, 1)
@@ -44,7 +53,11 @@ func (in *Partition) resumeHandover() {
 // admits reports whether the oldest record of the queue is from before the change.
 func (h *handover) admits() bool {
 	q := &h.in.queue
-	return !h.reached && q.Next() < h.end && !reshuffle.Misplaced(q.NextKey(), h.in.Partition, h.partitions)
+	if h.reached || q.Next() >= h.end {
+		return false
+	}
+	key := q.NextKey()
+	return !reshuffle.Misplaced(key, h.in.Partition, h.partitions) && (h.format == nil || key == nil || h.format.Frames(key))
 }
 
 // hasReached reports whether all the partition's records from before the change are processed.

@@ -96,7 +96,7 @@ func (r *Reader) resume(tp admin.TopicPartition, from *app.Start, tables *table.
 		owner.Fields.Track(progress.CompleteName(in.name), func(dst []int64) []int64 { return append(dst, in.guard.Saved...) })
 	}
 	if in.copartitioned = s.Plan.Copartitioned(r.stage); !in.global && !r.stage.Ordered {
-		in.resumeHandover()
+		in.resumeHandover(r.stage)
 	}
 	owner.Fields.Track(in.name, func(dst []int64) []int64 {
 		if dst = append(dst, in.position()); in.decoder != nil {

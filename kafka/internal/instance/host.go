@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
 )
@@ -47,7 +48,10 @@ func (inst *Instance) Assignment() (job.Assignment, error) {
 	if err != nil {
 		return assigned, job.Unavailable("it has yet to learn of the other instances: " + err.Error())
 	}
-	assigned.Tasks = s.Plan.TaskCounts
+	assigned.Tasks, assigned.KeyFormats = s.Plan.TaskCounts, map[int]*types.KeyFormat{}
+	for _, stage := range s.Plan.Stages {
+		assigned.KeyFormats[stage.ID] = stage.KeyFormat
+	}
 	for _, p := range peers {
 		instance := job.Instance{ID: p.Name, URL: p.URL, Self: p.Name == s.run.staticID()}
 		for _, task := range p.Active {

@@ -43,6 +43,9 @@ func (id TaskID) String() string { return id.Name + "-" + strconv.Itoa(id.Partit
 // Partition takes the topology's own topics, and the metadata of an earlier run, if any.
 func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (*Partitioned, error) {
 	pp := &Partitioned{Physical: p, Topics: topics, TaskCounts: make([]int, len(p.Stages)), firstTasks: map[*graph.Stage]TaskID{}, Origins: map[uint32]task.Origin{}}
+	if err := p.formatStages(recorded); err != nil {
+		return nil, err
+	}
 	widest := 1
 	for _, s := range p.Stages {
 		for _, in := range s.Inputs {
@@ -72,6 +75,9 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 				pp.firstTasks[s] = TaskID{sub, len(pp.TaskIDs), 0}
 			}
 			fmt.Fprintln(fingerprint, sub.Name, s.ID, size, pp.Reads(s, 0))
+			if s.KeyFormat != nil {
+				fmt.Fprintln(fingerprint, *s.KeyFormat)
+			}
 		}
 		for p := range size {
 			pp.TaskIDs = append(pp.TaskIDs, TaskID{sub, len(pp.TaskIDs), p})
@@ -101,8 +107,9 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 
 // size returns the number of a subtopology's tasks.
 func (pp *Partitioned) size(sub *Subtopology) (int, error) {
-	var first string
+	first, pinned := "", 0
 	for _, s := range sub.Stages {
+		pinned = cmp.Or(pp.Pinned[s.ID], pinned)
 		if s.Ordered && !s.Paired {
 			return 1, nil
 		}
@@ -117,7 +124,7 @@ func (pp *Partitioned) size(sub *Subtopology) (int, error) {
 		}
 	}
 	if first == "" {
-		return cmp.Or(pp.Pinned[sub.Stages[len(sub.Stages)-1].ID], pp.shuffled), nil
+		return cmp.Or(pinned, pp.shuffled), nil
 	}
 	return pp.Topics[first].Partitions, nil
 }

@@ -29,6 +29,7 @@ type Physical struct {
 	reshuffling
 	graph         *graph.Graph
 	Names         *Names
+	Layout        Layout
 	options       Options
 	Application   string
 	Subtopologies []*Subtopology
@@ -71,8 +72,11 @@ type Options struct {
 	Bounded     bool
 }
 
-// New takes nil for the names of an application that has not run.
-func New(g *graph.Graph, cfg Options, n *Names, grown ...string) (*Physical, error) {
+// New returns the plan of a topology as it was written, whatever its application has recorded.
+func New(g *graph.Graph, cfg Options) (*Physical, error) { return build(g, cfg, nil, Layout{}, nil) }
+
+// build takes nil for the names of an application that has not run.
+func build(g *graph.Graph, cfg Options, n *Names, layout Layout, grown []string) (*Physical, error) {
 	logical, err := g.DistributedPlan(cfg.Reshuffle, grown...)
 	if err != nil {
 		return nil, err
@@ -80,7 +84,7 @@ func New(g *graph.Graph, cfg Options, n *Names, grown ...string) (*Physical, err
 	if n == nil {
 		n = AssignNames(logical, new(Metadata))
 	}
-	p := &Physical{Plan: logical, graph: g, Names: n, options: cfg, Application: cfg.Application, storeIDs: map[string]uint32{}}
+	p := &Physical{Plan: logical, graph: g, Names: n, Layout: layout, options: cfg, Application: cfg.Application, storeIDs: map[string]uint32{}}
 	errs := []error{p.nameLinks(g.Codecs()), p.findStores()}
 	for _, topic := range cfg.Reshuffle {
 		if !slices.Contains(p.InputTopics(), topic) {
@@ -143,6 +147,9 @@ func (p *Physical) nameLinks(codecs task.Codecs) error {
 		rest = rest[len(channels):]
 		for _, channel := range channels {
 			named.ChannelNames = append(named.ChannelNames, channel.Name)
+		}
+		if l.Forwardable && p.Layout.forwards(named) {
+			l.Forward()
 		}
 		if l.Route == graph.Shuffle {
 			named.Topic = p.InternalTopic(channels[0].Topic, "repartition")

@@ -23,13 +23,13 @@ type reshuffling struct {
 	revision map[int]int // counts the changes to how it sends
 }
 
-// Replan returns an App's own plan with the application's names, and with
+// Replan returns an App's own plan with the application's names and layout, and with
 // shuffles for some more inputs.
-func (p *Physical) Replan(found map[string]int, now map[string]admin.Topic, n *Names) (*Physical, error) {
+func (p *Physical) Replan(found map[string]int, now map[string]admin.Topic, n *Names, layout Layout) (*Physical, error) {
 	cfg, topics := p.options, slices.Sorted(maps.Keys(found))
 	cfg.Reshuffle = slices.Concat(cfg.Reshuffle, topics)
 	grown := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return now[topic].Partitions <= found[topic] })
-	next, err := New(p.graph, cfg, n, grown...)
+	next, err := build(p.graph, cfg, n, layout, grown)
 	if err != nil {
 		return nil, fmt.Errorf("the keys of %q are not in the partitions of their state, so their records have to be shuffled: %w", topics, err)
 	}
@@ -46,6 +46,9 @@ func (p *Physical) Replan(found map[string]int, now map[string]admin.Topic, n *N
 		}
 		if partitions == 0 {
 			continue
+		}
+		if was.Forwardable && layout.forwards(l) {
+			was.Forward()
 		}
 		if l.Route != was.Route {
 			next.Pinned[l.To.ID] = partitions

@@ -35,6 +35,9 @@ func (misplacedKey) Error() string { return "a key is in the wrong partition" }
 // Probe gives probeBacklog a short while. If that needs longer, the session starts
 // meanwhile, and only the stages that depend on it wait.
 func (d *Detector) Probe(ctx context.Context, recorded *plan.Metadata) error {
+	if err := d.checkEncodings(ctx); err != nil {
+		return err
+	}
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	err := d.probeBacklog(limited, recorded)

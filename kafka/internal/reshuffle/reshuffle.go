@@ -28,6 +28,10 @@ type Detector struct {
 	// probed has the ends up to which earlier sessions have looked for misplaced keys.
 	probed  map[admin.TopicPartition]int64
 	probing atomic.Bool
+
+	encodingsChecked bool
+	layoutRecorded   bool  // the progress log has all of the plan's layout
+	layoutChecked    int64 // the log's version when it last had not
 }
 
 // NewDetector takes the plan of the topology as it was written.
@@ -56,7 +60,23 @@ func (d *Detector) reshuffles() map[string]int {
 
 // Plan begins a session. It returns the partitioned plan, with the shuffles that its inputs need.
 func (d *Detector) Plan(ctx context.Context, topics map[string]admin.Topic, recorded *plan.Metadata) (*plan.Partitioned, error) {
-	p, err := d.base.Replan(d.reshuffles(), topics, plan.AssignNames(d.base.Plan, recorded))
+	layout, err := progress.Document[plan.Layout](d.progress.Log, plan.LayoutKey)
+	if err != nil {
+		return nil, err
+	}
+	replan := func(found map[string]int) (*plan.Physical, error) {
+		return d.base.Replan(found, topics, plan.AssignNames(d.base.Plan, recorded), *layout)
+	}
+	p, err := replan(d.reshuffles())
+	if err != nil {
+		return nil, err
+	}
+	*layout, err = p.Propose(recorded, topics, func(in *graph.Input) (*types.KeyFormat, error) {
+		return d.learnFormat(ctx, in, topics[in.Topic].Partitions)
+	})
+	if err == nil && !p.Layout.Covers(*layout) {
+		p, err = replan(p.Reshuffled)
+	}
 	if err == nil {
 		err = d.checkGrowth(ctx, p, topics, recorded)
 	}
@@ -66,11 +86,12 @@ func (d *Detector) Plan(ctx context.Context, topics map[string]admin.Topic, reco
 	found, err := d.findUneven(ctx, p, topics)
 	if len(found) > 0 {
 		maps.Copy(found, p.Reshuffled)
-		p, err = d.base.Replan(found, topics, plan.AssignNames(d.base.Plan, recorded))
+		p, err = replan(found)
 	}
 	if err == nil {
 		d.plan, err = plan.Partition(p, topics, recorded)
 	}
+	d.layoutRecorded, d.layoutChecked = false, 0
 	return d.plan, err
 }
 
@@ -104,7 +125,7 @@ func (d *Detector) reshuffle(ctx context.Context, topic string, partitions int, 
 	found := d.reshuffles()
 	if found[topic] == 0 {
 		found[topic] = partitions
-		if _, err := d.base.Replan(found, nil, nil); err != nil {
+		if _, err := d.base.Replan(found, nil, nil, plan.Layout{}); err != nil {
 			return err
 		}
 		if err := d.recordReshuffle(ctx, topic, partitions, why); err != nil {
@@ -141,7 +162,7 @@ func (d *Detector) Check() error {
 			return admin.Retriable(fmt.Errorf("input %q has to be shuffled, as another instance has found", topic))
 		}
 	}
-	return nil
+	return d.checkLayout()
 }
 
 // findUneven returns the inputs that have to be shuffled because they meet others with

@@ -30,6 +30,9 @@ func (s *Starter) Record(ctx context.Context, filler *backfill.Runner) error {
 	if !s.Plan.Names.Match(s.base.Plan, recorded) {
 		return admin.Retriable(errors.New("another topology has run since this instance started"))
 	}
+	if err := s.reshuffles.RecordLayout(tx.Producer); err != nil {
+		return err
+	}
 	now := s.Plan.NextMetadata(recorded)
 	starts, err := s.findStarts(ctx, recorded)
 	if err != nil {

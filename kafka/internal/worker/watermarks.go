@@ -69,7 +69,7 @@ func (t *stageTask) reportProgress(l plan.Link) {
 type remoteChannel struct {
 	link, channel int
 	topic         string           // empty unless it is shuffled
-	reports       []*progress.Cell // by sender; nil for one in the same replica
+	reports       []*progress.Cell // by sender; nil for a source in the same replica
 	committed     *progress.Cell   // the task's position in the topic, as its senders know it
 	holding       [][]int64        // scratch: those that hold
 	awaited       int64            // the position from which another will
@@ -82,7 +82,8 @@ func (t *stageTask) followProgress(l plan.Link) {
 	for i, channel := range l.Channels {
 		c := &remoteChannel{link: l.ID, channel: channel.Index, topic: l.Topic, reports: make([]*progress.Cell, senders), holding: make([][]int64, senders)}
 		for from := range senders {
-			if l.Route == graph.Shuffle || from != r.Partition {
+			// A stage of this replica that has finished does not run again, unless it is a source.
+			if l.Route == graph.Shuffle || from != r.Partition || len(l.From.Inputs) == 0 {
 				c.reports[from] = s.Progress.Cell(progressName("sent", l, i, from))
 			}
 		}
@@ -93,7 +94,7 @@ func (t *stageTask) followProgress(l plan.Link) {
 			r.Fields.Track(name, func(dst []int64) []int64 { return t.SaveChannel(dst, l.ID, c.channel) })
 		}
 	}
-	r.FollowsProgress = r.FollowsProgress || l.Route == graph.Shuffle || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
+	r.FollowsProgress = r.FollowsProgress || l.Route == graph.Shuffle || len(l.From.Inputs) == 0 || slices.ContainsFunc(l.From.Inputs, func(in *graph.Input) bool { return in.Watermarked })
 }
 
 // readRemoteProgress takes the other tasks' watermarks from the progress log. It is all

@@ -67,7 +67,7 @@ func (r *Router) instance(in *job.Instance) wire.Instance {
 }
 
 func (rr *routedRequest) owner(key []byte) (*wire.Page, error) {
-	partition, err := rr.store.partitionOf(key, rr.partitions)
+	partition, err := rr.partitionOf(key)
 	if err != nil {
 		return nil, err
 	}

@@ -97,13 +97,23 @@ func (rr *routedRequest) readReplica(ctx context.Context, replica replicaAddress
 	return p, peerError(replica.Instance, err)
 }
 
+// partitionOf returns the partition that a key's hash gives.
+func (rr *routedRequest) partitionOf(key []byte) (int, error) {
+	s := rr.store
+	k, _, err := DecodeKey(s.Key, key)
+	if err != nil {
+		return 0, err
+	}
+	return int(s.Key.PartitionIn(rr.assignment.KeyFormats[s.stage], k) % uint32(rr.partitions)), nil
+}
+
 // partitionsFor returns the partitions that may have rows of q's Span.
 func (rr *routedRequest) partitionsFor(q *wire.Request) (partitions []int, err error) {
 	switch s := rr.store; {
 	case s.Placement == queryable.Replicated:
 		return []int{anyPartition}, nil
 	case s.Placement == queryable.Hashed && isOneKey(q.Span):
-		partition, err := s.partitionOf(q.Low, rr.partitions)
+		partition, err := rr.partitionOf(q.Low)
 		return []int{partition}, err
 	}
 	for p := range rr.partitions {

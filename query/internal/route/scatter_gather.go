@@ -54,7 +54,7 @@ func (rr *routedRequest) outsideHistory(q *wire.Request, p *wire.Page) error {
 
 // get is lookUp for one key that can be in only one partition, as most are.
 func (rr *routedRequest) get(ctx context.Context, q *wire.Request) (*wire.Page, error) {
-	partition, err := rr.store.partitionOf(q.Keys[0], rr.partitions)
+	partition, err := rr.partitionOf(q.Keys[0])
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (rr *routedRequest) get(ctx context.Context, q *wire.Request) (*wire.Page, 
 func (rr *routedRequest) lookUp(ctx context.Context, q wire.Request) (*wire.Page, error) {
 	batches := map[int][][]byte{}
 	for _, key := range q.Keys {
-		partition, err := rr.store.partitionOf(key, rr.partitions)
+		partition, err := rr.partitionOf(key)
 		if err != nil {
 			return nil, err
 		}

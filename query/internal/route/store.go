@@ -70,15 +70,6 @@ func (s *Store) matches(e *wire.Expectation) bool {
 	return e.Kind == own.Kind && own.Key.Misfit(e.Key) == "" && (s.Entry == nil || own.Entry.Misfit(e.Entry) == "")
 }
 
-// partitionOf returns the partition that a key's hash gives.
-func (s *Store) partitionOf(key []byte, partitions int) (int, error) {
-	k, _, err := DecodeKey(s.Key, key)
-	if err != nil {
-		return 0, err
-	}
-	return int(s.Key.Partition(k) % uint32(partitions)), nil
-}
-
 // isOneKey reports whether a Span is one key.
 func isOneKey(span queryable.Span) bool {
 	return span.Low != nil && span.High != nil && !span.ExcludeHigh && bytes.Equal(span.Low, span.High)
