@@ -22,6 +22,10 @@ type cursor struct {
 	i    int
 	row  row
 
+	// from and to, unless nil, are the range being scanned. The cursor ends rather than
+	// read a block that the index shows to be outside it.
+	from, to []byte
+
 	// window is the bytes of the file from an offset. It grows while blocks are read in order.
 	window          []byte
 	windowAt        int64
@@ -70,6 +74,17 @@ func (c *cursor) blockExtent() extent {
 	_, _, value := c.index.at(c.entry)
 	at, _ := parseExtent(value)
 	return at
+}
+
+// compareSeparator compares key with what the index has for the present entry: a key
+// that is above those of the blocks before it, and not above any of its own.
+func (c *cursor) compareSeparator(key []byte) int {
+	suffix, _, _ := c.index.at(c.entry)
+	shared := min(len(c.index.prefix), len(key))
+	if order := bytes.Compare(c.index.prefix, key[:shared]); order != 0 {
+		return order
+	}
+	return bytes.Compare(suffix, key[shared:])
 }
 
 // loadBlock reads the block of the index's entry.
@@ -135,7 +150,9 @@ func (c *cursor) seek(key []byte, reverse bool) (*row, error) {
 	last := len(c.run.partitions) - 1
 	switch {
 	case (key != nil || !reverse) && c.locate(key):
-		if c.loadBlock() {
+		if reverse && c.compareSeparator(key) >= 0 {
+			c.i = 0 // The block has no row before key.
+		} else if c.loadBlock() {
 			if c.i, _ = c.data.search(key); !reverse {
 				c.i--
 			}
@@ -172,11 +189,17 @@ func (c *cursor) nextBlock() bool {
 		}
 		c.entry = 0
 	}
+	if c.to != nil && c.compareSeparator(c.to) >= 0 {
+		return false
+	}
 	c.i, c.ahead = 0, min(c.ahead+blockBytes, c.maxAhead)
 	return c.loadBlock()
 }
 
 func (c *cursor) previousBlock() bool {
+	if c.from != nil && c.compareSeparator(c.from) <= 0 {
+		return false
+	}
 	if c.entry--; c.entry < 0 {
 		if c.partition == 0 || !c.loadIndex(c.partition-1) {
 			return false

@@ -177,6 +177,27 @@ func TestALookupIsOneReadAndAMissIsNone(t *testing.T) {
 	})
 }
 
+func TestAScanOfASmallGroupIsOneRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const groups, rows = 2000, 3
+		var k disk
+		d := k.newDB(t, 64<<20)
+		for i := range groups * rows {
+			group := numbered(i / rows)
+			must(t, d.Set(append(group, byte(i%rows)), len(group), make([]byte, 250)))
+		}
+		settle(t, d)
+		before, found := k.reads.Load(), 0
+		for i := range groups {
+			group := numbered(i * 997 % groups)
+			must(t, d.Scan(group, group, successor(group), i%2 == 0, func(_, _ []byte) bool { found++; return true }))
+		}
+		if reads := k.reads.Load() - before; found != groups*rows || reads > groups {
+			t.Errorf("%d scans found %d rows, with %d reads", groups, found, reads)
+		}
+	})
+}
+
 func TestPagesAreKeptWithinTheMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const memory = 300 << 10

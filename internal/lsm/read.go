@@ -89,7 +89,9 @@ func (d *DB) Scan(group, from, to []byte, reverse bool, yield func(key, value []
 	}
 	for i, r := range d.runs {
 		if group == nil || lines[i].mayHave(h) {
-			m.add(d.cursorOf(r), r.dropped)
+			c := d.cursorOf(r)
+			c.from, c.to = from, to
+			m.add(c, r.dropped)
 		} else {
 			m.add(nil, r.dropped)
 		}

@@ -27,12 +27,17 @@ type writer struct {
 }
 
 func (w *writer) add(r *row) {
-	if len(w.data.rows) > 0 && w.data.bytes()+len(r.key)+len(r.value) > w.blockBytes-rowOverhead {
+	h := hashOf(r.key[:r.group])
+	limit := w.blockBytes
+	if len(w.hashes) > 0 && h == w.hashes[len(w.hashes)-1] {
+		limit = blockBytes // A group that is in one block takes one read.
+	}
+	if len(w.data.rows) > 0 && w.data.bytes()+len(r.key)+len(r.value) > limit-rowOverhead {
 		if w.endBlock(); w.index.bytes() >= blockBytes || len(w.hashes) >= maxPartitionGroups {
 			w.endPartition()
 		}
 	}
-	if h := hashOf(r.key[:r.group]); len(w.hashes) == 0 || h != w.hashes[len(w.hashes)-1] {
+	if len(w.hashes) == 0 || h != w.hashes[len(w.hashes)-1] {
 		w.hashes = append(w.hashes, h)
 	}
 	w.data.add(r)
