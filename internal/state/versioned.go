@@ -123,11 +123,39 @@ func (s *Versioned) Put(k types.Ptr, v types.Ptr, time, horizon int64) (next int
 	if v == nil {
 		s.expiry.Note(k, time)
 	}
+	s.raise(time, horizon, replaced)
+	return next, true
+}
+
+// PutBlind is [Versioned.Put] for a caller that needs no next version, and reads no Disk.
+func (s *Versioned) PutBlind(k types.Ptr, v types.Ptr, time, horizon int64) (ok bool) {
+	if s.rows.partial && time >= s.Cutoff() {
+		if rows := s.rows.Write(k); rows == s.rows.passing {
+			rows.write(ByTime(time), v)
+
+			// The key may have versions before this one and after it, but none after the highest.
+			s.expiry.Note(k, max(time, *s.highest))
+			s.raise(time, horizon, nil)
+			return true
+		}
+	}
+	_, ok = s.Put(k, v, time, horizon)
+	return ok
+}
+
+// Touch is [Versioned.Load] for keys that are about to be put blindly.
+func (s *Versioned) Touch(keys types.Column, rows types.Selection) {
+	if !s.rows.partial {
+		s.Load(keys, rows)
+	}
+}
+
+// raise moves the clock for a write, which has replaced a value or nil.
+func (s *Versioned) raise(time, horizon int64, replaced types.Ptr) {
 	if time > *s.highest && time <= horizon {
 		*s.highest, s.replaced = time, replaced
 		s.Tick()
 	}
-	return next, true
 }
 
 // read returns the rows of k, or else its sole version.

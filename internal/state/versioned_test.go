@@ -68,7 +68,14 @@ func (s *versionedSubject) change(d dice) {
 	if d.oneIn(4) {
 		v = nil
 	}
-	next, ok := s.store.Put(ptr(k), v, time, state.End)
+	var next int64
+	var ok bool
+	blind := d.oneIn(3)
+	if blind {
+		ok = s.store.PutBlind(ptr(k), v, time, state.End)
+	} else {
+		next, ok = s.store.Put(ptr(k), v, time, state.End)
+	}
 	if ok != (time >= s.cutoff()) {
 		d.Fatalf("Put at %d with the cutoff at %d gives %t", time, s.cutoff(), ok)
 	}
@@ -84,7 +91,7 @@ func (s *versionedSubject) change(d dice) {
 			want = min(want, from)
 		}
 	}
-	if next != want {
+	if !blind && next != want {
 		d.Fatalf("Put of %d at %d says that the next version is at %d, want %d", k, time, next, want)
 	}
 	s.model[k][time], s.clock = v, max(s.clock, time)
@@ -260,6 +267,10 @@ func TestVersionedStateDoesNotGrowWithTheInput(t *testing.T) {
 		"deletes before their values": func(s *store, time int64) {
 			s.Put(ptr(time), tombstone, time, state.End)
 			s.Put(ptr(time-5), value, time-50, state.End)
+		},
+		"blind writes, deletes first": func(s *store, time int64) {
+			s.PutBlind(ptr(time), tombstone, time, state.End)
+			s.PutBlind(ptr(time-5), value, time-50, state.End)
 		},
 		"reads of absent keys": func(s *store, time int64) {
 			s.Put(ptr(time), tombstone, time, state.End)

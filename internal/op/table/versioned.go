@@ -81,23 +81,38 @@ func paceExpiry(o *task.Op, rows *state.Versioned) {
 }
 
 func (t *versioned) Write(k, v types.Ptr, m *task.Meta) {
+	if !t.out.Subscribed() && !t.rows.notifier.Watched(k) {
+		if !t.rows.PutBlind(k, v, m.Time, t.op.Horizon) {
+			t.drop(m)
+		}
+		return
+	}
 	var old types.Ptr
 	if t.WantsOld {
 		old, _ = t.rows.AsOf(k, state.End)
 	}
-	next, ok := t.rows.Put(k, v, m.Time, t.op.Horizon)
-	if !ok {
-		if t.op.Counts.Dropped++; !t.warned {
-			t.warned = true
-			t.op.Logger.Warn("a write is older than its table's History and is dropped; lengthen that (further ones in this task are only counted)",
-				"record", t.op.Place(m), "store", t.Name, "time", task.UTC(m.Time))
-		}
-		return
+	if next, ok := t.rows.Put(k, v, m.Time, t.op.Horizon); ok {
+		t.out.EmitChange(k, task.Change{New: v, Old: old, Stale: next != state.End}, m)
+	} else {
+		t.drop(m)
 	}
-	t.out.EmitChange(k, task.Change{New: v, Old: old, Stale: next != state.End}, m)
 }
 
-func (t *versioned) Load(keys types.Column, rows types.Selection) { t.rows.Load(keys, rows) }
+func (t *versioned) drop(m *task.Meta) {
+	if t.op.Counts.Dropped++; !t.warned {
+		t.warned = true
+		t.op.Logger.Warn("a write is older than its table's History and is dropped; lengthen that (further ones in this task are only counted)",
+			"record", t.op.Place(m), "store", t.Name, "time", task.UTC(m.Time))
+	}
+}
+
+func (t *versioned) Load(keys types.Column, rows types.Selection) {
+	if t.out.Subscribed() {
+		t.rows.Load(keys, rows)
+	} else {
+		t.rows.Touch(keys, rows)
+	}
+}
 
 // Aggregate folds each record into a copy of the newest version, which stays in the history.
 func (t *versioned) Aggregate(o *task.Op, spec Fold) task.Consumer {
@@ -106,7 +121,7 @@ func (t *versioned) Aggregate(o *task.Op, spec Fold) task.Consumer {
 	row, acc := edited.Header(0), edited.Value(0)
 	var meta task.Meta
 	return func(b *task.Batch, rows types.Selection) {
-		t.Load(b.Keys, rows)
+		t.rows.Load(b.Keys, rows)
 		for n, i := range rows {
 			k, _, m := b.Record(i)
 			newest, time := t.rows.AsOf(k, state.End)
