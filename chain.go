@@ -55,6 +55,11 @@ func (s Stream[K, V]) Aggregate[A any](store TableStore[K, A], add func(key K, a
 	return Aggregate(s, store, add, options...)
 }
 
+// Summarize is [Summarize] as a method.
+func (s Stream[K, V]) Summarize[R any](store TableStore[K, R], with Aggregator[V, R], options ...Option) Table[K, R] {
+	return Summarize(s, store, with, options...)
+}
+
 // ToTable is [ToTable] as a method.
 func (s Stream[K, V]) ToTable[S TableStore[K, V]](store S, options ...Option) Table[K, V] {
 	return ToTable(s, store, options...)
@@ -148,4 +153,9 @@ func (g Groups[K, V]) Reduce[S TableStore[K, V]](store S, add, remove func(key K
 // Aggregate is [AggregateGroups] as a method.
 func (g Groups[K, V]) Aggregate[A any](store TableStore[K, A], add, remove func(key K, acc A, v V) A, options ...Option) Table[K, A] {
 	return AggregateGroups(g, store, add, remove, options...)
+}
+
+// Summarize is [SummarizeGroups] as a method.
+func (g Groups[K, V]) Summarize[R any](store TableStore[K, R], with Aggregator[V, R], options ...Option) Table[K, R] {
+	return SummarizeGroups(g, store, with, options...)
 }

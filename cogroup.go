@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op/aggregator"
 	"github.com/millrace-streams/millrace/internal/op/join"
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -26,6 +27,7 @@ type Folding[K comparable, V, A any] struct {
 type cogroupInput struct {
 	stream flow
 	adder  join.Adder
+	ready  *aggregator.Spec // takes the place of the adder's Add, unless it is nil
 }
 
 func (f *Folding[K, V, A]) erase(...typed[K, A]) *cogroupInput { return &f.input }
@@ -36,9 +38,16 @@ func Fold[K comparable, V, A any](s Stream[K, V], add func(key K, acc A, v V) A)
 	return &Folding[K, V, A]{input: newCogroupInput(s.flow, types.Of[A](), udf.Of3(add))}
 }
 
+// FoldWith is [Fold] with an [Aggregator], which the cogroup's other inputs must have too.
+// Each fills the fields of R that it was made to by [Combine]. Several may fill one field with
+// the same aggregator, which then gets the values of them all. The store is as for [Summarize].
+func FoldWith[K comparable, V, R any](s Stream[K, V], with Aggregator[V, R]) *Folding[K, V, R] {
+	return &Folding[K, V, R]{input: cogroupInput{s.flow, join.Adder{Value: s.flow.shape().Value}, new(with.erase())}}
+}
+
 func newCogroupInput(stream flow, acc *types.Type, add udf.Func3) cogroupInput {
 	value := stream.shape().Value
-	return cogroupInput{stream, join.Adder{Value: value, Add: add, Isolate: isolator(value, acc, nil)}}
+	return cogroupInput{stream: stream, adder: join.Adder{Value: value, Add: add, Isolate: isolator(value, acc, nil)}}
 }
 
 // Cogroup is [Aggregate] for several streams, each with a value type of its own,
@@ -97,15 +106,18 @@ func (in *cogroupInput) late(all flow, inputs cogroupInputs, options []Option) f
 
 func (inputs cogroupInputs) aggregate(store declaration, options []Option) relation {
 	s := newStep(inputs.graph(), "Cogroup", options)
-	spec, fold := s.cogroup(store)
+	spec, fold, summary := inputs.fold(s, store)
+	if summary != nil {
+		return s.keepSummary(inputs.gather(s, fold.In), spec, summary)
+	}
 	return s.keep(inputs.gather(s, fold.In), spec, func(o *task.Op, rows table.Table) task.Consumer { return rows.Aggregate(o, fold) })
 }
 
 func (inputs cogroupInputs) aggregateWindows(windowed *types.Type, windows Windows, store declaration, options []WindowOption) (results relation, late flow) {
 	s := newStep(inputs.graph(), "CogroupWindows", options)
-	spec, fold := s.cogroup(store)
+	spec, fold, summary := inputs.fold(s, store)
 	s.Waits = true
-	return s.aggregateWindows(inputs.gather(s, fold.In), windowed, windows, spec, fold)
+	return s.aggregateWindows(inputs.gather(s, fold.In), windowed, windows, spec, fold, summary)
 }
 
 func (inputs cogroupInputs) graph() *graph.Graph {
@@ -115,12 +127,35 @@ func (inputs cogroupInputs) graph() *graph.Graph {
 	return inputs[0].stream.graph
 }
 
-// cogroup is [step.fold] for the result of gather.
-func (s *step) cogroup(store declaration) (table.Spec, table.Fold) {
+// fold is [step.fold] or [step.summary] for the result of gather.
+func (inputs cogroupInputs) fold(s *step, store declaration) (table.Spec, table.Fold, *aggregator.Plan) {
 	addends := flow{port: &task.Port{Shape: task.Shape{Key: anyKey(store.key), Value: join.Addend}}}
+	var ready []aggregator.Spec
+	for _, in := range inputs {
+		if in.ready != nil {
+			ready = append(ready, *in.ready)
+		}
+	}
+	if len(ready) == len(inputs) {
+		spec, plan := s.summary(store, false, ready...)
+		plan.Route = inputs.route
+		return spec, plan.Fold(addends.shape()), plan
+	}
+	if len(ready) > 0 {
+		s.buildError("some inputs come from Fold and some from FoldWith, which keep different accumulators; use one of the two for them all")
+	}
 	spec, fold := s.fold(addends, store, folding{add: join.Add})
 	fold.Keep, fold.Isolate = join.Keep, nil // Each input isolates its own values.
-	return spec, fold
+	return spec, fold, nil
+}
+
+// route is an [aggregator.Plan.Route].
+func (inputs cogroupInputs) route(addend types.Ptr) (input int, value types.Ptr) {
+	from, value := join.Open(addend)
+	for &inputs[input].adder != from {
+		input++
+	}
+	return input, value
 }
 
 // gather brings the inputs of a cogroup to the tasks that own their keys, each with its
@@ -132,7 +167,7 @@ func (inputs cogroupInputs) gather(cogroup *step, addends task.Shape) flow {
 	s.Symmetric = true
 	out, wires := s.output(flow{}, addends), make([]*task.Wire, len(inputs))
 	for i, in := range inputs {
-		s.need(in.adder.Add != nil, "the add of a Fold")
+		s.need(in.adder.Add != nil || in.ready != nil, "the add of a Fold")
 		wires[i] = s.connect(in.stream)
 	}
 	s.Build = func(o *task.Op) {

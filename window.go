@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op/aggregator"
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -51,14 +52,15 @@ func AggregateWindows[K comparable, V, A any](s Stream[K, V], windows Windows, s
 func aggregateWindows(kind string, in flow, windowed *types.Type, windows Windows, store declaration, f folding, options []WindowOption) (results relation, late flow) {
 	s := newStep(in.graph, kind, options)
 	spec, fold := s.fold(in, store, f)
-	return s.aggregateWindows(in, windowed, windows, spec, fold)
+	return s.aggregateWindows(in, windowed, windows, spec, fold, nil)
 }
 
-// aggregateWindows adds s as an aggregation whose results have keys of type windowed.
-func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, spec table.Spec, fold table.Fold) (results relation, late flow) {
+// aggregateWindows adds s as an aggregation whose results have keys of type windowed. summary is
+// nil unless it has ready aggregators.
+func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, spec table.Spec, fold table.Fold, summary *aggregator.Plan) (results relation, late flow) {
 	w := s.windowing(windows)
 	w.Retention = s.retention
-	if w.Kind == window.Sessions && fold.Merge == nil {
+	if w.Kind == window.Sessions && fold.Merge == nil && summary == nil {
 		if fold.Seeded {
 			fold.Merge = fold.Add
 		} else {
@@ -68,7 +70,7 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 	s.Waits, s.clocked = w.ByEventTime(), w.Kind == window.Batches
 	s.Holds, s.Revises = w.Uneven(), !w.Final()
 	s.Cached = w.EveryUpdate && !spec.NoCache
-	changes := changesOf(anyKey(windowed), spec.Value)
+	changes := changesOf(anyKey(windowed), spec.Named.Value)
 	panes := &task.Port{Shape: changes.Of(paneType)}
 	s.Windows = &windowSource{w, panes}
 
@@ -80,20 +82,23 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 			partials = combiner.Partials
 		}
 		return window.Aggregation{
-			Windowing: w, Spec: spec, Fold: fold, Out: out, Panes: o.Outlet(panes), Refused: o.Outlet(refused), Partials: partials,
+			Windowing: w, Spec: spec, Fold: fold, Summary: summary,
+			Out: out, Panes: o.Outlet(panes), Refused: o.Outlet(refused), Partials: partials,
 		}.Build(o)
 	})
 	if len(s.Inputs) > 0 {
-		if s.Inputs[0].SideInput = w.WallClock; w.Combinable() && fold.Merge != nil {
-			s.Inputs[0].Combiner = s.combiner(in.port, w, fold, spec.Codec, refused)
+		merges := fold.Merge != nil || summary != nil && !summary.KeepsMembers()
+		if s.Inputs[0].SideInput = w.WallClock; w.Combinable() && merges {
+			s.Inputs[0].Combiner = s.combiner(in.port, window.Combiner{Windowing: w, Fold: fold, Summary: summary}, spec.Codec, refused)
 		}
 	}
-	results.lineage, results.codec, results.wantOld = spec.Name, spec.Codec, func() { spec.WantsOld = true }
+	results.lineage, results.codec, results.wantOld = spec.Name, spec.Named.Codec, func() { spec.WantsOld = true }
 	return results, late
 }
 
 // combiner returns what can merge the records from source before a shuffle to s.
-func (s *step) combiner(source *task.Port, w window.Windowing, fold table.Fold, accs types.Codec, late *task.Port) *graph.Combiner {
+func (s *step) combiner(source *task.Port, spec window.Combiner, accs types.Codec, late *task.Port) *graph.Combiner {
+	fold := spec.Fold
 	rest := &task.Port{Shape: fold.In}
 	partials := &task.Wire{From: &task.Port{Shape: fold.In.Of(window.PartialOf(fold.Acc))}}
 	partials.From.Codec = func(task.Codecs) (types.Codec, error) {
@@ -107,6 +112,8 @@ func (s *step) combiner(source *task.Port, w window.Windowing, fold table.Fold, 
 			o.Subscribe(source, o.Outlet(rest).Send)
 			return
 		}
-		o.Subscribe(source, window.Combiner{Windowing: w, Fold: fold, Rest: o.Outlet(rest), Partials: o.Outlet(partials.From)}.Build(from, o))
+		own := spec
+		own.Rest, own.Partials = o.Outlet(rest), o.Outlet(partials.From)
+		o.Subscribe(source, own.Build(from, o))
 	}}
 }

@@ -1,11 +1,13 @@
 package millracetest
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/op/aggregator"
 	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -33,11 +35,27 @@ func inspect[S any](d *Driver, name string, fits func(*S) bool, read func(*S)) {
 
 func (d *Driver) eachRow(name string, of graph.Types, visit func(k, v types.Ptr)) {
 	d.tb.Helper()
-	inspect(d, name, func(m *state.Map) bool { return of.Are(m.Key, m.Value) }, func(m *state.Map) {
+	value, show := d.shown(name)
+	inspect(d, name, func(m *state.Map) bool { return of.Are(m.Key, cmp.Or(value, m.Value)) }, func(m *state.Map) {
 		for k, row := range m.All() {
-			visit(k, row.Value)
+			if v := show(row.Value); v != nil {
+				visit(k, v)
+			}
 		}
 	})
+}
+
+// shown returns what turns a store's values into those that it was declared with, and the type
+// of those if it differs, as it does for ready aggregators.
+func (d *Driver) shown(name string) (*types.Type, func(types.Ptr) types.Ptr) {
+	d.tb.Helper()
+	d.check(d.err)
+	if stage := d.plan.StageOf(name); stage != nil {
+		if plan := *aggregator.Of(d.job.Stages[stage.ID][0].Task, name); plan != nil {
+			return plan.Result, plan.Inspect
+		}
+	}
+	return nil, func(v types.Ptr) types.Ptr { return v }
 }
 
 func (d *Driver) eachWindow(name string, of graph.Types, visit func(k types.Ptr, start, end int64, v types.Ptr)) {
@@ -47,16 +65,17 @@ func (d *Driver) eachWindow(name string, of graph.Types, visit func(k types.Ptr,
 
 // inspectVersioned is no method, or Go would compile the store's generic parts in every
 // package that uses a Driver.
-func inspectVersioned(d *Driver, name string, of graph.Types, read func(*state.Versioned)) {
+func inspectVersioned(d *Driver, name string, of graph.Types, read func(s *state.Versioned, show func(types.Ptr) types.Ptr)) {
 	d.tb.Helper()
-	inspect(d, name, func(s *state.Versioned) bool { return of.Are(s.Key, s.Value) }, read)
+	value, show := d.shown(name)
+	inspect(d, name, func(s *state.Versioned) bool { return of.Are(s.Key, cmp.Or(value, s.Value)) }, func(s *state.Versioned) { read(s, show) })
 }
 
 func (d *Driver) asOf(name string, of graph.Types, k types.Ptr, at time.Time) (v types.Ptr) {
 	d.tb.Helper()
-	inspectVersioned(d, name, of, func(s *state.Versioned) {
+	inspectVersioned(d, name, of, func(s *state.Versioned, show func(types.Ptr) types.Ptr) {
 		if found, _ := s.AsOf(k, at.UnixMilli()); found != nil {
-			v = found
+			v = show(found)
 		}
 	})
 	return v
@@ -64,13 +83,15 @@ func (d *Driver) asOf(name string, of graph.Types, k types.Ptr, at time.Time) (v
 
 func (d *Driver) eachVersion(name string, of graph.Types, k types.Ptr, visit func(v types.Ptr, from time.Time, to millrace.Optional[time.Time])) {
 	d.tb.Helper()
-	inspectVersioned(d, name, of, func(s *state.Versioned) {
+	inspectVersioned(d, name, of, func(s *state.Versioned, show func(types.Ptr) types.Ptr) {
 		for v := range s.Versions(k, state.MinTime, state.End, false) {
 			var to millrace.Optional[time.Time]
 			if v.To != state.End {
 				to = millrace.Some(task.UTC(v.To))
 			}
-			visit(v.Value, task.UTC(v.From), to)
+			if value := show(v.Value); value != nil {
+				visit(value, task.UTC(v.From), to)
+			}
 		}
 	})
 }

@@ -92,6 +92,9 @@ type Partition struct {
 	// Cutoff returns the start of a versioned store's history.
 	Cutoff func() int64
 
+	// Result, if not nil, gives what is shown in place of a stored value, or nil for nothing.
+	Result func(stored any) (any, error)
+
 	set       *state.Set
 	watermark *int64
 	key       *types.Key
@@ -140,7 +143,13 @@ func (t *Partition) Keys(span Span, reverse bool) iter.Seq[[]byte] {
 func (t *Partition) Rows(key []byte, f *Filter) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		t.rows(t.bound(key).Key, f, func(row Row) bool {
-			row.Key = key
+			if row.Key = key; t.Result != nil {
+				var err error
+				if row.Value, err = t.Result(row.Value); err != nil {
+					panic(err)
+				}
+				return row.Value == nil || yield(row)
+			}
 			return yield(row)
 		})
 	}

@@ -144,6 +144,17 @@ func (t *Partition) wants(k types.Ptr) (wanted bool) {
 
 // Changed passes on a change, whose value may be the store's own.
 func (t *Partition) Changed(change Row) {
+	if t.Result != nil && !change.Deleted {
+		var err error
+		if change.Value, err = t.Result(change.Value); err != nil {
+			t.endWatches(err)
+		}
+		change.Deleted = change.Value == nil
+	}
+	t.tell(change)
+}
+
+func (t *Partition) tell(change Row) {
 	if change.Key = append([]byte{}, t.scratch...); change.Deleted {
 		change.Value = nil
 	}
@@ -158,14 +169,19 @@ func (t *Partition) Changed(change Row) {
 func (t *Partition) ChangedIn(from, to int64) {
 	err := t.Read(func() {
 		for row := range t.Rows(t.scratch, &Filter{From: from, To: to}) {
-			t.Changed(row)
+			t.tell(row)
 		}
 	})
 	if err != nil {
-		for _, w := range t.watches {
-			if w.span.Contains(t.scratch) {
-				w.End(err)
-			}
+		t.endWatches(err)
+	}
+}
+
+// endWatches ends those of the key in hand.
+func (t *Partition) endWatches(cause error) {
+	for _, w := range t.watches {
+		if w.span.Contains(t.scratch) {
+			w.End(cause)
 		}
 	}
 }

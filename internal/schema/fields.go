@@ -118,6 +118,13 @@ func (s Store) keyRefusal(now Store) *Refusal {
 }
 
 func (c *Catalog) checkValue(old Store, now Layout) *Refusal {
+	if saved := old.Value.Aggregators; saved != now.Aggregators {
+		// Even one that is only added would lack the records so far.
+		return &Refusal{
+			Cause:      fmt.Sprintf("it was saved with the aggregators (%s) and now has (%s)", cmp.Or(saved, "none"), cmp.Or(now.Aggregators, "none")),
+			Conversion: "change them back, or give the store a new name and set DropUnclaimedState",
+		}
+	}
 	if why := old.Value.Misfit(now); why != "" {
 		return &Refusal{Cause: why, Conversion: "change it back, or give the store a Codec from codec.Migrate"}
 	}

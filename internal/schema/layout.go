@@ -17,6 +17,9 @@ type Layout struct {
 	Format string `json:"format"`
 	Parts  []Part `json:"parts"`
 
+	// Aggregators says what the fields mean if they are the accumulators of ready aggregators.
+	Aggregators string `json:"aggregators,omitempty"`
+
 	// These are known only of the program's own layouts, and not of saved ones.
 	structs map[string]reflect.Type // by path
 	aliases map[string][]string     // by path, the other names that a field is read under

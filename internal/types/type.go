@@ -90,16 +90,24 @@ func For(rt reflect.Type) *Type {
 }
 
 // Struct returns the Type of a struct with fields of some Types.
-func Struct(fields ...*Type) *Type {
+func Struct(fields ...*Type) *Type { return NamedStruct(nil, fields...) }
+
+// NamedStruct is [Struct] with tags that give its fields names, when they are stored or shown.
+func NamedStruct(names []string, fields ...*Type) *Type {
 	list := make([]reflect.StructField, len(fields))
 	for i, f := range fields {
-		list[i] = reflect.StructField{Name: "F" + strconv.Itoa(i), Type: f.Go}
+		if list[i] = (reflect.StructField{Name: "F" + strconv.Itoa(i), Type: f.Go}); names != nil {
+			list[i].Tag = reflect.StructTag("cbor:" + strconv.Quote(names[i]) + " json:" + strconv.Quote(names[i]))
+		}
 	}
 	t := For(reflect.StructOf(list))
 	t.copy = func(dst, src Ptr) {
 		for i, f := range fields {
 			f.Copy(t.Field(dst, i), t.Field(src, i))
 		}
+	}
+	if t.Flat && names != nil {
+		t.copy = func(dst, src Ptr) { copy(unsafe.Slice((*byte)(dst), t.Size), unsafe.Slice((*byte)(src), t.Size)) }
 	}
 	return t
 }

@@ -41,6 +41,12 @@ func Add(result, k, acc, v types.Ptr) {
 	a.from.Add(result, k, acc, v)
 }
 
+// Open returns the input that an [Addend] has come from, and its value.
+func Open(v types.Ptr) (from *Adder, value types.Ptr) {
+	a := types.As[addend](v)
+	return a.from, a.value
+}
+
 // Keep is the [table.Fold.Keep] for an [Addend].
 func Keep(v types.Ptr) {
 	a := types.As[addend](v)

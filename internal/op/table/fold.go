@@ -63,6 +63,9 @@ type Slot struct {
 	Whole bool  // it is the second accumulator of a window that has two
 }
 
+// Slot returns that of the call of Add in progress.
+func (f *Fold) Slot() Slot { return f.slot }
+
 // Undoes reports whether what a failed call has changed must be taken back.
 func (f *Fold) Undoes() bool { return f.Clone != nil && *f.Skips }
 

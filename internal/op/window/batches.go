@@ -70,6 +70,7 @@ func (b *batches) add(k, v types.Ptr, m *task.Meta) {
 // key that falls silent would stop event time for good.
 func (b *batches) emit(k types.Ptr, win *window) {
 	b.emitFinal(k, win.start, win.end, win.value, max(b.stamp(win), b.op.Watermark))
+	b.members.release(k, win.value)
 }
 
 func (b *batches) advance(int64) (hold, next int64) {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/millrace-streams/millrace/internal/op/aggregator"
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -26,7 +27,8 @@ func recordsOf(t *types.Type, partial types.Ptr) *int64 {
 // one batch to the next, so it has no state and delays no watermark.
 type Combiner struct {
 	Windowing
-	Fold table.Fold
+	Fold    table.Fold
+	Summary *aggregator.Plan // as in an [Aggregation]
 
 	Rest     *task.Outlet // the records that go on as they are
 	Partials *task.Outlet
@@ -48,6 +50,7 @@ type combiner struct {
 	_ cpu.CacheLinePad
 	Combiner
 	fold *table.Fold
+	take task.Consumer // leads to add
 
 	slice    slice // that of all the partials
 	partial  *types.Type
@@ -73,6 +76,10 @@ type combiner struct {
 func (spec Combiner) Build(from, o *task.Op) task.Consumer {
 	shape := spec.Partials.Shape()
 	c := &combiner{Combiner: spec, fold: spec.Fold.InTask(o), partial: shape.Value, partials: state.NewTable(shape.Key, shape.Value)}
+	if c.take = c.add; spec.Summary != nil {
+		summary := spec.Summary.InTask(o, spec.Fold.In, nil)
+		c.fold, c.take = summary.Fold().InTask(o), summary.Reading(c.add)
+	}
 	from.AfterAdvance(func(int64) { c.endBatch() })
 	return c.consume
 }
@@ -90,7 +97,7 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 			c.slice = c.Grid.sliceOf(m.Time)
 		}
 		if n = c.slice.run(b, rows[:min(len(rows), task.BatchSize)]); n > 0 {
-			c.add(b, rows[:n])
+			c.take(b, rows[:n])
 			continue
 		}
 		// Only the windows know what is left for a record that has missed one, or has no key.

@@ -288,5 +288,6 @@ func (s *sessions) hold(behind int64) int64 {
 func (s *sessions) retire(k types.Ptr, rows *state.Sorted[window], win window) {
 	rows.Delete(state.ByTime(win.start))
 	s.starts.remove(k, win.start)
+	s.members.release(k, win.value)
 	s.boxes.Free(win.value)
 }

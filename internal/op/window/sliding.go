@@ -55,6 +55,7 @@ func (s *sliding) add(k, v types.Ptr, m *task.Meta) {
 			return
 		}
 	}
+	s.members.cover(first, m.Time)
 	for _, start := range s.filled {
 		win, _ := rows.Get(start)
 		s.announce(k, rows, &win, m)

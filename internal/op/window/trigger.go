@@ -178,7 +178,7 @@ func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
 		if s.start == win.start && s.end == win.end {
 			old = s.value
 		} else {
-			w.Out.EmitChange(key, task.Change{Old: s.value}, m)
+			w.emitChange(key, task.Change{Old: s.value}, m)
 		}
 		if w.Mode == Retracting {
 			w.emitPane(key, Pane{Value: s.value, Timing: s.timing, Index: s.index, Retraction: true}, m)
@@ -187,6 +187,7 @@ func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
 
 	pane := Pane{Value: win.value, Timing: timing, Index: p.index, Last: w.complete(win)+w.Lateness <= *w.watermark}
 	if w.Mode == Discarding {
+		w.members.release(k, win.value)
 		win.value = nil
 	} else {
 		pane.Value = w.Spec.Snapshot(pane.Value)
@@ -195,7 +196,7 @@ func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
 	clear(p.shown)
 	p.shown = append(p.shown[:0], shownPane{win.start, win.end, m.Time, p.index, timing, pane.Value})
 	p.index++
-	w.Out.EmitChange(key, task.Change{New: pane.Value, Old: old}, m)
+	w.emitChange(key, task.Change{New: pane.Value, Old: old}, m)
 	w.emitPane(key, pane, m)
 }
 

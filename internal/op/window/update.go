@@ -36,7 +36,7 @@ func (w *operator) emitUpdate(k types.Ptr, win *window, v, old types.Ptr, m *tas
 	if v != nil {
 		v = w.Spec.Copy(w.value, v)
 	}
-	w.Out.EmitChange(w.windowed(k, win.start, win.end), task.Change{New: v, Old: old}, &w.meta)
+	w.emitChange(w.windowed(k, win.start, win.end), task.Change{New: v, Old: old}, &w.meta)
 }
 
 // An updateCache is the record cache of windows. It keeps shallow copies of the values
@@ -60,7 +60,7 @@ func newUpdateCache(w *operator) *updateCache {
 	u := &updateCache{w: w, values: state.NewTable(key, w.Spec.Value), spanKey: key, span: scratch(key.Type), spans: key.NewColumn(loadSpans)}
 	u.cache = table.NewCache(w.op, task.Shape{Key: key, Value: w.Spec.Value}, u.take, func(span types.Ptr, c task.Change, m *task.Meta) {
 		start, end := u.bounds(span)
-		w.Out.EmitChange(w.windowed(key.Field(span, keyField), *start, *end), c, m)
+		w.emitChange(w.windowed(key.Field(span, keyField), *start, *end), c, m)
 	})
 	if u.cache == nil {
 		return nil

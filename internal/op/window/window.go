@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/millrace-streams/millrace/internal/op/aggregator"
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -21,6 +22,9 @@ type Aggregation struct {
 	Windowing
 	Spec table.Spec
 	Fold table.Fold
+
+	// Summary, if not nil, folds in the place of Fold, and turns its accumulators into results.
+	Summary *aggregator.Plan
 
 	// Out and Panes have a millrace.Windowed as their key.
 	Out, Panes *task.Outlet
@@ -79,6 +83,9 @@ type operator struct {
 	closed  *closedWindows // nil unless they are retained
 	alarms  *alarms        // nil unless the windows are triggered
 
+	finisher *aggregator.Finisher // nil unless there is a Summary
+	members  allMembers
+
 	// These are of the result in hand.
 	keyType         *types.Key
 	key, value, old types.Ptr
@@ -105,17 +112,24 @@ func (a Aggregation) Build(o *task.Op) task.Consumer {
 		// A longer AllowedLateness must not open again the windows that have closed.
 		w.closedAt = o.State.Scalar(name+"/closed-at", state.MinTime)
 	}
+	summary := w.openSummary()
 	kind := w.open()
-	*task.Store[*Rows](o.Task, name) = &Rows{Key: a.Spec.Key, Value: a.Spec.Value, Each: kind.each}
+	rows := &Rows{Key: a.Spec.Key, Value: a.Spec.Value, Each: kind.each}
+	*task.Store[*Rows](o.Task, name) = rows
 	w.serve(kind)
 	o.OnAdvance(func(in []int64) int64 { return w.advanceTo(in[0], kind) })
 	if w.EveryUpdate && !w.Spec.NoCache {
 		w.updates = newUpdateCache(w)
 	}
+	input := kind.input()
 	if w.WallClock {
-		return w.onArrival(kind.input())
+		input = w.onArrival(input)
 	}
-	return kind.input()
+	if summary != nil {
+		w.showResults(rows)
+		input = summary.Reading(input)
+	}
+	return input
 }
 
 // scratch returns a zero value that shares no cache line with another task's.
@@ -176,6 +190,7 @@ func (w *operator) advanceTo(now int64, kind windower) int64 {
 	if w.alarms.fireDue(o); w.closed != nil {
 		w.closed.expire(*w.watermark)
 	}
+	w.members.expire(o)
 	if w.WallClock && now != state.End {
 		if o.SetAlarm(next); o.Timely {
 			o.SetAlarm(o.Now + wallClockTick)
@@ -243,12 +258,23 @@ func (w *operator) stamped(time int64) *task.Meta {
 // emitFinal emits a window's only result. Nothing may change what v points to again.
 func (w *operator) emitFinal(k types.Ptr, start, end int64, v types.Ptr, time int64) {
 	key, m := w.windowed(k, start, end), w.stamped(time)
-	if w.Out.EmitChange(key, task.Change{New: v}, m); w.Panes.Subscribed() {
+	if w.emitChange(key, task.Change{New: v}, m); w.Panes.Subscribed() {
 		w.emitPane(key, Pane{Value: w.Spec.Value.Box(v), Timing: OnTime, Last: true}, m)
 	}
 }
 
+func (w *operator) emitChange(key types.Ptr, c task.Change, m *task.Meta) {
+	if w.finisher != nil {
+		w.finisher.Emit(w.Out, key, c, m)
+	} else {
+		w.Out.EmitChange(key, c, m)
+	}
+}
+
 func (w *operator) emitPane(key types.Ptr, pane Pane, m *task.Meta) {
+	if w.finisher != nil && !w.finishPane(key, &pane, m) {
+		return
+	}
 	w.pane = pane
 	w.Panes.Emit(key, types.Ptr(&w.pane), m)
 }
