@@ -132,6 +132,7 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 		"-tags embedded ./examples/flights":                              kafka + "|" + others,
 		"-tags nocloud ./examples/flights":                               others,
 		"./kafka ./settings/kafkasettings":                               others,
+		"./connector/kafkaio":                                            `millrace/kafka\b|` + others,
 	} {
 		linked := goOutput(t, strings.Fields("list -deps "+packages)...)
 		if found := regexp.MustCompile(`.*(` + banned + `).*`).FindString(linked); found != "" {

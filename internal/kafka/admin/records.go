@@ -60,6 +60,11 @@ func (d *Destination) Place(key []byte, taskNumber int) TopicPartition {
 	return TopicPartition{d.Name, int32(hash % d.partitions)}
 }
 
+// IsKafkas reports whether a topic is one of Kafka's internal ones.
+func IsKafkas(topic string) bool {
+	return slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}, topic)
+}
+
 // RestoreTime gives an input record the time in its header, if it has one, in place of the header.
 func RestoreTime(e *task.Encoded) {
 	headers := e.Headers.List()

@@ -33,7 +33,7 @@ func (c *Cluster) Fetch(ctx context.Context, tp TopicPartition, from int64, leve
 	p := kmsg.NewFetchRequestTopicPartition()
 	p.Partition, p.FetchOffset, p.PartitionMaxBytes = tp.Partition, from, maxBytes
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.Topics = maxBytes, []kmsg.FetchRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
+	req.MaxBytes, req.Topics = maxBytes, []kmsg.FetchRequestTopic{{Topic: tp.Topic, TopicID: topics[tp.Topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 	committed := level == kgo.ReadCommitted()
 	if committed {
 		req.IsolationLevel = LastStable.isolation

@@ -122,7 +122,7 @@ func (p *Physical) InternalTopic(name, kind string) string {
 func (p *Physical) IsInternal(topic string) bool {
 	rest, own := strings.CutPrefix(topic, p.Application+"-")
 	return own && (strings.HasSuffix(rest, "-changelog") || strings.HasSuffix(rest, "-repartition")) || topic == progress.Topic(p.Application) ||
-		slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}, topic)
+		admin.IsKafkas(topic)
 }
 
 // flatten makes the name of a store's inner part fit for a topic or a directory.

@@ -1,0 +1,87 @@
+package kafkaio_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
+
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/codec/avro"
+	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/connector/kafkaio"
+	"github.com/millrace-streams/millrace/local"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// counting writes each key's running count, as text.
+func counting(in, out topic) *millrace.Topology {
+	t := millrace.NewTopology()
+	counts := millrace.Count(millrace.Read(t, in), millrace.Store[string, int64]{Name: "counts"})
+	millrace.Map(counts.Updates(), func(key string, n int64) string { return key + strconv.FormatInt(n, 10) }).Write(out)
+	return t
+}
+
+// start runs a job, and returns what stops it.
+func (r *rig) start(run func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	done := make(chan struct{})
+	var err error
+	go func() { defer close(done); err = run(ctx) }()
+	stop = func() error { cancel(); <-done; return err }
+	r.t.Cleanup(func() { _ = stop() })
+	return stop
+}
+
+// Each run loses its network at a request that is chosen at random, as if it had crashed there.
+func TestAnEmbeddedJobCountsExactlyOnceThroughCrashes(t *testing.T) {
+	r := newRig(t)
+	in, out := topic{Name: r.Topic("in", 2)}, topic{Name: r.Topic("out", 2)}
+	cfg := local.Config{StateDir: t.TempDir(), Partitions: 2, NoCache: true, CheckpointEvery: 10 * time.Millisecond, StopTimeout: 20 * time.Millisecond, Logger: quiet}
+	const rounds = 12
+	for round := range rounds {
+		r.Produce(append(raw(in.Name, 0, "a b"), raw(in.Name, 1, "c")...)...)
+		crash := r.crashAfter(5 + rand.IntN(25))
+		stop := r.start(must(local.New(counting(in, out), cfg,
+			local.FromRecords(in, kafkaio.Source(r.config, in)), local.ToRecords(out, kafkaio.Sink(crash.config, out)))).Run)
+		select {
+		case <-crash.happened:
+		case <-time.After(300 * time.Millisecond):
+		}
+		_ = stop()
+		if round%3 == 0 {
+			r.timeOut(out.Name)
+		}
+	}
+	cfg.StopTimeout = 0
+	r.Must(must(local.New(counting(in, out), cfg,
+		local.FromRecords(in, kafkaio.Source(r.config, in, kafkaio.SourceOptions{End: millrace.FromEnd})), local.ToRecords(out, kafkaio.Sink(r.config, out)))).Run(r.ctx))
+	seen := map[string]int{}
+	for _, record := range r.Read(out.Name) {
+		seen[string(record.Key)]++
+		equal(t, string(record.Value), fmt.Sprint(string(record.Key), seen[string(record.Key)]))
+	}
+	equal(t, seen, map[string]int{"a": rounds, "b": rounds, "c": rounds})
+}
+
+func TestARegistrysSubjectsFollowTheKafkaTopics(t *testing.T) {
+	r := newRig(t)
+	schemas := srfake.New()
+	t.Cleanup(schemas.Close)
+	client, name := registry.New(registry.Config{URLs: []string{schemas.URL()}}), r.Topic("chosen", 1)
+	both := topic{Name: "both", ValueCodec: avro.New[string](avro.Options{Registry: client}), Route: func(record) string { return name }}
+	s, sent := kafkaio.Sink(r.config, both), typed("a")
+	sent[0].Headers = millrace.Headers{}.With("__value_schema_id", "stale")
+	r.Must(s.Commit(r.ctx, r.prepare(r.writer(s, "job"), sent...)))
+	_, registered := schemas.GetSchema(name+"-value", 1)
+	equal(t, []any{registered, r.values(name)}, []any{true, "\x00\x00\x00\x00\x01\x02a"})
+	r.Produce(&kgo.Record{Topic: name, Value: []byte("\x02b"), Headers: []kgo.RecordHeader{{Key: "__value_schema_id", Value: []byte{0, 0, 0, 0, 1}}}})
+	equal(t, r.drain(r.open(kafkaio.Source(r.config, both, kafkaio.SourceOptions{Topics: []string{name}}), name+"/0", "")), "a b")
+}
