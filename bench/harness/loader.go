@@ -68,6 +68,8 @@ func (l *loader) add(ctx context.Context, n int64) {
 	switch l.job.Workload {
 	case "count":
 		l.count(key)
+	case sourceWorkload:
+		l.model.Add(trial.Hash(trial.Text(key), amount, 0, 0))
 	case "windowed-count":
 		l.count(l.windowed(key))
 	case "rekey", "rekey-whole":

@@ -178,6 +178,8 @@ func (s *session) runAlone(ctx context.Context, w workload) error {
 	ours := s.embedded(ctx, w, &w.job)
 	if w.job.Workload == "rekey-whole" {
 		ours = s.trickling(ctx, w)
+	} else if w.job.Workload == sourceWorkload {
+		ours = s.reading(ctx, w, &w.job, sourceWorkload)
 	} else if strings.HasPrefix(w.name, kafkaPrefix) {
 		ours = s.draining(ctx, w, &w.job, false)
 	}

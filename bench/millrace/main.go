@@ -76,7 +76,7 @@ func serve(profile string) error {
 		defer pprof.StopCPUProfile()
 	}
 	var result trial.Result
-	if job.Brokers == "" {
+	if _, ends := brokered.Readers[job.Workload]; ends || job.Brokers == "" {
 		result, err = embedded(job)
 	} else {
 		err = onKafka(job, in, out)
@@ -120,6 +120,9 @@ func workloads() map[string]generated.Workload {
 
 func embedded(job trial.Job) (_ trial.Result, err error) {
 	w, ok := workloads()[job.Workload]
+	if !ok {
+		w, ok = brokered.Readers[job.Workload]
+	}
 	if !ok {
 		return trial.Result{}, fmt.Errorf("there is no workload %q", job.Workload)
 	}

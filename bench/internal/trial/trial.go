@@ -42,7 +42,7 @@ type Job struct {
 
 	// A Job with Brokers reads the topics Input and Table, and writes the topic
 	// named as its Application. It is answered when it has started, and again when
-	// it has stopped, which it does at the next line.
+	// it has stopped, which it does at the next line. One that only reads ends by itself.
 	Brokers     string `json:"brokers"`
 	Application string `json:"application"`
 	Input       string `json:"input"`
