@@ -305,7 +305,7 @@ func (c Context) WithHeaders(h Headers) Context {
 // punctuation, and a record that an operator made, such as a window's result.
 func (c Context) Origin() Optional[Origin] {
 	m := c.live().Meta
-	origin, ok := c.run.Origins[m.Origin]
+	origin, ok := c.run.Origin(m.Origin)
 	if !ok {
 		return Optional[Origin]{}
 	}

@@ -11,6 +11,21 @@ import (
 type Status struct {
 	At     time.Time     `json:"at"`
 	Stages []StageStatus `json:"stages"` // upstream first
+
+	// Outages are the servers that sources and sinks are waiting for.
+	Outages []Outage `json:"outages,omitempty"`
+}
+
+// An Outage is a server that does not answer, and is being tried again.
+type Outage struct {
+	Server string    `json:"server"`
+	Since  time.Time `json:"since"`
+	Cause  string    `json:"cause"` // of the latest failure
+}
+
+// String says the outage in words.
+func (o Outage) String() string {
+	return fmt.Sprintf("%s has been unavailable since %s: %s", o.Server, o.Since.UTC().Format(time.RFC3339), o.Cause)
 }
 
 // A StageStatus describes the operators between two shuffles, over all their tasks.
@@ -132,6 +147,9 @@ func (l Lateness) Covering(share float64) (extra time.Duration) {
 // String says the status in words, in a few lines for each stage.
 func (s Status) String() string {
 	var b strings.Builder
+	for _, outage := range s.Outages {
+		fmt.Fprintln(&b, outage)
+	}
 	for _, stage := range s.Stages {
 		fmt.Fprintf(&b, "stage %d: watermark in %v, out %v", stage.ID, stage.Input, stage.Output)
 		if stage.Lag > 0 {

@@ -13,7 +13,7 @@ var ErrBoundary = errors.New("the reader is at a boundary between transactions")
 // the job may split. It is checkpointed only at the boundaries that its [Connection]
 // gives, so its positions need to be right only there and before the first Read.
 type Transactional interface {
-	// Connection must return equal values for sources that share one.
+	// Connection must return equal values, such as one pointer, for sources that share one.
 	Connection() Connection
 }
 
@@ -26,7 +26,7 @@ type Transactional interface {
 // usual if their next rows are behind its rows in the log.
 type Connection interface {
 	// Start is called when the Readers of all the sources that the job binds are open,
-	// and before any Read. It may return before it has reached its server, and ctx
+	// other than those that ended in an earlier run, and before any Read. It may return before it has reached its server, and ctx
 	// lasts as long as those Readers do. Once they have all been closed, others may be
 	// opened and Start called again. Readers that are opened only to check a position
 	// are closed with no Start and no Read.
@@ -35,6 +35,7 @@ type Connection interface {
 	// RequestBoundary asks for the next place between transactions. Each Reader that has
 	// not ended returns [ErrBoundary] once, when it has returned all its rows before that
 	// place and none after. It must not block, may be called from any goroutine, and is
-	// not called again until every Reader has answered.
+	// not called before Start has returned, nor again until every Reader has answered.
+	// A Read that is waiting for rows must answer too.
 	RequestBoundary()
 }

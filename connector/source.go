@@ -87,16 +87,22 @@ type Locator interface {
 // A Starter is a [Source] that a new job need not read from its start.
 type Starter interface {
 	// StartPositions gives positions by partition. It is called only while the job
-	// has saved nothing of this source. A partition that it leaves out, or that
-	// appears later, is read from its start.
+	// has saved nothing of this source, and before Partitions. Its result is committed
+	// before any row is read. A partition that it leaves out, or that appears later, is
+	// read from its start.
 	StartPositions(ctx context.Context) (map[string]string, error)
 }
 
 // A Discoverer is a [Source] whose partitions may appear while the job runs. A job
 // does not finish while it has one, even if all the partitions so far have ended.
+//
+// Partitions is then called while the Readers go on, and may return none. A partition
+// that it leaves out is forgotten once its end is committed, so list it until then, and
+// never again after leaving it out. One that is left out before its end is still
+// opened and read: fail with [ErrInputChanged] if rows have gone with it.
 type Discoverer interface {
-	// DiscoverEvery is the time between calls of Partitions. Zero means that no
-	// more can appear, as if the source were no Discoverer.
+	// DiscoverEvery is the time between calls of Partitions, which also follows the end
+	// of each partition. Zero means that no more can appear after the next call.
 	DiscoverEvery() time.Duration
 }
 
@@ -105,8 +111,12 @@ type Discoverer interface {
 type Acknowledger interface {
 	// Acknowledge says that these positions, by partition, are durable. It follows
 	// each commit that moves any, the last of a run included, and comes before their
-	// Readers are closed. A crash may lose a call. The Readers go on meanwhile, so it
+	// Readers are closed, unless there are more than 128. A crash may lose a call, and
+	// a new run repeats the last. The Readers go on meanwhile, but commits do not, so it
 	// should not wait for a server that is away. An error is only logged.
+	//
+	// A job may still ask for an earlier position, from a savepoint or an older
+	// checkpoint. If that has been released, Open or Read fails with [ErrInputChanged].
 	Acknowledge(ctx context.Context, positions map[string]string) error
 }
 

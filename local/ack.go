@@ -26,6 +26,9 @@ func (a Ack) Wait(ctx context.Context) error {
 	l := a.ackTracker
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.awaited = max(l.awaited, a.end); l.covered < a.end && l.hurry != nil {
+		l.hurry()
+	}
 	if err := l.changed.Wait(ctx, &l.mu, func() bool { return l.covered >= a.end || l.err != nil }); err != nil || l.covered >= a.end {
 		return err
 	}

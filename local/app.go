@@ -14,8 +14,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
-	"github.com/millrace-streams/millrace/local/internal/sink"
-	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 var (
@@ -67,7 +65,7 @@ func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, er
 	if err != nil {
 		return nil, errors.Join(err, cfgErr)
 	}
-	a := &instance{cfg: settings, plan: plan, sources: map[string]*source.Source{}, sinks: map[string]*sink.Sink{}, inboxes: map[string]inbox{}}
+	a := &instance{cfg: settings, early: cfg.CheckpointEvery == 0, plan: plan, inboxes: map[string]inbox{}}
 	if err := errors.Join(cfgErr, a.bind(bindings)); err != nil {
 		return nil, err
 	}

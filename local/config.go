@@ -62,7 +62,8 @@ type Config struct {
 	Workers int
 
 	// CheckpointEvery is the time between checkpoints, and so between commits of
-	// output. The default is 5 seconds.
+	// output. By default it is 5 seconds at most, and a checkpoint comes sooner when
+	// output or an [Ack] waits for it and it costs little.
 	CheckpointEvery time.Duration
 
 	// CacheBytes is the size of the record cache, shared evenly among the tasks

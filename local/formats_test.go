@@ -34,10 +34,17 @@ func TestSeqPositionOfVersion1(t *testing.T) {
 
 func TestInboxPositionOfVersion1(t *testing.T) {
 	inbox := new(Inbox[string])
-	inbox.claim("in")
+	inbox.claim("in", nil)
 	if _, err := inbox.Send(t.Context(), "next"); err != nil {
 		t.Fatal(err)
 	}
 	inbox.End()
 	expectRest(t, inbox, "inbox", "5000000012", "next", 5_000_000_012)
+}
+
+func TestInboxPositionWithSendersOfVersion1(t *testing.T) {
+	const position = `{"inbox":1,"read":12,"senders":{"till 7":5}}`
+	if p, err := parseInboxPosition(position); err != nil || p.Read != 12 || p.Senders["till 7"] != 5 || p.String() != position {
+		t.Errorf("got %+v, %v", p, err)
+	}
 }

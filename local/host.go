@@ -12,7 +12,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
-	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 const instanceID = "local"
@@ -47,13 +46,14 @@ func (r *run) recordEnd(err error) {
 			return
 		}
 		// The job had finished before, so this run has had no tasks.
-		tasks := source.TaskCounts(r.sources, r.session.SavedInputs(), r.session.Last.Partitions)
+		inputs := r.session.SavedInputs()
 		for _, stage := range r.plan.Stages {
 			switch {
 			case stage.Ordered:
 				s.partitions = append(s.partitions, 1)
 			case len(stage.Inputs) > 0:
-				s.partitions = append(s.partitions, tasks[stage.Inputs[0].Topic])
+				topic := stage.Inputs[0].Topic
+				s.partitions = append(s.partitions, r.sources[topic].Tasks(len(inputs[topic].Partitions), r.session.Last.Partitions))
 			default:
 				s.partitions = append(s.partitions, r.session.Last.Partitions)
 			}
@@ -99,7 +99,7 @@ func (a *instance) Report() job.Report {
 	stats, storage := a.Stats(), a.StorageStats()
 	report := job.Report{
 		Application: cmp.Or(a.cfg.Application, filepath.Base(os.Args[0])), Instance: instanceID, Runtime: "local", StallAfter: a.cfg.StallAfter,
-		Counts: task.Counts(stats.Counts), Checkpoints: stats.Checkpoints,
+		Counts: task.Counts(stats.Counts), Checkpoints: stats.Checkpoints, Outages: a.outages.Current(),
 		UploadedBytes: storage.UploadedBytes, Checkpoint: job.Checkpoint(storage.Checkpoint), LSM: backend.Stats(storage.LSM),
 	}
 	var s serving
@@ -125,10 +125,7 @@ func (a *instance) Report() job.Report {
 }
 
 func (r *run) taskReports() []job.TaskReport {
-	reports := r.tasks.Queries.Reports()
-	for i, counts := range r.tasks.Counts() {
-		reports[i].Counts = counts
-	}
+	reports := r.tasks.Reports()
 	r.update(func() {
 		for i, usage := range r.serving.usage {
 			reports[i].Stores = usage

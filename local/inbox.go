@@ -1,15 +1,13 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"sync"
 
-	"github.com/millrace-streams/millrace/internal/checkpoint"
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/local/internal/cond"
 )
 
@@ -27,6 +25,7 @@ const inboxPartition = "inbox"
 //
 // It keeps nothing on disk, so a record is safe only once its [Ack] says so.
 type Inbox[T any] struct {
+	inProcess
 	mu         sync.Mutex
 	changed    cond.Cond
 	queue      []T
@@ -34,6 +33,8 @@ type Inbox[T any] struct {
 	running    bool
 	ended      bool
 }
+
+type inProcess = source.InProcess
 
 // An ackTracker counts an Inbox's records in one run: those sent, and those that a
 // checkpoint covers.
@@ -45,6 +46,11 @@ type ackTracker struct {
 	first   int64 // the offset of the run's first record; negative until it is known
 	covered int64
 	err     error // why no more will be covered
+
+	awaited int64  // the end of the furthest Ack that has been waited for
+	hurry   func() // tells the run of that
+
+	senders *senders // guarded by the Inbox; nil until the run has opened it
 }
 
 // Send queues values in order, and waits while the job is too far behind to take
@@ -56,20 +62,67 @@ type ackTracker struct {
 func (in *Inbox[T]) Send(ctx context.Context, values ...T) (Ack, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if err := in.changed.Wait(ctx, &in.mu, func() bool { return len(in.queue) < inboxRows || in.ended || in.current().failure() != nil }); err != nil {
+	l, err := in.awaitRoom(ctx, func() bool { return true })
+	if err != nil {
 		return Ack{}, err
 	}
-	l := in.current()
-	switch err := l.failure(); {
-	case in.ended:
-		return Ack{}, fmt.Errorf("millrace: %w: End has been called", ErrInboxClosed)
-	case err != nil:
-		return Ack{}, fmt.Errorf("millrace: %w: %w", ErrInboxClosed, err)
-	}
-	in.queue = append(in.queue, values...)
-	l.sent += int64(len(values))
-	in.changed.Broadcast()
+	in.enqueue(values)
 	return Ack{l, l.sent - int64(len(values)), l.sent}, nil
+}
+
+// SendFrom is [Inbox.Send] for a sender that numbers its records 1, 2, 3 and so on.
+// sequence is the number of the first of the values. One whose number the job has
+// had from that sender is left out, so a sender that is in doubt after a crash can
+// send again. A gap in the numbers is an error, since records would be missing.
+//
+// A job remembers 10,000 senders at most, with names of up to 256 bytes. Unlike Send,
+// SendFrom waits for the first run to have started.
+func (in *Inbox[T]) SendFrom(ctx context.Context, sender string, sequence int64, values ...T) (Ack, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	l, err := in.awaitRoom(ctx, func() bool { return in.current().senders != nil })
+	if err != nil {
+		return Ack{}, err
+	}
+	repeated, err := l.senders.admit(sender, sequence, len(values), l.first+l.sent)
+	if err != nil {
+		return Ack{}, fmt.Errorf("millrace: %w", err)
+	}
+	// Those that are left out came before, and so are covered no later than their places here.
+	in.enqueue(values[repeated:])
+	return Ack{l, l.sent - int64(len(values)), l.sent}, nil
+}
+
+// NextFrom returns the number of the first record that the job has not had from a
+// sender, for one that has lost count. It waits for the first run to have started.
+func (in *Inbox[T]) NextFrom(ctx context.Context, sender string) (sequence int64, err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	l, err := in.awaitRoom(ctx, func() bool { return in.current().senders != nil })
+	if err != nil {
+		return 0, err
+	}
+	return l.senders.last[sender] + 1, nil
+}
+
+// awaitRoom returns the run's tracker once the queue has room and ready reports true.
+func (in *Inbox[T]) awaitRoom(ctx context.Context, ready func() bool) (*ackTracker, error) {
+	if err := in.changed.Wait(ctx, &in.mu, func() bool { return len(in.queue) < inboxRows && ready() || in.ended || in.current().failure() != nil }); err != nil {
+		return nil, err
+	}
+	switch err := in.current().failure(); {
+	case in.ended:
+		return nil, fmt.Errorf("millrace: %w: End has been called", ErrInboxClosed)
+	case err != nil:
+		return nil, fmt.Errorf("millrace: %w: %w", ErrInboxClosed, err)
+	}
+	return in.current(), nil
+}
+
+func (in *Inbox[T]) enqueue(values []T) {
+	in.queue = append(in.queue, values...)
+	in.ackTracker.sent += int64(len(values))
+	in.changed.Broadcast()
 }
 
 // End ends the input for good, after the records already sent. As with the end
@@ -100,15 +153,14 @@ func (*Inbox[T]) Partitions(context.Context) ([]string, error) {
 	return []string{inboxPartition}, nil
 }
 
-// Open implements [Source]. A position is the number of records covered so far.
+// Open implements [Source]. A position is the number of records covered so far, with
+// the last number of each sender.
 func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], error) {
-	r := &inboxReader[T]{inbox: in}
-	if position != "" {
-		var err error
-		if r.next, err = strconv.ParseInt(position, 10, 64); err != nil {
-			return nil, fmt.Errorf("the saved position %q is not that of an Inbox; use the source that saved it, or a new state directory", position)
-		}
+	saved, err := parseInboxPosition(position)
+	if err != nil {
+		return nil, err
 	}
+	r := &inboxReader[T]{inbox: in, next: saved.Read, senders: newSenders(saved)}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if !in.running {
@@ -116,13 +168,15 @@ func (in *Inbox[T]) Open(_ context.Context, _, position string) (Reader[T], erro
 	}
 	in.ackTracker.mu.Lock()
 	defer in.ackTracker.mu.Unlock()
-	in.ackTracker.first = r.next
+	in.ackTracker.first, in.ackTracker.senders = r.next, r.senders
+	in.changed.Broadcast()
 	in.ackTracker.changed.Broadcast()
 	return r, nil
 }
 
 type inboxReader[T any] struct {
 	inbox       *Inbox[T]
+	senders     *senders
 	start, next int64 // the offsets around the last Read
 	caughtUp    bool
 }
@@ -141,6 +195,7 @@ func (r *inboxReader[T]) Read(ctx context.Context, rows []Row[T]) (n int, err er
 	}
 	clear(in.queue[:n])
 	in.queue, r.next, r.caughtUp = in.queue[n:], r.start+int64(n), n == 0
+	r.senders.settle(r.next - inboxLookBack)
 	in.changed.Broadcast()
 	if in.ended && len(in.queue) == 0 {
 		return n, io.EOF
@@ -150,101 +205,16 @@ func (r *inboxReader[T]) Read(ctx context.Context, rows []Row[T]) (n int, err er
 
 func (r *inboxReader[T]) Bookmark() func(rows int) string {
 	start := r.start
-	return func(rows int) string { return strconv.FormatInt(start+int64(rows), 10) }
+	return func(rows int) string { return r.positionAt(start + int64(rows)) }
 }
 
-func (r *inboxReader[T]) Position() string { return strconv.FormatInt(r.next, 10) }
+func (r *inboxReader[T]) Position() string { return r.positionAt(r.next) }
+
+func (r *inboxReader[T]) positionAt(offset int64) string {
+	r.inbox.mu.Lock()
+	at := r.senders.at(offset)
+	r.inbox.mu.Unlock()
+	return at.String()
+}
 
 func (*inboxReader[T]) Close() error { return nil }
-
-// An inbox is the side of an [Inbox] that a run sees.
-type inbox interface {
-	// claim gives it to a run, unless it is in use.
-	claim(topic string) bool
-
-	// cover acknowledges the records before a position.
-	cover(position string)
-
-	// refuse fails the records that are not covered, and those sent from now on.
-	refuse(cause error)
-
-	release()
-}
-
-var (
-	errStopped = errors.New("the job has stopped")
-	errEnded   = errors.New("the input ended in an earlier run; start again with a new state directory")
-)
-
-// claimInboxes opens the inboxes for a run. Call release with its result.
-func (a *instance) claimInboxes() (release func(error), err error) {
-	var claimed []inbox
-	release = func(cause error) {
-		for _, in := range claimed {
-			in.refuse(cmp.Or(cause, errStopped))
-			in.release()
-		}
-	}
-	for topic, in := range a.inboxes {
-		if in.claim(topic) {
-			claimed = append(claimed, in)
-		} else {
-			err = fmt.Errorf("millrace: the Inbox of topic %q is in use by another topic or run; give each its own", topic)
-		}
-	}
-	return release, err
-}
-
-// acknowledge tells the inboxes what a checkpoint covers.
-func (a *instance) acknowledge(m *checkpoint.Manifest) {
-	for _, saved := range m.Inputs {
-		if in := a.inboxes[saved.Topic]; in != nil {
-			in.cover(saved.Position)
-		}
-	}
-}
-
-func (in *Inbox[T]) claim(topic string) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.running {
-		return false
-	}
-	if in.running = true; in.current().failure() != nil {
-		// The end comes after the records that are to be sent again.
-		in.ended = in.ended && in.ackTracker.covered == in.ackTracker.sent
-		in.ackTracker = &ackTracker{first: -1}
-	}
-	in.ackTracker.mu.Lock()
-	defer in.ackTracker.mu.Unlock()
-	in.ackTracker.topic = topic
-	return true
-}
-
-func (in *Inbox[T]) cover(position string) {
-	l := in.ackTracker // only the run that has claimed the Inbox changes it
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if offset, err := strconv.ParseInt(position, 10, 64); err == nil && l.first >= 0 {
-		l.covered = offset - l.first
-		l.changed.Broadcast()
-	}
-}
-
-func (in *Inbox[T]) refuse(cause error) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.queue = nil
-	in.changed.Broadcast()
-	l := in.ackTracker
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.err = cmp.Or(l.err, cause)
-	l.changed.Broadcast()
-}
-
-func (in *Inbox[T]) release() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.running = false
-}

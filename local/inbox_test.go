@@ -53,6 +53,7 @@ func echoed() *millrace.Topology {
 func TestInboxAcknowledgesWhatACheckpointCovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg, inbox, to := config(t), new(local.Inbox[event]), newSink[string]()
+		cfg.CheckpointEvery = 5 * time.Second
 		early := mustSend(t, inbox, event{At: 1})
 		start := time.Now()
 		to.hook = nth("Prepare", 2, inject)

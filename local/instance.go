@@ -5,27 +5,28 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/binding/sink"
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
 	"github.com/millrace-streams/millrace/local/internal/cond"
 	"github.com/millrace-streams/millrace/local/internal/scheduler"
-	"github.com/millrace-streams/millrace/local/internal/sink"
-	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // An instance implements an [App]. It is also the Host that queries, the console
 // and metrics read.
 type instance struct {
 	cfg     job.Settings
+	early   bool // checkpoints may come before their time
 	plan    *graph.Plan
 	sources map[string]*source.Source
 	sinks   map[string]*sink.Sink
 	inboxes map[string]inbox
+	outages job.Outages
 
 	mu      sync.Mutex
 	current *run // nil between runs
@@ -50,12 +51,12 @@ func (a *instance) Run(ctx context.Context) error {
 }
 
 func (a *instance) runOnce(ctx context.Context, abandon chan<- error) (err error) {
-	release, err := a.claimInboxes()
+	r := &run{instance: a, abandon: abandon, coordinator: barrier.NewCoordinator(a.cfg, a.early)}
+	release, err := a.claimInboxes(r.coordinator.SenderWaits)
 	defer func() { release(err) }()
 	if err != nil {
 		return err
 	}
-	r := &run{instance: a, abandon: abandon, coordinator: barrier.NewCoordinator(a.cfg)}
 	defer r.coordinator.Close()
 	if !a.announce(r) {
 		return fmt.Errorf("millrace: the state directory %s is in use by another run of this App; wait for that Run to return", a.cfg.StateDir)
@@ -106,12 +107,13 @@ func (a *instance) update(change func()) {
 
 func (a *instance) Status() millrace.Status {
 	a.mu.Lock()
-	watched, last := a.watched, a.status
+	watched, status := a.watched, a.status
 	a.mu.Unlock()
-	if watched == nil {
-		return last
+	if watched != nil {
+		status = watched.Status()
 	}
-	return watched.Job.Status(time.Now())
+	status.Outages = a.outages.Current()
+	return status
 }
 
 // keepStatus lets go of the tasks, and so of their state.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
 	"github.com/millrace-streams/millrace/local/internal/recovery"
@@ -25,17 +26,11 @@ func (r *run) run(stop context.Context) (err error) {
 	// A stop has to leave the tasks and sinks running for a last checkpoint.
 	ctx, cancel := context.WithCancelCause(r.connectorContext(context.WithoutCancel(stop)))
 	defer cancel(nil)
-	defer context.AfterFunc(stop, func() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(r.cfg.StopTimeout):
-			cancel(fmt.Errorf("the job did not stop within %v, and will go on from its last checkpoint; look for a blocked sink or function, or raise StopTimeout", r.cfg.StopTimeout))
-		}
-	})()
+	defer context.AfterFunc(stop, func() { r.enforceStop(ctx, cancel) })()
 	returned := r.abandonIfStuck(ctx)
 	defer returned()
 
-	return r.withSession(ctx, func(s *recovery.Session) error {
+	err = r.withSession(ctx, func(s *recovery.Session) error {
 		r.session = s
 		defer r.coordinator.AwaitExports()
 		if err := r.takeOver(ctx); err != nil || r.tasks == nil {
@@ -48,11 +43,44 @@ func (r *run) run(stop context.Context) (err error) {
 			return errors.Join(s.Explain(ctx, err), r.tasks.Job.Close())
 		}
 		r.update(func() { r.serving.live, r.serving.partitions = r, r.tasks.Job.TaskCounts() })
-		err := r.tasks.Run(ctx, cancel, func() error { return r.coordinator.Run(ctx, stop, r.tasks.Job, s.Log, s.Last, r) })
+		err := r.tasks.Run(ctx, cancel, func() error {
+			return r.coordinator.Run(ctx, stop, r.tasks.Job, s.Log, s.Last, r, r.tasks.Sources.Unsaved())
+		})
 		r.tasks.Queries.Close()
 		returned()
 		return errors.Join(s.Explain(ctx, err), r.tasks.Job.Close())
 	})
+	if errors.Is(context.Cause(ctx), errStoppedAtStart) {
+		return nil
+	}
+	return err
+}
+
+// errStoppedAtStart ends a run that is stopped while it waits for a server, before it has anything to save.
+var errStoppedAtStart = errors.New("the job was stopped before it had started")
+
+// enforceStop ends a run that has been asked to stop, if that has not done so in time.
+func (r *run) enforceStop(ctx context.Context, cancel context.CancelCauseFunc) {
+	deadline := time.After(r.cfg.StopTimeout)
+	for {
+		var started bool
+		r.update(func() { started = r.watched != nil || r.serving.partitions != nil })
+		outages := r.outages.Current()
+		if !started && len(outages) > 0 {
+			cancel(errStoppedAtStart)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(source.PollEvery):
+		case <-deadline:
+			advice := "look for a blocked sink or function, or raise StopTimeout"
+			if len(outages) > 0 {
+				advice = outages[0].String()
+			}
+			cancel(fmt.Errorf("the job did not stop within %v, and will go on from its last checkpoint; %s", r.cfg.StopTimeout, advice))
+		}
+	}
 }
 
 // abandonIfStuck lets Run return if the user's code has not done so within
@@ -97,8 +125,9 @@ func (r *run) takeOver(ctx context.Context) error {
 }
 
 // Load implements [recovery.Loader].
-func (r *run) Load(ctx context.Context, cfg job.Config) (err error) {
-	r.tasks, err = scheduler.Open(ctx, cfg, r.sources, r.sinks, r.coordinator)
+func (r *run) Load(ctx context.Context, cfg job.Config, inputs recovery.Listings) (err error) {
+	connectors := scheduler.Connectors{Sources: r.sources, Listings: inputs, Sinks: r.sinks, Afresh: recovery.Config{Settings: r.cfg}.Afresh()}
+	r.tasks, err = scheduler.Open(ctx, cfg, connectors, r.coordinator)
 	return err
 }
 
@@ -110,7 +139,24 @@ func (r *run) Unload() error {
 }
 
 // InjectBarrier implements [barrier.Pipeline].
-func (r *run) InjectBarrier(b *barrier.Barrier) { r.tasks.InjectBarrier(b) }
+func (r *run) InjectBarrier(ctx context.Context, b *barrier.Barrier) error {
+	return r.tasks.InjectBarrier(ctx, b)
+}
+
+// Backlogged implements [barrier.Pipeline].
+func (r *run) Backlogged() bool { return r.tasks.Sources.Backlogged() }
+
+// KeepsBack implements [barrier.Pipeline].
+func (r *run) KeepsBack(topic string) bool { return r.sinks[topic].KeepsBack() }
+
+// Acks implements [barrier.Pipeline].
+func (r *run) Acks() (waiting bool, covered int64) {
+	for _, in := range r.inboxes {
+		waits, n := in.acks()
+		waiting, covered = waiting || waits, covered+n
+	}
+	return waiting, covered
+}
 
 // Commit implements [barrier.Pipeline].
 func (r *run) Commit(ctx context.Context, c barrier.Checkpoint) error {
@@ -119,12 +165,13 @@ func (r *run) Commit(ctx context.Context, c barrier.Checkpoint) error {
 	r.tasks.Queries.Published(c.Manifest.ID)
 	// The records count even if the commit fails, since the next run completes it.
 	defer r.acknowledge(c.Manifest)
-	if err := r.session.Commit(ctx); err != nil {
+	err := r.session.Commit(ctx)
+	if r.tasks.Sources.Committed(ctx, c.Manifest.Inputs); err != nil {
 		return err
 	}
 	r.update(func() {
 		r.stats.Checkpoints++
-		r.stats.Finished = c.Manifest.Finished
+		r.stats.Finished = c.Manifest.Finished && c.Flushed
 	})
 	return nil
 }

@@ -60,7 +60,7 @@ func (a *instance) exportStopped(ctx context.Context, w *job.SavepointWriter, st
 			if none {
 				return fmt.Errorf("the job in %s has no checkpoint yet; run it first", a.cfg.StateDir)
 			}
-			if err := s.Commit(ctx); err != nil {
+			if err := s.CommitAll(ctx); err != nil {
 				return err
 			}
 			return a.export(ctx, w, s.Log, s.Last)

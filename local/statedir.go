@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/millrace-streams/millrace/internal/runenv"
 	"github.com/millrace-streams/millrace/internal/statedir"
 )
 
@@ -67,8 +66,5 @@ func (a *instance) workDir() string { return statedir.Work(a.cfg.StateDir) }
 
 // connectorContext returns the context for the sources and sinks of one turn.
 func (a *instance) connectorContext(ctx context.Context) context.Context {
-	return runenv.WithEnv(ctx, &runenv.Env{
-		Logger: a.cfg.Logger, TempDir: filepath.Join(a.workDir(), "sources"),
-		OpenBucket: runenv.BucketOpener(a.cfg.OpenBucket),
-	})
+	return a.cfg.ConnectorContext(ctx, filepath.Join(a.workDir(), "sources"), &a.outages)
 }

@@ -3,17 +3,15 @@ package millracetest
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
-	"unicode/utf8"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/local"
 )
 
-// A SinkSuite tests that a sink of your own keeps the rules of [local.Sink], by
-// taking it through the runs of a job that crashes before and during commits.
-// Run it with the race detector too.
+// A SinkSuite tests that a sink of your own keeps the rules of [connector.Sink], and
+// those of a [connector.Flusher] if its Writers are. It takes the sink through the runs
+// of a job that crashes before and during commits. Run it with the race detector too.
 type SinkSuite[T any] struct {
 	// New returns the sink as a restarted program would make it. The destination
 	// is the same each time, and starts empty.
@@ -27,6 +25,13 @@ type SinkSuite[T any] struct {
 
 	// Equal compares rows. The default is [reflect.DeepEqual].
 	Equal func(a, b T) bool
+
+	// Update returns a row that replaces another, in a sink that keeps the last row of
+	// each key. It is optional.
+	Update func(row T) T
+
+	// BadRow returns a row that the sink refuses. It is optional.
+	BadRow func() T
 }
 
 // Run fails the test at the first rule that is broken.
@@ -73,115 +78,97 @@ func (c SinkSuite[T]) Run(tb TB) {
 	s.close(third)
 	s.close(other)
 	s.expect("Close must change nothing that is visible")
+
+	s.checkRepeats()
+	s.checkBadRow()
+	s.checkKeptBack()
 }
 
-type sinkTrial[T any] struct {
-	suite[T]
-	SinkSuite[T]
-	want       []T
-	made       int
-	checkpoint int64
-}
-
-type sinkRun[T any] struct {
-	sink    local.Sink[T]
-	writers []local.Writer[T]
-}
-
-// A sinkBatch is what all tasks wrote for one checkpoint.
-type sinkBatch[T any] struct {
-	rows     []T
-	receipts []string
-}
-
-// start makes the calls that the runtime makes before a run.
-func (s *sinkTrial[T]) start(job string, receipts []string, earlier ...string) sinkRun[T] {
+// checkRepeats commits receipts again, as a run does that has been replaced.
+func (s *sinkTrial[T]) checkRepeats() {
 	s.Helper()
-	ctx, r := context.Background(), sinkRun[T]{sink: s.New()}
-	if len(receipts) > 0 {
-		s.succeed(r.sink.Commit(ctx, receipts), "after a restart, Commit of receipts that are committed in part or in whole")
+	ctx, old := context.Background(), s.start("job3", nil)
+	first := s.prepare(old, s.write(old))
+	s.commit(old, first, "Commit must show the prepared rows")
+	if s.Update != nil {
+		s.want = s.want[:len(s.want)-len(first.rows)]
+		s.commit(old, s.prepare(old, s.writeRows(old, first.rows, s.Update)), "an updated row must replace the one before it")
 	}
-	for _, id := range append(earlier, job) {
-		s.succeed(r.sink.Discard(ctx, id), "Discard")
-	}
-	for task := range 2 {
-		w, err := r.sink.Open(ctx, job, task)
-		s.succeed(err, "Open")
-		r.writers = append(r.writers, w)
-	}
-	return r
-}
+	b := s.prepare(old, s.write(old))
 
-// write has every task write at once, each through one slice that it reuses.
-func (s *sinkTrial[T]) write(r sinkRun[T]) *sinkBatch[T] {
-	s.Helper()
-	b, errs := new(sinkBatch[T]), make([]error, len(r.writers))
+	successor := s.New()
+	var own, others error
 	var group sync.WaitGroup
-	for task, w := range r.writers {
-		var rows []T
-		for range 4 {
-			rows, b.rows = append(rows, s.Row(s.made)), append(b.rows, s.Row(s.made))
-			s.made++
-		}
-		group.Go(func() {
-			buf := make([]T, 2)
-			for part := range slices.Chunk(rows, len(buf)) {
-				copy(buf, part)
-				n, err := w.Write(context.Background(), buf)
-				if clear(buf); err == nil && n != len(buf) {
-					err = fmt.Errorf("it took %d of %d rows, and gave no error", n, len(buf))
-				}
-				errs[task] = errors.Join(errs[task], err)
-			}
-		})
-	}
+	group.Go(func() { own = old.sink.Commit(ctx, b.receipts) })
+	group.Go(func() { others = recoverIn(successor, b.receipts) })
 	group.Wait()
-	s.succeed(errors.Join(errs...), "Write")
-	return b
-}
-
-func (s *sinkTrial[T]) prepare(r sinkRun[T], b *sinkBatch[T]) *sinkBatch[T] {
-	s.Helper()
-	s.checkpoint++
-	for _, w := range r.writers {
-		receipt, err := w.Prepare(context.Background(), s.checkpoint)
-		s.succeed(err, "Prepare")
-		s.need(utf8.ValidString(receipt), "the receipt %q is not UTF-8", receipt)
-		s.need(receipt != "" || len(b.rows) == 0, "Prepare gave no receipt for its rows")
-		if receipt != "" {
-			b.receipts = append(b.receipts, receipt)
-		}
-	}
-	return b
-}
-
-func (s *sinkTrial[T]) commit(r sinkRun[T], b *sinkBatch[T], rule string) {
-	s.Helper()
-	if len(b.receipts) > 0 {
-		err := r.sink.Commit(context.Background(), b.receipts)
-		s.need(err == nil, "%s: Commit failed: %v", rule, err)
-	}
+	s.succeed(errors.Join(own, others), "committing the same receipts in two runs at once")
 	s.want = append(s.want, b.rows...)
-	s.expect(rule)
+	s.expect("two runs that commit the same receipts at once must show each row once")
+	s.close(old)
+
+	next := s.start("job3-r2", b.receipts, "job3")
+	b = s.prepare(next, s.write(next))
+	group.Go(func() { own = next.sink.Commit(ctx, b.receipts) })
+	meanwhile := s.write(next)
+	group.Wait()
+	s.succeed(own, "Commit while the Writers went on")
+	s.want = append(s.want, b.rows...)
+	s.commit(next, s.prepare(next, meanwhile), "rows that are written during a Commit must come with the next")
+	_ = old.sink.Commit(ctx, first.receipts) // The run has been replaced, so it may be refused.
+	s.expect("committing old receipts again must change nothing, though later ones have been committed since")
+	s.close(next)
 }
 
-func (s *sinkTrial[T]) close(r sinkRun[T]) {
+func (s *sinkTrial[T]) checkBadRow() {
 	s.Helper()
-	for _, w := range r.writers {
-		s.succeed(w.Close(), "Close")
+	if s.BadRow == nil {
+		return
 	}
+	r, good := s.start("job4", nil), s.newRows(2)
+	rows := []T{good[0], s.BadRow(), good[1]}
+	n, err := r.writers[0].Write(context.Background(), rows)
+	s.need(n == 1 && errors.Is(err, local.ErrBadRow), "at a bad second row, Write must return 1 and an error that wraps ErrBadRow, not %d and %v", n, err)
+	_, err = r.writers[0].Write(context.Background(), rows[2:])
+	s.succeed(err, "Write after a bad row")
+	s.commit(r, s.prepare(sinkRun[T]{r.sink, r.writers[:1]}, &sinkBatch[T]{rows: good}), "the rows around a bad one must be kept")
+	s.close(r)
 }
 
-func (s *sinkTrial[T]) expect(rule string) {
+// checkKeptBack takes the checkpoints that flush nothing.
+func (s *sinkTrial[T]) checkKeptBack() {
 	s.Helper()
-	extra := slices.Clone(s.Visible())
-	var missing []T
-	for _, want := range s.want {
-		if i := slices.IndexFunc(extra, func(row T) bool { return s.equal(row, want) }); i >= 0 {
-			extra = slices.Delete(extra, i, i+1)
-		} else {
-			missing = append(missing, want)
+	r := s.start("job5", nil)
+	if _, flushes := r.writers[0].(connector.Flusher); !flushes {
+		s.close(r)
+		return
+	}
+	// keep takes some checkpoints, the last with no rows, and returns the last receipts.
+	keep := func(r sinkRun[T]) (last []string) {
+		for _, write := range []bool{true, true, false} {
+			b := new(sinkBatch[T])
+			if write {
+				b = s.write(r)
+			}
+			if last = s.prepareOnly(r, b).receipts; len(last) > 0 {
+				s.succeed(r.sink.Commit(context.Background(), last), "Commit")
+			}
+			s.optional = append(s.optional, b.rows...)
+			s.expect("Commit must show only prepared rows, and each once")
 		}
+		return last
 	}
-	s.need(len(missing)+len(extra) == 0, "%s\n\tmissing: %+v\n\textra:   %+v", rule, missing, extra)
+	keep(r)
+	s.want, s.optional = append(s.want, s.optional...), nil
+	s.commit(r, s.prepare(r, new(sinkBatch[T])), "after Flush, Prepare must keep no rows back")
+
+	receipts := keep(r)
+	s.prepareOnly(r, s.write(r)) // That checkpoint never becomes durable.
+	s.write(r)
+	s.close(r)
+	s.want, s.optional = append(s.want, s.optional...), nil
+	s.close(s.start("job5-r2", receipts, "job5"))
+	s.expect("Recover must show all the rows that were kept back at the last receipts, and none since; each receipt must cover them all")
+	s.close(s.start("job5-r3", receipts, "job5", "job5-r2"))
+	s.expect("a second Recover must add nothing")
 }

@@ -183,6 +183,8 @@ func (s *flawedSink) Open(_ context.Context, job string, task int) (local.Writer
 }
 
 func (s *flawedSink) Commit(_ context.Context, receipts []string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.flaw == "commits all" {
 		receipts = slices.Collect(maps.Keys(s.prepared))
 	}

@@ -127,9 +127,10 @@ func (w *writing) checkMove(store, to string) error {
 // that have closed stay closed.
 func (d *Draft) Rewind(topic string) {
 	d.changes = append(d.changes, func(w *writing) error {
-		before := len(w.manifest.Inputs)
+		before := len(w.manifest.Inputs) + len(w.manifest.Discovering)
+		w.manifest.Discovering = slices.DeleteFunc(slices.Clone(w.manifest.Discovering), func(name string) bool { return name == topic })
 		w.manifest.Inputs = slices.DeleteFunc(w.manifest.Inputs, func(in checkpoint.Input) bool { return in.Topic == topic })
-		if len(w.manifest.Inputs) == before {
+		if len(w.manifest.Inputs)+len(w.manifest.Discovering) == before {
 			return fmt.Errorf("there is no input %q; Inputs lists those that there are", topic)
 		}
 		w.drop(schema.WatermarkOf(topic))

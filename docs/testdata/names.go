@@ -23,6 +23,7 @@ import (
 	"github.com/millrace-streams/millrace/codec/protobuf"
 	orderpb "github.com/millrace-streams/millrace/codec/protobuf/internal/shop"
 	"github.com/millrace-streams/millrace/codec/registry"
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/connector/kafkaio"
 	"github.com/millrace-streams/millrace/file"
 	"github.com/millrace-streams/millrace/kafka"

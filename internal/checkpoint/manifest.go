@@ -38,6 +38,9 @@ type Manifest struct {
 	Inputs     []Input          `json:"inputs"`
 	Outputs    []Output         `json:"outputs"`
 
+	// Discovering has the topics whose sources may still gain partitions.
+	Discovering []string `json:"discovering,omitempty"`
+
 	// Application is the name of an embedded job's, which may be empty. It is nil
 	// in any other manifest, and in those of the first release.
 	Application *string `json:"application,omitempty"`
@@ -69,6 +72,9 @@ type Input struct {
 	// Reached is the offset after the last row processed, for queries.
 	Reached int64 `json:"reached,omitempty"`
 
+	// Bound marks the position of a source, among Kafka's offsets.
+	Bound bool `json:"bound,omitempty"`
+
 	// TopicID tells a Kafka topic from another of its name.
 	TopicID string `json:"topicId,omitempty"`
 
@@ -89,6 +95,9 @@ func (in Input) Begun() bool {
 type Output struct {
 	Topic    string   `json:"topic"`
 	Receipts []string `json:"receipts"`
+
+	// Unflushed says that committing them may leave rows that their writers keep back.
+	Unflushed bool `json:"unflushed,omitempty"`
 }
 
 // Blobs yields every blob that the manifest refers to.

@@ -104,7 +104,7 @@ func (j *Job) build(ctx context.Context) {
 	}
 	for _, tasks := range j.Stages {
 		for partition, t := range tasks {
-			env := task.Env{Context: ctx, Partition: partition, CacheBytes: b.CacheShare(caching), Group: groups[t.Stage.Group]}
+			env := task.Env{Context: ctx, Partition: partition, CacheBytes: b.CacheShare(caching), Group: groups[t.Stage.Group], Discovered: j.cfg.Discovered}
 			env.Transport, env.Wake = j.cfg.Connect(t)
 			t.Task = b.Build(t.Stage, env, func(out *graph.Output) task.Consumer { return j.cfg.Output(t, out) })
 		}

@@ -39,6 +39,9 @@ type Config struct {
 	// FromLog has the blobs of From if that is a savepoint.
 	FromLog *checkpoint.Log
 
+	// Discovered is as in [task.Env].
+	Discovered func(id uint32) (task.Origin, bool)
+
 	// Connect returns the Transport and Wake of a task that is about to be built.
 	Connect func(t *Task) (task.Transport, func())
 

@@ -3,6 +3,7 @@ package job
 import (
 	"time"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/backend"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -17,6 +18,9 @@ type Report struct {
 
 	// Problems say why the instance is unhealthy, each with its remedy.
 	Problems []string
+
+	// Outages are the servers that its sources and sinks are waiting for.
+	Outages []millrace.Outage
 
 	Counts task.Counts
 	Tasks  []TaskReport

@@ -44,6 +44,9 @@ func (s statusView) trace(at taskOperator) []millrace.Cause {
 		f := view.Partitions[op.Holder]
 		p := s.partition(f)
 		cause.Kind, cause.Topic, cause.Partition, cause.State = millrace.CausePartition, p.Topic, p.Partition, p.State
+		if f.Origin == 0 {
+			cause.Topic, cause.Partition = n.Source.Topic, "(yet to appear)"
+		}
 		if f.QuietSince != state.End {
 			cause.Since = task.UTC(f.QuietSince)
 		}

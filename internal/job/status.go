@@ -140,7 +140,9 @@ func (s statusView) measure(st *millrace.StageStatus, views []*task.View, partit
 			busiest = i
 		}
 		for _, f := range v.Partitions {
-			st.Partitions = append(st.Partitions, s.partition(f))
+			if f.Origin != 0 {
+				st.Partitions = append(st.Partitions, s.partition(f))
+			}
 		}
 	}
 	st.ProcessingTime = task.UTC(min(views[busiest].BusySince, s.now))

@@ -21,6 +21,9 @@ func Saved(m *checkpoint.Manifest, dropUnclaimed bool) graph.Saved {
 		}
 	}
 	read := map[string]bool{}
+	for _, topic := range m.Discovering { // It may have had partitions that are forgotten.
+		read[topic], saved.Read = true, append(saved.Read, topic)
+	}
 	for _, in := range m.Inputs {
 		if !read[in.Topic] && in.Begun() {
 			read[in.Topic], saved.Read = true, append(saved.Read, in.Topic)

@@ -62,6 +62,9 @@ func problems(r report, own millrace.Status) []string {
 	if r.Phase == job.Stopped && len(found) == 0 {
 		add("the instance has stopped; run it again")
 	}
+	for _, outage := range r.Outages {
+		add(outage.String() + "; check that server and the way to it, and the job goes on by itself")
+	}
 	for _, t := range r.Tasks {
 		for _, in := range t.Inputs {
 			if in.Stalled {

@@ -47,6 +47,9 @@ var (
 	inputBehind    = define("input_behind_records_total", "topic partition", "Records that came below their partition's watermark.")
 	inputWatermark = define("input_watermark_timestamp_seconds", "topic partition", "A partition's watermark.")
 
+	outages        = define("outages", "", "Servers that sources and sinks are waiting for.")
+	outageDuration = define("outage_seconds", "server", "How long such a server has been unavailable.")
+
 	watermark        = define("watermark_timestamp_seconds", "stage", "A stage's lowest output watermark.")
 	watermarkLag     = define("watermark_lag_seconds", "stage", "How far a stage's output watermark is behind the wall clock.")
 	watermarkHeld    = define("watermark_held_seconds", "stage", "How long a stage's output watermark has not moved.")

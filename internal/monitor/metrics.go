@@ -62,6 +62,10 @@ func (m *monitor) collect(to chan<- prometheus.Metric) {
 		s.task(t)
 	}
 	s.inputs(r.Tasks)
+	s.count(outages, int64(len(r.Outages)))
+	for _, o := range r.Outages {
+		s.add(outageDuration, max(r.At.Sub(o.Since), 0).Seconds(), o.Server)
+	}
 	for _, stage := range own.Stages {
 		if len(stage.Absent) < stage.Tasks {
 			s.stage(stage, own)

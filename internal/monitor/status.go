@@ -94,10 +94,16 @@ func (m *monitor) status(ctx context.Context) Status {
 	for _, resp := range responses {
 		reports = append(reports, resp.report.Tasks...)
 		all.Counts.Add(resp.report.Counts)
+		all.Outages = append(all.Outages, resp.report.Outages...)
 		s.addInstance(resp, problems(resp.report, m.localStatus(resp.report)))
 		s.addTasks(resp)
 	}
 	s.Counts, s.Status = Counts(all.Counts), m.eventTime(assignment, reports, own.At)
+	// Each server is listed once, as of the instance that has waited longest.
+	slices.SortFunc(all.Outages, func(a, b millrace.Outage) int {
+		return cmp.Or(cmp.Compare(a.Server, b.Server), a.Since.Compare(b.Since))
+	})
+	s.Outages = slices.CompactFunc(all.Outages, func(a, b millrace.Outage) bool { return a.Server == b.Server })
 	s.Waits = waits(plan, s.Status, own.stallAfter())
 	if own.Phase == job.Running || own.Phase == job.Restoring {
 		s.addUnassigned()

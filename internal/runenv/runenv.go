@@ -1,4 +1,4 @@
-// Package runenv is what the embedded runtime and the library's own sources
+// Package runenv is what the runtimes and the library's own sources
 // and sinks tell each other beyond the public contract.
 package runenv
 

@@ -39,7 +39,8 @@ func Report(t *Task, operator string, cause error, m *Meta, encode func() (key, 
 		Abort(fmt.Errorf("millrace: %s: %w\n\tin %s; nothing committed is lost, and the next run goes on from there", t.Place(m), cause, operator))
 	}
 	t.Counts.Failed++
-	f := Failure{Cause: cause, Operator: operator, Place: t.Place(m), Origin: t.Origins[m.Origin], Meta: *m, Encode: encode}
+	origin, _ := t.Origin(m.Origin)
+	f := Failure{Cause: cause, Operator: operator, Place: t.Place(m), Origin: origin, Meta: *m, Encode: encode}
 	f.Meta.Flags = 0 // A dead letter has a key of its own.
 	if m.Time == NoTime {
 		f.Meta.Time = t.Now
@@ -76,7 +77,7 @@ func Encode(t *types.Type, v types.Ptr) string {
 
 // Place describes where a record was read.
 func (t *Task) Place(m *Meta) string {
-	origin, ok := t.Origins[m.Origin]
+	origin, ok := t.Origin(m.Origin)
 	switch {
 	case !ok:
 		return "a record at " + UTC(m.Time).Format(time.RFC3339Nano)

@@ -40,6 +40,8 @@ type partitionClock struct {
 
 	caughtUp, idle, ended, following bool
 
+	vacant bool // it is idle whenever it is caught up
+
 	quietSince int64 // when it caught up or ended; state.End while it has a backlog
 	followedAt int64 // when the wall clock last moved the watermark
 
@@ -90,7 +92,8 @@ func (t *Task) tickPartitions() {
 		if c.caughtUp || c.ended {
 			c.quietSince = min(c.quietSince, t.Now)
 		}
-		c.idle = c.timing.IdleAfter > 0 && !c.ended && !c.timing.Ingress && t.Now >= state.Add(c.quietSince, c.timing.IdleAfter)
+		timedOut := c.timing.IdleAfter > 0 && t.Now >= state.Add(c.quietSince, c.timing.IdleAfter)
+		c.idle = (timedOut || c.vacant && c.caughtUp) && !c.ended && !c.timing.Ingress
 	}
 	t.member.report(t)
 	for _, c := range t.partitionClocks {
@@ -107,7 +110,7 @@ func (c *partitionClock) tick(t *Task) {
 	case c.timing.Ingress:
 		c.watermark = max(c.watermark, t.Now)
 		c.reader.SetAlarm(t.Now + clockTick)
-	case c.timing.IdleAfter == 0:
+	case c.timing.IdleAfter == 0 || c.vacant:
 	case !c.idle:
 		c.reader.SetAlarm(state.Add(c.quietSince, c.timing.IdleAfter))
 	case c.timing.FollowClock:

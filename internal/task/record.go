@@ -75,6 +75,14 @@ func FindOrigin(origins map[uint32]Origin, topic, partition string) uint32 {
 	}
 }
 
+// Origin describes the source partition that has an id.
+func (t *Task) Origin(id uint32) (Origin, bool) {
+	if o, ok := t.Origins[id]; ok || id == 0 || t.Discovered == nil {
+		return o, ok
+	}
+	return t.Discovered(id)
+}
+
 // Headers is an immutable list of names and values. It is one word, so that
 // records without any pay next to nothing.
 type Headers struct{ list *[]Header }

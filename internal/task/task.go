@@ -33,6 +33,9 @@ type Env struct {
 	// Origins describes each source partition by its [OriginID].
 	Origins map[uint32]Origin
 
+	// Discovered, if not nil, describes one that has appeared since. Any goroutine may call it.
+	Discovered func(id uint32) (Origin, bool)
+
 	// Original, if not nil, returns a record as it was read, if the runtime still
 	// has it.
 	Original func(m *Meta) (key, value string, ok bool)

@@ -36,7 +36,7 @@ type OpView struct {
 
 // A PartitionView is one source partition of a [View].
 type PartitionView struct {
-	Origin                         uint32
+	Origin                         uint32 // 0 for a [Placeholder], or one that is forgotten
 	Watermark, QuietSince          int64
 	Ended, Idle, Following, Paused bool
 	Read, Behind                   int64

@@ -16,8 +16,9 @@ import (
 
 // A Barrier divides the records before a checkpoint from those after it.
 type Barrier struct {
-	ID   int64
-	Last bool // tasks stop after it
+	ID    int64
+	Last  bool // tasks stop after it
+	Flush bool // sinks may keep no rows back
 
 	parts      chan Part
 	clockSyncs []*clockSync // by stage; nil for one that needs none
@@ -25,11 +26,12 @@ type Barrier struct {
 
 // A Part is one task's share of a checkpoint.
 type Part struct {
-	Task     int // its index
-	State    job.Snapshot
-	Inputs   []checkpoint.Input
-	Receipts map[string]string // by topic
-	Pause    time.Duration
+	Task        int // its index
+	State       job.Snapshot
+	Inputs      []checkpoint.Input
+	Discovering []string          // the topics that may gain partitions
+	Receipts    map[string]string // by topic
+	Pause       time.Duration
 }
 
 // Acknowledge hands in a task's part. It does not block.

@@ -22,6 +22,10 @@ type frontier struct {
 	offsets
 	ended       []bool // of a source task's partitions
 	unpublished []int  // those of them whose offsets in the Host are out of date
+
+	// discovered has those of the partitions that have appeared since the start, until
+	// they are published. They go with no batch.
+	discovered map[[2]string]sourceOffset
 }
 
 // restoreFrontiers numbers the origins, and starts each task at the checkpoint.
@@ -37,7 +41,7 @@ func (h *Host) restoreFrontiers() {
 	h.applied = slices.Clone(h.read)
 	// Tasks come upstream first, so the frontiers of their senders are complete.
 	for _, t := range h.tasks {
-		if len(t.task.Reads) > 0 {
+		if len(t.task.Stage.Inputs) > 0 {
 			continue
 		}
 		t.offsets = offsets{values: make([]int64, len(h.origins))}
@@ -60,22 +64,38 @@ func (h *Host) restoreFrontiers() {
 }
 
 // Advance notes, during a batch, how far a source task has come in one of its partitions.
-func (t *Task) Advance(partition int, offset int64, ended bool) {
-	t.raise(Change{t.first + partition, offset})
+func (t *Task) Advance(partition int, at job.Position, ended bool) {
+	if partition >= len(t.ended) {
+		if t.discovered == nil {
+			t.discovered = map[[2]string]sourceOffset{}
+		}
+		t.discovered[[2]string{at.Topic, at.Partition}] = sourceOffset{at.Offset, ended}
+		return
+	}
+	t.raise(Change{t.first + partition, at.Offset})
 	t.ended[partition], t.unpublished = ended, append(t.unpublished, partition)
 }
 
+// maxDiscovered is how many partitions that have appeared are remembered once they end.
+const maxDiscovered = 1 << 16
+
 // Publish tells the queries that wait how far the task has advanced.
 func (t *Task) Publish() {
-	if len(t.unpublished) == 0 {
+	if len(t.unpublished)+len(t.discovered) == 0 {
 		return
 	}
 	t.host.update(func() {
 		for _, i := range t.unpublished {
 			t.host.read[t.first+i] = sourceOffset{t.values[i], t.ended[i]}
 		}
+		for name, read := range t.discovered {
+			if t.host.discovered[name] = read; read.ended && len(t.host.discovered) > maxDiscovered {
+				delete(t.host.discovered, name)
+			}
+		}
 	})
 	t.unpublished = t.unpublished[:0]
+	clear(t.discovered)
 }
 
 // Changes appends those of the task's frontier that a receiver has not seen, to go
@@ -98,22 +118,6 @@ func (t *Task) position() (positions []job.Position) {
 	return positions
 }
 
-// Reports describes the tasks, with how far they have read their inputs.
-func (h *Host) Reports() []job.TaskReport {
-	reports := h.job.Reports()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for i, t := range h.tasks {
-		for j := range reports[i].Inputs {
-			in, read := &reports[i].Inputs[j], h.read[t.first+j]
-			if in.Offset = read.offset; !read.ended {
-				in.Lag = -1
-			}
-		}
-	}
-	return reports
-}
-
 // A FlushMarker goes through the tasks as a barrier does, and flushes the record caches
 // and the partly filled batches ahead of it. It blocks no queue and saves nothing.
 type FlushMarker struct {
@@ -134,6 +138,7 @@ func (t *Task) Pass(m *FlushMarker, forward func() error) error {
 	h.update(func() {
 		if m.left--; m.left == 0 {
 			h.applied, h.flushing = m.from, false
+			h.flushes++
 		}
 	})
 	return nil
@@ -149,13 +154,28 @@ func (h *Host) awaitEffect(ctx context.Context, at job.Position) error {
 			h.numbers[[2]string{o.Topic, o.Partition}] = i
 		}
 	}
-	i, ok := h.numbers[[2]string{at.Topic, at.Partition}]
-	if !ok {
-		return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", job.ErrPosition, at.Partition, at.Topic)
-	}
+	name := [2]string{at.Topic, at.Partition}
+	i, numbered := h.numbers[name]
+	read := func() bool { return h.read[i].covers(at.Offset) }
 	applied := func() bool { return h.applied[i].covers(at.Offset) }
+	if !numbered {
+		if _, ok := h.discovered[name]; !ok && !h.runtime.Discovers(at.Topic) {
+			return fmt.Errorf("%w: the job reads no partition %q of a topic %q; take positions from an Ack or from an answer", job.ErrPosition, at.Partition, at.Topic)
+		}
+		// It takes a marker that sets out after the offset has been read.
+		needed := int64(-1)
+		read = func() bool { return needed >= 0 }
+		applied = func() bool {
+			if needed < 0 && h.discovered[name].covers(at.Offset) {
+				if needed = h.flushes + 1; h.flushing {
+					needed++
+				}
+			}
+			return needed >= 0 && h.flushes >= needed
+		}
+	}
 	err := h.advanced.Wait(ctx, &h.mu, func() bool {
-		if !applied() && !h.stopped && !h.flushing && h.read[i].covers(at.Offset) {
+		if !applied() && !h.stopped && !h.flushing && read() {
 			h.flushing = true
 			h.runtime.InjectMarker(&FlushMarker{from: make([]sourceOffset, len(h.origins)), left: len(h.tasks)})
 		}

@@ -18,13 +18,16 @@ import (
 // ErrNotRunning fails a query of a job that has stopped or failed.
 var ErrNotRunning = job.Unavailable("the job is not running")
 
-// A Runtime is what a waiting query may ask of the job. Neither method blocks.
+// A Runtime is what a waiting query may ask of the job. No method blocks.
 type Runtime interface {
 	// RequestCheckpoint asks for a checkpoint soon.
 	RequestCheckpoint()
 
 	// InjectMarker sends a marker to each source task. Only one is on its way at a time.
 	InjectMarker(*FlushMarker)
+
+	// Discovers reports whether partitions may appear in a topic.
+	Discovers(topic string) bool
 }
 
 // A Host answers the queries of one job. It is safe for concurrent use.
@@ -43,12 +46,15 @@ type Host struct {
 	// By origin: what the sources have processed, and what has had its effect in
 	// every task.
 	read, applied []sourceOffset
-	flushing      bool
+	discovered    map[[2]string]sourceOffset // what they have processed of other partitions
+
+	flushing bool
+	flushes  int64 // the markers that have gone through
 }
 
 // New returns the Host of a job that has been restored from a checkpoint and has yet to run.
 func New(j *job.Job, checkpoint int64, runtime Runtime) *Host {
-	h := &Host{job: j, runtime: runtime, durable: checkpoint}
+	h := &Host{job: j, runtime: runtime, durable: checkpoint, discovered: map[[2]string]sourceOffset{}}
 	for _, t := range j.Tasks() {
 		h.tasks = append(h.tasks, &Task{host: h, task: t, turn: make(chan struct{}, 1), gone: make(chan struct{}), checkpoint: checkpoint})
 	}

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/millrace-streams/millrace/internal/checkpoint"
-	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // preflightAttempts bounds the attempts to load a checkpoint before the run that is
@@ -35,7 +32,7 @@ func (s *Session) preflight(ctx context.Context) (loaded *checkpoint.Manifest, e
 		if s.Last.ID != tried.ID {
 			continue
 		}
-		if s.Last, err = s.Log.Older(ctx, damage, s.replayable()); err != nil {
+		if s.Last, err = s.older(ctx, damage); err != nil {
 			return nil, err
 		}
 		return nil, s.try(ctx)
@@ -66,20 +63,10 @@ func (s *Session) try(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Session) trySources(ctx context.Context, inputs map[string][]task.Origin) error {
-	saved := map[[2]string]checkpoint.Input{}
-	for _, in := range s.Last.Inputs {
-		saved[[2]string{in.Topic, in.Partition}] = in
-	}
-	for _, topic := range slices.Sorted(maps.Keys(inputs)) {
-		for _, origin := range inputs[topic] {
-			in := saved[[2]string{topic, origin.Partition}]
-			if in.Done {
-				continue
-			}
-			if err := s.Sources[topic].Try(ctx, origin.Partition, in.Position); err != nil {
-				return fmt.Errorf("input %q: %w", topic, err)
-			}
+func (s *Session) trySources(ctx context.Context, inputs Listings) error {
+	for _, topic := range s.topics() {
+		if err := s.Sources[topic].TryAll(ctx, inputs[topic]); err != nil {
+			return err
 		}
 	}
 	return nil

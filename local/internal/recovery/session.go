@@ -12,12 +12,12 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/millrace-streams/millrace/internal/binding/sink"
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/statedir"
-	"github.com/millrace-streams/millrace/local/internal/sink"
-	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // Config describes a job, with the sources and sinks of its topics.

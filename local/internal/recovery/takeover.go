@@ -10,16 +10,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/binding/sink"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/statedir"
-	"github.com/millrace-streams/millrace/internal/task"
 )
 
 // A Loader builds the tasks of a job and restores their state.
 type Loader interface {
 	// Load completes cfg with what joins the tasks up, and opens the job.
-	Load(ctx context.Context, cfg job.Config) error
+	Load(ctx context.Context, cfg job.Config, inputs Listings) error
 
 	// Unload closes the job, which has not run.
 	Unload() error
@@ -65,6 +65,9 @@ func (s *Session) claim(ctx context.Context, loaded *checkpoint.Manifest) (err e
 		return err
 	}
 	damage := err
+	if _, err := s.older(ctx, damage); err != nil {
+		return err
+	}
 	if s.Last, err = s.Log.FallBack(ctx, damage, s.replayable()); err != nil {
 		return err
 	}
@@ -76,6 +79,18 @@ func (s *Session) claim(ctx context.Context, loaded *checkpoint.Manifest) (err e
 	return s.restore(ctx)
 }
 
+// older returns the checkpoint that the job can go on from in place of the damaged newest.
+func (s *Session) older(ctx context.Context, damage error) (*checkpoint.Manifest, error) {
+	m, err := s.Log.Older(ctx, damage, s.replayable())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkUnreleased(ctx, m); err != nil {
+		return nil, fmt.Errorf("%w. Checkpoint %d is whole, but a source cannot go back to it: %w", damage, m.ID, err)
+	}
+	return m, nil
+}
+
 // restore completes the commit of the last checkpoint, checks the inputs against
 // it, and loads the job from it, unless that has finished.
 func (s *Session) restore(ctx context.Context) (err error) {
@@ -84,8 +99,8 @@ func (s *Session) restore(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Start.RunID, s.Start.Jobs = runID(s.Last.Job, s.Log.Run()), append(slices.Clone(s.Last.Ancestors), s.Last.Job)
-	if err := s.Commit(ctx); err != nil {
+	s.Start.RunID, s.Start.Jobs = sink.RunID(s.Last.Job, s.Log.Run()), append(slices.Clone(s.Last.Ancestors), s.Last.Job)
+	if err := s.recover(ctx); err != nil {
 		return err
 	}
 	finished := s.finished()
@@ -93,7 +108,7 @@ func (s *Session) restore(ctx context.Context) (err error) {
 		return err
 	}
 	inputs, err := s.listInputs(ctx)
-	s.Start.Resumed, s.Start.Finished = len(s.Last.Inputs) > 0, finished && err == nil
+	s.Start.Resumed, s.Start.Finished = len(s.Last.Inputs)+len(s.Last.Discovering) > 0, finished && err == nil
 	if err != nil || finished || s.loaded {
 		return err
 	}
@@ -120,13 +135,13 @@ func (s *Session) LoadLast(ctx context.Context, loader Loader) error {
 	return s.load(ctx, s.SavedInputs())
 }
 
-func (s *Session) load(ctx context.Context, inputs map[string][]task.Origin) error {
+func (s *Session) load(ctx context.Context, inputs Listings) error {
 	cfg := job.Config{
-		Settings: s.Settings, Plan: s.Plan, Inputs: inputs, Dir: filepath.Join(statedir.Work(s.StateDir), "lsm"),
+		Settings: s.Settings, Plan: s.Plan, Dir: filepath.Join(statedir.Work(s.StateDir), "lsm"),
 		Log: s.Log, From: s.Last, FromLog: s.savepoint,
 	}
 	cfg.Partitions = cmp.Or(s.Partitions, s.Last.Partitions, runtime.GOMAXPROCS(0))
-	switch err := s.loader.Load(ctx, cfg); {
+	switch err := s.loader.Load(ctx, cfg, inputs); {
 	case err == nil:
 		s.loaded = true
 		return nil

@@ -5,13 +5,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/binding/sink"
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
 	"github.com/millrace-streams/millrace/local/internal/queryhost"
-	"github.com/millrace-streams/millrace/local/internal/sink"
-	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // A runner drives one task on a goroutine of its own. Go's scheduler shares the
@@ -34,12 +34,17 @@ type runner struct {
 	ended   bool // its sources have, and the coordinator knows
 	stopped bool
 
+	// checkpointed is the last checkpoint that it took part in, and written its count then.
+	checkpointed, written int64
+
 	mu     sync.Mutex
 	counts task.Counts // as of the last batch, for other goroutines
 }
 
 // linger bounds how long a busy task keeps a partly filled batch.
 const linger = 5 * time.Millisecond
+
+func (r *runner) reads() bool { return len(r.Stage.Inputs) > 0 }
 
 func (r *runner) run(ctx context.Context) error {
 	alarm := time.NewTimer(0)
@@ -117,7 +122,7 @@ func (r *runner) read() {
 	if r.sources.Read() {
 		r.flushed = time.Time{}
 	}
-	if !r.ended && r.sources.Ended() {
+	if !r.ended && r.reads() && r.sources.Ended() {
 		r.ended = true
 		r.scheduler.coordinator.SourceEnded()
 	}
@@ -141,6 +146,10 @@ func (r *runner) report() {
 	r.counts = r.Counts
 	r.mu.Unlock()
 	r.queries.Publish()
+	// Only a checkpoint gets the updates out of a record cache that is not full.
+	if r.Counts.Written != r.written || r.CacheUsed > 0 && len(r.scheduler.Job.Plan().Outputs) > 0 {
+		r.scheduler.coordinator.OutputWaits(r.checkpointed)
+	}
 }
 
 func (r *runner) acquireWorker() {
@@ -245,13 +254,16 @@ func (r *runner) checkpoint(b *barrier.Barrier) error {
 	r.Busy(time.Now().UnixMilli())
 	defer r.Busy(state.End)
 	p := barrier.Part{Task: r.Index}
-	if p.Receipts, err = r.sinks.Prepare(b.ID); err != nil {
+	if p.Inputs, p.Discovering = r.sources.Save(); r.reads() && r.scheduler.unsaved.Add(-1) == 0 {
+		r.scheduler.Sources.Release()
+	}
+	r.checkpointed, r.written = b.ID, r.Counts.Written
+	if p.Receipts, err = r.sinks.Prepare(b.ID, b.Flush); err != nil {
 		return err
 	}
 	if p.State, err = r.queries.Snapshot(b.ID); err != nil {
 		return err
 	}
-	p.Inputs = r.sources.Save()
 	p.Pause = time.Since(began)
 	b.Acknowledge(p)
 	r.stopped = b.Last

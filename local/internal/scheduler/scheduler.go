@@ -7,52 +7,76 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/binding/sink"
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/local/internal/barrier"
 	"github.com/millrace-streams/millrace/local/internal/queryhost"
-	"github.com/millrace-streams/millrace/local/internal/sink"
-	"github.com/millrace-streams/millrace/local/internal/source"
 )
 
 // A Scheduler is a job whose tasks are joined to each other, and to their sources and sinks.
 type Scheduler struct {
 	Job     *job.Job
 	Queries *queryhost.Host
+	Sources *source.Set
 
 	settings    job.Settings
 	coordinator *barrier.Coordinator
 	runners     []*runner     // by task index
 	workers     chan struct{} // a token for each task at work; nil for no limit
+	unsaved     atomic.Int32  // the source tasks that the barrier has yet to pass
+}
+
+// Connectors are the sources and sinks of a job, by topic.
+type Connectors struct {
+	Sources  map[string]*source.Source
+	Listings map[string]source.Listing
+	Sinks    map[string]*sink.Sink
+	Afresh   string // as in [source.ListOptions]
 }
 
 // Open opens a job, and joins its tasks up. coordinator may be nil if they are not to run.
-func Open(ctx context.Context, cfg job.Config, sources map[string]*source.Source, sinks map[string]*sink.Sink, coordinator *barrier.Coordinator) (_ *Scheduler, err error) {
+func Open(ctx context.Context, cfg job.Config, c Connectors, coordinator *barrier.Coordinator) (_ *Scheduler, err error) {
 	s := &Scheduler{settings: cfg.Settings, coordinator: coordinator}
-	if cfg.Workers > 0 {
+	if s.Sources = source.NewSet(&s.settings, c.Afresh); cfg.Workers > 0 {
 		s.workers = make(chan struct{}, cfg.Workers)
 	}
-	cfg.SourceTasks = source.TaskCounts(sources, cfg.Inputs, cfg.Partitions)
+	cfg.Inputs, cfg.SourceTasks, cfg.Discovered = map[string][]task.Origin{}, map[string]int{}, s.Sources.Discovered
+	for topic, from := range c.Sources {
+		cfg.Inputs[topic] = from.Origins(c.Listings[topic])
+		cfg.SourceTasks[topic] = from.Tasks(len(cfg.Inputs[topic]), cfg.Partitions)
+	}
 	cfg.Connect = func(t *job.Task) (task.Transport, func()) {
-		r := &runner{Task: t, scheduler: s, woken: make(chan struct{}, 1)}
-		r.sinks, s.runners = sink.NewTask(t, r), append(s.runners, r)
+		r := &runner{Task: t, scheduler: s, woken: make(chan struct{}, 1), checkpointed: cfg.From.ID}
+		r.sinks, s.runners = &sink.Task{Worker: r, Index: t.Index}, append(s.runners, r)
 		return r, r.wake
 	}
 	cfg.Output = func(t *job.Task, out *graph.Output) task.Consumer {
-		return s.runners[t.Index].sinks.Add(sinks[out.Topic], out)
+		return s.runners[t.Index].sinks.Add(c.Sinks[out.Topic], out)
 	}
 	if s.Job, err = job.Open(ctx, cfg); err != nil {
 		return nil, err
 	}
 	s.connect()
 	s.Queries = queryhost.New(s.Job, cfg.From.ID, s)
-	for i, t := range source.Assign(s.Job, &s.settings, sources, cfg.Inputs) {
-		r := s.runners[i]
-		r.sources, r.queries = t, s.Queries.Task(r.Task)
+	for id, tasks := range s.Job.Stages {
+		var readers []*source.Task
+		for _, t := range tasks {
+			r := s.runners[t.Index]
+			r.sources, r.queries, r.sinks.Task = s.Sources.NewTask(t.Task, t.Stage, r.wake), s.Queries.Task(t), t.Task
+			readers = append(readers, r.sources)
+		}
+		for _, in := range cfg.Plan.Stages[id].Inputs {
+			s.Sources.Assign(c.Sources[in.Topic], c.Listings[in.Topic], readers...)
+		}
 	}
 	return s, nil
 }
@@ -90,8 +114,8 @@ func (s *Scheduler) Run(ctx context.Context, cancel context.CancelCauseFunc, coo
 			})
 		})
 	}
+	s.Sources.Start(ctx, spawn)
 	for _, r := range s.runners {
-		r.sources.Start(ctx, spawn, r.wake)
 		spawn(func() error { return r.run(ctx) })
 	}
 	spawn(func() error { return s.watch(ctx) })
@@ -104,9 +128,10 @@ func (s *Scheduler) Run(ctx context.Context, cancel context.CancelCauseFunc, coo
 	return errors.Join(err, s.closeConnectors())
 }
 
-func (s *Scheduler) closeConnectors() (err error) {
+func (s *Scheduler) closeConnectors() error {
+	err := s.Sources.Close()
 	for _, r := range s.runners {
-		err = errors.Join(err, r.sources.Close(), r.sinks.Close())
+		err = errors.Join(err, r.sinks.Close())
 	}
 	return err
 }
@@ -116,12 +141,13 @@ func (s *Scheduler) closeConnectors() (err error) {
 func (s *Scheduler) watch(ctx context.Context) error {
 	tick := time.NewTicker(max(s.settings.StallAfter/4, source.PollEvery))
 	defer tick.Stop()
+	watcher := job.Watcher{Logger: s.settings.Logger, StallAfter: s.settings.StallAfter}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
-			s.Job.Watch(time.Now())
+			watcher.Watch(s.Job.Plan(), s.Status())
 		}
 	}
 }
@@ -137,19 +163,49 @@ func (s *Scheduler) Counts() []task.Counts {
 	return counts
 }
 
-// InjectBarrier sends a barrier to each source task.
-func (s *Scheduler) InjectBarrier(b *barrier.Barrier) { s.inject(message{barrier: b}) }
+// Reports describes the tasks, with how far they have read their inputs. It may be
+// called from any goroutine.
+func (s *Scheduler) Reports() []job.TaskReport {
+	reports := make([]job.TaskReport, len(s.runners))
+	for i, counts := range s.Counts() {
+		r := s.runners[i]
+		reports[i] = job.TaskReport{TaskID: job.TaskID{Stage: r.Stage.ID, Partition: r.Partition}, Role: job.Active, View: r.View(), Counts: counts}
+		reports[i].Inputs = r.sources.Inputs()
+	}
+	return reports
+}
+
+// Status describes event time now. It may be called from any goroutine.
+func (s *Scheduler) Status() millrace.Status {
+	return job.StatusOf(s.Job.Plan(), s.Job.TaskCounts(), s.Reports(), time.Now())
+}
+
+// InjectBarrier sends a barrier to each source task, once none is within a transaction.
+func (s *Scheduler) InjectBarrier(ctx context.Context, b *barrier.Barrier) error {
+	// A stop leaves the other half of its time for the checkpoint.
+	if err := s.Sources.AwaitBoundary(ctx, s.settings.StopTimeout/2); err != nil {
+		return err
+	}
+	s.unsaved.Store(int32(len(s.sourceRunners())))
+	s.inject(message{barrier: b})
+	return nil
+}
 
 // InjectMarker implements [queryhost.Runtime].
 func (s *Scheduler) InjectMarker(m *queryhost.FlushMarker) { s.inject(message{marker: m}) }
+
+// Discovers implements [queryhost.Runtime].
+func (s *Scheduler) Discovers(topic string) bool { return s.Sources.Discovers(topic) }
 
 // RequestCheckpoint implements [queryhost.Runtime].
 func (s *Scheduler) RequestCheckpoint() { s.coordinator.RequestCheckpoint() }
 
 func (s *Scheduler) inject(m message) {
-	for _, runner := range s.runners {
-		if len(runner.Reads) > 0 {
-			runner.inbox <- m
-		}
+	for _, runner := range s.sourceRunners() {
+		runner.inbox <- m
 	}
+}
+
+func (s *Scheduler) sourceRunners() []*runner {
+	return slices.DeleteFunc(slices.Clone(s.runners), func(r *runner) bool { return !r.reads() })
 }

@@ -19,14 +19,20 @@ type input struct {
 	*graph.Input
 	owner  *Task
 	source *Source
+	rank   int64 // orders its rows among those of other inputs that have the same time
+
+	gated           bool             // it is not read until the Set is durable
+	acknowledgement *acknowledgement // nil unless the source takes any
+	discovering
 
 	// These are for a pooled topic.
 	partitionSet *task.PartitionSet
 	spare        sync.Pool // batches with room for task.BatchSize rows
 }
 
-func (s *Source) input(t *Task, topic string) *input {
-	return &input{Input: t.task.Stage.Input(topic), owner: t, source: s}
+func (t *Task) newInput(from *Source) *input {
+	in := t.stage.Input(from.Topic)
+	return &input{Input: in, owner: t, source: from, rank: int64(slices.Index(t.stage.Inputs, in)) << 40}
 }
 
 // The fields of a [connector.Row].
@@ -47,6 +53,7 @@ type batch struct {
 	bad      []int                 // the rows that have an Err
 	position string                // after the rows
 	bookmark func(rows int) string // in its place, from a Bookmarker
+	boundary bool                  // between transactions follows the rows
 	err      error
 }
 
@@ -78,11 +85,22 @@ func (b *batch) read(ctx context.Context, reader *udf.Reader, most int) {
 		*b.rowErr(i) = nil // for a Reader that sets it only on bad rows
 	}
 	n, err := reader.Read(ctx, b.rows.Base, most)
-	b.Meta, b.bad, b.err = b.Meta[:n], b.bad[:0], err
+	b.Meta, b.bad, b.boundary, b.err = b.Meta[:n], b.bad[:0], false, err
 }
 
 // caughtUp reports whether a live partition had no rows.
-func (b *batch) caughtUp() bool { return b.len() == 0 && b.err == nil }
+func (b *batch) caughtUp() bool { return b.len() == 0 && b.err == nil && !b.boundary }
+
+// bare reports whether it is a boundary alone, which says nothing of a backlog.
+func (b *batch) bare() bool { return b.len() == 0 && b.boundary }
+
+// end returns the position after the rows.
+func (b *batch) end() string {
+	if b.bookmark != nil {
+		return b.bookmark(b.len())
+	}
+	return b.position
+}
 
 // notePosition notes where the Read has left the reader.
 func (b *batch) notePosition(reader *udf.Reader) {

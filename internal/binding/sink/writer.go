@@ -37,7 +37,10 @@ type rowOrigin struct {
 // processor's cache until the Writer has had them.
 const writeRows = 256
 
-var errTombstone = errors.New("a deleted row has no value to write; bind the topic with ToRecords, or write the table's Updates")
+var (
+	errTombstone = errors.New("a deleted row has no value to write; bind the topic with ToRecords, or write the table's Updates")
+	errNoRecover = errors.New("its Writer has a Flush method and its Sink no Recover, so a crash would lose the rows that it keeps back; make the Sink a connector.Recoverer")
+)
 
 func (w *writer) take(b *task.Batch, rows types.Selection) {
 	for len(rows) > 0 {
@@ -83,7 +86,7 @@ func (w *writer) flush() {
 	for done := 0; done < w.n; {
 		n, err := w.write(w.rows.At(int32(done)), w.n-done)
 		done += n
-		w.owner.task.Counts.Written += int64(n)
+		w.owner.Task.Counts.Written += int64(n)
 		switch {
 		case errors.Is(err, connector.ErrBadRow) && done < w.n && !w.out.DeadLetters:
 			row, at := w.rows.At(int32(done)), w.of[done]
@@ -100,11 +103,15 @@ func (w *writer) flush() {
 }
 
 func (w *writer) write(rows types.Ptr, count int) (n int, err error) {
-	ctx := w.owner.task.Context
+	ctx := w.owner.Task.Context
 	w.owner.park(task.Wait{Output: w.out.Topic}, func() {
 		if w.to == nil {
 			var to *udf.Writer
-			if to, err = w.sink.Open(ctx, w.owner.RunID, w.owner.task.Index); err != nil {
+			if to, err = w.sink.Open(ctx, w.owner.RunID, w.owner.Index); err != nil {
+				return
+			}
+			if _, flushes := to.Preparer.(connector.Flusher); flushes && !w.sink.KeepsBack() {
+				err = errors.Join(errNoRecover, to.Close())
 				return
 			}
 			w.to = to
@@ -115,14 +122,21 @@ func (w *writer) write(rows types.Ptr, count int) (n int, err error) {
 }
 
 func (w *writer) reject(cause error, m *task.Meta, encode func() (key, value string)) {
-	task.Report(w.owner.task.Task, fmt.Sprintf("the output %q (%s)", w.out.Topic, w.out.Site), cause, m, encode)
+	task.Report(w.owner.Task, fmt.Sprintf("the output %q (%s)", w.out.Topic, w.out.Site), cause, m, encode)
 }
 
-func (w *writer) prepare(checkpoint int64, receipts map[string]string) (err error) {
-	if w.to != nil {
-		w.owner.task.Waiting(task.Wait{Output: w.out.Topic})
-		defer w.owner.task.Waiting(task.Wait{})
-		receipts[w.out.Topic], err = w.to.Prepare(w.owner.task.Context, checkpoint)
+func (w *writer) prepare(checkpoint int64, flush bool, receipts map[string]string) (err error) {
+	if w.to == nil {
+		return nil
+	}
+	t := w.owner.Task
+	t.Waiting(task.Wait{Output: w.out.Topic})
+	defer t.Waiting(task.Wait{})
+	if f, ok := w.to.Preparer.(connector.Flusher); ok && flush {
+		err = f.Flush(t.Context)
+	}
+	if err == nil {
+		receipts[w.out.Topic], err = w.to.Prepare(t.Context, checkpoint)
 	}
 	return w.failed(err)
 }

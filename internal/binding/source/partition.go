@@ -1,12 +1,13 @@
 package source
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -20,7 +21,20 @@ type partition struct {
 	status status
 	moved  bool // saved has, since the task last noted it
 
-	saved cursor
+	quiet       bool // it has had no rows since it caught up
+	hasCaughtUp bool
+	endSaved    bool
+	unlisted    atomic.Bool // a discovery has found it gone
+
+	saved  cursor
+	member *member // nil unless it is of a connection
+
+	// shown is what other goroutines may know of it.
+	shown struct {
+		offset, unread atomic.Int64 // unread are the rows read ahead
+		ended          atomic.Bool
+		lagger         connector.Lagger // the task's mutex guards it
+	}
 
 	// The batch in hand has size rows, and next is the first that is still to be pushed.
 	size, next int
@@ -65,6 +79,7 @@ const (
 	behind   status = iota // rows are on their way
 	ready                  // a batch is in hand
 	caughtUp               // a live partition has no rows for now
+	held                   // its connection waits at a boundary
 	ended
 )
 
@@ -84,46 +99,34 @@ func (p *partition) noteOffset(offset int64) {
 	}
 }
 
-// add appends a partition to those of the input's task.
-func (in *input) add(o task.Origin) *partition {
-	t := in.owner
-	saved := t.job.Saved(o)
-	p := &partition{input: in, index: len(t.partitions)}
-	p.saved, p.resume = cursor{o.Partition, saved.Position, saved.Skip, saved.Watermark, saved.Reached, saved.Done}, saved.Position
-	t.partitions = append(t.partitions, p)
-	if t.statuses[behind]++; p.saved.Done {
+// add gives the input's task a partition that was there at the start.
+func (in *input) add(saved *checkpoint.Input) *partition {
+	p := &partition{input: in, resume: saved.Position, saved: cursor{saved.Partition, saved.Position, saved.Skip, saved.Watermark, saved.Reached, saved.Done}}
+	p.shown.offset.Store(saved.Reached)
+	p.shown.ended.Store(saved.Done)
+	if in.append(p); p.saved.Done {
 		p.become(ended)
 	}
 	return p
 }
+
+func (in *input) append(p *partition) {
+	t := in.owner
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p.index, t.partitions = t.added, append(t.partitions, p)
+	t.added++
+	t.statuses[behind]++
+}
+
+// order breaks a tie between rows of one time.
+func (p *partition) order() int64 { return p.rank + int64(p.index) }
 
 func (p *partition) failed(err error) error {
 	if p.source.locator != nil {
 		return fmt.Errorf("input %q: %w", p.Topic, err)
 	}
 	return fmt.Errorf("input %q, partition %s: %w", p.Topic, p.saved.Partition, err)
-}
-
-func (p *partition) openReader(ctx context.Context) error {
-	if p.reader != nil {
-		return nil
-	}
-	reader, err := p.source.Open(ctx, p.saved.Partition, p.resume)
-	if err != nil {
-		return p.failed(err)
-	}
-	p.reader = reader
-	return nil
-}
-
-func (p *partition) closeReader() {
-	reader := p.reader
-	if p.reader = nil; reader == nil {
-		return
-	}
-	if err := reader.Close(); err != nil {
-		p.owner.task.Logger.Warn("a reader could not be closed", "cause", p.failed(err))
-	}
 }
 
 // poll takes the next batch if the last is used up.
@@ -176,10 +179,10 @@ func (p *partition) sortTime(time int64) int64 {
 }
 
 // runEnd returns the end of the good rows from next on that are not after until.
-func (p *partition) runEnd(until int64) int {
-	end := p.size
+func (p *partition) runEnd(until int64, limit int) int {
+	end := min(p.size, limit)
 	if i, _ := slices.BinarySearch(p.batch.bad, p.next); i < len(p.batch.bad) {
-		end = p.batch.bad[i]
+		end = min(end, p.batch.bad[i])
 	}
 	for i := p.next; i < end && until != state.End; i++ {
 		if p.sortTime(p.batch.Meta[i].Time) > until {
@@ -189,22 +192,30 @@ func (p *partition) runEnd(until int64) int {
 	return end
 }
 
-// push processes the rows in hand up to the first later than until, and returns a
-// count of at least 1.
+// push processes the rows in hand up to the first later than until, within the task's
+// quota, and returns a count of at least 1.
 func (p *partition) push(until int64) int {
 	first, done := p.next, p.batch
 	if p.pool != nil && !p.openSourcePartition() {
 		return 1
 	}
+	if p.member != nil && (p.next < p.size || done.err != nil) && !p.member.enter() {
+		p.become(held)
+		return 1
+	}
 	p.bookmark = done.bookmark
-	for p.next < p.size {
+	for limit := first + min(p.owner.task.BatchQuota.Size(), p.size); p.next < p.size; {
+		if p.next >= limit {
+			p.marked = p.next
+			return p.next - first
+		}
 		if err := *done.rowErr(p.next); err != nil {
 			p.noteOffset(done.Meta[p.next].Offset + 1)
 			p.sourcePartition.Reject(&done.Batch, p.next, err)
 			p.next++
 			continue
 		}
-		end := p.runEnd(until)
+		end := p.runEnd(until, limit)
 		if end == p.next {
 			p.marked = p.next
 			return p.next - first
@@ -221,35 +232,59 @@ func (p *partition) push(until int64) int {
 // finish lets go of a batch whose rows have all been pushed.
 func (p *partition) finish(done *batch) {
 	p.batch, p.next, p.marked, p.saved.Position = nil, 0, p.next, done.position
+	p.shown.unread.Add(-int64(done.len()))
 	switch {
-	case errors.Is(done.err, io.EOF) && p.saved.Skip > 0:
-		task.Abort(p.failed(InputChanged(p.owner.settings.StateDir, "%s is shorter than what has been read of it", p.saved.Partition)))
 	case errors.Is(done.err, io.EOF):
-		p.saved.Done = true
-		p.noteOffset(0)
-		p.become(ended)
-		p.sourcePartition.End()
+		p.end(done)
 	case done.err != nil:
 		task.Abort(p.failed(done.err))
+	case done.boundary:
+		p.become(held)
+		p.member.arrive(place{done.end(), p.saved.Skip}, false)
 	case done.len() == 0:
+		p.quiet, p.hasCaughtUp = true, true
 		p.become(caughtUp)
 		p.sourcePartition.CaughtUp()
+		p.sourcePartition.Vanished(p.unlisted.Load())
 	default:
 		p.become(behind)
 	}
 	if p.pool == nil {
+		p.queues.finished++
 		p.queues.free <- done
 	} else {
 		p.finishPooled(done)
 	}
 }
 
+func (p *partition) end(last *batch) {
+	if p.saved.Skip > 0 {
+		task.Abort(p.failed(inputChanged(p.owner.set.afresh, "%s is shorter than what has been read of it", p.saved.Partition)))
+	}
+	p.saved.Done = true
+	p.noteOffset(0)
+	p.become(ended)
+	p.sourcePartition.End()
+	if p.member != nil {
+		p.member.arrive(place{position: last.end()}, true)
+	}
+	if p.discovery != nil {
+		p.noteEnd(p.sourcePartition.Watermark())
+	}
+}
+
 func (p *partition) save() checkpoint.Input {
 	c := &p.saved
 	in := checkpoint.Input{Topic: p.Topic, Partition: c.Partition, Position: c.Position, Skip: c.Skip, Watermark: c.Watermark, Reached: c.Reached, Done: c.Done}
-	if p.bookmark != nil {
+	switch drifted := p.drifted(); {
+	case p.member != nil:
+		at := p.member.saved()
+		in.Position, in.Skip = at.position, at.skip
+	case drifted != nil:
+		in.Position = drifted()
+	case p.bookmark != nil:
 		in.Position = p.bookmark(p.marked)
-	} else {
+	default:
 		in.Skip += p.next
 	}
 	if p.sourcePartition != nil {

@@ -1,10 +1,12 @@
-// Package sink writes the output of an embedded job. Each task gathers rows into
+// Package sink writes the output of a job to sinks. Each task gathers rows into
 // batches for a Writer of its own, which stages them until a checkpoint.
 package sink
 
 import (
+	"context"
 	"errors"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -19,6 +21,20 @@ type Sink struct {
 	FillRecords func(first types.Ptr, b *task.Batch, rows types.Selection)
 }
 
+// KeepsBack reports whether the sink may keep prepared rows back until it is flushed.
+func (s *Sink) KeepsBack() bool {
+	_, ok := s.Committer.(connector.Recoverer)
+	return ok
+}
+
+// Recover makes visible all the rows of receipts whose Writers are gone.
+func (s *Sink) Recover(ctx context.Context, receipts []string) error {
+	if r, ok := s.Committer.(connector.Recoverer); ok {
+		return r.Recover(ctx, receipts)
+	}
+	return s.Commit(ctx, receipts)
+}
+
 // A Worker is what runs a task. It lets another work while this one waits for a Writer.
 type Worker interface {
 	Park(why task.Wait)
@@ -26,21 +42,26 @@ type Worker interface {
 }
 
 // A Task has the writers of one task. Its methods belong to that task's goroutine.
+// Its exported fields are needed by the first row.
 type Task struct {
-	// RunID is the id under which output is staged. It is needed by the first row.
-	RunID string
+	Task   *task.Task
+	Worker Worker // may be nil
 
-	task    *job.Task
-	worker  Worker
+	// RunID is the id under which output is staged, and Index the task's number under it.
+	RunID string
+	Index int
+
 	writers []*writer
 }
 
-// NewTask returns a Task with no writers.
-func NewTask(t *job.Task, worker Worker) *Task { return &Task{task: t, worker: worker} }
-
 func (t *Task) park(why task.Wait, wait func()) {
-	t.worker.Park(why)
-	defer t.worker.Unpark()
+	if t.Worker != nil {
+		t.Worker.Park(why)
+		defer t.Worker.Unpark()
+	} else {
+		t.Task.Waiting(why)
+		defer t.Task.Waiting(task.Wait{})
+	}
 	wait()
 }
 
@@ -61,11 +82,12 @@ func (t *Task) Flush() {
 	}
 }
 
-// Prepare readies the task's output for a checkpoint, and returns the receipts.
-func (t *Task) Prepare(checkpoint int64) (map[string]string, error) {
+// Prepare readies the task's output for a checkpoint, and returns the receipts by topic.
+// With flush, the Writers keep no rows back.
+func (t *Task) Prepare(checkpoint int64, flush bool) (map[string]string, error) {
 	receipts := map[string]string{}
 	for _, w := range t.writers {
-		if err := w.prepare(checkpoint, receipts); err != nil {
+		if err := w.prepare(checkpoint, flush, receipts); err != nil {
 			return nil, err
 		}
 	}

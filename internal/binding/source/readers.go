@@ -30,13 +30,13 @@ const blockedAfter = time.Second
 func (rs *readers) start(ctx context.Context, t *Task, mayWait bool) {
 	serve := func(n int64) {
 		for range n {
-			t.spawn(func() error { return rs.serve(ctx, t) })
+			t.set.spawn(func() error { return rs.serve(ctx, t) })
 		}
 	}
 	if serve(rs.limit.Load()); !mayWait {
 		return
 	}
-	t.spawn(func() error {
+	t.set.spawn(func() error {
 		tick := time.NewTicker(blockedAfter)
 		defer tick.Stop()
 		for before := int64(0); ; before = rs.loads.Load() {

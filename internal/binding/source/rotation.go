@@ -74,15 +74,20 @@ func (s *rotation) unplaced(p *partition) bool {
 
 func (s *rotation) batchRows() int { return s.pool.room() / (2 * int(s.pool.limit.Load())) }
 
-func (s *rotation) admits(p *partition) bool { return p.streak > 0 || s.slowest(p) }
+func (s *rotation) admits(p *partition) bool { return p.begun || p.streak > 0 || s.slowest(p) }
 
 func (s *rotation) process(p *partition, until int64) int {
-	goesOn := p.more && s.slowest(p) && s.key(p) != state.MinTime && (s.pool.bounded || p.streak < turnBatches || len(s.waiting) == 0)
-	if goesOn {
-		s.pool.request(p, s.batchRows())
+	if !p.begun {
+		p.goesOn = p.more && s.slowest(p) && s.key(p) != state.MinTime && (s.pool.bounded || p.streak < turnBatches || len(s.waiting) == 0)
+		if p.goesOn {
+			s.pool.request(p, s.batchRows())
+		}
 	}
 	pushed := p.push(until)
-	if goesOn {
+	if p.begun = p.status == ready; p.begun {
+		return pushed
+	}
+	if p.goesOn {
 		p.streak++
 		return pushed
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
@@ -49,33 +50,34 @@ type pooling struct {
 	headOnly bool
 	head     int64
 
-	streak int // the batches that have followed the first of its turn
+	streak int  // the batches that have followed the first of its turn
+	begun  bool // a part of the batch in hand has been pushed
+	goesOn bool // and the next has been requested
 }
 
-func (s *Source) addPooled(t *Task, reads []task.Origin) *pool {
-	in := s.input(t, reads[0].Topic)
-	in.partitionSet = task.NewPartitionSet(t.task.Task, in.Topic, len(reads))
+func (in *input) addPooled(share []*checkpoint.Input) {
+	s, t := in.source, in.owner
+	in.partitionSet = task.NewPartitionSet(t.task, in.Topic, len(share))
 	in.spare.New = func() any { return in.newBatch(task.BatchSize, types.Column{}, 0) }
 	pl := &pool{
-		bounded: s.bounded, first: len(t.partitions),
+		bounded: s.bounded, first: t.added,
 		rowBytes: int(s.row.Size + in.Shape.Key.Size + reflect.TypeFor[task.Meta]().Size()),
 	}
 	var unread []*partition
-	for i, o := range reads {
-		p := in.add(o)
-		in.partitionSet.Restore(i, o.Partition, p.saved.Watermark, p.saved.Done)
+	for i, saved := range share {
+		p := in.add(saved)
+		in.partitionSet.Restore(i, saved.Partition, saved.Watermark, saved.Done)
 		if p.pool = pl; !p.saved.Done {
 			unread = append(unread, p)
 		}
 	}
 	pl.left, pl.requests, pl.loaded = len(unread), make(chan *partition, len(unread)), make(chan *partition, len(unread))
-	if t.task.Stage.Ordered {
+	if t.stage.Ordered {
 		pl.schedule = &prefetch{pool: pl, unopened: unread}
 	} else {
-		pl.schedule = newRotation(pl, unread, in.partitionSet, in.partitionSet.Aligned() && t.settings.MaxLead > 0, in.Timed)
+		pl.schedule = newRotation(pl, unread, in.partitionSet, in.partitionSet.Aligned() && t.set.settings.MaxLead > 0, in.Timed)
 	}
 	t.pools = append(t.pools, pl)
-	return pl
 }
 
 // share gives the pool its part of the run's open Readers and memory.
@@ -118,7 +120,9 @@ func (p *partition) load(ctx context.Context) (open bool, err error) {
 		return false, err
 	}
 	b := p.spare.Get().(*batch)
-	b.read(ctx, p.reader, p.want)
+	if p.readInto(ctx, b, p.want); p.source.bounded && b.len() < p.want {
+		p.owner.set.backlog.Add(int64(b.len())) // Other files follow.
+	}
 	if b.len() < task.BatchSize/2 {
 		// A few rows must not hold on to the room for many.
 		small := p.newBatch(b.len(), b.rows, b.len())
@@ -133,15 +137,13 @@ func (p *partition) load(ctx context.Context) (open bool, err error) {
 	})
 	if p.headOnly && b.len() > 0 && len(b.bad) == 0 {
 		p.head, p.got, p.text = b.Meta[0].Time, 0, 0
+		p.shown.unread.Add(-int64(b.len()))
 		p.closeReader()
 		return false, nil
 	}
-	p.ahead, p.resume, p.got, p.text = b, b.position, b.len(), 0
+	p.ahead, p.resume, p.got, p.text = b, b.end(), b.len(), 0
 	for i := range b.len() {
 		p.text += len(b.rowText(i))
-	}
-	if b.bookmark != nil {
-		p.resume = b.bookmark(b.len())
 	}
 	if b.err != nil {
 		p.closeReader()
@@ -185,7 +187,7 @@ func (p *partition) finishPooled(done *batch) {
 		p.partitionSet.Detach(p.sourcePartition)
 		p.pool = nil
 		p.dedicate(batchRows(len(t.partitions)))
-		t.spawn(func() error { return p.read(t.task.Context) })
+		p.spawnReader()
 		return
 	}
 	p.saved.Watermark, p.sourcePartition = p.partitionSet.Close(p.sourcePartition), nil
