@@ -40,7 +40,7 @@ type Config struct {
 	FromSavepoint string
 
 	// ResumeAt says, by topic, where the inputs go on if that savepoint is from
-	// Kafka, whose offsets do not apply here. Without it, such a start is refused.
+	// Kafka, whose offsets apply only to a kafkaio.Source. Without it, such a start is refused.
 	ResumeAt map[string]millrace.Resume
 
 	// DropUnclaimedState discards saved stores and input positions that the

@@ -83,7 +83,7 @@ var workloads = slices.Concat([]workload{
 	onKafka("versioned-join", "Versioned join on Kafka", 5, againstStreams,
 		trial.Job{Workload: "versioned-join", Records: 2 * million, Keys: 10_000, Disk: true, MemoryBytes: 64 * mib}),
 	onKafka("json-rekey", "JSON re-keyed into windows on Kafka", 5, againstStreams, trial.Job{Workload: "rekey", Records: million, Keys: 100_000}),
-	onKafka("source", "Embedded job reading Kafka", 0.7, (*session).againstConsumer, trial.Job{Workload: sourceWorkload, Records: 12 * million, Keys: 100_000}),
+	onKafka("source", "Embedded job reading Kafka", 0.7, (*session).againstConsumer, trial.Job{Workload: sourceWorkload, Records: 6 * million, Keys: 100_000}),
 	onKafka("latency", "Latency on Kafka, 99th percentile", 1, (*session).latency, count),
 	onKafka("trickle", "Repartition bytes for a trickle over 200 partitions", 1, (*session).trickle,
 		trial.Job{Workload: "rekey-whole", Records: million / trial.BidBytes, Keys: 100_000}),

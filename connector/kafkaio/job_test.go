@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +19,7 @@ import (
 	"github.com/millrace-streams/millrace/codec/avro"
 	"github.com/millrace-streams/millrace/codec/registry"
 	"github.com/millrace-streams/millrace/connector/kafkaio"
+	"github.com/millrace-streams/millrace/kafka"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -69,6 +73,65 @@ func TestAnEmbeddedJobCountsExactlyOnceThroughCrashes(t *testing.T) {
 		equal(t, string(record.Value), fmt.Sprint(string(record.Key), seen[string(record.Key)]))
 	}
 	equal(t, seen, map[string]int{"a": rounds, "b": rounds, "c": rounds})
+}
+
+// await waits until a topic has just these values, in any order.
+func (r *rig) await(out topic, want string) {
+	r.t.Helper()
+	var got []string
+	r.Await(want, func() bool { got = strings.Fields(r.values(out.Name)); return len(got) >= len(strings.Fields(want)) })
+	slices.Sort(got)
+	equal(r.t, strings.Join(got, " "), want)
+}
+
+func TestAnEmbeddedJobTakesUpNewTopicsAndKeepsItsStart(t *testing.T) {
+	r := newRig(t)
+	in, out, first := topic{Name: "in"}, topic{Name: r.Topic("out", 1)}, r.Topic("in-1", 1)
+	r.put(first, 0, "old")
+	cfg := local.Config{StateDir: t.TempDir(), NoCache: true, CheckpointEvery: 20 * time.Millisecond, Logger: quiet}
+	job := func(pattern string) *local.App {
+		from := kafkaio.Source(r.config, in, kafkaio.SourceOptions{Pattern: r.Name(pattern), Start: millrace.FromEnd, DiscoverEvery: 20 * time.Millisecond})
+		return must(local.New(counting(in, out), cfg, local.FromRecords(in, from), local.ToRecords(out, kafkaio.Sink(r.config, out))))
+	}
+	app := job(`in-\d`)
+	stop := r.start(app.Run)
+	r.Await("the start", func() bool { return app.Stats().Checkpoints > 0 })
+	r.put(r.Topic("in-2", 1), 0, "a b")
+	r.await(out, "a1 b1")
+	r.Must(stop())
+
+	r.put(first, 0, "a")
+	refused(t, job("in-1").Run(r.ctx), "in-2", "does not match its Pattern", "DropUnclaimedState")
+	cfg.DropUnclaimedState = true
+	r.start(job("in-1").Run)
+	r.await(out, "a1 a2 b1")
+}
+
+func (r *rig) onKafka() kafka.Config {
+	return kafka.Config{Brokers: r.Brokers, Application: r.Name("app"), StateDir: r.t.TempDir(), NoCache: true, Logger: quiet}
+}
+
+func TestASavepointOfTheKafkaRuntimeGoesOnAtItsOffsets(t *testing.T) {
+	r := newRig(t)
+	in, out := topic{Name: r.Topic("in", 1)}, topic{Name: r.Topic("out", 1)}
+	r.begin("producer", in.Name, 0, "a b")(kgo.TryCommit)
+	app, savepoint := must(kafka.New(counting(in, out), r.onKafka())), filepath.Join(t.TempDir(), "savepoint")
+	stop := r.start(app.Run)
+	r.await(out, "a1 b1")
+	r.Must(app.Savepoint(r.ctx, savepoint))
+	r.Must(stop())
+	r.put(in.Name, 0, "a b")
+
+	for i, c := range []struct {
+		resume map[string]millrace.Resume
+		want   string
+	}{{nil, "a2 b2"}, {map[string]millrace.Resume{in.Name: millrace.FromOffsets(4)}, "b2"}} {
+		to := r.Topic(fmt.Sprint("embedded", i), 1)
+		r.Must(must(local.New(counting(in, out), local.Config{StateDir: t.TempDir(), FromSavepoint: savepoint, ResumeAt: c.resume, Logger: quiet},
+			local.FromRecords(in, kafkaio.Source(r.config, in, kafkaio.SourceOptions{End: millrace.FromEnd})),
+			local.ToRecords(out, kafkaio.Sink(r.config, out, kafkaio.SinkOptions{Topic: to})))).Run(r.ctx))
+		r.await(topic{Name: to}, c.want)
+	}
 }
 
 func TestARegistrysSubjectsFollowTheKafkaTopics(t *testing.T) {

@@ -105,6 +105,7 @@ func TestSinkSuite(t *testing.T) {
 		New:     func() connector.Sink[record] { return r.sink(name) },
 		Visible: func() []record { return r.committed(name) },
 		Row:     func(i int) record { return typed(fmt.Sprint("row", i))[0] },
+		BadRow:  func() record { return record{Key: strings.Repeat("k", 2<<20)} },
 	}.Run(t)
 	equal(t, len(r.Read(name)), len(r.committed(name)))
 }

@@ -56,7 +56,7 @@ func newSource(cluster Config, topic topicSpec, options []SourceOptions, format 
 	s := &setup{caller: "kafkaio.Source"}
 	o := oneOf(s, options)
 	settings := source.Settings{
-		Name: topic.name, Topics: slices.Compact(slices.Sorted(slices.Values(o.Topics))), Start: cmp.Or(o.Start, millrace.FromStart), End: o.End,
+		Name: topic.name, Topics: slices.Compact(slices.Sorted(slices.Values(o.Topics))), EndText: string(o.End),
 		Group: o.Group, Discovery: cmp.Or(o.DiscoverEvery, 10*time.Second), SkipGaps: o.SkipGaps,
 	}
 	if o.Pattern != "" {
@@ -74,8 +74,8 @@ func newSource(cluster Config, topic topicSpec, options []SourceOptions, format 
 		}
 	}
 	several := o.Pattern != "" || len(settings.Topics) > 1
-	if s.point("Start", settings.Start, several); o.End != "" {
-		if end := s.point("End", o.End, several); time.Until(end.Time) > 0 {
+	if settings.Start = s.point("Start", cmp.Or(o.Start, millrace.FromStart), several); o.End != "" {
+		if settings.End = s.point("End", o.End, several); time.Until(settings.End.Time) > 0 {
 			s.wrong("End is in the future, and it is not known yet where that is; give a time that has passed, or millrace.FromEnd")
 		}
 	}

@@ -35,11 +35,24 @@ func TestSourceSuite(t *testing.T) {
 	r.begin("dropped", name, 0, "f")(kgo.TryCommit)
 	r.begin("dropped", name, 0, "z")(kgo.TryAbort)
 	want := map[string][]record{"0": typed("a b c d e f"), "1": nil}
-	for _, end := range []millrace.Resume{"", millrace.FromEnd} {
-		millracetest.SourceSuite[record]{
-			New: func() connector.Source[record] { return r.source(name, kafkaio.SourceOptions{End: end}) }, Want: want, Live: end == "",
-		}.Run(t)
+	suite := millracetest.SourceSuite[record]{
+		New: func() connector.Source[record] { return r.source(name, kafkaio.SourceOptions{End: millrace.FromEnd}) }, Want: want,
 	}
+	suite.Run(t)
+	suite.New, suite.Live = func() connector.Source[record] {
+		return r.source(name, kafkaio.SourceOptions{DiscoverEvery: 20 * time.Millisecond})
+	}, true
+	suite.AddPartition = func() (string, []record) {
+		must(r.Admin.CreatePartitions(r.ctx, 1, name))
+		r.Await("the partition", func() bool {
+			ends, err := r.Admin.ListEndOffsets(r.ctx, name)
+			return err == nil && ends.Error() == nil && len(ends[name]) == 3
+		})
+		r.Forget(name)
+		r.put(name, 2, "g h")
+		return "2", typed("g h")
+	}
+	suite.Run(t)
 }
 
 func TestRecordsKeepTheirKeysTimesAndHeaders(t *testing.T) {

@@ -171,8 +171,12 @@ func sample(names []string) string {
 func (s *Source) Resume(ctx context.Context, m *checkpoint.Manifest, points map[string]job.ResumePoint) (Listing, error) {
 	saved := Saved(m, s.Topic)
 	offsets := m.Runtime != "" && slices.ContainsFunc(saved.Partitions, func(in checkpoint.Input) bool { return !in.Bound })
+	kafka, readsKafka := s.Inner.(kafkaSource)
 	switch point, given := points[s.Topic]; {
 	case !given && offsets:
+		if l, ok := s.fromOffsets(saved); ok {
+			return l, nil
+		}
 		return Listing{}, job.NeedsResume(s.Topic, "its saved positions are Kafka's offsets")
 	case !given:
 		for i := range saved.Partitions {
@@ -181,6 +185,8 @@ func (s *Source) Resume(ctx context.Context, m *checkpoint.Manifest, points map[
 		return saved, nil
 	case !saved.Empty() && !offsets:
 		return Listing{}, job.NeedlessResume(s.Topic)
+	case readsKafka:
+		return s.resumeKafka(ctx, kafka, point)
 	case point.End || !point.Time.IsZero():
 		return Listing{}, fmt.Errorf("input %q: only Kafka can resume at an end or a time; give ResumeAt millrace.FromStart or millrace.FromOffsets", s.Topic)
 	case point.Offsets != nil:

@@ -178,6 +178,11 @@ type fields struct {
 }
 
 func (f *fields) number() int64 {
+	if len(f.data) > 0 && f.data[0] < 0x80 { // Most are this short.
+		zigzag := int64(f.data[0])
+		f.data = f.data[1:]
+		return zigzag>>1 ^ -(zigzag & 1)
+	}
 	v, n := binary.Varint(f.data)
 	if n <= 0 {
 		f.short = true

@@ -2,10 +2,12 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/connector/kafkaio/internal/client"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 )
@@ -21,6 +23,9 @@ func (s *Source) Open(ctx context.Context, name, from string) (*OpenReader, erro
 	tp, err := s.parseName(name)
 	if err != nil {
 		return nil, err
+	}
+	if s.shared.Err == nil && !s.reads(tp.Topic) {
+		return nil, fmt.Errorf("%w: the job was reading topic %s, which is not among the source's Topics, and does not match its Pattern", connector.ErrInputChanged, tp.Topic)
 	}
 	c, err := s.shared.Acquire()
 	if err != nil {
@@ -74,7 +79,7 @@ func (s *Source) newReader(ctx context.Context, c *client.Client, tp admin.Topic
 
 // endOf is for a partition whose position does not have the source's End.
 func (s *Source) endOf(ctx context.Context, c *client.Client, tp admin.TopicPartition) (int64, error) {
-	if s.settings.End == "" {
+	if s.settings.EndText == "" {
 		return endless, nil
 	}
 	topics, err := s.list(ctx, c)

@@ -19,7 +19,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/connector/kafkaio/internal/client"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
@@ -30,7 +29,8 @@ type Settings struct {
 	Name       string // of the millrace.Topic
 	Topics     []string
 	Pattern    *regexp.Regexp
-	Start, End millrace.Resume
+	Start, End job.ResumePoint
+	EndText    string // empty unless it is bounded
 	Group      string
 	Discovery  time.Duration
 	SkipGaps   bool
@@ -95,7 +95,7 @@ func (s *Source) Locate(partition string, offset int64) string {
 
 // DiscoverEvery implements connector.Discoverer.
 func (s *Source) DiscoverEvery() time.Duration {
-	if s.settings.End != "" {
+	if s.settings.EndText != "" {
 		return 0
 	}
 	return s.settings.Discovery
@@ -148,20 +148,23 @@ func (s *Source) list(ctx context.Context, c *client.Client) (topics map[string]
 
 // StartPositions implements connector.Starter.
 func (s *Source) StartPositions(ctx context.Context) (map[string]string, error) {
-	return s.PositionsAt(ctx, string(s.settings.Start))
+	return s.PositionsAt(ctx, s.settings.Start)
 }
 
-// PositionsAt returns where each partition is at a millrace.Resume.
-func (s *Source) PositionsAt(ctx context.Context, start string) (map[string]string, error) {
+// PositionsAt returns where each partition is at a start.
+func (s *Source) PositionsAt(ctx context.Context, start job.ResumePoint) (map[string]string, error) {
 	positions := map[string]string{}
 	return positions, s.shared.Use(func(c *client.Client) error {
 		topics, err := s.list(ctx, c)
 		if err != nil {
 			return err
 		}
+		if start.Offsets != nil && len(topics) > 1 {
+			return fmt.Errorf("offsets are for the partitions of one topic, and the source reads %d; give a time", len(topics))
+		}
 		for name, t := range topics {
 			tps := admin.Partitions(name, t.Partitions)
-			starts, err := resolve(ctx, c, millrace.Resume(start), tps)
+			starts, err := resolve(ctx, c, start, tps)
 			if err != nil {
 				return fmt.Errorf("the start of topic %s: %w", name, err)
 			}
@@ -179,16 +182,19 @@ func (s *Source) PositionsAt(ctx context.Context, start string) (map[string]stri
 
 // PositionOf returns the position for an offset that the Kafka runtime has saved, unless
 // the source does not read that runtime's topic. topicID may be empty.
-func (s *Source) PositionOf(offset int64, topicID string, saved time.Time) (string, bool) {
-	reads := slices.Contains(s.settings.Topics, s.settings.Name) || s.settings.Pattern != nil && s.settings.Pattern.MatchString(s.settings.Name)
-	return position{offset: offset, epoch: -1, topicID: topicID, complete: saved.Unix(), end: endless}.String(), reads
+func (s *Source) PositionOf(offset int64, topicID string, complete time.Time) (string, bool) {
+	return position{offset: offset, epoch: -1, topicID: topicID, complete: complete.Unix(), end: endless}.String(), s.reads(s.settings.Name)
 }
 
-func (s *Source) endSum() uint32 { return crc32.ChecksumIEEE([]byte(s.settings.End)) }
+func (s *Source) reads(topic string) bool {
+	return slices.Contains(s.settings.Topics, topic) || s.settings.Pattern != nil && s.settings.Pattern.MatchString(topic)
+}
+
+func (s *Source) endSum() uint32 { return crc32.ChecksumIEEE([]byte(s.settings.EndText)) }
 
 // ends returns where all the partitions of a topic stop.
 func (s *Source) ends(ctx context.Context, c *client.Client, tps []admin.TopicPartition) ([]int64, error) {
-	if s.settings.End == "" {
+	if s.settings.EndText == "" {
 		return slices.Repeat([]int64{endless}, len(tps)), nil
 	}
 	ends, err := resolve(ctx, c, s.settings.End, tps)
@@ -199,11 +205,7 @@ func (s *Source) ends(ctx context.Context, c *client.Client, tps []admin.TopicPa
 }
 
 // resolve takes all the partitions of a topic.
-func resolve(ctx context.Context, c *client.Client, text millrace.Resume, tps []admin.TopicPartition) (offsets []int64, _ error) {
-	point, err := job.ParseResume(text)
-	if err != nil {
-		return nil, err
-	}
+func resolve(ctx context.Context, c *client.Client, point job.ResumePoint, tps []admin.TopicPartition) (offsets []int64, err error) {
 	err = c.Retry(ctx, func() error {
 		firsts, ends, err := c.Range(ctx, tps...)
 		if err == nil {
