@@ -1,6 +1,6 @@
-// Package cloud keeps checkpoints and savepoints in Amazon S3 and servers like
-// it, Google Cloud Storage, and Azure Blob Storage. Only programs that import
-// it link the clouds' clients.
+// Package cloud keeps checkpoints, savepoints and the files of sources and sinks in
+// Amazon S3 and servers like it, Google Cloud Storage, and Azure Blob Storage. Only
+// programs that import it link the clouds' clients.
 //
 //	local.Config{
 //		StateDir:    "state",

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"slices"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"gocloud.dev/gcerrors"
@@ -28,8 +29,20 @@ func translate(err error) error {
 		return fmt.Errorf("%w: %w", fs.ErrNotExist, err)
 	case code == gcerrors.FailedPrecondition:
 		return fmt.Errorf("%w: %w", fs.ErrExist, err)
+	case isMistake(status, err):
+		return fmt.Errorf("%w: %w; check the URL's region and other settings", fs.ErrInvalid, err)
 	}
 	return err
+}
+
+// isMistake reports whether the server refused a request for its form. S3 also gives
+// status 400 to an upload that stalls, and to a token that is about to be renewed.
+func isMistake(status int, err error) bool {
+	var amazon interface{ ErrorCode() string }
+	if errors.As(err, &amazon) && slices.Contains([]string{"RequestTimeout", "IncompleteBody", "BadDigest", "ExpiredToken"}, amazon.ErrorCode()) {
+		return false
+	}
+	return slices.Contains([]int{http.StatusMovedPermanently, http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented}, status)
 }
 
 // statusOf returns the HTTP status that caused an error, or 0.

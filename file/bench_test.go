@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/millrace-streams/millrace/file/internal/commit"
+	"github.com/millrace-streams/millrace/file/internal/typed"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -124,9 +125,9 @@ func readByHand(t testing.TB, path string) (count int) {
 
 func BenchmarkEncode(b *testing.B) {
 	rows := flights(1000)
-	for name, s := range map[string]local.Sink[flight]{"csv": CSVSink[flight](""), "jsonl": JSONLinesSink[flight]("")} {
+	for name, s := range map[string]typed.Directory{"csv": csvDirectory("", (*flight)(nil), nil), "jsonl": jsonDirectory("", (*flight)(nil), nil)} {
 		b.Run(name, func(b *testing.B) {
-			encode := s.(*sink[flight]).files.(*commit.Sink).Encode
+			encode := s.(*commit.Sink).Encode
 			var buf []byte
 			measure(b, func() int {
 				for i := range rows {

@@ -1,4 +1,5 @@
-// Package file connects the embedded runtime to CSV and JSON Lines files.
+// Package file has sources and sinks of CSV and JSON Lines files, in a directory or
+// a bucket. Package file/parquet has those of Parquet.
 //
 // [CSV] and [JSONLines] read a file or a glob, and resume where a checkpoint
 // left off. [CSVSink] and [JSONLinesSink] write a directory in which each row
@@ -38,7 +39,7 @@ type Options struct {
 	TimeLayout string
 
 	// Zone is the zone of a source's times that name none. Without it they are
-	// bad rows.
+	// bad rows. A sink cuts times into partitions in it, or else in UTC.
 	Zone *time.Location
 
 	// RepeatedHour says which moment is meant by a time that Zone's clocks show
@@ -57,12 +58,27 @@ type Options struct {
 	// Follow makes a source go on reading as files appear, grow and are rotated.
 	// The pattern may then be a directory. The files make one partition, which
 	// never ends, and must be UTF-8, plain or in .gz files. A row is read once its
-	// line has ended.
+	// line has ended. In a bucket, each new object is read once.
 	Follow bool
 
 	// WholeFiles says that followed files appear complete, as by a rename, so a
 	// last line with no line break is a whole row.
 	WholeFiles bool
+
+	// PartitionBy makes a sink write to folders named key=value, with a level for each
+	// field in a list such as "day(At), Region". A time is cut by year, month, day or
+	// hour. "dt=day(At)" gives a level another key.
+	PartitionBy string
+
+	// RollSize and RollAge make a sink keep rows back until a file has so many bytes, or
+	// its first row has waited so long. If one is set, the other is 128 MiB or a minute
+	// by default. If neither is, rows appear at each commit.
+	RollSize int64
+	RollAge  time.Duration
+
+	// Buckets opens URLs other than file://, as BucketFunc(cloud.Open) does. By default
+	// the OpenBucket of the job's Config is used.
+	Buckets BucketOpener
 }
 
 // An Occurrence picks one of the two moments that a local time can mean.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-streams/millrace/file/internal/bounded"
 	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/file/internal/typed"
 	"github.com/millrace-streams/millrace/local"
 )
 
@@ -121,7 +122,7 @@ func values[T any](t testing.TB, rows []local.Row[T]) []T {
 }
 
 func scannerOf(r local.Reader[item]) *scan.Scanner {
-	return r.(*reader[item]).rows.(*bounded.Reader).Scanner
+	return r.(*typed.Reader[item]).Reader.(*bounded.Reader).Scanner
 }
 
 // writeAll commits rows as one checkpoint.

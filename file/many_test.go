@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-streams/millrace/file/internal/bounded"
 	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/file/internal/typed"
 	"github.com/millrace-streams/millrace/internal/runenv"
 	"github.com/millrace-streams/millrace/local"
 )
@@ -58,7 +59,7 @@ func TestFileThatIsOpenedAgainAndAgainIsNotReadFromItsStart(t *testing.T) {
 			check(t, err)
 
 			ctx, starts := runenv.WithEnv(t.Context(), run), 0
-			inner := s.(*source[item]).list.(*bounded.Source)
+			inner := s.(*typed.Source[item]).Files.(*bounded.Source)
 			start := inner.Format.Start
 			inner.Format.Start = func(s *scan.Scanner) (scan.Decoder, error) {
 				starts++

@@ -162,7 +162,7 @@ func TestRowsLeftInAFormerDirectoryAreNotForgotten(t *testing.T) {
 
 func TestForeignReceiptsAndJobs(t *testing.T) {
 	s := CSVSink[item](t.TempDir())
-	wantError(t, s.Commit(t.Context(), []string{`{"v":2}`}), "format version 2")
+	wantError(t, s.Commit(t.Context(), []string{`{"v":3}`}), "format version 3")
 	wantError(t, s.Commit(t.Context(), []string{`{"v":1,"stem":"a","name":"../b"}`}), "not that of a file")
 	wantError(t, s.Discard(t.Context(), "a/b"), "not fit for a file name")
 }

@@ -7,68 +7,44 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/millrace-streams/millrace/file/internal/fsutil"
 	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/file/internal/store"
 	"github.com/millrace-streams/millrace/internal/runenv"
 )
 
 // A Source reads the files that match a pattern, each as one partition.
 type Source struct {
-	Pattern string
-	Format  scan.Format
+	Files  store.Files
+	Format scan.Format
 
-	suspended readerCache
+	suspended scan.Cache
 }
 
 // Partitions names the files relative to the pattern's fixed directory.
-func (s *Source) Partitions(context.Context) ([]string, error) {
+func (s *Source) Partitions(ctx context.Context) ([]string, error) {
 	if s.Format.Err != nil {
-		return nil, fmt.Errorf("reading %s: %w", s.Pattern, s.Format.Err)
+		return nil, fmt.Errorf("reading %s: %w", s.Files, s.Format.Err)
 	}
-	dir, literal := fsutil.BaseDir(s.Pattern), fsutil.IsPlain(s.Pattern)
-	paths := []string{s.Pattern}
-	if !literal {
-		var err error
-		if paths, err = fsutil.Glob(dir, s.Pattern); err != nil {
-			return nil, fmt.Errorf(`reading %s: %w; see filepath.Match for the syntax`, s.Pattern, err)
-		}
+	files, err := s.Files.List(ctx)
+	if err != nil {
+		return nil, err
 	}
-	var names []string
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("%w; check the path%s", err, fsutil.RelativeTo(path))
-		case info.IsDir() && literal:
-			return nil, fmt.Errorf("%s is a directory; name the files in it with a pattern such as %s", path, filepath.Join(path, "*"))
-		case info.IsDir():
-			continue
-		case !info.Mode().IsRegular():
-			return nil, fmt.Errorf("%s is a pipe or a device, which cannot be read again after a restart; save it to a file", path)
-		}
-		name, err := filepath.Rel(dir, path)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, filepath.ToSlash(name))
-	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("no file matches %s; check the pattern%s", s.Pattern, fsutil.RelativeTo(s.Pattern))
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i] = f.Name
 	}
 	// Among several, as in the parts of an export, an empty file is usual.
-	if s.Format.HasHeader && !slices.ContainsFunc(names, s.hasText) {
-		return nil, fmt.Errorf("%s is empty, without even a header; check the export that wrote it", s.Pattern)
+	if s.Format.HasHeader && !slices.ContainsFunc(names, func(name string) bool { return s.hasText(ctx, name) }) {
+		return nil, fmt.Errorf("%s is empty, without even a header; check the export that wrote it", s.Files)
 	}
 	return names, nil
 }
 
 // hasText leaves it to Open to report a file that cannot be read.
-func (s *Source) hasText(partition string) bool {
-	text, err := scan.Open(s.path(partition), s.Format.Encoding)
+func (s *Source) hasText(ctx context.Context, partition string) bool {
+	text, err := scan.Open(ctx, s.Files, partition, s.Format.Encoding)
 	if err != nil {
 		return true
 	}
@@ -76,36 +52,35 @@ func (s *Source) hasText(partition string) bool {
 	return !errors.Is(errors.Join(err, text.Close()), io.EOF)
 }
 
-func (s *Source) path(partition string) string {
-	return filepath.Join(fsutil.BaseDir(s.Pattern), filepath.FromSlash(partition))
-}
+// Bounded implements [runenv.Bounded].
+func (*Source) Bounded() bool { return true }
 
 // Locate implements [connector.Locator].
 func (s *Source) Locate(partition string, offset int64) string {
-	return fmt.Sprintf("%s, line %d", s.path(partition), offset)
+	return fmt.Sprintf("%s, line %d", s.Files.Path(partition), offset)
 }
 
 // Open reads a file from a saved position, which it verifies, or from its start.
-func (s *Source) Open(ctx context.Context, partition, position string) (*Reader, error) {
-	path := s.path(partition)
-	r, err := s.open(ctx, path, position)
+func (s *Source) Open(ctx context.Context, partition, position string) (scan.Reader, error) {
+	path := s.Files.Path(partition)
+	r, err := s.open(ctx, partition, path, position)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return r, nil
 }
 
-func (s *Source) open(ctx context.Context, path, position string) (_ *Reader, err error) {
+func (s *Source) open(ctx context.Context, partition, path, position string) (_ *Reader, err error) {
 	if s.Format.Err != nil {
 		return nil, s.Format.Err
 	}
-	if r := s.suspended.take(ctx, path, position); r != nil {
-		if ok, err := r.Scanner.Reopen(); ok || err != nil {
+	if r, ok := s.suspended.Take(ctx, path, position).(*Reader); ok {
+		if ok, err := r.Scanner.Reopen(ctx); ok || err != nil {
 			return r, err
 		}
 	}
 	r := &Reader{path: path, source: s, run: runenv.EnvOf(ctx), resumed: position != ""}
-	if r.Scanner, err = scan.Open(path, s.Format.Encoding); err != nil {
+	if r.Scanner, err = scan.Open(ctx, s.Files, partition, s.Format.Encoding); err != nil {
 		return nil, err
 	}
 	r.decoder, err = s.Format.Start(r.Scanner)
@@ -115,7 +90,7 @@ func (s *Source) open(ctx context.Context, path, position string) (_ *Reader, er
 		err = r.Scanner.Resume(ctx, position, r.decoder.ByLines())
 	default:
 		// A changed header is reported as changed input.
-		err = cmp.Or(s.verify(ctx, path, position, err == nil && r.decoder.ByLines()), err)
+		err = cmp.Or(s.verify(ctx, partition, position, err == nil && r.decoder.ByLines()), err)
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.Scanner.Close())
@@ -124,8 +99,8 @@ func (s *Source) open(ctx context.Context, path, position string) (_ *Reader, er
 }
 
 // verify checks a position that the reader itself cannot, being past it or having failed.
-func (s *Source) verify(ctx context.Context, path, position string, byLines bool) error {
-	text, err := scan.Open(path, s.Format.Encoding)
+func (s *Source) verify(ctx context.Context, partition, position string, byLines bool) error {
+	text, err := scan.Open(ctx, s.Files, partition, s.Format.Encoding)
 	if err != nil {
 		return err
 	}

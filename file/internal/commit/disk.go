@@ -12,6 +12,7 @@ import (
 type disk interface {
 	Mkdir(path string) error
 	Create(path string) (diskFile, error) // fails if the file exists
+	Open(path string) (readFile, error)
 	Size(path string) (int64, error)
 	List(dir string) ([]string, error)
 	Rename(from, to string) error
@@ -22,6 +23,11 @@ type disk interface {
 type diskFile interface {
 	io.WriteCloser
 	Sync() error
+}
+
+type readFile interface {
+	io.ReaderAt
+	io.Closer
 }
 
 type osDisk struct{}
@@ -37,6 +43,8 @@ func (osDisk) Create(path string) (diskFile, error) {
 	}
 	return f, nil
 }
+
+func (osDisk) Open(path string) (readFile, error) { return os.Open(path) }
 
 func (osDisk) Size(path string) (int64, error) {
 	info, err := os.Lstat(path)

@@ -1,23 +1,38 @@
-// Package commit writes output files in two phases: rows are staged in a hidden
-// file, which a commit renames.
+// Package commit writes output files in two phases.
+//
+// In the simplest case, a checkpoint's rows are staged in a hidden file that its commit
+// renames. To roll files, partition them, write Parquet or write to a bucket, rows go to
+// a spool instead. The commit that finds a spool closed makes a file of it for each
+// folder. Recovery does the same with the part that the last checkpoint covers.
 package commit
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"iter"
 	"log/slog"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"runtime"
+	"strings"
 	"sync"
+	"time"
 	"unsafe"
 
-	"github.com/millrace-streams/millrace/file/internal/fsutil"
-	"github.com/millrace-streams/millrace/internal/cell"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-streams/millrace/connector"
+	"github.com/millrace-streams/millrace/file/internal/hive"
+	"github.com/millrace-streams/millrace/file/internal/scan"
+	"github.com/millrace-streams/millrace/file/internal/store"
+	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/runenv"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Until they are committed, a task's files are hidden and end in one of these.
@@ -27,35 +42,21 @@ const (
 	// A staged file holds rows. Its name is random, so none is ever reused.
 	stagedSuffix = ".staged"
 	// A pending marker exists from Prepare until just before the commit. A staged file
-	// that is gone while its marker remains was lost, not committed.
+	// or a spool that is gone while its marker remains was lost, not committed.
 	pendingSuffix = ".pending"
+	// A spool, or in a bucket a range of one.
+	spoolSuffix = ".spool"
+	// A spool whose files have all been staged.
+	builtSuffix = ".built"
 )
 
-const receiptVersion = 1
+// The defaults of a sink that rolls files.
+const (
+	defaultRollSize = 128 << 20
+	DefaultRollAge  = time.Minute
+)
 
-// A receipt describes a prepared file. The output can be moved between runs, so
-// Dir serves only to find a file that was left behind.
-type receipt struct {
-	Version int    `json:"v"`
-	Stem    string `json:"stem"` // the hidden name, less its suffix
-	Name    string `json:"name"`
-	Size    int64  `json:"size"`
-	Dir     string `json:"dir,omitzero"`
-}
-
-func parseReceipt(text string) (receipt, error) {
-	var r receipt
-	err := json.Unmarshal([]byte(text), &r)
-	switch {
-	case r.Version > receiptVersion:
-		return r, fmt.Errorf("the saved receipt has format version %d, and this program reads version %d; upgrade Millrace", r.Version, receiptVersion)
-	case err != nil || r.Version != receiptVersion || !isFileName(r.Stem) || !isFileName(r.Name):
-		return r, fmt.Errorf("the saved receipt %s is not that of a file; use the sink that saved it", cell.Excerpt(text))
-	}
-	return r, nil
-}
-
-func isFileName(name string) bool { return filepath.IsLocal(name) && filepath.Base(name) == name }
+const remedy = "restore it, or start again with a new state directory"
 
 // A Format is how the files of one sink are written.
 type Format struct {
@@ -65,154 +66,64 @@ type Format struct {
 
 	// Encode appends a row and its line break. Writers call it concurrently.
 	Encode func(dst []byte, row unsafe.Pointer) ([]byte, error)
+
+	// Convert, if it is set, writes the file for a Header and the results of Encode.
+	// They may be those of an earlier run, with another row type.
+	Convert func(w io.Writer, header []byte, rows iter.Seq2[[]byte, error]) error
 }
 
-// A Sink writes the files of one directory.
+// Settings are the options that all formats share. file.Options documents them.
+type Settings struct {
+	Folders  hive.Folders
+	RollSize int64
+	RollAge  time.Duration
+	Buckets  store.Opener
+}
+
+// A Writer is a connector.Writer without its type.
+type Writer interface {
+	Write(ctx context.Context, rows types.Column, n int) (int, error)
+	Prepare(ctx context.Context, checkpoint int64) (string, error)
+	Close() error
+}
+
+// A Sink writes the files of one directory, or of a folder in a bucket.
 type Sink struct {
 	Format
-	disk disk
-	dir  string
+	Settings
+	to      destination
+	dir     *directory // to, or nil in a bucket
+	workers int        // the receipts that are committed at once
 
 	// uncommitted holds the stems that this process has prepared and not yet
-	// renamed. For those there is no doubt about what a missing file means.
+	// published. For those there is no doubt about what a missing file means.
 	uncommitted sync.Map
 }
 
-// NewSink returns the sink of a directory, which need not exist yet.
-func NewSink(dir string, f Format) *Sink {
-	return &Sink{Format: f, disk: osDisk{}, dir: filepath.Clean(dir)}
+// NewSink returns the sink of a path or a URL, which need not exist yet.
+func NewSink(location string, f Format, settings Settings) *Sink {
+	s := &Sink{Format: f, Settings: settings, workers: min(runtime.GOMAXPROCS(0), 4)}
+	if s.RollSize < 0 || s.RollAge < 0 {
+		s.Err = errors.Join(s.Err, errors.New("RollSize or RollAge is negative; leave it zero for the default"))
+	}
+	if s.RollSize > 0 || s.RollAge > 0 {
+		s.RollSize, s.RollAge = cmp.Or(s.RollSize, defaultRollSize), cmp.Or(s.RollAge, DefaultRollAge)
+	}
+	if checkpoint.IsBucket(location) {
+		s.to = bucket{store.NewClient(location, s.Buckets)}
+		return s
+	}
+	path, err := store.LocalPath(location)
+	s.dir = &directory{disk: osDisk{}, name: filepath.Clean(path)}
+	s.to, s.Err = s.dir, errors.Join(s.Err, err)
+	return s
 }
-
-func (s *Sink) path(name string) string { return filepath.Join(s.dir, name) }
 
 func (s *Sink) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("writing to %s: %w", s.dir, err)
-}
-
-// create makes dir and its parents, durably.
-func (s *Sink) create(dir string) error {
-	parent := filepath.Dir(dir)
-	err := s.disk.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = s.create(parent); err == nil {
-			err = s.disk.Mkdir(dir)
-		}
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	// Whoever made an existing directory may have crashed before this sync.
-	if syncErr := s.disk.SyncDir(parent); err == nil || !errors.Is(syncErr, fs.ErrPermission) {
-		return syncErr
-	}
-	return nil
-}
-
-func (s *Sink) touch(name string) error {
-	f, err := s.disk.Create(s.path(name))
-	if err != nil {
-		return err
-	}
-	return f.Close()
-}
-
-// Commit gives prepared files their visible names. It may be repeated.
-func (s *Sink) Commit(ctx context.Context, receipts []string) error {
-	return s.wrap(s.commit(receipts, runenv.Logger(ctx)))
-}
-
-// commit publishes by renaming. A link could refuse to overwrite by itself, but
-// would leave both names after a crash, and publish the rows twice if a
-// consumer then took the committed one away.
-func (s *Sink) commit(receipts []string, logger *slog.Logger) error {
-	receipts = slices.DeleteFunc(slices.Clone(receipts), func(text string) bool { return text == "" })
-	if len(receipts) == 0 {
-		return nil
-	}
-	var due []receipt
-	for _, text := range receipts {
-		r, err := parseReceipt(text)
-		if err != nil {
-			return err
-		}
-		if staged, err := s.isStaged(r, logger); err != nil {
-			return err
-		} else if staged {
-			due = append(due, r)
-		}
-	}
-	for _, r := range due {
-		if err := fsutil.IgnoreMissing(s.disk.Remove(s.path(r.Stem + pendingSuffix))); err != nil {
-			return err
-		}
-	}
-	// No marker may outlast its rename. With nothing due, this sync completes
-	// a commit that was interrupted before its own.
-	if err := fsutil.IgnoreMissing(s.disk.SyncDir(s.dir)); err != nil || len(due) == 0 {
-		return err
-	}
-	for _, r := range due {
-		if err := s.publish(r); err != nil && !s.isPublished(r) {
-			return err
-		}
-		s.uncommitted.Delete(r.Stem)
-	}
-	return s.disk.SyncDir(s.dir)
-}
-
-func (s *Sink) publish(r receipt) error {
-	if _, err := s.disk.Size(s.path(r.Name)); err == nil {
-		return fmt.Errorf("%s already exists, and a commit never overwrites; move it away and run again", r.Name)
-	} else if fsutil.IgnoreMissing(err) != nil {
-		return err
-	}
-	return s.disk.Rename(s.path(r.Stem+stagedSuffix), s.path(r.Name))
-}
-
-// isPublished reports whether a prepared file has been renamed, as by a run that is
-// about to take the job over.
-func (s *Sink) isPublished(r receipt) bool {
-	if _, err := s.disk.Size(s.path(r.Stem + stagedSuffix)); !errors.Is(err, fs.ErrNotExist) {
-		return false
-	}
-	size, err := s.disk.Size(s.path(r.Name))
-	return err == nil && size == r.Size
-}
-
-// isStaged reports whether a prepared file awaits its commit, and fails if it
-// is damaged or lost.
-func (s *Sink) isStaged(r receipt, logger *slog.Logger) (bool, error) {
-	const remedy = "restore it, or start again with a new state directory"
-	staged := r.Stem + stagedSuffix
-	size, err := s.disk.Size(s.path(staged))
-	if err == nil && size != r.Size {
-		return false, fmt.Errorf("the prepared file %s has %d bytes instead of %d; %s", staged, size, r.Size, remedy)
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err == nil, err
-	}
-	if s.isPublished(r) {
-		s.uncommitted.Delete(r.Stem)
-		return false, nil
-	}
-	_, err = s.disk.Size(s.path(r.Stem + pendingSuffix))
-	if _, ours := s.uncommitted.Load(r.Stem); ours || err == nil {
-		return false, fmt.Errorf("the prepared file %s was removed before it could be committed as %s; %s", staged, r.Name, remedy)
-	}
-	if fsutil.IgnoreMissing(err) != nil {
-		return false, err
-	}
-	if _, err = s.disk.Size(s.path(r.Name)); !errors.Is(err, fs.ErrNotExist) {
-		return false, err
-	}
-	if _, err := s.disk.Size(filepath.Join(r.Dir, staged)); err == nil && r.Dir != "" {
-		return false, fmt.Errorf("the last run left rows uncommitted in %s; run once more with that directory, or move its hidden files to this one", r.Dir)
-	}
-	logger.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", s.path(r.Name))
-	return false, nil
+	return fmt.Errorf("writing to %s: %w", s.to, err)
 }
 
 func (s *Sink) check(job string) error {
@@ -222,28 +133,125 @@ func (s *Sink) check(job string) error {
 	return s.Err
 }
 
-// Discard removes the files that a job has not committed.
-func (s *Sink) Discard(_ context.Context, job string) error {
+// Open returns the writer of one task of a job.
+func (s *Sink) Open(ctx context.Context, job string, task int) (Writer, error) {
 	if err := s.check(job); err != nil {
-		return s.wrap(err)
+		return nil, s.wrap(err)
 	}
-	return s.wrap(s.discard(job))
+	claim := fmt.Sprintf(".%s.%d%s%s", job, task, s.Ext, claimSuffix)
+	if err := s.to.claim(ctx, claim); errors.Is(err, fs.ErrExist) {
+		return nil, s.wrap(fmt.Errorf("another sink of this job writes %s files there; give each sink its own directory", s.Ext))
+	} else if err != nil {
+		return nil, s.wrap(err)
+	}
+	if s.dir != nil && s.Folders == nil && s.RollAge == 0 && s.Convert == nil {
+		return &stagedWriter{sink: s, dir: s.dir, job: job, task: task, claim: claim}, nil
+	}
+	w := &spoolWriter{sink: s, job: job, task: task, claim: claim, opened: context.WithoutCancel(ctx)}
+	if s.Folders != nil && s.dir != nil {
+		var err error
+		if w.foldsCase, err = s.dir.exists(ctx, strings.ToUpper(claim)); err != nil {
+			return nil, errors.Join(s.wrap(err), w.Close())
+		}
+	}
+	if s.RollAge > 0 {
+		return rollingWriter{w}, nil
+	}
+	return w, nil
 }
 
-func (s *Sink) discard(job string) error {
-	names, err := s.disk.List(s.dir)
-	if err != nil {
-		return fsutil.IgnoreMissing(err)
+func (s *Sink) newStem(job string, task int) string {
+	return fmt.Sprintf(".%s.%d.%s%s", job, task, rand.Text(), s.Ext)
+}
+
+// encode appends a row. Its error wraps [connector.ErrBadRow].
+func (s *Sink) encode(dst []byte, row types.Ptr) ([]byte, error) {
+	out, err := s.Encode(dst, row)
+	if err == nil && len(out)-len(dst) > scan.MaxRecordBytes+len("\n") {
+		err = scan.ErrTooLong
 	}
-	ours := regexp.MustCompile(`^\.` + regexp.QuoteMeta(job) + `\.\d+(\.[A-Z2-7]{26,})?` +
-		regexp.QuoteMeta(s.Ext) + `(\` + claimSuffix + `|\` + stagedSuffix + `|\` + pendingSuffix + `)$`)
-	for _, name := range names {
-		if ours.MatchString(name) {
-			if err := fsutil.IgnoreMissing(s.disk.Remove(s.path(name))); err != nil {
+	if err != nil {
+		return nil, s.badRow(err)
+	}
+	return out, nil
+}
+
+func (s *Sink) badRow(err error) error {
+	return s.wrap(fmt.Errorf("%w: %w", connector.ErrBadRow, err))
+}
+
+// Commit makes prepared rows visible, but for those that are kept back. It may be repeated.
+func (s *Sink) Commit(ctx context.Context, receipts []string) error {
+	return s.wrap(s.commit(ctx, receipts, false))
+}
+
+// Recover implements [connector.Recoverer].
+func (s *Sink) Recover(ctx context.Context, receipts []string) error {
+	return s.wrap(s.commit(ctx, receipts, true))
+}
+
+func (s *Sink) commit(ctx context.Context, texts []string, recovering bool) error {
+	var staged, spooled []receipt
+	for _, text := range texts {
+		if text == "" {
+			continue
+		}
+		switch r, err := parseReceipt(text); {
+		case err != nil:
+			return err
+		case r.Version == spooledVersion:
+			spooled = append(spooled, r)
+		case s.dir != nil:
+			staged = append(staged, r)
+		default:
+			if err := s.assumeCommitted(r.Dir, r.Stem+stagedSuffix, r.Name, runenv.Logger(ctx)); err != nil {
 				return err
 			}
 		}
 	}
-	s.uncommitted.Clear()
+	if err := s.commitStaged(staged, runenv.Logger(ctx)); err != nil {
+		return err
+	}
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(s.workers)
+	for _, r := range spooled {
+		g.Go(func() error { return s.commitSpools(ctx, r, recovering) })
+	}
+	return g.Wait()
+}
+
+// assumeCommitted deals with rows that are neither hidden nor visible. former is the
+// directory in which they were prepared.
+func (s *Sink) assumeCommitted(former, hidden, name string, logger *slog.Logger) error {
+	var d disk = osDisk{}
+	if s.dir != nil {
+		d = s.dir.disk
+	}
+	if _, err := d.Size(filepath.Join(former, hidden)); err == nil && former != "" {
+		return leftBehind(former)
+	}
+	logger.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", s.to.String()+"/"+name)
+	return nil
+}
+
+func leftBehind(former string) error {
+	return fmt.Errorf("the last run left rows uncommitted in %s; run once more with that directory, or move its hidden files to this one", former)
+}
+
+// Discard removes the files that a job has not committed.
+func (s *Sink) Discard(ctx context.Context, job string) error {
+	if err := s.check(job); err != nil {
+		return s.wrap(err)
+	}
+	ours := regexp.MustCompile(`^\.` + regexp.QuoteMeta(job) + `\.\d+(\.[A-Z2-7]{26,})?` + regexp.QuoteMeta(s.Ext) + `(\.[A-Z0-9.-]+)?` +
+		`(\` + strings.Join([]string{claimSuffix, stagedSuffix, pendingSuffix, spoolSuffix, builtSuffix}, `|\`) + `)$`)
+	if err := s.to.removeAll(ctx, "."+job+".", ours.MatchString); err != nil {
+		return s.wrap(err)
+	}
+	for stem := range s.uncommitted.Range {
+		if ours.MatchString(stem.(string) + stagedSuffix) {
+			s.uncommitted.Delete(stem)
+		}
+	}
 	return nil
 }

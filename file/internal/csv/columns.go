@@ -1,13 +1,13 @@
 package csv
 
 import (
-	"encoding"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/millrace-streams/millrace/file/internal/fields"
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
@@ -24,10 +24,8 @@ type column struct {
 }
 
 var (
-	timeType        = reflect.TypeFor[time.Time]()
-	durationType    = reflect.TypeFor[time.Duration]()
-	marshalerType   = reflect.TypeFor[encoding.TextMarshaler]()
-	unmarshalerType = reflect.TypeFor[encoding.TextUnmarshaler]()
+	timeType     = reflect.TypeFor[time.Time]()
+	durationType = reflect.TypeFor[time.Duration]()
 )
 
 func columnsOf(t reflect.Type) ([]column, error) {
@@ -54,7 +52,7 @@ func appendColumns(columns []column, t reflect.Type, base uintptr) []column {
 		switch {
 		case tag == "-":
 			continue
-		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct && !types.IsOptional(f.Type) && !hasTextForm(f.Type):
+		case f.Anonymous && name == "" && fields.IsGroup(f.Type):
 			columns = appendColumns(columns, f.Type, c.offset)
 			continue
 		case !f.IsExported() && !f.Anonymous && tag == "":
@@ -76,9 +74,4 @@ func appendColumns(columns []column, t reflect.Type, base uintptr) []column {
 func (c column) unsupported(method string) error {
 	return fmt.Errorf("field %s has type %v, which does not fit a CSV cell; "+
 		"use a string, bool, number, time, millrace.Optional or a type with %s, or tag it `csv:\"-\"`", c.field, c.typ, method)
-}
-
-func hasTextForm(t reflect.Type) bool {
-	p := reflect.PointerTo(t)
-	return p.Implements(marshalerType) || p.Implements(unmarshalerType)
 }

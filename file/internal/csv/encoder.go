@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/millrace-streams/millrace/file/internal/fields"
 	"github.com/millrace-streams/millrace/internal/cell"
 )
 
@@ -57,7 +58,7 @@ func (e *Encoder) formatterFor(t reflect.Type, o Options) cell.Formatter {
 		return e.asText(func(dst []byte, field unsafe.Pointer) ([]byte, error) {
 			return append(dst, (*time.Duration)(field).String()...), nil
 		})
-	case hasTextForm(t):
+	case fields.HasTextForm(t):
 		view := cell.MethodsOf[encoding.TextMarshaler](t)
 		if view != nil {
 			return e.asText(func(dst []byte, field unsafe.Pointer) ([]byte, error) {

@@ -3,6 +3,7 @@
 package scan
 
 import (
+	"context"
 	"strings"
 	"unsafe"
 
@@ -36,6 +37,13 @@ type Decoder interface {
 	ByLines() bool
 }
 
+// A Reader is a connector.Reader without its type.
+type Reader interface {
+	Read(ctx context.Context, rows Batch) (int, error)
+	Position() string
+	Close() error
+}
+
 // A RowLayout is a connector.Row without its type: that of its value, and the
 // offsets of its fields.
 type RowLayout struct {
@@ -50,6 +58,12 @@ type Batch struct {
 	Len  int
 
 	block strings.Builder // has the text of recent rows
+}
+
+// Row returns the parts of row i.
+func (b *Batch) Row(i int) (value types.Ptr, offset *int64, raw *string, err *error) {
+	row := b.Rows.At(int32(i))
+	return unsafe.Add(row, b.Value), (*int64)(unsafe.Add(row, b.Offset)), (*string)(unsafe.Add(row, b.Raw)), (*error)(unsafe.Add(row, b.Err))
 }
 
 // blockBytes is the most text that rows share, and so that one of them keeps alive.

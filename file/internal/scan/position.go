@@ -2,9 +2,14 @@ package scan
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/file/internal/fsutil"
@@ -14,6 +19,9 @@ import (
 const (
 	positionVersion = 1
 	positionFormat  = "v%d offset=%d line=%d cut=%t xxh64=%x"
+
+	// In an object, that is followed by its version and the state of the checksum.
+	objectPrefix = " object="
 )
 
 // A position is a place in a file's text, with a checksum of all before it.
@@ -30,6 +38,7 @@ func (p position) String() string {
 func parsePosition(text string) (position, error) {
 	var p position
 	var version int
+	text, _, _ = strings.Cut(text, objectPrefix)
 	_, err := fmt.Sscanf(text, positionFormat, &version, &p.offset, &p.line, &p.cut, &p.sum)
 	switch {
 	case version > positionVersion:
@@ -41,7 +50,33 @@ func parsePosition(text string) (position, error) {
 }
 
 // SavedPosition returns the place after the last row consumed, as it is saved.
-func (s *Scanner) SavedPosition() string { return s.position().String() }
+func (s *Scanner) SavedPosition() string {
+	text := s.position().String()
+	if s.version == "" {
+		return text
+	}
+	sum := &s.sum
+	if s.skipped {
+		sum = &s.sumBefore
+	}
+	state, _ := sum.MarshalBinary() // never fails
+	return text + objectPrefix + s.version + ":" + base64.StdEncoding.EncodeToString(state)
+}
+
+// seek moves to a position ahead without reading the text before it, if the object has
+// the version that it had then.
+func (s *Scanner) seek(saved string, to position) bool {
+	_, encoded, same := strings.Cut(saved, objectPrefix+s.version+":")
+	state, err := base64.StdEncoding.DecodeString(encoded)
+	var sum xxhash.Digest
+	if !same || s.version == "" || err != nil || sum.UnmarshalBinary(state) != nil || sum.Sum64() != to.sum {
+		return false
+	}
+	s.text, s.Err = io.NewSectionReader(s.file, s.textStart+to.offset, math.MaxInt64), nil
+	s.buf, s.summed, s.start, s.sum = s.buf[:0], 0, 0, sum
+	s.Offset, s.Line, s.Overlong, s.skipped = to.offset, to.line, to.cut, false
+	return true
+}
 
 func (s *Scanner) position() position {
 	if s.skipped {
@@ -61,7 +96,7 @@ func (s *Scanner) IsBefore(position string) bool {
 // read before. byLines says that a row goes on to the end of a line.
 func (s *Scanner) Resume(ctx context.Context, saved string, byLines bool) error {
 	want, err := parsePosition(saved)
-	if err != nil {
+	if err != nil || s.Offset < want.offset && s.seek(saved, want) {
 		return err
 	}
 	last := s.eol

@@ -8,10 +8,13 @@ import (
 	"io"
 	"math"
 	"os"
+	"strconv"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/text/encoding"
+
+	"github.com/millrace-streams/millrace/file/internal/store"
 )
 
 // The limits on a row and on the text of one Read, and the usual size of a buffer.
@@ -37,12 +40,11 @@ type Record struct {
 // A Scanner is a window on a file's text. It counts and checksums what is
 // consumed, and knows nothing of formats.
 type Scanner struct {
-	path     string
 	encoding encoding.Encoding
 	rereader *rereader // nil unless it has been suspended, and is not plain
 
-	file *os.File
-	info os.FileInfo // when it was first opened
+	file store.File
+	open bool
 	text io.Reader
 	Err  error // the first error of text, io.EOF included
 	eol  byte  // '\n', or '\r' in a file from an old Mac
@@ -50,6 +52,9 @@ type Scanner struct {
 	converted bool  // the file has another encoding than UTF-8
 	plain     bool  // the text is the file's own bytes
 	textStart int64 // from this one
+
+	// version, if it is not empty, vouches for the text, so that resuming need not read it.
+	version string
 
 	buf           []byte
 	summed, start int // buf[summed:start] is consumed, and not yet in sum
@@ -64,6 +69,7 @@ type Scanner struct {
 
 	// beforeBlanks is the end of the last row, if blank lines were skipped since.
 	beforeBlanks position
+	sumBefore    xxhash.Digest
 	skipped      bool
 }
 
@@ -75,22 +81,22 @@ func New(text io.Reader, buf []byte) *Scanner {
 }
 
 // Open opens a file, whose encoding is enc unless a byte-order mark gives another.
-func Open(path string, enc encoding.Encoding) (*Scanner, error) {
-	file, err := os.Open(path)
+func Open(ctx context.Context, files store.Files, name string, enc encoding.Encoding) (*Scanner, error) {
+	file, err := files.Open(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	s := New(nil, nil)
-	s.path, s.encoding, s.file = path, enc, file
-	if s.info, err = file.Stat(); err == nil {
-		s.text, s.converted, err = openText(file, enc)
-	}
-	if err != nil {
+	s.encoding, s.file, s.open = enc, file, true
+	if s.text, s.converted, err = openText(io.NewSectionReader(file, 0, math.MaxInt64), enc); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	if start, err := AfterBOM(file, 0); err == nil && !s.converted {
 		// The text is the file's own bytes, which are read without a copy.
 		s.plain, s.textStart, s.text = true, start, io.NewSectionReader(file, start, math.MaxInt64)
+		if files.Remote() {
+			s.version = strconv.FormatUint(xxhash.Sum64String(file.Version()), 16)
+		}
 	}
 	s.buf = newBuffer()
 	s.Fill()
@@ -108,7 +114,10 @@ var buffers = sync.Pool{New: func() any { return new([BufferBytes]byte) }}
 func newBuffer() []byte { return buffers.Get().(*[BufferBytes]byte)[:0] }
 
 // Closed reports whether the scanner has no open file.
-func (s *Scanner) Closed() bool { return s.file == nil }
+func (s *Scanner) Closed() bool { return !s.open }
+
+// Use sets the context of the reads that follow.
+func (s *Scanner) Use(ctx context.Context) { s.file.Use(ctx) }
 
 // Close releases all that the scanner holds, but keeps the position.
 func (s *Scanner) Close() error { return errors.Join(s.closeFile(), s.rereader.release()) }
@@ -117,9 +126,8 @@ func (s *Scanner) closeFile() error {
 	if s.updateSum(); cap(s.buf) == BufferBytes {
 		buffers.Put((*[BufferBytes]byte)(s.buf[:BufferBytes]))
 	}
-	file := s.file
-	s.file, s.text, s.Err, s.buf, s.summed, s.start = nil, nil, os.ErrClosed, nil, 0, 0
-	return file.Close()
+	s.open, s.text, s.Err, s.buf, s.summed, s.start = false, nil, os.ErrClosed, nil, 0, 0
+	return s.file.Close()
 }
 
 // Window returns the text that is read and not consumed.
@@ -233,9 +241,12 @@ func (s *Scanner) Consume(rec *Record) {
 // Skip consumes a blank line and leaves the position before it, so that users
 // may remove it along with a bad row that follows.
 func (s *Scanner) Skip(blank *Record) {
-	before := s.position()
+	if !s.skipped {
+		s.beforeBlanks = s.position()
+		s.sumBefore = s.sum
+	}
 	s.Consume(blank)
-	s.beforeBlanks, s.skipped = before, true
+	s.skipped = true
 }
 
 // FinishLine passes over the rest of an overlong line. That waits for the next

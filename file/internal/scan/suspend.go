@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -27,21 +28,17 @@ func (s *Scanner) Suspend(tempDir string) error {
 }
 
 // Reopen undoes [Scanner.Suspend]. It reports false if the file has changed, and so must be verified.
-func (s *Scanner) Reopen() (bool, error) {
-	file, err := os.Open(s.path)
-	if err != nil {
+func (s *Scanner) Reopen(ctx context.Context) (bool, error) {
+	if ok, err := s.file.Reopen(ctx); !ok {
 		return false, err
 	}
-	if info, err := file.Stat(); err != nil || !os.SameFile(info, s.info) || !fsutil.Unchanged(info, s.info) {
-		return false, file.Close()
-	}
 	if s.plain {
-		s.text = io.NewSectionReader(file, s.textStart+s.Offset, math.MaxInt64)
+		s.text = io.NewSectionReader(s.file, s.textStart+s.Offset, math.MaxInt64)
 	} else {
-		s.rereader.restart(file, s.Offset)
+		s.rereader.restart(s.file, s.Offset)
 		s.text = s.rereader
 	}
-	s.file, s.Err, s.buf, s.step = file, nil, newBuffer(), firstStep
+	s.open, s.Err, s.buf, s.step = true, nil, newBuffer(), firstStep
 	return true, nil
 }
 
@@ -54,7 +51,7 @@ type rereader struct {
 	encoding encoding.Encoding
 	tempDir  string
 
-	file    *os.File
+	file    io.ReaderAt
 	offset  int64
 	decoded io.Reader // at offset, or at the end of the spill if that is further
 
@@ -67,7 +64,7 @@ const (
 	minSpill   = 128 << 10
 )
 
-func (r *rereader) restart(file *os.File, offset int64) {
+func (r *rereader) restart(file io.ReaderAt, offset int64) {
 	r.file, r.offset, r.decoded = file, offset, nil
 }
 

@@ -26,6 +26,8 @@ const (
 	gzipMagic  = "\x1f\x8b"
 	zstdMagic  = "\x28\xb5\x2f\xfd"
 	xzMagic    = "\xfd7zX"
+
+	parquetMagic = "PAR1\x15" // with the start of a page's header, which no text has
 )
 
 // ErrNotUTF8 is the error of a value that is not UTF-8.
@@ -46,6 +48,8 @@ func openText(file io.Reader, enc encoding.Encoding) (text io.Reader, converted 
 		return nil, false, errors.New("the file is in UTF-32; save it as UTF-8")
 	case hasPrefix(head, "PK\x03\x04", "\xd0\xcf\x11\xe0"):
 		return nil, false, errors.New("the file is a workbook or a zip archive; export or extract it as text")
+	case hasPrefix(head, parquetMagic):
+		return nil, false, errors.New("the file is Parquet; read it with package file/parquet, or use a pattern that leaves it out")
 	case hasPrefix(head, zstdMagic, xzMagic):
 		return nil, false, errors.New("the file is compressed, and not with gzip; decompress it")
 	}
@@ -86,7 +90,7 @@ func hasPrefix(head []byte, prefixes ...string) bool {
 }
 
 func peekHead(r *bufio.Reader) ([]byte, error) {
-	head, err := r.Peek(4)
+	head, err := r.Peek(len(parquetMagic))
 	return head, fsutil.Ignore(err, io.EOF)
 }
 

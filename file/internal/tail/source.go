@@ -47,6 +47,9 @@ func (s *Source) Partitions(context.Context) ([]string, error) {
 	return []string{"followed"}, nil
 }
 
+// Bounded implements [runenv.Bounded].
+func (*Source) Bounded() bool { return false }
+
 // Locate implements [connector.Locator].
 func (s *Source) Locate(_ string, offset int64) string {
 	place := "a former file of " + s.Pattern
@@ -57,7 +60,7 @@ func (s *Source) Locate(_ string, offset int64) string {
 }
 
 // Open follows the files from a saved position, or from their start.
-func (s *Source) Open(ctx context.Context, position string) (*Reader, error) {
+func (s *Source) Open(ctx context.Context, _, position string) (scan.Reader, error) {
 	pattern := s.Pattern
 	if info, err := os.Stat(pattern); err == nil && info.IsDir() {
 		pattern = filepath.Join(pattern, "*")
