@@ -26,6 +26,7 @@ import (
 	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/connector/kafkaio"
 	"github.com/millrace-streams/millrace/file"
+	"github.com/millrace-streams/millrace/file/parquet"
 	"github.com/millrace-streams/millrace/kafka"
 	"github.com/millrace-streams/millrace/local"
 	"github.com/millrace-streams/millrace/millracetest"

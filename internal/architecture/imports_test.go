@@ -132,6 +132,8 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 		"-tags embedded ./examples/flights":                              kafka + "|" + others,
 		"-tags nocloud ./examples/flights":                               others,
 		"./kafka ./settings/kafkasettings":                               others,
+		"./file/parquet":                                                 kafka + "|" + others,
+		"./file ./local ./kafka ./cloud":                                 `parquet-go`,
 		"./connector/kafkaio":                                            `millrace/kafka\b|` + others,
 	} {
 		linked := goOutput(t, strings.Fields("list -deps "+packages)...)
