@@ -176,11 +176,12 @@ func (s *session) measureOne(ctx context.Context, w workload) ([]row, error) {
 // runAlone runs a workload's job on Millrace, checks it, and prints what it took.
 func (s *session) runAlone(ctx context.Context, w workload) error {
 	ours := s.embedded(ctx, w, &w.job)
-	if w.job.Workload == "rekey-whole" {
+	switch {
+	case w.job.Workload == "rekey-whole":
 		ours = s.trickling(ctx, w)
-	} else if w.job.Workload == sourceWorkload {
+	case w.job.Workload == sourceWorkload:
 		ours = s.reading(ctx, w, &w.job, sourceWorkload)
-	} else if strings.HasPrefix(w.name, kafkaPrefix) {
+	case strings.HasPrefix(w.name, kafkaPrefix):
 		ours = s.draining(ctx, w, &w.job, false)
 	}
 	got, err := ours.run(w.job)

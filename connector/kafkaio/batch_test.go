@@ -3,6 +3,7 @@ package kafkaio_test
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,7 +20,7 @@ func TestMessagesOfTheOldFormatsAreRead(t *testing.T) {
 		binary.BigEndian.PutUint32(m[8:], uint32(len(m)-12))
 		binary.BigEndian.PutUint32(m[12:], crc32.ChecksumIEEE(m[16:]))
 	}
-	fetched := append(v0, v1...)
+	fetched := slices.Concat(v0, v1)
 	for _, want := range []task.Encoded{{Key: []byte("k"), Time: task.NoTime, Offset: 7}, {Value: []byte("v"), Time: 1234, Offset: 8}} {
 		var b batch.Batch
 		var got task.Encoded

@@ -114,7 +114,7 @@ func (r *rig) onKafka() kafka.Config {
 func TestASavepointOfTheKafkaRuntimeGoesOnAtItsOffsets(t *testing.T) {
 	r := newRig(t)
 	in, out := topic{Name: r.Topic("in", 1)}, topic{Name: r.Topic("out", 1)}
-	r.begin("producer", in.Name, 0, "a b")(kgo.TryCommit)
+	r.begin("producer", in.Name, "a b")(kgo.TryCommit)
 	app, savepoint := must(kafka.New(counting(in, out), r.onKafka())), filepath.Join(t.TempDir(), "savepoint")
 	stop := r.start(app.Run)
 	r.await(out, "a1 b1")

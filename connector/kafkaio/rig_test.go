@@ -95,21 +95,21 @@ func (r *rig) put(name string, partition int32, words string) {
 }
 
 // begin writes words in a transaction, and returns what ends that.
-func (r *rig) begin(id, name string, partition int32, words string) (end func(kgo.TransactionEndTry)) {
+func (r *rig) begin(id, name, words string) (end func(kgo.TransactionEndTry)) {
 	r.t.Helper()
 	client := r.Client(kgo.TransactionalID(r.Name(id)), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	r.Must(client.BeginTransaction())
-	r.Must(client.ProduceSync(r.ctx, raw(name, partition, words)...).FirstErr())
+	r.Must(client.ProduceSync(r.ctx, raw(name, 0, words)...).FirstErr())
 	return func(how kgo.TransactionEndTry) {
 		r.t.Helper()
-		before := r.end(name, partition)
+		before := r.end(name)
 		r.Must(client.EndTransaction(r.ctx, how))
-		r.Await("the marker", func() bool { return r.end(name, partition) > before })
+		r.Await("the marker", func() bool { return r.end(name) > before })
 	}
 }
 
-func (r *rig) end(name string, partition int32) int64 {
-	return must(r.Admin.ListEndOffsets(r.ctx, name))[name][partition].Offset
+func (r *rig) end(name string) int64 {
+	return must(r.Admin.ListEndOffsets(r.ctx, name))[name][0].Offset
 }
 
 // values returns what a read_committed consumer sees, by partition and then in order.

@@ -264,7 +264,7 @@ func TestOutputThatMayBeLostIsRefused(t *testing.T) {
 		r.Must(r.sink(name, kafkaio.SinkOptions{SkipGaps: true}).Commit(r.ctx, receipts))
 		equal(t, r.values(name), "b c")
 	}
-	r.deleteBefore(name, r.end(name, 0))
+	r.deleteBefore(name, r.end(name))
 	refused(t, r.sink(name).Commit(r.ctx, receipts), "can still say whether", "SkipGaps")
 	r.Must(r.sink(name, kafkaio.SinkOptions{SkipGaps: true}).Commit(r.ctx, receipts))
 }
@@ -278,7 +278,7 @@ func TestACommitIsConfirmedAfterItsRecordsHaveExpired(t *testing.T) {
 	r.Must(s.Commit(r.ctx, receipts))
 	r.prepare(w, typed("x")...)
 	r.Must(r.sink(name).Discard(r.ctx, "job"))
-	r.deleteBefore(name, r.end(name, 0))
+	r.deleteBefore(name, r.end(name))
 	r.Must(r.sink(name).Commit(r.ctx, receipts))
 }
 

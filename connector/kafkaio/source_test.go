@@ -28,12 +28,12 @@ func TestSourceSuite(t *testing.T) {
 	r := newRig(t)
 	name := r.Topic("in", 2)
 	r.put(name, 0, "a b")
-	commit, abort := r.begin("kept", name, 0, "c d"), r.begin("dropped", name, 0, "x y")
+	commit, abort := r.begin("kept", name, "c d"), r.begin("dropped", name, "x y")
 	r.put(name, 0, "e")
 	abort(kgo.TryAbort)
 	commit(kgo.TryCommit)
-	r.begin("dropped", name, 0, "f")(kgo.TryCommit)
-	r.begin("dropped", name, 0, "z")(kgo.TryAbort)
+	r.begin("dropped", name, "f")(kgo.TryCommit)
+	r.begin("dropped", name, "z")(kgo.TryAbort)
 	want := map[string][]record{"0": typed("a b c d e f"), "1": nil}
 	suite := millracetest.SourceSuite[record]{
 		New: func() connector.Source[record] { return r.source(name, kafkaio.SourceOptions{End: millrace.FromEnd}) }, Want: want,
@@ -89,7 +89,7 @@ func TestARecordThatCannotBeDecodedIsABadRow(t *testing.T) {
 	}
 	read := func() []connector.Row[millrace.Record[string, user]] {
 		reader := must(kafkaio.Source(r.config, in).Open(r.ctx, "0", ""))
-		defer reader.Close()
+		defer func() { r.Must(reader.Close()) }()
 		return must(rowsOf(r.ctx, reader))
 	}
 	rows := read()
@@ -108,7 +108,7 @@ func TestAnOpenTransactionIsNotTheEnd(t *testing.T) {
 	r := newRig(t)
 	name := r.Topic("in", 1)
 	r.put(name, 0, "a")
-	end := r.begin("slow", name, 0, "x")
+	end := r.begin("slow", name, "x")
 	r.put(name, 0, "b")
 	live, bounded := r.open(r.source(name), "0", ""), r.open(r.source(name, kafkaio.SourceOptions{End: millrace.FromEnd}), "0", "")
 	brief, cancel := context.WithTimeout(r.ctx, 300*time.Millisecond)
@@ -194,7 +194,7 @@ func (r *rig) lost(name, position, cause, rest string) {
 	r.t.Helper()
 	reader, err := r.source(name).Open(r.ctx, "0", position)
 	if err == nil {
-		defer reader.Close()
+		defer func() { r.Must(reader.Close()) }()
 		_, err = rowsOf(r.ctx, reader)
 	}
 	refused(r.t, err, cause, "set SkipGaps")
@@ -324,7 +324,7 @@ func TestAPausedPartitionHoldsLittleAndStarvesNoOther(t *testing.T) {
 	}
 	s := kafkaio.Source(r.config, millrace.Topic[string, []byte]{Name: name})
 	paused, busy := must(s.Open(r.ctx, "0", "")), must(s.Open(r.ctx, "1", ""))
-	defer busy.Close()
+	defer func() { r.Must(busy.Close()) }()
 	equal(t, len(must(rowsOf(r.ctx, busy))), 12)
 	if got := received.Load(); got > 6_000_000+3<<20 {
 		t.Errorf("%d bytes have been fetched, of which 6 million have been read", got)

@@ -243,13 +243,13 @@ func (w *Writer) Prepare(ctx context.Context, _ int64) (string, error) {
 func (w *Writer) gather(ctx context.Context) error {
 	runenv.Logger(ctx).Warn("the brokers have aborted a transaction before its checkpoint, so its records are written again; unless they were away, raise TransactionTimeout",
 		"transaction", w.id, "timeout", w.client.Config.TransactionTimeout)
-	parts := append(w.aborted, w.open.receipt)
+	w.aborted = append(w.aborted, w.open.receipt)
 	err := persist(ctx, w.client, w.id, func(t *transaction) error {
 		w.open = t
 		if err := w.checkFence(ctx); err != nil {
 			return err
 		}
-		for _, part := range parts {
+		for _, part := range w.aborted {
 			if missing, err := t.copy(ctx, part, nil); err != nil {
 				return err
 			} else if missing != nil {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -50,10 +51,10 @@ func (g *groupOffsets) commit(ctx context.Context, c *client.Client, group strin
 	answers, err := c.CommitOffsets(ctx, group, g.pending)
 	inUse := false
 	answers.Each(func(a kadm.OffsetResponse) {
-		switch a.Err {
-		case nil, kerr.UnknownTopicOrPartition:
+		switch {
+		case a.Err == nil || errors.Is(a.Err, kerr.UnknownTopicOrPartition):
 			g.pending.Delete(a.Topic, a.Partition)
-		case kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress:
+		case errors.Is(a.Err, kerr.UnknownMemberID) || errors.Is(a.Err, kerr.IllegalGeneration) || errors.Is(a.Err, kerr.RebalanceInProgress):
 			inUse = true
 		default:
 			err = a.Err
