@@ -16,6 +16,14 @@ func NewBudget(bytes int64) *Budget { return &Budget{bytes: bytes} }
 // ShareBudget lets the Set borrow from b beyond the bytes given to [Set.Attach].
 func (s *Set) ShareBudget(b *Budget) { s.shared = b }
 
+// Charge counts against the budget so many more bytes, or fewer, of records that an
+// operator buffers outside its stores. It reports whether the buffers have outgrown
+// their share, which leaves room for the rows that they must then be moved to.
+func (s *Set) Charge(bytes int64) (full bool) {
+	s.charged += bytes
+	return s.bounded() && s.charged > s.budget/6
+}
+
 // limit records the size of the working set, and returns how large it may be.
 func (s *Set) limit(bytes int64) int64 {
 	if s.shared == nil {

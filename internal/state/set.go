@@ -78,6 +78,7 @@ type Set struct {
 	disk    Disk    // nil unless the backend can be read
 	journal Journal // may be nil
 	budget  int64
+	charged int64 // see Charge
 
 	admission admission
 	spill     spill
@@ -159,7 +160,7 @@ func (s *Set) size() (rows int, bytes int64) {
 		r, b := st.measure()
 		rows, bytes = rows+r, bytes+b
 	}
-	return rows, bytes
+	return rows, bytes + s.charged
 }
 
 // Rows returns the number of rows in the working set.
