@@ -50,6 +50,7 @@ type (
 	Bill       struct{}
 	Customer   struct{ Address string }
 	Line       struct{ Item, Address string }
+	Login      struct{ OK bool }
 	OldTotal   struct{ Euros float64 }
 	Payment    struct{}
 	Point      struct{ X, Y int }
@@ -74,6 +75,7 @@ var (
 	Prices                         millrace.VersionedStore[string, int64]
 
 	orders    millrace.Stream[string, Order]
+	logins    millrace.Stream[string, Login]
 	pageViews millrace.Stream[string, View]
 	payments  millrace.Stream[string, Payment]
 	purchases millrace.Stream[string, Purchase]

@@ -1,0 +1,269 @@
+package pattern
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/millrace-streams/millrace/internal/coding"
+	"github.com/millrace-streams/millrace/internal/op/order"
+	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
+)
+
+// A Spec describes an operator that finds the matches of a Pattern.
+type Spec struct {
+	Pattern
+	Input order.Spec
+
+	// Events is the store of the records that partial matches have taken. The other
+	// stores are named after it.
+	Events state.Schema
+
+	// Result makes the value to emit for a match, or for a partial one that has timed out.
+	Result func(result, k types.Ptr, m *Match)
+}
+
+type matcher struct {
+	*program
+	op            *task.Op
+	shape         task.Shape
+	result        func(result, k types.Ptr, m *Match)
+	out, timedOut *task.Outlet
+
+	keys     *state.Map // of a progress each
+	events   *state.Series[event]
+	values   *types.Pool // of events
+	notifier table.Notifier
+
+	// A key has at most one timer, which is no later than its partial matches began.
+	timers    *state.Queue[struct{}]
+	timerKeys *types.Pool
+
+	// Scratch space.
+	view     Match
+	advance  advance
+	value    types.Ptr
+	meta     task.Meta
+	relevant types.Selection
+	verdicts []verdict
+}
+
+var progressType = types.Of[progress]()
+
+// Build adds the operator to o's task, and returns its input.
+func (s Spec) Build(o *task.Op, out, timedOut, late *task.Outlet) task.Consumer {
+	name, key := s.Events.Name, s.Events.Key
+	m := &matcher{
+		program: compile(s.Pattern), op: o, shape: task.Shape{Key: key, Value: s.Events.Value},
+		result: s.Result, out: out, timedOut: timedOut, values: types.NewPool(s.Events.Value), value: out.Shape().Value.New(),
+		events: state.NewSeries(o.State, key, eventRows(s.Events), "records of partial matches"),
+		keys: state.NewMap(o.State, state.Schema{Name: name + "/partial", Key: key, Value: progressType, Codec: coding.Erase[progress](progressCodec{})},
+			"partial matches of "+s.Pattern.String()),
+	}
+	key, m.timerKeys = key.Pooled()
+	m.timers = state.NewKeyQueue(o.State, name+"/limits", state.Order{Time: true, Key: key}, "starts of partial matches")
+	m.view = Match{steps: s.Steps, events: m.events}
+	m.advance = advance{program: m.program, view: &m.view}
+	m.notifier = table.Serve(o, s.Events, m.events.Keys, m.query)
+
+	sorter := order.New(o, s.Input, m.consume)
+	o.SaveWatermark(name)
+	o.OnAdvance(func(in []int64) int64 {
+		watermark := sorter.Advance(in[0])
+		switch {
+		case o.Yielded():
+		case m.Within > 0:
+			m.fireTimers(watermark)
+		case watermark == state.End:
+			m.finish()
+		}
+		return watermark
+	})
+	return sorter.Input(late)
+}
+
+func (m *matcher) load(keys types.Column, rows types.Selection) {
+	m.keys.Load(keys, rows)
+	m.events.Load(keys, rows)
+}
+
+// consume takes records in order. It looks up the keys only of those that can matter.
+func (m *matcher) consume(b *task.Batch, rows types.Selection) {
+	for len(rows) > 0 {
+		m.relevant, m.verdicts = m.relevant[:0], m.verdicts[:0]
+		judged := 0
+		err := state.Try(func() {
+			for ; judged < len(rows); judged++ {
+				_, v, _ := b.Record(rows[judged])
+				if is := m.judge(v); is != (verdict{}) || m.strict {
+					m.relevant, m.verdicts = append(m.relevant, rows[judged]), append(m.verdicts, is)
+				}
+			}
+		})
+		if len(m.relevant) > 0 {
+			m.load(b.Keys, m.relevant)
+		}
+		for n, i := range m.relevant {
+			k, v, meta := b.Record(i)
+			m.take(k, v, meta, m.verdicts[n])
+		}
+		if rows = rows[judged:]; err != nil {
+			k, v, meta := b.Record(rows[0])
+			m.op.Fail(err, m.shape, k, v, meta)
+			rows = rows[1:]
+		}
+	}
+}
+
+func (m *matcher) take(k, v types.Ptr, meta *task.Meta, is verdict) {
+	starts := is.where&m.first != 0
+	if !starts && m.keys.Get(k).Value == nil {
+		return
+	}
+	row := m.keys.Ref(k)
+	p := types.As[progress](row.Value)
+	m.view.use(k)
+	expired := m.expire(k, p, meta.Time)
+	if !p.known {
+		p.interests, p.known = m.interests(p.partials), true
+	}
+	offers := p.interests&(is.where|is.until|end) != 0
+	if !starts && !offers && !expired {
+		return
+	}
+	a := &m.advance
+	a.reset(v, p.next, meta.Time, is)
+	err := state.Try(func() {
+		if offers {
+			for _, one := range p.partials {
+				a.offer(one)
+			}
+		}
+		a.start()
+	})
+	if err == nil {
+		err = m.checkLimit(k, p, offers)
+	}
+	if err == nil {
+		m.apply(k, v, meta, p, offers)
+	}
+	if m.store(k, row); err != nil {
+		m.op.Fail(err, m.shape, k, v, meta)
+	}
+}
+
+func (m *matcher) checkLimit(k types.Ptr, p *progress, offered bool) error {
+	before := len(p.partials) + len(p.waiting)
+	after := len(m.advance.open) + len(p.waiting)
+	if !offered {
+		after += len(p.partials)
+	}
+	if m.Skip != NoSkip {
+		after += len(m.advance.complete)
+	}
+	if after <= max(m.Limit, before) {
+		return nil
+	}
+	return fmt.Errorf("it would give key %v %d partial matches, and the limit is %d; raise the pattern's MaxPartialMatches, or make them fewer with a shorter Within or narrower conditions",
+		m.shape.Key.Any(k), after, m.Limit)
+}
+
+// apply carries out what the advance has found.
+func (m *matcher) apply(k, v types.Ptr, meta *task.Meta, p *progress, offered bool) {
+	a := &m.advance
+	if offered {
+		p.partials, p.interests = p.partials[:0], 0
+	}
+	p.partials, p.interests = append(p.partials, a.open...), p.interests|m.interests(a.open)
+	if len(a.links) > 0 {
+		m.view.open().Put(state.ByTime(p.next), event{task.Hold(m.values.Type, v, meta), slices.Clone(a.links)})
+		if m.notifier.Watched(k) {
+			m.notifier.Changed(m.queryRow(p.next, v))
+		}
+		p.next, p.credit = p.next+1, p.credit-int64(len(a.links))
+	}
+	for _, match := range a.complete {
+		p.await(match)
+	}
+	m.release(k, p, meta.Time)
+}
+
+// await puts a match after those that began no later.
+func (p *progress) await(match partial) {
+	at := sort.Search(len(p.waiting), func(i int) bool { return p.waiting[i].start > match.start })
+	p.waiting = slices.Insert(p.waiting, at, match)
+}
+
+// release emits, at a time, the matches that no other can make it skip any more.
+func (m *matcher) release(k types.Ptr, p *progress, time int64) {
+	for len(p.waiting) > 0 {
+		match := p.waiting[0]
+		if m.Skip != NoSkip && len(p.partials) > 0 && p.partials[0].start < match.start {
+			return
+		}
+		p.waiting = dropFirst(p.waiting, 1)
+		m.emit(m.out, k, &match, time)
+		if resume := m.resumeAt(&match); resume > match.start {
+			p.partials, p.waiting = dropBefore(p.partials, resume), dropBefore(p.waiting, resume)
+		}
+	}
+}
+
+// resumeAt returns the first event that another match may start with, after one.
+func (m *matcher) resumeAt(match *partial) int64 {
+	switch m.Skip {
+	case NoSkip:
+		return match.start
+	case SkipToNext:
+		return match.start + 1
+	case SkipPastLast:
+		return match.last.event + 1
+	}
+	switch last, taken := m.view.of(match).find(m.SkipStep); {
+	case taken.count == 0:
+		return match.start
+	case m.Skip == SkipToFirst:
+		return taken.first
+	default:
+		return last.event
+	}
+}
+
+func dropBefore(list []partial, start int64) []partial {
+	n := 0
+	for n < len(list) && list[n].start < start {
+		n++
+	}
+	return dropFirst(list, n)
+}
+
+// dropFirst keeps the memory of a short list, and moves nothing in a long one.
+func dropFirst(list []partial, n int) []partial {
+	const short = 4
+	if len(list)-n > short {
+		return list[n:]
+	}
+	return list[:copy(list, list[n:])]
+}
+
+// ownTime stamps a result with the time of its last event.
+const ownTime = state.MinTime
+
+// emit gives a result the headers and origin of its last event.
+func (m *matcher) emit(out *task.Outlet, k types.Ptr, match *partial, time int64) {
+	if !out.Subscribed() {
+		return
+	}
+	last := m.view.event(match.last.event)
+	err := state.Try(func() { m.result(m.value, k, m.view.of(match)) })
+	m.view.Call++
+	if m.meta = last.Meta; err != nil {
+		m.op.Fail(err, m.shape, k, last.Value, &m.meta)
+		return
+	}
+	m.meta.Time, m.meta.Watermark = m.op.OnTime(max(time, last.Time)), m.op.Watermark
+	out.Emit(k, m.value, &m.meta)
+}
