@@ -60,6 +60,26 @@ func (s Stream[K, V]) Summarize[R any](store TableStore[K, R], with Aggregator[V
 	return Summarize(s, store, with, options...)
 }
 
+// SummarizeOver is [SummarizeOver] as a method.
+func (s Stream[K, V]) SummarizeOver[A, R any](frame Frame, store Store[K, A], with Aggregator[V, A], result func(key K, v V, aggregate A) R, options ...Option) (results Stream[K, R], late Stream[K, V]) {
+	return SummarizeOver(s, frame, store, with, result, options...)
+}
+
+// AggregateOver is [AggregateOver] as a method.
+func (s Stream[K, V]) AggregateOver[A, R any](frame Frame, store Store[K, A], with Accumulation[K, V, A], result func(key K, v V, acc A) R, options ...Option) (results Stream[K, R], late Stream[K, V]) {
+	return AggregateOver(s, frame, store, with, result, options...)
+}
+
+// WithPrevious is [WithPrevious] as a method.
+func (s Stream[K, V]) WithPrevious[R any](result func(key K, v V, previous Optional[V]) R, options ...Option) (results Stream[K, R], late Stream[K, V]) {
+	return WithPrevious(s, result, options...)
+}
+
+// MatchPattern is [MatchPattern] as a method.
+func (s Stream[K, V]) MatchPattern[R any](p Pattern[V], result func(key K, m Match[V]) R, options ...Option) (matches, timedOut Stream[K, R], late Stream[K, V]) {
+	return MatchPattern(s, p, result, options...)
+}
+
 // ToTable is [ToTable] as a method.
 func (s Stream[K, V]) ToTable[S TableStore[K, V]](store S, options ...Option) Table[K, V] {
 	return ToTable(s, store, options...)

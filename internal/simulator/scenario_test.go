@@ -76,6 +76,7 @@ func newScenario(d dice, used tally) *scenario {
 		s.read()
 	}
 	operators := []func(){
+		s.sequence, s.sequence, s.sequence,
 		s.branch, s.flatMap, s.rekey, s.merge, s.aggregate, s.groupBy,
 		s.window, s.window, s.window, s.window, s.joinTable, s.joinTable, s.joinStreams, s.joinStreams, s.timers,
 	}

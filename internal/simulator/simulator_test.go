@@ -30,6 +30,8 @@ var features = []string{
 	"waiting join on a topic's table", "waiting join on a stream's table", "waiting join on a shared table",
 	"inner stream join", "left stream join", "outer stream join", "timers",
 	"join from behind the watermark", "session from behind the watermark",
+	"sort by time", "ties in time order", "previous record", "pattern", "pattern that times out",
+	"running with Remove", "running with Merge", "running with neither", "running with ready aggregators",
 	"memory backend", "lsm backend", "tiny memory budget", "spill", "no cache", "tiny cache", "large cache",
 	"checkpoint", "rest before the end of input", "parcel held behind a barrier", "savepoint rescale", "change of backend",
 	"crash", "crash before any checkpoint", "crash during a checkpoint", "crash before publishing", "crash after a rescale",
