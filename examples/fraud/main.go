@@ -1,6 +1,6 @@
 // Fraud raises an alert for each payment to a risky merchant that the card's
 // owner does not confirm in time. It shows an asynchronous lookup, and a
-// processor with two inputs, keyed state and timers.
+// pattern over two inputs.
 package main
 
 import (
@@ -45,43 +45,30 @@ var (
 	alerts = millrace.Topic[string, payment]{Name: "alerts"}
 )
 
+// An event is a risky payment or, with none, a confirmation.
+type event struct{ Payment millrace.Optional[payment] }
+
+var unconfirmed = millrace.Pattern[event]{
+	Steps: []millrace.Step[event]{
+		{Name: "paid", Where: func(e event) bool { return e.Payment.Present }},
+		{Name: "confirmed", Where: func(e event) bool { return !e.Payment.Present }, Contiguity: millrace.NotFollowedBy},
+	},
+	Within: patience,
+}
+
 func topology() *millrace.Topology {
 	t := millrace.NewTopology()
 	risky := millrace.AsyncMap(millrace.Read(t, payments), millrace.Async{Concurrency: 32}, lookUpRisk).
 		Filter(func(_ string, p payment) bool { return p.Risky })
+	paid := millrace.Map(risky, func(_ string, p payment) event { return event{millrace.Some(p)} })
+	confirmed := millrace.Map(millrace.Read(t, confirmations), func(string, confirmation) event { return event{} })
 
-	p := millrace.NewProcessor[string](t)
-	pending := millrace.UseValueState(p, millrace.State[payment]{Name: "pending"})
-	confirmed := millrace.UseValueState(p, millrace.State[time.Time]{Name: "confirmed"})
-	deadlines := millrace.UseTimers(p, "deadlines", millrace.EventTime)
-	unconfirmed := millrace.NewKeyedOutput[payment](p)
-
-	// A confirmation can overtake its payment, which waits for the lookup. So
-	// both are only noted, and the timer decides once both inputs have passed it.
-	millrace.OnRecord(p, risky, func(c millrace.Context, _ string, pay payment) error {
-		pending.Set(c, pay)
-		deadlines.Set(c, pay.At.Add(patience))
-		return nil
-	})
-	millrace.OnRecord(p, millrace.Read(t, confirmations), func(c millrace.Context, _ string, ok confirmation) error {
-		if first, repeated := confirmed.Get(c).Get(); !repeated || ok.At.Before(first) {
-			confirmed.Set(c, ok.At)
-		}
-		deadlines.Set(c, ok.At.Add(patience)) // to forget one that has no risky payment
-		return nil
-	})
-	deadlines.OnFire(func(c millrace.Context, id string, deadline time.Time) error {
-		pay, waiting := pending.Get(c).Get()
-		at, answered := confirmed.Get(c).Get()
-		if waiting && (!answered || at.After(deadline)) {
-			unconfirmed.Emit(c, id, pay)
-		}
-		pending.Clear(c)
-		confirmed.Clear(c)
-		return nil
-	})
-
-	unconfirmed.Stream().Write(alerts)
+	// A confirmation can overtake its payment, which waits for the lookup. The
+	// pattern takes them in the order of their times all the same.
+	suspects, _, _ := millrace.MatchPattern(paid.Merge(confirmed), unconfirmed, func(_ string, m millrace.Match[event]) payment {
+		return m.First("paid").Value.Payment.Value
+	}, millrace.Named("unconfirmed"))
+	suspects.Write(alerts)
 	return t
 }
 
