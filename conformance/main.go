@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/millrace-streams/millrace/conformance/flink"
+	flinkcep "github.com/millrace-streams/millrace/conformance/flink-cep"
 	"github.com/millrace-streams/millrace/conformance/internal/suite"
 	kafkastreams "github.com/millrace-streams/millrace/conformance/kafka-streams"
 )
@@ -24,14 +25,15 @@ type comparison struct {
 
 func main() {
 	var set suite.Settings
-	only := flag.String("peer", "", "compare with only this one: kafka-streams or flink")
+	only := flag.String("peer", "", "compare with only this one: kafka-streams, flink or flink-cep")
 	flag.Uint64Var(&set.Seed, "seed", 1, "the series of scenarios")
 	flag.IntVar(&set.First, "first", 0, "the number of the first scenario")
-	flag.IntVar(&set.Size, "scenarios", 0, fmt.Sprintf("how many scenarios to run on each peer (default %d on Kafka Streams, %d on Flink)", kafkastreams.Suite.Size, flink.Suite.Size))
+	flag.IntVar(&set.Size, "scenarios", 0, fmt.Sprintf("how many scenarios to run on each peer (default %d on Kafka Streams, %d on Flink, %d on flink-cep)",
+		kafkastreams.Suite.Size, flink.Suite.Size, flinkcep.Size))
 	flag.StringVar(&set.Record, "record", "", "save the scenarios and the peer's output in this `file`, relative to the peer's directory")
 	flag.Parse()
 	chosen := slices.DeleteFunc(
-		[]comparison{{kafkastreams.Suite.Name, kafkastreams.Suite.Run}, {flink.Suite.Name, flink.Suite.Run}},
+		[]comparison{{kafkastreams.Suite.Name, kafkastreams.Suite.Run}, {flink.Suite.Name, flink.Suite.Run}, {flinkcep.Name, flinkcep.Run}},
 		func(c comparison) bool { return *only != "" && c.peer != *only })
 	if flag.NArg() > 0 || set.Size < 0 || len(chosen) == 0 {
 		fmt.Fprintln(os.Stderr, "conformance: it takes only flags, a peer from those below, and at least one scenario")

@@ -10,17 +10,29 @@ import (
 
 // Run runs the scenario on Millrace.
 func (s Scenario) Run(backend millrace.Backend) (trace Trace) {
+	if err := Try(func(test millracetest.TB) { trace = s.run(test, backend) }); err != nil {
+		return Trace{Error: err.Error()}
+	}
+	return trace
+}
+
+// Try calls f with a stand-in for a test, and returns the failure of that.
+func Try(f func(millracetest.TB)) (err error) {
 	var test harness
 	defer func() {
 		if r := recover(); r != nil {
-			trace = Trace{Error: fmt.Sprint(r)}
+			err = fmt.Errorf("%v", r)
 		}
 	}()
 	defer test.end()
+	f(&test)
+	return nil
+}
 
+func (s Scenario) run(test millracetest.TB, backend millrace.Backend) (trace Trace) {
 	b := build(s)
 	// With one byte to spend, the lsm backend keeps nothing decoded between records.
-	d := millracetest.New(&test, b.topology, millracetest.Config{Backend: backend, MemoryBytes: 1})
+	d := millracetest.New(test, b.topology, millracetest.Config{Backend: backend, MemoryBytes: 1})
 	trace.Taps = map[string][]Record{}
 	sources := s.Sources(len(s.Nodes) - 1)
 	for step, in := range s.Inputs {

@@ -15,7 +15,7 @@ import (
 // Recorded returns the trials that were saved in the working directory's testdata.
 func (Suite[A]) Recorded(t *testing.T) []Trial[A] {
 	t.Helper()
-	trials, err := load[A]("testdata/recorded.jsonl.gz")
+	trials, err := Load[Trial[A]]("testdata/recorded.jsonl.gz")
 	if err != nil {
 		t.Fatal(err)
 	}

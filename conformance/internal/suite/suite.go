@@ -127,7 +127,7 @@ func (s Suite[A]) Run(ctx context.Context, set Settings, report io.Writer) (tota
 			s.Name, set.Seed, t.Index, t.Scenario, s.Judge(t).Difference)
 	}
 	if _, err = fmt.Fprintf(report, "%s, seed %d\n%s%v\n", s.Name, set.Seed, shrunk, total); err == nil && set.Record != "" {
-		err = save(filepath.Join(s.Name, set.Record), recorded)
+		err = Save(filepath.Join(s.Name, set.Record), recorded)
 	}
 	return total, err
 }
@@ -169,8 +169,8 @@ func (s Suite[A]) shrink(t Trial[A], peer Peer[A]) (_ Trial[A], err error) {
 	return t, err
 }
 
-// save writes trials as compressed JSON, one to a line.
-func save[A any](path string, trials []Trial[A]) error {
+// Save writes trials as compressed JSON, one to a line.
+func Save[T any](path string, trials []T) error {
 	var file bytes.Buffer
 	compressor := gzip.NewWriter(&file)
 	lines := json.NewEncoder(compressor)
@@ -185,7 +185,8 @@ func save[A any](path string, trials []Trial[A]) error {
 	return os.WriteFile(path, file.Bytes(), 0o644)
 }
 
-func load[A any](path string) (trials []Trial[A], err error) {
+// Load is the inverse of [Save].
+func Load[T any](path string) (trials []T, err error) {
 	file, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -195,7 +196,7 @@ func load[A any](path string) (trials []Trial[A], err error) {
 		return nil, err
 	}
 	for lines := json.NewDecoder(text); lines.More(); {
-		var next Trial[A]
+		var next T
 		if err := lines.Decode(&next); err != nil {
 			return nil, err
 		}

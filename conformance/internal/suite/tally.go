@@ -34,11 +34,16 @@ func NewTally(rules []string) *Tally {
 
 // Add counts a scenario.
 func (t *Tally) Add(s scenario.Scenario, v Verdict) {
-	t.add(v)
 	variants := map[string]bool{}
 	for _, n := range s.Nodes {
 		variants[n.Variant()] = true
 	}
+	t.AddVariants(variants, v)
+}
+
+// AddVariants counts a scenario that has some variants of operators.
+func (t *Tally) AddVariants(variants map[string]bool, v Verdict) {
+	t.add(v)
 	for variant := range variants {
 		if t.operators[variant] == nil {
 			t.operators[variant] = new(coverage)
