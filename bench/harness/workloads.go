@@ -57,6 +57,8 @@ var workloads = slices.Concat([]workload{
 	{name: "sum-5m-memory", title: "Running sum, 5M keys, memory", target: 8, measure: againstFlink,
 		job: trial.Job{Workload: "sum", Records: 20 * million, Keys: 5 * million}},
 	steady("sum-10k-lsm", "Running sum, 10k keys, lsm", 30, onDisk(smallSum, 2*million)),
+	steady("over-memory", "Running sum in time order, 10k keys, memory", 3, trial.Job{Workload: "over", Records: million, Keys: 10_000}),
+	steady("pattern-memory", "Three-step pattern, 10k keys, memory", 3, trial.Job{Workload: "pattern", Records: million / 2, Keys: 10_000}),
 	steady("tumbling-memory", "Tumbling count, 100k keys, memory", 4, tumbling),
 	steady("tumbling-lsm", "Tumbling count, 100k keys, lsm", 10, onDisk(tumbling, 2*million)),
 

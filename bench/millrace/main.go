@@ -40,6 +40,7 @@ import (
 	"github.com/millrace-streams/millrace/bench/millrace/keyed"
 	"github.com/millrace-streams/millrace/bench/millrace/large"
 	"github.com/millrace-streams/millrace/bench/millrace/nexmark"
+	"github.com/millrace-streams/millrace/bench/millrace/ordered"
 )
 
 func main() {
@@ -113,6 +114,7 @@ func onKafka(job trial.Job, in *bufio.Reader, out *json.Encoder) error {
 
 func workloads() map[string]generated.Workload {
 	all := maps.Clone(nexmark.Queries)
+	maps.Copy(all, ordered.Workloads)
 	maps.Copy(all, keyed.Workloads)
 	maps.Copy(all, large.Workloads)
 	return all

@@ -38,6 +38,8 @@ public final class Peer {
       case "sum" -> Keyed.sum(env, job);
       case "wide-sum" -> Keyed.wideSum(env, job);
       case "tumbling" -> Keyed.tumbling(env, job);
+      case "over" -> Ordered.runningSum(env, job);
+      case "pattern" -> Ordered.pattern(env, job);
       case "files" -> BidFiles.count(env, job);
       case "versioned-join" -> new Large(env, job).versionedJoin();
       case "stream-join" -> new Large(env, job).streamJoin();
