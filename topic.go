@@ -157,6 +157,11 @@ func (f flow) write(topic topicSpec, options []Option) {
 	if isKeyFrom(topic.keyCodec) {
 		s.buildError("topic %q: %w", topic.name, errKeyFromWritten)
 	}
+	for _, c := range []types.Codec{topic.keyCodec, topic.valueCodec} {
+		if c, ok := c.(interface{ CheckWriting() error }); ok && c.CheckWriting() != nil {
+			s.buildError("topic %q: %w", topic.name, c.CheckWriting())
+		}
+	}
 	s.graph.Write(s.Node, topic.name, topic.shape(), codecs, topic.route)
 	in := s.connect(f)
 	s.Build = func(o *task.Op) { in.Subscribe(o, o.Writer(topic.name)) }

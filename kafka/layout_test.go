@@ -2,8 +2,10 @@ package kafka_test
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -16,8 +18,10 @@ import (
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
 	"github.com/millrace-streams/millrace/codec/avro"
+	"github.com/millrace-streams/millrace/codec/debezium"
 	"github.com/millrace-streams/millrace/codec/registry"
 	"github.com/millrace-streams/millrace/internal/kafkatest"
+	"github.com/millrace-streams/millrace/kafka"
 	"github.com/millrace-streams/millrace/query"
 )
 
@@ -147,6 +151,64 @@ func TestAForeignKeyJoinAndASumShuffleOnlyWhatChangesItsKey(t *testing.T) {
 			r.sumUp(revenue(orders, products, out), next, out, each(1, 210))
 			r.checkInternalTopics(next.Application, 12, 3)
 		})
+	}
+}
+
+// The first release wrote these topics for revenue, with four orders of products that cost 1.
+func TestAForeignKeyJoinOfVersion1KeepsItsShuffles(t *testing.T) {
+	r := rigOn(t, kafkatest.NewFake)
+	out, cfg := topic{Name: "out"}, r.config()
+	cfg.Application = "app"
+	r.Must(r.Fake.CreateTopic(out.Name, 1, nil))
+	data, err := os.ReadFile("testdata/v1-foreign-key.topics")
+	r.Must(err)
+	var d dump
+	r.Must(json.Unmarshal(data, &d))
+	for name, records := range d {
+		if last := records[len(records)-1]; strings.HasSuffix(name, "-repartition") {
+			records = append(records, dumped{Offset: last.Offset + 1, Value: last.Value[:2]}) // for the marker that it has read past
+		}
+		r.refill(name, records)
+	}
+	feeds := map[string]*changeFeed{}
+	for _, name := range []string{"orders", "products"} {
+		r.Must(r.Fake.CreateTopic(name, 1, nil))
+		feeds[name], r.partitions[name] = r.plainFeed(name, 1), 1
+		feeds[name].Name = name
+	}
+	feeds["orders"].put(4, 0, all(-1)) // These stand in for what it has read.
+	feeds["products"].put(5, 0, all(-1))
+	feeds["products"].put(3, 1, all(10))
+	cfg.Bounded = true
+	r.Must(r.start(revenue(feeds["orders"], feeds["products"], out), cfg).wait())
+	r.awaitTable(out, each(1, 22))
+	r.checkInternalTopics(cfg.Application, 16, 7)
+}
+
+func TestATableOfChangeEventsTakesTheirDeletes(t *testing.T) {
+	r := newRig(t)
+	type order struct{ Amount int64 }
+	feed, out, cfg := r.wrappedFeed("orders", 3), r.topic("out", 1), r.config()
+	send := func(id int64, value []byte) {
+		r.Produce(&kgo.Record{Topic: feed.Name, Partition: kafkatest.Partition(feed.key(id), 3), Key: feed.key(id), Value: value})
+	}
+	for id := int64(1); id <= 6; id++ {
+		send(id, fmt.Appendf(nil, `{"op":"c","after":{"amount":%d}}`, id))
+	}
+	send(1, []byte(`{"op":"u","after":{"amount":100}}`))
+	send(2, []byte(`{"op":"d","before":{"amount":null}}`))
+	send(3, []byte(`{"op":"d","before":{"amount":null}}`))
+	send(3, nil)
+	orders := millrace.Topic[rowID, order]{Name: feed.Name, KeyCodec: debezium.Key[rowID](debezium.Options{}), ValueCodec: debezium.Rows[order](debezium.Options{})}
+	topology := millrace.NewTopology()
+	rows := millrace.ReadTable(topology, orders, millrace.Store[rowID, order]{Name: "orders"})
+	total(millrace.MapTable(rows, func(_ rowID, o order) int64 { return o.Amount }), out)
+	r.sumUp(topology, cfg, out, each(1, 115))
+	r.checkInternalTopics(cfg.Application, 4, 1)
+
+	rows.Write(orders)
+	if _, err := kafka.New(topology, cfg); err == nil || !strings.Contains(err.Error(), "only read") {
+		t.Errorf("writing with a codec of change events: got %v", err)
 	}
 }
 

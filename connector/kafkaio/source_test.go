@@ -19,6 +19,7 @@ import (
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/codec"
+	"github.com/millrace-streams/millrace/codec/debezium"
 	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/connector/kafkaio"
 	"github.com/millrace-streams/millrace/millracetest"
@@ -102,6 +103,12 @@ func TestARecordThatCannotBeDecodedIsABadRow(t *testing.T) {
 	in.Key = func(u user) string { return u.User }
 	rows = read()
 	equal(t, []any{rows[1].Err, rows[1].Value.NoKey, rows[2].Err, rows[2].Value.Value.Value}, []any{nil, true, nil, user{"b"}})
+
+	// A value that stands for a delete is a tombstone.
+	r.Produce(&kgo.Record{Topic: in.Name, Key: []byte(`{"User":"bobby"}`), Value: []byte(`{"op":"d","source":{}}`)})
+	in.ValueCodec = debezium.Rows[user](debezium.Options{})
+	rows = read()
+	equal(t, []any{rows[3].Value.Value.Present, rows[4].Err, rows[4].Value.Key, rows[4].Value.Value.Present}, []any{true, nil, "bob", false})
 }
 
 func TestAnOpenTransactionIsNotTheEnd(t *testing.T) {

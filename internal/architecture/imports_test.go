@@ -131,6 +131,7 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 		". ./local ./file ./savepoint ./millracetest ./query ./settings": kafka + "|" + others,
 		"-tags embedded ./examples/flights":                              kafka + "|" + others,
 		"-tags nocloud ./examples/flights":                               others,
+		"./codec/connect ./codec/debezium":                               kafka + "|" + others,
 		"./kafka ./settings/kafkasettings":                               others,
 		"./file/parquet":                                                 kafka + "|" + others,
 		"./file ./local ./kafka ./cloud":                                 `parquet-go`,

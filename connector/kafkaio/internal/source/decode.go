@@ -93,11 +93,14 @@ func (r *Reader) fill(f *Format, to types.Ptr) error {
 			return err
 		}
 	}
-	if e.Value == nil {
-		f.ValueType.Clear(value)
-		return nil
+	if e.Value != nil {
+		if err := r.codecs.DecodeValue(e, value); !errors.Is(err, codec.ErrTombstone) {
+			return err
+		}
+		*row.Field[bool](to, f.Present) = false
 	}
-	return r.codecs.DecodeValue(e, value)
+	f.ValueType.Clear(value)
+	return nil
 }
 
 // reject makes a bad row of the record in hand, unless the fault is a registry's.

@@ -11,6 +11,7 @@ public final class Peer {
     Path codecs = Path.of(args[1]);
     Avro.exchange(fromGo, codecs.resolve("avro/testdata"));
     Protobuf.exchange(fromGo, codecs.resolve("protobuf/testdata"));
+    Connect.exchange(fromGo, codecs.resolve("debezium/testdata"));
   }
 
   static void expect(String name, Object got, Object want) {
