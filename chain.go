@@ -105,6 +105,16 @@ func (s Stream[K, V]) LeftJoinGlobal[G comparable, W, R any](g GlobalTable[G, W]
 	return LeftJoinGlobal(s, g, key, join, options...)
 }
 
+// JoinLookup is [JoinLookup] as a method.
+func (s Stream[K, V]) JoinLookup[G comparable, W, R any](in Lookup[G, W], key func(K, V) G, join func(key K, v V, row W) R, options ...Option) Stream[K, R] {
+	return JoinLookup(s, in, key, join, options...)
+}
+
+// LeftJoinLookup is [LeftJoinLookup] as a method.
+func (s Stream[K, V]) LeftJoinLookup[G comparable, W, R any](in Lookup[G, W], key func(K, V) Optional[G], join func(key K, v V, row Optional[W]) R, options ...Option) Stream[K, R] {
+	return LeftJoinLookup(s, in, key, join, options...)
+}
+
 // Join is [JoinStreams] as a method.
 func (s Stream[K, V]) Join[W, R any](right Stream[K, W], within Within, join func(key K, l V, r W) R, options ...Option) (joined Stream[K, R], lateLeft Stream[K, V], lateRight Stream[K, W]) {
 	return JoinStreams(s, right, within, join, options...)
