@@ -28,6 +28,7 @@ import (
 	"github.com/millrace-streams/millrace/codec/registry"
 	"github.com/millrace-streams/millrace/connector"
 	"github.com/millrace-streams/millrace/connector/kafkaio"
+	"github.com/millrace-streams/millrace/connector/postgres"
 	"github.com/millrace-streams/millrace/file"
 	"github.com/millrace-streams/millrace/file/parquet"
 	"github.com/millrace-streams/millrace/kafka"
@@ -105,10 +106,11 @@ var (
 	orderSchema, token string
 	someOrders         []Order
 
-	corrected func(iter.Seq2[millrace.Record[string, int64], error]) iter.Seq2[millrace.Record[string, int64], error]
-	geocode   func(context.Context, string, Click) (Point, error)
-	newSink   func(*sql.DB) local.Sink[Order]
-	newSource func(*sql.DB) local.Source[Order]
-	selectAll func(*sql.DB) []Order
-	status    func(Order, millrace.Optional[Payment]) Status
+	corrected    func(iter.Seq2[millrace.Record[string, int64], error]) iter.Seq2[millrace.Record[string, int64], error]
+	findProducts func(context.Context, []string) (map[string]Product, error)
+	geocode      func(context.Context, string, Click) (Point, error)
+	newSink      func(*sql.DB) local.Sink[Order]
+	newSource    func(*sql.DB) local.Source[Order]
+	selectAll    func(*sql.DB) []Order
+	status       func(Order, millrace.Optional[Payment]) Status
 )
