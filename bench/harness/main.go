@@ -167,7 +167,7 @@ func (s *session) measureOne(ctx context.Context, w workload) ([]row, error) {
 			return nil, err
 		}
 	}
-	if s.alone {
+	if s.alone && !strings.HasPrefix(w.name, postgresPrefix) {
 		return nil, s.runAlone(ctx, w)
 	}
 	return w.measure(s, ctx, w)
@@ -184,6 +184,10 @@ func (s *session) runAlone(ctx context.Context, w workload) error {
 	case strings.HasPrefix(w.name, kafkaPrefix):
 		ours = s.draining(ctx, w, &w.job, false)
 	}
+	return printAlone(ours, w)
+}
+
+func printAlone(ours *side, w workload) error {
 	got, err := ours.run(w.job)
 	if err != nil {
 		return err

@@ -80,6 +80,9 @@ var workloads = slices.Concat([]workload{
 	growth("growth-records", "Records/s over ten times the records", tolerated, (*session).tenfold, tumbling),
 	growth("growth-hot-key", "Records/s with half of them on one key", 0.5, (*session).hotKey, tumbling),
 
+	onPostgres("changes", "PostgreSQL's changes", (*database).changes, trial.Job{Workload: "changes", Records: million}),
+	onPostgres("upserts", "Upserts into PostgreSQL", (*database).upserts, trial.Job{Workload: "upserts", Records: 600_000}),
+
 	onKafka("count", "Count on Kafka", 5, againstStreams, count),
 	onKafka("windowed-count", "Windowed count on Kafka", 5, againstStreams, trial.Job{Workload: "windowed-count", Records: 2 * million, Keys: 100_000}),
 	onKafka("versioned-join", "Versioned join on Kafka", 5, againstStreams,

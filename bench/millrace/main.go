@@ -37,6 +37,7 @@ import (
 	"github.com/millrace-streams/millrace/bench/internal/generated"
 	"github.com/millrace-streams/millrace/bench/internal/trial"
 	"github.com/millrace-streams/millrace/bench/millrace/brokered"
+	"github.com/millrace-streams/millrace/bench/millrace/database"
 	"github.com/millrace-streams/millrace/bench/millrace/keyed"
 	"github.com/millrace-streams/millrace/bench/millrace/large"
 	"github.com/millrace-streams/millrace/bench/millrace/nexmark"
@@ -124,6 +125,9 @@ func embedded(job trial.Job) (_ trial.Result, err error) {
 	w, ok := workloads()[job.Workload]
 	if !ok {
 		w, ok = brokered.Readers[job.Workload]
+	}
+	if !ok {
+		w, ok = database.Workloads[job.Workload]
 	}
 	if !ok {
 		return trial.Result{}, fmt.Errorf("there is no workload %q", job.Workload)

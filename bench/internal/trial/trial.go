@@ -34,6 +34,10 @@ type Job struct {
 	// Files is the directory that [WriteBids] has filled, for a job that reads files.
 	Files string `json:"files"`
 
+	// Database is the URL of a PostgreSQL server, and State a state directory that outlasts the job.
+	Database string `json:"database,omitempty"`
+	State    string `json:"state,omitempty"`
+
 	// Tasks is the parallelism beyond the source, which has two partitions.
 	Tasks int `json:"tasks"`
 
