@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -150,8 +151,27 @@ func TestDuckDBsFilesAreRead(t *testing.T) {
 		equal(t, readAll(t, Source[row](filepath.Join(dir, codec, "*", "*"), Options{Zone: time.UTC})), want)
 	}
 
+	// A file resumes in and between its two row groups, also once its time has changed.
 	pattern := filepath.Join(dir, "zstd", "*", "*")
-	_, err := readRows(t, Source[row](pattern))
+	paths, err := filepath.Glob(pattern)
+	check(t, err)
+	type some struct {
+		I    int
+		List []*int
+	}
+	position, done := "", 0
+	for i, count := range []int{2047, 1, 1, 1, 1, 1} {
+		if i%2 == 0 {
+			check(t, os.Chtimes(paths[0], time.Time{}, time.Unix(int64(i), 0)))
+		}
+		var rows []connector.Row[some]
+		position, rows, err = positionAfter[some](t, paths[0], position, count)
+		check(t, err)
+		equal(t, rows[0].Value, some{done, []*int{&done, nil}})
+		done += count
+	}
+
+	_, err = readRows(t, Source[row](pattern))
 	wantError(t, err, "column us has timestamps with no zone; set parquet.Options.Zone")
 	east := time.FixedZone("", 3600)
 	first := readAll(t, Source[row](pattern, Options{Zone: east}))[0]

@@ -82,8 +82,10 @@ func readRows[T any](t testing.TB, s connector.Source[T]) (all []connector.Row[T
 		if err != nil {
 			return all, err
 		}
-		for n := 0; err == nil; all = append(all, batch[:n]...) {
+		for err == nil {
+			var n int
 			n, err = r.Read(t.Context(), batch)
+			all = append(all, batch[:n]...)
 		}
 		if check(t, r.Close()); !errors.Is(err, io.EOF) {
 			return all, err

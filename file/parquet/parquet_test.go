@@ -182,7 +182,7 @@ func TestAChangedFileIsNoticedAndACopyIsNot(t *testing.T) {
 }
 
 func TestAFollowedFileIsReadOnceItIsWhole(t *testing.T) {
-	data, err := os.ReadFile(fileOf(t, item{"a", 1}))
+	data, err := os.ReadFile(fileOf(t, item{"a", 1}, item{"b", 2}))
 	check(t, err)
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "in.parquet")
@@ -195,10 +195,13 @@ func TestAFollowedFileIsReadOnceItIsWhole(t *testing.T) {
 		check(t, err)
 		equal(t, n, 0)
 		time.AfterFunc(time.Second, func() { check(t, os.WriteFile(path, data, 0o666)) })
+		_, err = r.Read(t.Context(), rows[:1])
+		check(t, err)
+		check(t, os.Chtimes(path, time.Time{}, time.Unix(1, 0))) // as a copy does at its end
 		n, err = r.Read(t.Context(), rows)
 		check(t, errors.Join(err, r.Close()))
-		equal(t, n == 1 && rows[0].Value == item{"a", 1}, true)
-		equal(t, s.(connector.Locator).Locate("followed", rows[0].Offset), path+", row 1")
+		equal(t, n == 1 && rows[0].Value == item{"b", 2}, true)
+		equal(t, s.(connector.Locator).Locate("followed", rows[0].Offset), path+", row 2")
 	})
 }
 

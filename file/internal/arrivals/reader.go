@@ -188,8 +188,8 @@ func (r *reader) readFile(ctx context.Context, rows scan.Batch) (int, error) {
 	n, err := r.rows.Read(ctx, rows)
 	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
 		err, r.rows = errors.Join(err, r.rows.Close()), nil
-		if errors.Is(err, fs.ErrNotExist) {
-			r.queue, err = nil, nil // The next listing will tell.
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrReplaced) {
+			r.queue, r.nextList, err = nil, time.Time{}, nil // The next listing will tell, and opening it again verifies it.
 		}
 		return 0, err
 	}

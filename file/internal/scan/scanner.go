@@ -242,8 +242,9 @@ func (s *Scanner) Consume(rec *Record) {
 // may remove it along with a bad row that follows.
 func (s *Scanner) Skip(blank *Record) {
 	if !s.skipped {
-		s.beforeBlanks = s.position()
-		s.sumBefore = s.sum
+		if s.beforeBlanks = s.position(); s.version != "" {
+			s.sumBefore = s.sum
+		}
 	}
 	s.Consume(blank)
 	s.skipped = true

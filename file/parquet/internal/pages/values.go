@@ -15,6 +15,9 @@ import (
 // The upper half of N means nothing if a value has 4 bytes.
 type decoder interface{ next(v *Value) bool }
 
+// plainDictionary is what older files call both encodings of a dictionary.
+const plainDictionary format.Encoding = 2
+
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // startValues leaves most faults to the first value, since a page of nulls may have no body.
@@ -28,7 +31,7 @@ func (c *Column) startValues(encoding format.Encoding, body []byte) error {
 		c.values = &bools{hybrid{packed: body, width: 1, run: c.inPage, mode: fromLowBit}}
 	case encoding == format.Plain:
 		c.values = &plain{body, n.Width, n.InBytes()}
-	case encoding == format.PlainDictionary, encoding == format.RLEDictionary:
+	case encoding == plainDictionary, encoding == format.RLEDictionary:
 		if c.dictionary == nil || body[0] > 32 {
 			return damaged(errPage)
 		}
@@ -116,7 +119,7 @@ func newDictionary(n *Node, h *format.DictionaryPageHeader, body []byte) (*dicti
 	if least == 0 {
 		least = 4
 	}
-	if d.count < 0 || d.count > len(body)/least || n.physical == format.Boolean || h.Encoding != format.Plain && h.Encoding != format.PlainDictionary {
+	if d.count < 0 || d.count > len(body)/least || n.physical == format.Boolean || h.Encoding != format.Plain && h.Encoding != plainDictionary {
 		return nil, damaged(errPage)
 	}
 	if n.Width > 0 {
