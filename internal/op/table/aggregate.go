@@ -37,9 +37,10 @@ func (a *aggregation) consume(b *task.Batch, rows types.Selection) {
 	default:
 		p.Portion = len(rows)
 	}
-	a.in = b
+	a.in, a.folding = b, true
 	a.fold.Update(a.rows, b.Keys, b, rows, &a.pass, a.updated)
 	a.in = nil
+	a.endFolding()
 }
 
 // grow makes room for the updates of a batch.

@@ -20,6 +20,11 @@ type plain struct {
 	out      *task.Outlet
 	notifier Notifier
 
+	// While a batch is folded its entries must not move, so those of deleted rows that the
+	// cache lets go of are released afterwards.
+	folding bool
+	vacated []types.Ptr
+
 	oldValue, newValue types.Ptr // scratch
 	encoded            []byte
 	_                  cpu.CacheLinePad
@@ -121,8 +126,19 @@ func (t *plain) take(k types.Ptr, _ int32) types.Ptr {
 	if ref.Pin = 0; ref.Present {
 		return t.Copy(t.newValue, ref.Value)
 	}
-	t.rows.Release(ref)
+	if t.folding {
+		t.vacated = append(t.vacated, t.Key.Box(k))
+	} else {
+		t.rows.Release(ref)
+	}
 	return nil
+}
+
+func (t *plain) endFolding() {
+	for _, k := range t.vacated {
+		t.rows.Release(t.rows.Ref(k))
+	}
+	t.folding, t.vacated = false, nil
 }
 
 func (t *plain) View() View {
