@@ -1,10 +1,12 @@
 package millrace
 
 import (
+	"slices"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op/aggregator"
+	"github.com/millrace-streams/millrace/internal/op/join"
 	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -13,8 +15,8 @@ import (
 )
 
 // Windowed is the key of a window's result: the records' key and the window. The
-// times are in UTC. End is excluded from [Tumbling] and [Hopping] windows and
-// [Days], and included in [Sliding] windows, [Sessions] and [Batches].
+// times are in UTC. End is included in [Sliding] windows, [Sessions], [DynamicSessions]
+// and [Batches], and excluded from all others.
 type Windowed[K comparable] struct {
 	Key   K         `json:"key"`
 	Start time.Time `json:"start"`
@@ -60,7 +62,8 @@ func aggregateWindows(kind string, in flow, windowed *types.Type, windows Window
 func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, spec table.Spec, fold table.Fold, summary *aggregator.Plan) (results relation, late flow) {
 	w := s.windowing(windows)
 	w.Retention = s.retention
-	if w.Kind == window.Sessions && fold.Merge == nil && summary == nil {
+	s.checkGap(&w, in)
+	if w.Merges() && fold.Merge == nil && summary == nil {
 		if fold.Seeded {
 			fold.Merge = fold.Add
 		} else {
@@ -72,7 +75,8 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 	s.Cached = w.EveryUpdate && !spec.NoCache
 	changes := changesOf(anyKey(windowed), spec.Named.Value)
 	panes := &task.Port{Shape: changes.Of(paneType)}
-	s.Windows = &windowSource{w, panes}
+	source := &windowSource{w, panes}
+	s.Windows = source
 
 	late = s.output(in, in.shape()).with(in.codec)
 	refused := late.port
@@ -82,7 +86,7 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 			partials = combiner.Partials
 		}
 		return window.Aggregation{
-			Windowing: w, Spec: spec, Fold: fold, Summary: summary,
+			Windowing: source.Windowing, Spec: spec, Fold: fold, Summary: summary,
 			Out: out, Panes: o.Outlet(panes), Refused: o.Outlet(refused), Partials: partials,
 		}.Build(o)
 	})
@@ -94,6 +98,27 @@ func (s *step) aggregateWindows(in flow, windowed *types.Type, windows Windows, 
 	}
 	results.lineage, results.codec, results.wantOld = spec.Name, spec.Named.Codec, func() { spec.WantsOld = true }
 	return results, late
+}
+
+// checkGap makes sure that the Gap of dynamic sessions takes the values of in, or those that
+// a cogroup has gathered there.
+func (s *step) checkGap(w *window.Windowing, in flow) {
+	if w.Gap == nil {
+		return
+	}
+	values := []*types.Type{in.shape().Value}
+	if gap := w.Gap; values[0] == join.Addend {
+		values, w.Gap = nil, func(addend types.Ptr) time.Duration {
+			_, v := join.Open(addend)
+			return gap(v)
+		}
+		for _, e := range in.node.Inputs {
+			values = append(values, e.Wire.From.Value)
+		}
+	}
+	if i := slices.IndexFunc(values, func(t *types.Type) bool { return t.Go != w.GapOf }); i >= 0 {
+		s.buildError("the sessions' Gap takes a %v, but an input has values of type %v; make them the same, with Map if need be", w.GapOf, values[i])
+	}
 }
 
 // combiner returns what can merge the records from source before a shuffle to s.

@@ -1,14 +1,16 @@
 package millrace
 
 import (
-	"cmp"
+	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/op/window"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // Windows cut a stream into the parts that it is aggregated over. They are
-// [Tumbling], [Hopping], [Days], [Sliding], [Sessions], [Batches] or [ProcessingTime].
+// [Tumbling], [Hopping], [Days], [Weeks], [Months], [Quarters], [Years], [Cumulating],
+// [Sliding], [Sessions], [DynamicSessions], [Batches] or [ProcessingTime].
 type Windows interface {
 	configure(s *step, w *window.Windowing)
 }
@@ -41,18 +43,6 @@ func (s *step) offset(d time.Duration, period int64) int64 {
 	return (d.Milliseconds()%period + period) % period
 }
 
-// Days are the calendar days of a time zone, by default UTC, so a change of the
-// clocks makes one longer or shorter. A day starts at the first instant that the
-// clocks show Offset past its midnight, or a later time. It excludes its End.
-type Days struct {
-	Location *time.Location
-	Offset   time.Duration
-}
-
-func (d Days) configure(s *step, w *window.Windowing) {
-	w.Grid = window.Grid{Zone: cmp.Or(d.Location, time.UTC), Offset: s.offset(d.Offset, (24 * time.Hour).Milliseconds())}
-}
-
 // Sliding windows are each distinct set of a key's records that are at most
 // Difference apart. One ends at each record, and one starts a millisecond after
 // it if that has any records. They include their End, which is Start + Difference.
@@ -68,6 +58,23 @@ type Sessions struct{ Gap time.Duration }
 
 func (g Sessions) configure(s *step, w *window.Windowing) {
 	w.Kind, w.Width = window.Sessions, s.millis("the sessions' Gap", g.Gap, 0)
+}
+
+// DynamicSessions are sessions in which each record says how long its session then waits
+// for another. Start is the time of the first record. End is the latest that any record's time
+// plus its gap comes to, and is included. V must be the type of the stream's values.
+type DynamicSessions[V any] struct {
+	Gap func(V) time.Duration
+
+	// MaxGap is required. A record whose gap is longer, or negative, goes to the failure
+	// policy. It may be changed between runs.
+	MaxGap time.Duration
+}
+
+func (g DynamicSessions[V]) configure(s *step, w *window.Windowing) {
+	s.need(g.Gap != nil, "the sessions' Gap")
+	w.Kind, w.Width = window.DynamicSessions, s.millis("the sessions' MaxGap", g.MaxGap, time.Millisecond)
+	w.GapOf, w.Gap = reflect.TypeFor[V](), func(v types.Ptr) time.Duration { return g.Gap(*(*V)(v)) }
 }
 
 // Batches are count windows: each has Size records of a key, in their order of

@@ -50,6 +50,14 @@ func (sources windowSources) linger() (linger int64) {
 	return linger
 }
 
+// await says that an operator takes a row to be final once its window would have closed. Only
+// a session can outgrow the bounds of a row.
+func (sources windowSources) await() {
+	for _, w := range sources {
+		w.Awaited = w.Merges()
+	}
+}
+
 func (sources windowSources) retention() (retention int64) {
 	for _, w := range sources {
 		retention = max(retention, w.Retention)
@@ -76,9 +84,10 @@ func (t relation) suppressUntilClose(options []Option) relation {
 	case len(sources) == 0:
 		s.buildError("it cannot tell when the windows of %q close; call it on an aggregation in windows of event time, or on a filter, mapping or join of one", t.lineage)
 		return t
-	case slices.ContainsFunc(sources, func(w *windowSource) bool { return w.Kind == window.Sessions && w.Stamp == window.StampEarliest }):
+	case slices.ContainsFunc(sources, func(w *windowSource) bool { return w.Merges() && w.Stamp == window.StampEarliest }):
 		s.buildError("it cannot hold the watermark back for sessions with StampEarliest; leave that option out")
 	}
+	sources.await()
 	s.Stateful, s.Waits, s.Windows = true, true, sources
 	shape := t.shape()
 	results := window.Results{Schema: schemaOf(s, s.ownStore(t.lineage+"-closed"), shape.Key.Type, shape.Value, nil, t.codec), Linger: sources.linger()}
@@ -91,7 +100,7 @@ func (t relation) suppressUntilClose(options []Option) relation {
 // window that is still held at a watermark.
 func (sources windowSources) hold() func(int64) int64 {
 	linger := sources.linger()
-	own := make([]window.Windowing, len(sources)) // a grid remembers its last day
+	own := make([]window.Windowing, len(sources)) // a grid remembers its last period
 	for i, w := range sources {
 		own[i] = w.Windowing
 	}
@@ -113,6 +122,7 @@ func (s *step) retained(t relation, other flow, store string) (relation, bool) {
 	if !isWindowed(shape.Key.Type) || len(sources) == 0 {
 		return t, false
 	}
+	sources.await()
 	copier := s.helper("Retain")
 	copier.Stateful, copier.Waits, copier.Windows = true, true, sources
 	results := window.Results{

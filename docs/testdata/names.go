@@ -38,6 +38,7 @@ import (
 	"github.com/millrace-streams/millrace/savepoint"
 	"github.com/millrace-streams/millrace/settings"
 	"github.com/millrace-streams/millrace/settings/kafkasettings"
+	"github.com/millrace-streams/millrace/sketch"
 )
 
 type (

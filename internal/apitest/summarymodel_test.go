@@ -68,7 +68,7 @@ func TestSummariesOfWindowsAgreeWithTheirRecords(t *testing.T) {
 	for seed := range *modelSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 1))
-			s := newWindowScenario(r)
+			s := oneOf(r, newWindowScenario, withNewerKind)(r)
 			s.config.Cache = false // It would merge the updates of the two differently.
 			options := s.options(r)
 			switch r.IntN(10) {
@@ -145,7 +145,11 @@ func pairUp[A, B any](t *testing.T, as []millrace.Record[window, A], bs []millra
 
 func TestSummariesOfGroupsAgreeWithABatchModel(t *testing.T) {
 	changes := millrace.Topic[string, millrace.Change[figures]]{Name: "changes"}
+	seeds := []uint64{60} // whose cache lets go of a deleted group in the middle of a batch
 	for seed := range *modelSeeds / 4 {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 2))
 			groupOf := func(id int64) string { return fmt.Sprint(id % 3) }

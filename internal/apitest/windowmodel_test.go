@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/millracetest"
@@ -59,8 +60,13 @@ func modelSessions(events []modelEvent, gap, lateness int64) (results map[window
 // modelWindows returns the events in each window, and the late ones, from the
 // rules alone: it knows nothing of how the partitions interleave.
 func modelWindows(windows millrace.Windows, events []modelEvent, lateness int64) (results map[window][]modelEvent, late []int64) {
-	if w, ok := windows.(millrace.Sessions); ok {
+	switch w := windows.(type) {
+	case millrace.Sessions:
 		return modelSessions(events, w.Gap.Milliseconds(), lateness)
+	case millrace.DynamicSessions[int64]:
+		return modelDynamicSessions(w, events, lateness)
+	case millrace.Cumulating:
+		return modelCumulating(w, events, lateness)
 	}
 	results = map[window][]modelEvent{}
 	put := func(e modelEvent, start, end int64) {
@@ -177,7 +183,7 @@ func (s windowScenario) topology(r *rand.Rand) *millrace.Topology {
 		return slices.Insert(ids, i, int(id))
 	}
 	store := millrace.WindowStore[string, []int]{Name: "ids"}
-	if _, sessions := s.windows.(millrace.Sessions); s.merge || sessions {
+	if _, sessions := s.longestGap(); s.merge || sessions {
 		store.Merge = func(k string, a, b []int) []int {
 			for _, id := range a {
 				b = insert(k, b, int64(id))
@@ -243,23 +249,35 @@ func (s windowScenario) run(r *rand.Rand, d *millracetest.Driver) (events []mode
 func (s windowScenario) timestamp(w window, events []modelEvent) int64 {
 	byTime := func(a, b modelEvent) int { return cmp.Compare(a.time, b.time) }
 	_, fixed := s.windows.(millrace.Hopping)
+	steps, cumulating := s.windows.(millrace.Cumulating)
 	switch {
+	case cumulating && (s.emits == "updates" || s.emits == "suppressed"):
+		bounds := modelSteps(steps, w.Start.UnixMilli())
+		return max(slices.MaxFunc(events, byTime).time, bounds[slices.Index(bounds, w.End.UnixMilli())-1])
 	case s.stamp == "earliest":
 		return slices.MinFunc(events, byTime).time
 	case s.stamp == "latest":
 		return slices.MaxFunc(events, byTime).time
-	case fixed:
+	case fixed || cumulating:
 		return w.End.UnixMilli() - 1
 	}
 	return w.End.UnixMilli()
 }
 
+func (s windowScenario) longestGap() (gap time.Duration, sessions bool) {
+	if dynamic, ok := s.windows.(millrace.DynamicSessions[int64]); ok {
+		return dynamic.MaxGap, true
+	}
+	fixed, ok := s.windows.(millrace.Sessions)
+	return fixed.Gap, ok
+}
+
 // mayRaise reports whether a window's stamp may have had to give way to the output
 // watermark: it is a session's earliest record, and one came over a gap behind.
 func (s windowScenario) mayRaise(events []modelEvent) bool {
-	sessions, ok := s.windows.(millrace.Sessions)
+	gap, ok := s.longestGap()
 	return ok && s.stamp == "earliest" && slices.ContainsFunc(events, func(e modelEvent) bool {
-		return e.time+sessions.Gap.Milliseconds()+int64(s.lateness) < e.watermark
+		return e.time+gap.Milliseconds()+int64(s.lateness) < e.watermark
 	})
 }
 
@@ -285,9 +303,10 @@ func (s windowScenario) sumOfPanes(d *millracetest.Driver, windows map[window][]
 	sums := map[window][]int{}
 	for _, r := range millracetest.Records(d, modelPanes) {
 		w, pane := r.Key, r.Value.Value
-		if _, sessions := s.windows.(millrace.Sessions); sessions {
-			for final := range windows {
-				if final.Key == w.Key && !w.Start.Before(final.Start) && !w.End.After(final.End) {
+		if _, sessions := s.longestGap(); sessions {
+			for final, events := range windows {
+				spans := final.Key == r.Key.Key && !r.Key.Start.Before(final.Start) && !r.Key.End.After(final.End)
+				if spans && slices.ContainsFunc(events, func(e modelEvent) bool { return e.id == pane.Value[0] }) {
 					w = final
 				}
 			}
@@ -305,37 +324,41 @@ func TestWindowsAgreeWithABatchModel(t *testing.T) {
 	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 0))
-			s := newWindowScenario(r)
-			t.Logf("%T %+v", s.windows, s)
-			d := millracetest.New(t, s.topology(r), s.config)
-			windows, wantLate := modelWindows(s.windows, s.run(r, d), int64(s.lateness))
-
-			if late := millracetest.Values(d, modelLate); !slices.Equal(late, wantLate) {
-				t.Errorf("the late records are %v, want %v", late, wantLate)
-			}
-			rows, times := s.finalRows(t, d)
-			want := map[window][]int{}
-			for w, events := range windows {
-				for _, e := range events {
-					want[w] = append(want[w], e.id)
-				}
-				if stamp := s.timestamp(w, events); times[w] < stamp || times[w] > stamp && !s.mayRaise(events) {
-					t.Errorf("%s is stamped %d, want %d", keyText(w), times[w], stamp)
-				}
-			}
-			if s.emits != "discarding" && !maps.EqualFunc(rows, want, slices.Equal) {
-				t.Errorf("the rows are\n%v\nwant\n%v", rows, want)
-			}
-			if s.emits == "discarding" || s.emits == "retracting" {
-				if sums := s.sumOfPanes(d, windows); !maps.EqualFunc(sums, want, slices.Equal) {
-					t.Errorf("the panes add up to\n%v\nwant\n%v", sums, want)
-				}
-			}
-			if s.emits != "updates" {
-				if overdue := millracetest.Records(d, modelOverdue); len(overdue) > 0 {
-					t.Errorf("these results were late for the next window: %v", overdue)
-				}
-			}
+			newWindowScenario(r).check(t, r)
 		})
+	}
+}
+
+// check runs the scenario, and compares it with the model.
+func (s windowScenario) check(t *testing.T, r *rand.Rand) {
+	t.Logf("%T %+v", s.windows, s)
+	d := millracetest.New(t, s.topology(r), s.config)
+	windows, wantLate := modelWindows(s.windows, s.run(r, d), int64(s.lateness))
+
+	if late := millracetest.Values(d, modelLate); !slices.Equal(late, wantLate) {
+		t.Errorf("the late records are %v, want %v", late, wantLate)
+	}
+	rows, times := s.finalRows(t, d)
+	want := map[window][]int{}
+	for w, events := range windows {
+		for _, e := range events {
+			want[w] = append(want[w], e.id)
+		}
+		if stamp := s.timestamp(w, events); times[w] < stamp || times[w] > stamp && !s.mayRaise(events) {
+			t.Errorf("%s is stamped %d, want %d", keyText(w), times[w], stamp)
+		}
+	}
+	if s.emits != "discarding" && !maps.EqualFunc(rows, want, slices.Equal) {
+		t.Errorf("the rows are\n%v\nwant\n%v", rows, want)
+	}
+	if s.emits == "discarding" || s.emits == "retracting" {
+		if sums := s.sumOfPanes(d, windows); !maps.EqualFunc(sums, want, slices.Equal) {
+			t.Errorf("the panes add up to\n%v\nwant\n%v", sums, want)
+		}
+	}
+	if s.emits != "updates" {
+		if overdue := millracetest.Records(d, modelOverdue); len(overdue) > 0 {
+			t.Errorf("these results were late for the next window: %v", overdue)
+		}
 	}
 }

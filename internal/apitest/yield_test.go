@@ -257,6 +257,8 @@ func TestFiringGoesOnAfterYieldsAndRestarts(t *testing.T) {
 		"sliding":             windows(millrace.Sliding{Difference: 8 * ms}),
 		"sessions":            windows(millrace.Sessions{Gap: 4 * ms}),
 		"sessions, panes":     windows(millrace.Sessions{Gap: 4 * ms}, lateness),
+		"cumulating":          windows(cumulatingEvery(4, 20)),
+		"cumulating, panes":   windows(cumulatingEvery(4, 20), lateness, millrace.FireLate(millrace.Trigger{Count: 2})),
 		"batches": func(t *millrace.Topology) texts {
 			table, _ := millrace.ReduceWindows(read(t, "in"), millrace.Batches{Size: 7}, millrace.WindowStore[string, string]{Name: "batches"}, concat)
 			return results(table)

@@ -74,7 +74,8 @@ func parserOf(kind string) func(*reader) {
 	is := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(kind, p) })
 	}
-	accumulatorOnly := is("tumbling windows", "days in") && !strings.Contains(kind, "panes") ||
+	tumbling := is("tumbling windows", "days in", "weeks in", "months in", "quarters in", "years in")
+	accumulatorOnly := tumbling && !strings.Contains(kind, "panes") ||
 		is("hopping windows") && (strings.HasSuffix(kind, "in slices") || strings.Contains(kind, "every update"))
 	switch {
 	case kind == state.KeyValueKind || is("keyed value"):
@@ -98,7 +99,7 @@ func parserOf(kind string) func(*reader) {
 			r.varint()
 			r.userValue()
 		}
-	case is("tumbling windows", "days in", "hopping windows", "batches of"):
+	case tumbling || is("hopping windows", "batches of"):
 		return func(r *reader) {
 			r.keyTime()
 			r.userKey()
@@ -107,7 +108,7 @@ func parserOf(kind string) func(*reader) {
 				r.Start, r.End = time.Time{}, time.Time{}
 			}
 		}
-	case is("sessions", "sliding windows"):
+	case is("sessions", "sliding windows", "cumulating windows"):
 		return keyedWindow
 	}
 	return raw

@@ -78,6 +78,7 @@ func newScenario(d dice, used tally) *scenario {
 	operators := []func(){
 		s.sequence, s.sequence, s.sequence,
 		s.branch, s.flatMap, s.rekey, s.merge, s.aggregate, s.groupBy,
+		s.summarize, s.newerWindow, s.newerWindow,
 		s.window, s.window, s.window, s.window, s.joinTable, s.joinTable, s.joinStreams, s.joinStreams, s.timers,
 	}
 	for range d.between(1, 9) {

@@ -26,6 +26,8 @@ var features = []string{
 	"branch", "flat map", "rekey", "merge", "diamond", "chain of three stores",
 	"count", "reduce", "aggregate", "group-by of an aggregate", "group-by of windows", "group-by of a versioned table",
 	"tumbling", "hopping", "hopping with Merge", "sliding", "sessions", "stamp end", "stamp earliest", "stamp latest",
+	"months", "cumulating", "cumulating with Merge", "dynamic sessions",
+	"summary of windows", "distinct count in windows", "summary of a stream", "summary of groups",
 	"final results", "panes", "every update", "allowed lateness", "suppress until close", "windows of windows", "late stream",
 	"waiting join on a topic's table", "waiting join on a stream's table", "waiting join on a shared table",
 	"inner stream join", "left stream join", "outer stream join", "timers",

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"math"
+	"strings"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/simulator/model"
@@ -23,13 +24,16 @@ type windowing struct {
 	lateness, lag      int64
 	merges, counts     bool
 
+	// aggregate, if not nil, takes the place of the count or sum.
+	aggregate func(name string, options []millrace.WindowOption) (windowTable, stream)
+
+	model   func([]model.Record) ([]model.Window, []model.Record)
 	results []model.Window
 	late    []model.Record
 	in      *flow
 }
 
 func (s *scenario) chooseWindows(from *flow) windowing {
-	in := from.want
 	w := windowing{
 		in:     from,
 		kind:   oneOf(s.dice, "tumbling", "hopping", "hopping with Merge", "sliding", "sessions"),
@@ -53,23 +57,31 @@ func (s *scenario) chooseWindows(from *flow) windowing {
 	switch w.kind {
 	case "tumbling":
 		w.windows = millrace.Tumbling{Size: millis(size), Offset: millis(offset)}
-		w.results, w.late = model.Hopping(in, size, size, offset, w.lateness)
+		w.model = func(in []model.Record) ([]model.Window, []model.Record) {
+			return model.Hopping(in, size, size, offset, w.lateness)
+		}
 	case "sliding":
 		w.windows = millrace.Sliding{Difference: millis(size - 1)}
-		w.results, w.late = model.Sliding(in, size-1, w.lateness)
+		w.model = func(in []model.Record) ([]model.Window, []model.Record) {
+			return model.Sliding(in, size-1, w.lateness)
+		}
 	case "sessions":
 		w.windows = millrace.Sessions{Gap: millis(size - 1)}
-		w.in = from.without(model.RacingSessions(in, size-1, w.lateness))
-		w.results, w.late = model.Sessions(w.in.want, size-1, w.lateness)
-		s.count(behind(w.in.want, w.lateness)-len(w.late), "session from behind the watermark")
+		w.in = from.without(model.RacingSessions(from.want, size-1, w.lateness))
+		w.model = func(in []model.Record) ([]model.Window, []model.Record) {
+			return model.Sessions(in, size-1, w.lateness)
+		}
 	default:
 		advance := s.between(1+size/6, size)
 		w.windows = millrace.Hopping{Size: millis(size), Advance: millis(advance), Offset: millis(offset)}
-		w.results, w.late = model.Hopping(in, size, advance, offset, w.lateness)
+		w.model = func(in []model.Record) ([]model.Window, []model.Record) {
+			return model.Hopping(in, size, advance, offset, w.lateness)
+		}
 		if w.kind == "hopping" {
 			w.merges, w.counts = false, false
 		}
 	}
+	w.results, w.late = w.model(w.in.want)
 	return w
 }
 
@@ -89,16 +101,23 @@ func (s *scenario) windowOptions(w windowing) []millrace.WindowOption {
 	return options
 }
 
-func (s *scenario) window() {
-	w := s.chooseWindows(s.pick())
+func (s *scenario) window() { s.addWindows(s.chooseWindows(s.pick())) }
+
+func (s *scenario) addWindows(w windowing) {
 	in := w.in
+	if w.kind == "sessions" {
+		s.count(behind(in.want, w.lateness)-len(w.late), "session from behind the watermark")
+	}
 	name := s.name("%s of %s %+v, %s, %s, lateness %d, counting %v", w.kind, in.name, w.windows, w.stamp, w.emits, w.lateness, w.counts)
 	store := millrace.WindowStore[int64, int64]{Name: name}
 	var results windowTable
 	var late stream
-	if w.counts {
+	switch {
+	case w.aggregate != nil:
+		results, late = w.aggregate(name, s.windowOptions(w))
+	case w.counts:
 		results, late = millrace.CountWindows(in.stream, w.windows, store, s.windowOptions(w)...)
-	} else {
+	default:
 		if w.merges {
 			store.Merge = add
 		}
@@ -123,7 +142,7 @@ func (s *scenario) window() {
 	// Only a window's last result is the same in every run.
 	once := results
 	if w.emits != "final results" {
-		if w.kind == "sessions" && w.stamp == "stamp earliest" {
+		if strings.HasSuffix(w.kind, "sessions") && w.stamp == "stamp earliest" {
 			return // nothing bounds how far a suppression would have to hold the watermark
 		}
 		once = millrace.SuppressUntilClose(results, millrace.Named(name+"-closed"))

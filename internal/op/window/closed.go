@@ -11,7 +11,7 @@ import (
 // until the watermark is a Retention further on.
 type closedWindows struct {
 	w      *operator
-	rows   *state.Series[window] // by start
+	rows   *state.Series[window] // by place
 	expiry times                 // by end
 }
 
@@ -44,7 +44,8 @@ func (w *operator) serve(kind windower) {
 
 // keep takes a shallow copy of v. Nothing may change what that points to again.
 func (c *closedWindows) keep(k types.Ptr, start, end int64, v types.Ptr) {
-	c.rows.Write(k).Put(state.ByTime(start), window{start: start, end: end, earliest: start, latest: start, value: c.w.Spec.Value.Box(v)})
+	win := window{start: start, end: end, earliest: start, latest: start, value: c.w.Spec.Value.Box(v)}
+	c.rows.Write(k).Put(state.ByTime(c.w.place(&win)), win)
 	c.expiry.add(k, end)
 }
 

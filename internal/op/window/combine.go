@@ -94,7 +94,7 @@ func (c *combiner) consume(b *task.Batch, rows types.Selection) {
 		k, v, m := b.Record(rows[0])
 		if !c.slice.has(m.Time) || c.partials.Len() >= manyPartials {
 			c.flush()
-			c.slice = c.Grid.sliceOf(m.Time)
+			c.slice = c.sliceOf(m.Time)
 		}
 		if n = c.slice.run(b, rows[:min(len(rows), task.BatchSize)]); n > 0 {
 			c.take(b, rows[:n])

@@ -8,12 +8,17 @@ import (
 )
 
 // A Grid is windows whose bounds do not depend on the records. They start Offset
-// after each multiple of Advance, or, if there is a Zone, after each midnight.
+// after each multiple of Advance, or, if there is a Zone, after the first midnight of each Unit.
 type Grid struct {
 	Size, Advance, Offset int64
 	Zone                  *time.Location
 
-	dayStart, dayEnd int64 // the last day looked up
+	Unit Unit
+
+	// StartsOn is the first weekday of weeks, or the first month of quarters and years, from 0.
+	StartsOn int
+
+	periodStart, periodEnd int64 // the last that was looked up
 }
 
 func (g *Grid) overlaps() bool { return g.Advance < g.Size }
@@ -27,10 +32,10 @@ func (g *Grid) First(t int64) (start, end int64) {
 	case g.Zone == nil:
 		start = state.Floor(t-g.Size-g.Offset, g.Advance) + g.Advance + g.Offset
 		return start, start + g.Size
-	case t < g.dayStart || t >= g.dayEnd:
-		g.findDay(t)
+	case t < g.periodStart || t >= g.periodEnd:
+		g.findPeriod(t)
 	}
-	return g.dayStart, g.dayEnd
+	return g.periodStart, g.periodEnd
 }
 
 // A slice is the times from one bound of a Grid's windows to the next, which are
@@ -60,53 +65,19 @@ func (g *Grid) end(start int64) int64 {
 	return end
 }
 
-const (
-	hour = 60 * 60 * 1000
-	day  = 24 * hour
-)
-
-func (g *Grid) findDay(t int64) {
-	_, east := time.UnixMilli(t).In(g.Zone).Zone()
-	local := state.Floor(t+int64(east)*1000-g.Offset, day) + g.Offset
-	g.dayStart = g.firstShowing(local)
-	// Clocks that go back can show a day again after the next has begun.
-	for {
-		local += day
-		if g.dayEnd = g.firstShowing(local); g.dayEnd > t {
-			return
-		}
-		g.dayStart = g.dayEnd
+// Longest returns about the length of the longest window, as if the clocks never changed.
+func (g *Grid) Longest() int64 {
+	if g.Zone == nil {
+		return g.Size
 	}
-}
-
-// firstShowing returns the first instant at which the zone's clocks show a local
-// time or a later one. time.Date promises no such thing for a time that the
-// clocks skip or repeat.
-func (g *Grid) firstShowing(local int64) int64 {
-	for from := local - day; ; {
-		at := time.UnixMilli(from).In(g.Zone)
-		_, east := at.Zone()
-		instant := max(from, local-int64(east)*1000)
-		_, change := at.ZoneBounds()
-		if change.IsZero() || instant < change.UnixMilli() {
-			return instant
-		}
-		if change.After(at) {
-			from = change.UnixMilli()
-			continue
-		}
-		// On the last day of a leap year, ZoneBounds can give an end that has passed.
-		if from += hour; instant < from {
-			return instant
-		}
-	}
+	return (units[g.Unit].days + 31*units[g.Unit].months) * day
 }
 
 func (g *Grid) String() string {
 	var text string
 	switch {
 	case g.Zone != nil:
-		text = "days in " + g.Zone.String()
+		text = g.describeCalendar()
 	case g.overlaps():
 		text = fmt.Sprintf("hopping windows of %s every %s", duration(g.Size), duration(g.Advance))
 	default:

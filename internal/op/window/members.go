@@ -43,7 +43,7 @@ func (w *operator) openMembers(spec aggregator.MemberSpec) aggregator.Members {
 	case Fixed:
 		pairs := aggregator.NewPairs(w.Spec.Key, spec.Member)
 		store = &gridMembers{w, pairs, state.NewSegments(w.op.State, state.KeysOnly(name, pairs.Key), aggregator.MembersKind+" by window")}
-	case Sliding:
+	case Sliding, Cumulating:
 		all.occurrences = append(all.occurrences, newOccurrences(w, name, spec))
 		store = all.occurrences[len(all.occurrences)-1]
 	default:

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
@@ -27,4 +28,18 @@ func (c PartialCodec) Decode(data []byte, partial types.Ptr) error {
 	}
 	*recordsOf(c.Type, partial) = int64(records)
 	return c.Acc.Decode(data[n:], partial)
+}
+
+// takePartials has merge get the partials of a combiner.
+func (w *operator) takePartials(merge task.Consumer) {
+	w.Partials.Subscribe(w.op, func(b *task.Batch, rows types.Selection) {
+		for _, i := range rows {
+			w.op.Received(*recordsOf(w.Partials.From.Value, b.Values.At(i)))
+		}
+		merge(b, rows)
+	})
+}
+
+func (w *operator) refusePartial(_, partial types.Ptr, _ *task.Meta) {
+	w.op.Counts.Late += *recordsOf(w.Partials.From.Value, partial)
 }

@@ -13,7 +13,7 @@ import (
 
 // meets reports whether a window has an instant in the filter's period.
 func (w *Windowing) meets(f *queryable.Filter, start, end int64) bool {
-	return start <= f.To && (end > f.From || end == f.From && w.Kind != Fixed)
+	return start <= f.To && (end > f.From || end == f.From && !w.onGrid())
 }
 
 // starts returns those of the fixed or sliding windows that meet a period.
@@ -62,14 +62,16 @@ func (s *series) find(k types.Ptr, f *queryable.Filter, yield func(queryable.Row
 	s.findIn(s.windows.Read(k), f, yield)
 }
 
-// findIn offers those of a key's windows, by start, that meet a period.
+// findIn offers those of a key's windows, by place, that meet a period.
 func (w *operator) findIn(rows *state.Sorted[window], f *queryable.Filter, yield func(queryable.Row) bool) {
-	starts := w.starts(f)
-	if w.Kind == Sessions {
+	var places state.Range
+	if w.byEnd() {
+		places = state.Range{Low: state.AtTime(f.From), Reverse: f.Reverse}
+	} else if places = w.starts(f); w.Kind == Sessions {
 		// They do not overlap, so only one can reach into the period from before it.
-		starts.Low.SortKey, _, starts.Low.Set = rows.Seek(state.AtTime(f.From), true)
+		places.Low.SortKey, _, places.Low.Set = rows.Seek(state.AtTime(f.From), true)
 	}
-	for _, win := range rows.Scan(starts) {
+	for _, win := range rows.Scan(places) {
 		if !w.offer(&win, f, yield) {
 			return
 		}
@@ -141,6 +143,18 @@ func (s *sliced) find(k types.Ptr, f *queryable.Filter, yield func(queryable.Row
 			}
 		}
 		if whole != nil && !yield(queryable.Row{Value: s.Spec.Value.Any(whole), Start: start, End: end}) {
+			return
+		}
+	}
+}
+
+// findAmong is [operator.findIn] for windows that have been put together for the query.
+func (w *operator) findAmong(windows []window, f *queryable.Filter, yield func(queryable.Row) bool) {
+	if f.Reverse {
+		slices.Reverse(windows)
+	}
+	for i := range windows {
+		if !w.offer(&windows[i], f, yield) {
 			return
 		}
 	}

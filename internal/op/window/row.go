@@ -24,6 +24,9 @@ type window struct {
 	// hidden marks a row of sliding windows that has no results of its own.
 	hidden bool
 
+	// sealed marks a dynamic session that takes no more records, since another has grown over it.
+	sealed bool
+
 	panes *paneState // nil unless the window is triggered and has had a record
 }
 
@@ -48,7 +51,7 @@ type paneState struct {
 	// of each session that it has absorbed.
 	shown []shownPane
 
-	// whole is the accumulator of all the records of a sliding window that discards.
+	// whole is the accumulator of all the records of a sliding or cumulating window that discards.
 	whole types.Ptr
 }
 
@@ -61,7 +64,7 @@ type shownPane struct {
 
 var windowType = types.Of[window]()
 
-// windowRows returns the rows, by start, of a Series of windows.
+// windowRows returns the rows, by place, of a Series of windows.
 func (w *operator) windowRows(suffix string) state.Rows[window] {
 	c := windowCodec{state.OptionalCodec{Of: w.Spec.BoxCodec()}}
 	return state.Rows[window]{Name: w.Spec.Name + suffix, Order: state.TimeOrder, Codec: c, Weigh: c.weigh}
@@ -93,6 +96,7 @@ func (c windowCodec) weigh(w *window) int {
 const (
 	hiddenFlag = 1 << iota
 	panesFlag
+	sealedFlag
 )
 
 func (c windowCodec) Append(dst []byte, w window) ([]byte, error) {
@@ -102,6 +106,9 @@ func (c windowCodec) Append(dst []byte, w window) ([]byte, error) {
 	}
 	if w.panes != nil {
 		flags |= panesFlag
+	}
+	if w.sealed {
+		flags |= sealedFlag
 	}
 	dst = appendNumbers(dst, flags, w.start, w.end-w.start, w.earliest-w.start, w.latest-w.start, w.count)
 	dst, err := c.appendValue(dst, w.value)
@@ -139,7 +146,7 @@ func (c windowCodec) appendValue(dst []byte, v types.Ptr) ([]byte, error) {
 func (c windowCodec) Decode(data []byte) (w window, err error) {
 	r := windowReader{rest: data, of: c.of}
 	flags := r.number()
-	w.start, w.hidden = r.number(), flags&hiddenFlag != 0
+	w.start, w.hidden, w.sealed = r.number(), flags&hiddenFlag != 0, flags&sealedFlag != 0
 	w.end, w.earliest, w.latest = w.start+r.number(), w.start+r.number(), w.start+r.number()
 	w.count, w.value = r.number(), r.value()
 	if flags&panesFlag != 0 {

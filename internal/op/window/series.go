@@ -1,7 +1,12 @@
 package window
 
 import (
+	"cmp"
+	"slices"
+
+	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
@@ -49,12 +54,12 @@ func (t times) first() (k types.Ptr, time int64) {
 // and each timer sets the next. So a window that grows needs no new one.
 type series struct {
 	*operator
-	windows *state.Series[window] // by start
+	windows *state.Series[window] // by place
 	timers  times
 }
 
-func newSeries(w *operator) series {
-	windows := state.NewSeries(w.op.State, w.Spec.Key, w.windowRows(""), w.describe())
+func newSeries(w *operator, kind string) series {
+	windows := state.NewSeries(w.op.State, w.Spec.Key, w.windowRows(""), kind)
 	w.openAlarms(func(_ int64, keys types.Column, rows types.Selection) { windows.Load(keys, rows) }, func(k types.Ptr, start int64, change func(types.Ptr, *window)) {
 		rows := windows.Open(k)
 		if win, ok := rows.Get(state.ByTime(start)); ok {
@@ -104,7 +109,13 @@ func (s *series) fireWindows(before int64, closed func(types.Ptr, *state.Sorted[
 				continue
 			}
 			complete := s.complete(&win)
-			if complete == time && win.panes != nil {
+			changed := complete == time && win.panes != nil
+			if s.Awaited && win.panes != nil {
+				shown := len(win.panes.shown)
+				next = min(next, s.withdrawOutgrown(k, &win, time))
+				changed = changed || len(win.panes.shown) < shown
+			}
+			if changed {
 				rows.Put(start, win)
 			}
 			passed := max(before, time)
@@ -114,6 +125,51 @@ func (s *series) fireWindows(before int64, closed func(types.Ptr, *state.Sorted[
 		}
 		return next
 	}, s.windows.Load)
+}
+
+// withdrawOutgrown takes back the panes whose bounds a session has left behind, when windows
+// with those bounds would close. They would pass for final results downstream if they waited
+// for the session's next pane. It returns when the next of them is due.
+func (s *series) withdrawOutgrown(k types.Ptr, win *window, time int64) (next int64) {
+	next = state.End
+	win.panes.shown = slices.DeleteFunc(win.panes.shown, func(pane shownPane) bool {
+		closes := pane.end + s.Linger()
+		if closes > time {
+			next = min(next, closes)
+			return false
+		}
+		s.withdraw(k, win, pane)
+		return true
+	})
+	return next
+}
+
+// inherit gives a new window the records of one that it starts as a copy of.
+func (s *series) inherit(win, from *window) {
+	if from.count == 0 {
+		return
+	}
+	win.earliest, win.latest, win.count = from.earliest, from.latest, from.count
+	value := cmp.Or(from.value, s.Spec.Value.Zero())
+	if from.panes != nil {
+		win.panes = &paneState{fresh: win.count, alarm: state.End}
+		if whole := from.panes.whole; whole != nil {
+			value, win.panes.whole = whole, s.Spec.Snapshot(whole)
+		}
+	}
+	win.value = s.Spec.Copy(s.boxes.New(), value)
+}
+
+// foldWhole keeps the value that new windows inherit when panes discard.
+func (s *series) foldWhole(win *window, k, v types.Ptr, m *task.Meta) bool {
+	if s.Mode != Discarding || win.panes == nil {
+		return true
+	}
+	var err error
+	if win.panes.whole, err = s.apply(k, table.Slot{Start: s.place(win), Whole: true}, win.panes.whole, v); err != nil {
+		s.op.Fail(err, s.Fold.In, k, v, m)
+	}
+	return err == nil
 }
 
 func (s *series) each(visit visitor) {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/millrace-streams/millrace/internal/op/table"
-	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -28,7 +27,7 @@ type sessions struct {
 }
 
 func newSessions(w *operator) *sessions {
-	s := &sessions{series: newSeries(w)}
+	s := &sessions{series: newSeries(w, w.describe())}
 	if w.Stamp == StampEarliest || w.triggered() {
 		s.starts = newTimes(w, "starts")
 	}
@@ -157,26 +156,7 @@ func (s *sessions) add(rows *state.Sorted[window], k, v types.Ptr, m *task.Meta)
 			s.emitUpdate(k, &merging[i], nil, olds[i], m)
 		}
 	}
-	if s.notifier.Watched(k) {
-		for i := range merging {
-			if gone := &merging[i]; gone.start != win.start || gone.end != win.end {
-				s.notifier.Changed(queryable.Row{Start: gone.start, End: gone.end, Deleted: true})
-			}
-		}
-	}
-	s.takePanes(k, &win, merging)
-	s.changed(k, &win, old, m)
-	rows.Put(state.ByTime(win.start), win)
-
-	for i := range merging {
-		if start := merging[i].start; start != win.start {
-			rows.Delete(state.ByTime(start))
-			s.starts.remove(k, start)
-		}
-	}
-	if len(merging) == 0 || merging[0].start != win.start {
-		s.starts.add(k, win.start)
-	}
+	s.replace(rows, k, &win, merging, old, m)
 	switch {
 	case len(merging) == 1 && win.end > merging[0].end+s.stride():
 		s.timers.remove(k, s.due(&merging[0], *s.watermark))
@@ -226,68 +206,4 @@ func (s *sessions) join(merging []window, k, v types.Ptr, m *task.Meta) (win win
 		win.start, win.end = win.earliest, win.latest
 	}
 	return win, ok
-}
-
-// bridge adds a record and the smaller of two sessions to the value of the larger, which it
-// returns. So whatever has to be copied at least doubles its session.
-func (s *sessions) bridge(earlier, later *window, k, v types.Ptr, m *task.Meta) (kept *window, ok bool) {
-	kept, other := earlier, later
-	if kept.value == nil || other.value != nil && other.count > kept.count {
-		kept, other = other, kept
-	}
-	var err error
-	if at := (table.Slot{Start: kept.start}); other.value == nil { // after a discarding pane
-		kept.value, err = s.apply(k, at, kept.value, v)
-	} else {
-		err = s.Fold.Join(k, at, kept.value, other.value, other == earlier, v)
-	}
-	if err != nil {
-		s.failFold(err, kept, k, v, m)
-	}
-	return kept, err == nil
-}
-
-// takePanes gives win the panes and alarms of the sessions that it replaces. It
-// shares the first one's already.
-func (s *sessions) takePanes(k types.Ptr, win *window, merging []window) {
-	p := win.panes
-	if p == nil || len(merging) == 0 || len(merging) == 1 && merging[0].start == win.start {
-		return
-	}
-	s.alarms.clear(k, merging[0].start, p.alarm)
-	if len(merging) == 2 {
-		later := merging[1].panes
-		s.alarms.clear(k, merging[1].start, later.alarm)
-		p.index, p.fresh, p.alarm = max(p.index, later.index), p.fresh+later.fresh, min(p.alarm, later.alarm)
-		p.shown = append(p.shown, later.shown...)
-	}
-	s.alarms.set(k, win.start, p.alarm)
-}
-
-func (s *sessions) advance(before int64) (hold, next int64) {
-	next = s.fireWindows(before, s.retire)
-	// Waiting for records from behind would keep the output from going idle.
-	if s.WallClock || s.op.InputIdle() {
-		return s.hold(0), next
-	}
-	return s.hold(s.Width), next
-}
-
-// hold returns the lowest timestamp of an on-time result, if a new session can
-// begin so far behind the cutoff.
-func (s *sessions) hold(behind int64) int64 {
-	hold := state.Add(*s.watermark, -s.Lateness-behind)
-	if s.Stamp == StampEarliest || s.Mode == Retracting {
-		_, start := s.starts.first()
-		return min(hold, start)
-	}
-	_, next := s.timers.first()
-	return max(min(hold, state.Add(next, -s.completionDelay())), s.Earliest(*s.watermark))
-}
-
-func (s *sessions) retire(k types.Ptr, rows *state.Sorted[window], win window) {
-	rows.Delete(state.ByTime(win.start))
-	s.starts.remove(k, win.start)
-	s.members.release(k, win.value)
-	s.boxes.Free(win.value)
 }

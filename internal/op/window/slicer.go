@@ -28,15 +28,8 @@ func newSlicer(w *operator, kind string) slicer {
 func (s *slicer) input() task.Consumer {
 	if s.Partials != nil {
 		// A partial starts with its accumulator, and nothing else has what that points to.
-		partial := s.Partials.From.Value
 		merging := table.Fold{In: s.Fold.In.Of(s.Spec.Value), Acc: s.Spec.Value, Add: s.Fold.Merge, Seeded: true}
-		merge := s.bySlice(merging.InTask(s.op), func(_, p types.Ptr, _ *task.Meta) { s.op.Counts.Late += *recordsOf(partial, p) })
-		s.Partials.Subscribe(s.op, func(b *task.Batch, rows types.Selection) {
-			for _, i := range rows {
-				s.op.Received(*recordsOf(partial, b.Values.At(i)))
-			}
-			merge(b, rows)
-		})
+		s.takePartials(s.bySlice(merging.InTask(s.op), s.refusePartial))
 	}
 	return s.bySlice(s.Fold, s.refuse)
 }

@@ -1,9 +1,6 @@
 package window
 
 import (
-	"cmp"
-
-	"github.com/millrace-streams/millrace/internal/op/table"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -66,18 +63,6 @@ func (s *sliding) add(k, v types.Ptr, m *task.Meta) {
 	s.reveal(k, rows, m.Time+1, m)
 }
 
-// foldWhole keeps the value that new windows are copied from when panes discard.
-func (s *sliding) foldWhole(win *window, k, v types.Ptr, m *task.Meta) bool {
-	if s.Mode != Discarding || win.panes == nil {
-		return true
-	}
-	var err error
-	if win.panes.whole, err = s.apply(k, table.Slot{Start: win.start, Whole: true}, win.panes.whole, v); err != nil {
-		s.op.Fail(err, s.Fold.In, k, v, m)
-	}
-	return err == nil
-}
-
 // split adds a hidden row at start, unless there is a row.
 func (s *sliding) split(k types.Ptr, rows *state.Sorted[window], start int64) {
 	at, from, ok := rows.Seek(state.AtTime(start), true)
@@ -85,17 +70,8 @@ func (s *sliding) split(k types.Ptr, rows *state.Sorted[window], start int64) {
 		return
 	}
 	win := emptyWindow(start, start+s.Width)
-	if win.hidden = true; from.count > 0 {
-		win.earliest, win.latest, win.count = from.earliest, from.latest, from.count
-		value := cmp.Or(from.value, s.Spec.Value.Zero())
-		if from.panes != nil {
-			win.panes = &paneState{fresh: win.count, alarm: state.End}
-			if whole := from.panes.whole; whole != nil {
-				value, win.panes.whole = whole, s.Spec.Snapshot(whole)
-			}
-		}
-		win.value = s.Spec.Copy(s.boxes.New(), value)
-	}
+	win.hidden = true
+	s.inherit(&win, &from)
 	rows.Put(state.ByTime(start), win)
 	s.timers.add(k, s.due(&win, *s.watermark))
 }

@@ -30,7 +30,7 @@ var headKey = state.ByTime(state.End)
 
 func newSlicedSliding(w *operator) *slicedSliding {
 	return &slicedSliding{
-		sliding: sliding{series: newSeries(w), partial: true},
+		sliding: sliding{series: newSeries(w, w.describe()), partial: true},
 		slices:  state.NewSeries(w.op.State, w.Spec.Key, w.windowRows("/slices"), w.describe()+", in slices"),
 	}
 }
@@ -220,15 +220,7 @@ func (s *slicedSliding) keys(r state.Range) iter.Seq[types.Ptr] {
 }
 
 func (s *slicedSliding) find(k types.Ptr, f *queryable.Filter, yield func(queryable.Row) bool) {
-	windows := s.open(k)
-	if f.Reverse {
-		slices.Reverse(windows)
-	}
-	for i := range windows {
-		if !s.offer(&windows[i], f, yield) {
-			return
-		}
-	}
+	s.findAmong(s.open(k), f, yield)
 }
 
 func (s *slicedSliding) each(visit visitor) {

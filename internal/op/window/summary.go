@@ -13,7 +13,7 @@ func (w *operator) openSummary() *aggregator.Task {
 	}
 	summary := w.Summary.InTask(w.op, w.Fold.In, w.openMembers)
 	fold := summary.Fold()
-	if w.Summary.KeepsMembers() && w.Kind != Sessions {
+	if w.Summary.KeepsMembers() && !w.Merges() {
 		fold.Merge = nil // Slices would each need members of their own.
 	}
 	w.Fold = fold.InTask(w.op)

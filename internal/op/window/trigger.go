@@ -49,7 +49,7 @@ func (w *operator) stamp(win *window) int64 {
 		return win.earliest
 	case w.Stamp == StampLatest || w.EveryUpdate:
 		return win.latest
-	case w.Kind == Fixed:
+	case w.onGrid():
 		return win.end - 1
 	}
 	return win.end
@@ -58,7 +58,7 @@ func (w *operator) stamp(win *window) int64 {
 // stampAt returns the timestamp of one of win's panes. The output watermark cannot
 // wait for a session that old records extend backwards, so the timestamp is raised to it.
 func (w *operator) stampAt(win *window, timing Timing) int64 {
-	if w.Kind == Sessions && timing != Late {
+	if w.Merges() && timing != Late {
 		return w.op.OnTime(w.stamp(win))
 	}
 	return w.stamp(win)
@@ -68,7 +68,7 @@ func (w *operator) stampAt(win *window, timing Timing) int64 {
 // store win either way, since a failure can replace its value with a copy.
 func (w *operator) fold(win *window, k, v types.Ptr, m *task.Meta) bool {
 	var err error
-	if win.value, err = w.apply(k, table.Slot{Start: win.start}, win.value, v); err != nil {
+	if win.value, err = w.apply(k, table.Slot{Start: w.place(win)}, win.value, v); err != nil {
 		w.failFold(err, win, k, v, m)
 		return false
 	}
@@ -131,7 +131,7 @@ func (w *operator) changed(k types.Ptr, win *window, old types.Ptr, m *task.Meta
 		w.fire(k, win, timing)
 	case trigger.Delay > 0 && p.alarm == state.End:
 		p.alarm = w.op.Now + trigger.Delay
-		w.alarms.set(k, win.start, p.alarm)
+		w.alarms.set(k, w.place(win), p.alarm)
 	}
 }
 
@@ -167,22 +167,17 @@ func (w *operator) emitDue(k types.Ptr, win *window, before, time int64) (closed
 // fire emits a pane of win, in place of those that it has shown.
 func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
 	p := win.panes
-	w.alarms.clear(k, win.start, p.alarm)
+	w.alarms.clear(k, w.place(win), p.alarm)
 	p.alarm, p.fresh = state.End, 0
 	if win.value == nil {
 		return
 	}
 	var old types.Ptr
 	for _, s := range p.shown {
-		key, m := w.windowed(k, s.start, s.end), w.stamped(s.time)
 		if s.start == win.start && s.end == win.end {
 			old = s.value
-		} else {
-			w.emitChange(key, task.Change{Old: s.value}, m)
 		}
-		if w.Mode == Retracting {
-			w.emitPane(key, Pane{Value: s.value, Timing: s.timing, Index: s.index, Retraction: true}, m)
-		}
+		w.withdraw(k, win, s)
 	}
 
 	pane := Pane{Value: win.value, Timing: timing, Index: p.index, Last: w.complete(win)+w.Lateness <= *w.watermark}
@@ -200,60 +195,13 @@ func (w *operator) fire(k types.Ptr, win *window, timing Timing) {
 	w.emitPane(key, pane, m)
 }
 
-// alarms are the panes that wait for the wall clock. A nil *alarms has none.
-type alarms struct {
-	queue *state.Queue[struct{}] // by alarm, start and key
-	load  loadAt
-	fire  func(k types.Ptr, start int64)
-}
-
-// A loadAt readies the rows of some keys, most of which are wanted for the window with a start.
-type loadAt = func(start int64, keys types.Column, rows types.Selection)
-
-// openAlarms adds the alarms if a trigger needs them. edit must let its argument
-// change the stored window of a key and start, if there is one.
-func (w *operator) openAlarms(load loadAt, edit func(k types.Ptr, start int64, change func(types.Ptr, *window))) {
-	if !w.triggered() {
-		return
+// withdraw takes back a pane that win has shown. Its row is deleted unless it is win's own.
+func (w *operator) withdraw(k types.Ptr, win *window, s shownPane) {
+	key, m := w.windowed(k, s.start, s.end), w.stamped(s.time)
+	if s.start != win.start || s.end != win.end {
+		w.emitChange(key, task.Change{Old: s.value}, m)
 	}
-	fire := func(k types.Ptr, win *window) {
-		timing, _ := w.phase(win)
-		w.fire(k, win, timing)
-	}
-	w.alarms = &alarms{
-		queue: state.NewKeyQueue(w.op.State, w.Spec.Name+"/alarms", state.Order{Time: true, Seq: true, Key: w.Spec.Key}, "alarms"),
-		load:  load,
-		fire:  func(k types.Ptr, start int64) { edit(k, start, fire) },
-	}
-}
-
-func (a *alarms) set(k types.Ptr, start, alarm int64) {
-	if alarm != state.End {
-		a.queue.Put(state.SortKey{Time: alarm, Seq: start, Key: k}, struct{}{})
-	}
-}
-
-func (a *alarms) clear(k types.Ptr, start, alarm int64) {
-	if alarm != state.End {
-		a.queue.Delete(state.SortKey{Time: alarm, Seq: start, Key: k})
-	}
-}
-
-// fireDue fires the panes that are due, and asks for a run when the next one is.
-func (a *alarms) fireDue(o *task.Op) {
-	for a != nil {
-		at, _, ok := a.queue.First()
-		if !ok {
-			return
-		}
-		if at.Time > o.Now {
-			o.SetAlarm(at.Time)
-			return
-		}
-		a.queue.LoadAhead(o.Now+1, func(keys types.Column, rows types.Selection) { a.load(at.Seq, keys, rows) })
-		a.queue.Delete(at)
-		if a.fire(at.Key, at.Seq); o.Fired() {
-			return
-		}
+	if w.Mode == Retracting {
+		w.emitPane(key, Pane{Value: s.value, Timing: s.timing, Index: s.index, Retraction: true}, m)
 	}
 }

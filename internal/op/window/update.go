@@ -29,6 +29,10 @@ func (w *operator) emitUpdate(k types.Ptr, win *window, v, old types.Ptr, m *tas
 	}
 	w.meta = *m
 	w.meta.Time, w.meta.Watermark = win.latest, w.op.Watermark
+	if w.Kind == Cumulating {
+		// A window's first update can come long after its records, and would be late downstream.
+		w.meta.Time = max(win.latest, w.Earliest(win.end-1))
+	}
 	if w.updates != nil {
 		w.updates.note(k, win, v, old, &w.meta)
 		return

@@ -144,9 +144,13 @@ func (w *operator) open() windower {
 	case w.Kind == Sliding && w.Final() && w.Fold.Merge != nil:
 		return newSlicedSliding(w)
 	case w.Kind == Sliding:
-		return &sliding{series: newSeries(w)}
+		return &sliding{series: newSeries(w, w.describe())}
 	case w.Kind == Sessions:
 		return newSessions(w)
+	case w.Kind == DynamicSessions:
+		return &dynamicSessions{sessions: newSessions(w)}
+	case w.Kind == Cumulating:
+		return newCumulating(w)
 	case w.Kind == Batches:
 		return newBatches(w)
 	case w.EveryUpdate || w.Final() && !w.Grid.overlaps():

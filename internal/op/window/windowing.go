@@ -2,9 +2,11 @@ package window
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/millrace-streams/millrace/internal/state"
+	"github.com/millrace-streams/millrace/internal/types"
 )
 
 // A Kind is a way to cut a stream into windows.
@@ -16,6 +18,9 @@ const (
 	Sliding              // of Width, around the records; the end is included
 	Sessions             // from the first record to the last, with gaps of up to Width
 	Batches              // of Width records, from the earliest to the latest
+
+	Cumulating      // from the start of a period of the Grid to the end of each Step, which is excluded
+	DynamicSessions // from the first record to the furthest that a record's Gap reaches, which is included
 )
 
 // A Stamp says which timestamp a window's results get.
@@ -34,6 +39,13 @@ type Windowing struct {
 	Grid  Grid
 	Width int64
 
+	// Step cuts up the periods of cumulating windows. Without a Zone it counts from their starts.
+	Step Grid
+
+	// Gap gives that of a record in dynamic sessions, whose Width is its limit. It takes a GapOf.
+	Gap   func(v types.Ptr) time.Duration
+	GapOf reflect.Type
+
 	// WallClock puts the time of processing in the place of event time.
 	WallClock bool
 
@@ -48,6 +60,26 @@ type Windowing struct {
 
 	Early, Late Trigger
 	Mode        PaneMode
+
+	// Awaited says that something downstream takes a row to be final once its window would have closed.
+	Awaited bool
+}
+
+// Merges reports whether two windows can become one, as sessions can.
+func (w *Windowing) Merges() bool { return w.Kind == Sessions || w.Kind == DynamicSessions }
+
+// onGrid reports whether the bounds do not depend on the records. Such windows exclude their ends.
+func (w *Windowing) onGrid() bool { return w.Kind == Fixed || w.Kind == Cumulating }
+
+// byEnd reports whether a key's windows can share a start, so that only their ends tell them apart.
+func (w *Windowing) byEnd() bool { return w.Kind >= Cumulating }
+
+// place returns the time that a window is kept under.
+func (w *Windowing) place(win *window) int64 {
+	if w.byEnd() {
+		return win.end
+	}
+	return win.start
 }
 
 // triggered reports whether a window can have more than one pane.
@@ -59,7 +91,7 @@ func (w *Windowing) triggered() bool {
 func (w *Windowing) Final() bool { return !w.EveryUpdate && !w.triggered() }
 
 // Combinable reports whether records can be merged before they come to the windows.
-func (w *Windowing) Combinable() bool { return w.Kind == Fixed && w.Final() && !w.WallClock }
+func (w *Windowing) Combinable() bool { return w.onGrid() && w.Final() && !w.WallClock }
 
 // ByEventTime reports whether the watermark closes the windows.
 func (w *Windowing) ByEventTime() bool { return w.Kind != Batches && !w.WallClock }
@@ -67,7 +99,7 @@ func (w *Windowing) ByEventTime() bool { return w.Kind != Batches && !w.WallCloc
 // Uneven reports whether the output watermark can differ between tasks that have
 // the same input watermark.
 func (w *Windowing) Uneven() bool {
-	return w.WallClock || w.Kind == Sessions && !w.EveryUpdate || w.Kind == Batches && w.Stamp != StampEnd
+	return w.WallClock || w.Merges() && !w.EveryUpdate || w.Kind == Batches && w.Stamp != StampEnd
 }
 
 // HoldsWithoutLimit reports whether a key that falls silent stops the output
@@ -77,7 +109,7 @@ func (w *Windowing) HoldsWithoutLimit() bool { return w.Kind == Batches && w.Sta
 // completionDelay is how far past a window's end the watermark is when it is complete.
 func (w *Windowing) completionDelay() int64 {
 	switch w.Kind {
-	case Sliding:
+	case Sliding, DynamicSessions:
 		return 1
 	case Sessions:
 		return w.Width + 1
@@ -92,11 +124,33 @@ func (w *Windowing) Linger() int64 { return w.completionDelay() + w.Lateness }
 // Earliest returns the lowest timestamp that a result can have if its window is
 // still incomplete at a watermark. A session's start has no such bound.
 func (w *Windowing) Earliest(watermark int64) int64 {
-	if w.Kind != Fixed {
+	atEnd := w.Stamp == StampEnd && !w.EveryUpdate
+	switch {
+	case w.byEnd() && atEnd:
+		return watermark
+	case w.Kind == Cumulating && w.EveryUpdate:
+		return w.sliceOf(watermark).from
+	case !w.onGrid():
 		return state.Add(watermark, -w.Width)
 	}
 	start, _ := w.Grid.First(watermark)
 	return start
+}
+
+// sliceOf returns the slice of fixed windows, or the step of cumulating ones, that holds t.
+func (w *Windowing) sliceOf(t int64) slice {
+	s := w.Grid.sliceOf(t)
+	if w.Kind != Cumulating || s.from == s.to { // at an end of time
+		return s
+	}
+	var origin int64
+	if w.Step.Zone == nil {
+		origin = s.from
+	}
+	from, to := w.Step.First(t - origin)
+	s.from, s.to = max(s.from, origin+from), min(s.to, origin+to)
+	s.firstEnd = s.to
+	return s
 }
 
 // describe returns the kind of the store: all that its rows' meaning depends on.
@@ -111,6 +165,10 @@ func (w *Windowing) describe() string {
 		kind = "sessions with a gap of " + duration(w.Width)
 	case Batches:
 		kind = fmt.Sprintf("batches of %d", w.Width)
+	case Cumulating:
+		kind = fmt.Sprintf("cumulating windows (%v) in steps (%v)", &w.Grid, &w.Step)
+	case DynamicSessions:
+		kind = "sessions with a gap from each record"
 	}
 	if w.WallClock {
 		kind += " by the wall clock"

@@ -33,7 +33,7 @@ func (ws windows) add(r Record, start, end, last int64) {
 
 func (ws windows) sorted() []Window {
 	return slices.SortedFunc(maps.Values(ws), func(a, b Window) int {
-		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Start, b.Start))
+		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End))
 	})
 }
 
