@@ -1,5 +1,6 @@
 // Package kafka runs a topology on Apache Kafka, on as many instances as are
-// started with the same Application. Each topic is the Kafka topic of its name.
+// started with the same Application. Each topic is the Kafka topic of its name,
+// unless it is bound to a source or a sink.
 //
 // Output, state and input offsets are committed in one transaction, so every
 // record counts exactly once for a reader with isolation.level=read_committed,
@@ -60,17 +61,18 @@ type Stats struct {
 	Finished bool
 }
 
-// New checks a topology and the settings, and reports all their mistakes
-// together. It does not connect.
-func New(topology *millrace.Topology, cfg Config) (*App, error) {
+// New checks a topology, the settings and any bindings, and reports all their
+// mistakes together. It does not connect. Every instance needs the same bindings.
+func New(topology *millrace.Topology, cfg Config, bindings ...Binding) (*App, error) {
 	checked, cfgErr := cfg.check()
-	physical, err := plan.New(graph.Of(topology), plan.Options{Application: cfg.Application, Reshuffle: cfg.Reshuffle, Partitions: cfg.Partitions, Bounded: cfg.Bounded})
+	bound, bindErr := bind(topology, cfg, bindings)
+	physical, err := plan.New(graph.Of(topology), plan.Options{Application: cfg.Application, Reshuffle: cfg.Reshuffle, Partitions: cfg.Partitions, Bounded: cfg.Bounded, Bound: bound})
 	if physical != nil {
-		if _, err := job.ParseResumeAt(cfg.ResumeAt, physical.InputTopics()); err != nil {
+		if _, err := job.ParseResumeAt(cfg.ResumeAt, physical.AllInputs()); err != nil {
 			cfgErr = errors.Join(cfgErr, fmt.Errorf("millrace: kafka.Config: %w", err))
 		}
 	}
-	if err := errors.Join(err, cfgErr); err != nil {
+	if err := errors.Join(err, cfgErr, bindErr); err != nil {
 		return nil, err
 	}
 	i := instance.New(physical, checked)

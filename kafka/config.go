@@ -95,7 +95,8 @@ type Config struct {
 	ConnectTimeout time.Duration
 
 	// Partitions is the number of tasks beyond a shuffle. It is recorded, and
-	// changes only through a savepoint. The default is the most that an input has.
+	// changes only through a savepoint. The default is the most that an input has,
+	// where one that is bound to a source counts as 4.
 	Partitions int
 
 	// Reshuffle names inputs that go through a repartition topic from the start, to

@@ -2,8 +2,14 @@ package kafka
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
+	"github.com/millrace-streams/millrace/internal/binding"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/reset"
 )
@@ -19,8 +25,9 @@ type ResetOptions struct {
 // thing that it has deleted, for people to read. No instance may be running.
 //
 // It needs only the Application and the way to its brokers. Checkpoints that are
-// left on the instances are recognised as out of date.
-func Reset(ctx context.Context, cfg Config, options ResetOptions) (deleted []string, err error) {
+// left on the instances are recognised as out of date. Given the application's
+// bindings, it first completes what a crash has left in their sinks.
+func Reset(ctx context.Context, cfg Config, options ResetOptions, bindings ...Binding) (deleted []string, err error) {
 	if cfg.StateDir == "" {
 		cfg.StateDir = "unused"
 	}
@@ -31,7 +38,9 @@ func Reset(ctx context.Context, cfg Config, options ResetOptions) (deleted []str
 	c, err := admin.NewCluster(checked.Client)
 	if err == nil {
 		defer c.Close()
-		deleted, err = reset.Run(ctx, c, options.Confirm)
+		tempDir := filepath.Join(os.TempDir(), "millrace-reset-"+rand.Text())
+		deleted, err = reset.Run(checked.ConnectorContext(ctx, tempDir, new(job.Outages)), c, options.Confirm, binding.Sinks(bindings))
+		err = errors.Join(err, os.RemoveAll(tempDir))
 	}
 	if err != nil {
 		err = fmt.Errorf("millrace: reset: %w", err)

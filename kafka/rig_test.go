@@ -221,7 +221,7 @@ type instance struct {
 	log strings.Builder
 }
 
-func (r *rig) start(topology *millrace.Topology, cfg kafka.Config) *instance {
+func (r *rig) start(topology *millrace.Topology, cfg kafka.Config, bindings ...kafka.Binding) *instance {
 	r.t.Helper()
 	i := &instance{r: r, cfg: cfg, done: make(chan struct{})}
 	cfg.Logger = slog.New(slog.NewTextHandler(i, nil))
@@ -229,7 +229,7 @@ func (r *rig) start(topology *millrace.Topology, cfg kafka.Config) *instance {
 		cfg.ClientOptions = append(slices.Clip(cfg.ClientOptions), kgo.Dialer(i.Dial))
 	}
 	var err error
-	i.App, err = kafka.New(topology, cfg)
+	i.App, err = kafka.New(topology, cfg, bindings...)
 	r.Must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	i.cancel = cancel

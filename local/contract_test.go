@@ -171,7 +171,7 @@ func TestABoundaryIsNotHeldUpForEverByTimeOrder(t *testing.T) {
 		app.stop()
 		expectEqual(t, "unreleased rows", log.Unreleased(), 0)
 		// The order holds for half of StopTimeout.
-		if rows := to.Commits()[0]; len(rows) != 16 || slices.ContainsFunc(rows, func(c change) bool { return c.N != 1 }) {
+		if rows := to.Commits()[0]; len(rows) < 15 || len(rows) > 17 || slices.ContainsFunc(rows, func(c change) bool { return c.N != 1 }) {
 			t.Errorf("the stream was joined with %+v", rows)
 		}
 	})

@@ -25,7 +25,7 @@ const inboxPartition = "inbox"
 //
 // It keeps nothing on disk, so a record is safe only once its [Ack] says so.
 type Inbox[T any] struct {
-	inProcess
+	inProcess  //nolint:unused // Its method marks the source.
 	mu         sync.Mutex
 	changed    cond.Cond
 	queue      []T
@@ -34,7 +34,7 @@ type Inbox[T any] struct {
 	ended      bool
 }
 
-type inProcess = source.InProcess
+type inProcess = source.InProcess //nolint:unused // It is embedded.
 
 // An ackTracker counts an Inbox's records in one run: those sent, and those that a
 // checkpoint covers.

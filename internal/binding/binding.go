@@ -139,3 +139,14 @@ func (bound Bound) add(plan *graph.Plan, b Binding) error {
 	}
 	return cmp.Or(err, from.Check())
 }
+
+// Sinks returns those among some bindings, by topic, for a use that has no plan.
+func Sinks(bindings []Binding) map[string]*sink.Sink {
+	sinks := map[string]*sink.Sink{}
+	for _, b := range bindings {
+		if b.sink != nil {
+			sinks[b.topic] = b.sink
+		}
+	}
+	return sinks
+}

@@ -33,6 +33,7 @@ type connection struct {
 	requested bool // a boundary has been asked for, and not all have come to it
 	dirty     bool // rows have been pushed since the last boundary
 	holding   bool // a commit waits, or is being prepared
+	waiting   bool // a member has been held since the last release
 	frozen    bool // it has what it waits for, so no row may be pushed and no position move
 }
 
@@ -68,13 +69,21 @@ func (s *Set) join(p *partition) {
 }
 
 // Hold brings every connection to a boundary, and keeps it there until [Set.Release].
-// Calling it again meanwhile does nothing.
+// Calling it again meanwhile does nothing. A connection that has pushed nothing since
+// its last boundary is not waited for, since its server may be away.
 func (s *Set) Hold() {
 	for _, c := range s.connections {
 		if c.hold() {
-			c.RequestBoundary()
-			c.wakeAll()
+			c.request()
 		}
+	}
+}
+
+// Refresh asks every connection for a boundary and waits for none, so that a later
+// commit finds the positions moved on even if no rows have come.
+func (s *Set) Refresh() {
+	for _, c := range s.connections {
+		c.request()
 	}
 }
 
@@ -98,10 +107,11 @@ func (s *Set) Hurry() {
 	}
 }
 
-// AwaitBoundary is [Set.Hold] for a caller that does not run the tasks. It hurries them
-// once its patience is over.
+// AwaitBoundary is [Set.Hold] and [Set.Refresh] for a caller that does not run the tasks.
+// It hurries them once its patience is over.
 func (s *Set) AwaitBoundary(ctx context.Context, patience time.Duration) error {
-	if s.Hold(); s.Held() {
+	s.Hold()
+	if s.Refresh(); s.Held() {
 		return nil
 	}
 	defer time.AfterFunc(patience, s.Hurry).Stop()
@@ -120,8 +130,8 @@ func (s *Set) Release() {
 	s.hurried.Store(false)
 	for _, c := range s.connections {
 		c.mu.Lock()
-		held := c.holding
-		c.holding, c.frozen = false, false
+		held := c.waiting
+		c.holding, c.frozen, c.waiting = false, false, false
 		c.settleLocked()
 		c.mu.Unlock()
 		if held {
@@ -130,30 +140,35 @@ func (s *Set) Release() {
 	}
 }
 
-// hold reports whether a boundary has to be asked for. A connection that has pushed
-// nothing since the last is not waited for, since its server may be away. It is asked
-// all the same, so that a later commit finds its positions moved on.
-func (c *connection) hold() (ask bool) {
+// hold reports whether it takes a boundary.
+func (c *connection) hold() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.holding {
-		return false
-	}
 	c.holding, c.frozen = true, !c.dirty
+	return c.dirty
+}
+
+// request asks for a boundary, unless one is on its way or none can come.
+func (c *connection) request() {
 	select {
 	case <-c.started:
 	default:
-		return false
+		return
 	}
-	if c.requested || !slices.ContainsFunc(c.members, func(m *member) bool { return !m.ended }) {
-		return false
+	c.mu.Lock()
+	ask := !c.requested && slices.ContainsFunc(c.members, func(m *member) bool { return !m.ended })
+	if ask {
+		c.requested = true
+		c.requests.Add(1)
+		for _, m := range c.members {
+			m.seeking.Store(!m.ended)
+		}
 	}
-	c.requested = true
-	c.requests.Add(1)
-	for _, m := range c.members {
-		m.seeking.Store(!m.ended)
+	c.mu.Unlock()
+	if ask {
+		c.RequestBoundary()
+		c.wakeAll()
 	}
-	return true
 }
 
 // settleLocked makes the boundary count, if all have come to it.
@@ -214,7 +229,7 @@ func (m *member) enter() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.entered = !m.frozen
-		m.dirty = m.dirty || m.entered
+		m.dirty, m.waiting = m.dirty || m.entered, m.waiting || m.frozen
 	}
 	return m.entered
 }
@@ -222,7 +237,7 @@ func (m *member) enter() bool {
 // arrive says that all the rows before the boundary, or before the end, have been pushed.
 func (m *member) arrive(at place, ended bool) {
 	m.mu.Lock()
-	m.entered, m.staged, m.answered, m.ended = false, at, !ended, ended
+	m.entered, m.staged, m.answered, m.ended, m.waiting = false, at, !ended, ended, true
 	m.seeking.Store(false)
 	settled := m.settleLocked()
 	m.mu.Unlock()

@@ -200,7 +200,6 @@ func (in *input) takeNews() (closed bool) {
 
 func (in *input) adopt(p *partition) {
 	t, name := in.owner, p.saved.Partition
-	t.set.discovered.Store(task.FindOrigin(t.task.Origins, in.Topic, name), in.source.Origin(name))
 	if n := len(in.vacated); n > 0 {
 		p.sourcePartition, in.vacated = in.vacated[n-1].Replace(name), in.vacated[:n-1]
 	} else {

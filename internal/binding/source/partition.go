@@ -112,6 +112,9 @@ func (in *input) add(saved *checkpoint.Input) *partition {
 
 func (in *input) append(p *partition) {
 	t := in.owner
+	if id := task.FindOrigin(t.task.Origins, in.Topic, p.saved.Partition); t.task.Origins[id].Topic == "" {
+		t.set.discovered.Store(id, in.source.Origin(p.saved.Partition))
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p.index, t.partitions = t.added, append(t.partitions, p)

@@ -48,7 +48,7 @@ type Set struct {
 	tasks       []*Task
 	connections []*connection
 	discoveries []*discovery
-	discovered  sync.Map // the origins that have appeared, by id
+	discovered  sync.Map // by id, the origins that the tasks were not built with
 	spawn       func(func() error)
 
 	hurried atomic.Bool   // see [Set.Hurry]
@@ -98,8 +98,13 @@ func (s *Set) Assign(from *Source, l Listing, tasks ...*Task) {
 			in.addDedicated(share, batchRows(len(l.Partitions)))
 		}
 	}
-	if l.Discovering {
+	switch {
+	case l.Discovering:
 		s.discoveries = append(s.discoveries, newDiscovery(from, inputs))
+	case len(l.Partitions) == 0:
+		for _, t := range tasks {
+			task.NewPlaceholder(t.task, from.Topic).End()
+		}
 	}
 }
 

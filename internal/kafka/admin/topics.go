@@ -152,6 +152,8 @@ var (
 		required:  map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
 		preferred: map[string]string{"segment.bytes": "52428800"},
 	}
+	// Nothing is written to a fence, so no setting can lose it.
+	FenceKind = TopicKind{required: map[string]string{}, preferred: map[string]string{}}
 	// Every start reads the progress log, so its uncompacted head is kept short.
 	ProgressKind = TopicKind{
 		required:  map[string]string{"cleanup.policy": "compact"},

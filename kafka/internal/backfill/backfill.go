@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-streams/millrace"
+	"github.com/millrace-streams/millrace/internal/binding/sink"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
@@ -24,6 +25,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
 	"github.com/millrace-streams/millrace/kafka/internal/bulk"
 	"github.com/millrace-streams/millrace/kafka/internal/changelog"
 	"github.com/millrace-streams/millrace/kafka/internal/output"
@@ -39,6 +41,9 @@ type backfillProgress struct {
 	Read        int64    `json:"read"`   // the sum of the application's positions
 	Topics      []string `json:"topics"` // the changelogs and outputs that it has written to
 	Output      int64    `json:"output"` // how many records the outputs have had
+
+	// Sinks says that the receipts of all its rows for bound sinks have been committed.
+	Sinks bool `json:"sinks,omitempty"`
 }
 
 const backfillKey = "backfill"
@@ -60,6 +65,8 @@ type backfiller struct {
 	progress backfillProgress
 	earlier  backfillProgress // of an attempt that was interrupted
 	resumes  bool
+	sinks    *bound.Sinks
+	staging  []*sink.Task
 }
 
 // A stageTask is one stage of a task, on a backend of the backfill's own.
@@ -87,7 +94,7 @@ func (r *Runner) Run(ctx context.Context, fill *graph.Backfill, recorded *plan.M
 	}
 	b := &backfiller{Runner: r, fill: fill, ctx: ctx, earlier: *earlier, progress: backfillProgress{Fingerprint: r.Plan.Fingerprint, Read: sumPositions(r.Env, recorded)}}
 	if b.resumes = earlier.Fingerprint == b.progress.Fingerprint && earlier.Read == b.progress.Read; b.resumes {
-		b.progress.Topics = earlier.Topics
+		b.progress.Topics, b.progress.Sinks = earlier.Topics, earlier.Sinks
 	}
 	r.Logger.Info("filling the operators that are new from the saved tables")
 	if err := b.run(); err != nil {
@@ -125,6 +132,10 @@ func CoversStore(stores []string, inner string) bool {
 }
 
 func (b *backfiller) run() (err error) {
+	if err := b.claimSinks(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.sinks.Close()) }()
 	read, written := b.fill.Stores()
 	var stateful []*stageTask // those with stores that take part
 	tasks := make([][]*task.Task, len(b.Plan.Stages))
@@ -172,7 +183,7 @@ func (b *backfiller) run() (err error) {
 			return err
 		}
 	}
-	return nil
+	return b.commitSinks(tx)
 }
 
 // maxBatch is the most records that a task processes before it tells the watchdog where it is.
@@ -184,11 +195,17 @@ func (b *backfiller) newTask(owner *app.Task, stage *graph.Stage) *stageTask {
 	builder.Backfill = b.fill
 	// The Pace is never due, but it has the task tell where it is.
 	env := task.Env{Context: b.ctx, Partition: owner.Partition, Pace: &task.Pace{MaxBatch: maxBatch}}
+	staging := new(sink.Task)
 	t.Task = builder.Build(stage, env, func(topic *graph.Output) task.Consumer {
+		if to := b.Plan.Bound.Sinks[topic.Topic]; to != nil {
+			return b.toSink(staging, to, topic)
+		}
 		out := t.NewWriter(topic)
 		out.Written = b.skip
 		return out.EncodeTo(backfillOutput{out, b, owner})
 	})
+	staging.Task, b.staging = t.Task, append(b.staging, staging)
+	b.sinks.Add(staging)
 	return t
 }
 
@@ -298,6 +315,11 @@ func Plan(ctx context.Context, env *app.Env, recorded *plan.Metadata) (*graph.Ba
 			saved.Read = append(saved.Read, topic)
 		}
 	}
+	for _, topic := range recorded.Sources {
+		if !env.Plan.IsBound(topic) || bound.Begun(env.Progress.Log, topic) {
+			saved.Read = append(saved.Read, topic)
+		}
+	}
 	if recorded.Lineage != nil {
 		return env.Plan.Upgrade(saved)
 	}
@@ -315,6 +337,10 @@ func Unwritten(ctx context.Context, env *app.Env) (topics []string, err error) {
 		return nil, err
 	}
 	for _, out := range env.Plan.Outputs {
+		if env.Plan.Bound.Sinks[out.Topic] != nil {
+			topics = append(topics, out.Topic) // No other program has written to it.
+			continue
+		}
 		// One with a Route may have written to the topic of its name before it had that.
 		described, err := env.Cluster.Describe(ctx, out.Topic)
 		if err != nil {

@@ -119,8 +119,13 @@ func (t *Tracker) Update(as *group.Assignment) error {
 	if t.Active = *b; b.Outcome != "" || b.Generation != as.Generation || as.Stale {
 		t.Active = Barrier{}
 	}
-	t.Finished = t.Finished || t.bounded && t.every(t.isDone, t.plan.Stages...)
+	t.Finished = t.Finished || t.bounded && t.every(t.isDone, t.plan.Stages...) && !slices.ContainsFunc(t.plan.TaskIDs, t.hasReceipts)
 	return err
+}
+
+// hasReceipts reports whether a task's sinks may have committed rows yet to show.
+func (t *Tracker) hasReceipts(id plan.TaskID) bool {
+	return len(t.log.Get(progress.ReceiptsName(id.String()))) > 0
 }
 
 // A test is of what the task of a stage and a partition has committed.

@@ -33,6 +33,12 @@ func (t *Task) Notify() bool {
 // InBarrier reports whether the task has entered a barrier that has yet to end.
 func (t *Task) InBarrier() bool { return t.id != 0 }
 
+// Stopping reports whether the task's stages are on their way to a barrier, or stand at one.
+func (t *Task) Stopping() bool { return t.id != 0 && (!t.saved || t.next.Hold) }
+
+// Stopped reports whether they stand where the task's snapshot has them.
+func (t *Task) Stopped() bool { return t.Stopping() && t.saved }
+
 // Follow enters or leaves the barrier of the last notice, and reports whether it has.
 func (t *Task) Follow() (changed bool) {
 	if changed = t.id != t.next.ID; changed {
@@ -115,7 +121,7 @@ func (s *Stage) Done() bool { return s != nil && s.done }
 
 // Status is what the caller knows of a stage.
 type Status struct {
-	Firing  bool // it has windows or timers left to fire
+	Firing  bool // it has windows or timers left to fire, or a source's transaction to finish
 	Loading bool // it is a global table that has yet to catch up
 	Ended   bool // it has read each of its bounded inputs to the end
 }

@@ -43,3 +43,10 @@ func (s *Schedule) committed(began, ended time.Time) {
 	s.earliest = began.Add(max(s.every, took+min(took, s.every)))
 	s.lazy = began.Add(max(s.every, lazyEvery))
 }
+
+// Prolong follows a commit that has gone on after its transaction, and leaves time for processing too.
+func (s *Schedule) Prolong(ended time.Time, took time.Duration) {
+	if at := ended.Add(min(took, s.every)); at.After(s.earliest) {
+		s.earliest = at
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/queue"
 	"github.com/millrace-streams/millrace/kafka/internal/routine"
@@ -187,6 +188,9 @@ func (s *Set) ReceiveGlobals() (err error) {
 
 // Loaded reports whether the global tables have caught up, so that the streams may be read.
 func (s *Set) Loaded() bool {
+	if s.loading = slices.DeleteFunc(s.loading, (*source.Task).Loaded); len(s.loading) > 0 {
+		return false
+	}
 	g := s.global
 	if g == nil {
 		return true

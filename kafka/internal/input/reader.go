@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/graph"
+	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/state"
@@ -23,6 +25,8 @@ type Reader struct {
 	inputs []*Partition
 	quiet  []bool // what the task was last told of each
 
+	sources *source.Task // nil unless some of its inputs are bound
+
 	loads     task.Quota // of records to decode at once
 	nextInput int        // to unpack
 	taken     int        // records since the last look at the pace
@@ -35,7 +39,7 @@ const firstLoad = 16
 // the stage can read, and whether an input has caught up or fallen behind.
 func (r *Reader) Load() (readable, changed bool) {
 	// The partitions that it would wait for may be waiting for its handover.
-	blocked := !r.handingOver() && r.task.Paused() || !r.stage.Global() && !r.set.Loaded()
+	blocked := !r.handingOver() && r.paused() || !r.stage.Global() && !r.set.Loaded()
 	for i, in := range r.inputs {
 		if in.decoder == nil {
 			readable = in.chunks.Load(&in.queue) || readable
@@ -46,6 +50,9 @@ func (r *Reader) Load() (readable, changed bool) {
 		// Its next record may be the earliest of all.
 		blocked = blocked || r.stage.Ordered && !has && !quiet
 		blocked = blocked || in.copartitioned && in.env.Reshuffles.Probing()
+	}
+	if r.sources != nil {
+		return r.loadSources(readable, blocked), changed
 	}
 	return readable && !blocked, changed
 }
@@ -76,9 +83,14 @@ func (r *Reader) Read(readable bool) {
 	case !readable:
 	case len(r.stage.Inputs) == 0:
 		r.unpack()
+	case r.sources != nil:
+		r.mergeSources()
 	default:
 		r.set.owner.Dirty = true
 		r.merge()
+	}
+	if r.sources != nil {
+		r.sources.Advanced(func(int, job.Position, bool) { r.set.owner.Dirty = true })
 	}
 	for i, in := range r.inputs {
 		if in.decoder == nil {
@@ -113,20 +125,7 @@ func (r *Reader) took(records int) bool {
 // the time is up.
 func (r *Reader) merge() {
 	for {
-		var first *Partition
-		earliest, through := state.End, state.End
-		for _, in := range r.inputs {
-			switch time, _, ok := in.decoder.Next(); {
-			case !ok:
-			case time < earliest:
-				if first != nil {
-					through = earliest - 1
-				}
-				first, earliest = in, time
-			default:
-				through = min(through, time)
-			}
-		}
+		first, _, through := r.earliest()
 		before := r.task.Counts.Read
 		first.decoder.PushThrough(through)
 		inTime := r.took(int(r.task.Counts.Read - before))
@@ -134,6 +133,25 @@ func (r *Reader) merge() {
 			return
 		}
 	}
+}
+
+// earliest returns the input whose next record is, if any has one. It may be read
+// from that record's time through another.
+func (r *Reader) earliest() (first *Partition, earliest, through int64) {
+	earliest, through = state.End, state.End
+	for _, in := range r.inputs {
+		switch time, _, ok := in.decoder.Next(); {
+		case !ok:
+		case time < earliest:
+			if first != nil {
+				through = earliest - 1
+			}
+			first, earliest = in, time
+		default:
+			through = min(through, time)
+		}
+	}
+	return first, earliest, through
 }
 
 // unpack processes about a batch from each repartition topic, or until the time is up.
@@ -184,7 +202,7 @@ func (in *Partition) checkPartitioning() {
 
 // Ended reports whether the stage has read each partition to where a bounded application stops.
 func (r *Reader) Ended() bool {
-	return !slices.ContainsFunc(r.inputs, func(in *Partition) bool { return !in.ended() })
+	return !slices.ContainsFunc(r.inputs, func(in *Partition) bool { return !in.ended() }) && (r.sources == nil || r.sources.Ended())
 }
 
 // End is for a source that had finished before it started. It knows of that from the

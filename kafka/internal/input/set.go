@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -33,16 +34,20 @@ type Set struct {
 	env        *Env
 	owner      *app.Task
 	partitions []*Partition
-	global     *globalReader // nil if it joins no global table
+	global     *globalReader  // nil if it joins no global table
+	loading    []*source.Task // the global tables of bound sources that have yet to catch up
 }
 
 // NewSet returns a set with no partitions yet.
 func NewSet(env *Env, owner *app.Task) *Set { return &Set{env: env, owner: owner} }
 
 // AddStage resumes a stage's partitions at their last commit, and returns their reader.
-// flush passes what the stage has made on to the rest of the task.
-func (s *Set) AddStage(stage *graph.Stage, t *task.Task, flush func() error, from *app.Start, tables *table.Checks) (*Reader, error) {
-	reader := &Reader{set: s, task: t, stage: stage, flush: flush}
+// flush passes what the stage has made on to the rest of the task. sources may be nil.
+func (s *Set) AddStage(stage *graph.Stage, t *task.Task, sources *source.Task, flush func() error, from *app.Start, tables *table.Checks) (*Reader, error) {
+	reader := &Reader{set: s, task: t, stage: stage, flush: flush, sources: sources}
+	if sources != nil && stage.Global() {
+		s.loading = append(s.loading, sources)
+	}
 	for _, tp := range s.env.Plan.Reads(stage, s.owner.Partition) {
 		in, err := reader.resume(tp, from, tables)
 		if err != nil {
@@ -115,6 +120,9 @@ func (s *Set) AddOffsets(offsets commit.Offsets, token string) {
 		if !in.global {
 			offsets[in.TopicPartition] = admin.CommittedOffset{Offset: in.position(), Token: token}
 		}
+	}
+	for _, tp := range s.env.Plan.Fences(s.owner.Subtopology) {
+		offsets[tp] = admin.CommittedOffset{Token: token}
 	}
 }
 

@@ -45,8 +45,8 @@ func (r *Reader) AppendSeen(positions []job.Position) []job.Position {
 			continue
 		}
 		for id, offset := range in.unpacker.Seen {
-			origin := in.env.Plan.Origins[id]
-			if !slices.ContainsFunc(positions, func(p job.Position) bool { return p.Topic == origin.Topic && p.Partition == origin.Partition }) {
+			origin, isKafka := in.env.Plan.Origins[id]
+			if isKafka && !slices.ContainsFunc(positions, func(p job.Position) bool { return p.Topic == origin.Topic && p.Partition == origin.Partition }) {
 				positions = append(positions, job.Position{Topic: origin.Topic, Partition: origin.Partition, Offset: offset})
 			}
 		}

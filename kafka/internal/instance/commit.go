@@ -29,6 +29,9 @@ func (s *session) commitAt() time.Time {
 
 // commit makes all that the tasks have done durable, or ends the session.
 func (s *session) commit() error {
+	if err := s.reachBoundaries(); err != nil {
+		return err
+	}
 	ran := slices.DeleteFunc(slices.Clone(s.working), func(r *worker.Replica) bool { return !r.Uncommitted() })
 	step := s.commits.Begin(time.Now())
 	if step == commit.Prepare {
@@ -39,6 +42,9 @@ func (s *session) commit() error {
 	}
 	s.noteProgress(ran)
 	if err := s.each(ran, (*worker.Replica).AfterCommit); err != nil {
+		return err
+	}
+	if err := s.complete(ran); err != nil {
 		return err
 	}
 	return s.consumer.Receive(nil)

@@ -94,7 +94,7 @@ func (inst *Instance) Report() job.Report {
 	inst.update(func() { h, s = inst.health, inst.current })
 	t := inst.meter.Read()
 	report := job.Report{
-		Application: inst.cfg.Application, Runtime: app.RuntimeName, Phase: job.Starting, StallAfter: inst.cfg.StallAfter,
+		Application: inst.cfg.Application, Runtime: app.RuntimeName, Phase: job.Starting, StallAfter: inst.cfg.StallAfter, Outages: inst.outages.Current(),
 		Counts: t.Counts, Commits: t.Commits, Aborts: t.Aborts, Checkpoints: t.Checkpoints, UploadedBytes: t.UploadedBytes, Recent: t.Recent,
 	}
 	if len(t.Recent) > 0 {

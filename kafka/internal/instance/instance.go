@@ -30,9 +30,10 @@ type Config struct {
 
 // An Instance is one member of an application. It implements [job.Host].
 type Instance struct {
-	cfg   *Config
-	plan  *plan.Physical
-	meter app.Meter
+	cfg     *Config
+	plan    *plan.Physical
+	meter   app.Meter
+	outages job.Outages
 
 	mu      sync.Mutex
 	running bool
@@ -81,7 +82,7 @@ func (inst *Instance) Run(ctx context.Context) error {
 		return inst.leaveBehind(cause, result)
 	case <-ctx.Done():
 	}
-	late := fmt.Errorf("the instance did not stop within %v, and its tasks will go on from their last commit; look for a blocked function or an unreachable broker, or raise StopTimeout", inst.cfg.StopTimeout)
+	late := fmt.Errorf("the instance did not stop within %v, and its tasks will go on from their last commit; look for a blocked function, or an unreachable broker or sink, or raise StopTimeout", inst.cfg.StopTimeout)
 	for range 2 {
 		select {
 		case err := <-result:
@@ -109,11 +110,12 @@ func (inst *Instance) leaveBehind(cause error, result <-chan error) error {
 
 // Status says where event time stands in the instance's tasks.
 func (inst *Instance) Status() millrace.Status {
-	s := inst.session()
-	if s == nil {
-		return millrace.Status{At: time.Now().UTC()}
+	status := millrace.Status{At: time.Now().UTC()}
+	if s := inst.session(); s != nil {
+		status = job.StatusOf(s.Plan.Plan, s.Plan.TaskCounts, s.taskReports(), time.Now())
 	}
-	return job.StatusOf(s.Plan.Plan, s.Plan.TaskCounts, s.taskReports(), time.Now())
+	status.Outages = inst.outages.Current()
+	return status
 }
 
 // Abandon ends the run of the present session at once, with no last commit or checkpoint.

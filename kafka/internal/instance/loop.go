@@ -22,7 +22,7 @@ func (s *session) loop() error {
 			}
 		}
 		if s.run.stop.Err() != nil || s.barriers.Stopped || s.barriers.Finished && !s.cfg.Linger {
-			return s.commit()
+			return s.commitLast(s.working)
 		}
 		backlog, err := s.process()
 		if err == nil && !time.Now().Before(s.commitAt()) {

@@ -21,8 +21,8 @@ func (s *session) reassign() error {
 		s.Logger.Warn("the group's leader runs another topology, or sees other partition counts; this instance has no tasks until one that is like it leads")
 	}
 	// A task is let go of only once it has committed, so the next owner loses nothing.
-	if slices.ContainsFunc(s.working, func(r *worker.Replica) bool { return !slices.Contains(as.Own.Active, r.Number) }) {
-		if err := s.commit(); err != nil {
+	if leaving := slices.DeleteFunc(slices.Clone(s.working), func(r *worker.Replica) bool { return slices.Contains(as.Own.Active, r.Number) }); len(leaving) > 0 {
+		if err := s.commitLast(leaving); err != nil {
 			return err
 		}
 	}

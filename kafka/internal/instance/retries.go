@@ -78,6 +78,9 @@ func (s *session) checkRetry(err error, lasted time.Duration) error {
 	case overran != nil && dropped >= maxOverruns:
 		return fmt.Errorf("%s: its work does not fit in a transaction, which has failed %d times with no progress: %s; nothing committed is lost: raise TransactionTimeout from %v, or do less for one record",
 			*overran, dropped, err.Error(), s.cfg.Client.TransactionTimeout)
+	case errors.Is(err, errLongTransaction) && dropped >= maxOverruns:
+		return fmt.Errorf("%s, %d times with no progress; nothing committed is lost: raise TransactionTimeout from %v, and the brokers' transaction.max.timeout.ms with it",
+			err.Error(), dropped, s.cfg.Client.TransactionTimeout)
 	case times >= maxFailures:
 		return fmt.Errorf("the application has failed %d times with no progress: %s; nothing committed is lost: mend that, with the brokers' logs if they have refused something, and run again", times, err.Error())
 	case times >= unhealthyFailures:
@@ -88,12 +91,12 @@ func (s *session) checkRetry(err error, lasted time.Duration) error {
 	return err
 }
 
-// isOutage reports whether an error says only that the brokers were away or not ready,
+// isOutage reports whether an error says only that a server was away or not ready,
 // or that the group has changed. That is waited out for as long as it takes.
 func isOutage(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return code.Retriable || code == kerr.ConcurrentTransactions
 	}
 	_, asked := errors.AsType[admin.RequestError](err)
-	return asked || errors.Is(err, group.ErrLost) || errors.Is(err, barrier.ErrRebalanced)
+	return asked || errors.Is(err, group.ErrLost) || errors.Is(err, barrier.ErrRebalanced) || errors.Is(err, errSourceAway)
 }

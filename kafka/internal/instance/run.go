@@ -87,7 +87,7 @@ func (inst *Instance) runOnce(hard, stop context.Context, stuck chan<- error) (e
 
 	var follower sync.WaitGroup
 	defer follower.Wait()
-	r.hard, r.abandon = context.WithCancelCause(hard)
+	r.hard, r.abandon = context.WithCancelCause(inst.cfg.ConnectorContext(hard, filepath.Join(r.work, "sources"), &inst.outages))
 	defer r.abandon(nil)
 	follower.Go(func() { r.abandon(log.Follow(r.hard, r.wake)) })
 	defer r.leaveGroup()

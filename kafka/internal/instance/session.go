@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/barrier"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
 	"github.com/millrace-streams/millrace/kafka/internal/commit"
 	"github.com/millrace-streams/millrace/kafka/internal/group"
 	"github.com/millrace-streams/millrace/kafka/internal/input"
@@ -75,7 +76,7 @@ func (r *run) session() (err error) {
 	defer func() {
 		// The first failure is the cause, and others follow from it.
 		if s.routines.Fail(err); err != nil {
-			err = context.Cause(s.ctx)
+			err = s.blameSuccessor(context.Cause(s.ctx))
 		}
 		if close(s.over); admin.IsRetriable(err) {
 			err = s.checkRetry(err, time.Since(began))
@@ -130,7 +131,7 @@ func (s *session) open() (err error) {
 	})
 	s.workers = &worker.Env{
 		Env: s.Env, Session: s.routines, Producer: s.producer, Reshuffles: r.reshuffles, Group: s.group,
-		States: s.states, Barriers: s.barriers, Pace: &s.pacer.pace, WorkDir: r.work, Loop: s,
+		States: s.states, Barriers: s.barriers, Origins: bound.NewOrigins(s.ctx, s.Env), Pace: &s.pacer.pace, WorkDir: r.work, Loop: s,
 	}
 	return err
 }

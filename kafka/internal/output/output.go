@@ -23,7 +23,6 @@ type Writer struct {
 	to     admin.Destination            // of the next record
 	chosen map[string]admin.Destination // those that Route has given
 
-	// muted drops the dead letters of all but one copy of a global table.
 	muted bool
 
 	// Written, if not nil, reports whether the topic already has the record in hand.
@@ -40,11 +39,15 @@ type Sender struct {
 	Task     *task.Task // set once it has been built
 }
 
+// Muted reports whether its records are dropped, as the dead letters of all but one copy
+// of a global table are.
+func (s *Sender) Muted() bool { return s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID }
+
 // NewWriter returns the sender's way to a topic.
 func (s *Sender) NewWriter(out *graph.Output) *Writer {
 	return &Writer{
 		Output: out, from: s, to: s.Plan.Topics[out.Topic].Destination(out.Topic), chosen: map[string]admin.Destination{},
-		muted: s.Stage.Global() && s.Plan.FirstTask(s.Stage) != s.Owner.TaskID, pool: s.Producer.OutputPool(s.Producer.Acknowledge),
+		muted: s.Muted(), pool: s.Producer.OutputPool(s.Producer.Acknowledge),
 	}
 }
 
@@ -81,7 +84,7 @@ func (o *Writer) Put(key, value []byte, m *task.Meta) error {
 	if err != nil || o.Written != nil && o.Written() {
 		return err
 	}
-	record := o.pool.Record(o.to.Place(key, int(r.Partition)), key, value, timestamp)
+	record := o.pool.Record(o.to.Place(key, r.Partition), key, value, timestamp)
 	record.Headers, r.Produced = headers, true
 	o.from.Task.Counts.Written++
 	o.pool.Send(o.from.Context, record)

@@ -26,6 +26,9 @@ type Metadata struct {
 	Lineage []schema.Lineage `json:"lineage,omitempty"`
 	Names   *Names           `json:"names,omitempty"`
 
+	// Sources has the topics that it has ever read from a bound source.
+	Sources []string `json:"sources,omitempty"`
+
 	// Former has the ids of the topics that it no longer reads.
 	Former map[string]string `json:"former,omitempty"`
 
@@ -88,7 +91,8 @@ func (pp *Partitioned) NextMetadata(recorded *Metadata) *Metadata {
 	pp.identify(m, recorded)
 	changelogs, shuffles := pp.InternalTopics()
 	m.Shuffles = slices.Sorted(maps.Keys(shuffles))
-	m.Internal = slices.Concat(recorded.Internal, m.Shuffles, slices.Collect(maps.Keys(changelogs)))
+	m.Internal = slices.Concat(recorded.Internal, m.Shuffles, slices.Collect(maps.Keys(changelogs)), slices.Collect(maps.Keys(pp.FenceTopics())))
+	m.Sources = slices.Compact(slices.Sorted(slices.Values(slices.Concat(recorded.Sources, pp.BoundInputs()))))
 	slices.Sort(m.Internal)
 	m.Internal = slices.Compact(m.Internal)
 	return m

@@ -49,7 +49,11 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 	widest := 1
 	for _, s := range p.Stages {
 		for _, in := range s.Inputs {
-			if !in.Global {
+			switch {
+			case in.Global:
+			case p.IsBound(in.Topic):
+				widest = max(widest, boundPartitions)
+			default:
 				widest = max(widest, topics[in.Topic].Partitions)
 			}
 			for _, tp := range pp.Partitions(in.Topic) {
@@ -85,6 +89,9 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 		for _, s := range sub.Stores {
 			fmt.Fprintln(fingerprint, s.Changelog, s.Kind, s.ID)
 		}
+		if sources, sinks := p.SourcesOf(sub.Stages...), p.SinksOf(sub); len(sources)+len(sinks) > 0 {
+			fmt.Fprintln(fingerprint, "bound", sources, sinks)
+		}
 	}
 	for _, link := range p.NamedLinks {
 		fmt.Fprintln(fingerprint, link.Topic, link.ChannelNames)
@@ -102,7 +109,7 @@ func Partition(p *Physical, topics map[string]admin.Topic, recorded *Metadata) (
 		}
 	}
 	pp.Fingerprint = fmt.Sprintf("%x", fingerprint.Sum(nil)[:8])
-	return pp, nil
+	return pp, pp.checkSoleReaders()
 }
 
 // size returns the number of a subtopology's tasks.
@@ -110,7 +117,7 @@ func (pp *Partitioned) size(sub *Subtopology) (int, error) {
 	first, pinned := "", 0
 	for _, s := range sub.Stages {
 		pinned = cmp.Or(pp.Pinned[s.ID], pinned)
-		if s.Ordered && !s.Paired {
+		if s.Ordered && !s.Paired || !s.Global() && len(pp.SourcesOf(s)) > 0 {
 			return 1, nil
 		}
 		for _, in := range s.Inputs {
@@ -132,7 +139,7 @@ func (pp *Partitioned) size(sub *Subtopology) (int, error) {
 // Reads returns the partitions, of inputs or of repartition topics, that a task reads.
 func (pp *Partitioned) Reads(s *graph.Stage, partition int) (tps []admin.TopicPartition) {
 	for _, in := range s.Inputs {
-		if !in.Global && (!s.Ordered || s.Paired) {
+		if !in.Global && (!s.Ordered || s.Paired) && !pp.IsBound(in.Topic) {
 			tps = append(tps, admin.TopicPartition{Topic: in.Topic, Partition: int32(partition)})
 			continue
 		}
@@ -168,7 +175,7 @@ func (pp *Partitioned) Owns(id TaskID) (tps []admin.TopicPartition) {
 			tps = append(tps, pp.Reads(stage, id.Partition)...)
 		}
 	}
-	return tps
+	return append(tps, pp.Fences(id.Subtopology)...)
 }
 
 // InternalTopics returns the partition count of each changelog and repartition topic.

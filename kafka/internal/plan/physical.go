@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-streams/millrace/internal/binding"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/schema"
@@ -27,6 +28,7 @@ import (
 type Physical struct {
 	*graph.Plan
 	reshuffling
+	Bound         binding.Bound
 	graph         *graph.Graph
 	Names         *Names
 	Layout        Layout
@@ -70,6 +72,8 @@ type Options struct {
 	Reshuffle   []string
 	Partitions  int
 	Bounded     bool
+
+	Bound binding.Bound
 }
 
 // New returns the plan of a topology as it was written, whatever its application has recorded.
@@ -77,18 +81,18 @@ func New(g *graph.Graph, cfg Options) (*Physical, error) { return build(g, cfg, 
 
 // build takes nil for the names of an application that has not run.
 func build(g *graph.Graph, cfg Options, n *Names, layout Layout, grown []string) (*Physical, error) {
-	logical, err := g.DistributedPlan(cfg.Reshuffle, grown...)
+	logical, err := g.DistributedPlan(slices.AppendSeq(slices.Clone(cfg.Reshuffle), maps.Keys(cfg.Bound.Sources)), grown...)
 	if err != nil {
 		return nil, err
 	}
 	if n == nil {
 		n = AssignNames(logical, new(Metadata))
 	}
-	p := &Physical{Plan: logical, graph: g, Names: n, Layout: layout, options: cfg, Application: cfg.Application, storeIDs: map[string]uint32{}}
+	p := &Physical{Plan: logical, Bound: cfg.Bound, graph: g, Names: n, Layout: layout, options: cfg, Application: cfg.Application, storeIDs: map[string]uint32{}}
 	errs := []error{p.nameLinks(g.Codecs()), p.findStores()}
 	for _, topic := range cfg.Reshuffle {
-		if !slices.Contains(p.InputTopics(), topic) {
-			errs = append(errs, fmt.Errorf("millrace: kafka.Config: Reshuffle has %q, which the topology does not read; it reads %s", topic, strings.Join(p.InputTopics(), ", ")))
+		if !slices.Contains(p.AllInputs(), topic) {
+			errs = append(errs, fmt.Errorf("millrace: kafka.Config: Reshuffle has %q, which the topology does not read; it reads %s", topic, strings.Join(p.AllInputs(), ", ")))
 		}
 	}
 	p.formSubtopologies()
@@ -121,15 +125,18 @@ func (p *Physical) InternalTopic(name, kind string) string {
 // the application's has or could get.
 func (p *Physical) IsInternal(topic string) bool {
 	rest, own := strings.CutPrefix(topic, p.Application+"-")
-	return own && (strings.HasSuffix(rest, "-changelog") || strings.HasSuffix(rest, "-repartition")) || topic == progress.Topic(p.Application) ||
+	return own && (strings.HasSuffix(rest, "-changelog") || strings.HasSuffix(rest, "-repartition") || strings.HasSuffix(rest, "-source")) || topic == progress.Topic(p.Application) ||
 		admin.IsKafkas(topic)
 }
 
 // flatten makes the name of a store's inner part fit for a topic or a directory.
 func flatten(name string) string { return strings.ReplaceAll(name, "/", ".") }
 
-// InputTopics returns the topics that the topology reads.
-func (p *Physical) InputTopics() (topics []string) {
+// InputTopics returns the Kafka topics that the topology reads.
+func (p *Physical) InputTopics() []string { return slices.DeleteFunc(p.AllInputs(), p.IsBound) }
+
+// AllInputs also has those that are bound to sources.
+func (p *Physical) AllInputs() (topics []string) {
 	for _, s := range p.Stages {
 		for _, in := range s.Inputs {
 			topics = append(topics, in.Topic)
@@ -237,13 +244,23 @@ func (p *Physical) formSubtopologies() {
 	for i := range home {
 		home[i] = i
 	}
-	for _, l := range p.Links {
-		if from, to := home[l.From.ID], home[l.To.ID]; l.Route == graph.Forward || l.Route == graph.ForwardAny {
-			for i := range home {
-				if home[i] == max(from, to) {
-					home[i] = min(from, to)
-				}
+	join := func(a, b *graph.Stage) {
+		from, to := home[a.ID], home[b.ID]
+		for i := range home {
+			if home[i] == max(from, to) {
+				home[i] = min(from, to)
 			}
+		}
+	}
+	for _, l := range p.Links {
+		if l.Route == graph.Forward || l.Route == graph.ForwardAny {
+			join(l.From, l.To)
+		}
+	}
+	for _, stages := range p.connected() {
+		stages = slices.DeleteFunc(stages, (*graph.Stage).Global)
+		for _, s := range stages {
+			join(stages[0], s)
 		}
 	}
 	for _, first := range p.Stages {
@@ -299,11 +316,11 @@ type TableInput struct {
 	Stage *graph.Stage
 }
 
-// TableInputs returns the inputs that are read as tables.
+// TableInputs returns the Kafka topics that are read as tables.
 func (p *Physical) TableInputs() (tables []TableInput) {
 	for _, stage := range p.Stages {
 		for _, in := range stage.Inputs {
-			if in.Rows != nil {
+			if in.Rows != nil && !p.IsBound(in.Topic) {
 				tables = append(tables, TableInput{in, stage})
 			}
 		}

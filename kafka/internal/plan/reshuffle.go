@@ -33,7 +33,7 @@ func (p *Physical) Replan(found map[string]int, now map[string]admin.Topic, n *N
 	if err != nil {
 		return nil, fmt.Errorf("the keys of %q are not in the partitions of their state, so their records have to be shuffled: %w", topics, err)
 	}
-	before, err := p.graph.DistributedPlan(nil)
+	before, err := p.graph.DistributedPlan(p.BoundInputs())
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -68,6 +70,15 @@ func CompleteName(inputName string) string { return "complete/" + inputName }
 // LargeRowsName returns the name of the rows of a changelog that are in parts.
 func LargeRowsName(tp admin.TopicPartition) string { return "large/" + tp.String() }
 
+// These start the keys of the documents of bound sources and sinks, which alone may be deleted.
+const (
+	SourcePrefix = "source/"
+	SinksPrefix  = "sinks/"
+)
+
+// ReceiptsName returns the name that says whether a task's sinks may have rows yet to show.
+func ReceiptsName(task string) string { return "receipts/" + task }
+
 // Name returns the name of something that each partition has.
 func Name(kind, name string, partition int) string {
 	return kind + "/" + name + "/" + strconv.Itoa(partition)
@@ -113,6 +124,9 @@ var errForeign = errors.New("it is not a record of Millrace's; choose an Applica
 
 func (l *Log) read(key, value []byte) error {
 	switch {
+	case value == nil && (bytes.HasPrefix(key, []byte(SourcePrefix)) || bytes.HasPrefix(key, []byte(SinksPrefix))):
+		delete(l.documents, string(key))
+		return nil
 	case len(value) < 2:
 		return errForeign
 	case value[1] != kindNumbers && value[1] != kindDocument && value[0] >= ' ':
@@ -198,6 +212,19 @@ func Document[T any](l *Log, key string) (*T, error) {
 		return v, fmt.Errorf("topic %s, key %q: %w: %w", l.Partition.Topic, key, err, errForeign)
 	}
 	return v, nil
+}
+
+// Keys returns those of the documents that start with a prefix, in order.
+func (l *Log) Keys(prefix string) (keys []string) {
+	l.View(func() {
+		for key := range l.documents {
+			if strings.HasPrefix(key, prefix) {
+				keys = append(keys, key)
+			}
+		}
+	})
+	slices.Sort(keys)
+	return keys
 }
 
 // EncodeDocument returns the value of a record that holds a document.

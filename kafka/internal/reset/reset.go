@@ -12,15 +12,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace-streams/millrace/internal/binding/sink"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/progress"
 	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
-// Run describes what it has deleted or, without confirm, what it would.
-func Run(ctx context.Context, c *admin.Cluster, confirm bool) (deleted []string, _ error) {
+// Run describes what it has deleted or, without confirm, what it would. It first
+// completes what the tasks have left in sinks, which are by topic.
+func Run(ctx context.Context, c *admin.Cluster, confirm bool, sinks map[string]*sink.Sink) (deleted []string, _ error) {
 	name := c.Config.Application
 	if err := c.Connect(ctx); err != nil {
 		return nil, err
@@ -39,6 +42,16 @@ func Run(ctx context.Context, c *admin.Cluster, confirm bool) (deleted []string,
 	topics, err := internalTopics(ctx, c, group.Err == nil && group.State != "Dead")
 	if err != nil {
 		return nil, err
+	}
+	if len(sinks) > 0 && slices.Contains(topics, progress.Topic(name)) {
+		if confirm {
+			if err := recoverSinks(ctx, c, sinks); err != nil {
+				return nil, err
+			}
+		}
+		for _, topic := range slices.Sorted(maps.Keys(sinks)) {
+			deleted = append(deleted, "any uncommitted rows in the sink of "+topic)
+		}
 	}
 	// The progress topic goes last, so that a reset which fails halfway can be repeated.
 	if group.Err == nil && group.State != "Dead" {
@@ -70,8 +83,11 @@ func internalTopics(ctx context.Context, c *admin.Cluster, hasGroup bool) ([]str
 	}
 	recorded := new(plan.Metadata)
 	if len(existing) > 0 {
-		gone, err := c.WhileExists(ctx, own, func(ctx context.Context) (err error) {
-			recorded, err = readMetadata(ctx, c)
+		gone, err := c.WhileExists(ctx, own, func(ctx context.Context) error {
+			l, err := readProgress(ctx, c)
+			if err == nil {
+				recorded, err = l.Metadata()
+			}
 			return err
 		})
 		if gone {
@@ -91,8 +107,20 @@ func internalTopics(ctx context.Context, c *admin.Cluster, hasGroup bool) ([]str
 	return append(names, own), nil
 }
 
-// readMetadata first aborts what killed instances have left open, which it could lie behind.
-func readMetadata(ctx context.Context, c *admin.Cluster) (*plan.Metadata, error) {
+func recoverSinks(ctx context.Context, c *admin.Cluster, sinks map[string]*sink.Sink) error {
+	l, err := readProgress(ctx, c)
+	if err != nil {
+		return err
+	}
+	staged, err := bound.ReadStaged(l.Log)
+	if err != nil {
+		return err
+	}
+	return staged.Recover(ctx, sinks, c.Config.Logger)
+}
+
+// readProgress first aborts what killed instances have left open, which records could lie behind.
+func readProgress(ctx context.Context, c *admin.Cluster) (*app.Progress, error) {
 	open, _ := c.ListTransactions(ctx, nil, []string{"Ongoing"})
 	for id := range open {
 		if _, ours := txn.InstanceOf(c.Config.Application, id); ours {
@@ -105,10 +133,7 @@ func readMetadata(ctx context.Context, c *admin.Cluster) (*plan.Metadata, error)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	follower.Go(func() { cancel(l.Follow(ctx, func() {})) })
-	if err := l.CatchUp(ctx, admin.LogEnd); err != nil {
-		return nil, err
-	}
-	return l.Metadata()
+	return l, l.CatchUp(ctx, admin.LogEnd)
 }
 
 // checkStateless refuses to delete the offsets of an application with no metadata while

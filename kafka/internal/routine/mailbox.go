@@ -22,6 +22,13 @@ type Mailbox struct {
 // Wake ends the present poll, or the next.
 func (m *Mailbox) Wake() { m.Post(nil) }
 
+// Rest lets the next poll wait, though functions may be posted. [Mailbox.Wake] has to follow.
+func (m *Mailbox) Rest() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.woken = false
+}
+
 // Post has the goroutine call f, whose error ends it.
 func (m *Mailbox) Post(f func() error) {
 	m.mu.Lock()

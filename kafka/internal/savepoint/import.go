@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
@@ -26,6 +27,7 @@ type importer struct {
 	log       *checkpoint.Log
 	from      *checkpoint.Manifest
 	positions map[admin.TopicPartition]resumption
+	sources   map[string]source.Listing
 	fill      *graph.Backfill
 }
 
@@ -83,6 +85,9 @@ func (im *importer) fits(ctx context.Context, m *checkpoint.Manifest) error {
 func Import(ctx context.Context, env *app.Env, tx bulk.Transaction, now *plan.Metadata) (*graph.Backfill, error) {
 	im := &importer{Env: env}
 	err := im.open(ctx, func(rewrites []schema.Rewrite) error {
+		if err := im.checkUnreleased(ctx); err != nil {
+			return err
+		}
 		maps.DeleteFunc(now.Tables, func(topic, store string) bool {
 			return slices.ContainsFunc(im.from.Stores, func(saved checkpoint.Store) bool { return saved.Name == store }) && im.positions[admin.TopicPartition{Topic: topic}].saved.Table != store
 		})
@@ -100,6 +105,7 @@ func Import(ctx context.Context, env *app.Env, tx bulk.Transaction, now *plan.Me
 		for _, id := range im.Plan.TaskIDs {
 			tx.Producer.WriteProgress("task/"+id.String(), im.taskEntry(id, clocks))
 		}
+		im.resumeSources(tx.Producer)
 		return nil
 	})
 	return im.fill, err

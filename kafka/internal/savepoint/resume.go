@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
+	"github.com/millrace-streams/millrace/kafka/internal/txn"
 )
 
 // A resumption is where a partition starts in an application from a savepoint.
@@ -23,15 +26,20 @@ type resumption struct {
 
 // resumptions leaves out the partitions that begin at the group's offset, or at their start.
 func (im *importer) resumptions(ctx context.Context, m *checkpoint.Manifest) (map[admin.TopicPartition]resumption, error) {
-	points, err := job.ResumePoints(im.Settings.ResumeAt, m, im.Plan.InputTopics(), im.Settings.DropUnclaimedState)
+	points, err := job.ResumePoints(im.Settings.ResumeAt, m, im.Plan.AllInputs(), im.Settings.DropUnclaimedState)
 	if err != nil {
 		return nil, err
 	}
 	found := map[admin.TopicPartition]resumption{}
+	im.sources = map[string]source.Listing{}
 	var errs []error
 	for _, stage := range im.Plan.Stages {
 		for _, in := range stage.Inputs {
-			err := im.resumeTopic(ctx, found, in.Topic, in.Global, m, points)
+			if from := im.Plan.Bound.Sources[in.Topic]; from != nil {
+				im.sources[in.Topic], err = from.Resume(ctx, m, points)
+			} else {
+				err = im.resumeTopic(ctx, found, in.Topic, in.Global, m, points)
+			}
 			if admin.IsRetriable(err) {
 				return nil, err
 			}
@@ -76,7 +84,7 @@ func (im *importer) savedOffsets(m *checkpoint.Manifest, topic string, e app.Ext
 		partition, partitionErr := strconv.ParseInt(in.Partition, 10, 32)
 		offset, offsetErr := strconv.ParseInt(in.Position, 10, 64)
 		switch end, exists := e.Ends[admin.TopicPartition{Topic: topic, Partition: int32(partition)}]; {
-		case m.Runtime != app.RuntimeName || partitionErr != nil || offsetErr != nil:
+		case m.Runtime != app.RuntimeName || in.Bound || partitionErr != nil || offsetErr != nil:
 			return nil, "its saved positions are not Kafka's offsets"
 		case in.TopicID != "" && in.TopicID != im.Plan.Topics[topic].ID:
 			return nil, "its saved offsets are of another topic of that name, which has been deleted or is in another cluster"
@@ -103,6 +111,29 @@ func (im *importer) resumeAt(ctx context.Context, found map[admin.TopicPartition
 	for _, tp := range im.Plan.Partitions(topic) {
 		offset, _ := start.Offset(tp.Partition)
 		found[tp] = resumption{offset: offset}
+	}
+	return nil
+}
+
+// resumeSources gives each reader of a bound source its positions.
+func (im *importer) resumeSources(to *txn.Producer) {
+	for _, id := range im.Plan.TaskIDs {
+		for _, stage := range id.Stages {
+			for _, topic := range im.Plan.SourcesOf(stage) {
+				bound.Write(to, plan.SourceName(stage.Input(topic), id), source.Listing{}, im.sources[topic])
+			}
+		}
+	}
+}
+
+// checkUnreleased makes sure that no source has let go of what follows its positions.
+func (im *importer) checkUnreleased(ctx context.Context) error {
+	for _, topic := range im.Plan.BoundInputs() {
+		if from := im.Plan.Bound.Sources[topic]; from.Acknowledges() {
+			if err := from.TryAll(ctx, im.sources[topic]); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

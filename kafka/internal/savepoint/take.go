@@ -118,7 +118,7 @@ func assemble(env *app.Env, w *job.SavepointWriter, snapshots []*Snapshot) check
 		for name, value := range snapshot.Scalars {
 			scalars[name] = append(scalars[name], value)
 		}
-		m.Inputs = append(m.Inputs, snapshot.Inputs...)
+		m.Inputs, m.Discovering = append(m.Inputs, snapshot.Inputs...), append(m.Discovering, snapshot.Discovering...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(scalars)) {
 		m.Scalars = append(m.Scalars, checkpoint.Scalar{Name: name, Values: scalars[name]})
@@ -133,6 +133,8 @@ type Snapshot struct {
 	Stores  map[string][]checkpoint.Blob `json:"stores,omitempty"`
 	Scalars map[string]int64             `json:"scalars,omitempty"`
 	Inputs  []checkpoint.Input           `json:"inputs,omitempty"`
+
+	Discovering []string `json:"discovering,omitempty"`
 }
 
 // SnapshotKey returns the key of a task's snapshot in the progress log.

@@ -39,7 +39,7 @@ func (s *Starter) checkCompatible(ctx context.Context, recorded *plan.Metadata) 
 	for _, name := range slices.Sorted(maps.Keys(recorded.Stores)) {
 		stores = append(stores, checkpoint.Store{Name: name, Kind: recorded.Stores[name]})
 	}
-	errs := []error{job.CheckStores(stores, recorded.Lineage, now.Stores, s.Settings.DropUnclaimedState), s.Plan.Catalog.Fits(recorded.Schemas), s.checkBounded(recorded)}
+	errs := []error{job.CheckStores(stores, recorded.Lineage, now.Stores, s.Settings.DropUnclaimedState), s.Plan.Catalog.Fits(recorded.Schemas), s.checkBounded(recorded), s.checkBindings(recorded)}
 	for _, st := range slices.Concat(s.Plan.StageStores...) {
 		if _, kept := recorded.Stores[st.Name]; !kept && slices.Contains(recorded.Internal, st.Changelog) {
 			errs = append(errs, fmt.Errorf("store %q was dropped from the application, and its old rows and clocks would come back; give the new store another name", st.Name))
@@ -70,6 +70,21 @@ func (s *Starter) checkBounded(recorded *plan.Metadata) error {
 		return errors.New("the application was started as Bounded with other inputs, stores or shuffles, and what has finished of it would miss records; run that topology, start over with millrace reset, or choose another Application")
 	}
 	return nil
+}
+
+// checkBindings refuses an input that has been read in another way, whose positions do not apply.
+func (s *Starter) checkBindings(recorded *plan.Metadata) error {
+	const remedy = "so it is not known which of its records the state has had; run it as it was, stop it with a savepoint, and start a new Application from that with ResumeAt"
+	var errs []error
+	for _, topic := range s.Plan.AllInputs() {
+		switch bound := s.Plan.IsBound(topic); {
+		case bound && recorded.Topics[topic]+recorded.Former[topic] != "":
+			errs = append(errs, fmt.Errorf("input %q was a Kafka topic and is now bound to a source, %s", topic, remedy))
+		case !bound && slices.Contains(recorded.Sources, topic):
+			errs = append(errs, fmt.Errorf("input %q was bound to a source and is now a Kafka topic, %s", topic, remedy))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // readProgress brings the progress log up to date as far as it can before the session has

@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/backfill"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/savepoint"
 	"github.com/millrace-streams/millrace/kafka/internal/takeover"
@@ -29,6 +30,11 @@ func (s *Starter) Record(ctx context.Context, filler *backfill.Runner) error {
 	}
 	if !s.Plan.Names.Match(s.base.Plan, recorded) {
 		return admin.Retriable(errors.New("another topology has run since this instance started"))
+	}
+	if recorded.Fingerprint != s.Plan.Fingerprint {
+		if err := bound.Retire(ctx, &s.Env, tx.Producer, tx.Commit); err != nil {
+			return err
+		}
 	}
 	if err := s.reshuffles.RecordLayout(tx.Producer); err != nil {
 		return err
@@ -81,6 +87,9 @@ func (s *Starter) findEnds(ctx context.Context) (map[string]int64, error) {
 	}
 	found, err := s.Cluster.Offsets(ctx, admin.LogEnd, tps...)
 	ends := map[string]int64{}
+	for _, topic := range s.Plan.BoundInputs() {
+		ends[topic] = 0 // A source finds its own end, but the application counts as bounded.
+	}
 	for tp, end := range found {
 		ends[tp.String()] = end
 	}

@@ -18,7 +18,7 @@ func (s *Starter) findStarts(ctx context.Context, recorded *plan.Metadata) (map[
 	var errs []error
 	for _, topic := range slices.Sorted(maps.Keys(s.Settings.ResumeAt)) {
 		point, _ := job.ParseResume(s.Settings.ResumeAt[topic]) // kafka.New has checked it.
-		if point.IsStart() || recorded.HasRead(topic, s.Plan.Topics[topic].ID) {
+		if point.IsStart() || s.Plan.IsBound(topic) || recorded.HasRead(topic, s.Plan.Topics[topic].ID) {
 			continue
 		}
 		start, err := s.FindStart(ctx, topic)

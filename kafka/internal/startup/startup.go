@@ -111,6 +111,7 @@ func (s *Starter) planTasks(ctx context.Context) (err error) {
 	}
 	return admin.MostSevere(err,
 		s.Cluster.EnsureTopics(ctx, topics, admin.RepartitionKind, shuffles),
+		s.Cluster.EnsureTopics(ctx, topics, admin.FenceKind, s.Plan.FenceTopics()),
 		s.Cluster.EnsureTopics(ctx, topics, admin.ProgressKind, map[string]int{s.Progress.Partition.Topic: 1}))
 }
 
@@ -118,7 +119,7 @@ func (s *Starter) planTasks(ctx context.Context) (err error) {
 func userTopics(ctx context.Context, c *admin.Cluster, p *plan.Physical) (map[string]admin.Topic, error) {
 	var outputs []string
 	for _, out := range p.Outputs {
-		if !out.Routed() {
+		if !out.Routed() && p.Bound.Sinks[out.Topic] == nil {
 			outputs = append(outputs, out.Topic)
 		}
 	}

@@ -162,6 +162,9 @@ func (p *Producer) WriteProgress(key string, value []byte) {
 // WriteDocument writes a document of the progress log.
 func (p *Producer) WriteDocument(key string, v any) { p.WriteProgress(key, progress.EncodeDocument(v)) }
 
+// DeleteDocument deletes one whose key allows that.
+func (p *Producer) DeleteDocument(key string) { p.WriteProgress(key, nil) }
+
 // Buffered counts the records that await their acknowledgement.
 func (p *Producer) Buffered() int64 {
 	return p.client.BufferedProduceRecords() + p.eager.BufferedProduceRecords()

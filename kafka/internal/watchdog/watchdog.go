@@ -26,6 +26,8 @@ type Session interface {
 	Tasks() [][]*task.Task
 	// Buffered counts the records that await their acknowledgement.
 	Buffered() int64
+	// Outage reports whether any source or sink waits for a server.
+	Outage() bool
 	// StillBusy is called at each tick that finds the same turn under way.
 	StillBusy()
 }
@@ -86,8 +88,8 @@ func (w *Watchdog) Run(s Session, timeout time.Duration, over <-chan struct{}) e
 		if sameTurn {
 			s.StillBusy()
 		}
-		// A task may be waiting for the brokers to take records, or for a registry.
-		if !sameTurn || buffered > 0 && buffered == wasBuffered || retrying.Any() {
+		// A task may be waiting for the brokers to take records, or for a registry or a sink's server.
+		if !sameTurn || buffered > 0 && buffered == wasBuffered || retrying.Any() || s.Outage() && w.inSink(s) {
 			beats, took = nil, 0
 			w.blocked.Store(nil)
 			continue
@@ -100,6 +102,9 @@ func (w *Watchdog) Run(s Session, timeout time.Duration, over <-chan struct{}) e
 			continue
 		}
 		operator, record := slowest.Locate(beats[slowest].beat)
+		if output := slowest.View().Wait.Output; output != "" {
+			operator, record = fmt.Sprintf("the sink of %q", output), "some rows of output"
+		}
 		if w.filling.Load() == nil { // A backfill commits during its turn.
 			w.overran.Store(new(record + ", in " + operator))
 		}
@@ -120,11 +125,7 @@ func (w *Watchdog) Run(s Session, timeout time.Duration, over <-chan struct{}) e
 // still for longest, if any. Of tasks that call each other, that is the innermost.
 func (w *Watchdog) heartbeats(s Session, before map[*task.Task]heartbeat, tick time.Duration) (now map[*task.Task]heartbeat, slowest *task.Task) {
 	now = map[*task.Task]heartbeat{}
-	groups := s.Tasks()
-	if filling := w.filling.Load(); filling != nil {
-		groups = [][]*task.Task{*filling}
-	}
-	for _, tasks := range groups {
+	for _, tasks := range w.groups(s) {
 		for _, t := range slices.Backward(tasks) {
 			beat, busy := t.Heartbeat()
 			if !busy {
@@ -141,4 +142,16 @@ func (w *Watchdog) heartbeats(s Session, before map[*task.Task]heartbeat, tick t
 		}
 	}
 	return now, slowest
+}
+
+func (w *Watchdog) groups(s Session) [][]*task.Task {
+	if filling := w.filling.Load(); filling != nil {
+		return [][]*task.Task{*filling}
+	}
+	return s.Tasks()
+}
+
+// inSink reports whether any task is in a call of a sink.
+func (w *Watchdog) inSink(s Session) bool {
+	return slices.ContainsFunc(slices.Concat(w.groups(s)...), func(t *task.Task) bool { return t.View().Wait.Output != "" })
 }

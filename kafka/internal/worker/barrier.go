@@ -18,6 +18,9 @@ func (r *Replica) followBarrier() (err error) {
 			released, err = released || !b.Hold, r.exportSnapshot(b)
 		}
 	}
+	if released && !r.barrier.Stopping() {
+		r.sources.Release()
+	}
 	for _, t := range r.tasks {
 		t.due = t.due || released && !t.stop.Done()
 	}
@@ -28,7 +31,8 @@ func (r *Replica) followBarrier() (err error) {
 func (t *stageTask) approach() (err error) {
 	r := t.r
 	for err == nil {
-		status := barrier.Status{Firing: t.Unfinished(), Loading: t.stage.Global() && !r.Inputs.Loaded(), Ended: t.reader.Ended()}
+		inTransaction := r.barrier.Stopping() && !r.sources.Held()
+		status := barrier.Status{Firing: t.Unfinished() || inTransaction, Loading: t.stage.Global() && !r.Inputs.Loaded(), Ended: t.reader.Ended()}
 		switch t.stop.Next(status) {
 		case barrier.Wait:
 			return nil
@@ -72,6 +76,7 @@ func (r *Replica) exportSnapshot(b barrier.Barrier) error {
 		return err
 	}
 	snapshot := &savepoint.Snapshot{Barrier: b.ID, Scalars: map[string]int64{}}
+	snapshot.Inputs, snapshot.Discovering = r.sources.Export()
 	for _, t := range r.tasks {
 		for name, value := range t.State.Scalars() {
 			snapshot.Scalars[name] = *value

@@ -61,6 +61,9 @@ func (r *Replica) step(first bool) (err error) {
 			return err
 		}
 	}
+	if r.holdsForBarrier() {
+		r.sources.Hold()
+	}
 	tasks := r.unfinished()
 	for _, t := range tasks {
 		if err := t.step(); err != nil {
@@ -189,6 +192,9 @@ func (r *Replica) Prepare() (err error) {
 		}
 		r.More, r.nextTimer = r.More || paused && !t.Paused(), min(r.nextTimer, t.Alarm())
 	}
+	if err := r.prepareSinks(); err != nil {
+		return err
+	}
 	for _, t := range r.tasks {
 		t.Busy(r.Now.UnixMilli())
 		t.State.Commit()
@@ -210,6 +216,7 @@ func (r *Replica) Record(offsets commit.Offsets, token string) (err error) {
 		return context.Cause(r.Context)
 	}
 	defer state.Recover(&err)
+	r.recordBindings()
 	if r.entry = r.Fields.Entry(r.entry); !r.Produced && bytes.Equal(r.entry, r.recorded) {
 		return nil
 	}
@@ -248,7 +255,11 @@ func (r *Replica) AfterCommit() error {
 func (r *Replica) Maintain() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tasks == nil || r.Ran {
+	if r.tasks == nil {
+		return nil
+	}
+	defer r.refreshBindings()
+	if r.Ran {
 		return nil
 	}
 	return r.state.SaveIfDue()

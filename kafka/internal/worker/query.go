@@ -11,6 +11,8 @@ import (
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
+	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/progress"
 )
 
@@ -109,7 +111,10 @@ func (r *Replica) awaitPositions(caller context.Context, to *graph.Stage, positi
 			upstream[l.From] = upstream[l.From] || upstream[stage]
 		}
 	}
-	goals, err := r.goals(upstream, positions)
+	goals, err := r.goals(upstream, slices.DeleteFunc(slices.Clone(positions), func(p job.Position) bool { return s.Plan.IsBound(p.Topic) }))
+	if err == nil {
+		err = r.awaitSources(ctx, upstream, positions)
+	}
 	if err != nil {
 		return err
 	}
@@ -172,4 +177,23 @@ func (r *Replica) awaitGoals(ctx context.Context, goals map[string]int64) error 
 		}
 		return true
 	})
+}
+
+// awaitSources returns once some stages have committed the positions that are in bound sources.
+func (r *Replica) awaitSources(ctx context.Context, stages map[*graph.Stage]bool, positions []job.Position) error {
+	s := r.env
+	for _, p := range positions {
+		for _, id := range s.Plan.TaskIDs {
+			for _, stage := range id.Stages {
+				if !stages[stage] || !slices.Contains(s.Plan.SourcesOf(stage), p.Topic) {
+					continue
+				}
+				name := plan.SourceName(stage.Input(p.Topic), id)
+				if err := s.Progress.Await(ctx, func() bool { return bound.Reached(s.Progress.Log, name, p.Partition, p.Offset) }); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -9,13 +9,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/binding/sink"
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
+	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/barrier"
+	"github.com/millrace-streams/millrace/kafka/internal/bound"
 	"github.com/millrace-streams/millrace/kafka/internal/input"
 	"github.com/millrace-streams/millrace/kafka/internal/membership"
 	"github.com/millrace-streams/millrace/kafka/internal/output"
@@ -37,6 +41,7 @@ type Env struct {
 	Group      *membership.Membership
 	States     *restore.Manager
 	Barriers   *barrier.Tracker
+	Origins    *bound.Origins
 	Pace       *task.Pace
 	WorkDir    string
 	Loop       Loop
@@ -54,6 +59,9 @@ type Loop interface {
 	Activate(*Replica, *Start)
 	// CommitDocument has it add a document of the progress log to a commit.
 	CommitDocument(key string, v any)
+	// CommitAsOwner returns once it has committed a document, as the owner of the task of
+	// ctx since so many missed generations.
+	CommitAsOwner(ctx context.Context, missed int, key string, v any) error
 }
 
 // A Replica is this instance's copy of one task of the group. It opens a
@@ -69,6 +77,10 @@ type Replica struct {
 	env    *Env
 	cancel context.CancelFunc
 	closed chan struct{}
+
+	sources *bound.Sources
+	sinks   *bound.Sinks
+	leaving bool // its next commit is its last
 
 	// mu is held for each batch, so that a query can come between two.
 	mu              sync.Mutex
@@ -98,12 +110,14 @@ type stageTask struct {
 	r      *Replica
 	stage  *graph.Stage
 	others task.RemoteTasks // of its group of sources
+	sinks  sink.Task
 	sending
 
 	// These are set once it is active.
-	reader *input.Reader
-	stop   *barrier.Stage
-	ends   map[admin.TopicPartition]int64 // of its inputs, once all that is upstream has stopped
+	sources *source.Task // nil unless it reads any
+	reader  *input.Reader
+	stop    *barrier.Stage
+	ends    map[admin.TopicPartition]int64 // of its inputs, once all that is upstream has stopped
 
 	inRun bool
 	// held keeps its wall clock still, from when it yields until it may read again.
@@ -115,6 +129,7 @@ type stageTask struct {
 func New(env *Env, id plan.TaskID) *Replica {
 	r := &Replica{Task: app.Task{TaskID: id}, env: env, closed: make(chan struct{}), view: view{role: job.Standby}}
 	r.Context, r.cancel = context.WithCancel(env.Session.Context())
+	r.sources, r.sinks = bound.NewSources(env.Env, id, env.Origins), bound.NewSinks(env.Env, id.String(), env.Plan.SinksOf(id.Subtopology))
 	r.state = env.States.NewState(r.Context, id, &r.mu, r.build)
 	r.Inputs = input.NewSet(&input.Env{Env: env.Env, Session: env.Session, Producer: env.Producer, Reshuffles: env.Reshuffles}, &r.Task)
 	return r
@@ -213,6 +228,7 @@ func (r *Replica) newTask(stage *graph.Stage) *stageTask {
 	s, builder, t := r.env, r.env.Builder(), &stageTask{r: r, stage: stage}
 	env := task.Env{
 		Context: r.Context, Partition: r.Partition, Transport: t, Pace: s.Pace, Original: r.Inputs.Original, CacheBytes: builder.CacheShare(1),
+		Discovered: r.sources.Origin,
 		Wake: func() {
 			t.woken.Store(true)
 			r.Wake()
@@ -229,8 +245,21 @@ func (r *Replica) newTask(stage *graph.Stage) *stageTask {
 		t.others = env.Group.RemoteTasks()
 	}
 	sender := &output.Sender{Context: s.Session.Context(), Plan: r.env.Plan, Producer: s.Producer, Owner: &r.Task, Stage: stage}
-	t.Task = builder.Build(stage, env, func(out *graph.Output) task.Consumer { return out.EncodeTo(sender.NewWriter(out)) })
-	sender.Task = t.Task
+	t.Task = builder.Build(stage, env, func(out *graph.Output) task.Consumer {
+		switch to := s.Plan.Bound.Sinks[out.Topic]; {
+		case to == nil:
+			return out.EncodeTo(sender.NewWriter(out))
+		case sender.Muted():
+			return func(*task.Batch, types.Selection) {}
+		default:
+			write := t.sinks.Add(to, out)
+			return func(b *task.Batch, rows types.Selection) {
+				r.Produced = true
+				write(b, rows)
+			}
+		}
+	})
+	sender.Task, t.sinks.Task = t.Task, t.Task
 	return t
 }
 
@@ -255,7 +284,7 @@ func (r *Replica) close() error {
 	r.state.Unfollow()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	err := r.state.SaveLast(r.Ran)
+	err := errors.Join(r.sources.Close(), r.sinks.Close(), r.state.SaveLast(r.Ran))
 	deadline := time.Now().Add(r.env.Settings.StopTimeout)
 	for _, t := range r.tasks {
 		t.AwaitCalls(deadline)

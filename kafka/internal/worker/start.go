@@ -46,6 +46,9 @@ func (r *Replica) prepareActive() (from *Start, err error) {
 	if from.Metadata, err = r.awaitMetadata(as); err != nil {
 		return nil, err
 	}
+	if err := r.prepareBindings(as.Missed); err != nil {
+		return nil, err
+	}
 	if err := r.state.Complete(); err != nil {
 		return nil, err
 	}
@@ -117,7 +120,9 @@ func (r *Replica) Resume(from *Start) (err error) {
 		r.state.Journal(&r.Task, t.stage.ID, t.Task, r.env.Producer)
 		r.env.ResumeClocks(&r.Task, t.State)
 		t.resumeLinks(from.shuffleEnds)
-		if t.reader, err = r.Inputs.AddStage(t.stage, t.Task, t.flushLocal, &from.Start, from.tables); err != nil {
+		r.sinks.Add(&t.sinks)
+		t.sources = r.sources.AddStage(t.stage, t.Task)
+		if t.reader, err = r.Inputs.AddStage(t.stage, t.Task, t.sources, t.flushLocal, &from.Start, from.tables); err != nil {
 			return err
 		}
 		if t.stop = r.barrier.AddStage(t.stage, &r.Fields); t.stop.Done() && t.stop.Running() {
@@ -128,6 +133,7 @@ func (r *Replica) Resume(from *Start) (err error) {
 	if err := r.Inputs.ReadGlobals(r.Wake); err != nil {
 		return err
 	}
+	r.startBindings()
 	r.More, r.Dirty, r.progressSeen = true, true, -1
 	r.FollowsProgress = r.FollowsProgress || r.env.Settings.Bounded
 	r.state.Activate()

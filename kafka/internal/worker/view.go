@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-streams/millrace/internal/binding/source"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
@@ -25,10 +26,11 @@ type view struct {
 }
 
 type taskView struct {
-	task   *task.Task
-	stage  int
-	counts task.Counts
-	stores []state.Usage
+	task    *task.Task
+	sources *source.Task
+	stage   int
+	counts  task.Counts
+	stores  []state.Usage
 }
 
 func (r *Replica) updateView(change func(*view)) {
@@ -59,7 +61,7 @@ func (r *Replica) publish(atRest bool) {
 			tv := &v.tasks[i]
 			added.Add(t.Counts)
 			added.Subtract(tv.counts)
-			if tv.task, tv.stage, tv.counts = t.Task, t.stage.ID, t.Counts; measure {
+			if tv.task, tv.sources, tv.stage, tv.counts = t.Task, t.sources, t.stage.ID, t.Counts; measure {
 				tv.stores, v.measured = t.State.Usage(), r.Now
 			}
 			v.inputs = t.reader.AppendViews(v.inputs)
@@ -119,14 +121,20 @@ func (r *Replica) Reports() (reports []job.TaskReport) {
 	v, ids := r.currentView(), r.env.Plan.StageTaskIDs(r.TaskID)
 	for i, id := range ids {
 		report := job.TaskReport{TaskID: id, Role: v.role, Restore: r.state.Progress()}
+		// A copy of a global table's stage is no task, so the first has its inputs.
+		has := func(stage int) bool {
+			return stage == id.Stage || i == 0 && !slices.ContainsFunc(ids, func(id job.TaskID) bool { return id.Stage == stage })
+		}
 		for _, t := range v.tasks {
 			if t.stage == id.Stage {
 				report.View, report.Counts, report.Stores, report.Restore = t.task.View(), t.counts, t.stores, job.Restore{}
 			}
+			if t.sources != nil && has(t.stage) {
+				report.Inputs = append(report.Inputs, t.sources.Inputs()...)
+			}
 		}
 		for _, in := range v.inputs {
-			// A copy of a global table's stage is no task, so the first has its inputs.
-			if in.Stage == id.Stage || i == 0 && !slices.ContainsFunc(ids, func(id job.TaskID) bool { return id.Stage == in.Stage }) {
+			if has(in.Stage) {
 				report.Inputs = append(report.Inputs, job.Input{
 					Position: in.Position(), Internal: in.Internal, Lag: max(in.End-in.Offset, 0), Stalled: in.Stalled > r.env.Settings.StallAfter,
 				})
