@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-streams/millrace/codec/avro"
 	"github.com/millrace-streams/millrace/codec/registry"
 	"github.com/millrace-streams/millrace/connector/kafkaio"
+	"github.com/millrace-streams/millrace/internal/statedir"
 	"github.com/millrace-streams/millrace/kafka"
 	"github.com/millrace-streams/millrace/local"
 )
@@ -59,7 +60,11 @@ func TestAnEmbeddedJobCountsExactlyOnceThroughCrashes(t *testing.T) {
 		case <-crash.happened:
 		case <-time.After(300 * time.Millisecond):
 		}
-		_ = stop()
+		_ = stop() // It gives up on the sink, and may leave the run to end by itself.
+		r.Await("the run to end", func() bool {
+			unlock, err := statedir.Lock(cfg.StateDir)
+			return err == nil && unlock() == nil
+		})
 		if round%3 == 0 {
 			r.timeOut(out.Name)
 		}
@@ -132,6 +137,28 @@ func TestASavepointOfTheKafkaRuntimeGoesOnAtItsOffsets(t *testing.T) {
 			local.ToRecords(out, kafkaio.Sink(r.config, out, kafkaio.SinkOptions{Topic: to})))).Run(r.ctx))
 		r.await(topic{Name: to}, c.want)
 	}
+}
+
+func TestTheKafkaRuntimeReadsTopicsByPattern(t *testing.T) {
+	r := newRig(t)
+	in, out, first := topic{Name: "in"}, topic{Name: r.Topic("out", 1)}, r.Topic("in-1", 2)
+	start := func() (stop func() error) {
+		from := kafkaio.Source(r.config, in, kafkaio.SourceOptions{Pattern: r.Name(`in-\d`), DiscoverEvery: 20 * time.Millisecond})
+		cfg := r.onKafka()
+		cfg.Partitions = 2
+		return r.start(must(kafka.New(counting(in, out), cfg, kafka.FromRecords(in, from), kafka.ToRecords(out, kafkaio.Sink(r.config, out)))).Run)
+	}
+	r.put(first, 1, "a b")
+	stop := start()
+	r.await(out, "a1 b1")
+	r.put(r.Topic("in-2", 1), 0, "a")
+	r.await(out, "a1 a2 b1")
+	r.Must(stop())
+
+	r.put(r.Topic("in-3", 1), 0, "b")
+	r.put(first, 0, "c")
+	start()
+	r.await(out, "a1 a2 b1 b2 c1")
 }
 
 func TestARegistrysSubjectsFollowTheKafkaTopics(t *testing.T) {

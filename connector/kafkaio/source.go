@@ -47,9 +47,13 @@ type SourceOptions struct {
 // codecs. Bind it with FromRecords. Mistakes in its arguments are reported when the job starts.
 func Source[K comparable, V any](cluster Config, topic millrace.Topic[K, V], options ...SourceOptions) connector.Source[millrace.Record[K, V]] {
 	var r connector.Row[millrace.Record[K, V]]
-	return typedSource[millrace.Record[K, V]]{newSource(cluster, erase(topic), options, source.Format{
+	s := typedSource[millrace.Record[K, V]]{newSource(cluster, erase(topic), options, source.Format{
 		Stride: unsafe.Sizeof(r), Offset: unsafe.Offsetof(r.Offset), Raw: unsafe.Offsetof(r.Raw), Err: unsafe.Offsetof(r.Err), ComputesKeys: topic.Key != nil,
 	})}
+	if s.Grouped() {
+		return groupedSource[millrace.Record[K, V]]{s}
+	}
+	return s
 }
 
 func newSource(cluster Config, topic topicSpec, options []SourceOptions, format source.Format) *source.Source {
@@ -104,6 +108,13 @@ func (s typedSource[T]) Open(ctx context.Context, partition, position string) (c
 		return nil, err
 	}
 	return typedReader[T]{r}, nil
+}
+
+// A groupedSource is a type apart, since a runtime lets only one task read an Acknowledger.
+type groupedSource[T any] struct{ typedSource[T] }
+
+func (s groupedSource[T]) Acknowledge(ctx context.Context, positions map[string]string) error {
+	return s.CommitOffsets(ctx, positions)
 }
 
 type typedReader[T any] struct{ *source.OpenReader }

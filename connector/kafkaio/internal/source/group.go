@@ -22,11 +22,11 @@ type groupOffsets struct {
 	pending kadm.Offsets
 }
 
-// Acknowledge implements connector.Acknowledger.
-func (s *Source) Acknowledge(ctx context.Context, positions map[string]string) error {
-	if s.settings.Group == "" {
-		return nil
-	}
+// Grouped reports whether the source has a group to give offsets to.
+func (s *Source) Grouped() bool { return s.settings.Group != "" }
+
+// CommitOffsets is the Acknowledge of a source that is [Source.Grouped].
+func (s *Source) CommitOffsets(ctx context.Context, positions map[string]string) error {
 	ctx, cancel := context.WithTimeout(ctx, groupTimeout)
 	defer cancel()
 	g := &s.group
