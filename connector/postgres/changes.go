@@ -47,7 +47,7 @@ const (
 
 // Changes returns the source of a table: the rows that it has, and then each change, with no gap
 // and no repeat. Bind it with FromRecords. No commit of the job splits a transaction, even across
-// the tables of a slot.
+// the tables of a slot. On Kafka, that holds up to the first shuffle.
 //
 // K is the table's primary key: a single value, or a struct with a field for each of its columns.
 // V is a struct of any of its columns. A delete or a TRUNCATE gives tombstones, and a change of key

@@ -48,7 +48,10 @@ func (db Database) MarshalText() ([]byte, error) { return []byte(db.String()), n
 
 // Infinity and NegativeInfinity stand for a timestamp or a date of infinity and -infinity,
 // in both directions. They are the end of the year 9999 and the start of the year 0.
-var Infinity, NegativeInfinity = mapping.Infinity, mapping.NegativeInfinity
+var (
+	Infinity         = mapping.Infinity
+	NegativeInfinity = mapping.NegativeInfinity
+)
 
 // only returns the options of a call, which may be left out.
 func only[T any](options []T) (one T, err error) {

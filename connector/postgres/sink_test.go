@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -69,8 +70,8 @@ func (w *writer[T]) commit() {
 
 func TestSinkSuite(t *testing.T) {
 	t.Parallel()
-	visible := func(s *schema) (numbers []int) {
-		for field := range strings.FieldsSeq(s.query("SELECT n FROM items")) {
+	visible := func(s *schema, columns string) (numbers []int) {
+		for field := range strings.FieldsSeq(strings.ReplaceAll(s.query("SELECT "+columns+" FROM items"), ",", " ")) {
 			n, _ := strconv.Atoi(field)
 			numbers = append(numbers, n)
 		}
@@ -84,17 +85,20 @@ func TestSinkSuite(t *testing.T) {
 				return postgres.Append[int](s.Database, "items", postgres.SinkOptions{Value: "n"})
 			},
 			Row:     func(i int) int { return i },
-			Visible: func() []int { return visible(s) },
+			BadRow:  func() int { return beyondInt },
+			Visible: func() []int { return visible(s, "n") },
 		}.Run(t)
 		s.exec("TRUNCATE items")
 		millracetest.SinkSuite[millrace.Record[int, int]]{
 			New: func() connector.Sink[millrace.Record[int, int]] {
 				return postgres.Upsert[int, int](s.Database, "items")
 			},
-			Row: func(i int) millrace.Record[int, int] { return put(i, i) },
+			Row:    func(i int) millrace.Record[int, int] { return put(i, i) },
+			Update: func(r millrace.Record[int, int]) millrace.Record[int, int] { return put(r.Key, r.Value.Value+1000) },
+			BadRow: func() millrace.Record[int, int] { return put(-1, beyondInt) },
 			Visible: func() (rows []millrace.Record[int, int]) {
-				for _, n := range visible(s) {
-					rows = append(rows, put(n, n))
+				for row := range slices.Chunk(visible(s, "id, n"), 2) {
+					rows = append(rows, put(row[0], row[1]))
 				}
 				return rows
 			},

@@ -82,8 +82,9 @@ func (t *externalTask) take(k, v types.Ptr, m *task.Meta) {
 		if !t.key(t.wanted, k, v) {
 			return
 		}
-		id, cached := t.Key.Any(t.wanted), false
-		if r.answer.Row, cached = t.cache.get(id, t.op.Now); !cached {
+		id := t.Key.Any(t.wanted)
+		row, cached := t.cache.get(id, t.op.Now)
+		if r.answer.Row = row; !cached {
 			r.call = t.ask(id)
 		}
 	})

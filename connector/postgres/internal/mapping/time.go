@@ -65,11 +65,27 @@ func appendTime(dst []byte, t time.Time, c catalog.Type) []byte {
 	case c.Name != "date":
 		t = t.UTC()
 	}
-	const afterYear = "-01-02 15:04:05.999999+00"
-	if year := t.Year(); year < 1 {
-		return append(t.AppendFormat(fmt.Appendf(dst, "%04d", 1-year), afterYear), " BC"...)
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	dst = appendPadded(dst, max(year, 1-year), 1000)
+	for i, n := range [...]int{int(month), day, hour, minute, second} {
+		dst = append(dst, "-- ::"[i], byte('0'+n/10), byte('0'+n%10))
 	}
-	return t.AppendFormat(dst, "2006"+afterYear)
+	if micros := t.Nanosecond() / 1000; micros > 0 {
+		dst = appendPadded(append(dst, '.'), micros, 100_000)
+	}
+	if dst = append(dst, "+00"...); year < 1 {
+		dst = append(dst, " BC"...)
+	}
+	return dst
+}
+
+// appendPadded gives a positive number at least as many digits as a power of ten has.
+func appendPadded(dst []byte, n, power int) []byte {
+	for ; n < power; power /= 10 {
+		dst = append(dst, '0')
+	}
+	return strconv.AppendInt(dst, int64(n), 10)
 }
 
 // parseDuration reads an interval, or a time of day. A day counts as 24 hours.

@@ -97,7 +97,8 @@ func (w *Writer) encode(from, to int, row Row) (err error) {
 		if text, err = w.encoder.Append(append(w.text, sign), key, value); len(text)-len(w.text) > maxRowBytes {
 			err = fmt.Errorf("it has more than %d MiB as text", maxRowBytes>>20)
 		} else if err == nil {
-			w.text = append(text, '\n')
+			w.text = text
+			w.text = append(w.text, '\n')
 		}
 	}
 	w.lines = splitLines(w.lines[:0], w.text)
@@ -244,7 +245,7 @@ func (w *Writer) Prepare(ctx context.Context) (string, error) {
 		}
 	}
 	w.batch = nil
-	return b.receipt.String(), nil
+	return b.String(), nil
 }
 
 // Close leaves any parts that it has staged for Discard.
