@@ -1,7 +1,6 @@
 package order
 
 import (
-	"cmp"
 	"slices"
 	"unsafe"
 
@@ -60,27 +59,60 @@ func (r *run) locate(i int32, p *position) {
 	}
 }
 
-func (r *run) sort() {
+// sort orders the rows by time without comparing them, and then settles any ties that
+// have not arrived in order. spare is scratch space, which it returns.
+func (r *run) sort(spare []int32) []int32 {
 	r.order = append(r.order[:0], task.Span(0, r.Len())...)
-	meta, sorted := r.Meta, true
-	for i := 1; i < len(meta) && sorted; i++ {
-		a, b := &meta[i-1], &meta[i]
-		sorted = a.Time < b.Time || a.Time == b.Time && a.Origin == b.Origin && a.Offset < b.Offset
+	meta := r.Meta
+	lowest, highest, rising := meta[0].Time, meta[0].Time, true
+	for i := range meta {
+		time := meta[i].Time
+		lowest, highest, rising = min(lowest, time), max(highest, time), rising && time >= highest
 	}
-	if sorted {
-		return
+	if !rising {
+		spare = slices.Grow(spare[:0], len(meta))[:len(meta)]
+		for shift := 0; uint64(highest-lowest)>>shift != 0; shift += 8 {
+			var places [256]int32
+			for i := range meta {
+				places[byte((meta[i].Time-lowest)>>shift)]++
+			}
+			var total int32
+			for digit, count := range places {
+				places[digit], total = total, total+count
+			}
+			for _, i := range r.order {
+				place := &places[byte((meta[i].Time-lowest)>>shift)]
+				spare[*place] = i
+				*place++
+			}
+			copy(r.order, spare)
+		}
 	}
-	slices.SortFunc(r.order, func(a, b int32) int {
-		if byTime := cmp.Compare(meta[a].Time, meta[b].Time); byTime != 0 || a == b {
-			return byTime
+	for start, end, settled := 0, 1, true; end <= len(meta); end++ {
+		if end < len(meta) {
+			if a, b := &meta[r.order[end-1]], &meta[r.order[end]]; a.Time == b.Time {
+				settled = settled && a.Origin == b.Origin && a.Offset < b.Offset
+				continue
+			}
 		}
-		var p, q position
-		r.locate(a, &p)
-		if r.locate(b, &q); p.before(&q) {
-			return -1
+		if !settled {
+			slices.SortFunc(r.order[start:end], r.compare)
 		}
-		return 1
-	})
+		start, settled = end, true
+	}
+	return spare
+}
+
+func (r *run) compare(a, b int32) int {
+	var p, q position
+	r.locate(a, &p)
+	switch r.locate(b, &q); {
+	case p.before(&q):
+		return -1
+	case a == b:
+		return 0
+	}
+	return 1
 }
 
 // weigh returns the bytes of the run, whose rows from one on are new.
@@ -107,6 +139,8 @@ type runs struct {
 	open *run   // gathers small batches; may be nil
 	heap []*run // the sealed ones, by head
 	free []*run
+
+	spare []int32 // scratch
 }
 
 const (
@@ -155,7 +189,7 @@ func (rs *runs) seal() {
 	if r == nil {
 		return
 	}
-	r.sort()
+	rs.spare = r.sort(rs.spare)
 	r.locate(r.order[0], &r.head)
 	i := len(rs.heap)
 	rs.open, rs.heap = nil, append(rs.heap, r)

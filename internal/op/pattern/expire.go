@@ -10,10 +10,10 @@ import (
 
 // How partial matches time out, and how the events that none needs are deleted.
 
-// expire ends the partial matches whose limits are no later than now, and reports
-// whether there were any. It takes one limit at a time, since the matches that this
-// releases may skip those with a later one. So it is the same however the watermark moves.
-func (m *matcher) expire(k types.Ptr, p *progress, now int64) (expired bool) {
+// expire ends the partial matches whose limits are no later than now. It takes one limit
+// at a time, since the matches that this releases may skip those with a later one. So it
+// is the same however the watermark moves.
+func (m *matcher) expire(k types.Ptr, p *progress, now int64) {
 	for m.Within > 0 && len(p.partials) > 0 && p.partials[0].began+m.Within <= now {
 		began, n := p.partials[0].began, 0
 		for ; n < len(p.partials) && p.partials[n].began == began; n++ {
@@ -23,10 +23,9 @@ func (m *matcher) expire(k types.Ptr, p *progress, now int64) (expired bool) {
 				m.emit(m.timedOut, k, one, began+m.Within)
 			}
 		}
-		p.partials, expired = dropFirst(p.partials, n), true
+		p.partials = dropFirst(p.partials, n)
 		m.release(k, p, began+m.Within)
 	}
-	return expired
 }
 
 func (m *matcher) fireTimers(watermark int64) {

@@ -3,7 +3,6 @@ package pattern
 import (
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/op/order"
@@ -47,8 +46,11 @@ type matcher struct {
 	advance  advance
 	value    types.Ptr
 	meta     task.Meta
-	relevant types.Selection
-	verdicts []verdict
+	verdicts []verdict // of the relevant rows
+	opened   []*state.Sorted[event]
+	touched  int64 // keeps the compiler from dropping the loads of prefetch
+
+	relevant, taking types.Selection
 }
 
 var progressType = types.Of[progress]()
@@ -104,7 +106,7 @@ func (m *matcher) consume(b *task.Batch, rows types.Selection) {
 			}
 		})
 		if len(m.relevant) > 0 {
-			m.load(b.Keys, m.relevant)
+			m.prefetch(b.Keys)
 		}
 		for n, i := range m.relevant {
 			k, v, meta := b.Record(i)
@@ -118,22 +120,52 @@ func (m *matcher) consume(b *task.Batch, rows types.Selection) {
 	}
 }
 
-func (m *matcher) take(k, v types.Ptr, meta *task.Meta, is verdict) {
-	starts := is.where&m.first != 0
-	if !starts && m.keys.Get(k).Value == nil {
+// prefetch loads the progress of the relevant rows' keys, and the events of those that
+// a step may take. It also reads a little of each, so that the processor's cache misses
+// overlap instead of coming one record after another.
+func (m *matcher) prefetch(keys types.Column) {
+	m.taking = m.taking[:0]
+	for n, entry := range m.keys.Locate(keys, m.relevant) {
+		wanted := m.first
+		if entry >= 0 {
+			p := types.As[progress](m.keys.At(entry).Value)
+			if wanted |= p.interests; len(p.partials) > 0 {
+				m.touched += p.partials[0].began + p.partials[len(p.partials)-1].began
+			}
+			if len(p.partials) > 0 && !p.known {
+				wanted = end
+			}
+		}
+		if wanted&(m.verdicts[n].where|end) != 0 {
+			m.taking = append(m.taking, m.relevant[n])
+		}
+	}
+	if len(m.taking) == 0 {
 		return
 	}
+	m.opened = slices.Grow(m.opened[:0], len(m.taking))[:len(m.taking)]
+	m.events.OpenAll(m.opened, keys, m.taking)
+	for _, rows := range m.opened {
+		at, _, _ := rows.Last()
+		m.touched += at.Time
+	}
+	clear(m.opened)
+}
+
+func (m *matcher) take(k, v types.Ptr, meta *task.Meta, is verdict) {
+	starts := is.where&m.first != 0
 	row := m.keys.Ref(k)
 	p := types.As[progress](row.Value)
-	m.view.use(k)
-	expired := m.expire(k, p, meta.Time)
 	if !p.known {
 		p.interests, p.known = m.interests(p.partials), true
 	}
 	offers := p.interests&(is.where|is.until|end) != 0
-	if !starts && !offers && !expired {
+	if !starts && !offers {
+		m.keys.Release(row) // What has expired can wait for its timer.
 		return
 	}
+	m.view.use(k)
+	m.expire(k, p, meta.Time)
 	a := &m.advance
 	a.reset(v, p.next, meta.Time, is)
 	err := state.Try(func() {
@@ -189,81 +221,4 @@ func (m *matcher) apply(k, v types.Ptr, meta *task.Meta, p *progress, offered bo
 		p.await(match)
 	}
 	m.release(k, p, meta.Time)
-}
-
-// await puts a match after those that began no later.
-func (p *progress) await(match partial) {
-	at := sort.Search(len(p.waiting), func(i int) bool { return p.waiting[i].start > match.start })
-	p.waiting = slices.Insert(p.waiting, at, match)
-}
-
-// release emits, at a time, the matches that no other can make it skip any more.
-func (m *matcher) release(k types.Ptr, p *progress, time int64) {
-	for len(p.waiting) > 0 {
-		match := p.waiting[0]
-		if m.Skip != NoSkip && len(p.partials) > 0 && p.partials[0].start < match.start {
-			return
-		}
-		p.waiting = dropFirst(p.waiting, 1)
-		m.emit(m.out, k, &match, time)
-		if resume := m.resumeAt(&match); resume > match.start {
-			p.partials, p.waiting = dropBefore(p.partials, resume), dropBefore(p.waiting, resume)
-		}
-	}
-}
-
-// resumeAt returns the first event that another match may start with, after one.
-func (m *matcher) resumeAt(match *partial) int64 {
-	switch m.Skip {
-	case NoSkip:
-		return match.start
-	case SkipToNext:
-		return match.start + 1
-	case SkipPastLast:
-		return match.last.event + 1
-	}
-	switch last, taken := m.view.of(match).find(m.SkipStep); {
-	case taken.count == 0:
-		return match.start
-	case m.Skip == SkipToFirst:
-		return taken.first
-	default:
-		return last.event
-	}
-}
-
-func dropBefore(list []partial, start int64) []partial {
-	n := 0
-	for n < len(list) && list[n].start < start {
-		n++
-	}
-	return dropFirst(list, n)
-}
-
-// dropFirst keeps the memory of a short list, and moves nothing in a long one.
-func dropFirst(list []partial, n int) []partial {
-	const short = 4
-	if len(list)-n > short {
-		return list[n:]
-	}
-	return list[:copy(list, list[n:])]
-}
-
-// ownTime stamps a result with the time of its last event.
-const ownTime = state.MinTime
-
-// emit gives a result the headers and origin of its last event.
-func (m *matcher) emit(out *task.Outlet, k types.Ptr, match *partial, time int64) {
-	if !out.Subscribed() {
-		return
-	}
-	last := m.view.event(match.last.event)
-	err := state.Try(func() { m.result(m.value, k, m.view.of(match)) })
-	m.view.Call++
-	if m.meta = last.Meta; err != nil {
-		m.op.Fail(err, m.shape, k, last.Value, &m.meta)
-		return
-	}
-	m.meta.Time, m.meta.Watermark = m.op.OnTime(max(time, last.Time)), m.op.Watermark
-	out.Emit(k, m.value, &m.meta)
 }
