@@ -17,7 +17,8 @@ func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 // kinds returns one, and now and then two.
 func (d dice) kinds() int {
 	if d.oneIn(5) {
-		return 1<<d.IntN(kinds) | 1<<d.IntN(kinds)
+		first := 1 << d.IntN(kinds)
+		return first | 1<<d.IntN(kinds)
 	}
 	return 1 << d.IntN(kinds)
 }

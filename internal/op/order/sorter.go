@@ -165,12 +165,13 @@ func (s *Sorter) Step(limit int64) bool {
 			k, v, m := r.record()
 			s.take(r.head.Arrival, k, v, m)
 			r = s.runs.next()
-		} else if queued != nil && queued.time < limit {
-			s.take(queued.Arrival, s.queue.keyOf(s.queue.at), s.queue.held.Value, &s.queue.held.Meta)
-			queued = s.queue.next()
-		} else {
+			continue
+		}
+		if queued == nil || queued.time >= limit {
 			break
 		}
+		s.take(queued.Arrival, s.queue.keyOf(s.queue.at), s.queue.held.Value, &s.queue.held.Meta)
+		queued = s.queue.next()
 	}
 	s.out.Send(&s.due.Batch, task.Span(0, s.due.Len()))
 	s.quota.Done(s.due.Len())

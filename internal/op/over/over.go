@@ -93,7 +93,7 @@ type operator struct {
 func (s Spec) Build(o *task.Op, out, late *task.Outlet) task.Consumer {
 	r := &operator{
 		Spec: s, op: o, in: task.Shape{Key: s.Key, Value: s.Input.Value}, out: out, result: out.Shape().Value.New(),
-		accs: state.NewMap(o.State, s.Schema, s.Frame.String()), count: o.State.Scalar(s.Name+"/count", 0),
+		accs: state.NewMap(o.State, s.Schema, s.String()), count: o.State.Scalar(s.Name+"/count", 0),
 	}
 	if r.notifier = table.ServeMap(o, r.accs); s.Plan != nil {
 		r.aggregate = r.ready(o)

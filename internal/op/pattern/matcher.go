@@ -63,7 +63,7 @@ func (s Spec) Build(o *task.Op, out, timedOut, late *task.Outlet) task.Consumer 
 		result: s.Result, out: out, timedOut: timedOut, values: types.NewPool(s.Events.Value), value: out.Shape().Value.New(),
 		events: state.NewSeries(o.State, key, eventRows(s.Events), "records of partial matches"),
 		keys: state.NewMap(o.State, state.Schema{Name: name + "/partial", Key: key, Value: progressType, Codec: coding.Erase[progress](progressCodec{})},
-			"partial matches of "+s.Pattern.String()),
+			"partial matches of "+s.String()),
 	}
 	key, m.timerKeys = key.Pooled()
 	m.timers = state.NewKeyQueue(o.State, name+"/limits", state.Order{Time: true, Key: key}, "starts of partial matches")
