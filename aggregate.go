@@ -28,8 +28,11 @@ func Aggregate[K comparable, V, A any](s Stream[K, V], store TableStore[K, A], a
 
 func aggregate(kind string, in flow, store declaration, f folding, options []Option) relation {
 	s := newStep(in.graph, kind, options)
-	spec, fold := s.fold(in, store, f)
-	return s.keep(in, spec, func(o *task.Op, rows table.Table) task.Consumer { return rows.Aggregate(o, fold) })
+	spec, fold := s.fold(in, s.expires(store), f)
+	s.keepsWaiting(&spec, in, !f.counted)
+	return s.keep(in, spec, func(o *task.Op, rows table.Table) task.Consumer {
+		return table.Expiring(o, rows, rows.Aggregate(o, fold))
+	})
 }
 
 // A folding says how the values of a stream, a group or a window are counted, reduced

@@ -85,6 +85,21 @@ func (s Stream[K, V]) ToTable[S TableStore[K, V]](store S, options ...Option) Ta
 	return ToTable(s, store, options...)
 }
 
+// Latest is [Latest] as a method.
+func (s Stream[K, V]) Latest[S Store[K, V]](store S, options ...Option) Table[K, V] {
+	return Latest(s, Store[K, V](store), options...)
+}
+
+// Deduplicate is [Deduplicate] as a method.
+func (s Stream[K, V]) Deduplicate[D Deduplication](how D, options ...Option) (unique, late Stream[K, V]) {
+	return Deduplicate(s, Deduplication(how), options...)
+}
+
+// DeduplicateBy is [DeduplicateBy] as a method.
+func (s Stream[K, V]) DeduplicateBy[ID comparable](id func(K, V) ID, how Deduplication, options ...Option) (unique, late Stream[K, V]) {
+	return DeduplicateBy(s, id, how, options...)
+}
+
 // JoinTable is [JoinTable] as a method.
 func (s Stream[K, V]) JoinTable[W, R any](t Table[K, W], join func(key K, v V, row W) R, options ...JoinOption) Stream[K, R] {
 	return JoinTable(s, t, join, options...)
@@ -168,6 +183,16 @@ func (t Table[K, V]) JoinForeignKey[F comparable, W, R any](right Table[F, W], f
 // LeftJoinForeignKey is [LeftJoinForeignKey] as a method.
 func (t Table[K, V]) LeftJoinForeignKey[F comparable, W, R any](right Table[F, W], foreignKey func(K, V) Optional[F], join func(key K, l V, r Optional[W]) R, options ...Option) Table[K, R] {
 	return LeftJoinForeignKey(t, right, foreignKey, join, options...)
+}
+
+// SemiJoinOn is [SemiJoinTablesOn] as a method.
+func (t Table[K, V]) SemiJoinOn[KR, C comparable, W any](right Table[KR, W], on func(K, V) C, rightOn func(KR, W) C, options ...Option) Table[K, V] {
+	return SemiJoinTablesOn(t, right, on, rightOn, options...)
+}
+
+// AntiJoinOn is [AntiJoinTablesOn] as a method.
+func (t Table[K, V]) AntiJoinOn[KR, C comparable, W any](right Table[KR, W], on func(K, V) C, rightOn func(KR, W) C, options ...Option) Table[K, V] {
+	return AntiJoinTablesOn(t, right, on, rightOn, options...)
 }
 
 // Count is [CountGroups] as a method.

@@ -2,6 +2,7 @@ package millrace
 
 import (
 	"cmp"
+	"reflect"
 	"strings"
 
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -92,8 +93,8 @@ func (s *step) pipe(from flow, shape task.Shape, build func(o *task.Op, out *tas
 // depends on the type alone, so any two inputs with one key type are co-partitioned.
 func keyOf(t *types.Type) (*types.Key, error) {
 	key, err := types.KeyOf(t)
-	if isWindowed(t) {
-		// A key's windows stay in the task that owns the key.
+	if isWindowed(t) || isOwn(t.Go, "Member") || isOwn(t.Go, "Ranked") || isOwn(t.Go, "Pair") {
+		// A key's windows, members and so on stay in the task that owns the key.
 		owner, _ := keyOf(types.For(t.Go.Field(0).Type))
 		key = key.PartitionedBy(0, owner)
 	}
@@ -101,8 +102,11 @@ func keyOf(t *types.Type) (*types.Key, error) {
 }
 
 // isWindowed reports whether t is a [Windowed].
-func isWindowed(t *types.Type) bool {
-	return t.Go.PkgPath() == packagePath && strings.HasPrefix(t.Go.Name(), "Windowed[")
+func isWindowed(t *types.Type) bool { return isOwn(t.Go, "Windowed") }
+
+// isOwn reports whether t is an instance of the named generic type of this package.
+func isOwn(t reflect.Type, name string) bool {
+	return t.PkgPath() == packagePath && strings.HasPrefix(t.Name(), name+"[")
 }
 
 // anyKey is keyOf for keys that need not be stored.

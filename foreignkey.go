@@ -37,12 +37,16 @@ func (j joining) foreign(left, right relation, foreignKey join.KeyFunc, subscrip
 	s := newStep(left.graph, j.kind, options)
 	s.need(j.join != nil, "join")
 	s.need(foreignKey != nil, "foreignKey")
+	name := s.stateName(j.stateName(left, "-fk-join-", right))
+	spec := &join.ForeignJoin{ForeignKey: foreignKey, Join: j.join, Inner: !j.keepsLeft}
+	return s.foreign(name, spec, s.joinResults(name, changesOf(left.shape().Key, j.result)), left, right, subscription)
+}
+
+// foreign adds s as a join by a foreign key, whose stores are named after name.
+func (s *step) foreign(name string, spec *join.ForeignJoin, results *table.Spec, left, right relation, subscription *types.Type) relation {
 	s.Stateful, s.Ordered = true, true
-	name, shape := s.stateName(j.stateName(left, "-fk-join-", right)), changesOf(left.shape().Key, j.result)
-	results := s.joinResults(name, shape)
 	joined := stored(results)
 	joined.storeOwners = s.self
-	spec := &join.ForeignJoin{ForeignKey: foreignKey, Join: j.join, Inner: !j.keepsLeft}
 	spec.SetTables(name, s.storeFor(name+"/left", left.flow), s.storeFor(name+"/right", right.flow))
 	s.graph.Catalog().AddSharer(spec.Answers.Name, spec.Right.Name)
 	s.Stores = append(s.Stores, spec.Left.Name, spec.Answers.Name)
@@ -51,7 +55,7 @@ func (j joining) foreign(left, right relation, foreignKey join.KeyFunc, subscrip
 	// The answers have been through the left table's stage, so they cannot go back
 	// there. Its changes come to them instead.
 	changesIn, answersIn := s.connect(left.inNewStage()), s.connect(answers)
-	joined.flow = s.output(left.flow, shape)
+	joined.flow = s.output(left.flow, changesOf(left.shape().Key, results.Value))
 	joined.lineage, s.Replay = name, table.Replay(joined.view)
 	s.Build = func(o *task.Op) {
 		onChange, onAnswer, view := spec.Build(o, *results, o.Outlet(joined.port))

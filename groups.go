@@ -9,7 +9,8 @@ import (
 
 // Groups are the rows of a table, sorted into groups by [GroupBy] to be
 // aggregated. When a row changes, its old value is removed from its old group
-// and its new value is added to its new one. A group that empties keeps its row.
+// and its new value is added to its new one. A group that empties keeps its row,
+// unless the store has DeleteEmpty.
 type Groups[K comparable, V any] struct {
 	_    typed[K, V]
 	flow flow
@@ -25,6 +26,11 @@ func GroupBy[K, G comparable, V, W any](t Table[K, V], by func(K, V) (G, W), opt
 func groupBy(t relation, group, value *types.Type, by udf.Pair, options []Option) flow {
 	s := newStep(t.graph, "GroupBy", options)
 	s.need(by != nil, "the grouping")
+	return s.groupBy(t, group, value, by)
+}
+
+// groupBy adds s as the operator that sorts the rows of t into groups.
+func (s *step) groupBy(t relation, group, value *types.Type, by udf.Pair) flow {
 	s.Rekeys = true
 	t.wantOld()
 	out := s.pipe(t.flow, changesOf(anyKey(group), value), func(o *task.Op, out *task.Outlet) task.Consumer {
@@ -52,8 +58,15 @@ func AggregateGroups[K comparable, V, A any](g Groups[K, V], store TableStore[K,
 
 func aggregateGroups(kind string, groups flow, store declaration, f folding, options []Option) relation {
 	s := newStep(groups.graph, kind, options)
+	s.Deletion.DeleteEmpty, store.deleteEmpty = store.deleteEmpty, false
 	spec, fold := s.fold(groups, store, f)
 	fold.Regrouped = true
 	s.need(fold.Remove != nil, "remove")
-	return s.keep(groups, spec, func(o *task.Op, rows table.Table) task.Consumer { return rows.Aggregate(o, fold) })
+	if !s.Deletion.DeleteEmpty {
+		return s.keep(groups, spec, func(o *task.Op, rows table.Table) task.Consumer { return rows.Aggregate(o, fold) })
+	}
+	s.Stores = append(s.Stores, table.SizesOf(spec.Name))
+	return s.keep(groups, spec, func(o *task.Op, rows table.Table) task.Consumer {
+		return table.DeleteEmpty(o, spec.Schema, rows, rows.Aggregate(o, fold))
+	})
 }

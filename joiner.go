@@ -14,6 +14,13 @@ func leftJoiner[K comparable, L, R, V any](f func(K, L, Optional[R]) V) join.Joi
 	return func(result, k, l, r types.Ptr) { *(*V)(result) = f(*(*K)(k), *(*L)(l), optionalAt[R](r)) }
 }
 
+func rightJoiner[K comparable, L, R, V any](f func(K, Optional[L], R) V) join.Joiner {
+	if f == nil {
+		return nil
+	}
+	return func(result, k, l, r types.Ptr) { *(*V)(result) = f(*(*K)(k), optionalAt[L](l), *(*R)(r)) }
+}
+
 func outerJoiner[K comparable, L, R, V any](f func(K, Optional[L], Optional[R]) V) join.Joiner {
 	if f == nil {
 		return nil
@@ -58,8 +65,10 @@ func outerJoin(kind string, result *types.Type, f join.Joiner) joining {
 // stateName returns what the state of a join of tables is named after, unless the operator has a name.
 func (j joining) stateName(left relation, infix string, right relation) string {
 	switch {
-	case j.keepsRight:
+	case j.keepsLeft && j.keepsRight:
 		infix = "-outer" + infix
+	case j.keepsRight:
+		infix = "-right" + infix
 	case j.keepsLeft:
 		infix = "-left" + infix
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op/join"
 	"github.com/millrace-streams/millrace/internal/op/table"
+	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 	"github.com/millrace-streams/millrace/internal/udf"
@@ -93,7 +94,7 @@ func (j joining) tables(left, right relation, options []Option) relation {
 
 // joinResults gives s a store for its results.
 func (s *step) joinResults(name string, shape task.Shape) *table.Spec {
-	spec := &table.Spec{NoCache: true}
+	spec := &table.Spec{Schema: state.Schema{Key: shape.Key, Value: shape.Value}, NoCache: true}
 	if _, err := coding.State(shape.Value); err != nil {
 		s.buildError("this join keeps its results in state, so return a type that can be kept there: %w", err)
 	} else {

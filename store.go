@@ -37,6 +37,15 @@ type Store[K comparable, V any] struct {
 	// EmitOnChange leaves out an update whose value encodes as the last one
 	// emitted for its key did, and a delete of a row that is not there.
 	EmitOnChange bool
+
+	// TTL, unless it is zero, deletes a row once the watermark is that far past the row's
+	// timestamp, and the delete goes downstream. An aggregate starts again with a record
+	// that is TTL or more after the one before it, in event time.
+	TTL time.Duration
+
+	// DeleteEmpty deletes the row of a group that has no rows left. It is for the
+	// aggregates of [Groups].
+	DeleteEmpty bool
 }
 
 // A VersionedStore keeps each key's values over time, so that a join can look
@@ -84,6 +93,10 @@ type declaration struct {
 
 	history time.Duration
 
+	// An operator that applies one of these clears it before it claims the store.
+	ttl         time.Duration
+	deleteEmpty bool
+
 	// merge and retention are those of a WindowStore.
 	merge     udf.Func3
 	retention time.Duration
@@ -93,6 +106,7 @@ func (s Store[K, V]) declare(...typed[K, V]) declaration {
 	return declaration{
 		name: s.Name, kind: queryable.KeyValue, key: types.Of[K](), value: types.Of[V](), codec: coding.Erase[V](s.Codec),
 		initial: udf.Of0(s.Initial), clone: udf.Cloner(s.Clone), customClone: s.Clone != nil, noCache: s.NoCache, onChange: s.EmitOnChange,
+		ttl: s.TTL, deleteEmpty: s.DeleteEmpty,
 	}
 }
 
@@ -109,6 +123,7 @@ func (d declaration) claim(s *step, inherited types.Codec) table.Spec {
 	s.Stateful, s.clocked = true, s.clocked || versioned
 	s.retention = s.millis("the store's Retention", d.retention, 0)
 	s.checkName("the store's Name", d.name)
+	d.refuseDeletion(s)
 	s.graph.Claim(s.Node, d.name, "give each operator a store of its own")
 	schema := schemaOf(s, d.name, d.key, d.value, d.codec, inherited)
 	named := &queryable.Store{Name: d.name, Kind: d.kind, Key: schema.Key, Value: d.value, Codec: schema.Codec}
@@ -117,7 +132,7 @@ func (d declaration) claim(s *step, inherited types.Codec) table.Spec {
 	}
 	s.graph.Serve(named)
 	return table.Spec{
-		Schema: schema, Named: named, NoCache: d.noCache, OnChange: d.onChange,
+		Schema: schema, Named: named, NoCache: d.noCache, OnChange: d.onChange, TTL: s.Deletion.TTL,
 		Versioned: versioned, History: s.millis("the store's History", d.history, 0),
 	}
 }

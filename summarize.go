@@ -29,7 +29,15 @@ func SummarizeWindows[K comparable, V, R any](s Stream[K, V], windows Windows, s
 
 func summarize(kind string, in flow, store declaration, with aggregator.Spec, options []Option) relation {
 	s := newStep(in.graph, kind, options)
+	if in.shape().Table {
+		store.deleteEmpty = false // It always does.
+	} else {
+		store = s.expires(store)
+	}
 	spec, plan := s.summary(store, in.shape().Table, with)
+	if s.keepsWaiting(&spec, in, true); spec.TTL > 0 && plan.KeepsMembers() {
+		s.buildError("store %q has a TTL, which an exact distinct count does not take; count approximately, or in windows", store.name)
+	}
 	return s.keepSummary(in, spec, plan)
 }
 
@@ -65,7 +73,9 @@ func (s *step) keepSummary(in flow, spec table.Spec, plan *aggregator.Plan) rela
 		spec.OnChange, results.OnChange = false, spec.Named.Codec
 	}
 	spec.WantsOld = plan.Retracts || results.OnChange != nil
-	accs := s.keep(in, spec, func(o *task.Op, rows table.Table) task.Consumer { return plan.Aggregate(o, in.shape(), spec, rows) })
+	accs := s.keep(in, spec, func(o *task.Op, rows table.Table) task.Consumer {
+		return table.Expiring(o, rows, plan.Aggregate(o, in.shape(), spec, rows))
+	})
 
 	t, finish := accs, s.helper("Results")
 	t.view, t.wantOld = new(task.Slot[table.View]), func() {

@@ -75,7 +75,7 @@ func (s *step) toTable(from flow, store declaration, optional bool) relation {
 	if value := from.shape().Value; optional {
 		from.codec, row = nil, func(v types.Ptr) types.Ptr { return unwrap(value, v) }
 	}
-	return s.keep(from, store.claim(s, from.codec), func(_ *task.Op, rows table.Table) task.Consumer { return table.Materialize(rows, row) })
+	return s.keep(from, s.expires(store).claim(s, from.codec), func(_ *task.Op, rows table.Table) task.Consumer { return table.Materialize(rows, row) })
 }
 
 // ToTable returns the table of each key's last value, kept in store.
@@ -88,6 +88,17 @@ func ToTableWithDeletes[K comparable, V any](s Stream[K, Optional[V]], store Tab
 	return Table[K, V]{rel: newStep(s.flow.graph, "ToTableWithDeletes", options).toTable(s.flow, store.declare(), true)}
 }
 
+// Latest returns the table of each key's value with the latest timestamp, kept in store.
+// Of two with the same timestamp, the last to arrive wins.
+func Latest[K comparable, V any](s Stream[K, V], store Store[K, V], options ...Option) Table[K, V] {
+	return Table[K, V]{rel: s.flow.latest(store.declare(), options)}
+}
+
+func (f flow) latest(store declaration, options []Option) relation {
+	s := newStep(f.graph, "Latest", options)
+	return s.keep(f, s.expires(store).claim(s, f.codec), func(_ *task.Op, rows table.Table) task.Consumer { return table.Latest(rows) })
+}
+
 // Materialize returns the table with its rows kept in store, where they can be
 // queried and need no computing when they are looked up. The result is
 // versioned if the store is. In a plain [Store] the last update wins, even one
@@ -98,8 +109,8 @@ func Materialize[K comparable, V any](t Table[K, V], store TableStore[K, V], opt
 
 func (t relation) materialize(store declaration, options []Option) relation {
 	s := newStep(t.graph, "Materialize", options)
-	spec, changes := store.claim(s, t.codec), t.flow
-	s.Relays = spec.Versioned == t.versioned && t.replayable()
+	spec, changes := s.expires(store).claim(s, t.codec), t.flow
+	s.Relays = spec.Versioned == t.versioned && t.replayable() && spec.TTL == 0
 	// After a write out of order, a versioned store can have a row that the filter
 	// has deleted, or lack one that it has. So the store says which deletes count.
 	sifts := spec.Versioned && t.unfiltered != nil

@@ -88,6 +88,7 @@ var (
 	clicks    millrace.Stream[string, Click]
 
 	customers  millrace.Table[string, Customer]
+	lines      millrace.Table[string, Line]
 	openOrders millrace.Table[string, Order]
 	totals     millrace.Table[string, int64]
 	votes      millrace.Table[string, string]

@@ -24,7 +24,7 @@ func (p *Plan) Lineage() (lineage []schema.Lineage) {
 		for _, store := range n.Stores {
 			lineage = append(lineage, schema.Lineage{
 				Dataset: schema.Dataset{Store: store}, Inputs: traced.into(n),
-				Operator: n.operator(), Derived: n.Derived, Copy: n.Relays && n.Owner != nil,
+				Operator: n.operator(), Derived: n.Derived, Copy: n.Relays && n.Owner != nil, Deletion: n.Deletion,
 			})
 		}
 	}

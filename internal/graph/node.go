@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-streams/millrace/internal/schema"
 	"github.com/millrace-streams/millrace/internal/task"
 )
 
@@ -65,6 +66,11 @@ type Node struct {
 
 	// Revises says that it emits a window's result before that is final.
 	Revises bool
+
+	// Deletion says which rows its table deletes by itself. Accumulates says that a row
+	// depends on its key's earlier records, and so on when it was last deleted.
+	Deletion    schema.Deletion
+	Accumulates bool
 
 	// Derived is its Kind if its Stores are named after its inputs.
 	Derived string

@@ -155,6 +155,12 @@ func (u *upgrade) checkHistory(n *Node, before schema.Lineage, now []schema.Inpu
 	if !alike(before.Operator, n.operator()) && slices.ContainsFunc(before.Inputs, u.hasPast) {
 		u.refuse(n, before.Dataset, fmt.Sprintf("was kept by %s and is now kept by %s, so its saved rows are not what the topology would give", before.Operator, n.operator()), u.remake(n))
 	}
+	// A TTL that is new or shorter only has more of the saved rows to delete.
+	was, is := before.Deletion, n.Deletion
+	shortened := !n.Accumulates && is.TTL > 0 && (was.TTL == 0 || is.TTL < was.TTL)
+	if was != is && !shortened && slices.ContainsFunc(before.Inputs, u.hasPast) {
+		u.refuse(n, before.Dataset, fmt.Sprintf("was kept %v and is now kept %v, so its saved rows are not what the topology would give", was, is), u.remake(n))
+	}
 	for _, d := range before.Former {
 		if includes(now, d) {
 			u.refuse(n, before.Dataset, fmt.Sprintf("was made from %v in an earlier run, and would have those records twice", d), startOver)

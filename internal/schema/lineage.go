@@ -1,6 +1,9 @@
 package schema
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // A Lineage says what a store, or an output topic, has been made from. Snapshots
 // record it, so that an edited topology can tell which results still hold.
@@ -20,6 +23,24 @@ type Lineage struct {
 
 	// Copy says that a store only repeats a table for a join, and can be made again.
 	Copy bool `json:"copy,omitempty"`
+
+	Deletion
+}
+
+// A Deletion says which rows a table deletes by itself.
+type Deletion struct {
+	TTL         int64 `json:"ttl,omitempty"` // in milliseconds
+	DeleteEmpty bool  `json:"deleteEmpty,omitempty"`
+}
+
+func (d Deletion) String() string {
+	switch {
+	case d.TTL > 0:
+		return fmt.Sprintf("with a TTL of %v", time.Duration(d.TTL)*time.Millisecond)
+	case d.DeleteEmpty:
+		return "with DeleteEmpty"
+	}
+	return "without deleting rows"
 }
 
 // A Dataset is a store or a topic.

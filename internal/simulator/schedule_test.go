@@ -62,8 +62,11 @@ func must(err error) {
 }
 
 // simulate does the run of a seed, and returns an account of it.
-func simulate(seed uint64, used tally) (story []string, err error) {
+func simulate(seed uint64, used tally, extensions ...func(*scenario)) (story []string, err error) {
 	sc, d := newScenario(newDice(seed, 1), used), newDice(seed, 2)
+	for _, extend := range extensions {
+		extend(sc)
+	}
 	s := &simulation{
 		dice: d, topology: sc.topology, inputs: sc.inputs, outputs: sc.outputs, used: used, story: sc.story,
 		batch: max(oneOf(d, 1, 3, 10, 100), int(sc.records)/oneOf(d, 1, 100, 100, 100)), flushOdds: oneOf(d, 1, 2, 8), faults: d.IntN(7),

@@ -140,6 +140,18 @@ func (m *Map) Locate(keys types.Column, rows types.Selection) []int32 {
 	return found
 }
 
+// Found is [Map.Get] for a key and its result of [Map.Locate], with no second lookup.
+func (m *Map) Found(entry int32, k types.Ptr) Row {
+	switch {
+	case entry >= 0:
+		m.useCounts.hits += m.table.header(entry).uses.add()
+		return m.row(entry)
+	case m.partial:
+		return m.Get(k)
+	}
+	return Row{}
+}
+
 // At returns the row of an entry, without counting that as a use.
 func (m *Map) At(i int32) Ref { return Ref{m.table.header(i), m.table.Value(i), i} }
 

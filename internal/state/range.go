@@ -46,7 +46,7 @@ func (o *Order) compare(a, b *SortKey) int {
 
 func (o *Order) breakTie(a, b *SortKey) int {
 	bySeq := cmp.Compare(a.Seq, b.Seq)
-	if o.Key == nil || bySeq != 0 && !o.SeqLast {
+	if o.Key == nil || a.Key == b.Key || bySeq != 0 && !o.SeqLast {
 		return bySeq
 	}
 	if byKey := o.Key.Compare(a.Key, b.Key); byKey != 0 {

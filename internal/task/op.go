@@ -107,6 +107,12 @@ func (o *Op) InputIdle() bool {
 	return all.Idle
 }
 
+// InputReached returns, during an advance, the highest [Progress.Reached] of the inputs.
+func (o *Op) InputReached() int64 {
+	all, _ := merge(o.seen)
+	return all.Reached
+}
+
 // OnTime returns the timestamp of a result, raised to the output watermark if
 // something downstream would otherwise find it late.
 func (o *Op) OnTime(time int64) int64 {

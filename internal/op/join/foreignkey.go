@@ -24,7 +24,9 @@ import (
 type ForeignJoin struct {
 	ForeignKey KeyFunc
 	Join       Joiner
-	Inner      bool
+
+	// Inner leaves out the left rows that have no right row, and Anti those that have one.
+	Inner, Anti bool
 
 	// The stores, from [ForeignJoin.SetTables]. Right and Subscribers are those of the
 	// second stage. Answers is kept by left key and then foreign key.
@@ -247,7 +249,7 @@ func (j *resolver) onAnswer(k, answer types.Ptr, m *task.Meta) {
 
 func (j *resolver) join(k, l, r types.Ptr, time int64, m *task.Meta) {
 	var v types.Ptr
-	if r != nil || !j.Inner {
+	if r != nil && !j.Anti || r == nil && !j.Inner {
 		if err := call(j.Join, j.result, k, l, r); err != nil {
 			j.fail(j.op, err, k, l, m)
 		} else {

@@ -31,6 +31,7 @@ type plain struct {
 }
 
 func newPlain(o *task.Op, spec Spec, out *task.Outlet) *plain {
+	spec.OnChange = spec.OnChange || spec.MergedOnChange && !spec.NoCache && o.CacheBytes > 0
 	spec.WantsOld = spec.WantsOld || spec.OnChange
 	t := &plain{
 		Spec: spec, rows: state.NewMap(o.State, spec.Schema, state.KeyValueKind), out: out,

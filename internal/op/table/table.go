@@ -106,8 +106,14 @@ type Spec struct {
 
 	NoCache bool
 
-	// OnChange leaves out the updates that leave a row as it was.
-	OnChange bool
+	// OnChange leaves out the updates that leave a row as it was. MergedOnChange is
+	// OnChange if the record cache is on, for an operator whose own writes never do.
+	OnChange, MergedOnChange bool
+
+	// TTL, unless it is zero, is how long after its timestamp a row expires. An
+	// aggregation then keeps records of its input in Waiting.
+	TTL     int64
+	Waiting state.Schema
 
 	Versioned bool
 	History   int64
@@ -117,10 +123,14 @@ type Spec struct {
 	Watermarked bool
 }
 
-// Open adds the table's store to o's task. It follows any call of OnAdvance.
+// Open adds the table's store to o's task. It follows any call of OnAdvance, and
+// makes one itself if there is a TTL.
 func (s Spec) Open(o *task.Op, out *task.Outlet) Table {
-	if s.Versioned {
+	switch {
+	case s.Versioned:
 		return &versioned{Spec: s, op: o, rows: OpenVersions(o, s), out: out}
+	case s.TTL > 0:
+		return newExpiring(o, newPlain(o, s, out))
 	}
 	return newPlain(o, s, out)
 }
@@ -164,4 +174,15 @@ func Materialize(table Table, row func(v types.Ptr) types.Ptr) task.Consumer {
 			table.Write(k, nil, &meta)
 		}
 	}, table)
+}
+
+// Latest sets a table's rows by the records of a stream, except those that are older
+// than their rows.
+func Latest(table Table) task.Consumer {
+	view := table.View()
+	return task.EachRecord(func(k, v types.Ptr, m *task.Meta) {
+		if _, written := view.Lookup(k, state.End, m); m.Time >= written {
+			table.Write(k, v, m)
+		}
+	}, &view)
 }

@@ -37,8 +37,8 @@ func dropSegment(o *task.Op, segments *state.Segments, at int64, last func(types
 	return true
 }
 
-// dropBefore is dropSegment for all the segments before a time.
-func dropBefore(o *task.Op, segments *state.Segments, time int64) (done bool) {
+// DropBefore is dropSegment for all the segments before a time.
+func DropBefore(o *task.Op, segments *state.Segments, time int64) (done bool) {
 	for at := range segments.Scan(state.Between(state.MinTime, time)) {
 		if !dropSegment(o, segments, at, nil) {
 			return false

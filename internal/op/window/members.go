@@ -111,7 +111,7 @@ func (g *gridMembers) Add(k, acc, member types.Ptr) {
 	}
 }
 
-func (g *gridMembers) expire() { dropBefore(g.w.op, g.windows, g.w.Earliest(*g.w.closedAt)) }
+func (g *gridMembers) expire() { DropBefore(g.w.op, g.windows, g.w.Earliest(*g.w.closedAt)) }
 
 // memberSets keep each accumulator's members together, so that two can be merged and one
 // dropped. They serve sessions and batches.

@@ -119,7 +119,7 @@ func (s *sliced) dropUsed(start int64) (done bool) {
 			return false
 		}
 	}
-	if done = dropBefore(s.op, s.tails, next) && dropBefore(s.op, s.stragglers, next); done {
+	if done = DropBefore(s.op, s.tails, next) && DropBefore(s.op, s.stragglers, next); done {
 		*s.step = noStep
 	}
 	return done
