@@ -62,6 +62,10 @@ var workloads = slices.Concat([]workload{
 	steady("tumbling-memory", "Tumbling count, 100k keys, memory", 4, tumbling),
 	steady("tumbling-lsm", "Tumbling count, 100k keys, lsm", 10, onDisk(tumbling, 2*million)),
 
+	rowNumber("dedup", "Deduplication by arrival, 2M ids", 12*million, 2*million),
+	rowNumber("dedup-by-time", "Deduplication by event time, 2M ids", 12*million, 2*million),
+	rowNumber("top-10", "Top 10 with ranks, 10k keys", 6*million, 10_000),
+
 	// A sum has 8 bytes and its key 64.
 	outgrown("sum-large-lsm", "Running sum, state four times the budget, lsm", 5, "wide-sum", 4, 72, 2),
 	outgrown("sum-huge-lsm", "Running sum, state twenty times the budget, lsm", 5, "wide-sum", 20, 72, 1.5),
@@ -111,6 +115,13 @@ func query(name, title string, target float64, millions int64) workload {
 	w := steady("nexmark-"+name, "Nexmark "+name+", "+title, target, trial.Job{Workload: name, Records: millions * million})
 	w.steady = name != "q3" // It keeps every seller.
 	return w
+}
+
+// rowNumber checkpoints twice a second, so that an input which Flink gets through soon
+// is long enough for Millrace.
+func rowNumber(name, title string, records, keys int64) workload {
+	job := trial.Job{Workload: name, Records: records, Keys: keys, CheckpointMillis: 500}
+	return workload{name: name, title: title, target: 3, measure: againstFlink, job: job}
 }
 
 // outgrown has enough keys for its state to be so many times the budget.

@@ -15,6 +15,7 @@
 //		go run -tags bench ./bench/millrace -profile cpu.prof
 //
 // The workloads are sum, wide-sum, tumbling, versioned-join, stream-join, sessions,
+// dedup, dedup-by-time, top-10,
 // Nexmark's q0 to q11, and files. That one needs "files": DIR, and first writes
 // the bids there if DIR does not exist. It prints the CPU seconds that it took.
 package main
@@ -42,6 +43,7 @@ import (
 	"github.com/millrace-streams/millrace/bench/millrace/large"
 	"github.com/millrace-streams/millrace/bench/millrace/nexmark"
 	"github.com/millrace-streams/millrace/bench/millrace/ordered"
+	"github.com/millrace-streams/millrace/bench/millrace/ranked"
 )
 
 func main() {
@@ -118,6 +120,7 @@ func workloads() map[string]generated.Workload {
 	maps.Copy(all, ordered.Workloads)
 	maps.Copy(all, keyed.Workloads)
 	maps.Copy(all, large.Workloads)
+	maps.Copy(all, ranked.Workloads)
 	return all
 }
 

@@ -40,6 +40,9 @@ public final class Peer {
       case "tumbling" -> Keyed.tumbling(env, job);
       case "over" -> Ordered.runningSum(env, job);
       case "pattern" -> Ordered.pattern(env, job);
+      case "dedup" -> Ranked.deduplicate(env, job, true);
+      case "dedup-by-time" -> Ranked.deduplicate(env, job, false);
+      case "top-10" -> Ranked.top(env, job);
       case "files" -> BidFiles.count(env, job);
       case "versioned-join" -> new Large(env, job).versionedJoin();
       case "stream-join" -> new Large(env, job).streamJoin();

@@ -13,6 +13,7 @@ import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.runtime.typeutils.InternalTypeInfo;
 import org.apache.flink.table.types.DataType;
 import org.apache.flink.table.types.logical.RowType;
+import org.apache.flink.types.Row;
 
 /** Runs Flink SQL between generated records and a digest. Rows come and go as RowData, so that no field is converted. */
 final class Sql {
@@ -45,7 +46,7 @@ final class Sql {
   }
 
   /** Returns the upserts and deletes of a query whose rows have a key. */
-  DataStream<org.apache.flink.types.Row> upserts(String query, String... key) {
+  DataStream<Row> upserts(String query, String... key) {
     return tables.toChangelogStream(tables.sqlQuery(query), Schema.newBuilder().primaryKey(key).build(), ChangelogMode.upsert());
   }
 
