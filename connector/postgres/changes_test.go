@@ -110,6 +110,19 @@ func TestKeysWithoutATruncateDeleteNothing(t *testing.T) {
 	j.reach(m, firstItems+" 3={30}")
 }
 
+func TestRewrittenValuesAreReadAgainAndRewrittenKeysRefused(t *testing.T) {
+	t.Parallel()
+	s := newSchema(t, logical, items)
+	j, m := s.loadItems()
+	j.stop()
+	s.exec("INSERT INTO items VALUES (3, 30)", "ALTER TABLE items ALTER id TYPE bigint, ALTER n TYPE bigint USING n * 2")
+	j = s.start(m)
+	j.reach(m, "1={20} 2={40} 3={60}")
+	j.stop()
+	s.exec("DELETE FROM items WHERE id = 3", "UPDATE items SET n = 30 - 10 * id", "ALTER TABLE items ALTER id TYPE bigint USING 3 - id")
+	s.lost(m, "has been rewritten")
+}
+
 func TestColumnsThatAreAddedOrRenamed(t *testing.T) {
 	t.Parallel()
 	type wider struct {

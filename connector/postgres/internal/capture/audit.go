@@ -29,8 +29,8 @@ type addedLeaf struct {
 	rows int64
 }
 
-// audit looks for what the log does not show: a table that is replaced or no longer
-// published, and partitions that come or go with their rows.
+// audit looks for what the log does not show: a table that is replaced, rewritten or no
+// longer published, and partitions that come or go with their rows.
 func (r *run) audit(ctx context.Context) error {
 	due := !time.Now().Before(r.auditAt)
 	for _, t := range r.targets {
@@ -41,7 +41,9 @@ func (r *run) audit(ctx context.Context) error {
 				err = r.concludeAudit(t)
 			}
 		case due:
-			err = r.session.Do(ctx, func(c *link.Conn) error { return r.beginAudit(ctx, c, t) })
+			if err = r.flush(ctx); err == nil {
+				err = r.session.Do(ctx, func(c *link.Conn) error { return r.beginAudit(ctx, c, t) })
+			}
 		}
 		if err != nil {
 			return t.failed(err)
@@ -91,7 +93,7 @@ func (r *run) beginAudit(ctx context.Context, c *link.Conn, t *target) error {
 		}
 	}
 	if len(a.added)+len(a.gone) == 0 {
-		return nil
+		return r.checkRewritten(ctx, c, t)
 	}
 	marker, err := r.slot.Mark(ctx, c)
 	if a.end = marker.LSN; err == nil {

@@ -26,6 +26,8 @@ type position struct {
 	Columns    []int  `json:"columns"`
 	Leaves     []leaf `json:"leaves"` // in order of OID
 
+	Storage storage `json:"storage"`
+
 	// Time is that of the last change, which the next is never before.
 	Time int64 `json:"time"`
 
@@ -91,6 +93,14 @@ func (p position) clone() position {
 		p.Load.Unseen = slices.Clone(p.Load.Unseen)
 	}
 	return p
+}
+
+// reload has all the rows loaded again.
+func (p *position) reload() {
+	p.Load = &load{Again: true}
+	for i := range p.Leaves {
+		p.Leaves[i].Sum = 0
+	}
 }
 
 // leaf returns a leaf, which it adds as New if need be. The result lasts until the next call.

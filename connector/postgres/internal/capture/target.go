@@ -74,12 +74,10 @@ func (t *target) resume() error {
 	switch {
 	case !at.begun():
 		*at = position{Version: positionVersion, Table: t.described.OID, Key: keyOrder(t.described), Load: new(load)}
+		at.Storage = t.storage()
 	case added < 0, t.FromNowOn, at.Load != nil && at.Load.After == nil:
 	case t.Reload:
-		at.Load = &load{Again: true}
-		for i := range at.Leaves {
-			at.Leaves[i].Sum = 0
-		}
+		at.reload()
 	default:
 		return fmt.Errorf("the job now reads column %q, which the rows that it has read so far lack; set TableOptions.NewColumns to Reload or FromNowOn", t.match.Columns[added].Name)
 	}

@@ -33,6 +33,9 @@ type Column struct {
 
 	// Missing is an array of the value that it has in the rows from before it was added.
 	Missing string
+
+	// Altered is the transaction that last changed its definition.
+	Altered string
 }
 
 // Columns are columns in some order.
@@ -97,7 +100,7 @@ func columnsOf(table string) string {
 			attlen = -1 AND b.typstorage <> 'p' AND NOT (b.typname IN ('inet', 'cidr')
 				OR b.typname = 'numeric' AND atttypmod >= 4 AND (atttypmod - 4) >> 16 <= 28
 				OR b.typname IN ('varchar', 'bpchar') AND atttypmod BETWEEN 5 AND 9) AS toastable,
-			attmissingval::text AS missing
+			attmissingval::text AS missing, pg_attribute.xmin::text AS altered
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid, LATERAL ` + baseOf("atttypid") + ` b
 		WHERE attrelid = ` + table + ` AND attnum > 0 AND NOT attisdropped ORDER BY attnum) x)`
 }

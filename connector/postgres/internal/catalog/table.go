@@ -65,7 +65,7 @@ type Index struct {
 // A Leaf is a table that holds rows itself.
 type Leaf struct {
 	Name
-	OID             uint32
+	OID, File       uint32 // File changes whenever its rows are written anew.
 	Logged, Toasted bool
 
 	// Full is REPLICA IDENTITY FULL. Otherwise Identity has the columns that the log gives of an old row.
@@ -132,7 +132,7 @@ var describe = `SELECT c.oid::bigint, n.nspname AS schema, c.relname AS table, c
 	(SELECT json_agg(x) FROM (
 		WITH RECURSIVE down(oid) AS (
 			SELECT c.oid UNION SELECT inhrelid FROM pg_inherits JOIN down ON inhparent = down.oid WHERE c.relkind = 'p')
-		SELECT l.oid::bigint, nspname AS schema, l.relname AS table, l.relpersistence = 'p' AS logged,
+		SELECT l.oid::bigint, l.relfilenode::bigint AS file, nspname AS schema, l.relname AS table, l.relpersistence = 'p' AS logged,
 			l.reltoastrelid <> 0 AS toasted, l.relreplident = 'f' AS full,
 			ARRAY(SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
 				WHERE indrelid = l.oid AND indimmediate
