@@ -6,7 +6,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/coding"
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op/rank"
-	"github.com/millrace-streams/millrace/internal/op/window"
 	"github.com/millrace-streams/millrace/internal/queryable"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
@@ -48,7 +47,7 @@ func (t topN) windows(in relation, m membership, key *types.Type, options []Opti
 	name, members := s.ownStore(in.lineage+"-top"), s.members(in, m)
 	spec := rank.Windows{
 		Spec: t.spec(s, name, members, m.group, m.id), Linger: sources.linger(),
-		EndExcluded: slices.ContainsFunc(sources, func(w *windowSource) bool { return w.Kind == window.Fixed }),
+		EndExcluded: slices.ContainsFunc(sources, (*windowSource).ExcludesEnd),
 	}
 	spec.Retracts = !emitsOnce(in.node)
 	if c, err := coding.State(t.entry); err == nil {

@@ -144,6 +144,19 @@ func TestWindowsAreRankedWhenTheyClose(t *testing.T) {
 	}
 }
 
+func TestTopOfCumulatingWindowsIsStampedWithinThem(t *testing.T) {
+	topology := millrace.NewTopology()
+	steps := millrace.Cumulating{Period: millrace.Tumbling{Size: ms(10)}, Step: millrace.Tumbling{Size: ms(5)}}
+	last, _ := millrace.ReduceWindows(millrace.Read(topology, ordered("in")), steps,
+		millrace.WindowStore[string, string]{Name: "last"}, func(_, _, v string) string { return v })
+	millrace.Rekey(millrace.TopWindowRows(last, groupOf, 1, byScore).Updates(), func(k millrace.Member[millrace.Windowed[string], string], _ string) string {
+		return keyText(k.Key) + k.ID
+	}).Write(out)
+	d := &driver{Driver: millracetest.New(t, topology, millracetest.Config{})}
+	d.send("in", "a=g1@1 b=g5@6 a=g2@10")
+	d.expect(t, "g[0,5)a=g1@4 g[0,10)b=g5@9")
+}
+
 func TestRankWindowsKeepsTheBestRecords(t *testing.T) {
 	t.Parallel()
 	topology, best := millrace.NewTopology(), millrace.Topic[millrace.Windowed[string], []string]{Name: "best"}

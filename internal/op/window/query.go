@@ -13,7 +13,7 @@ import (
 
 // meets reports whether a window has an instant in the filter's period.
 func (w *Windowing) meets(f *queryable.Filter, start, end int64) bool {
-	return start <= f.To && (end > f.From || end == f.From && !w.onGrid())
+	return start <= f.To && (end > f.From || end == f.From && !w.ExcludesEnd())
 }
 
 // starts returns those of the fixed or sliding windows that meet a period.

@@ -68,8 +68,11 @@ type Windowing struct {
 // Merges reports whether two windows can become one, as sessions can.
 func (w *Windowing) Merges() bool { return w.Kind == Sessions || w.Kind == DynamicSessions }
 
-// onGrid reports whether the bounds do not depend on the records. Such windows exclude their ends.
+// onGrid reports whether the bounds do not depend on the records.
 func (w *Windowing) onGrid() bool { return w.Kind == Fixed || w.Kind == Cumulating }
+
+// ExcludesEnd reports whether a window's last instant is the one before its end.
+func (w *Windowing) ExcludesEnd() bool { return w.onGrid() }
 
 // byEnd reports whether a key's windows can share a start, so that only their ends tell them apart.
 func (w *Windowing) byEnd() bool { return w.Kind >= Cumulating }
