@@ -40,8 +40,9 @@ func Mean[V any, N Number](of func(V) N) Aggregator[V, float64] {
 	return ready[V, float64](aggregator.Mean(types.Of[N]()), udf.Of1(of))
 }
 
-// Min gives the least value. T can be any type that a key can, and is ordered likewise, so
-// a struct goes field by field. On a table, it keeps a row for each distinct value.
+// Min gives the least value. T can be any type that a key can, and is ordered likewise, so a
+// struct goes field by field. Its fields must be exported. On a table, Min keeps a row for
+// each distinct value.
 func Min[V any, T comparable](of func(V) T) Aggregator[V, T] {
 	return ready[V, T](aggregator.Min(types.Of[T]()), udf.Of1(of))
 }

@@ -262,6 +262,10 @@ func TestMistakesInReadyAggregators(t *testing.T) {
 	} {
 		expectMistakes(t, topology, want)
 	}
+
+	// A Codec of the store's, which the second suggests, would cover only the results.
+	type hidden struct{ length int }
+	expectMistakes(t, summarizing(millrace.Min(func(v string) hidden { return hidden{len(v)} }), "s"), "Min: a store cannot keep", "length is unexported")
 }
 
 func TestSumsOfEveryWidth(t *testing.T) {

@@ -83,6 +83,7 @@ const (
 
 func extreme(name, stored string, in *types.Type, rank int) Function {
 	f, key := OfKeys(name, stored, in)
+	f.Err = cmp.Or(f.Err, checkStorable(in))
 	t := types.NamedStruct([]string{"Value", "Present"}, in, types.Bool)
 	offer := func(acc, v types.Ptr, _ *task.Meta) {
 		if present := types.As[bool](t.Field(acc, presentField)); !*present || key.Compare(v, acc) == rank {
@@ -146,8 +147,8 @@ func byTime(name, stored string, in *types.Type, rank int) Function {
 			*present, *positionOf(acc) = true, at
 		}
 	}
-	f := Function{
-		Name: name, Stored: stored, In: in, Acc: t, Finish: finishKept(t, in),
+	return Function{
+		Name: name, Stored: stored, In: in, Acc: t, Finish: finishKept(t, in), Err: checkStorable(in),
 		Add: func(acc, v types.Ptr, m *task.Meta) { offer(acc, v, position{m.Time, m.Origin, m.Offset}) },
 		Merge: func(acc, other types.Ptr) {
 			if *types.As[bool](t.Field(other, presentField)) {
@@ -155,8 +156,12 @@ func byTime(name, stored string, in *types.Type, rank int) Function {
 			}
 		},
 	}
-	if coding.Check(encoding) != nil {
-		f.Err = fmt.Errorf("a store cannot keep a %v; have the function return a type that codec.CBOR takes, such as a struct of exported fields", in)
+}
+
+// checkStorable refuses a value that cannot be in an accumulator, whatever the store's Codec is.
+func checkStorable(in *types.Type) error {
+	if coding.Check(coding.CBOR(in)) == nil {
+		return nil
 	}
-	return f
+	return fmt.Errorf("a store cannot keep a %v; have the function return a type that codec.CBOR takes, such as a struct of exported fields", in)
 }
