@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-streams/millrace/internal/checkpoint"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/schema"
+	"github.com/millrace-streams/millrace/internal/state"
 )
 
 // A Location is where a savepoint is.
@@ -122,10 +123,16 @@ func (s *Savepoint) find(want schema.Store, kind string) (checkpoint.Store, erro
 		return checkpoint.Store{}, s.missing(want.Name)
 	}
 	store := s.manifest.Stores[i]
-	if store.Kind != kind {
+	saved, described := schema.Find(s.manifest.Schemas, want.Name)
+	const withTopology = "read it with its topology, in Windows or in a millracetest.Driver that has Config.FromSavepoint"
+	switch {
+	case saved.Value.Aggregators != "":
+		return store, fmt.Errorf("store %q has the accumulators of ready aggregators, and not their results; %s", want.Name, withTopology)
+	case store.Kind != state.KeyValueKind && store.Kind != state.VersionedKind:
+		return store, fmt.Errorf("store %q is saved as %q, not %q; %s", want.Name, store.Kind, kind, withTopology)
+	case store.Kind != kind:
 		return store, fmt.Errorf("store %q is saved as %q, not %q; declare it as the job did", want.Name, store.Kind, kind)
-	}
-	if saved, ok := schema.Find(s.manifest.Schemas, want.Name); ok {
+	case described:
 		if refusal := new(schema.Catalog).Check(saved, want); refusal != nil {
 			return store, fmt.Errorf("store %q does not fit its saved state: %s; declare it as the job did", want.Name, refusal.Cause)
 		}
