@@ -2,6 +2,8 @@ package postgres_test
 
 import (
 	"context"
+	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +27,39 @@ func TestSourceSuite(t *testing.T) {
 		Equal: func(a, b record) bool { return a.Key == b.Key && a.Value == b.Value }, // A chunk has the time of its reading.
 		Live:  true,
 	}.Run(t)
+}
+
+func TestImmediateJoinFindsTheRowThatCameBefore(t *testing.T) {
+	t.Parallel()
+	type record = millrace.Record[int, item]
+	s := newSchema(t, logical, items, "CREATE TABLE sales (id int PRIMARY KEY REFERENCES items, n int NOT NULL); INSERT INTO sales VALUES (1, 0)",
+		"CREATE TABLE joined (n int)")
+	sales, prices, out := millrace.Topic[int, item]{Name: "sales"}, millrace.Topic[int, item]{Name: "prices"}, millrace.Topic[int, item]{Name: "out"}
+	topology, slot := millrace.NewTopology(), s.slot()
+	millrace.LeftJoinTable(millrace.Read(topology, sales), millrace.ReadTable(topology, prices, millrace.Store[int, item]{Name: "prices"}),
+		func(_ int, _ item, price millrace.Optional[item]) item { return price.Value }).Write(out)
+	slow := local.WrapSource(postgres.Changes[int, item](slot, "items"), func(ctx context.Context, r local.Reader[record], rows []local.Row[record]) (int, error) {
+		n, err := r.Read(ctx, rows)
+		if n > 0 {
+			time.Sleep(50 * time.Millisecond)
+		}
+		return n, err
+	})
+	app, err := local.New(topology, local.Config{StateDir: t.TempDir(), CheckpointEvery: 100 * time.Millisecond}, local.FromRecords(prices, slow),
+		local.FromRecords(sales, postgres.Changes[int, item](slot, "sales")), local.To(out, postgres.Append[item](s.Database, "joined")))
+	s.must(err)
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- app.Run(ctx) }()
+	defer func() {
+		stop()
+		s.must(<-ended)
+	}()
+	for id := 3; id <= 6; id++ {
+		s.until("the last sale is joined", func() bool { return s.query("SELECT count(*) + 2 FROM joined") == strconv.Itoa(id) })
+		s.exec(fmt.Sprintf("INSERT INTO items VALUES (%d, %[1]d0); INSERT INTO sales VALUES (%[1]d, 0)", id))
+	}
+	s.expect("SELECT n FROM joined WHERE n < 60 ORDER BY n", "10 30 40 50")
 }
 
 // copyItems runs a job that copies a table, and returns a function that waits for its end.

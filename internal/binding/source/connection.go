@@ -44,6 +44,7 @@ type member struct {
 	seeking atomic.Bool
 	answers int64 // belongs to the goroutine that reads
 	entered bool  // it has made the connection dirty; belongs to the task
+	fed     fed   // nil unless its Reader is; set before the first batch
 
 	// The connection guards these.
 	answered, ended bool
@@ -262,3 +263,14 @@ func (m *member) saved() place {
 
 // seeks reports whether a partition of a connection can get on towards a boundary.
 func seeks(p *partition) bool { return p.status != held && p.member.seeking.Load() }
+
+// A fed Reader says whether its connection has given it rows that have yet to be returned,
+// or that the last Read has returned. Any goroutine may ask.
+type fed interface{ Fed() bool }
+
+// overtaken reports whether a partition only seems to have caught up. Each Reader has its own
+// goroutine, so later rows of the log can reach the task first by way of another.
+func overtaken(p *partition) bool {
+	// Rows are counted as coming before the next Read, so in this order none is missed.
+	return p.status == caughtUp && p.member.fed != nil && (p.member.fed.Fed() || p.queues.coming.Load() > 0)
+}

@@ -24,7 +24,9 @@ func (t *Task) Readable() bool {
 }
 
 // Blocks reports whether the rest of an ordered task has to wait for a partition's next row.
-func (t *Task) Blocks() bool { return t.statuses[behind] > 0 || t.statuses[held] > 0 && !t.Seeking() }
+func (t *Task) Blocks() bool {
+	return t.statuses[behind] > 0 || t.statuses[held] > 0 && !t.Seeking() || slices.ContainsFunc(t.members, overtaken)
+}
 
 // Seeking reports whether a partition has yet to come to a boundary that has been asked for.
 func (t *Task) Seeking() bool { return len(t.members) > 0 && slices.ContainsFunc(t.members, seeks) }

@@ -79,6 +79,7 @@ func (p *partition) read(ctx context.Context) error {
 	}
 	defer p.closeReader()
 	if p.member != nil {
+		p.member.fed, _ = Unwrap(p.reader.Cursor).(fed)
 		if err := p.member.start(ctx); err != nil {
 			return p.failed(err)
 		}

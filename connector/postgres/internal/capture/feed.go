@@ -71,6 +71,7 @@ type Reader struct {
 	bytes            int
 	position, latest *position
 	saidIdle         time.Time // zero if it has had rows since
+	returned         bool      // rows, in the last Read
 	closed           bool
 
 	// text is the last position that has been encoded.
@@ -191,7 +192,7 @@ func (r *Reader) take(limit int) (changes []Change, ok bool, err error) {
 	f := r.feed
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch {
+	switch r.returned = false; {
 	case f.err != nil:
 		return nil, true, f.err
 	case len(r.queue) > 0:
@@ -205,7 +206,7 @@ func (r *Reader) take(limit int) (changes []Change, ok bool, err error) {
 	}
 	b := &r.queue[0]
 	n := min(limit, len(b.changes))
-	changes, b.changes, r.saidIdle = b.changes[:n], b.changes[n:], time.Time{}
+	changes, b.changes, r.saidIdle, r.returned = b.changes[:n], b.changes[n:], time.Time{}, n > 0
 	if b.boundary != nil {
 		r.position, err = b.boundary, connector.ErrBoundary
 	}
@@ -215,6 +216,14 @@ func (r *Reader) take(limit int) (changes []Change, ok bool, err error) {
 		signal(f.room)
 	}
 	return changes, true, err
+}
+
+// Fed reports whether changes are on their way through the Reader. A task that reads in time
+// order then waits for them, so that a row does not miss the one that it refers to.
+func (r *Reader) Fed() bool {
+	r.feed.mu.Lock()
+	defer r.feed.mu.Unlock()
+	return r.bytes > 0 || r.returned
 }
 
 // Position is right only at a boundary, and before the first Read.
