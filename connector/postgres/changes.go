@@ -25,8 +25,9 @@ type TableOptions struct {
 	// partition that is dropped or detached. The table then gets no trigger.
 	IgnoreTruncate bool
 
-	// NewColumns says what to do when an edit has the job read more columns than before.
-	// Without it such a start is refused, since the rows in the job's state lack them.
+	// NewColumns says what to do when an edit has the job read more columns than before, or
+	// ALTER TABLE replaces or rewrites one. Without it the job stops, since the rows in its
+	// state lack the new values.
 	NewColumns NewColumns
 
 	// ChunkRows is the most rows that one query of the snapshot reads. The default is 16,384.

@@ -116,6 +116,8 @@ func TestRewrittenValuesAreReadAgainAndRewrittenKeysRefused(t *testing.T) {
 	j, m := s.loadItems()
 	j.stop()
 	s.exec("INSERT INTO items VALUES (3, 30)", "ALTER TABLE items ALTER id TYPE bigint, ALTER n TYPE bigint USING n * 2")
+	s.refused(s.refusal(s.Database, m), "set TableOptions.NewColumns")
+	m.options.NewColumns = postgres.Reload
 	j = s.start(m)
 	j.reach(m, "1={20} 2={40} 3={60}")
 	j.stop()
@@ -149,6 +151,30 @@ func TestColumnsThatAreAddedOrRenamed(t *testing.T) {
 		s.exec("ALTER TABLE items DROP tax", "UPDATE items SET amount = 0")
 		s.refused(j.failure(), `column "tax" has been dropped or renamed`)
 	}
+}
+
+func TestColumnsThatAreReplacedOrRewritten(t *testing.T) {
+	t.Parallel()
+	s := newSchema(t, logical, "CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1); ALTER TABLE items ADD n int DEFAULT 10; INSERT INTO items VALUES (2, 20)")
+	j, m := s.loadItems()
+	for i, harmless := range []string{"VACUUM FULL items", "ALTER TABLE items ALTER n SET NOT NULL", "ALTER TABLE items ADD unread float DEFAULT random()"} {
+		j.stop()
+		s.exec(harmless, fmt.Sprint("UPDATE items SET n = ", i, " WHERE id = 1"))
+		j = s.start(m)
+		j.reach(m, fmt.Sprintf("1={%d} 2={20}", i))
+	}
+	if len(m.records) != 5 {
+		t.Errorf("2 rows and 3 updates gave %v", m.records)
+	}
+	// A new connection brings the next audit forward.
+	const reconnect = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '@'"
+	s.exec("ALTER TABLE items DROP n, ADD n int DEFAULT 5", reconnect)
+	s.refused(j.failure(), `"n" is new to the job or has replaced another`)
+	m.options.NewColumns = postgres.Reload
+	j = s.start(m)
+	j.reach(m, "1={5} 2={5}")
+	s.exec("ALTER TABLE items ALTER n TYPE bigint USING n * id", reconnect)
+	j.reach(m, "1={5} 2={10}")
 }
 
 func TestTableAddedLater(t *testing.T) {

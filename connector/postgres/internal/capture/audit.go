@@ -93,7 +93,7 @@ func (r *run) beginAudit(ctx context.Context, c *link.Conn, t *target) error {
 		}
 	}
 	if len(a.added)+len(a.gone) == 0 {
-		return r.checkRewritten(ctx, c, t)
+		return r.auditColumns(ctx, c, t)
 	}
 	marker, err := r.slot.Mark(ctx, c)
 	if a.end = marker.LSN; err == nil {

@@ -33,7 +33,7 @@ type Table struct {
 	IgnoreTruncate bool
 	ChunkRows      int
 
-	// Reload and FromNowOn say what to do if the job reads more columns than it did.
+	// Reload and FromNowOn say what to do about columns that are new to the job, or rewritten.
 	Reload, FromNowOn bool
 }
 

@@ -26,7 +26,9 @@ type position struct {
 	Columns    []int  `json:"columns"`
 	Leaves     []leaf `json:"leaves"` // in order of OID
 
-	Storage storage `json:"storage"`
+	// Stamps has the [stamp] of each of the Columns, by number. Narrow lists those that are smallint or integer.
+	Stamps map[int]string `json:"stamps"`
+	Narrow []int          `json:"narrow,omitempty"`
 
 	// Time is that of the last change, which the next is never before.
 	Time int64 `json:"time"`
@@ -36,7 +38,8 @@ type position struct {
 
 // A leaf is the table itself, or one of its partitions.
 type leaf struct {
-	OID uint32 `json:"oid"`
+	OID  uint32 `json:"oid"`
+	File uint32 `json:"file,omitempty"` // when the Stamps were taken
 
 	// Sum adds up the hashes of the keys that the job has from it. It shows whether
 	// rows are left when the leaf is truncated or removed.

@@ -3,7 +3,6 @@ package capture
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -65,24 +64,6 @@ func (t *target) checkPublished(ctx context.Context, c *link.Conn, s *slot.Slot)
 		return slot.Lost("it has been taken out of publication %q, so the log lacks its changes", s.Publication)
 	}
 	return err
-}
-
-// resume fits the saved position to the columns that the job reads now.
-func (t *target) resume() error {
-	at := &t.at
-	added := slices.IndexFunc(t.match.Columns, func(c catalog.Column) bool { return !slices.Contains(at.Columns, c.Number) })
-	switch {
-	case !at.begun():
-		*at = position{Version: positionVersion, Table: t.described.OID, Key: keyOrder(t.described), Load: new(load)}
-		at.Storage = t.storage()
-	case added < 0, t.FromNowOn, at.Load != nil && at.Load.After == nil:
-	case t.Reload:
-		at.reload()
-	default:
-		return fmt.Errorf("the job now reads column %q, which the rows that it has read so far lack; set TableOptions.NewColumns to Reload or FromNowOn", t.match.Columns[added].Name)
-	}
-	at.Columns = t.match.Columns.Numbers()
-	return nil
 }
 
 const slabBytes, slabCells = 32 << 10, 1024
