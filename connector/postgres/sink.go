@@ -2,8 +2,11 @@ package postgres
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"reflect"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/connector"
@@ -49,11 +52,26 @@ func Upsert[K comparable, V any](db Database, table string, options ...SinkOptio
 var errNoKey = errors.New("the record has no key; set Topic.Key on its input")
 
 // Append returns the sink that inserts each value as a row, exactly once. Bind it with To.
-// A row that the table refuses is a bad record.
+// A row that the table refuses is a bad record. The Key or Value of a [millrace.DeadLetter]
+// that is not text is written as \x and hexadecimal digits.
 func Append[V any](db Database, table string, options ...SinkOptions) connector.Sink[V] {
 	return typedSink[V]{newTableSink(db, table, nil, reflect.TypeFor[V](), options), func(v *V) (key, value reflect.Value, err error) {
+		if letter, ok := any(v).(*millrace.DeadLetter); ok {
+			return key, reflect.ValueOf(storable(*letter)).Elem(), nil
+		}
 		return key, reflect.ValueOf(v).Elem(), nil
 	}}
+}
+
+// storable returns a letter that text columns take. One that they refused would stop the job at every start.
+func storable(l millrace.DeadLetter) *millrace.DeadLetter {
+	l.Cause = strings.ReplaceAll(l.Cause, "\x00", "\ufffd")
+	for _, v := range []*millrace.Verbatim{&l.Key, &l.Value} {
+		if text := string(*v); !utf8.ValidString(text) || strings.ContainsRune(text, 0) || strings.HasPrefix(text, `\x`) {
+			*v = millrace.Verbatim(`\x` + hex.EncodeToString([]byte(text)))
+		}
+	}
+	return &l
 }
 
 type typedSink[T any] struct {

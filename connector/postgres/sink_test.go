@@ -153,7 +153,7 @@ func TestRowsThatTheTableRefusesAreBad(t *testing.T) {
 		{"text NOT NULL", millrace.Optional[string]{}, `of relation "t" violates not-null`},
 		{"text CHECK (v <> 'bad')", some("bad"), `"t_v_check"`},
 		{"text, limits int DEFAULT 2, CHECK (length(v) <= limits)", some("bad"), "check constraint"},
-		{"text UNIQUE", some("1"), "duplicate key"},
+		{"text UNIQUE", some("1"), "already exists; rows of different keys"},
 		{"text REFERENCES parents DEFERRABLE INITIALLY DEFERRED", some("bad"), "foreign key"},
 		{raise, some("bad"), "not that"},
 		{"text); CREATE INDEX ON t (v", some(noise.String()), "index row"},
@@ -179,6 +179,15 @@ func TestRowsThatTheTableRefusesAreBad(t *testing.T) {
 
 // beyondInt is too large for an int column.
 const beyondInt = 1 << 31
+
+func TestDeadLettersThatAreNotText(t *testing.T) {
+	t.Parallel()
+	s := newSchema(t, plain)
+	w := openWriter(s, postgres.Append[millrace.DeadLetter](s.Database, "dead", postgres.SinkOptions{Create: true}), "job")
+	w.expectBad(0, millrace.DeadLetter{Cause: "a\x00", Key: "\x00\x07", Value: "\xff"}, millrace.DeadLetter{Cause: "b", Key: `\x`, Value: "é"})
+	w.commit()
+	s.expect("SELECT cause, key, value FROM dead ORDER BY cause", "a\ufffd"+`,\x0007,\xff b,\x5c78,é`)
+}
 
 func TestTrialSeesTheUncommittedRowsOfAllTasks(t *testing.T) {
 	t.Parallel()

@@ -12,6 +12,7 @@ import (
 // The SQLSTATEs that callers tell apart.
 const (
 	InsufficientPrivilege = "42501"
+	UniqueViolation       = "23505"
 	UndefinedTable        = "42P01"
 	UndefinedObject       = "42704"
 	DuplicateObject       = "42710"

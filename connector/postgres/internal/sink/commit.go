@@ -228,6 +228,6 @@ func (t *commit) settle(ctx context.Context) error {
 }
 
 func (t *commit) keep(ctx context.Context, r refusal) error {
-	t.kept, t.cause = t.kept+1, explain(t.name, r.cause)
+	t.kept, t.cause = t.kept+1, t.explain(r.cause)
 	return t.staging.keep(ctx, t.conn, t.applier.plan.layout, r.line, t.cause)
 }

@@ -177,6 +177,10 @@ func (p *plan) write(t *catalog.Table, columns catalog.Columns, needsInsert bool
 }
 
 // explain returns why the table has refused a row.
-func explain(table catalog.Name, err error) string {
-	return strings.ReplaceAll(link.Describe(err), scratchName, table.Table)
+func (b *binding) explain(err error) string {
+	cause := strings.ReplaceAll(link.Describe(err), scratchName, b.name.Table)
+	if link.Code(err) == link.UniqueViolation && b.layout.Keys > 0 {
+		cause += "; rows of different keys come in no set order, so if this value can pass from one key to another, give it an index that is not unique"
+	}
+	return cause
 }

@@ -125,7 +125,7 @@ func (w *Writer) admit(ctx context.Context) (taken int, err error) {
 			return err
 		}, func(_ line, cause error) error { return badRow{cause} })
 		if errors.As(err, new(badRow)) {
-			refusal, err = badRow{errors.New(explain(w.name, err))}, a.replan(ctx, c, w.binding)
+			refusal, err = badRow{errors.New(w.explain(err))}, a.replan(ctx, c, w.binding)
 		}
 		if err == nil && !a.plan.trial {
 			err = c.Rollback(ctx)

@@ -96,7 +96,7 @@ func (s *Slot) add(ctx context.Context, c *link.Conn, t *catalog.Table, exists b
 	}
 	// With the lock, no transaction writes to the table both before and after it is added.
 	err := c.Run(ctx, append(statements, "ALTER PUBLICATION "+name+" ADD TABLE "+t.String(), "LOCK "+t.String()+" IN SHARE MODE")...)
-	if code := link.Code(err); code == link.DuplicateObject || code == "23505" {
+	if code := link.Code(err); code == link.DuplicateObject || code == link.UniqueViolation {
 		return fmt.Errorf("another run is setting up publication %s: %w", name, link.ErrBusy)
 	}
 	return err
