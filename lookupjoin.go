@@ -26,7 +26,8 @@ type Lookup[K comparable, V any] struct {
 	MaxBatch int
 
 	// Timeout is how long a call may take before its context ends and its records
-	// fail with [context.DeadlineExceeded]. The default is 10 seconds.
+	// fail with [context.DeadlineExceeded]. The default is 10 seconds. A Lookup of
+	// package postgres is called again if its server was down.
 	Timeout time.Duration
 
 	// CacheFor is how long a row that has been found is used again, and so how old

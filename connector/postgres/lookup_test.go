@@ -55,3 +55,18 @@ func TestLookupJoinHasATimeLimit(t *testing.T) {
 	s.exec("COMMIT")
 	s.must(drive(0))
 }
+
+func TestLookupReportsAnOutageThatOutlastsItsCall(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	db, _ := newSchema(t, plain).flaky(func(connection int) int64 {
+		if connection > 1 {
+			cancel()
+		}
+		return 0
+	})
+	if _, err := postgres.Lookup[int, item](db, "items").Find(ctx, []int{1}); !errors.As(err, new(interface{ Outage() })) {
+		t.Errorf("got %v", err)
+	}
+}

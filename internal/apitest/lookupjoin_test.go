@@ -115,3 +115,23 @@ func TestLookupJoinLeavesOutRecordsWithNoRow(t *testing.T) {
 		d.expect(t, "a=o+oslo@1 c=o+oslo@3")
 	})
 }
+
+type serverDown struct{ error }
+
+func (serverDown) Outage() {}
+
+func TestLookupSkipsNoRecordWhileItsServerIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		back := time.Now().Add(time.Minute)
+		d, send := lookUpLetters(t, millrace.Lookup[string, string]{Find: func(ctx context.Context, _ []string) (map[string]string, error) {
+			if time.Now().Before(back) {
+				<-ctx.Done()
+				return nil, serverDown{ctx.Err()}
+			}
+			return nil, nil
+		}}, true)
+		if send("z", "z+none"); d.Counts().Failed != 0 || time.Now().Before(back) {
+			t.Errorf("%d records failed, %v before the server was back", d.Counts().Failed, time.Until(back))
+		}
+	})
+}

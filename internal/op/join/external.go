@@ -122,7 +122,10 @@ func (t *externalTask) flush() {
 	if len(t.held) == 0 {
 		return
 	}
-	answers := t.call()
+	var answers []Answer
+	for again := true; again; {
+		answers, again = t.call()
+	}
 	for id, i := range t.asked {
 		if a := answers[i]; !t.NoCache && a.Err == nil && (a.Row != nil || t.CacheMisses) {
 			t.cache.put(id, a.Row, state.Add(t.op.Now, t.CacheFor.Milliseconds()))
@@ -141,8 +144,15 @@ func (t *externalTask) flush() {
 	t.held, t.count = t.held[:0], 0
 }
 
+// An outage is the error of a Find whose time ran out while its server was down. That is
+// no fault of the records, so they wait, as they would for a sink.
+type outage interface {
+	error
+	Outage()
+}
+
 // call asks on a goroutine of its own, so that even a function that ignores its context has a time limit.
-func (t *externalTask) call() []Answer {
+func (t *externalTask) call() (_ []Answer, again bool) {
 	ctx, cancel := context.WithTimeout(t.op.Context, t.Timeout)
 	defer cancel()
 	keys, answers, done := t.keys, make([]Answer, t.count), make(chan error, 1)
@@ -164,10 +174,13 @@ func (t *externalTask) call() []Answer {
 		}
 	}
 	if t.op.Beat(); err == nil {
-		return answers
+		return answers, false
 	}
 	if task.StopIfCancelled(t.op.Context); ctx.Err() == nil {
 		task.Abort(fmt.Errorf("%s: %w", t.op.Label, err))
+	}
+	if errors.As(err, new(outage)) {
+		return nil, true
 	}
 	if !errors.Is(err, ctx.Err()) {
 		err = fmt.Errorf("%w: %w", ctx.Err(), err)
@@ -177,7 +190,7 @@ func (t *externalTask) call() []Answer {
 	for i := range failed {
 		failed[i].Err = err
 	}
-	return failed
+	return failed, false
 }
 
 // A rowCache keeps two generations of rows, and drops the older when the newer is full.

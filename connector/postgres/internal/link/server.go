@@ -61,14 +61,26 @@ func splitsPassword(address string) bool {
 
 // Retry calls try until the server is available for it. try may return pgconn's errors as they are.
 func (s *Server) Retry(ctx context.Context, try func() error) error {
-	return connector.Retry(ctx, s.Name, func() error {
+	waited := false
+	err := connector.Retry(ctx, s.Name, func() error {
 		err := try()
 		if ctx.Err() == nil && Transient(err) {
+			waited = true
 			return connector.Unavailable(err)
 		}
 		return err
 	})
+	if err != nil && waited && ctx.Err() != nil {
+		return outage{err}
+	}
+	return err
 }
+
+// An outage has outlasted the context of a call. A lookup join then asks again.
+type outage struct{ error }
+
+func (outage) Outage()         {}
+func (e outage) Unwrap() error { return e.error }
 
 // everySession undoes settings of the server or the role that would change results,
 // lose commits or end long work.
