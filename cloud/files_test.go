@@ -38,8 +38,9 @@ func rowsOf(t *testing.T, s connector.Source[row]) (all []row) {
 	for _, name := range names {
 		r, err := s.Open(t.Context(), name, "")
 		must(t, err)
-		for rows, n := make([]connector.Row[row], 100), 0; !errors.Is(err, io.EOF); {
+		for rows := make([]connector.Row[row], 100); !errors.Is(err, io.EOF); {
 			must(t, err)
+			var n int
 			n, err = r.Read(t.Context(), rows)
 			for _, row := range rows[:n] {
 				must(t, row.Err)
