@@ -37,8 +37,8 @@ type everything struct {
 	Blob   []byte
 	Addr   netip.Addr `json:"address"`
 	Key    [16]byte   `parquet:"key,uuid"`
-	At     time.Time
-	Micros time.Time `parquet:",micros"`
+	At     time.Time  `parquet:",nanos"`
+	Micros time.Time
 	Millis time.Time `parquet:",millis,omitzero"`
 	Day    time.Time `parquet:",date"`
 	Price  string    `parquet:",decimal(9, 2)"`

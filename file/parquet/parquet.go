@@ -74,7 +74,7 @@ func Source[T any](pattern string, options ...Options) connector.Source[T] {
 //
 // An option in a field's parquet tag chooses its column's type: millis, micros, nanos or
 // date for a time, decimal(18,2) for a number or its text, and uuid for 16 bytes. Times
-// are in nanoseconds by default.
+// are cut to microseconds by default.
 func Sink[T any](dir string, options ...Options) connector.Sink[T] {
 	return typed.NewSink[T](newDirectory(dir, (*T)(nil), options))
 }

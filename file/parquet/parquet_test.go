@@ -77,6 +77,8 @@ func TestValuesFitExactlyOrNotAtAll(t *testing.T) {
 	fits(t, " 1,234.5", 1234.5)
 	fits(t, "NA", millrace.Optional[int]{})
 	fits(t, 1706736600000, time.UnixMilli(1706736600000).UTC())
+	fits(t, time.Time{}, time.Time{})
+	fits(t, time.Date(9999, 12, 31, 23, 59, 59, 999999999, time.UTC), "9999-12-31T23:59:59.999999Z")
 	fits(t, price{"12.1"}, struct{ P float64 }{12.1})
 	fits(t, price{"-100"}, struct{ P int }{-100})
 	fits(t, map[string]int{"a": 1}, []struct{ Key, Value string }{{"a", "1"}})
@@ -106,18 +108,18 @@ func TestValuesFitExactlyOrNotAtAll(t *testing.T) {
 func TestRowsThatCannotBeWritten(t *testing.T) {
 	type row struct {
 		Text  string
-		At    time.Time
-		Price float64 `parquet:",decimal(4,2)"`
+		At    time.Time `parquet:",nanos"`
+		Price float64   `parquet:",decimal(4,2)"`
 	}
 	good, dir := row{"good", time.Unix(1, 0).UTC(), 1.25}, t.TempDir()
 	s := Sink[row](dir)
 	w, err := s.Open(t.Context(), "job", 0)
 	check(t, err)
 	for want, bad := range map[string]row{
-		"column Text":       {"\xff", good.At, 0},
-		`parquet:",micros"`: {"", time.Time{}, 0},
-		`"1.255" is not`:    {"", good.At, 1.255},
-		`"100" is not`:      {"", good.At, 100},
+		"column Text":    {"\xff", good.At, 0},
+		"take nanos out": {"", time.Time{}, 0},
+		`"1.255" is not`: {"", good.At, 1.255},
+		`"100" is not`:   {"", good.At, 100},
 	} {
 		n, err := w.Write(t.Context(), []row{good, bad})
 		equal(t, n == 1 && errors.Is(err, connector.ErrBadRow), true)

@@ -151,15 +151,15 @@ func describeNumber(e *format.SchemaElement, t reflect.Type) cell.Formatter {
 // describeTime returns nil if the option is not one for a time.
 func describeTime(e *format.SchemaElement, option string) cell.Formatter {
 	stamp, count, from := &format.TimestampType{IsAdjustedToUTC: true}, time.Time.UnixNano, func(n int64) time.Time { return time.Unix(0, n) }
-	advice := "tag the field `parquet:\",micros\"` for more years, or make it a millrace.Optional if it may have no value"
+	advice := "correct it"
 	switch e.Type, e.LogicalType.Value = thrift.New(format.Int64), stamp; option {
-	case "", "nanos":
-		stamp.Unit.Value = new(format.NanoSeconds)
-	case "micros":
-		stamp.Unit.Value, count, from, advice = new(format.MicroSeconds), time.Time.UnixMicro, time.UnixMicro, "correct it"
+	case "nanos":
+		stamp.Unit.Value, advice = new(format.NanoSeconds), "take nanos out of the field's tag for more years, or make it a millrace.Optional if it may have no value"
+	case "", "micros":
+		stamp.Unit.Value, count, from = new(format.MicroSeconds), time.Time.UnixMicro, time.UnixMicro
 		annotate(e, stamp, deprecated.TimestampMicros)
 	case "millis":
-		stamp.Unit.Value, count, from, advice = new(format.MilliSeconds), time.Time.UnixMilli, time.UnixMilli, "correct it"
+		stamp.Unit.Value, count, from = new(format.MilliSeconds), time.Time.UnixMilli, time.UnixMilli
 		annotate(e, stamp, deprecated.TimestampMillis)
 	case "date":
 		e.Type = thrift.New(format.Int32)
