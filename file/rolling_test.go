@@ -3,8 +3,10 @@ package file
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -113,6 +115,50 @@ func TestKeptRowsThatAreLostOrLeftBehindStopTheJob(t *testing.T) {
 		receipts := []string{prepare(t, CSVSink[item](dir, Options{RollAge: time.Hour}), "job", item{"a", 1})}
 		wantError(t, interfere(dir).(connector.Recoverer).Recover(t.Context(), receipts), want)
 		equal(t, list(t, dir, "job*"), nil)
+	}
+}
+
+func TestKeptRowsThatAreGoneAreToldFromFilesThatWereTaken(t *testing.T) {
+	b, path := newServer(), t.TempDir()
+	for dir, removeAll := range map[string]func(pattern string){
+		path: func(pattern string) {
+			for _, name := range list(t, path, pattern) {
+				check(t, os.Remove(filepath.Join(path, name)))
+			}
+		},
+		"mem://b": func(pattern string) {
+			maps.DeleteFunc(b.objects, func(name string, _ []byte) bool { ok, _ := filepath.Match(pattern, name); return ok })
+		},
+	} {
+		o := Options{RollAge: time.Hour, Buckets: b}
+		restart := func(receipt string) error {
+			s := CSVSink[item](dir, o)
+			if err := s.(connector.Recoverer).Recover(t.Context(), []string{receipt}); err != nil {
+				return err
+			}
+			return s.Discard(t.Context(), "job")
+		}
+		receipt := prepare(t, CSVSink[item](dir, o), "job", item{"a", 1})
+		check(t, restart(receipt))
+		// An older checkpoint has another name for the file.
+		removeAll(".*")
+		check(t, restart(strings.Replace(receipt, "job-0000000001", "job-0000000000", 1)))
+
+		receipt = prepare(t, CSVSink[item](dir, o), "job", item{"b", 2})
+		check(t, restart(receipt))
+		removeAll("*.csv")
+		check(t, errors.Join(restart(receipt), restart(receipt)))
+
+		receipt = prepare(t, CSVSink[item](dir, o), "job", item{"c", 3})
+		removeAll(".*")
+		err := restart(receipt)
+		wantError(t, err, "have been removed", "create an empty file")
+		marker := regexp.MustCompile(`\S+\.recovered`).FindString(err.Error())
+		b.put(marker, "")
+		put(t, filepath.Join(path, marker), "")
+		check(t, restart(receipt))
+		check(t, os.Remove(filepath.Join(path, marker)))
+		removeAll("*")
 	}
 }
 

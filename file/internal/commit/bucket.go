@@ -41,6 +41,11 @@ func (b bucket) exists(ctx context.Context, name string) (bool, error) {
 	return len(found) > 0, err
 }
 
+func (b bucket) holds(ctx context.Context, folder string, match func(string) bool) (bool, error) {
+	found, err := b.List(ctx, folder, false, match)
+	return len(found) > 0, err
+}
+
 func (b bucket) removeAll(ctx context.Context, prefix string, match func(string) bool) error {
 	objects, err := b.List(ctx, prefix, false, match)
 	if err != nil {

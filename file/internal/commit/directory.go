@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/millrace-streams/millrace/file/internal/fsutil"
@@ -61,6 +62,11 @@ func (d *directory) claim(_ context.Context, name string) error {
 func (d *directory) exists(_ context.Context, name string) (bool, error) {
 	_, err := d.disk.Size(d.path(name))
 	return err == nil, fsutil.IgnoreMissing(err)
+}
+
+func (d *directory) holds(_ context.Context, folder string, match func(string) bool) (bool, error) {
+	names, err := d.disk.List(d.path(folder))
+	return slices.ContainsFunc(names, match), fsutil.IgnoreMissing(err)
 }
 
 func (d *directory) remove(_ context.Context, name string) error {

@@ -110,9 +110,9 @@ func (d *faultyDisk) Size(path string) (int64, error) {
 	return 0, fs.ErrNotExist
 }
 
-func (d *faultyDisk) List(string) (names []string, err error) {
+func (d *faultyDisk) List(dir string) (names []string, err error) {
 	for path := range d.files {
-		if filepath.Dir(path) == "out" {
+		if filepath.Dir(path) == dir {
 			names = append(names, filepath.Base(path))
 		}
 	}

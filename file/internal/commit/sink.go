@@ -48,6 +48,8 @@ const (
 	spoolSuffix = ".spool"
 	// A spool whose files have all been staged.
 	builtSuffix = ".built"
+	// The marker of an open spool that a recovery has published.
+	recoveredSuffix = ".recovered"
 )
 
 // The defaults of a sink that rolls files.
@@ -98,6 +100,9 @@ type Sink struct {
 	// uncommitted holds the stems that this process has prepared and not yet
 	// published. For those there is no doubt about what a missing file means.
 	uncommitted sync.Map
+
+	// recovered holds the names of the markers that the last checkpoint may still need.
+	recovered sync.Map
 }
 
 // NewSink returns the sink of a path or a URL, which need not exist yet.
@@ -212,26 +217,35 @@ func (s *Sink) commit(ctx context.Context, texts []string, recovering bool) erro
 	if err := s.commitStaged(staged, runenv.Logger(ctx)); err != nil {
 		return err
 	}
-	g, ctx := errgroup.WithContext(ctx)
+	g, together := errgroup.WithContext(ctx)
 	g.SetLimit(s.workers)
 	for _, r := range spooled {
-		g.Go(func() error { return s.commitSpools(ctx, r, recovering) })
+		g.Go(func() error { return s.commitSpools(together, r, recovering) })
 	}
-	return g.Wait()
+	if err := g.Wait(); err != nil || recovering {
+		return err
+	}
+	return s.forgetRecovered(ctx, spooled)
 }
 
 // assumeCommitted deals with rows that are neither hidden nor visible. former is the
 // directory in which they were prepared.
 func (s *Sink) assumeCommitted(former, hidden, name string, logger *slog.Logger) error {
-	var d disk = osDisk{}
-	if s.dir != nil {
-		d = s.dir.disk
-	}
-	if _, err := d.Size(filepath.Join(former, hidden)); err == nil && former != "" {
+	if s.isIn(former, hidden) {
 		return leftBehind(former)
 	}
 	logger.Warn("an output file of the last checkpoint is gone; assuming that it was committed and then moved or deleted", "file", s.to.String()+"/"+name)
 	return nil
+}
+
+// isIn reports whether a directory, which need not be the sink's, has a file.
+func (s *Sink) isIn(dir, name string) bool {
+	var d disk = osDisk{}
+	if s.dir != nil {
+		d = s.dir.disk
+	}
+	_, err := d.Size(filepath.Join(dir, name))
+	return err == nil && dir != ""
 }
 
 func leftBehind(former string) error {
@@ -244,8 +258,12 @@ func (s *Sink) Discard(ctx context.Context, job string) error {
 		return s.wrap(err)
 	}
 	ours := regexp.MustCompile(`^\.` + regexp.QuoteMeta(job) + `\.\d+(\.[A-Z2-7]{26,})?` + regexp.QuoteMeta(s.Ext) + `(\.[A-Z0-9.-]+)?` +
-		`(\` + strings.Join([]string{claimSuffix, stagedSuffix, pendingSuffix, spoolSuffix, builtSuffix}, `|\`) + `)$`)
-	if err := s.to.removeAll(ctx, "."+job+".", ours.MatchString); err != nil {
+		`(\` + strings.Join([]string{claimSuffix, stagedSuffix, pendingSuffix, spoolSuffix, builtSuffix, recoveredSuffix}, `|\`) + `)$`)
+	unneeded := func(name string) bool {
+		_, needed := s.recovered.Load(name)
+		return !needed && ours.MatchString(name)
+	}
+	if err := s.to.removeAll(ctx, "."+job+".", unneeded); err != nil {
 		return s.wrap(err)
 	}
 	for stem := range s.uncommitted.Range {

@@ -22,6 +22,7 @@ type destination interface {
 	claim(ctx context.Context, name string) error
 
 	exists(ctx context.Context, name string) (bool, error)
+	holds(ctx context.Context, folder string, match func(name string) bool) (bool, error)
 	remove(ctx context.Context, name string) error
 	removeAll(ctx context.Context, prefix string, match func(name string) bool) error
 
@@ -48,9 +49,19 @@ func (s *Sink) commitSpools(ctx context.Context, r receipt, recovering bool) err
 		if p.Open && !recovering {
 			continue
 		}
+		unmarked := p.Open
+		if p.Open {
+			s.recovered.Store(p.Stem+recoveredSuffix, struct{}{})
+		}
 		found, err := s.to.publish(ctx, p, func(w io.Writer, rows *spool.Reader, folder string) error {
 			if ext := filepath.Ext(p.Name); ext != s.Ext {
 				return fmt.Errorf("the last run left rows for %s files; run once more with the sink that writes those", ext)
+			}
+			if unmarked {
+				if err := s.markRecovered(ctx, p); err != nil {
+					return err
+				}
+				unmarked = false
 			}
 			return s.writeFile(w, rows, folder)
 		})
@@ -88,13 +99,20 @@ func (s *Sink) checkPublished(ctx context.Context, former string, p prepared) er
 	if ok, err := s.to.exists(ctx, p.Folder+p.Name); ok || err != nil {
 		return err
 	}
-	if _, ours := s.uncommitted.Load(p.Stem); ours {
-		return lost(p)
+	if !p.Open {
+		if _, ours := s.uncommitted.Load(p.Stem); ours {
+			return lost(p)
+		}
+		return s.assumeCommitted(former, p.Stem+spoolSuffix, p.Folder+p.Name, runenv.Logger(ctx))
 	}
-	if p.Open && checkpoint.IsBucket(former) && former != s.to.absolute() {
-		return leftBehind(former) // There is no looking: the receipt lacks the URL's settings.
+	if ok, err := s.wasRecovered(ctx, p); ok || err != nil {
+		return err
 	}
-	return s.assumeCommitted(former, p.Stem+spoolSuffix, p.Folder+p.Name, runenv.Logger(ctx))
+	// There is no looking in another bucket: the receipt lacks the URL's settings.
+	if checkpoint.IsBucket(former) && former != s.to.absolute() || s.isIn(former, p.Stem+spoolSuffix) {
+		return leftBehind(former)
+	}
+	return lostOpen(p)
 }
 
 func lost(p prepared) error {
