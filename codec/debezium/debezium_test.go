@@ -228,8 +228,10 @@ func TestEvents(t *testing.T) {
 	}
 
 	// By default PostgreSQL logs only the key of a deleted row.
-	deleted := fake.Must(debezium.Changes[account](defaults).Decode([]byte(`{"op":"d","before":{"id":1,"name":null},"source":{"ts_ms":1,"ts_us":1001}}`)))
-	equal(t, deleted, debezium.Change[account]{Op: debezium.Delete, Time: time.UnixMicro(1001).UTC()})
+	for _, before := range []string{`{"id":1,"name":null}`, `{"id":1}`} {
+		deleted := fake.Must(debezium.Changes[account](defaults).Decode([]byte(`{"op":"d","before":` + before + `,"source":{"ts_ms":1,"ts_us":1001}}`)))
+		equal(t, deleted, debezium.Change[account]{Op: debezium.Delete, Time: time.UnixMicro(1001).UTC()})
+	}
 
 	_, err := debezium.Key[key](defaults).Decode([]byte(`{"id":1,"line":2}`))
 	fake.WantError(t, err, `column "line"`, "one key")

@@ -127,7 +127,7 @@ func (rec *Record) Members(text string, visit func(name, value string)) error {
 // NeedAllColumns makes it an error if the type has no field for a column.
 func (rec *Record) NeedAllColumns() { rec.allColumns = true }
 
-// ErrPartial is in the error for a value that has a null or a placeholder, which may be its cause.
+// ErrPartial is in the error for a value that has a null or a placeholder or lacks a field, which may be its cause.
 var ErrPartial = errors.New("the value is not whole")
 
 type partial struct{ error }

@@ -22,7 +22,7 @@ type rewriter struct {
 	bytes  []byte // scratch
 
 	allColumns bool
-	hasGaps    bool // it has met a null or a placeholder
+	hasGaps    bool // it has met a null or a placeholder, or an object that lacks a field
 }
 
 // whole rewrites a text of its own, and goes on afterwards where it was.
@@ -53,6 +53,7 @@ func (w *rewriter) value(schema *Schema, to *shape) error {
 
 func (w *rewriter) object(schema *Schema, to *shape) error {
 	w.out = append(w.out, '{')
+	lacking := len(to.byName)
 	for i, more := 0, w.Enter('}'); more; i, more = i+1, w.Next('}') {
 		if i > 0 {
 			w.out = append(w.out, ',')
@@ -71,6 +72,7 @@ func (w *rewriter) object(schema *Schema, to *shape) error {
 		}
 		switch {
 		case into != nil:
+			lacking--
 			if err := w.value(column, into); err != nil {
 				return fmt.Errorf("column %s: %w", cell.Excerpt(name), err)
 			}
@@ -81,7 +83,7 @@ func (w *rewriter) object(schema *Schema, to *shape) error {
 			w.out = append(w.out, "null"...) // Its name stays, for the errors that list them.
 		}
 	}
-	w.out = append(w.out, '}')
+	w.out, w.hasGaps = append(w.out, '}'), w.hasGaps || lacking > 0
 	return nil
 }
 
