@@ -277,6 +277,59 @@ func TestInputsThatEncodeEqualKeysDifferentlyMeet(t *testing.T) {
 	r.awaitTable(joined, each(1, 20*(1+2+3)))
 }
 
+func TestInputsInTimeOrderAreCheckedThoughTheyStartEmpty(t *testing.T) {
+	t.Parallel()
+	for name, spelling := range map[string]string{"alike": `{"id":%d}`, "unlike": `{"id": %d}`} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			events, prices, known, out := r.plainFeed("events", 3), r.plainFeed("prices", 3), r.topic("known", 1), r.topic("out", 1)
+			events.key = func(id int64) []byte { return fmt.Appendf(nil, spelling, id) }
+			topology := millrace.NewTopology()
+			table := millrace.ReadTable(topology, prices.rowTopic, rowStore{Name: "prices"})
+			byNumber(table.Updates()).Write(known)
+			byNumber(millrace.JoinTable(millrace.Read(topology, events.rowTopic), table, func(_ rowID, n, price int64) int64 { return n * price })).Write(out)
+			app := r.start(topology, r.config())
+			app.awaitActive(3 + 3)
+			prices.put(20, 0, all(7))
+			r.awaitTable(known, each(20, 7))
+			events.put(20, 1, all(2))
+			r.awaitTable(out, each(20, 14))
+			if oneTask := strings.Contains(app.logged(), "will go through a repartition topic"); oneTask != (name == "unlike") {
+				t.Errorf("one task reads all the partitions: %v", oneTask)
+			}
+		})
+	}
+}
+
+func byNumber(s millrace.Stream[rowID, int64]) stream {
+	return millrace.Rekey(s, func(id rowID, _ int64) string { return fmt.Sprint("k", id.ID-1) })
+}
+
+// Every application of the first release is such a one.
+func TestAnApplicationThatShufflesAllItsStateCanJoinWhatItAdds(t *testing.T) {
+	r := newRig(t)
+	left, right, out, joined, cfg := r.plainFeed("left", 2), r.plainFeed("right", 2), r.topic("out", 1), r.topic("joined", 1), r.config()
+	right.put(10, 0, all(100))
+	cfg.Reshuffle = []string{left.Name}
+	for version := int64(1); version <= 3; version++ {
+		topology := millrace.NewTopology()
+		first := millrace.ReadTable(topology, left.rowTopic, rowStore{Name: "left"})
+		byNumber(first.Updates()).Write(out)
+		if version > 1 {
+			added := millrace.ReadTable(topology, right.rowTopic, rowStore{Name: "right"})
+			if version > 2 {
+				byNumber(millrace.JoinTables(first, added, func(_ rowID, a, b int64) int64 { return a + b }).Updates()).Write(joined)
+			}
+		}
+		left.put(10, version, all(version))
+		app := r.start(topology, cfg)
+		if r.awaitTable(out, each(10, version)); version == 3 {
+			r.awaitTable(joined, each(10, 103))
+		}
+		app.stop()
+	}
+}
+
 func TestWindowsAfterAForeignKeyJoinClose(t *testing.T) {
 	r := newRig(t)
 	orders, products, out := r.topic("orders", 2), r.topic("products", 1), r.topic("out", 1)

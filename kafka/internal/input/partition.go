@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-streams/millrace/kafka/internal/app"
 	"github.com/millrace-streams/millrace/kafka/internal/progress"
 	"github.com/millrace-streams/millrace/kafka/internal/queue"
+	"github.com/millrace-streams/millrace/kafka/internal/reshuffle"
 	"github.com/millrace-streams/millrace/kafka/internal/table"
 )
 
@@ -45,8 +46,8 @@ type Partition struct {
 	unpacker *task.Unpacker
 	chunks   queue.ChunkReader
 
-	copartitioned bool      // its keys have to be where murmur2 puts them
-	handover      *handover // nil unless it has just come to be shuffled
+	keyCheck *reshuffle.KeyCheck // nil unless its stage is co-partitioned
+	handover *handover           // nil unless it has just come to be shuffled
 }
 
 const (

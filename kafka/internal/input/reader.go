@@ -13,7 +13,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/state"
 	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
-	"github.com/millrace-streams/millrace/kafka/internal/reshuffle"
 )
 
 // A Reader gives one stage of a task the records of its partitions.
@@ -49,7 +48,7 @@ func (r *Reader) Load() (readable, changed bool) {
 		readable, changed = readable || has, changed || quiet != r.quiet[i]
 		// Its next record may be the earliest of all.
 		blocked = blocked || r.stage.Ordered && !has && !quiet
-		blocked = blocked || in.copartitioned && in.env.Reshuffles.Probing()
+		blocked = blocked || in.keyCheck != nil && in.env.Reshuffles.Probing()
 	}
 	if r.sources != nil {
 		return r.loadSources(readable, blocked), changed
@@ -68,7 +67,7 @@ func (in *Partition) load(quota *task.Quota) bool {
 	if len(in.batch) == 0 {
 		return false
 	}
-	if in.copartitioned {
+	if in.keyCheck != nil {
 		in.checkPartitioning()
 	}
 	in.decoder.Load(in.batch)
@@ -192,10 +191,14 @@ func (in *Partition) checkPartitioning() {
 	if s.Plan.Reshuffled[in.Topic] > 0 {
 		return
 	}
-	partitions := s.Plan.Topics[in.Topic].Partitions
+	ctx := s.Session.Context()
 	for i := range in.batch {
-		if e := &in.batch[i]; reshuffle.Misplaced(e.Key, in.Partition, partitions) {
-			task.Abort(s.Reshuffles.Report(s.Session.Context(), in.Origin(), e.Offset, partitions))
+		misplaced, err := in.keyCheck.Misplaced(ctx, &in.batch[i])
+		if misplaced {
+			err = s.Reshuffles.Report(ctx, in.Origin(), in.batch[i].Offset, s.Plan.Topics[in.Topic].Partitions)
+		}
+		if err != nil {
+			task.Abort(err)
 		}
 	}
 }

@@ -100,7 +100,10 @@ func (r *Reader) resume(tp admin.TopicPartition, from *app.Start, tables *table.
 	if in.guard != nil {
 		owner.Fields.Track(progress.CompleteName(in.name), func(dst []int64) []int64 { return append(dst, in.guard.Saved...) })
 	}
-	if in.copartitioned = s.Plan.Copartitioned(r.stage); !in.global && !r.stage.Ordered {
+	if s.Plan.Copartitioned(r.stage) {
+		in.keyCheck = s.Reshuffles.NewKeyCheck(r.stage, tp)
+	}
+	if !in.global && !r.stage.Ordered {
 		in.resumeHandover(r.stage)
 	}
 	owner.Fields.Track(in.name, func(dst []int64) []int64 {

@@ -113,6 +113,8 @@ func (p *Physical) Propose(recorded *Metadata, topics map[string]admin.Topic, le
 		return Layout{}, err
 	}
 	next := p.Layout.With(Layout{})
+	// New state that is laid out could never be joined to the state of an application that has no layout.
+	laysOut := len(recorded.Internal) == 0 || len(p.Layout.Keys) > 0
 	tasks := map[*graph.Stage]int{} // of the stages whose count follows from an input's
 	senders := func(l Link) int {
 		if len(l.From.Inputs) > 0 {
@@ -123,7 +125,7 @@ func (p *Physical) Propose(recorded *Metadata, topics map[string]admin.Topic, le
 	for _, s := range p.Stages {
 		stores, inbound := p.keyedStores(s), p.Inbound(s)
 		var chosen []Link
-		if len(stores) > 0 && !slices.ContainsFunc(stores, func(st Store) bool { return !p.isNew(st, recorded) }) {
+		if laysOut && len(stores) > 0 && !slices.ContainsFunc(stores, func(st Store) bool { return !p.isNew(st, recorded) }) {
 			chosen = p.chooseForwards(s, senders)
 		}
 		for _, l := range chosen {

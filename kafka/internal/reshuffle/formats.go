@@ -76,33 +76,6 @@ func (d *Detector) learnFormat(ctx context.Context, in *graph.Input, partitions 
 	return formatOf(in, sample)
 }
 
-// checkEncodings shuffles the inputs that are read together in time order if their producers
-// encode keys differently, as with two ids of a schema. Each may be placed by murmur2, and
-// a key still be in two partitions.
-func (d *Detector) checkEncodings(ctx context.Context) error {
-	for _, stage := range d.plan.Stages {
-		var first *types.KeyFormat
-		for _, in := range stage.Inputs {
-			if d.encodingsChecked || !d.plan.Copartitioned(stage) || !in.Shape.Key.CanFormat() {
-				continue
-			}
-			partitions := d.plan.Topics[in.Topic].Partitions
-			sample, err := d.sampleKey(ctx, in.Topic, partitions)
-			if err != nil {
-				return err
-			}
-			switch format, _ := formatOf(in, sample); { // Its task reports a codec that is unavailable.
-			case first == nil:
-				first = format
-			case format != nil && !format.Equal(first):
-				return d.reshuffle(ctx, in.Topic, partitions, "its keys are encoded otherwise than those of an input that it is joined to")
-			}
-		}
-	}
-	d.encodingsChecked = true
-	return nil
-}
-
 // recordedLayout also makes sure that the session's plan agrees with it.
 func (d *Detector) recordedLayout() (*plan.Layout, error) {
 	recorded, err := progress.Document[plan.Layout](d.progress.Log, plan.LayoutKey)

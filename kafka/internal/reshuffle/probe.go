@@ -9,9 +9,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
 	"github.com/millrace-streams/millrace/kafka/internal/plan"
 	"github.com/millrace-streams/millrace/kafka/internal/progress"
+	"github.com/millrace-streams/millrace/kafka/internal/queue"
 )
 
 const (
@@ -35,8 +37,12 @@ func (misplacedKey) Error() string { return "a key is in the wrong partition" }
 // Probe gives probeBacklog a short while. If that needs longer, the session starts
 // meanwhile, and only the stages that depend on it wait.
 func (d *Detector) Probe(ctx context.Context, recorded *plan.Metadata) error {
-	if err := d.checkEncodings(ctx); err != nil {
-		return err
+	for _, stage := range d.plan.Stages {
+		if d.plan.Copartitioned(stage) {
+			if _, err := d.sharedFormat(ctx, stage); err != nil {
+				return err
+			}
+		}
 	}
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -69,9 +75,11 @@ func (d *Detector) FinishProbe(ctx context.Context) error {
 func (d *Detector) probeBacklog(ctx context.Context, recorded *plan.Metadata) error {
 	var tps []admin.TopicPartition
 	var tables []string
+	stages := map[string]*graph.Stage{}
 	for _, stage := range d.plan.Stages {
 		for _, in := range stage.Inputs {
 			if d.plan.Copartitioned(stage) && d.plan.Reshuffled[in.Topic] == 0 {
+				stages[in.Topic] = stage
 				if tps = append(tps, admin.Partitions(in.Topic, d.plan.TaskCounts[stage.ID])...); in.Table {
 					tables = append(tables, in.Topic)
 				}
@@ -97,7 +105,7 @@ func (d *Detector) probeBacklog(ctx context.Context, recorded *plan.Metadata) er
 		}
 		turns <- struct{}{}
 		probes.Go(func() {
-			if err := probe(probing, tp, from, to); err != nil {
+			if err := probe(probing, d.NewKeyCheck(stages[tp.Topic], tp), from, to); err != nil {
 				end(err)
 			}
 			<-turns
@@ -116,27 +124,31 @@ func (d *Detector) probeBacklog(ctx context.Context, recorded *plan.Metadata) er
 	return cause
 }
 
-func (d *Detector) probeAll(ctx context.Context, tp admin.TopicPartition, from, to int64) error {
-	return d.cluster.Scan(ctx, tp, from, to, kgo.ReadUncommitted(), func(records []*kgo.Record) error {
-		for _, r := range records {
-			if !r.Attrs.IsControl() && Misplaced(r.Key, tp.Partition, d.plan.Topics[tp.Topic].Partitions) {
-				return misplacedKey{tp, r.Offset}
+func (d *Detector) probeAll(ctx context.Context, check *KeyCheck, from, to int64) error {
+	return d.cluster.Scan(ctx, check.at, from, to, kgo.ReadUncommitted(), func(records []*kgo.Record) error {
+		var q queue.Queue
+		for q.Push(records); !q.Empty(); {
+			e := q.Pop()
+			if misplaced, err := check.Misplaced(ctx, &e); err != nil {
+				return err
+			} else if misplaced {
+				return misplacedKey{check.at, e.Offset}
 			}
 		}
 		return nil
 	})
 }
 
-func (d *Detector) probeEnds(ctx context.Context, tp admin.TopicPartition, from, to int64) error {
+func (d *Detector) probeEnds(ctx context.Context, check *KeyCheck, from, to int64) error {
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := d.probeAll(limited, tp, from, min(from+probeOffsets, to))
+	err := d.probeAll(limited, check, from, min(from+probeOffsets, to))
 	if err == nil {
-		err = d.probeAll(limited, tp, max(from+probeOffsets, to-probeOffsets), to)
+		err = d.probeAll(limited, check, max(from+probeOffsets, to-probeOffsets), to)
 	}
 	if _, found := errors.AsType[misplacedKey](err); found || err == nil || ctx.Err() != nil {
 		return err
 	}
-	d.cluster.Config.Logger.Warn("cannot check ahead that the keys of a joined stream are placed by murmur2, so each is checked as it is read", "topic", tp.Topic, "partition", tp.Partition, "cause", err)
+	d.cluster.Config.Logger.Warn("cannot check ahead that the keys of a joined stream are placed by murmur2, so each is checked as it is read", "topic", check.at.Topic, "partition", check.at.Partition, "cause", err)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/millrace-streams/millrace/internal/graph"
@@ -29,14 +30,17 @@ type Detector struct {
 	probed  map[admin.TopicPartition]int64
 	probing atomic.Bool
 
-	encodingsChecked bool
-	layoutRecorded   bool  // the progress log has all of the plan's layout
-	layoutChecked    int64 // the log's version when it last had not
+	// formats has the [Detector.sharedFormat] of each co-partitioned stage, by its first input.
+	formats   map[string]*types.KeyFormat
+	formatsMu sync.Mutex
+
+	layoutRecorded bool  // the progress log has all of the plan's layout
+	layoutChecked  int64 // the log's version when it last had not
 }
 
 // NewDetector takes the plan of the topology as it was written.
 func NewDetector(base *plan.Physical, c *admin.Cluster, p *app.Progress) *Detector {
-	return &Detector{base: base, cluster: c, progress: p}
+	return &Detector{base: base, cluster: c, progress: p, formats: map[string]*types.KeyFormat{}}
 }
 
 func reshuffleName(topic string) string { return "reshuffle/" + topic }
