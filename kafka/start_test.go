@@ -123,6 +123,7 @@ func TestATableThatStartsLateHasItsEarlierRows(t *testing.T) {
 	cfg.ResumeAt = resumeAt{orders.Name: millrace.FromEnd, prices.Name: millrace.FromEnd}
 	r.start(topology, cfg).awaitActive(2)
 	r.send(prices, event{"c", 5, 6})
+	r.awaitLines(changes, "c=5") // or the order might be fetched first
 	r.send(orders, event{"a", 10, 7}, event{"b", 10, 8}, event{"gone", 10, 9}, event{"c", 10, 10})
 	r.awaitLines(out, "a=20", "b=30", "c=50")
 	r.awaitLines(changes, "c=5")
