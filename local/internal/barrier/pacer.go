@@ -34,7 +34,8 @@ type pacer struct {
 
 func (p *pacer) start(now time.Time) {
 	if p != nil {
-		p.began = now
+		// The first checkpoint also waits for sinks to connect, so it alone must not set the pace.
+		p.began, p.gaps = now, []time.Duration{0}
 	}
 }
 
