@@ -53,3 +53,31 @@ func TestStoresOfReadyAggregators(t *testing.T) {
 	d.Commit()
 	refused(t, d.Try(func() { d.Upgrade(build(sold)) }), `"sold"`, "aggregators (none)")
 }
+
+func TestRowsAreNotSetInAStoreThatKeepsMoreThanItShows(t *testing.T) {
+	top := millrace.Store[millrace.Member[string, int64], int64]{Name: "top"}
+	groups := millrace.Store[int64, int64]{Name: "groups", DeleteEmpty: true}
+	topology := millrace.NewTopology()
+	in := millrace.Read(topology, orders)
+	millrace.Top(in, 2, millrace.Descending(func(v int64) int64 { return v }), top)
+	millrace.CountGroups(millrace.GroupBy(millrace.Reduce(in, sold, add), func(k string, v int64) (int64, string) { return v, k }), groups)
+	d, dir := millracetest.New(t, topology, millracetest.Config{}), t.TempDir()
+	millracetest.InputOf(d, orders).Put("pizza", 2, at(1))
+	d.Savepoint(dir)
+	s := open(t, dir)
+
+	draft := s.Edit()
+	savepoint.SetRows(draft, top, savepoint.Rows(t.Context(), s, top))
+	refused(t, draft.Write(t.Context(), savepoint.Dir(t.TempDir())), "tops of groups", "Drop it")
+	draft = s.Edit()
+	savepoint.SetRows(draft, groups, savepoint.Rows(t.Context(), s, groups))
+	refused(t, draft.Write(t.Context(), savepoint.Dir(t.TempDir())), "sizes of groups", "Drop it")
+
+	draft = s.Edit()
+	draft.Drop(groups.Name)
+	d = millracetest.New(t, topology, millracetest.Config{FromSavepoint: write(t, draft)})
+	millracetest.InputOf(d, orders).Put("pizza", 3, at(2))
+	if got := millracetest.Rows(d, groups); !maps.Equal(got, map[int64]int64{5: 1}) {
+		t.Errorf("the groups are %v, want only 5", got)
+	}
+}

@@ -106,6 +106,9 @@ func (d *Draft) set(store declaration, records func(visitor), open func(*state.S
 	})
 }
 
+// tiedToRows are the kinds of a store's parts that cannot be worked out from its rows.
+var tiedToRows = []string{"sizes of groups", "tops of groups", "records that wait for expiry"}
+
 // replace adds the stores that fill writes to, in place of the saved one.
 func (w *writing) replace(described schema.Store, stores *state.Set, fill func() error) (err error) {
 	if slices.Contains(w.fresh, described.Name) {
@@ -113,6 +116,11 @@ func (w *writing) replace(described schema.Store, stores *state.Set, fill func()
 	}
 	if err := graph.CheckName("the store's Name", described.Name); err != nil {
 		return err
+	}
+	for _, part := range w.manifest.Stores {
+		if schema.Covers(described.Name, part.Name) && slices.Contains(tiedToRows, part.Kind) {
+			return fmt.Errorf("store %q also keeps the %s, which new rows would not match; Drop it, so that the job fills it again from its tables, or change it through a millracetest.Driver that has Config.FromSavepoint", described.Name, part.Kind)
+		}
 	}
 	w.fresh = append(w.fresh, described.Name)
 	w.drop(described.Name)

@@ -347,7 +347,7 @@ func TestStepsThatEmitNothingStopForCommits(t *testing.T) {
 		"stragglers":          {hopping, []int64{110, 100}, 1},
 		"versions": {func(s millrace.Stream[string, string]) {
 			millrace.ToTable(s, millrace.VersionedStore[string, string]{Name: "rows", History: 10 * ms})
-		}, []int64{100, 101}, keys + 1},
+		}, []int64{100, 101}, keys + 2}, // The last write reads nothing, so it leaves a note of expiry too.
 	} {
 		t.Run(name, func(t *testing.T) {
 			topology := millrace.NewTopology()
