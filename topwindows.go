@@ -7,7 +7,6 @@ import (
 	"github.com/millrace-streams/millrace/internal/graph"
 	"github.com/millrace-streams/millrace/internal/op/rank"
 	"github.com/millrace-streams/millrace/internal/queryable"
-	"github.com/millrace-streams/millrace/internal/task"
 	"github.com/millrace-streams/millrace/internal/types"
 )
 
@@ -57,7 +56,7 @@ func (t topN) windows(in relation, m membership, key *types.Type, options []Opti
 	if !t.ranks {
 		shape.Value, codec = in.shape().Value, in.codec
 	}
-	out := s.pipe(members, shape, func(o *task.Op, out *task.Outlet) task.Consumer { return spec.Build(o, out) })
+	out := s.pipe(members, shape, spec.Build)
 	out.lineage = name
 	return relation{flow: out.with(codec), wantOld: func() {}}
 }

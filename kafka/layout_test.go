@@ -133,7 +133,7 @@ func TestAForeignKeyJoinAndASumShuffleOnlyWhatChangesItsKey(t *testing.T) {
 
 			server, err := query.Listen(app.App, query.Config{Addr: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 			r.Must(err)
-			defer server.Close()
+			defer func() { _ = server.Close() }()
 			for id := int64(1); id <= 10; id++ {
 				if row, err := query.KeyValue(app.App, rowStore{Name: "orders"}).Get(t.Context(), rowID{id}); err != nil || row.Value != millrace.Some(productOfOrder(id)) {
 					t.Errorf("order %d is %+v, %v", id, row, err)

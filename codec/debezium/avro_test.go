@@ -62,7 +62,7 @@ func TestAvro(t *testing.T) {
 	_, err = rows.Decode(event("u", nil, row))
 	fake.WantError(t, err, `column "note"`, "placeholder")
 
-	for size := range len(update) {
+	for size := range update {
 		if _, err := rows.Decode(update[:size]); err == nil || errors.Is(err, codec.ErrTombstone) {
 			t.Errorf("the first %d bytes give %v", size, err)
 		}

@@ -85,7 +85,7 @@ func TestTheWrapperIsOptional(t *testing.T) {
 
 func TestADamagedRecordIsAnError(t *testing.T) {
 	written := fake.Must(bills.Append(nil, newBill()))
-	for size := range len(written) {
+	for size := range written {
 		if _, err := bills.Decode(written[:size]); err == nil || errors.Is(err, codec.ErrTombstone) {
 			t.Fatalf("%s: got %v", written[:size], err)
 		}

@@ -38,7 +38,11 @@ func expectText[K comparable, V any](t *testing.T, d *driver, from millrace.Topi
 		got = append(got, fmt.Sprintf("%s=%s@%d", keyText(r.Key), value, r.Time.UnixMilli()))
 	}
 	for _, changes := range [][]string{got, wanted} {
-		slices.SortStableFunc(changes, func(a, b string) int { return strings.Compare(a[:strings.Index(a, "=")], b[:strings.Index(b, "=")]) })
+		slices.SortStableFunc(changes, func(a, b string) int {
+			a, _, _ = strings.Cut(a, "=")
+			b, _, _ = strings.Cut(b, "=")
+			return strings.Compare(a, b)
+		})
 	}
 	if !slices.Equal(got, wanted) {
 		t.Fatalf("%s has\n\t%v\nwant\n\t%v", from.Name, got, wanted)

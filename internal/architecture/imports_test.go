@@ -134,9 +134,9 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 		"./codec/connect ./codec/debezium":                               kafka + "|" + others,
 		"./kafka ./settings/kafkasettings":                               others,
 		". ./local ./file ./kafka ./millracetest":                        `hyperloglog|sketches-go`,
-		"./file/parquet":                 kafka + "|" + others,
-		"./file ./local ./kafka ./cloud": `parquet-go`,
-		"./connector/kafkaio":            `millrace/kafka\b|` + others,
+		"./file/parquet":                                                 kafka + "|" + others,
+		"./file ./local ./kafka ./cloud":                                 `parquet-go`,
+		"./connector/kafkaio":                                            `millrace/kafka\b|` + others,
 	} {
 		linked := goOutput(t, strings.Fields("list -deps "+packages)...)
 		if found := regexp.MustCompile(`.*(` + banned + `).*`).FindString(linked); found != "" {

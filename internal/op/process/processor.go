@@ -191,7 +191,7 @@ func (p *Processor) owns(k types.Ptr) bool {
 	if p.Key.MustNormalize(k); p.Scope == OneKey {
 		return p.Key.Equal(k, p.key)
 	}
-	return p.Key.PartitionIn(p.Op.State.KeyFormat, k)%uint32(p.Partitions) == uint32(p.Partition)
+	return p.Key.PartitionIn(p.State.KeyFormat, k)%uint32(p.Partitions) == uint32(p.Partition)
 }
 
 // normalizeRange normalizes the bounds of a scan, in place.
