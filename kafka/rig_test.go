@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,7 @@ import (
 // TestMain lets more tests run at once than there are cores, since they mostly wait.
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "16")
+	debug.SetGCPercent(400) // Clients and fake brokers make much garbage on a small heap.
 	os.Exit(m.Run())
 }
 

@@ -103,7 +103,7 @@ func TestMistakesAreNamedAndSecretsAreNot(t *testing.T) {
 		{"p", "state.dir=x\nhunter2==\n", "", "a setting after state.dir is unknown"},
 		{"p", "my.hunter2.jwt\n", "", "the first setting is unknown"},
 		{"p", "", "MILLRACE_STATE_DIRS=hunter2", "nearest known variable is MILLRACE_STATE_DIR"},
-		{"p", "state.backend=hunter2", "", "state.backend has a value that it cannot take; use one of hashmap, lsm, memory, rocksdb"},
+		{"p", "state.backend=hunter2", "", "state.backend has a value that it cannot take; use one of auto, hashmap, lsm, memory, rocksdb"},
 		{"p", "", "MILLRACE_NUM_STANDBY_REPLICAS=hunter2", "the environment: MILLRACE_NUM_STANDBY_REPLICAS has"},
 		{"p", "state.memory.size=99999999999tb", "", "a size such as"},
 		{"p", "commit.interval.ms=-5", "", "above zero"},

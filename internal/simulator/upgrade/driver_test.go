@@ -8,7 +8,7 @@ import (
 )
 
 func TestUpgradesInTheTestDriver(t *testing.T) {
-	testSeeds(t, 200, func(t *testing.T, s scenario) job {
+	testSeeds(t, 50, func(t *testing.T, s scenario) job {
 		return &driven{scenario: s, t: t, written: map[string][]record{}}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -19,11 +20,12 @@ import (
 // TestMain lets more tests run at once than there are cores, since those on Kafka mostly wait.
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "6")
+	debug.SetGCPercent(400) // Clients and fake brokers make much garbage on a small heap.
 	os.Exit(m.Run())
 }
 
 func TestUpgradesOnKafka(t *testing.T) {
-	testSeeds(t, 24, func(t *testing.T, s scenario) job {
+	testSeeds(t, 6, func(t *testing.T, s scenario) job {
 		c := kafkatest.New(t)
 		j := &brokered{scenario: s, Cluster: c, t: t, cfg: kafka.Config{
 			Brokers: c.Brokers, Application: c.Name("app"), StateDir: t.TempDir(), CommitEvery: 10 * time.Millisecond,

@@ -13,7 +13,7 @@ import (
 )
 
 func TestUpgradesEmbedded(t *testing.T) {
-	testSeeds(t, 40, func(t *testing.T, s scenario) job {
+	testSeeds(t, 12, func(t *testing.T, s scenario) job {
 		return &embedded{scenario: s, t: t, written: map[string][]record{}, cfg: local.Config{
 			StateDir: t.TempDir(), Partitions: 2, Workers: int(s.seed % 2), CheckpointEvery: 20 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
 		}}

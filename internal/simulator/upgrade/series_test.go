@@ -270,7 +270,7 @@ func TestSeriesOfEdits(t *testing.T) {
 			t.Parallel()
 			s.check(t, "", s.embedded(t))
 		})
-		if s.onKafka || *scale > 1 {
+		if s.onKafka || *scale > 4 {
 			t.Run(s.name+" on Kafka", func(t *testing.T) {
 				t.Parallel()
 				c := kafkatest.New(t)

@@ -11,7 +11,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	scale     = flag.Uint64("scale", 1, "how many times the usual number of seeds to run")
+	scale     = flag.Uint64("scale", 1, "how many times the usual number of seeds to run; .ci/run gives 4, and above that every series runs on Kafka")
 )
 
 // A job is one application on some runtime, with its state and its output.
