@@ -97,8 +97,9 @@ func merging(in, out topic, merge func(string, int64, int64) int64) *millrace.To
 	return t
 }
 
+// It runs alone, because a task that gets little of the CPU combines few records in a turn.
 func TestWindowsAreCombinedBeforeTheShuffle(t *testing.T) {
-	r := rigOn(t, kafkatest.NewFake)
+	r := &rig{kafkatest.NewFake(t), t, map[string]int{}}
 	in, out, cfg := r.topic("in", 2), r.topic("out", 1), r.config()
 	const n = 20_000
 	random, sums, late := rand.New(rand.NewPCG(1, 2)), map[string]int64{}, int64(0)
@@ -117,7 +118,9 @@ func TestWindowsAreCombinedBeforeTheShuffle(t *testing.T) {
 	}
 	shuffle := topic{Name: cfg.Application + "-sums-repartition"}
 	heal := r.stall(shuffle, 0)
-	app := r.start(merging(in, out, add), cfg)
+	once := cfg
+	once.CommitEvery = never // Each commit writes what has been combined so far.
+	app := r.start(merging(in, out, add), once)
 	app.awaitStats("the input", func(s kafka.Stats) bool { return s.Read == 2*(n+1) })
 	app.stop()
 	heal()

@@ -149,13 +149,6 @@ func (l *LSM) explain(err error) error {
 	return fmt.Errorf("lsm state in %s: %w; check that disk and its free space, then run again to go on from the last checkpoint", l.cfg.Dir, err)
 }
 
-// InUse reports whether a database is open.
-func (l *LSM) InUse() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.live) > 0
-}
-
 // Stats describe an LSM's databases together. local.LSMStats documents them.
 type Stats struct {
 	CacheHits, CacheMisses                  int64

@@ -145,7 +145,7 @@ type pacer struct {
 	oneAtATimeUntil time.Time // zero until the tasks have had their first turn
 }
 
-func newPacer(timeout time.Duration, oneAtATime bool) *pacer {
+func newPacer(timeout time.Duration, oneAtATime, onLSM bool) *pacer {
 	p := &pacer{timeout: timeout}
 	timer := func(u task.Urgency) *time.Timer {
 		t := time.AfterFunc(time.Hour, func() { p.pace.Set(u) })
@@ -154,13 +154,13 @@ func newPacer(timeout time.Duration, oneAtATime bool) *pacer {
 	}
 	p.due, p.overdue = timer(task.Due), timer(task.Overdue)
 	p.pace.OneAtATime, p.pace.MaxBatch = oneAtATime, maxBatch
+	if onLSM {
+		p.pace.MaxBatch = maxLSMBatch
+	}
 	return p
 }
 
-func (p *pacer) beginTurn(onDisk bool) {
-	if onDisk {
-		p.pace.MaxBatch = maxLSMBatch
-	}
+func (p *pacer) beginTurn() {
 	if p.pace.OneAtATime {
 		if p.oneAtATimeUntil.IsZero() {
 			p.oneAtATimeUntil = time.Now().Add(2 * p.timeout)
@@ -182,7 +182,7 @@ func (s *session) turn(replicas []*worker.Replica, f func(*worker.Replica) error
 	if len(replicas) == 0 {
 		return s.each(nil, f)
 	}
-	s.pacer.beginTurn(s.backends.InUse())
+	s.pacer.beginTurn()
 	defer s.pacer.endTurn()
 	return s.watchdog.Turn(func() error { return s.each(replicas, f) })
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-streams/millrace"
 	"github.com/millrace-streams/millrace/internal/assign"
 	"github.com/millrace-streams/millrace/internal/job"
 	"github.com/millrace-streams/millrace/internal/kafka/admin"
@@ -115,7 +116,7 @@ func (s *session) open() (err error) {
 	}
 	s.barriers = barrier.NewTracker(s.Progress.Log, s.Plan, cfg.Bounded, r.priorStop)
 	s.backends = job.NewBackends(s.Settings.Settings, filepath.Join(r.work, "lsm"), s.Plan.StatefulTasks())
-	s.pacer = newPacer(cfg.Client.TransactionTimeout, r.retries.oneAtATime)
+	s.pacer = newPacer(cfg.Client.TransactionTimeout, r.retries.oneAtATime, s.Settings.Backend == millrace.LSM)
 	if err := s.openProducer(ctx); err != nil {
 		return err
 	}
